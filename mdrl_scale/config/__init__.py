@@ -1,0 +1,87 @@
+"""Typed settings, shared by the command, the estimator and cluster jobs."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
+from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.config.propagate import PropagateSettings
+from mdrl_scale.config.schema import parse, setting
+from mdrl_scale.config.services import WandbSettings
+from mdrl_scale.errors import InputError
+
+__all__ = [
+    "Config",
+    "DataSettings",
+    "EmbedSettings",
+    "GraphSettings",
+    "PropagateSettings",
+    "TrainerSettings",
+    "WandbSettings",
+]
+
+
+@dataclass(frozen=True)
+class ReviewSettings:
+    rows: int = setting(100, "Rows suggested for labelling next.", least=0)
+    suspects: int = setting(100, "Most given labels listed as possibly wrong.", least=0)
+
+
+@dataclass(frozen=True)
+class EvaluateSettings:
+    labels_per_class: list[int] = setting([1, 2, 5, 10, 20, 50], "Label counts to try.", least=1)
+    draws: int = setting(5, "Random draws at each count.", least=1)
+
+
+@dataclass(frozen=True)
+class Config:
+    task: Literal["label", "predict", "suggest", "explain", "evaluate", "doctor"] = setting(
+        "label", "What to do."
+    )
+    output: str = setting("runs/latest", "The folder for results and stage files.")
+    cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
+    model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
+    ids: list[str] | str | None = setting(None, "`explain`: the rows to explain.")
+    seed: int = setting(0, "Seed of every random choice.", least=0, below=2**31)
+    device: Literal["auto", "cpu", "cuda"] = setting("auto", "Auto takes a GPU if there is one.")
+    effort: Literal["fast", "standard", "thorough"] = setting(
+        "standard", "How much `auto` tries before it chooses."
+    )
+    rounds: int | None = setting(
+        None, "Times to train, build and propagate. Null goes on while it helps.", least=1
+    )
+    class_shares: Literal["estimate", "labels"] | dict[str, float] = setting(
+        "estimate",
+        "Share of each class in all rows: estimated, as in the labels, or given.",
+        above=0,
+    )
+    memory_gb: float | None = setting(
+        None, "Memory that each process may use. Null asks the system.", above=0
+    )
+    data: DataSettings = field(default_factory=DataSettings)
+    embed: EmbedSettings = field(default_factory=EmbedSettings)
+    trainer: TrainerSettings = field(default_factory=TrainerSettings)
+    graph: GraphSettings = field(default_factory=GraphSettings)
+    propagate: PropagateSettings = field(default_factory=PropagateSettings)
+    review: ReviewSettings = field(default_factory=ReviewSettings)
+    evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+
+    def __post_init__(self) -> None:
+        if self.task in ("predict", "explain") and self.model is None:
+            raise InputError(f"task={self.task} needs model=FOLDER, the output of an earlier run.")
+        if self.task == "predict" and self.data.path is None:
+            raise InputError("task=predict needs data.path=FILE, the rows to label.")
+        if self.task == "explain" and self.ids is None:
+            raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
+
+    @classmethod
+    def from_dict(cls, values: Mapping[str, Any]) -> "Config":
+        """Check nested plain values, and fill in the defaults."""
+        return parse(cls, values)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)

@@ -1,0 +1,46 @@
+"""Settings of the `propagate` group."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mdrl_scale.config.schema import setting
+
+PropagateName = Literal[
+    "auto",
+    "centred",
+    "harmonic",
+    "spreading",
+    "poisson",
+    "thesis",
+    "prior",
+    "laplacian",
+    "tikhonov",
+    "interpolated",
+    "mincut",
+    "spectral",
+    "boosted",
+    "svm",
+    "extra_trees",
+    "logistic",
+]
+
+
+@dataclass(frozen=True)
+class PropagateSettings:
+    name: PropagateName = setting("auto", "How labels spread.")
+    alpha: float | None = setting(
+        None, "Strength α of `centred`, `spreading` or `boosted`. Null chooses.", least=0
+    )
+    ratio: float | None = setting(None, "`centred`: α over the top eigenvalue.", above=1)
+    e: float | None = setting(None, "`centred`: root mean square of the scores.", above=0)
+    clamp: float | None = setting(
+        None, "`harmonic`: trust in given labels; below 1 clamps softly.", above=0, most=1
+    )
+    eta: float | None = setting(None, "`prior`: weight of the classifier.", least=0, most=1)
+    classifier: Literal["extra_trees", "svm", "logistic"] = setting(
+        "extra_trees", "`prior`: the outside classifier."
+    )
+    a: float | None = setting(None, "`laplacian`: the normalisation exponent. Null chooses.")
+    gamma: float | None = setting(None, "`tikhonov`: weight of smoothness. Null chooses.", above=0)
+    tolerance: float = setting(1e-4, "Relative residual at which a solve stops.", above=0, below=1)
+    max_iterations: int = setting(2000, "Most iterations of a solve.", least=1)

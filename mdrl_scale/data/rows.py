@@ -1,0 +1,25 @@
+"""The one thing that later stages ask of features: some rows, as dense float32."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+BLOCK_BYTES = 1 << 25
+
+
+class Rows(Protocol):
+    """A float32 numpy matrix is one. Others read, encode or transform rows on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        """A run of rows, or rows by number in any order, with repeats. Do not write to them."""
+
+
+def blocks(span: slice, width: int) -> Iterator[slice]:
+    """Cut a run of rows into pieces of about `BLOCK_BYTES`."""
+    step = max(1, BLOCK_BYTES // (4 * max(width, 1)))
+    for start in range(span.start, span.stop, step):
+        yield slice(start, min(start + step, span.stop))

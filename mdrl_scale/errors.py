@@ -1,0 +1,16 @@
+"""The errors that a user can mend. The command prints their message with no traceback."""
+
+
+class MDRLError(Exception):
+    """A job cannot go on. The message names the cause and the way out."""
+
+
+class InputError(MDRLError, ValueError):
+    """A file, an array or a setting is refused. The command exits with 2."""
+
+
+class Preempted(BaseException):
+    """A signal asked the job to stop, and its work so far is saved.
+
+    Like `KeyboardInterrupt`, it passes through `except Exception`.
+    """

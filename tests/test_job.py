@@ -1,0 +1,67 @@
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from mdrl_scale.errors import Preempted
+from mdrl_scale.job import Job
+from tests.support.ranks import on_ranks
+
+
+def test_a_stage_is_computed_once_for_each_key(tmp_path):
+    job, calls = Job(cache=tmp_path), []
+
+    def compute(_):
+        calls.append(1)
+        return {"call": len(calls), "values": np.arange(3)}
+
+    assert [job.stage("s", key, compute)["call"] for key in ("a", "b", "a")] == [1, 2, 1]
+
+
+def test_unfinished_work_outlives_a_signal(tmp_path):
+    def interrupted(job):
+        job.stop.set()
+        job.stop_if_asked(lambda: (job.scratch / "step").write_text("7"))
+
+    with pytest.raises(Preempted):
+        Job(cache=tmp_path).stage("s", 0, interrupted)
+    resumed = Job(cache=tmp_path).stage(
+        "s", 0, lambda job: {"at": (job.scratch / "step").read_text()}
+    )
+    assert resumed == {"at": "7"}
+
+
+def test_jobs_that_want_one_stage_at_once_compute_it_once(tmp_path):
+    calls = []
+
+    def compute(_):
+        calls.append(1)
+        time.sleep(0.3)
+        return {}
+
+    threads = [
+        threading.Thread(target=Job(cache=tmp_path).stage, args=("s", 0, compute)) for _ in range(3)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert len(calls) == 1
+
+
+def move_rows(ranks):
+    everything = np.arange(22, dtype=np.float32).reshape(11, 2)
+    mine = np.random.default_rng(0).permutation(11)[ranks.rank :: ranks.size]
+    taken = ranks.take(everything[ranks.home(11)], mine, 11)
+    nothing = ranks.take(everything[ranks.home(11)], mine[:0], 11)
+    whole = ranks.concatenate(ranks.send_home(taken, mine, 11))
+    return np.array_equal(taken, everything[mine]), nothing.shape, whole, ranks.sum(ranks.rank + 1)
+
+
+def test_rows_move_between_ranks_and_back():
+    for taken_rightly, empty_shape, whole, total in on_ranks(3, move_rows):
+        assert taken_rightly
+        assert empty_shape == (0, 2)
+        assert whole.ravel().tolist() == list(range(22))
+        assert total == 6
