@@ -1,0 +1,22 @@
+"""What a task hands to the page, the terminal and W&B."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A sample of rows in two dimensions."""
+
+    raw: np.ndarray
+    learned: np.ndarray | None
+    codes: np.ndarray  # class numbers, as predicted
+    given: np.ndarray  # true where the user gave the label
+
+
+@dataclass(frozen=True)
+class Outcome:
+    metrics: dict[str, Any]  # the content of metrics.json
+    picture: Picture | None = None
