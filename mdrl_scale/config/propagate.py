@@ -44,3 +44,9 @@ class PropagateSettings:
     gamma: float | None = setting(None, "`tikhonov`: weight of smoothness. Null chooses.", above=0)
     tolerance: float = setting(1e-4, "Relative residual at which a solve stops.", above=0, below=1)
     max_iterations: int = setting(2000, "Most iterations of a solve.", least=1)
+    trees: int = setting(200, "`boosted`: number of boosting rounds.", least=1)
+    depth: int = setting(6, "`boosted`: depth of each tree.", least=1)
+    learning_rate: float = setting(0.1, "`boosted`: step size of each round.", above=0, most=1)
+    normalise: bool | None = setting(
+        None, "`centred`: divide weights by degrees first. Null: sparse graphs, not complete ones."
+    )
