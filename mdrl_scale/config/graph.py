@@ -6,6 +6,7 @@ from typing import Literal
 from mdrl_scale.config.schema import setting
 
 GraphName = Literal["auto", "knn", "mutual_knn", "epsilon", "complete", "given"]
+WeightsName = Literal["local", "gaussian", "binary"]
 
 
 @dataclass(frozen=True)
@@ -16,4 +17,22 @@ class GraphSettings:
         None, "Radius of the ε graph. Null derives it from `degree`.", above=0
     )
     degree: float | None = setting(None, "Mean degree of the ε graph. Null chooses.", above=0)
-    recall: float = setting(0.95, "Share of true neighbours to be found.", above=0, most=1)
+    recall: float = setting(
+        0.95, "Share of true neighbours to be found. 1 searches exactly.", above=0, most=1
+    )
+    weights: WeightsName = setting(
+        "local",
+        "Edge weights: scaled by each row's own neighbourhood, exp(−d²/σ) as published, or 1.",
+    )
+    sigma: float | None = setting(
+        None,
+        "σ of the Gaussian weights, which it implies. Null derives it from the distances.",
+        above=0,
+    )
+    max_edges: int = setting(
+        250_000_000, "Most edges of an ε graph that one process may hold.", least=1
+    )
+    dense_gb: float = setting(
+        1.0, "Largest exact complete graph, in GB. A larger one goes through landmarks.", least=0
+    )
+    landmarks: int = setting(400, "Landmarks of a complete graph that is not exact.", least=2)

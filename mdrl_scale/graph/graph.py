@@ -1,0 +1,56 @@
+"""One rank's share of a weighted graph."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.job import Job
+from mdrl_scale.store import Bundle
+
+if TYPE_CHECKING:
+    from mdrl_scale.backend import LowRank, Operator
+
+
+@dataclass(frozen=True)
+class Graph:
+    """The graph keeps its rows in an order of its own, in which neighbours lie together.
+
+    The ranks' `rows`, end to end, list the input's row at each *position*. `weights` has one row
+    for each of this rank's `rows`, and one column for each position.
+    """
+
+    rows: np.ndarray
+    size: int
+    weights: "sp.csr_matrix | np.ndarray | LowRank"
+    diagnostics: dict[str, Any]
+
+    def operator(self, job: Job) -> "Operator":
+        """A collective: the weights as the solvers use them."""
+        from mdrl_scale.backend import make_operator
+
+        return make_operator(self.weights, ranks=job.ranks, device=job.device)
+
+    def state(self) -> Bundle:
+        weights = self.weights
+        if isinstance(weights, np.ndarray):
+            arrays = {"dense": weights}
+        elif isinstance(weights, sp.csr_matrix):
+            arrays = {"data": weights.data, "indices": weights.indices, "indptr": weights.indptr}
+        else:
+            arrays = {"factor": weights.factor, "diagonal": weights.diagonal}
+        return {"rows": self.rows, "size": self.size, "diagnostics": self.diagnostics, **arrays}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Graph":
+        if "dense" in state:
+            weights = state["dense"]
+        elif "factor" in state:
+            from mdrl_scale.backend import LowRank
+
+            weights = LowRank(state["factor"], state["diagonal"])
+        else:
+            arrays = state["data"], state["indices"], state["indptr"]
+            weights = sp.csr_matrix(arrays, shape=(len(state["rows"]), state["size"]))
+        return cls(state["rows"], state["size"], weights, state["diagnostics"])
