@@ -1,0 +1,116 @@
+"""Put features on a footing where Euclidean distance means something. No label is used."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.store import Bundle
+
+# A standardised column that is nearly always constant would otherwise dwarf all the others.
+_MOST_DEVIATIONS = 8.0
+_ALIKE_RANGES = 4.0
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """x ↦ ((x or x/‖x‖) · factor − centre) @ projection, with a mean column variance of 1."""
+
+    kind: str
+    factor: np.ndarray
+    centre: np.ndarray
+    projection: np.ndarray | None = None
+
+    @property
+    def width(self) -> int:
+        return len(self.factor) if self.projection is None else self.projection.shape[1]
+
+    def transform(self, block: Any) -> np.ndarray:
+        """Scale a dense or sparse block of rows to a dense one."""
+        if self.kind == "unit":
+            block = _unit_rows(block)
+        if not sp.issparse(block):
+            scaled = block * self.factor - self.centre
+        elif self.projection is None:
+            scaled = block.toarray() * self.factor - self.centre
+        else:
+            scaled = block.multiply(self.factor).tocsr()
+            return np.asarray(scaled @ self.projection - self.centre @ self.projection, np.float32)
+        if self.projection is not None:
+            scaled = scaled @ self.projection
+        return np.asarray(scaled, np.float32)
+
+    def state(self) -> Bundle:
+        return dict(vars(self))
+
+
+def likely_scaling(sample: Any) -> str:
+    """`common` where columns share a unit, as pixels and embeddings do; otherwise `standard`."""
+    if sp.issparse(sample) and sample.nnz < 0.1 * np.prod(sample.shape) and _ranges_alike(sample):
+        return "unit"  # counts of words: a row's length says little
+    return "common" if _ranges_alike(sample) else "standard"
+
+
+def fit_scaling(sample: Any, kind: str, components: int | None, seed: int) -> Scaling:
+    """Fit on a sample of rows. Past `components` columns, keep that many principal ones."""
+    width = sample.shape[1]
+    if kind == "none":
+        scaling = Scaling(kind, np.ones(width, np.float32), np.zeros(width, np.float32))
+    else:
+        rows = _unit_rows(sample) if kind == "unit" else sample
+        mean, deviation = _moments(rows)
+        if kind == "standard":
+            spread = np.maximum(deviation, _ranges(rows) / (2 * _MOST_DEVIATIONS))
+        else:
+            spread = np.full(width, np.sqrt(np.mean(deviation**2)))
+        factor = 1 / np.where(spread > 0, spread, 1)
+        scaling = Scaling(kind, factor.astype(np.float32), (mean * factor).astype(np.float32))
+    if components is None or width <= components:
+        return scaling
+    return replace(scaling, projection=_principal_axes(sample, scaling, components, seed))
+
+
+def _principal_axes(sample: Any, scaling: Scaling, components: int, seed: int) -> np.ndarray:
+    from sklearn.decomposition import PCA
+
+    if min(sample.shape) <= components + 1 or not sp.issparse(sample):
+        rows, solver = scaling.transform(sample), "auto"
+    else:
+        rows = _unit_rows(sample) if scaling.kind == "unit" else sample
+        rows, solver = rows.multiply(scaling.factor).tocsr(), "arpack"
+    if not _ranges(rows).any():
+        return np.eye(sample.shape[1], 1, dtype=np.float32)
+    pca = PCA(min(components, *sample.shape), svd_solver=solver, random_state=seed).fit(rows)
+    return (pca.components_.T / np.sqrt(pca.explained_variance_.mean())).astype(np.float32)
+
+
+def _unit_rows(block: Any) -> Any:
+    if sp.issparse(block):
+        from sklearn.preprocessing import normalize
+
+        return normalize(block)
+    lengths = np.linalg.norm(block, axis=1, keepdims=True)
+    return block / np.where(lengths > 0, lengths, 1)
+
+
+def _moments(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    if not sp.issparse(rows):
+        return rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
+    from sklearn.utils.sparsefuncs import mean_variance_axis
+
+    mean, variance = mean_variance_axis(sp.csr_matrix(rows, dtype=np.float64), axis=0)
+    return mean, np.sqrt(variance)
+
+
+def _ranges(rows: Any) -> np.ndarray:
+    ranges = rows.max(axis=0).astype(np.float64) - rows.min(axis=0)
+    return ranges.toarray().ravel() if sp.issparse(ranges) else ranges
+
+
+def _ranges_alike(rows: Any) -> bool:
+    ranges = _ranges(rows)
+    ranges = ranges[ranges > 0]
+    if sp.issparse(rows) and len(ranges) > 100:
+        return True  # counts differ in range, not in unit
+    return len(ranges) == 0 or bool(ranges.max() <= _ALIKE_RANGES * np.quantile(ranges, 0.25))
