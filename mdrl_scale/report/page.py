@@ -1,0 +1,113 @@
+"""report.html: one page with no script and no outside file. Also the learning curve's picture."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.report import charts, words
+from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.report.summary import best_first
+from mdrl_scale.store.atomic import atomic_file, write_text
+
+
+def write_page(path: Path, outcome: Outcome) -> None:
+    """Write the report. A section whose metrics are absent is left out."""
+    import jinja2
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.ChainableUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        percent=words.percent, number=words.number, duration=words.duration, text=words.printable
+    )
+    templates.globals.update(colours=charts.COLOURS)
+    metrics = words.known(outcome.metrics)
+    page = templates.get_template("page.html").render(
+        m=metrics,
+        names=metrics.get("data", {}).get("classes", []),
+        spaces=_spaces(outcome),
+        confusion=charts.confusion(metrics.get("confusion", [])),
+        weakest_first=sorted(metrics.get("per_class", []), key=_strength),
+        candidates=best_first(metrics.get("candidates", [])),
+        **_curves(metrics),
+    )
+    write_text(Path(path), page)
+
+
+def write_learning_curve(path: Path, points: Sequence[Mapping[str, Any]]) -> None:
+    """Plot accuracy against labels a class: every draw, their mean and their spread."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    points = sorted((p for p in points if len(p["accuracies"])), key=lambda p: p["labels"])
+    counts = [point["labels_per_class"] for point in points]
+    means = np.array([np.mean(point["accuracies"]) for point in points])
+    spreads = np.array([np.std(point["accuracies"]) for point in points])
+
+    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    axes = figure.subplots()
+    colour = charts.COLOURS[0]
+    axes.plot(counts, means, "o-", color=colour, label="mean")
+    upper = np.minimum(means + spreads, 1)
+    axes.fill_between(counts, means - spreads, upper, color=colour, alpha=0.15, label="± spread")
+    draws = [(p["labels_per_class"], accuracy) for p in points for accuracy in p["accuracies"]]
+    axes.plot(*np.reshape(draws, (-1, 2)).T, ".", color="#6f7782", alpha=0.6, label="one draw")
+    axes.set(xscale="log", title="How many labels are needed?")
+    axes.set(xlabel="Labels a class (labels in all)", ylabel="Accuracy on the hidden labels")
+    axes.set_xticks(counts, [f"{p['labels_per_class']:,}\n({p['labels']:,})" for p in points])
+    axes.minorticks_off()
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower right")
+    with atomic_file(Path(path)) as partial:
+        figure.savefig(partial, dpi=130)
+
+
+def _strength(figures: Mapping[str, Any]) -> float:
+    return min(figures.get("precision", 2), figures.get("recall", 2))
+
+
+def _spaces(outcome: Outcome) -> dict[str, Any]:
+    picture = outcome.picture
+    if picture is None:
+        return {}
+    return {
+        name: charts.dots(points, picture.codes, picture.given)
+        for name, points in (("raw", picture.raw), ("learned", picture.learned))
+        if points is not None
+    }
+
+
+def _curves(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    def pairs(rows: Sequence[Mapping[str, Any]], x: str, y: str) -> charts.Points:
+        return [(row.get(x), row.get(y)) for row in rows]
+
+    training = []
+    for run in metrics.get("training", []):
+        history = run.get("history", [])
+        losses = {
+            "training labels": pairs(history, "step", "loss"),
+            "held-out labels": pairs(history, "step", "held_out_loss"),
+        }
+        if chart := charts.line_chart(losses):
+            training.append((run.get("name", "network"), chart))
+
+    coverage = [p for p in metrics.get("coverage", []) if "kept" in p and "accuracy" in p]
+    nearest = [
+        min(coverage, key=lambda point: abs(point["kept"] - share))
+        for share in (0.25, 0.5, 0.7, 0.8, 0.9, 1)
+        if coverage
+    ]
+    residuals = list(enumerate(metrics.get("solver", {}).get("residuals", []), start=1))
+    return {
+        "training": training,
+        "coverage": charts.line_chart({"": pairs(coverage, "kept", "accuracy")}, shares=True),
+        "thresholds": list({point["kept"]: point for point in nearest}.values()),
+        "residuals": charts.line_chart({"": residuals}, logarithmic=True),
+    }

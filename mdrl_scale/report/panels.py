@@ -1,0 +1,117 @@
+"""What a W&B run shows of an outcome: figures about rows, never the rows, their ids or notes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.report import charts
+from mdrl_scale.report.outcome import Outcome, Picture
+from mdrl_scale.report.summary import best_first
+from mdrl_scale.report.words import known, printable
+
+_GROUPS = ("data", "sources", "graph", "solver", "embedding", "chosen", "seconds", "memory_mb")
+_TABLES = {
+    "candidates": ["name", "accuracy", "log_loss", "weight"],
+    "per_class": ["class", "labelled", "predicted", "precision", "recall"],
+    "coverage": ["kept", "confidence", "accuracy"],
+    "rounds": ["round", "accuracy", "log_loss", "kept"],
+}
+_MOST_CURVE_POINTS = 200
+_SIDE = 480
+
+
+def figures(metrics: dict[str, Any]) -> dict[str, float]:
+    """Single numbers, under names such as `estimated_accuracy` and `seconds/graph`."""
+
+    def numbers(value: Any, name: str) -> Iterator[tuple[str, float]]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from numbers(item, f"{name}/{key}")
+        elif isinstance(value, int | float):
+            yield name, value + 0  # true and false plot as 1 and 0
+
+    metrics = known(metrics)
+    found = {"warnings": float(len(metrics.get("warnings", [])))}
+    for name in ("estimated_accuracy", "accuracy", *_GROUPS):
+        found.update(numbers(metrics.get(name), name))
+    interval = zip(("low", "high"), metrics.get("estimated_accuracy_interval", []), strict=False)
+    found.update(numbers(dict(interval), "estimated_accuracy_interval"))
+    return found
+
+
+def curves(metrics: dict[str, Any]) -> dict[str, list[dict[str, float]]]:
+    """The last training's curve and the solver's, as `Watcher.record` would have had them."""
+    metrics = known(metrics)
+    residuals = enumerate(metrics.get("solver", {}).get("residuals", []), start=1)
+    found = {
+        "train": (metrics.get("training") or [{}])[-1].get("history", []),
+        "solve": [{"iteration": i, "residual": r} for i, r in residuals if r is not None],
+    }
+    return {
+        name: points[::-1][:: 1 + len(points) // _MOST_CURVE_POINTS][::-1]
+        for name, points in found.items()
+    }
+
+
+def media(outcome: Outcome) -> dict[str, Any]:
+    """Tables and plots."""
+    import wandb
+
+    metrics = known(outcome.metrics)
+    metrics["candidates"] = best_first(metrics.get("candidates", []))
+    names = [printable(name, 60) for name in metrics.get("data", {}).get("classes", [])]
+    found: dict[str, Any] = {
+        name: wandb.Table(list(columns), [[row.get(c) for c in columns] for row in metrics[name]])
+        for name, columns in _TABLES.items()
+        if metrics.get(name)
+    }
+    if seconds := metrics.get("seconds"):
+        memory = metrics.get("memory_mb", {})
+        stages = [[stage, time, memory.get(stage)] for stage, time in seconds.items()]
+        found["stages"] = wandb.Table(["stage", "seconds", "memory_mb"], stages)
+    if metrics.get("confusion"):
+        found["confusion"] = _confusion_chart(charts.confusion(metrics["confusion"]), names)
+    if outcome.picture is not None:
+        caption = "The features as given, and the learned space if there is one"
+        found["embedding_plot"] = wandb.Image(_spaces(outcome.picture, names), caption=caption)
+    return found
+
+
+def _confusion_chart(matrix: charts.Confusion, names: list[str]) -> Any:
+    import wandb
+
+    labels = [names[code] if 0 <= code < len(names) else str(code) for code in matrix.classes]
+    columns = ["Actual", "Predicted", "nPredictions"]  # the names that W&B's own chart reads
+    cells = [
+        [actual, predicted, count]
+        for actual, counts in zip(labels, matrix.counts, strict=True)
+        for predicted, count in zip(labels, counts, strict=True)
+    ]
+    return wandb.plot_table(
+        "wandb/confusion_matrix/v1",
+        wandb.Table(list(columns), cells),
+        fields={column: column for column in columns},
+        string_fields={"title": "Held-out labels"},
+    )
+
+
+def _spaces(picture: Picture, names: list[str]) -> Any:
+    """Drawn with Pillow, because importing matplotlib would slow every small job."""
+    from PIL import Image, ImageDraw
+
+    spaces: list[np.ndarray] = [p for p in (picture.raw, picture.learned) if p is not None]
+    image = Image.new("RGB", (_SIDE * len(spaces) + 160, _SIDE), "white")
+    pen = ImageDraw.Draw(image)
+    for index, points in enumerate(spaces):
+        left = index * _SIDE
+        pen.rectangle((left, 0, left + _SIDE, _SIDE - 1), outline="#dfe3e9")
+        for x, y, colour, given in charts.dots(points, picture.codes, picture.given, _SIDE):
+            radius = 3 if given else 2
+            box = (left + x - radius, y - radius, left + x + radius, y + radius)
+            pen.ellipse(box, fill=charts.COLOURS[colour], outline="black" if given else None)
+    if len(names) <= len(charts.COLOURS):
+        for code, name in enumerate(names):
+            place = (_SIDE * len(spaces) + 10, 10 + 20 * code)
+            pen.text(place, printable(name, 20), fill=charts.COLOURS[code], font_size=13)
+    return image

@@ -1,0 +1,87 @@
+"""The few lines that close a job."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mdrl_scale.report.words import duration, known, number, percent, printable
+
+_MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES = 12, 8, 3
+
+
+def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]:
+    """(heading, text) pairs. The heading is empty where a line continues the one above."""
+    metrics = known(metrics)
+    written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
+    sections = {
+        "Read": _read(metrics.get("data", {})),
+        "Chosen": _chosen(metrics),
+        "Labelled": _sources(metrics.get("sources", {})),
+        "Accuracy": _accuracy(metrics),
+        "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
+        "Time": _time(metrics.get("seconds", {})),
+        "Wrote": written,
+    }
+    return [
+        ("" if index else heading, printable(line))
+        for heading, lines in sections.items()
+        for index, line in enumerate(lines)
+    ]
+
+
+def best_first(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Those that were used, heaviest first, then the others by held-out accuracy."""
+    return sorted(candidates, key=lambda one: (-one.get("weight", 0), -one.get("accuracy", 0)))
+
+
+def _read(data: dict[str, Any]) -> Iterator[str]:
+    classes, counts = data.get("classes", []), data.get("labels_per_class", [])
+    sizes = [f"{data[unit]:,} {unit}" for unit in ("rows", "features") if unit in data]
+    if counts:
+        sizes.append(f"{sum(counts):,} labels in {len(counts):,} classes")
+    if sizes:
+        yield ", ".join(sizes)
+    if len(counts) > _MOST_CLASSES:
+        fewest, most = min(counts), max(counts)
+        yield f"{fewest:,}{f' to {most:,}' if most > fewest else ''} labels a class"
+    elif counts and classes:
+        pairs = zip(classes, counts, strict=False)
+        yield "labels: " + ", ".join(f"{printable(name, 30)} ({n:,})" for name, n in pairs)
+    notes = data.get("notes", [])
+    yield from notes[:_MOST_NOTES]
+    if len(notes) > _MOST_NOTES:
+        yield f"{len(notes) - _MOST_NOTES:,} more notes are in metrics.json."
+
+
+def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
+    if summary := metrics.get("chosen", {}).get("summary"):
+        yield summary
+    scored = [one for one in metrics.get("candidates", []) if "accuracy" in one]
+    if len(scored) > 1:
+        yield f"the best of {len(scored)} candidates, on held-out labels:"
+        for one in sorted(scored, key=lambda one: -one["accuracy"])[:_MOST_CANDIDATES]:
+            yield f"{percent(one['accuracy']):>8}  {one['name']}"
+
+
+def _sources(sources: dict[str, int]) -> Iterator[str]:
+    if any(sources.values()):
+        yield ", ".join(f"{number(rows)} {source}" for source, rows in sources.items() if rows)
+
+
+def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
+    if "estimated_accuracy" in metrics:
+        ends = " to ".join(map(percent, metrics.get("estimated_accuracy_interval", [])))
+        interval = f" (95% interval {ends})" if ends else ""
+        yield f"{percent(metrics['estimated_accuracy'])} estimated from held-out labels{interval}"
+    if "accuracy" in metrics:
+        yield f"{percent(metrics['accuracy'])} against the true labels"
+
+
+def _time(seconds: dict[str, float]) -> Iterator[str]:
+    stages = ", ".join(
+        f"{stage} {duration(time)}"
+        for stage, time in seconds.items()
+        if stage != "total" and time >= 0.05
+    )
+    if seconds:
+        total = duration(seconds.get("total", sum(seconds.values())))
+        yield f"{total} ({stages})" if stages else total
