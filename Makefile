@@ -1,0 +1,42 @@
+# Each target makes the virtual environment first, and installs what it needs into it.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# `gpu` where there is an NVIDIA driver. To choose for yourself: make demo HARDWARE=gpu
+HARDWARE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
+CONSTRAINTS = $(if $(filter cpu,$(HARDWARE)),--constraint constraints-cpu.txt)
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile $(CONSTRAINTS) --editable
+
+.PHONY: demo install test lint bench settings
+
+demo: install
+	$(BIN)/mdrl-scale output=runs/demo $(ARGS)
+
+install: $(VENV)/.has-package
+
+test: $(VENV)/.has-dev
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+settings: install
+	$(BIN)/python docs/write_settings.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-package: pyproject.toml constraints-cpu.txt | $(BIN)/python
+	$(INSTALL) ".[$(HARDWARE)]"
+	@touch $@
+
+$(VENV)/.has-%: pyproject.toml constraints-cpu.txt | $(BIN)/python
+	$(INSTALL) ".[$(HARDWARE),$*]"
+	@touch $@ $(VENV)/.has-package

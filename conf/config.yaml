@@ -1,0 +1,20 @@
+# Later entries win, and the command line wins over all.
+defaults:
+  - declared # the defaults of the dataclasses in mdrl_scale/config
+  - given # the file named by --config
+  - embed: null
+  - graph: null
+  - propagate: null
+  - launcher: null
+  - sweeper: null
+  - _self_
+  - experiment: null
+  - override hydra/job_logging: none
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
+  sweep:
+    dir: ${output}
+    subdir: . # each trial claims its own numbered folder

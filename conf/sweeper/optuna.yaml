@@ -1,0 +1,11 @@
+# @package _global_
+# Optuna proposes the trials. hydra/sweeper=optuna applies this file too.
+defaults:
+  - override /hydra/sweeper: optuna
+
+hydra:
+  sweeper:
+    direction: maximize # a trial returns its estimated_accuracy
+    max_failure_rate: 1.0
+    sampler:
+      seed: 0 # the same command proposes the same trials, and so resumes

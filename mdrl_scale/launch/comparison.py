@@ -1,0 +1,107 @@
+"""The table and the plot with which a sweep ends."""
+
+import json
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from mdrl_scale.launch.trial import Sweep
+from mdrl_scale.store import atomic_file
+
+_MOST_PLOTTED = 40
+_SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
+
+
+def compare(sweep: Sweep) -> None:
+    """Write sweep.csv and sweep.png, best trial first, and print the table."""
+    import pyarrow as pa
+
+    from mdrl_scale.data.write import write_csv
+
+    records = sweep.records()
+    if not records:
+        return
+    settings = [_flatten(record["settings"]) for record in records]
+    keys = dict.fromkeys(key for trial in settings for key in trial)
+    varied = [key for key in keys if len({trial.get(key) for trial in settings}) > 1]
+    rows = [
+        {"trial": record["trial"]}
+        | {key: trial.get(key) for key in varied}
+        | _scores(sweep.metrics(record["trial"]) if record["status"] == "done" else {})
+        | {"status": record["status"], "error": record["error"]}
+        for record, trial in zip(records, settings, strict=True)
+    ]
+    # True labels never rank a trial: they only score it.
+    rows.sort(key=lambda row: (row["status"] != "done", -(row["estimated_accuracy"] or 0)))
+    write_csv(sweep.folder / "sweep.csv", pa.Table.from_pylist(rows))
+    _plot(rows[:_MOST_PLOTTED], varied, sweep.folder / "sweep.png")
+    _print(rows, ["trial", *varied, "estimated_accuracy", "accuracy", "seconds", "status"])
+    print(f"Compared in {sweep.folder / 'sweep.csv'} and sweep.png.", flush=True)
+
+
+def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """Settings as text, under the keys that the command line uses."""
+    flat: dict[str, str] = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{name}.")
+        else:
+            is_option = name == "name" and prefix in ("embed.", "graph.", "propagate.")
+            text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+            flat[prefix[:-1] if is_option else prefix + name] = text
+    return flat
+
+
+def _scores(metrics: dict[str, Any]) -> dict[str, float | None]:
+    low, high = metrics.get("estimated_accuracy_interval") or (None, None)
+    seconds = (metrics.get("seconds") or {}).get("total")
+    values = (metrics.get("estimated_accuracy"), low, high, metrics.get("accuracy"), seconds)
+    return dict(zip(_SCORES, values, strict=True))
+
+
+def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
+    def cell(row: dict[str, Any], column: str) -> str:
+        if row[column] is None:
+            return "-"
+        if column in _SCORES:
+            return format(row[column], ".1f" if column == "seconds" else ".1%")
+        return str(row[column])
+
+    lines = [columns, *([cell(row, column) for column in columns] for row in rows)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    print()
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    for row in rows:
+        if row["error"]:
+            print(f"Trial {row['trial']}: {row['error']}")
+
+
+def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import PercentFormatter
+
+    def column(name: str) -> list[float]:
+        return [float("nan") if row[name] is None else row[name] for row in rows]
+
+    def name(row: dict[str, Any]) -> str:
+        text = f"{row['trial']}: " + " ".join(f"{key}={row[key]}" for key in varied)
+        text += "" if row["status"] == "done" else f" ({row['status']})"
+        return textwrap.fill(text, 55, max_lines=2, placeholder=" ...")
+
+    figure = Figure(figsize=(11, 1.6 + 0.4 * len(rows)), layout="constrained")
+    scores, times = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
+    places = range(len(rows))
+    scores.hlines(places, column("low"), column("high"), color="C0", alpha=0.4, linewidth=3)
+    scores.plot(column("estimated_accuracy"), places, "o", label="estimated, with 95% interval")
+    if any(row["accuracy"] is not None for row in rows):
+        scores.plot(column("accuracy"), places, "x", color="C1", label="against data.truth")
+    scores.set_yticks(places, [name(row) for row in rows], parse_math=False)
+    scores.set(xlabel="Accuracy", ylim=(len(rows) - 0.5, -0.5))
+    scores.xaxis.set_major_formatter(PercentFormatter(1))
+    scores.grid(axis="x", alpha=0.3)
+    times.barh(places, [row["seconds"] or 0 for row in rows], height=0.5, color="0.6")
+    times.set_xlabel("Seconds (shared stages count once)")
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    with atomic_file(path) as partial:
+        figure.savefig(partial, dpi=120)

@@ -1,0 +1,102 @@
+"""Bring the ranks together, and let them part in order when one of them fails."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.launch import slurm
+from mdrl_scale.launch.place import MEETING_FILE, Place
+
+_ARRIVAL = timedelta(minutes=10)
+# A dead rank shows as a closed connection, so this need not be short: boosting runs on one rank.
+_COLLECTIVE = timedelta(hours=24)
+
+
+class Meeting:
+    """With one process there is nobody to meet, and torch is not imported."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self._store: Any = None
+
+    def gather(self) -> None:
+        """Open the small key-value store through which ranks find each other."""
+        place = self.place
+        if place.size == 1:
+            return
+        os.environ.update(place.variables())
+        os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+        if place.starter == "srun":
+            os.environ.update(slurm.meeting_point())
+        import torch.distributed as dist
+
+        if place.starter == "parent":
+            self._store = dist.FileStore(os.environ[MEETING_FILE], place.size)
+        else:
+            self._store, _, _ = next(dist.rendezvous("env://", timeout=_ARRIVAL))
+
+    def connect(self, device: str) -> None:
+        """Take this rank's card, and start torch.distributed's default group."""
+        if self.place.size == 1:
+            return
+        import torch
+        import torch.distributed as dist
+
+        if device == "cuda":
+            card = choose_card(self.place, torch.cuda.device_count())
+            torch.cuda.set_device(card)
+            with suppress(ImportError):
+                import cupy
+
+                cupy.cuda.Device(card).use()
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo",
+            store=dist.PrefixStore("ranks", self._store),
+            rank=self.place.rank,
+            world_size=self.place.size,
+            timeout=_COLLECTIVE,
+        )
+
+    def first_to_fail(self, error: BaseException) -> bool:
+        """True on one rank at most. The others' errors are the same one, or follow from it."""
+        if self._store is None:
+            return True
+        if lost_contact(error):
+            time.sleep(1)  # the cause, or the news that a rank was killed, goes first
+        try:
+            return bool(self._store.add("failures", 1) == 1)
+        except RuntimeError:  # the store went with rank 0, which has said why or was killed
+            return False
+
+    def part(self, patience: float) -> None:
+        """Wait for rank 0 to put its files in order: srun ends all tasks when one fails."""
+        if self._store is None:
+            return
+        with suppress(RuntimeError):
+            if self.place.rank == 0:
+                self._store.set("parted", "")
+            deadline = time.monotonic() + patience
+            while not self._store.check(["parted"]) and time.monotonic() < deadline:
+                time.sleep(0.05)
+
+
+def choose_card(place: Place, visible: int) -> int:
+    if visible >= place.local_size:
+        return place.local_rank
+    bound = any(name in os.environ for name in ("SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND"))
+    if place.starter == "srun" and bound and visible == 1:
+        return 0
+    raise InputError(
+        f"trainer.devices={place.local_size} needs as many GPUs on each node, and {visible} can be "
+        f"seen. Set trainer.devices={visible}, ask for more GPUs, or set device=cpu."
+    )
+
+
+def lost_contact(error: BaseException) -> bool:
+    """Whether `error` only says that another rank has gone."""
+    words = r"closed by peer|reset by peer|Broken pipe|Failed to recv|remote process exited"
+    return isinstance(error, RuntimeError) and re.search(words, str(error)) is not None

@@ -1,0 +1,131 @@
+"""Put what a user typed into Hydra's override grammar, so that text needs no second quoting.
+
+Hydra refuses accents, brackets and `=` in a bare value, reads a comma as a sweep, `007` as 7 and
+`${x}` as a reference. The type of each setting says where none of that is wanted.
+"""
+
+import os
+import re
+from collections.abc import Collection
+from typing import Any
+
+from mdrl_scale.config import Config
+from mdrl_scale.errors import InputError
+from mdrl_scale.launch.catalogue import Entry, catalogue
+
+_NEVER_SWEPT = ("output", "cache")
+_FILES = ("data.path", "data.labels", "data.edges")  # the rest of `data` may name a column
+
+
+def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:
+    """One `KEY=VALUE` as Hydra must be given it. `groups` are the folders of config files."""
+    head, equals, value = argument.partition("=")
+    key = head.lstrip("+~")
+    if head.startswith("~") or key.startswith(("hydra.", "hydra/")):
+        return argument
+    if not equals:
+        raise InputError(
+            f"{argument!r} is not KEY=VALUE. To read a file, write data.path=FILE. Put a value "
+            'with spaces in quotes, as in data.path="my rows.csv".'
+        )
+    if key in groups:
+        return f"{key}={value}" if key == "experiment" else argument
+    entries = catalogue()
+    if key in entries:
+        may_add = "++" if entries[key].holds(dict) else ""
+        return f"{may_add}{key}={_value(entries[key], value, sweeping)}"
+    if any(key.startswith(f"{name}.") and entry.holds(dict) for name, entry in entries.items()):
+        return f"++{key}={value}"
+    raise _unknown(key, value)
+
+
+def with_mappings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Read each `{name:number,...}`. It went through as text: Hydra's keys cannot be quoted."""
+    entries, read = catalogue(), dict(values)
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if key not in entries:
+            read[name] = with_mappings(value, f"{key}.") if isinstance(value, dict) else value
+        elif entries[key].holds(dict) is float and isinstance(value, str) and value[:1] == "{":
+            try:
+                pairs = (item.rsplit(":", 1) for item in _split(value[1:].removesuffix("}")))
+                read[name] = {_unquote(label.strip()): float(number) for label, number in pairs}
+            except ValueError:
+                raise InputError(f"Write {key} as {{a:0.9,b:0.1}}, not {value}.") from None
+    return read
+
+
+def literal(value: Any) -> Any:
+    """Plain values, with `${` escaped so that OmegaConf leaves it alone."""
+    if isinstance(value, dict):
+        return {name: literal(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def _value(entry: Entry, value: str, sweeping: bool) -> str:
+    if not (str in entry.options or entry.holds(list) is str or entry.holds(dict) is float):
+        return value
+    if not sweeping or entry.key in _NEVER_SWEPT or os.path.exists(value):
+        return _one_value(entry, value)
+    if value.startswith("choice(") and value.endswith(")"):
+        value = value.removeprefix("choice(")[:-1]
+    return ",".join(_one_value(entry, choice) for choice in _split(value))
+
+
+def _one_value(entry: Entry, value: str) -> str:
+    may_be_column = entry.key.startswith("data.") and entry.key not in _FILES
+    if value == "" or (value == "null" and not may_be_column):
+        return "[]" if entry.holds(list) and type(None) not in entry.options else "null"
+    if entry.holds(list) is str:
+        if _within(value, "[]") and not os.path.exists(value):
+            items = _split(value[1:-1]) if value[1:-1].strip() else []
+            return f"[{','.join(quote(_unquote(item.strip())) for item in items)}]"
+        if str not in entry.options:
+            return f"[{quote(_unquote(value))}]"
+    is_number = re.fullmatch(r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d+", value, re.ASCII)
+    if is_number and (int in entry.options or float in entry.options):
+        return value
+    if value in ("true", "false") and bool in entry.options:
+        return value
+    return quote(_unquote(value))
+
+
+def quote(value: str) -> str:
+    """`value` as one piece of text in an override."""
+    # Backslashes count as escapes only before a quote, the closing one included.
+    text = re.sub(r"(\\*)('|\Z)", r"\1\1\2", literal(value))
+    return "'" + text.replace("'", "\\'") + "'"
+
+
+def _unquote(value: str) -> str:
+    """Hydra's users quote twice out of habit, and it is how a comma stays out of a sweep."""
+    quoted = _within(value, "''") or _within(value, '""')
+    return value[1:-1] if quoted and value[0] not in value[1:-1] else value
+
+
+def _within(value: str, ends: str) -> bool:
+    return len(value) > 1 and value[0] + value[-1] == ends
+
+
+def _split(text: str) -> list[str]:
+    """Cut at the commas that are outside brackets and quoted items."""
+    parts, depth = [""], 0
+    for token in re.findall(r"""(?:^|(?<=[,\[{])) *(?:'[^']*'|"[^"]*")|.""", text, re.DOTALL):
+        depth = max(0, depth + (token in ("(", "[", "{")) - (token in (")", "]", "}")))
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
+
+
+def _unknown(key: str, value: Any) -> InputError:
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    try:
+        Config.from_dict(value)  # which knows the nearest spelling
+    except InputError as error:
+        return error
+    return InputError(f"There is no setting {key}.")

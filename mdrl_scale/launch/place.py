@@ -1,0 +1,81 @@
+"""Which process of the job this is, read from what srun, torchrun or our own parent has set."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from mdrl_scale.config import TrainerSettings
+from mdrl_scale.errors import InputError
+
+MEETING_FILE = "MDRL_SCALE_MEETING_FILE"
+
+
+@dataclass(frozen=True)
+class Place:
+    starter: Literal["user", "parent", "torchrun", "srun"] = "user"
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+    per_node: tuple[int, ...] = (1,)  # processes on each node
+
+    @property
+    def local_size(self) -> int:
+        return max(self.per_node)
+
+    def variables(self) -> dict[str, str]:
+        """This place as torchrun would describe it, which is what other libraries read."""
+        return {
+            "RANK": str(self.rank),
+            "WORLD_SIZE": str(self.size),
+            "LOCAL_RANK": str(self.local_rank),
+            "LOCAL_WORLD_SIZE": str(self.local_size),
+        }
+
+    def check(self, trainer: TrainerSettings) -> None:
+        """Refuse settings that describe another job than the one that was started."""
+        devices, nodes = trainer.devices, trainer.num_nodes
+        if self.per_node == (devices,) * nodes or self.size == nodes == 1:
+            return
+        asked = f"trainer.num_nodes={nodes} trainer.devices={devices}"
+        if self.starter == "torchrun":
+            line = f"torchrun --nnodes={nodes} --nproc-per-node={devices} -m mdrl_scale"
+        else:
+            line = f"srun --nodes={nodes} --ntasks-per-node={devices} mdrl-scale"
+        advice = f"Use: {line} {asked} ..."
+        if self.size == 1:
+            raise InputError(f"{asked} needs a process on each node, but this is one. {advice}")
+        if len(set(self.per_node)) == 1:
+            advice += (
+                f" Or keep these processes, and set trainer.num_nodes={len(self.per_node)} "
+                f"trainer.devices={self.local_size}."
+            )
+        raise InputError(
+            f"{self.starter} started {self.size} tasks on {len(self.per_node)} node(s), "
+            f"which does not match {asked}. {advice}"
+        )
+
+
+def find_place(environment: Mapping[str, str]) -> Place:
+    """A lone task counts as started by the user: it may be a shell, and may start workers."""
+    if "RANK" in environment and int(environment.get("WORLD_SIZE", 1)) > 1:
+        size = int(environment["WORLD_SIZE"])
+        local_size = int(environment.get("LOCAL_WORLD_SIZE", 1))
+        return Place(
+            "parent" if MEETING_FILE in environment else "torchrun",
+            int(environment["RANK"]),
+            size,
+            int(environment.get("LOCAL_RANK", 0)),
+            (local_size,) * (size // local_size),
+        )
+    # A batch script has SLURM_NTASKS and SLURM_PROCID too. Only srun's tasks have a step.
+    if int(environment.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
+        runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
+        return Place(
+            "srun",
+            int(environment["SLURM_PROCID"]),
+            int(environment["SLURM_STEP_NUM_TASKS"]),
+            int(environment["SLURM_LOCALID"]),
+            tuple(int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))),
+        )
+    return Place()

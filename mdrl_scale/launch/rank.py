@@ -1,0 +1,94 @@
+"""The life of one rank: meet the others, run the task, and end with the right status."""
+
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from mdrl_scale.errors import Preempted
+from mdrl_scale.launch import failure, output, slurm
+from mdrl_scale.launch.meeting import Meeting, lost_contact
+from mdrl_scale.launch.place import Place
+from mdrl_scale.launch.request import Request
+from mdrl_scale.launch.signals import Signals
+
+
+def run_rank(request: Request, place: Place, signals: Signals) -> int:
+    meeting = Meeting(place)
+    try:
+        meeting.gather()
+        _run(request, meeting, signals)
+        status, patience = 0, 0
+    except Preempted:
+        status, patience = failure.PREEMPTED, 300
+        # A parent or a sweep hears the same signal, and speaks for the whole job.
+        if place.rank == 0 and place.starter != "parent" and request.sweep is None:
+            after_preemption(signals)
+    except (Exception, KeyboardInterrupt) as error:
+        status, patience = failure.status_of(error), 3
+        if meeting.first_to_fail(error):
+            _report(error, request, place)
+    meeting.part(patience)
+    if place.size > 1:
+        _leave(status)
+    return status
+
+
+def after_preemption(signals: Signals) -> None:
+    failure.say("Stopped by a signal, with the work so far saved. The same command resumes it.")
+    if signals.warned:
+        slurm.requeue()
+
+
+def _run(request: Request, meeting: Meeting, signals: Signals) -> None:
+    from mdrl_scale.backend import resolve_device
+    from mdrl_scale.backend.ranks import Ranks
+    from mdrl_scale.job import Job, Watcher
+
+    config, cache = request.config, output.cache_folder(request.config)
+    ranks = Ranks(meeting.place.rank, meeting.place.size)
+    device = resolve_device(config.device)
+    meeting.connect(device)
+    with ExitStack() as stack:
+        audience = None
+        if ranks.first:
+            from mdrl_scale.report.watch import watching
+
+            stack.enter_context(output.claim(Path(config.output)))
+            output.remove_partial_stages(cache)
+            # An earlier config.yaml describes the earlier results until new ones replace them.
+            if not Path(config.output, "config.yaml").exists():
+                output.write_config(config)
+            audience = stack.enter_context(watching(config, group=request.sweep))
+        ranks.barrier()
+        from mdrl_scale.tasks import run_task
+
+        job = Job(
+            device, config.seed, ranks, cache, watcher=audience or Watcher(), stop=signals.stop
+        )
+        outcome = run_task(config, job)
+        ranks.barrier()
+        if audience is not None:
+            output.write_config(config)
+            audience.finish(outcome)
+
+
+def _report(error: BaseException, request: Request, place: Place) -> None:
+    if place.size > 1 and lost_contact(error):
+        if place.starter != "parent":  # which knows how its worker ended, and says so
+            failure.say(f"mdrl-scale: rank {place.rank} lost another rank, which was killed.")
+        return
+    where = f"rank {place.rank} failed: " if place.size > 1 else ""
+    failure.report(error, where=where, error_file=request.error_file)
+
+
+def _leave(status: int) -> None:
+    """Skip the interpreter's clean-up after a failure: a process group can hang in it."""
+    import torch.distributed as dist
+
+    if status == 0:
+        dist.destroy_process_group()
+        return
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,48 @@
+"""Run a job from this process: as its only rank, as one of many, or as their parent."""
+
+import os
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.launch import failure, output
+from mdrl_scale.launch.children import run_local_ranks
+from mdrl_scale.launch.place import find_place
+from mdrl_scale.launch.rank import after_preemption, run_rank
+from mdrl_scale.launch.request import Request
+from mdrl_scale.launch.signals import Signals
+from mdrl_scale.launch.threads import limit_threads
+
+
+def start(request: Request, signals: Signals) -> int:
+    """Returns the exit status."""
+    place, trainer = find_place(os.environ), request.config.trainer
+    if request.config.task == "doctor":
+        limit_threads(place)
+        from mdrl_scale.launch.doctor import examine
+
+        return examine(request.config, place)
+    place.check(trainer)
+    request = replace(request, config=output.settle_output(request.config))
+    is_parent = place.size == 1 and trainer.devices > 1
+    if not is_parent:
+        limit_threads(place)
+    if place.size == 1:  # before anything slow. Among ranks, the first looks once they have met.
+        output.check_folder(Path(request.config.output))
+    if not is_parent:
+        return run_rank(request, place, signals)
+    status = run_local_ranks(request, signals)
+    if status == failure.PREEMPTED and request.sweep is None:
+        after_preemption(signals)
+    return status
+
+
+def end_early(error: BaseException, error_file: str | None = None) -> int:
+    """Report an error from before the ranks met. All of them see a refusal, so one speaks."""
+    place = find_place(os.environ)
+    if place.rank == 0 or not isinstance(error, InputError):
+        failure.report(error, error_file=error_file)
+    else:
+        time.sleep(3)  # the first task to fail ends the others, and rank 0 has yet to speak
+    return failure.status_of(error)

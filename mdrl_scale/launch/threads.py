@@ -1,0 +1,65 @@
+"""Keep every thread pool within this process's share of the job's CPUs."""
+
+import math
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from mdrl_scale.launch.place import Place
+
+_POOLS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "POLARS_MAX_THREADS",
+)
+
+
+def limit_threads(place: Place) -> None:
+    """Call before numpy is imported. What the user has exported stays."""
+    # A spinning OpenMP thread beside one busy process can slow a job a hundredfold.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    threads = thread_count(place, os.environ, usable_cpus(), cgroup_cpus())
+    for pool in _POOLS:
+        os.environ.setdefault(pool, str(threads))
+
+
+def thread_count(place: Place, environment: Mapping[str, str], usable: int, quota: float) -> int:
+    asked = environment.get("OMP_NUM_THREADS", "")
+    if asked.isdigit() and int(asked) > 0:
+        return int(asked)
+    shared = min(quota, float(environment.get("SLURM_CPUS_ON_NODE", "inf")))
+    per_task = float(environment.get("SLURM_CPUS_PER_TASK", "inf"))
+    if place.starter == "srun":  # which may have bound each task to CPUs of its own
+        return max(1, int(min(usable, per_task, shared / place.local_size)))
+    if place.starter == "torchrun" or "SLURM_STEP_ID" in environment:
+        shared = min(shared, per_task)
+    return max(1, int(min(usable, shared) / place.local_size))
+
+
+def usable_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def cgroup_cpus(
+    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> float:
+    """The tightest CPU quota of this process's control group and those above it."""
+    quota = math.inf
+    lines = membership.read_text().splitlines() if membership.exists() else []
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        inner = Path(group.lstrip("/"))
+        for level in (inner, *inner.parents):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                text = " ".join((root / controllers / level / name).read_text() for name in files)
+                allowed, period = map(int, text.split())
+                if allowed > 0:
+                    quota = min(quota, math.ceil(allowed / period))
+    return quota

@@ -1,0 +1,81 @@
+"""One trial of a sweep. It runs in a process of its own, so that a crash ends only that trial."""
+
+import json
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mdrl_scale.config import Config
+from mdrl_scale.errors import InputError
+from mdrl_scale.launch import failure
+from mdrl_scale.launch.children import run_workers
+from mdrl_scale.launch.place import find_place
+from mdrl_scale.launch.request import Request
+from mdrl_scale.launch.signals import WARNINGS, Signals, handled_by
+
+RECORDS = ".trials"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    folder: Path
+    name: str
+
+    def run_trial(
+        self, number: int, values: dict[str, Any], check: Callable[[dict[str, Any]], Config]
+    ) -> float | None:
+        """Returns the estimated accuracy, or None if the trial fails."""
+        error_file = self.folder / RECORDS / f"{number}.error"
+        places = {
+            "output": str(self.folder / str(number)),
+            "cache": values.get("cache") or str(self.folder / "stages"),
+        }
+        self._record(number, values, "unfinished")
+        signals = Signals()
+        try:
+            request = Request(check(values | places), self.name, str(error_file))
+        except InputError as error:
+            failure.report(error, error_file=str(error_file))
+            status = failure.REFUSED
+        else:
+            with handled_by(signals):
+                status = run_workers(request, [{}], signals)
+        if status == failure.INTERRUPTED:
+            raise KeyboardInterrupt
+        words = {0: "done", failure.PREEMPTED: "unfinished", failure.REFUSED: "refused"}
+        self._record(number, values, words.get(status, "failed"))
+        if signals.received:
+            _hand_on(signals)
+        return self.metrics(number).get("estimated_accuracy") if status == 0 else None
+
+    def metrics(self, number: int) -> dict[str, Any]:
+        path = self.folder / str(number) / "metrics.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def records(self) -> list[dict[str, Any]]:
+        """Each trial's number, settings, status and error, in order."""
+        records = []
+        for path in (self.folder / RECORDS).glob("[0-9]*.json"):
+            error = path.with_suffix(".error")
+            message = error.read_text(encoding="utf-8") if error.exists() else None
+            records.append(json.loads(path.read_bytes()) | {"error": message})
+        return sorted(records, key=lambda record: record["trial"])
+
+    def _record(self, number: int, values: dict[str, Any], status: str) -> None:
+        from mdrl_scale.store import write_json
+
+        if find_place(os.environ).rank == 0:
+            record = {"trial": number, "status": status, "settings": values}
+            write_json(self.folder / RECORDS / f"{number}.json", record)
+
+
+def _hand_on(signals: Signals) -> None:
+    """The trial has saved. Now the sweep's handler, or submitit's, gets the signal and requeues."""
+    signal.raise_signal(next((n for n in signals.received if n in WARNINGS), signal.SIGTERM))
+    if signals.warned:
+        time.sleep(60)  # submitit requeues from rank 0, and the other ranks must outlive that
+    raise SystemExit(failure.PREEMPTED)
