@@ -1,6 +1,7 @@
 """Settings of the `data` group."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from mdrl_scale.config.schema import setting
 
@@ -13,4 +14,23 @@ class DataSettings:
     id: str | None = setting(None, "The column that names each row. Null numbers rows from 0.")
     truth: str | None = setting(None, "True labels, a file or a column. Used only for scoring.")
     edges: str | None = setting(None, "Your own graph: a table of source, target and weight.")
-    unlabelled: str | int | float | None = setting(None, "The value that means 'no label'.")
+    unlabelled: str | int | float | None = setting(
+        None, "The value that means 'no label'. With '', only an empty cell does."
+    )
+    merge_spellings: bool = setting(True, "Merge classes that differ only in case or outer spaces.")
+    features: str | list[str] | None = setting(
+        None, "The columns, or the array, to learn from. Null takes all that look like features."
+    )
+    ignore: str | list[str] | None = setting(None, "Columns to leave out.")
+    categorical: str | list[str] | None = setting(None, "Columns of categories, even if numbers.")
+    missing: str | float | list[str | float] | None = setting(
+        None, "More values that mean a missing feature in a table, such as -999."
+    )
+    delimiter: str | None = setting(None, "The separator: a character, tab or space. Null guesses.")
+    decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Null guesses.")
+    day_first: bool | None = setting(None, "Whether 01/02/2024 is 1 February. Null guesses.")
+    encoding: str | None = setting(None, "The text encoding, such as shift_jis. Null guesses.")
+    header: int | None = setting(
+        None, "The line of column names, from 1, or 0 for none. Null guesses.", least=0
+    )
+    sheet: str | None = setting(None, "The sheet of a workbook. Null takes the fullest.")

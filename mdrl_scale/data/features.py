@@ -1,0 +1,217 @@
+"""Fit an encoding to a matrix, or to a table in one pass. Labels play no part."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import xxhash
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data import limits, survey
+from mdrl_scale.data.cells import flat
+from mdrl_scale.data.columns import Batch, Column
+from mdrl_scale.data.encoding import Encoding, check_sparse, dense
+from mdrl_scale.data.files import as_list, find_name, listed
+from mdrl_scale.data.identifiers import WholeNumbers
+from mdrl_scale.data.matrices import Converted, held_if_small
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job
+from mdrl_scale.store import content_key
+
+MOST_CATEGORIES = 64  # the commonest get a feature each
+_FREE_TEXT = 100_000  # more different values than any category has
+
+
+@dataclass(frozen=True)
+class Features:
+    rows: Rows
+    encoding: Encoding
+    key: str
+    notes: list[str] = field(default_factory=list)
+    sparse: Any = None
+
+
+def fit_matrix(matrix: Any, place: survey.Place, job: Job) -> Features:
+    """A collective. Every column is kept."""
+    if hasattr(matrix, "tocsr"):
+        return _fit_sparse(matrix, place)
+    offsets = survey.huge_offsets(matrix[: survey.HEAD_ROWS])
+    totals, key = survey.survey(matrix, offsets, place, job)
+    encoding = Encoding(offsets, survey.means(totals, matrix.shape[0]))
+    notes = _filled_note(totals[1])
+    as_it_is = not notes and not offsets.any() and matrix[:1].dtype == np.float32
+    if not (as_it_is and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous):
+        convert = np.ascontiguousarray if as_it_is else encoding.shift_and_fill
+        matrix = held_if_small(Converted(matrix, convert, matrix.shape))
+    return Features(matrix, encoding, key, notes)
+
+
+def _fit_sparse(matrix: Any, place: survey.Place) -> Features:
+    import scipy.sparse
+
+    check_sparse(matrix, place)
+    matrix = scipy.sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
+    matrix.sum_duplicates()
+    gaps, width = np.isnan(matrix.data), matrix.shape[1]
+    sums = np.bincount(matrix.indices, np.where(gaps, 0, matrix.data), width)
+    totals = np.stack([sums, np.bincount(matrix.indices[gaps], minlength=width)])
+    encoding = Encoding(np.zeros(width), survey.means(totals, matrix.shape[0]))
+    matrix.data[gaps] = encoding.fills[matrix.indices[gaps]]
+    key = content_key(matrix.shape, matrix.indptr, matrix.indices, matrix.data)
+    rows = held_if_small(Converted(matrix, dense, matrix.shape))
+    return Features(rows, encoding, key, _filled_note(totals[1]), matrix)
+
+
+def _filled_note(gaps: np.ndarray) -> list[str]:
+    columns = np.flatnonzero(gaps).tolist()
+    note = f"Filled {int(gaps.sum()):,} missing values with the mean of their column: "
+    return [f"{note}{listed(columns)} (counting from 0)."] if columns else []
+
+
+class TableFit:
+    """Stages each batch for `write`, and learns meanwhile what to fill, expand and drop."""
+
+    def __init__(
+        self, names: Sequence[str], settings: DataSettings, write: Callable[[Any], Any]
+    ) -> None:
+        missing = [str(value).strip().lower() for value in as_list(settings.missing)]
+        categorical = {find_name(name, names) for name in as_list(settings.categorical)}
+        self.columns = [
+            Column(name, "category" if name in categorical else "empty") for name in names
+        ]
+        for column in self.columns:
+            column.day_first, column.missing = settings.day_first, missing
+        self.rows = 0
+        self._chosen = set(names) if settings.features is not None else categorical
+        self._write, self._digest = write, xxhash.xxh3_128()
+        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
+        self._whole: dict[str, WholeNumbers] = {}
+
+    def add(self, batch: Batch) -> None:
+        cells = [flat(batch.table[column.name]) for column in self.columns]
+        fresh = {column.name for column in self.columns if column.kind == "empty"}
+        for column, part in zip(self.columns, cells, strict=True):
+            if column.name in fresh:
+                column.guess_kind(part, batch)
+                if self.rows and column.kind == "vector":
+                    raise InputError(
+                        f"The list column {column.name!r} is empty up to {batch.place(0)}. Leave "
+                        "out those rows, or add the column to data.ignore."
+                    )
+        if not self.rows:
+            self._lay_out(batch)
+        staged = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
+        for column, part in zip(self.columns, cells, strict=True):
+            if column.kind == "category":
+                self._count(column, part)
+            slots = slice(column.slot, column.slot + column.width)
+            values = column.values(part, batch)
+            if column.name in fresh and column.kind in ("number", "date", "vector"):
+                self._offsets[slots] = survey.huge_offsets(values)
+                head = values[: survey.HEAD_ROWS, 0]
+                if column.kind == "number" and WholeNumbers.worth_following(head):
+                    self._whole[column.name] = WholeNumbers(column.name, head)
+            if column.name in self._whole:
+                self._whole[column.name].add(values[:, 0])
+            with np.errstate(over="ignore"):
+                np.subtract(values, self._offsets[slots], out=staged[:, slots])
+        self._totals += survey.sums_and_gaps(
+            staged, 0, lambda row, slot: batch.cell(row, self._name_at(slot))
+        )
+        self._low = np.fmin(self._low, np.fmin.reduce(staged))
+        self._high = np.fmax(self._high, np.fmax.reduce(staged))
+        data = np.ascontiguousarray(staged).reshape(-1).view(np.uint8).data
+        self._digest.update(data)
+        self._write(data)
+        self.rows += len(staged)
+
+    def finish(self, origin: object, files: int = 1) -> tuple[Encoding, str, list[str], bool]:
+        """The encoding, the key, notes, and whether any value is to be filled."""
+        fills = survey.means(self._totals, self.rows)
+        kept, notes, dropped, filled = [], [], defaultdict(list), []
+        for column in self.columns:
+            if reason := self._reason_to_drop(column, files):
+                dropped[reason].append(column.name)
+                continue
+            gaps = int(self._totals[1, column.slot : column.slot + column.width].sum())
+            if column.kind == "category":
+                fills[column.slot] = -1
+                column = self._commonest(column, notes)
+            elif gaps:
+                filled.append(f"{column.name!r} ({gaps:,})")
+            if column.name in self._whole and self._whole[column.name].suspicious():
+                notes.append(
+                    f"Kept {column.name!r}, whose whole numbers rise on every row. If it is an "
+                    "identifier, name it in data.id or data.ignore."
+                )
+            kept.append(column)
+        for reason, names in dropped.items():
+            way_out = "" if reason in ("empty", "constant") else " data.features overrides this."
+            notes.append(f"Dropped as {reason}: {listed(names, 100)}.{way_out}")
+        if filled:
+            more = f" and {len(filled) - 100:,} more columns" if len(filled) > 100 else ""
+            notes.append(f"Filled missing values with the mean: {', '.join(filled[:100])}{more}.")
+        if not kept:
+            raise InputError(f"{origin} has no column to learn from. {' '.join(notes)}")
+        encoding = Encoding(self._offsets, fills, kept, [column.name for column in self.columns])
+        limits.check_columns(encoding.width, origin)
+        layout = [(column.slot, column.width, column.codes) for column in kept]
+        key = content_key(self._digest.hexdigest(), self.rows, layout)
+        return encoding, key, notes, bool(self._totals[1].any())
+
+    def _lay_out(self, batch: Batch) -> None:
+        width = 0
+        for column in self.columns:
+            column.slot, width = width, width + column.width
+        limits.check_columns(width, batch.place(0))
+        self._offsets, self._totals = np.zeros(width), np.zeros((2, width))
+        self._low = self._high = np.full(width, np.nan, np.float32)
+        self._order: Any = "F" if width < 2 * len(self.columns) else "C"
+
+    def _name_at(self, slot: int) -> str:
+        return [column.name for column in self.columns if column.slot <= slot][-1]
+
+    def _count(self, column: Column, cells: pa.Array) -> None:
+        counts = self._counts[column.name]
+        found = pc.value_counts(column.words(cells).drop_null())
+        words = found.field("values").to_pylist()
+        counts.update(dict(zip(words, found.field("counts").to_pylist(), strict=True)))
+        column.categories, column.codes = list(counts), list(range(len(counts)))
+        if len(counts) > _FREE_TEXT:
+            column.kind = "other"
+
+    def _commonest(self, column: Column, notes: list[str]) -> Column:
+        counts = self._counts[column.name]
+        words = sorted(sorted(counts, key=lambda word: (-counts[word], word))[:MOST_CATEGORIES])
+        rest = f", the commonest of {len(counts):,}" if len(counts) > len(words) else ""
+        notes.append(f"Read {column.name!r} as {len(words)} categories{rest}.")
+        codes = dict(zip(column.categories, column.codes, strict=True))
+        return replace(column, categories=words, codes=[codes[word] for word in words])
+
+    def _reason_to_drop(self, column: Column, files: int) -> str | None:
+        slots = slice(column.slot, column.slot + column.width)
+        counts = self._counts.get(column.name, Counter())
+        if column.kind == "other":
+            return "free text or an identifier" if counts else "neither numbers, dates nor text"
+        if np.isnan(self._low[slots]).all():
+            return "empty"
+        varies = (self._low[slots] < self._high[slots]).any()
+        if not varies and not (counts and counts.total() < self.rows):
+            return "constant" if self.rows > 1 else None
+        if column.name in self._chosen:
+            return None
+        if len(counts) > max(counts.total() // 2, 12) or len(counts) == self.rows:
+            return "free text or an identifier"
+        return self._whole[column.name].verdict(files) if column.name in self._whole else None
+
+
+def finished(staged: Any, encoding: Encoding, has_gaps: bool) -> Rows:
+    """The features of a staged matrix."""
+    if encoding.keeps_slots and not has_gaps:
+        return held_if_small(staged)
+    return held_if_small(Converted(staged, encoding.finish, (staged.shape[0], encoding.width)))

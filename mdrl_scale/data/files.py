@@ -1,0 +1,142 @@
+"""From what the user typed to files in natural order, and the format of each."""
+
+import difflib
+import glob
+import re
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mdrl_scale.errors import InputError
+
+ARRAY_FORMATS = ("npy", "npz", "safetensors", "fvecs", "fbin")
+_FORMATS = {
+    **{name: name for name in ARRAY_FORMATS},
+    **dict.fromkeys(("csv", "tsv", "tab", "txt"), "text"),
+    **dict.fromkeys(("jsonl", "ndjson", "json"), "json"),
+    **dict.fromkeys(("parquet", "pq"), "parquet"),
+    **dict.fromkeys(("arrow", "feather", "ipc", "arrows"), "arrow"),
+    **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
+}
+_PICKLES = ("pkl", "pickle", "pt", "pth", "joblib")
+_SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\x93NUMPY": "npy"}
+READABLE = "CSV, TSV, xlsx, JSON Lines, Parquet, Arrow, .npy, .npz, safetensors, .fvecs or .fbin"
+
+
+def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Path]:
+    """One file, or the shards of a folder or glob, less the files named in `apart`."""
+    path = Path(pattern).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        found = [
+            file
+            for file in path.rglob("*")
+            if _ending(file) in _FORMATS
+            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
+        ]
+        # Notes and metadata often lie beside the shards.
+        found = [file for file in found if _ending(file) not in ("txt", "json")] or found
+    else:
+        found = [Path(name) for name in glob.glob(str(path), recursive=True)]
+    others = {
+        Path(name).resolve()
+        for other in apart
+        for name in (other, *glob.glob(str(Path(other).expanduser())))
+    }
+    found = [file for file in found if file.is_file() and file.resolve() not in others]
+    if not found and path.is_dir():
+        raise InputError(f"{setting}: the folder {path} holds no {READABLE} file.")
+    if not found:
+        beside = [file.name for file in path.parent.glob("*")]
+        close = difflib.get_close_matches(path.name, beside, n=1)
+        hint = f" Did you mean {path.parent / close[0]}?" if close else ""
+        raise InputError(f"{setting}: there is no file {path}.{hint}")
+    found.sort(key=_natural_order)
+    for file in found:
+        if format_of(file) != format_of(found[0]):
+            raise InputError(
+                f"{setting}: {found[0]} and {file} have different formats. Name the shards with "
+                f"a glob, such as {found[0].parent / ('*' + found[0].suffix)}."
+            )
+    return found
+
+
+def format_of(path: Path) -> str:
+    with reading(path), path.open("rb") as file:
+        start = file.read(8)
+    if not start:
+        raise InputError(f"{path} is empty.")
+    if _ending(path) in _PICKLES or re.match(rb"\x80[\x02-\x05]", start) and _ending(path) == "npy":
+        raise InputError(
+            f"{path} is a pickle, which could run code and is never opened. Save it as {READABLE}."
+        )
+    if _ending(path) in ("xls", "ods", "zip", "h5", "hdf5", "mat", "bz2", "xz", "zst"):
+        raise InputError(f"{path} has a format that is not read. Save it as {READABLE}.")
+    for signature, name in _SIGNATURES.items():
+        if start.startswith(signature) and _FORMATS.get(_ending(path)) != "text":
+            return name
+    return _FORMATS.get(_ending(path), "text")
+
+
+@contextmanager
+def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """Turn a reader's complaint about a file into a message that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except PermissionError:
+        raise InputError(f"{path} cannot be read: permission denied.") from None
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, *also) as error:
+        raise InputError(
+            f"{path} is truncated, damaged or not in the format of its name ({error}). "
+            "Save or copy it again."
+        ) from None
+
+
+def as_list(value: Any) -> list[Any]:
+    """A setting that takes one value or a list."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
+    """The column or array so named: exactly, or else but for case and spaces."""
+    if wanted is None or wanted in names:
+        return wanted
+    alike = [name for name in names if folded(name) == folded(wanted)]
+    if len(alike) > 1:
+        raise InputError(f"{wanted!r} could be any of {listed(alike)}. Spell it as in the file.")
+    return alike[0] if alike else None
+
+
+def require_name(wanted: str, names: Sequence[str], setting: str, origin: object) -> str:
+    name = find_name(wanted, names)
+    if name is None:
+        close = difflib.get_close_matches(wanted, names, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(names)}."
+        raise InputError(f"{setting}: {origin} has no column {wanted!r}. {hint}")
+    return name
+
+
+def folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+def listed(values: Sequence[Any], most: int = 12) -> str:
+    shown = ", ".join(repr(value)[:60] for value in values[:most])
+    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
+
+
+def _ending(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[2]
+
+
+def _natural_order(path: Path) -> tuple[list[Any], str]:
+    """part-2 comes before part-10."""
+    pieces = re.split(r"([0-9]+)", str(path).casefold())
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

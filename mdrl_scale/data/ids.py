@@ -1,0 +1,110 @@
+"""Row identifiers: their type, their uniqueness, and finding rows by them."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mdrl_scale.data.cells import flat, is_text
+from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.errors import InputError
+
+_WHOLE = r"^(?:0|-?[1-9]\d{0,17})$"
+
+
+def checked_ids(
+    cells: pa.Array | pa.ChunkedArray, place: Callable[[int], str], *, from_text: bool
+) -> pa.Array:
+    """Text ids become integers only if that changes no digit of any."""
+    if is_text(cells.type) and cells.nbytes >= 1 << 30:
+        cells = cells.cast(pa.large_string())
+    ids = flat(cells)
+    if pa.types.is_nested(ids.type):
+        raise InputError(f"{place(0)}: an id must be one number or text, not {ids.type}.")
+    if from_text and is_text(ids.type):
+        ids = pc.utf8_trim_whitespace(ids)
+        if pc.all(pc.match_substring_regex(ids, _WHOLE)).as_py():
+            ids = ids.cast(pa.int64())
+    blank = pc.is_null(ids, nan_is_null=True)
+    if is_text(ids.type):
+        blank = pc.or_kleene(blank, pc.equal(ids, ""))
+    if pc.any(blank).as_py():
+        raise InputError(
+            f"{place(pc.index(blank, True).as_py())}: the id is empty. Give every row an id, or "
+            "leave out data.id to number the rows."
+        )
+    if not pc.all(pc.greater(ids[1:], ids[:-1]), min_count=0).as_py():
+        order = pc.sort_indices(ids)  # takes far less memory than a hash table
+        ordered = ids.take(order)
+        repeat = pc.index(pc.equal(ordered[1:], ordered[:-1]), True).as_py()
+        if repeat >= 0:
+            first, second = order[repeat].as_py(), order[repeat + 1].as_py()
+            raise InputError(
+                f"{place(second)}: the id {ids[first].as_py()!r} is repeated from {place(first)}. "
+                "Make the ids unique, or leave out data.id to number the rows."
+            )
+    return ids
+
+
+def match_rows(wanted: pa.Array, ids: pa.Array | None, count: int) -> np.ndarray:
+    """The row of each wanted id, or -1. With no `ids`, rows are known by number from 0."""
+    wanted = flat(wanted)
+    if ids is None or pa.types.is_integer(ids.type):
+        numbers = wanted if pa.types.is_integer(wanted.type) else _integers(wanted)
+        if ids is None:
+            rows = numbers.cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
+            return np.where((rows >= 0) & (rows < count), rows, -1)
+        if ids.type != pa.uint64():
+            return _positions(numbers.cast(pa.int64(), safe=False), ids.cast(pa.int64()))
+    wanted, ids = wanted.cast(pa.large_string()), ids.cast(pa.large_string())
+    rows = _positions(unescaped(wanted), ids)
+    # Then as it stands, and then as a spreadsheet would have changed it: 007 to 7.
+    for spelling in (lambda cells: cells, pc.utf8_trim_whitespace, _integers):
+        lost = np.flatnonzero(rows < 0)
+        if len(lost):
+            known = spelling(ids)
+            found = _positions(spelling(wanted.take(lost)), known)
+            last = count - 1 - _positions(spelling(wanted.take(lost)), known[::-1])
+            rows[lost] = np.where(found == last, found, -1)
+    return rows
+
+
+def find_rows(
+    wanted: pa.Array, ids: pa.Array | None, count: int, place: Callable[[int], str]
+) -> np.ndarray:
+    rows = match_rows(wanted, ids, count)
+    lost = np.flatnonzero(rows < 0)
+    if len(lost):
+        known = (
+            f"Rows are numbered from 0 to {count - 1:,}, since data.id names no column of the data."
+            if ids is None
+            else f"The data's ids look like {ids[0].as_py()!r}."
+        )
+        others = f", as are {len(lost) - 1:,} more" if len(lost) > 1 else ""
+        raise InputError(
+            f"{place(int(lost[0]))}: the id {wanted[int(lost[0])].as_py()!r} is unknown{others}. "
+            + known
+        )
+    return rows
+
+
+def _positions(wanted: pa.Array, known: pa.Array) -> np.ndarray:
+    """The first place of each wanted value. Only the wanted values, often few, are hashed."""
+    hits = np.flatnonzero(pc.is_in(known, wanted, skip_nulls=True))
+    found = pc.index_in(wanted, known.take(hits), skip_nulls=True).fill_null(-1)
+    return np.append(hits, -1)[np.asarray(found)]
+
+
+def _integers(cells: pa.Array) -> pa.Array:
+    """Null where a cell is no whole number."""
+    if pa.types.is_floating(cells.type):
+        return pc.if_else(pc.equal(cells, pc.floor(cells)), cells, None).cast(
+            pa.int64(), safe=False
+        )
+    cells = cells.cast(pa.large_string())
+    try:
+        return cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        parts = pc.extract_regex(cells, r"^\s*\+?(?P<digits>-?\d{1,18})(?:[.,]0{1,2})?\s*$")
+        return pc.struct_field(parts, "digits").cast(pa.int64())

@@ -1,0 +1,132 @@
+"""Matrices that give rows on demand, and hold none of them."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from mdrl_scale.data.rows import BLOCK_BYTES, Rows, blocks
+from mdrl_scale.errors import InputError
+
+HELD_BYTES = 1 << 27  # smaller matrices are simply kept in memory
+_BYTES_WORTH_A_READ = 1 << 13  # one more system call costs about as much as copying these
+
+
+@dataclass(frozen=True)
+class FileMatrix:
+    """Rows read from a file. A memory map would count each page it touched as resident."""
+
+    path: Path
+    start: int
+    dtype: np.dtype
+    shape: tuple[int, int]
+    prefix: int = 0  # bytes before each row
+    by_column: bool = False
+
+    def __post_init__(self) -> None:
+        needed, size = self.start + self.shape[0] * self._stride, self.path.stat().st_size
+        if size < needed:
+            raise InputError(
+                f"{self.path} is truncated: {self.shape[0]:,} rows of {self.shape[1]:,} values "
+                f"need {needed:,} bytes, and it has {size:,}. Save or copy it again."
+            )
+
+    @property
+    def _stride(self) -> int:
+        return self.prefix + self.shape[1] * self.dtype.itemsize
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        with self.path.open("rb", buffering=0) as file:
+            if isinstance(index, slice) and index.step in (None, 1):
+                first, last, _ = index.indices(self.shape[0])
+                return self._run(file, first, max(first, last))
+            rows = row_numbers(index, self.shape[0])
+            few = len(rows) * _BYTES_WORTH_A_READ < self.shape[0] * self._stride
+            if few and not self.by_column and hasattr(os, "pread"):
+                number, stride = file.fileno(), self._stride
+                places = (self.start + rows * stride).tolist()
+                data = b"".join([os.pread(number, stride, place) for place in places])
+                return self._values(np.frombuffer(data, np.uint8))
+            return self._sweep(file, rows)
+
+    def _run(self, file: BinaryIO, first: int, last: int) -> np.ndarray:
+        if self.by_column:
+            columns = np.empty((self.shape[1], last - first), self.dtype)
+            for number, column in enumerate(columns):
+                file.seek(self.start + (number * self.shape[0] + first) * self.dtype.itemsize)
+                column[:] = np.fromfile(file, self.dtype, last - first)
+            return columns.T
+        file.seek(self.start + first * self._stride)
+        return self._values(np.fromfile(file, np.uint8, (last - first) * self._stride))
+
+    def _sweep(self, file: BinaryIO, rows: np.ndarray) -> np.ndarray:
+        """Many rows: read the file once, in order."""
+        values = np.empty((len(rows), self.shape[1]), self.dtype)
+        order = np.argsort(rows)
+        pieces = rows[order] // max(1, BLOCK_BYTES // self._stride)
+        for places in np.split(order, np.flatnonzero(np.diff(pieces)) + 1) if len(rows) else ():
+            wanted = rows[places]
+            values[places] = self._run(file, int(wanted[0]), int(wanted[-1]) + 1)[
+                wanted - wanted[0]
+            ]
+        return values
+
+    def _values(self, data: np.ndarray) -> np.ndarray:
+        return data.reshape(-1, self._stride)[:, self.prefix :].view(self.dtype)
+
+
+class Shards:
+    """Matrices of one width, end to end."""
+
+    def __init__(self, parts: Sequence[Rows]) -> None:
+        self.parts = parts
+        self.starts = np.cumsum([0, *(part.shape[0] for part in parts)])
+        self.shape = (int(self.starts[-1]), parts[0].shape[1])
+        self.dtype = np.result_type(*{part[:0].dtype for part in parts})
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        rows = row_numbers(index, self.shape[0])
+        values = np.empty((len(rows), self.shape[1]), self.dtype)
+        owners = np.searchsorted(self.starts, rows, side="right") - 1
+        for owner in np.flatnonzero(np.bincount(owners)):
+            places = np.flatnonzero(owners == owner)
+            local = rows[places] - self.starts[owner]
+            if isinstance(index, slice) and index.step in (None, 1):
+                values[places[0] : places[-1] + 1] = self.parts[owner][local[0] : local[-1] + 1]
+            else:
+                values[places] = self.parts[owner][local]
+        return values
+
+
+@dataclass(frozen=True)
+class Converted:
+    """Another matrix's rows, passed through a function as they are asked for."""
+
+    source: Any
+    convert: Callable[[Any], np.ndarray]
+    shape: tuple[int, int]
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        return self.convert(self.source[index])
+
+
+def held_if_small(rows: Rows) -> Rows:
+    if isinstance(rows, np.ndarray) or 4 * rows.shape[0] * rows.shape[1] > HELD_BYTES:
+        return rows
+    held = np.empty(rows.shape, np.float32)
+    for block in blocks(slice(0, len(held)), held.shape[1]):
+        held[block] = rows[block]
+    return held
+
+
+def row_numbers(index: slice | np.ndarray, count: int) -> np.ndarray:
+    if isinstance(index, slice):
+        return np.arange(*index.indices(count))
+    index = np.asarray(index)
+    rows = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
+    if len(rows) and not -count <= rows.min() <= rows.max() < count:
+        raise IndexError(f"Rows {rows.min()} to {rows.max()} were asked of {count}.")
+    return np.where(rows < 0, rows + count, rows)

@@ -1,0 +1,157 @@
+"""Take what Python users hold: numpy, lists, scipy sparse, torch, pandas, polars and Arrow."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.data import limits
+from mdrl_scale.data.cells import decimal_marks, flat, is_text
+from mdrl_scale.data.columns import Batch
+from mdrl_scale.data.files import listed
+from mdrl_scale.errors import InputError
+
+
+class _WrongType(InputError, TypeError):
+    """scikit-learn expects a TypeError for a cell that is neither number nor text."""
+
+
+def as_input(X: Any) -> Any:
+    """An Arrow table for a data frame, a CSR matrix for sparse input, or else a numpy matrix.
+
+    The wording of the errors is what scikit-learn's estimator checks look for.
+    """
+    X = _table(X) if _has_named_columns(X) else _from_torch(X)
+    if not isinstance(X, pa.Table) and not hasattr(X, "tocsr"):
+        try:
+            X = X.astype(object).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+        except ValueError:
+            raise InputError("The rows of X differ in length.") from None
+    if len(X.shape) != 2:
+        raise InputError(
+            f"Expected a 2D array, got a {len(X.shape)}D array. Reshape your data so that each "
+            "row is one example: X.reshape(len(X), -1), or X.reshape(1, -1) for a single one."
+        )
+    check_shape(X, "X")
+    if isinstance(X, pa.Table):
+        return X
+    if X.dtype.kind in "OUS":
+        try:
+            X = X.astype(np.float64)
+        except (TypeError, ValueError):
+            return positional_table(X, [f"x{number}" for number in range(X.shape[1])])
+    check_numeric(X.dtype, "X")
+    return X.tocsr() if hasattr(X, "tocsr") else X
+
+
+def check_shape(matrix: Any, origin: object) -> None:
+    for count, word in zip(matrix.shape, ("sample", "feature"), strict=True):
+        if count == 0:
+            raise InputError(
+                f"{origin} is empty: it has 0 {word}(s) (shape={tuple(matrix.shape)}) while a "
+                "minimum of 1 is required."
+            )
+    most = limits.MOST_SPARSE_COLUMNS if hasattr(matrix, "tocsr") else limits.MOST_COLUMNS
+    limits.check_columns(matrix.shape[1], origin, most)
+
+
+def check_numeric(dtype: np.dtype, origin: object) -> None:
+    if dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {origin} must hold real numbers.")
+    if dtype.kind not in "biuf":
+        raise InputError(f"{origin} holds {dtype} values. Give numbers, or a table with columns.")
+
+
+def positional_table(X: np.ndarray, names: list[str]) -> pa.Table:
+    return pa.table([_column(X[:, number]) for number in range(len(names))], names=names)
+
+
+def as_labels(y: Any) -> Any:
+    """A numpy array or an Arrow column."""
+    if isinstance(y, pa.Array | pa.ChunkedArray):
+        return y
+    if hasattr(y, "to_arrow") and len(y.shape) == 1:
+        return y.to_arrow()
+    if hasattr(y, "iloc") and y.ndim == 1 and not isinstance(y.dtype, np.dtype):
+        return y.astype(object).to_numpy()  # nullable integers stay integers
+    if hasattr(y, "tocsr"):
+        raise InputError("y must be a dense vector, not sparse.")
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()
+    y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(_from_torch(y))
+    return y.astype(y.dtype.newbyteorder("="), copy=False)
+
+
+def batches(table: pa.Table) -> list[Batch]:
+    step = max(1000, (1 << 21) // table.num_columns)
+    decimals = text_decimals(table, None)
+
+    def batch(start: int) -> Batch:
+        return Batch(table.slice(start, step), lambda row: place(start + row), decimals)
+
+    return [batch(start) for start in range(0, len(table), step)]
+
+
+def text_decimals(table: pa.Table, given: str | None) -> dict[str, str | None]:
+    """The decimal marks of a typed table's text columns."""
+    head = table.slice(0, 1000)
+    texts = {column.name: flat(head[column.name]) for column in head.schema if is_text(column.type)}
+    return decimal_marks(texts, "", given)
+
+
+def place(row: int) -> str:
+    return f"X, row {row} (counting from 0)"
+
+
+def _has_named_columns(X: Any) -> bool:
+    if isinstance(X, pa.Table | pa.RecordBatch):
+        return True
+    if not hasattr(X, "columns"):
+        return False
+    # As in scikit-learn, a frame of numbers with numbered columns is a plain matrix.
+    return any(isinstance(name, str) for name in X.columns) or any(
+        not isinstance(dtype, np.dtype) or dtype.kind not in "biufc" for dtype in X.dtypes
+    )
+
+
+def _table(X: Any) -> pa.Table:
+    if hasattr(X, "iloc"):
+        columns = [_column(X.iloc[:, number]) for number in range(X.shape[1])]
+        table = pa.table(columns, names=[str(name) for name in X.columns])
+    else:
+        table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
+    names = table.column_names
+    if len(set(names)) < len(names):
+        repeated = sorted({name for name in names if names.count(name) > 1})
+        raise InputError(f"X has more than one column named {listed(repeated)}. Rename them.")
+    return table
+
+
+def _column(values: Any) -> pa.Array:
+    if values.dtype.kind == "c":
+        check_numeric(values.dtype, "X")
+    if hasattr(values, "sparse"):
+        values = values.sparse.to_dense()
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):
+        pass
+    for value in values:
+        if isinstance(value, dict | list | set | tuple | complex | np.ndarray):
+            raise _WrongType(
+                f"Each cell of the X argument must be a string or a real number, not {value!r}."
+            )
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _from_torch(X: Any) -> Any:
+    if not hasattr(X, "detach"):
+        return X
+    X = X.detach().cpu()
+    X = X.float() if X.is_floating_point() and X.element_size() < 4 else X
+    if "sparse" not in str(X.layout):
+        return X.numpy()
+    import scipy.sparse
+
+    X = X.to_sparse_coo().coalesce()
+    return scipy.sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), tuple(X.shape))
