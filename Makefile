@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # `gpu` where there is an NVIDIA driver. To choose for yourself: make demo HARDWARE=gpu
 HARDWARE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 CONSTRAINTS = $(if $(filter cpu,$(HARDWARE)),--constraint constraints-cpu.txt)
-INSTALL = $(BIN)/python -m pip install --quiet --no-compile $(CONSTRAINTS) --editable
+INSTALL = $(BIN)/python -m pip install --quiet $(CONSTRAINTS) --editable
 
 .PHONY: demo install test lint bench settings
 
