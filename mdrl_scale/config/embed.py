@@ -24,9 +24,20 @@ class EmbedSettings:
         None, "Your own network: `_target_` names an `nn.Module` class, other keys its arguments."
     )
     mining: Mining | None = setting(None, "Which triplets of a batch to learn from. Null chooses.")
-    margin: float = setting(1.0, "How much farther a negative must be than a positive.", above=0)
+    margin: float | None = setting(
+        None,
+        "How much farther a negative must be than a positive; for `mdrl`, in units of the "
+        "embedding's spread. Null chooses.",
+        above=0,
+    )
     noise: float | None = setting(
-        None, "Noise added to training rows, in standard deviations. Null chooses.", least=0
+        None, "Deviation of the noise added to each scaled feature. Null chooses.", least=0
+    )
+    class_noise: float | None = setting(
+        None,
+        "Share of the difference of two rows of its class that is added to a training row. "
+        "Null chooses.",
+        least=0,
     )
     steps: int | None = setting(
         None, "Most training steps. Null grows with the training rows.", least=1

@@ -10,23 +10,49 @@ from torch import nn
 
 from mdrl_scale.errors import InputError
 
-# Either {"inputs", "hidden", "width", "activation"} or {"inputs", "encoder"}, a user's own.
+# {"kind": "mdrl" or "thesis", "inputs", "hidden", "width"} or {"kind": "own", "inputs", "encoder"}
 Architecture = dict[str, Any]
-
-_ACTIVATIONS = {"gelu": nn.GELU, "tanh": nn.Tanh}
 
 
 def build_encoder(architecture: Architecture, seed: int) -> nn.Module:
+    kind, inputs = architecture["kind"], architecture["inputs"]
     with private_randomness("cpu"):
         torch.default_generator.manual_seed(seed)
-        if "encoder" in architecture:
-            return _users_encoder(architecture["inputs"], architecture["encoder"])
-        layers: list[nn.Module] = []
-        inputs = architecture["inputs"]
-        for units in architecture["hidden"]:
-            layers += [nn.Linear(inputs, units), _ACTIVATIONS[architecture["activation"]]()]
-            inputs = units
-        return nn.Sequential(*layers, nn.Linear(inputs, architecture["width"]))
+        if kind == "own":
+            return _users_encoder(inputs, architecture["encoder"]).float()
+        build = _thesis_encoder if kind == "thesis" else _mdrl_encoder
+        return build(inputs, architecture["hidden"], architecture["width"]).float()
+
+
+def _mdrl_encoder(inputs: int, hidden: list[int], width: int) -> nn.Module:
+    """A linear layer, then a GELU perceptron.
+
+    The first layer adds no function that the second could not compute. But under weight decay a
+    product of two matrices tends to a low rank, which drops the directions that say nothing.
+    """
+    first = min(max(inputs, 64), max(hidden, default=width))
+    return nn.Sequential(
+        nn.Linear(inputs, first, bias=False), *_perceptron(first, hidden, width, nn.GELU)
+    )
+
+
+def _thesis_encoder(inputs: int, hidden: list[int], width: int) -> nn.Module:
+    encoder = nn.Sequential(*_perceptron(inputs, hidden, width, nn.Tanh))
+    # With small biases a tanh network starts as an odd function, and is slow to learn an even one.
+    for layer in encoder:
+        if isinstance(layer, nn.Linear) and layer.bias is not None:
+            nn.init.normal_(layer.bias)
+    return encoder
+
+
+def _perceptron(
+    inputs: int, hidden: list[int], width: int, activation: type[nn.Module]
+) -> list[nn.Module]:
+    layers: list[nn.Module] = []
+    for units in hidden:
+        layers += [nn.Linear(inputs, units), activation()]
+        inputs = units
+    return [*layers, nn.Linear(inputs, width, bias=False)]  # a last bias changes no distance
 
 
 @contextmanager
@@ -53,7 +79,9 @@ def _users_encoder(inputs: int, description: dict[str, Any]) -> nn.Module:
         ) from None
     # A saved model names its class, so anything else that can be called is refused.
     if not (isinstance(kind, type) and issubclass(kind, nn.Module)):
-        raise InputError(f"embed.encoder._target_ must be a torch.nn.Module class: {target} is not.")
+        raise InputError(
+            f"embed.encoder._target_ must be a torch.nn.Module class: {target} is not."
+        )
     try:
         return kind(inputs, **arguments)
     except TypeError as error:

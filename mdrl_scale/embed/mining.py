@@ -5,6 +5,8 @@ Once the active triplets are known, their summed loss is linear in the distances
 which it is i's negative. So a miner only counts, and the gradient has a closed form.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 import torch.distributed as dist
@@ -12,18 +14,27 @@ from torch import Tensor
 
 from mdrl_scale.backend.ranks import Ranks
 
-LOCAL_POSITIVES = 3
+LOCAL_POSITIVES = 5
 _PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
 _ALONE = Ranks()
 
 
 def triplet_loss(
-    points: Tensor, labels: np.ndarray, margin: float, mining: str, ranks: Ranks = _ALONE
+    points: Tensor,
+    labels: np.ndarray,
+    margin: float,
+    mining: str,
+    *,
+    relative: bool = False,
+    ranks: Ranks = _ALONE,
 ) -> Tensor:
-    """The mean loss of a batch's active triplets; 0 with a zero gradient if there is none.
+    """The mean loss of a batch's mined triplets; 0 with a zero gradient if there is none.
 
     `labels` covers the whole batch, and `points` this rank's run of it. Each rank mines for its
     own anchors. The mean of the ranks' gradients, which DDP takes, is that of one process.
+
+    With `relative`, distances are in units of the batch's spread. Then the network gains nothing
+    by shrinking, which collapses batch-hard mining, or by growing, which starves semi-hard.
     """
     own = ranks.home(len(labels))
     points = points.float()
@@ -33,12 +44,49 @@ def triplet_loss(
             batch = points.new_zeros(len(labels), points.shape[1])
             batch[own] = points
             dist.all_reduce(batch)
-        sums = _mine(batch - batch.mean(0), labels, own, margin, mining)
-        if ranks.size > 1:
-            dist.all_reduce(sums)
+        unit = spread(batch) if relative else 1.0
+        batch = (batch - batch.mean(0)) / unit
+        if mining == "random":
+            sums = _listed(batch, margin)
+        else:
+            sums = _mine(batch, labels, own, margin, mining)
+            if ranks.size > 1:
+                dist.all_reduce(sums)
         means = sums / sums[-1].clamp(min=1)
-    slope = (points * means[:-2].view_as(batch)[own]).sum() * ranks.size
-    return means[-2] + (slope - slope.detach())
+        gradient = means[:-2].view_as(batch)
+        if relative:
+            gradient = (gradient - batch * ((gradient * batch).sum() / len(batch))) / unit
+    return _Known.apply(points, means[-2], gradient[own] * ranks.size)
+
+
+def spread(points: Tensor) -> Tensor:
+    """The root mean square distance from the centre, kept above the points' rounding error."""
+    size = (points - points.mean(0)).square().sum(1).mean().sqrt()
+    return size + 1e-5 * points.abs().max() + 1e-20
+
+
+class _Known(torch.autograd.Function):
+    """A value whose gradient is already worked out."""
+
+    @staticmethod
+    def forward(context: Any, points: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
+        context.save_for_backward(gradient)
+        return value.clone()
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor, None, None]:
+        return outer[0] * context.saved_tensors[0], None, None
+
+
+def _listed(batch: Tensor, margin: float) -> Tensor:
+    """As `_mine`, for a batch laid out as anchors, their positives, their negatives."""
+    thirds = batch.view(3, -1, batch.shape[1])
+    offsets = thirds[0] - thirds[1:]
+    distances = torch.linalg.vector_norm(offsets, dim=2, keepdim=True)
+    losses = (margin + distances[0] - distances[1]).clamp_(min=0)
+    pull, push = offsets * ((losses > 0) / distances).nan_to_num_(0, 0, 0)
+    gradient = torch.cat([pull - push, -pull, push]).view(-1)
+    return torch.cat([gradient, losses.sum()[None], batch.new_full((1,), len(losses))])
 
 
 def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: str) -> Tensor:

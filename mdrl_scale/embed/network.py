@@ -16,39 +16,46 @@ _ROWS_AT_ONCE = {"cpu": 2048, "cuda": 1 << 17}
 
 @dataclass
 class Network:
+    """x ↦ (encoder(x) − centre) / unit."""
+
     architecture: Architecture
     encoder: nn.Module
-    width: int
+    centre: np.ndarray
+    unit: float = 1.0
     history: list[dict[str, float]] = field(default_factory=list)
     collapsed: bool = False
 
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
     def transform(self, block: np.ndarray, device: str = "cpu") -> np.ndarray:
-        points = np.empty((len(block), self.width), np.float32)
-        encoder = self.encoder.to(device).eval()
-        step = _ROWS_AT_ONCE[device]
-        with torch.no_grad():
-            for start in range(0, len(block), step):
-                rows = torch.from_numpy(np.array(block[start : start + step], np.float32))
-                points[start : start + step] = encoder(rows.to(device)).cpu().numpy()
+        points = encode(self.encoder.to(device), block, device)
+        points -= self.centre
+        points /= self.unit
         return points
 
     def state(self) -> Bundle:
-        return {
-            "kind": "network",
-            "architecture": self.architecture,
-            "weights": weights_of(self.encoder),
-            "width": self.width,
-            "history": self.history,
-            "collapsed": self.collapsed,
-        }
+        fields = {name: value for name, value in vars(self).items() if name != "encoder"}
+        return {"kind": "network", "weights": weights_of(self.encoder), **fields}
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Network":
         encoder = build_encoder(state["architecture"], seed=0)
         set_weights(encoder, state["weights"])
-        return cls(
-            state["architecture"], encoder, state["width"], state["history"], state["collapsed"]
-        )
+        fields = {name: value for name, value in state.items() if name not in ("kind", "weights")}
+        return cls(encoder=encoder, **fields)
+
+
+def encode(encoder: nn.Module, block: np.ndarray, device: str) -> np.ndarray:
+    """The output of an encoder that is on `device`, in float32 and with dropout off."""
+    encoder.eval()
+    step, pieces = _ROWS_AT_ONCE[device], []
+    with torch.no_grad():
+        for start in range(0, max(len(block), 1), step):
+            rows = torch.from_numpy(np.array(block[start : start + step], np.float32))
+            pieces.append(encoder(rows.to(device)).float().cpu().numpy())
+    return np.concatenate(pieces)
 
 
 def weights_of(encoder: nn.Module) -> dict[str, np.ndarray]:

@@ -1,0 +1,151 @@
+"""The siamese network as a LightningModule: its step, early stopping and exact resume."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from mdrl_scale.embed.mining import triplet_loss
+from mdrl_scale.embed.network import encode, set_weights, weights_of
+from mdrl_scale.embed.probe import Probe
+from mdrl_scale.embed.sampler import Sampler
+from mdrl_scale.job import Job
+from mdrl_scale.store import Bundle, load_bundle, save_bundle
+
+_CHECKS = 20  # of the held-out labels, in a full run
+_STEPS_A_POLL = 10  # asking whether any rank was signalled is a collective
+
+
+@dataclass
+class Progress:
+    """All that a resumed run needs, beside the weights and the optimiser."""
+
+    step: int = 0
+    finished: bool = False
+    history: list[dict[str, float]] = field(default_factory=list)
+    recent_losses: list[Any] = field(default_factory=list)  # tensors, to spare a GPU a wait
+    best_loss: float | None = None
+    best_weights: Bundle | None = None
+    checks_since_best: int = 0
+
+
+class Siamese(pl.LightningModule):
+    """A "batch" is a step's number, from which the sampler makes the rows."""
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        sampler: Sampler,
+        held_out: Probe | None,
+        job: Job,
+        checkpoint: Path | None,
+        checkpoint_seconds: float,
+    ) -> None:
+        super().__init__()
+        self.encoder, self.sampler, self.held_out, self.job = encoder, sampler, held_out, job
+        self.recipe = sampler.recipe
+        self.checkpoint, self.checkpoint_seconds = checkpoint, checkpoint_seconds
+        self.advance: Callable[[int], None] = lambda steps: None
+        self.progress = Progress()
+        self._moments: Bundle = {}
+        self._saved_at = time.monotonic()
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        options: dict[str, Any] = {"weight_decay": self.recipe.weight_decay, "fused": True}
+        if self.recipe.optimiser == "sgd":
+            self.optimiser: Any = torch.optim.SGD(self.parameters(), momentum=0.9, **options)
+        else:
+            self.optimiser = torch.optim.AdamW(self.parameters(), betas=(0.9, 0.99), **options)
+        if self._moments:
+            state = {
+                int(number): {name: torch.tensor(value) for name, value in moments.items()}
+                for number, moments in self._moments.items()
+            }
+            self.optimiser.load_state_dict({**self.optimiser.state_dict(), "state": state})
+        return self.optimiser
+
+    def training_step(self, step: int) -> Tensor:
+        recipe = self.recipe
+        self.optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
+        if recipe.architecture["kind"] == "own":
+            self._seed_dropout(step)
+        inputs, labels = self.sampler.batch(step)
+        points = self.encoder(torch.from_numpy(inputs).to(self.device, non_blocking=True))
+        loss = triplet_loss(
+            points,
+            labels,
+            recipe.margin,
+            recipe.mining,
+            relative=recipe.relative,
+            ranks=self.job.ranks,
+        )
+        self.progress.recent_losses.append(loss.detach())
+        return loss
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        progress, steps = self.progress, self.recipe.steps
+        progress.step += 1
+        self.advance(1)
+        if progress.step % math.ceil(steps / _CHECKS) == 0 or progress.step == steps:
+            self._check()
+        if progress.step == steps or progress.checks_since_best >= self.recipe.patience:
+            progress.finished = self.trainer.should_stop = True
+        if progress.finished or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
+            self.save()
+        if progress.step % _STEPS_A_POLL == 0:
+            self.job.stop_if_asked(self.save)
+
+    def save(self) -> None:
+        """Only the first rank writes, so that ranks cannot resume from different steps."""
+        self._saved_at = time.monotonic()
+        if self.checkpoint is None or not self.job.ranks.first:
+            return
+        self.progress.recent_losses = [float(loss) for loss in self.progress.recent_losses]
+        moments = {
+            str(number): {name: value.cpu().numpy() for name, value in state.items()}
+            for number, state in self.optimiser.state_dict()["state"].items()
+        }
+        weights = weights_of(self.encoder)
+        save_bundle(
+            self.checkpoint,
+            {"weights": weights, "moments": moments, "progress": vars(self.progress)},
+        )
+
+    def resume(self) -> None:
+        """A collective: take up the first rank's checkpoint, if it has one."""
+        if self.checkpoint is None:
+            return
+        found = self.job.ranks.first and self.checkpoint.exists()
+        saved = self.job.ranks.gather(load_bundle(self.checkpoint) if found else None)[0]
+        if saved is not None:
+            set_weights(self.encoder, saved["weights"])
+            self._moments, self.progress = saved["moments"], Progress(**saved["progress"])
+
+    def _check(self) -> None:
+        progress, ranks = self.progress, self.job.ranks
+        losses, progress.recent_losses = progress.recent_losses, []
+        point = {"step": progress.step, "loss": sum(map(float, losses)) / len(losses)}
+        if self.held_out is not None:
+            points = encode(self.encoder, self.held_out.inputs, self.device.type)
+            self.encoder.train()
+            # One rank's figure, so that rounding cannot make the ranks stop at different steps.
+            loss = float(ranks.sum(self.held_out.loss(points, self.recipe) if ranks.first else 0.0))
+            point["held_out_loss"] = loss
+            progress.checks_since_best += 1
+            if progress.best_loss is None or loss <= progress.best_loss:
+                progress.best_loss, progress.best_weights = loss, weights_of(self.encoder)
+                progress.checks_since_best = 0
+        progress.history.append(point)
+        self.job.watcher.record("train", point)
+
+    def _seed_dropout(self, step: int) -> None:
+        seed = (self.job.seed * self.recipe.steps + step) * self.job.ranks.size + self.global_rank
+        torch.default_generator.manual_seed(seed % 2**63)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed % 2**63)

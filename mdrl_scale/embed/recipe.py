@@ -1,0 +1,94 @@
+"""Turn the user's settings into a full recipe for one training run."""
+
+import math
+from dataclasses import dataclass, fields, replace
+
+from mdrl_scale.config import EmbedSettings
+from mdrl_scale.embed.encoders import Architecture
+
+# Depth and width are chosen among these on held-out labels.
+THESIS_HIDDEN = ([32], [128], [32, 32])
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: Architecture
+    optimiser: str  # "adamw" or "sgd"
+    relative: bool  # distances are in units of the embedding's spread
+    mining: str
+    margin: float
+    noise: float
+    class_noise: float
+    steps: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    patience: int
+
+    def rate_at(self, step: int) -> float:
+        """Up for a tenth of the steps, then down to nothing."""
+        done = (step + 0.5) / self.steps
+        return self.learning_rate * min(done / 0.1, (1 - done) / 0.9)
+
+
+def mdrl_recipe(
+    settings: EmbedSettings, rows: int, inputs: int, classes: int, start: Architecture | None
+) -> Recipe:
+    """More rows get more steps and less noise; more columns, more directions to be misled by."""
+    large = classes > 30
+    hidden, width = [256, 256] if large else [128, 128], 64 if classes > 100 else 32
+    mining = settings.mining or "all"
+    batch_size = 96 if rows <= 500 else 256 if large or rows > 200_000 else 128
+    recipe = Recipe(
+        architecture=start or _architecture(settings, "mdrl", inputs, hidden, width),
+        optimiser="adamw",
+        relative=True,
+        mining=mining,
+        margin=0.4 if mining in ("all", "random") else 0.2,
+        noise=min(inputs / 300, 0.3),
+        class_noise=min(0.7, 25 / rows**0.7) if rows < 10_000 else 0.0,
+        steps=round(min(max(22 * math.sqrt(rows), 150), 700 * (rows / 1000) ** 0.25 + 20)),
+        batch_size=batch_size,
+        learning_rate=0.008 if start else 0.015,
+        weight_decay=0.3,
+        patience=settings.patience,
+    )
+    return _overridden(recipe, settings)
+
+
+def thesis_recipes(
+    settings: EmbedSettings, inputs: int, start: Architecture | None
+) -> list[Recipe]:
+    """One for each architecture to be tried."""
+    architectures = [_architecture(settings, "thesis", inputs, h, 16) for h in THESIS_HIDDEN]
+    if start or settings.hidden is not None or settings.encoder is not None:
+        architectures = [start or architectures[0]]
+    recipe = Recipe(
+        architecture={},
+        optimiser="sgd",
+        relative=False,
+        mining="random",
+        margin=1.0,
+        noise=0.0,
+        class_noise=0.0,
+        steps=600,
+        batch_size=192,
+        learning_rate=0.2,
+        weight_decay=1e-3,
+        patience=settings.patience,
+    )
+    return [_overridden(replace(recipe, architecture=each), settings) for each in architectures]
+
+
+def _architecture(
+    settings: EmbedSettings, kind: str, inputs: int, hidden: list[int], width: int
+) -> Architecture:
+    if settings.encoder is not None:
+        return {"kind": "own", "inputs": inputs, "encoder": settings.encoder}
+    hidden = hidden if settings.hidden is None else settings.hidden
+    return {"kind": kind, "inputs": inputs, "hidden": hidden, "width": settings.width or width}
+
+
+def _overridden(recipe: Recipe, settings: EmbedSettings) -> Recipe:
+    given = {field.name: getattr(settings, field.name, None) for field in fields(Recipe)}
+    return replace(recipe, **{name: value for name, value in given.items() if value is not None})

@@ -1,0 +1,103 @@
+"""The batch of a step is a function of the seed and the step's number alone.
+
+Every rank draws the same batch, noise included, and reads only its own run of it. So the number
+of ranks does not change the gradient, and a resumed run needs no sampler state.
+"""
+
+import numpy as np
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.embed.recipe import Recipe
+
+CACHE_BYTES = 1 << 26
+_LEAST_A_CLASS = 4
+
+
+class Sampler:
+    def __init__(
+        self,
+        features: Rows,
+        y: np.ndarray,
+        neighbours: np.ndarray | None,
+        recipe: Recipe,
+        seed: int,
+        ranks: Ranks,
+    ) -> None:
+        self.features, self.y, self.neighbours = features, y, neighbours
+        self.recipe, self.seed, self.ranks = recipe, seed, ranks
+        self.classes = RowsByClass(y)
+        # Each rank needs two rows, for an encoder with batch normalisation.
+        self.size = max(recipe.batch_size, 2 * _LEAST_A_CLASS, 2 * ranks.size + 2)
+        self._room = CACHE_BYTES // (4 * features.shape[1])
+        self._cached_steps = range(0)
+        self._cached_rows = np.empty(0, np.int64)
+        self._cached = np.empty((0, features.shape[1]), np.float32)
+
+    def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """This rank's noisy inputs, and the labels of the whole batch."""
+        rows, random = self.rows(step)
+        own = self.ranks.home(rows.shape[1])
+        if step not in self._cached_steps:
+            self._read_ahead(step)
+        values = self._cached[np.searchsorted(self._cached_rows, rows[:, own])]
+        inputs = values[0]
+        if self.recipe.class_noise:
+            inputs += self.recipe.class_noise * (values[1] - values[2])
+        if self.recipe.noise:
+            noise = random.standard_normal((rows.shape[1], inputs.shape[1]), np.float32)
+            inputs += self.recipe.noise * noise[own]
+        return inputs, self.y[rows[0]]
+
+    def rows(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
+        """The batch's row numbers; under them, for class noise, two more of each one's class."""
+        random = np.random.default_rng([self.seed, step])
+        if self.recipe.mining == "random":
+            rows = self._random_triplets(random)
+        elif self.neighbours is not None:
+            rows = self._graph_triplets(self.neighbours, random)
+        else:
+            rows = self._balanced(self.size, random)
+        if not self.recipe.class_noise:
+            return rows[None], random
+        return np.vstack([rows, self.classes.draw(np.tile(self.y[rows], (2, 1)), random)]), random
+
+    def _balanced(self, size: int, random: np.random.Generator) -> np.ndarray:
+        """Equally many rows of each class; of a random few, where there are too many classes."""
+        codes = random.permutation(self.classes.present)[: max(2, size // _LEAST_A_CLASS)]
+        return self.classes.draw(codes[np.arange(size) % len(codes)], random)
+
+    def _random_triplets(self, random: np.random.Generator) -> np.ndarray:
+        anchors = random.choice(self.classes.rows, self.size // 3)
+        codes = self.y[anchors]
+        others = self.classes.draw(codes, random), self.classes.draw_outside(codes, random)
+        return np.concatenate([anchors, *others])
+
+    def _graph_triplets(self, neighbours: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Anchors, a graph neighbour of each in its class, and one in another class.
+
+        Where there is no such neighbour, a random row of the anchor's class takes its place.
+        """
+        anchors = self._balanced(self.size // 3, random)
+        near, codes = neighbours[anchors], self.y[anchors]
+        near_codes = np.where(near >= 0, self.y[near], -1)
+        same = near_codes == codes[:, None]
+        rows, lots = [anchors], 1 + random.random(near.shape)
+        for wanted in (same, ~same & (near_codes >= 0)):
+            drawn = near[np.arange(len(near)), (lots * wanted).argmax(axis=1)]
+            rows.append(np.where(wanted.any(axis=1), drawn, self.classes.draw(codes, random)))
+        return np.concatenate(rows)
+
+    def _read_ahead(self, step: int) -> None:
+        """Read all training rows if they fit the cache, or else those of the coming steps."""
+        if len(self.classes.rows) <= self._room:
+            self._cached_steps = range(self.recipe.steps)
+            self._cached_rows = np.sort(self.classes.rows)
+        else:
+            count = max(1, self._room // self.rows(step)[0].size)
+            self._cached_steps = range(step, min(step + count, self.recipe.steps))
+            coming = (self.rows(later)[0] for later in self._cached_steps)
+            own = [rows[:, self.ranks.home(rows.shape[1])] for rows in coming]
+            self._cached_rows = np.unique(np.concatenate(own, axis=None))
+        self._cached = np.asarray(self.features[self._cached_rows], np.float32)

@@ -1,0 +1,110 @@
+"""Run a Lightning Trainer inside a job that already owns its processes, signals and files."""
+
+import logging
+import os
+import signal
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+import torch.distributed as dist
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import TrainerSettings
+from mdrl_scale.embed.module import Siamese
+from mdrl_scale.job import Job
+
+_BANNER_LOGS = ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero")
+
+
+def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
+    """Train `module` for the steps that it has left: under DDP if the job has several ranks."""
+    on_gpu = job.device == "cuda"
+    mixed = on_gpu and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
+    strategy: Any = "auto"
+    if job.ranks.size > 1:
+        strategy = _JoinedDDP(find_unused_parameters=module.recipe.architecture["kind"] == "own")
+    with _quiet():
+        trainer = pl.Trainer(
+            accelerator=job.device,
+            devices=[torch.cuda.current_device()] if on_gpu else 1,
+            num_nodes=job.ranks.size,
+            strategy=strategy,
+            plugins=[_JobEnvironment(job.ranks)],
+            precision="bf16-mixed" if mixed else "32-true",
+            max_epochs=1,
+            barebones=True,
+            use_distributed_sampler=False,
+            default_root_dir=os.devnull,  # under SLURM, it would load any hpc_ckpt_* found there
+        )
+        # The launcher owns the signals, and Lightning has no switch for leaving them alone.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+        on_interrupt = signal.getsignal(signal.SIGINT)
+        try:
+            trainer.fit(module, range(module.progress.step, module.recipe.steps))
+        except SystemExit as error:
+            # Lightning answers Ctrl-C by ignoring later ones and leaving the interpreter.
+            if not isinstance(error.__context__, KeyboardInterrupt):
+                raise
+            signal.signal(signal.SIGINT, on_interrupt)
+            raise KeyboardInterrupt from None
+
+
+class _JobEnvironment(LightningEnvironment):
+    """Each rank is a node with one device. Being given this, Lightning looks for no SLURM."""
+
+    def __init__(self, ranks: Ranks) -> None:
+        super().__init__()
+        self._ranks = ranks
+
+    def node_rank(self) -> int:
+        return self._ranks.rank
+
+    def local_rank(self) -> int:
+        return 0
+
+    def teardown(self) -> None:
+        """The default would delete WORLD_SIZE from the environment."""
+
+
+class _JoinedDDP(DDPStrategy):
+    """DDP on the process group that is already up."""
+
+    def _configure_launcher(self) -> None:
+        """Start no process."""
+
+    def setup_distributed(self) -> None:
+        """Make no group, and leave the global seeds alone."""
+
+    def _register_ddp_hooks(self) -> None:
+        self.model.register_comm_hook(None, _mean_in_float64)  # type: ignore[union-attr, operator]
+
+
+def _mean_in_float64(_: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+    """DDP lays its buckets out anew after the first step, which changes the order of a sum over
+    three ranks or more. In float32, a resumed run would then round differently."""
+    summed = dist.all_reduce(bucket.buffer().double(), async_op=True).get_future()
+    return summed.then(lambda done: bucket.buffer().copy_(done.value()[0] / dist.get_world_size()))
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back Lightning's banners and its advice on options that the user cannot set."""
+
+    def grave(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO
+
+    for name in _BANNER_LOGS:
+        logging.getLogger(name).addFilter(grave)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for name in _BANNER_LOGS:
+            logging.getLogger(name).removeFilter(grave)

@@ -1,0 +1,184 @@
+"""Train the network: `embed=mdrl` once, and `embed=thesis` for each of a few architectures."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from mdrl_scale.config import EmbedSettings, TrainerSettings
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.embed.classes import RowsByClass, hold_out
+from mdrl_scale.embed.encoders import build_encoder, private_randomness
+from mdrl_scale.embed.mining import spread
+from mdrl_scale.embed.module import Siamese
+from mdrl_scale.embed.network import Network, encode, set_weights, weights_of
+from mdrl_scale.embed.probe import Probe
+from mdrl_scale.embed.recipe import Recipe, mdrl_recipe, thesis_recipes
+from mdrl_scale.embed.sampler import Sampler
+from mdrl_scale.embed.trainer import run_steps
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job
+from mdrl_scale.store import content_key
+
+_SPARE_LABELS_FROM = 5000  # with fewer, holding some out costs more than stopping early gains
+_ONE_THREAD_UP_TO = 256  # rows of a batch; below that, waking threads costs more than they save
+
+
+@dataclass(frozen=True)
+class _Material:
+    features: Rows
+    y: np.ndarray  # -1 for held-out rows too
+    neighbours: np.ndarray | None
+    start: Network | None
+    held_out: Probe | None
+    trained_on: Probe
+
+
+def fit_network(
+    features: Rows,
+    y: np.ndarray,
+    settings: EmbedSettings,
+    trainer: TrainerSettings,
+    job: Job,
+    start: Network | None,
+    held_out: np.ndarray | None,
+    neighbours: np.ndarray | None,
+) -> Network:
+    if held_out is None:
+        held_out = _own_held_out(y, settings, job.seed, retraining=start is not None)
+    shown = np.where(held_out, -1, y)
+    classes = RowsByClass(shown)
+    judged = np.flatnonzero(held_out & (y >= 0))
+    judged = judged[np.isin(y[judged], classes.present)]
+    some = classes.draw(np.resize(classes.present, 2048), np.random.default_rng(job.seed))
+    material = _Material(
+        features,
+        shown,
+        neighbours,
+        start,
+        held_out=Probe(features, y, classes, judged, job.seed) if len(judged) else None,
+        trained_on=Probe(features, y, classes, some, job.seed),
+    )
+    inputs, architecture = features.shape[1], start.architecture if start else None
+    if settings.name == "thesis":
+        recipes = thesis_recipes(settings, inputs, architecture)[: None if len(judged) else 1]
+    else:
+        sizes = len(classes.rows), inputs, len(classes.present)
+        recipes = [mdrl_recipe(settings, *sizes, architecture)]
+
+    network, _, recipe = min(
+        ((*_train(material, recipe, trainer, job), recipe) for recipe in recipes),
+        key=lambda trial: (trial[0].collapsed, trial[1]),
+    )
+    return _retry(material, recipe, trainer, job) if network.collapsed else network
+
+
+def _own_held_out(
+    y: np.ndarray, settings: EmbedSettings, seed: int, retraining: bool
+) -> np.ndarray:
+    labels = int((y >= 0).sum())
+    if retraining:  # the labels are the last network's guesses, and would vote for it
+        return np.zeros(len(y), bool)
+    if labels >= _SPARE_LABELS_FROM:
+        return hold_out(y, min(0.05, 5000 / labels), seed)
+    return hold_out(y, 0.2, seed) if settings.name == "thesis" else np.zeros(len(y), bool)
+
+
+def _retry(material: _Material, recipe: Recipe, trainer: TrainerSettings, job: Job) -> Network:
+    gentler = replace(
+        recipe, mining="all", relative=True, margin=0.4, learning_rate=recipe.learning_rate / 10
+    )
+    network, _ = _train(material, gentler, trainer, job)
+    advice = "Lower embed.learning_rate, set embed.mining=all, or use embed=identity."
+    if not (np.isfinite(network.centre).all() and math.isfinite(network.unit)):
+        raise InputError(f"Training diverged, also at a tenth of the learning rate. {advice}")
+    if network.collapsed:
+        job.warn("The learned embedding collapsed: it does not tell the classes apart.", advice)
+    else:
+        job.warn(
+            "The learned embedding collapsed, and was trained again on all triplets at a tenth "
+            "of the learning rate.",
+            advice,
+        )
+    return network
+
+
+def _train(
+    material: _Material, recipe: Recipe, trainer: TrainerSettings, job: Job
+) -> tuple[Network, float]:
+    """The network at its best step, and its held-out loss there (0 with no held-out labels)."""
+    encoder = build_encoder(recipe.architecture, job.seed)
+    if material.start is not None:
+        set_weights(encoder, weights_of(material.start.encoder))
+    if recipe.architecture["kind"] == "own":
+        _check_own(encoder, material.trained_on.inputs[:2])
+    checkpoint = None
+    if job.scratch is not None:
+        key = content_key(
+            recipe, job.seed, material.y, material.trained_on.inputs, weights_of(encoder)
+        )
+        checkpoint = job.scratch / f"training-{key}"
+    sampler = Sampler(
+        material.features, material.y, material.neighbours, recipe, job.seed, job.ranks
+    )
+    module = Siamese(
+        encoder, sampler, material.held_out, job, checkpoint, trainer.checkpoint_seconds
+    )
+    module.resume()
+    progress = module.progress
+    if not progress.finished:
+        with (
+            job.watcher.progress("train", recipe.steps) as module.advance,
+            private_randomness(job.device),
+            _threads_for(recipe),
+            torch.enable_grad(),
+        ):
+            module.advance(progress.step)
+            run_steps(module.train(), trainer, job)
+
+    set_weights(encoder.cpu(), progress.best_weights or weights_of(encoder))
+    points = encode(encoder, material.trained_on.inputs, "cpu")
+    centre, unit = torch.from_numpy(points).mean(0).numpy(), float(spread(torch.from_numpy(points)))
+    collapsed = material.trained_on.collapsed(points, recipe)
+    network = Network(
+        recipe.architecture,
+        encoder,
+        centre,
+        unit if recipe.relative else 1.0,
+        progress.history,
+        collapsed,
+    )
+    if job.ranks.size > 1:  # ranks may differ in batch statistics, or in their CPU's rounding
+        network = Network.from_state(
+            job.ranks.gather(network.state() if job.ranks.first else {})[0]
+        )
+    return network, progress.best_loss or 0.0
+
+
+def _check_own(encoder: torch.nn.Module, rows: np.ndarray) -> None:
+    name = type(encoder).__name__
+    try:
+        shape = encode(encoder, rows, "cpu").shape
+    except (RuntimeError, AttributeError, TypeError) as error:
+        raise InputError(
+            f"The encoder {name} must map a float32 tensor of {rows.shape[1]} columns to one "
+            f"tensor, but failed: {error}"
+        ) from error
+    if len(shape) != 2 or shape[0] != len(rows):
+        raise InputError(f"The encoder {name} must return (rows, width), not {shape} for 2 rows.")
+    if not any(parameter.requires_grad for parameter in encoder.parameters()):
+        raise InputError(f"The encoder {name} has nothing to train. Use embed=identity instead.")
+
+
+@contextmanager
+def _threads_for(recipe: Recipe) -> Iterator[None]:
+    threads = torch.get_num_threads()
+    if recipe.batch_size <= _ONE_THREAD_UP_TO and recipe.architecture["kind"] != "own":
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
