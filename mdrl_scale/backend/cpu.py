@@ -1,0 +1,158 @@
+"""The kernels on the CPU: numba passes, shared between threads when the work is large."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from scipy import sparse
+
+from mdrl_scale.backend import cpu_graph, cpu_passes
+from mdrl_scale.backend.kernels import Array, Csr, Matrix
+
+_WORK_PER_THREAD = 400_000  # edges or numbers; with fewer, waking a thread costs more than it saves
+_CACHE_LINE = 64
+
+
+def thread_count() -> int:
+    """numba's number of threads, or OpenMP's where only that has been limited."""
+    try:
+        numba.threading_layer()  # asking for the count would start it, and reset OpenMP's
+        count = numba.get_num_threads()
+    except ValueError:
+        count = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    openmp = os.environ.get("OMP_NUM_THREADS", "")
+    if openmp.isdigit() and "NUMBA_NUM_THREADS" not in os.environ:
+        count = min(count, int(openmp))
+    return max(count, 1)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool a process: threads do not survive a fork. They sleep, never spin, when idle."""
+    return ThreadPoolExecutor(os.cpu_count(), "mdrl_scale")
+
+
+def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> np.ndarray:
+    """Run a pass over all the rows, and return its sums."""
+    rows, width = shape
+    threads = (edges + rows * width) // _WORK_PER_THREAD
+    if threads < 2 or (threads := min(threads, thread_count())) < 2:
+        sums = np.zeros((3, width))
+        function(0, rows, sums, *arguments)
+        return sums
+    parts = np.zeros((threads, 3, width))
+    spans = [(rows * t // threads, rows * (t + 1) // threads, parts[t]) for t in range(threads)]
+    others = [_pool(os.getpid()).submit(function, *span, *arguments) for span in spans[1:]]
+    function(*spans[0], *arguments)
+    for other in others:
+        other.result()
+    return parts.sum(axis=0)
+
+
+def _read_only(values: np.ndarray, dtype: Any, seen_as: Any) -> np.ndarray:
+    """One numba type whether or not it is memory-mapped. Unsigned indices skip a sign check."""
+    view = np.ascontiguousarray(values, dtype).view(seen_as)
+    view.flags.writeable = False
+    return view
+
+
+class CpuKernels:
+    """See `Kernels`."""
+
+    xp = np
+
+    def __init__(self) -> None:
+        self._no_matrix = self._arrays(*[np.empty(0)] * 3)
+
+    def upload(self, values: np.ndarray, dtype: Any = np.float32) -> Array:
+        return np.ascontiguousarray(values, dtype)
+
+    def download(self, values: Array) -> np.ndarray:
+        return values
+
+    def zeros(self, rows: int, columns: int) -> Array:
+        memory = np.zeros(rows * columns + _CACHE_LINE // 4, np.float32)
+        skip = -memory.ctypes.data % _CACHE_LINE // 4  # so that rows straddle fewer lines
+        return memory[skip : skip + rows * columns].reshape(rows, columns)
+
+    def matrix(self, weights: Csr) -> Matrix:
+        return self._arrays(weights.indptr, weights.indices, weights.data)
+
+    def _arrays(self, starts: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> Matrix:
+        return (
+            _read_only(starts, np.int64, np.uint64),
+            _read_only(columns, np.int32, np.uint32),
+            _read_only(weights, np.float32, np.float32),
+        )
+
+    def multiply(self, matrix: Matrix, x: Array, out: Array) -> None:
+        _run(cpu_passes.multiply, out.shape, len(matrix[1]), matrix, x, out)
+
+    def add_rows(self, members: Matrix, x: Array, out: Array) -> None:
+        _run(cpu_passes.multiply, out.shape, x.size, members, x, out)
+
+    def apply(
+        self,
+        matrix: Matrix | None,
+        diagonal: Array,
+        inverse: Array,
+        border: Array,
+        p: Array,
+        q: Array,
+    ) -> np.ndarray:
+        matrix = matrix or self._no_matrix
+        edges = len(matrix[1])
+        return _run(cpu_passes.apply, q.shape, edges, matrix, diagonal, inverse, border, p, q)
+
+    def descend(
+        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
+    ) -> np.ndarray:
+        return _run(cpu_passes.descend, r.shape, 0, self.upload(scalars), inverse, border, q, r)[0]
+
+    def advance(
+        self,
+        scalars: np.ndarray,
+        inverse: Array,
+        groups: Array,
+        coarse: Array,
+        r: Array,
+        p: Array,
+        x: Array,
+    ) -> np.ndarray:
+        arguments = self.upload(scalars), inverse, groups, coarse, r, p, x
+        return _run(cpu_passes.advance, x.shape, 0, *arguments)[:2]
+
+    def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
+        _run(cpu_passes.lift, out.shape, 0, inverse, groups, coarse, r, out)
+
+    def dots(self, left: Array, right: Array) -> np.ndarray:
+        return _run(cpu_passes.dots, left.shape, 0, left, right)[0]
+
+    def recur(
+        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
+    ) -> np.ndarray:
+        arguments = self.upload(scalars), inverse, border, q, p, x
+        return _run(cpu_passes.recur, q.shape, 4 * len(q), *arguments)[0]
+
+    def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
+        out = np.empty(len(matrix[0]) - 1, np.int32)
+        _run(cpu_graph.adopt, (len(out), 1), len(matrix[1]), matrix, groups, share, out)
+        return out
+
+    def contract(self, matrix: Matrix, groups: np.ndarray, shape: tuple[int, int]) -> Csr:
+        from mdrl_scale.backend.hierarchy import members_of
+
+        members = members_of(groups[: len(matrix[0]) - 1], shape[0])
+        room = len(matrix[1]) + 1  # pages that stay unwritten take no memory
+        out = np.zeros(shape[0] + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)
+        work = np.zeros(shape[1]), np.full(shape[1], -1, np.int32)
+        filled = cpu_graph.contract(matrix, groups, self.matrix(members)[:2], work, out)
+        return sparse.csr_array((out[2][:filled], out[1][:filled], _narrow(out[0])), shape)
+
+
+def _narrow(starts: np.ndarray) -> np.ndarray:
+    """scipy widens the column numbers to the type of the starts."""
+    return starts.astype(np.int32) if starts[-1] < 2**31 else starts

@@ -1,0 +1,180 @@
+"""The CPU's fused passes, over rows `start` to `stop`. `Kernels` says what each computes.
+
+Each works on tiles of rows by 16 columns, and adds its float64 sums to the lines of `sums`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.backend.jit import kernel
+from mdrl_scale.backend.lanes import LANES, load, prefetch, splat, store, wide
+
+Array = Any
+_TILE = 256  # rows whose edges stay in cache from one group of columns to the next
+_AHEAD = np.uint64(32)  # edges between a prefetch and its use
+_ONE = np.uint64(1)
+
+
+@kernel
+def multiply(start: int, stop: int, sums: Array, matrix: Any, x: Array, out: Array) -> None:
+    starts, columns, weights = matrix
+    last = np.uint64(len(columns)) - _ONE
+    for first in range(start, stop, _TILE):
+        for c in range(0, x.shape[1], LANES):
+            for i in range(first, min(first + _TILE, stop)):
+                total = splat(0)
+                for edge in range(starts[i], starts[i + 1]):
+                    prefetch(x, columns[min(edge + _AHEAD, last)], c)
+                    total = total + splat(weights[edge]) * load(x, columns[edge], c)
+                store(out, i, c, total)
+
+
+@kernel
+def apply(
+    start: int,
+    stop: int,
+    sums: Array,
+    matrix: Any,
+    diagonal: Array,
+    inverse: Array,
+    border: Array,
+    p: Array,
+    q: Array,
+) -> None:
+    starts, columns, weights = matrix
+    last = np.uint64(len(columns)) - _ONE
+    for first in range(start, stop, _TILE):
+        for c in range(0, p.shape[1], LANES):
+            pq, up, vp = load(sums, 0, c), load(sums, 1, c), load(sums, 2, c)
+            for i in range(first, min(first + _TILE, stop)):
+                own = load(p, i, c)
+                total = splat(diagonal[i]) * own
+                if inverse[i] == 0:
+                    total = splat(0)
+                elif len(starts) == 0:
+                    total = total - load(q, i, c)
+                else:
+                    for edge in range(starts[i], starts[i + 1]):
+                        prefetch(p, columns[min(edge + _AHEAD, last)], c)
+                        total = total + splat(weights[edge]) * (own - load(p, columns[edge], c))
+                store(q, i, c, total)
+                pq = pq + wide(own) * wide(total)
+                if len(border):
+                    up = up + wide(splat(border[i, 0])) * wide(own)
+                    vp = vp + wide(splat(border[i, 1])) * wide(own)
+            store(sums, 0, c, pq)
+            store(sums, 1, c, up)
+            store(sums, 2, c, vp)
+
+
+@kernel
+def descend(
+    start: int,
+    stop: int,
+    sums: Array,
+    scalars: Array,
+    inverse: Array,
+    border: Array,
+    q: Array,
+    r: Array,
+) -> None:
+    for first in range(start, stop, _TILE):
+        for c in range(0, r.shape[1], LANES):
+            step, a, b = load(scalars, 0, c), load(scalars, 1, c), load(scalars, 2, c)
+            total = load(sums, 0, c)
+            for i in range(first, min(first + _TILE, stop)):
+                change = load(q, i, c)
+                if len(border):
+                    change = change + a * splat(border[i, 0]) + b * splat(border[i, 1])
+                new = splat(0) if inverse[i] == 0 else load(r, i, c) - step * change
+                store(r, i, c, new)
+                total = total + wide(new) * wide(splat(inverse[i]) * new)
+            store(sums, 0, c, total)
+
+
+@kernel
+def advance(
+    start: int,
+    stop: int,
+    sums: Array,
+    scalars: Array,
+    inverse: Array,
+    groups: Array,
+    coarse: Array,
+    r: Array,
+    p: Array,
+    x: Array,
+) -> None:
+    for first in range(start, stop, _TILE):
+        for c in range(0, r.shape[1], LANES):
+            step, keep = load(scalars, 0, c), load(scalars, 1, c)
+            zz, xx = load(sums, 0, c), load(sums, 1, c)
+            for i in range(first, min(first + _TILE, stop)):
+                z = splat(inverse[i]) * load(r, i, c)
+                if groups[i] >= 0:
+                    z = z + load(coarse, groups[i], c)
+                old = load(p, i, c)
+                new = load(x, i, c) + step * old
+                store(x, i, c, new)
+                store(p, i, c, z + keep * old)
+                zz = zz + wide(z) * wide(z)
+                xx = xx + wide(new) * wide(new)
+            store(sums, 0, c, zz)
+            store(sums, 1, c, xx)
+
+
+@kernel
+def lift(
+    start: int,
+    stop: int,
+    sums: Array,
+    inverse: Array,
+    groups: Array,
+    coarse: Array,
+    r: Array,
+    out: Array,
+) -> None:
+    for i in range(start, stop):
+        for c in range(0, r.shape[1], LANES):
+            z = splat(inverse[i]) * load(r, i, c)
+            store(out, i, c, z + load(coarse, groups[i], c) if groups[i] >= 0 else z)
+
+
+@kernel
+def dots(start: int, stop: int, sums: Array, left: Array, right: Array) -> None:
+    for c in range(0, left.shape[1], LANES):
+        total = load(sums, 0, c)
+        for i in range(start, stop):
+            total = total + wide(load(left, i, c)) * wide(load(right, i, c))
+        store(sums, 0, c, total)
+
+
+@kernel
+def recur(
+    start: int,
+    stop: int,
+    sums: Array,
+    scalars: Array,
+    inverse: Array,
+    border: Array,
+    q: Array,
+    p: Array,
+    x: Array,
+) -> None:
+    for first in range(start, stop, _TILE):
+        for c in range(0, x.shape[1], LANES):
+            a, b, of_q = load(scalars, 0, c), load(scalars, 1, c), load(scalars, 2, c)
+            of_p, of_x = load(scalars, 3, c), load(scalars, 4, c)
+            total = load(sums, 0, c)
+            for i in range(first, min(first + _TILE, stop)):
+                new = splat(0)
+                if inverse[i] != 0:
+                    new = load(q, i, c)
+                    if len(border):
+                        new = new + a * splat(border[i, 0]) + b * splat(border[i, 1])
+                    new = of_q * (splat(inverse[i]) * new)
+                    new = new + of_p * load(p, i, c) + of_x * load(x, i, c)
+                    total = total + wide(new) * wide(new) * wide(splat(1 / inverse[i]))
+                store(x, i, c, new)
+            store(sums, 0, c, total)

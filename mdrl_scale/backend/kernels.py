@@ -1,0 +1,92 @@
+"""All that the solvers ask of a device."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+Array = Any  # on the device: numpy's or cupy's
+Matrix = Any  # a sparse matrix in the device's own form
+Csr = Any  # a scipy CSR matrix, on the host
+
+
+class Kernels(Protocol):
+    """Each method is one fused pass over the rows.
+
+    Vectors (p, q, r, x) are C-ordered float32 (rows, columns) on the device. `scalars` is on the
+    host, one line for each named scalar and one column for each column. Sums come back to the
+    host in float64, and cover this rank's rows only.
+
+    A row whose `inverse` is 0 is not an unknown, and its output is 0. `border` holds two
+    vectors, u and v, as (rows, 2), or has no rows. A group below 0 stands for no group.
+    """
+
+    xp: Any  # numpy or cupy
+
+    def upload(self, values: np.ndarray, dtype: Any = np.float32) -> Array:
+        """`values` on the device, C-ordered. On the CPU it may be `values` itself."""
+
+    def download(self, values: Array) -> np.ndarray: ...
+
+    def zeros(self, rows: int, columns: int) -> Array: ...
+
+    def matrix(self, weights: Csr) -> Matrix: ...
+
+    def multiply(self, matrix: Matrix, x: Array, out: Array) -> None:
+        """out = matrix x."""
+
+    def add_rows(self, members: Matrix, x: Array, out: Array) -> None:
+        """`multiply`, for a matrix of ones, with the same rounding on every run."""
+
+    def apply(
+        self,
+        matrix: Matrix | None,
+        diagonal: Array,
+        inverse: Array,
+        border: Array,
+        p: Array,
+        q: Array,
+    ) -> np.ndarray:
+        """q_i = diagonal_i p_i + Σ_j w_ij (p_i − p_j). Returns p·q, u·p and v·p.
+
+        Differences keep a weak link that D p − W p would lose to rounding.
+        With no matrix, q holds W p already, and becomes diagonal p − q.
+        """
+
+    def descend(
+        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
+    ) -> np.ndarray:
+        """r −= step (q + a u + b v), for scalars step, a, b. Returns Σ inverse r²."""
+
+    def advance(
+        self,
+        scalars: np.ndarray,
+        inverse: Array,
+        groups: Array,
+        coarse: Array,
+        r: Array,
+        p: Array,
+        x: Array,
+    ) -> np.ndarray:
+        """x += step p, then p = z + keep p, for scalars step, keep. Returns z·z and x·x.
+
+        z = inverse r + coarse[groups] is the preconditioned residual.
+        """
+
+    def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
+        """out = inverse r + coarse[groups], on every row."""
+
+    def dots(self, left: Array, right: Array) -> np.ndarray: ...
+
+    def recur(
+        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
+    ) -> np.ndarray:
+        """x = c inverse (q + a u + b v) + d p + e x, for scalars a to e. Returns Σ x² / inverse."""
+
+    def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
+        """Host groups by row: each row without one takes its strongest grouped neighbour's.
+
+        `groups` has an entry for each column. Edges under `share` of the row's largest are unused.
+        """
+
+    def contract(self, matrix: Matrix, groups: np.ndarray, shape: tuple[int, int]) -> Csr:
+        """The summed weights between different groups, which are given for each column."""

@@ -1,0 +1,34 @@
+"""Pick the operator that suits the form of the weights."""
+
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.backend.device import resolve_device
+from mdrl_scale.backend.operator import LowRank, Operator
+from mdrl_scale.backend.ranks import Ranks
+
+_ALONE = Ranks()
+# The sparse operator copes far better with weak links, so small dense graphs use it too.
+_SMALL_DENSE = 2048
+_THIN_SHARE = 0.1
+
+
+def make_operator(weights: Any, *, ranks: Ranks = _ALONE, device: str = "cpu") -> Operator:
+    """A collective. `weights` is this rank's rows: scipy sparse, a dense array or `LowRank`.
+
+    They are trusted to be symmetric, finite and not negative, and are never changed.
+    """
+    from scipy import sparse
+
+    from mdrl_scale.backend.dense import DenseOperator, LowRankOperator
+    from mdrl_scale.backend.sparse import SparseOperator
+
+    device = resolve_device(device)
+    if isinstance(weights, LowRank):
+        return LowRankOperator(weights, ranks, device)
+    if not sparse.issparse(weights):
+        size = weights.shape[1]
+        if size > _SMALL_DENSE and ranks.sum(np.count_nonzero(weights)) > _THIN_SHARE * size**2:
+            return DenseOperator(weights, ranks, device)
+    return SparseOperator(weights, ranks, device)

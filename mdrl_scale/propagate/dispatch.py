@@ -1,0 +1,136 @@
+"""Run a method by name on an operator: what the pipeline calls, on every rank."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.backend import Operator
+from mdrl_scale.config.propagate import PropagateSettings
+from mdrl_scale.errors import InputError, MDRLError
+from mdrl_scale.job import Job
+from mdrl_scale.propagate.cg import Run
+from mdrl_scale.propagate.methods.centred import centred, centred_at_ratios
+from mdrl_scale.propagate.methods.harmonic import harmonic, laplacian
+from mdrl_scale.propagate.methods.mincut import mincut
+from mdrl_scale.propagate.methods.poisson import poisson
+from mdrl_scale.propagate.methods.regularised import interpolated, tikhonov
+from mdrl_scale.propagate.methods.spectral import spectral
+from mdrl_scale.propagate.methods.spreading import spreading
+from mdrl_scale.propagate.methods.thesis import prior as with_prior
+from mdrl_scale.propagate.methods.thesis import thesis
+from mdrl_scale.propagate.problem import Answer, Problem, Result
+
+METHODS: dict[str, Callable[[Problem], Answer]] = {
+    "centred": centred,
+    "harmonic": harmonic,
+    "spreading": spreading,
+    "poisson": poisson,
+    "thesis": thesis,
+    "prior": with_prior,
+    "laplacian": laplacian,
+    "tikhonov": tikhonov,
+    "interpolated": interpolated,
+    "mincut": mincut,
+    "spectral": spectral,
+}
+_BLOCK_NUMBERS = 1 << 25  # rows × columns solved at once; a solve holds about six such tables
+
+
+def solve(
+    operator: Operator,
+    y: np.ndarray,
+    classes: int,
+    settings: PropagateSettings,
+    job: Job,
+    *,
+    prior: np.ndarray | None = None,
+    columns: slice | None = None,
+) -> Result:
+    """A collective. `y` holds this rank's class numbers, and −1 where unlabelled.
+
+    With `columns`, only those classes are scored, and `labels` is the best of them. `prior` has
+    a column for every class, or for just those.
+    """
+    name = "centred" if settings.name == "auto" else settings.name
+    if name not in METHODS:
+        raise InputError(f"{name} is not a graph solver. They are: {', '.join(METHODS)}.")
+    problem = _problem(operator, y, classes, settings, job, columns)
+    width = len(problem.columns)
+    if prior is not None:
+        if prior.shape not in ((operator.rows, classes), (operator.rows, width)):
+            raise InputError(f"The prior must be {operator.rows} × {classes}, not {prior.shape}.")
+        prior = prior if prior.shape[1] == width else prior[:, columns]
+    block = 16 * max(_BLOCK_NUMBERS // (16 * int(np.diff(operator.bounds).max())), 1)
+    if width <= block or name == "spectral":
+        return _result(problem, METHODS[name](replace(problem, prior=prior)))
+    scores, run = np.empty((operator.rows, width), np.float32), Run()
+    for first in range(0, width, block):
+        part = slice(first, first + block)
+        own_prior = None if prior is None else prior[:, part]
+        answer = METHODS[name](replace(problem, columns=problem.columns[part], prior=own_prior))
+        scores[:, part], run = answer.scores, run.then(answer.run)
+    return _result(problem, Answer(scores, run, answer.details))
+
+
+def solve_ratios(
+    operator: Operator,
+    y: np.ndarray,
+    classes: int,
+    ratios: Sequence[float],
+    settings: PropagateSettings,
+    job: Job,
+    *,
+    columns: slice | None = None,
+) -> list[Result]:
+    """A collective: `centred` at each ratio of α to the top eigenvalue, from one Krylov space."""
+    if len(ratios) == 0 or not all(1 < ratio < np.inf for ratio in ratios):
+        raise InputError(f"Give one ratio or more, each above 1, not {list(ratios)}.")
+    problem = _problem(operator, y, classes, settings, job, columns)
+    return [_result(problem, answer) for answer in centred_at_ratios(problem, ratios)]
+
+
+def _problem(
+    operator: Operator,
+    y: np.ndarray,
+    classes: int,
+    settings: PropagateSettings,
+    job: Job,
+    columns: slice | None,
+) -> Problem:
+    if y.shape != (operator.rows,):
+        raise InputError(f"The graph has {operator.rows} rows, but y has shape {y.shape}.")
+    if y.max(initial=-1) >= classes:
+        raise InputError(f"y holds class number {y.max()}, but there are {classes} classes.")
+    problem = Problem(operator, y, classes, range(classes)[columns or slice(None)], settings, job)
+    if not problem.counts.any():
+        raise InputError("No row has a label. Label at least one row of each class.")
+    if not problem.columns:
+        raise InputError(f"{columns} selects none of the {classes} classes.")
+    return problem
+
+
+def _result(problem: Problem, answer: Answer) -> Result:
+    scores, run = np.ascontiguousarray(answer.scores, np.float32), answer.run
+    if problem.operator.ranks.any(not np.isfinite(scores).all()):
+        raise MDRLError(
+            f"propagate={problem.settings.name} overflowed: the weights span too many orders of "
+            "magnitude. Use a wider kernel, or locally scaled weights."
+        )
+    if not run.converged and run.residuals:
+        problem.job.warn(
+            f"The solver did not converge in {len(run.residuals)} iterations.",
+            "Raise propagate.max_iterations, or join the graph better with a larger graph.k.",
+        )
+    best = scores.argmax(axis=1)
+    if problem.settings.name != "prior":  # which has its classifier to fall back on
+        best[~problem.reached] = problem.counts[problem.columns].argmax()
+    return Result(
+        scores=scores,
+        labels=np.array(problem.columns, np.int32)[best],
+        converged=run.converged,
+        reached=problem.reached,
+        iterations=len(run.residuals),
+        residuals=run.residuals,
+        details={**answer.details, "bytes_per_iteration": run.bytes_per_iteration},
+    )

@@ -1,0 +1,73 @@
+"""Centred regularisation (Mai and Couillet): F_U = (αI − Ŵ_UU)⁻¹ Ŵ_UL F_L, with Ŵ = P W P."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.propagate.cg import Run, conjugate_gradients
+from mdrl_scale.propagate.centring import Centring
+from mdrl_scale.propagate.methods.harmonic import fill_faded
+from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.shifts import shifted_solutions
+
+# α over the top eigenvalue. A complete graph's spectrum has no cluster at its top to pick from.
+SPARSE_RATIO, COMPLETE_RATIO = 1.01, 1.2
+
+
+def centred(problem: Problem) -> Answer:
+    """α is given, or a `ratio` of the top eigenvalue λ of Ŵ_UU, or makes ‖F_U‖² = |U| e²."""
+    settings = problem.settings
+    given = [name for name in ("alpha", "ratio", "e") if getattr(settings, name) is not None]
+    if len(given) > 1:
+        raise InputError(f"Each of {' and '.join(given)} sets centred's strength: give only one.")
+    centring, attained = Centring(problem), True
+    if settings.alpha is not None:
+        alpha = centring.checked(settings.alpha)
+    elif settings.e is not None:
+        alpha, attained = centring.alpha_for_norm(settings.e)
+    else:
+        default = COMPLETE_RATIO if problem.operator.complete else SPARSE_RATIO
+        alpha = centring.alpha_for_ratio(settings.ratio or default)
+    if not attained:
+        problem.job.warn(f"No α gives scores as large as e={settings.e}.", "Lower propagate.e.")
+    solution, run = conjugate_gradients(
+        centring.system(alpha),
+        settings,
+        problem.job,
+        held=centring.held(),
+        # Only then is the system a Laplacian with a positive excess, apart from its border.
+        multilevel=centring.normalise and alpha > 1,
+    )
+    return _answer(centring, alpha, solution, run.then(Run(attained)))
+
+
+def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Answer]:
+    """`centred` at each ratio, all from one Krylov space."""
+    centring = Centring(problem)
+    centring.eigenvalue(min(ratios))
+    alphas = [centring.alpha_for_ratio(ratio, min(ratios)) for ratio in ratios]
+    system, held = centring.system(1), centring.held()
+    solutions = shifted_solutions(
+        system,
+        system.right_side(None, held),
+        np.array(alphas) - 1,
+        np.array(alphas) - centring.eigenvalue(min(ratios)),
+        problem.settings,
+        problem.job,
+    )
+    return [
+        _answer(centring, alpha, solution + held, run)
+        for alpha, (solution, run) in zip(alphas, solutions, strict=True)
+    ]
+
+
+def _answer(centring: Centring, alpha: float, solution: np.ndarray, run: Run) -> Answer:
+    problem = centring.problem
+    solution *= centring.root[:, None].astype(np.float32)
+    if len(problem.columns) == problem.classes > 1:
+        run = run.then(fill_faded(problem, solution))
+    details = {"alpha": alpha * centring.unit, "normalise": centring.normalise}
+    if centring.found is not None:
+        details["eigenvalue"] = centring.found * centring.unit
+    return Answer(solution, run, details)

@@ -1,0 +1,50 @@
+"""The propagation of Wauquier's thesis, alone and with an outside classifier.
+
+Q is W with its columns normalised, and then its rows. That is the random walk on the symmetric
+D⁻¹ W D⁻¹, so the same solver serves.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.propagate.cg import Run, conjugate_gradients
+from mdrl_scale.propagate.methods.harmonic import harmonic
+from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.system import System
+
+DEFAULT_ETA = 0.1
+
+
+def thesis(problem: Problem) -> Answer:
+    """F_U = (I − Q_UU)⁻¹ Q_UL Y_L."""
+    return harmonic(_normalised(problem))
+
+
+def prior(problem: Problem) -> Answer:
+    """F_U = (I − (1−η) Q_UU)⁻¹ ((1−η) Q_UL Y_L + η h_U). A row with no edge keeps its h."""
+    if problem.prior is None:
+        raise InputError("propagate=prior needs an outside classifier's scores for every row.")
+    eta = DEFAULT_ETA if problem.settings.eta is None else problem.settings.eta
+    if eta == 0:
+        return replace(thesis(problem), details={"eta": eta})
+    held = problem.spread_out(problem.label_rows())
+    if eta == 1:
+        return Answer(np.where(problem.labelled[:, None], held, problem.prior), Run(), {"eta": eta})
+    operator = _normalised(problem).operator
+    pull = operator.positive_degrees * (eta / (1 - eta))
+    scores, run = conjugate_gradients(
+        System(operator, ~problem.labelled, pull),
+        problem.settings,
+        problem.job,
+        source=problem.prior * pull[:, None].astype(np.float32),
+        held=held,
+    )
+    return Answer(scores, run, {"eta": eta})
+
+
+def _normalised(problem: Problem) -> Problem:
+    graph = problem.operator
+    scale = np.sqrt(graph.mean_degree) / graph.positive_degrees
+    return replace(problem, operator=graph.remember("thesis", lambda: graph.scaled(scale)))
