@@ -2,5 +2,16 @@
 
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.encoding import Encoding
+from mdrl_scale.data.load import load_dataset
+from mdrl_scale.data.new_rows import NewRows, read_new_rows
+from mdrl_scale.data.tables import read_table
 
-__all__ = ["Dataset", "Encoding", "dataset_from_arrays"]
+__all__ = [
+    "Dataset",
+    "Encoding",
+    "NewRows",
+    "dataset_from_arrays",
+    "load_dataset",
+    "read_new_rows",
+    "read_table",
+]

@@ -1,6 +1,6 @@
 """What the text in a cell means: a missing value, a number in any local style, a truth value."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,11 @@ def _pattern(decimal: str, group: str) -> str:
 
 
 _NUMBER = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
+
+
+def looks_numeric(cells: Sequence[str]) -> np.ndarray:
+    bare = _bare(tidied(pa.array(cells, pa.string())))
+    return _matches(bare, _NUMBER["."]) | _matches(bare, _NUMBER[","])
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -63,36 +68,48 @@ def numbers(cells: pa.Array, decimal: str) -> np.ndarray:
     return values.to_numpy(zero_copy_only=False)
 
 
-def decimal_marks(
-    columns: Mapping[str, pa.Array], delimiter: str, given: str | None
-) -> dict[str, str | None]:
-    """Each text column's decimal mark, or None where 1,234 or 1.234 could be read both ways.
+class DecimalMarks:
+    """The decimal marks of one file. A column's own cells decide, or else the other columns'."""
 
-    A column's own cells decide if they can, then the other columns', then the delimiter.
-    """
-    if given is not None:
-        return dict.fromkeys(columns, "." if given == "point" else ",")
-    if not columns:
-        return {}
-    cells = _bare(tidied(pa.concat_arrays([cells.cast(pa.string()) for cells in columns.values()])))
-    point, comma, has_point, has_comma = (
-        pc.match_substring_regex(cells, pattern)
-        .fill_null(False)
-        .to_numpy(zero_copy_only=False)
-        .reshape(len(columns), -1)
-        for pattern in (_NUMBER["."], _NUMBER[","], r"\.", ",")
-    )
-    numeric = 2 * (point | comma).sum(axis=1) > np.asarray(cells.is_valid()).reshape(
-        len(columns), -1
-    ).sum(axis=1)
-    lead = np.sign((point & ~comma).sum(axis=1) - (comma & ~point).sum(axis=1)) * numeric
-    shown = {"." if sign > 0 else "," for sign in lead if sign}
-    usual = next(iter(shown)) if len(shown) == 1 else "." if delimiter == "," else None
-    doubtful = (point & comma & (has_comma | has_point & (delimiter == ";"))).any(axis=1)
-    return {
-        name: ("." if sign > 0 else ",") if sign else usual or (None if doubt else ".")
-        for name, sign, doubt in zip(columns, lead, doubtful, strict=True)
-    }
+    def __init__(self, given: str | None, delimiter: str = "") -> None:
+        self._given = {"point": ".", "comma": ",", None: None}[given]
+        self._delimiter = delimiter
+        self._shown: dict[str, str] = {}
+
+    @property
+    def usual(self) -> str | None:
+        shown = set(self._shown.values())
+        fallback = "." if self._delimiter == "," else None
+        return self._given or (shown.pop() if len(shown) == 1 else fallback)
+
+    def of(self, table: pa.Table) -> dict[str, str | None]:
+        """For the text columns of the next rows: None where 1,234 could be read both ways."""
+        names = [column.name for column in table.schema if is_text(column.type)]
+        unknown = [name for name in names if name not in self._shown]
+        doubtful = self._learn(table, unknown) if unknown and not self._given else set()
+        usual = self.usual
+        return {
+            name: self._shown.get(name) or usual or (None if name in doubtful else ".")
+            for name in names
+        }
+
+    def _learn(self, table: pa.Table, names: list[str]) -> set[str]:
+        cells = pa.concat_arrays([flat(table[name]).cast(pa.string()) for name in names])
+        marked = np.flatnonzero(_matches(cells, r"[.,]\d"))
+        cells, owners = _bare(tidied(cells.take(marked))), marked // max(len(table), 1)
+        point, comma = _matches(cells, _NUMBER["."]), _matches(cells, _NUMBER[","])
+        both = point & comma & _matches(cells, "[.,]" if self._delimiter == ";" else ",")
+        points, commas, neither, doubts = (
+            np.bincount(owners[mask], minlength=len(names))
+            for mask in (point & ~comma, comma & ~point, ~point & ~comma, both)
+        )
+        for number in np.flatnonzero((points != commas) & (points + commas >= neither)):
+            self._shown[names[number]] = "." if points[number] > commas[number] else ","
+        return {names[number] for number in np.flatnonzero(doubts)}
+
+
+def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
 def _bare(cells: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data import limits
-from mdrl_scale.data.cells import decimal_marks, flat, is_text
+from mdrl_scale.data.cells import DecimalMarks
 from mdrl_scale.data.columns import Batch
 from mdrl_scale.data.files import listed
 from mdrl_scale.errors import InputError
@@ -84,19 +84,12 @@ def as_labels(y: Any) -> Any:
 
 def batches(table: pa.Table) -> list[Batch]:
     step = max(1000, (1 << 21) // table.num_columns)
-    decimals = text_decimals(table, None)
+    decimals = DecimalMarks(None).of(table)
 
     def batch(start: int) -> Batch:
         return Batch(table.slice(start, step), lambda row: place(start + row), decimals)
 
     return [batch(start) for start in range(0, len(table), step)]
-
-
-def text_decimals(table: pa.Table, given: str | None) -> dict[str, str | None]:
-    """The decimal marks of a typed table's text columns."""
-    head = table.slice(0, 1000)
-    texts = {column.name: flat(head[column.name]) for column in head.schema if is_text(column.type)}
-    return decimal_marks(texts, "", given)
 
 
 def place(row: int) -> str:

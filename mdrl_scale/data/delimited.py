@@ -1,0 +1,207 @@
+"""CSV and its kin. Arrow parses chunks in parallel; a chunk that it rejects is read with care."""
+
+import functools
+import re
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.cells import MISSING_SPELLINGS, DecimalMarks
+from mdrl_scale.data.chunks import count_lines
+from mdrl_scale.data.columns import Batch
+from mdrl_scale.data.dialect import UnclosedQuote, guess_dialect, is_blank, rows_of
+from mdrl_scale.errors import InputError
+
+_NULLS = sorted({spelling for word in MISSING_SPELLINGS for spelling in (word, word.lower())})
+_MOST_THREADS = 8
+
+
+class Text(Protocol):
+    size: int
+    notes: list[str]
+
+    def chunks(self, *, quoted: bool) -> Iterator[bytes]: ...
+
+
+class _Ragged(Exception):
+    """The line within its chunk, and the number of cells on it."""
+
+
+class DelimitedFile:
+    from_text = True
+
+    def __init__(
+        self, text: Text, origin: str, settings: DataSettings, hints: Collection[str]
+    ) -> None:
+        self._text, self._origin = text, origin
+        self.dialect = dialect = guess_dialect(
+            next(text.chunks(quoted=True), b""), settings, hints, origin
+        )
+        self.names, self.unnamed, self.staged_bytes = dialect.names, dialect.unnamed, text.size
+        self.notes = text.notes
+        if dialect.titles:
+            self.notes.append(f"Skipped {dialect.titles} lines above the table in {origin}.")
+        self._marks = DecimalMarks(settings.decimal, dialect.delimiter)
+        sample = self._from_cells(dialect.sample)
+        self._marks.of(sample)
+        # Among semicolons with no sign of a decimal mark yet, only whole numbers are certain.
+        self._mark = self._marks.usual or ("" if dialect.delimiter == ";" else ".")
+        self._plain = _plain_columns(sample, self._mark)
+
+    def batches(self, columns: Sequence[str], text: Collection[str]) -> Iterator[Batch]:
+        """Columns of plain numbers come as numbers, unless they are in `text`."""
+        first = 0
+        for _, table in self._parsed(columns, self._plain.difference(text)):
+            marks = self._marks.of(table.select([name for name in columns if name not in text]))
+            yield Batch(table, functools.partial(self.place, first=first), marks)
+            first += len(table)
+
+    def place(self, row: int, first: int = 0) -> str:
+        """Reads the file again, since counting lines as it goes would slow every good file."""
+        row, line = row + first, self.dialect.skip
+        for chunk, table in self._parsed(self.names[:1], set()):
+            if row < len(table):
+                numbers = [number for number, _ in self._careful_rows(chunk)]
+                line += numbers[min(row, len(numbers) - 1)]
+                break
+            row, line = row - len(table), line + count_lines(chunk)
+        return f"{self._origin}, line {line}"
+
+    def _chunks(self) -> Iterator[bytes]:
+        chunks = self._text.chunks(quoted=True)
+        first, start = next(chunks), 0
+        for _, ending in zip(
+            range(self.dialect.skip), re.finditer(rb"\r\n?|\n", first), strict=False
+        ):
+            start = ending.end()
+        yield first[start:]
+        yield from chunks
+
+    def _parsed(
+        self, columns: Sequence[str], numeric: set[str]
+    ) -> Iterator[tuple[bytes, pa.Table]]:
+        threads = min(pa.cpu_count(), _MOST_THREADS)
+        waiting: deque[tuple[int, bytes, Future[pa.Table]]] = deque()
+        parse = self._parser(columns, numeric)
+        with ThreadPoolExecutor(threads) as pool:
+            for number, chunk in enumerate(self._chunks()):
+                waiting.append((number, chunk, pool.submit(parse, chunk)))
+                if len(waiting) > threads:
+                    yield self._result(*waiting.popleft())
+            while waiting:
+                yield self._result(*waiting.popleft())
+
+    def _result(self, number: int, chunk: bytes, work: Future[pa.Table]) -> tuple[bytes, pa.Table]:
+        try:
+            return chunk, work.result()
+        except (_Ragged, UnclosedQuote) as error:
+            earlier = zip(range(number), self._chunks(), strict=False)
+            line = self.dialect.skip + sum(count_lines(chunk) for _, chunk in earlier)
+            if isinstance(error, UnclosedQuote):
+                raise UnclosedQuote(self._origin, line + error.line) from None
+            raise InputError(
+                f"{self._origin}, line {line + error.args[0]}: the row has {error.args[1]} cells, "
+                f"and the table has {len(self.names)} columns. The file is ragged or truncated: "
+                "mend the line, or set data.delimiter or data.header."
+            ) from None
+
+    def _parser(self, columns: Sequence[str], numeric: set[str]) -> Callable[[bytes], pa.Table]:
+        dialect = self.dialect
+        padding = [f"\0{number}" for number in range(dialect.width - len(self.names))]
+        number = pa.float64() if self._mark else pa.int64()
+        attempts = [
+            pyarrow.csv.ConvertOptions(
+                column_types={
+                    name: number if name in typed else pa.string() for name in (*columns, *padding)
+                },
+                include_columns=[*columns, *padding],
+                null_values=_NULLS,
+                decimal_point=self._mark or ".",
+                check_utf8=False,
+            )
+            for typed in ([numeric, set()] if numeric.intersection(columns) else [set()])
+        ]
+
+        def parse(chunk: bytes) -> pa.Table:
+            quotes = b'"' in chunk
+            spaced = quotes and f'{dialect.delimiter} "'.encode() in chunk
+            odd = spaced or (quotes and chunk.count(b'"') % 2) or dialect.delimiter == " "
+            read = pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(chunk) + 1, column_names=self.names + padding
+            )
+            syntax = pyarrow.csv.ParseOptions(dialect.delimiter, newlines_in_values=quotes)
+            for convert in () if odd else attempts:
+                try:
+                    table = pyarrow.csv.read_csv(pa.py_buffer(chunk), read, syntax, convert)
+                except pa.ArrowInvalid:
+                    continue
+                if self._is_regular(table, chunk, padding):
+                    return table.select(columns)
+                break
+            return self._from_cells([cells for _, cells in self._careful_rows(chunk)]).select(
+                columns
+            )
+
+        return parse
+
+    def _is_regular(self, table: pa.Table, chunk: bytes, padding: list[str]) -> bool:
+        """Whether no row is blank, repeats the header, or has a value past the last column."""
+        if not all(pc.all(_is_empty(table[name])).as_py() for name in padding):
+            return False
+        header, name = self.dialect.header, table.column_names[0]
+        if header and len(header) >= len(self.names) and table[name].type == pa.string():
+            written = header[self.names.index(name)]
+            repeats = pc.any(pc.equal(table[name], written)).as_py()
+            if repeats and (written or all(cell.encode() in chunk for cell in header)):
+                return False
+        blank = np.ones(len(table), bool)
+        for column in table.itercolumns():
+            blank &= np.asarray(_is_empty(column))
+            if not blank.any():
+                return True
+        empty_line = rb'(?m)(?:^|\r)[ "]*%s[ "%s]*\r?(?:$|\r)' % (
+            (re.escape(self.dialect.delimiter.encode()),) * 2
+        )
+        return len(self.names) > 1 and not re.search(empty_line, chunk)
+
+    def _careful_rows(self, chunk: bytes) -> Iterator[tuple[int, list[str]]]:
+        count = len(self.names)
+        for line, _, cells in rows_of(chunk.decode(), self.dialect.delimiter, self._origin):
+            if is_blank(cells) or cells == self.dialect.header or cells == ["\x1a"]:
+                continue
+            if len(cells) < count and cells[0].startswith("#") and len(cells) == 1:
+                continue
+            if len(cells) < count or not is_blank(cells[count:]):
+                raise _Ragged(line, len(cells))
+            yield line, cells[:count]
+
+    def _from_cells(self, rows: list[list[str]]) -> pa.Table:
+        columns = zip(*rows, strict=True) if rows else [()] * len(self.names)
+        return pa.table([pa.array(cells, pa.string()) for cells in columns], names=self.names)
+
+
+def _is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if column.type == pa.string():
+        return pc.equal(pc.utf8_trim_whitespace(column), "")
+    return column.is_null()
+
+
+def _plain_columns(sample: pa.Table, mark: str) -> set[str]:
+    """Those whose sampled cells Arrow can read as numbers by itself."""
+    if not len(sample):
+        return set()
+    cells = pa.concat_arrays([column.chunk(0) for column in sample.columns])
+    point = re.escape(mark)
+    pattern = rf"[+-]?(?:\d+(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?" if mark else r"-?\d+"
+    plain = np.asarray(pc.match_substring_regex(cells, f"^ *{pattern} *$"))
+    absent = np.asarray(pc.is_in(cells, pa.array(_NULLS)))
+    shape = (sample.num_columns, -1)
+    good = (plain | absent).reshape(shape).all(axis=1) & plain.reshape(shape).any(axis=1)
+    return {name for name, is_good in zip(sample.column_names, good, strict=True) if is_good}

@@ -1,0 +1,120 @@
+"""The user's own graph, as a symmetric matrix with no loops."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.arrays import ArrayFiles
+from mdrl_scale.data.cells import flat
+from mdrl_scale.data.columns import Column
+from mdrl_scale.data.files import ARRAY_FORMATS, find_name, format_of, listed
+from mdrl_scale.data.ids import find_rows
+from mdrl_scale.data.label_files import Known
+from mdrl_scale.data.memory import check_numeric
+from mdrl_scale.data.tables import Table
+from mdrl_scale.errors import InputError
+
+_ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
+_WEIGHTS = ("weight", "weights")
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[int], str]]
+
+
+def read_edges(paths: list[Path], settings: DataSettings, known: Known) -> tuple[Any, list[str]]:
+    """An edge counts in both directions, and one given twice keeps its larger weight."""
+    import scipy.sparse
+
+    if format_of(paths[0]) in ARRAY_FORMATS:
+        sources, targets, weights, place = _from_array(ArrayFiles(paths), known)
+    else:
+        sources, targets, weights, place = _from_table(paths, settings, known)
+    wrong = np.flatnonzero(~((weights >= 0) & (weights <= np.finfo(np.float32).max)))
+    if len(wrong):
+        weight = weights[wrong[0]]
+        fault = "negative" if weight < 0 else "missing" if np.isnan(weight) else "infinite"
+        raise InputError(
+            f"{place(int(wrong[0]))}: the edge's weight is {fault} ({weight}). Weights are "
+            "similarities: finite, and 0 or more."
+        )
+    loops = sources == targets
+    kept = ~loops & (weights > 0)
+    pairs = np.minimum(sources, targets)[kept] * known.count + np.maximum(sources, targets)[kept]
+    if not len(pairs):
+        raise InputError(f"data.edges: {paths[0]} has no edge between two different rows.")
+    order = np.argsort(pairs)
+    starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+    largest = np.maximum.reduceat(weights[kept][order], starts).astype(np.float32)
+    upper = scipy.sparse.csr_matrix(
+        (largest, np.divmod(pairs[order][starts], known.count)), (known.count, known.count)
+    )
+    note = f"Read {len(starts):,} undirected edges."
+    if len(pairs) > len(starts):
+        note += f" Merged {len(pairs) - len(starts):,} repeated or reversed ones."
+    if loops.any():
+        note += f" Dropped {int(loops.sum()):,} from a row to itself."
+    return (upper + upper.T).tocsr(), [note]
+
+
+def _from_table(paths: list[Path], settings: DataSettings, known: Known) -> Edges:
+    reading = DataSettings(encoding=settings.encoding)
+    table = Table(paths, reading, [name for pair in _ENDS for name in pair])
+    if table.untyped and not table.headless and known.has(table.names[:2]):
+        table = Table(paths, replace(reading, header=0))  # the first line is an edge
+    names = [name for name in table.names if name != table.names[0] or name not in table.unnamed]
+    named = ([find_name(end, names) or "" for end in pair] for pair in _ENDS)
+    ends = next((pair for pair in named if all(pair)), names[:2])
+    rest = [name for name in names if name not in ends]
+    weight = next(filter(None, (find_name(name, rest) for name in _WEIGHTS)), None)
+    weight = weight or (rest[0] if table.headless and len(rest) == 1 else None)
+    if len(ends) < 2 or (rest and weight is None):
+        raise InputError(
+            f"data.edges: {table.origin} has the columns {listed(table.names)}. It needs source "
+            "and target, and if it has more columns, one of them must be called weight."
+        )
+    parts: list[tuple[np.ndarray, ...]] = []
+    for batch in table.batches([*ends, weight] if weight else ends, ends):
+        rows = [
+            find_rows(flat(batch.table[end]), known.ids, known.count, batch.place) for end in ends
+        ]
+        weights = np.ones(len(batch.table))
+        if weight:
+            weights = Column(weight, "number").values(flat(batch.table[weight]), batch)[:, 0]
+        parts.append((*rows, weights))
+    sources, targets, weights = (np.concatenate(column) for column in zip(*parts, strict=True))
+    return sources, targets, weights, table.place
+
+
+def _from_array(files: ArrayFiles, known: Known) -> Edges:
+    """A sparse adjacency matrix in row order, or rows of source, target and perhaps weight."""
+    name = files.only(list(files.shapes), "edges", "one array in the file of data.edges")
+    matrix = files.matrix(name)
+    check_numeric(matrix[:1].dtype, files.origin)
+    if hasattr(matrix, "tocoo") and matrix.shape == (known.count, known.count):
+        entries = matrix.tocoo()
+        sources, targets = entries.row.astype(np.int64), entries.col.astype(np.int64)
+        return (
+            sources,
+            targets,
+            entries.data.astype(np.float64),
+            lambda entry: f"{files.origin}, row {sources[entry]}, column {targets[entry]}",
+        )
+    if hasattr(matrix, "tocoo") or not (matrix.shape[1] in (2, 3) or matrix.shape[0] == 2):
+        raise InputError(
+            f"data.edges: {files.origin} has the shape {matrix.shape}. It must be a sparse matrix "
+            f"of {known.count:,} by {known.count:,}, or rows of source, target and perhaps weight."
+        )
+    values = files.values(name)
+    values = values if values.shape[1] in (2, 3) else values.T  # as PyTorch Geometric has them
+
+    def place(entry: int) -> str:
+        return f"{files.origin}, edge {entry} (counting from 0)"
+
+    sources, targets = (
+        find_rows(pa.array(values[:, end]), known.ids, known.count, place) for end in (0, 1)
+    )
+    weights = values[:, 2].astype(np.float64) if values.shape[1] == 3 else np.ones(len(values))
+    return sources, targets, weights, place

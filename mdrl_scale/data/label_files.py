@@ -1,0 +1,136 @@
+"""Labels and truth in a file of their own: an array, a list, or a table joined by id."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.arrays import ArrayFiles
+from mdrl_scale.data.cells import flat, looks_numeric
+from mdrl_scale.data.chunks import TextFile
+from mdrl_scale.data.dialect import rows_of
+from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data.files import ARRAY_FORMATS, find_name, folded, format_of, listed
+from mdrl_scale.data.ids import find_rows, match_rows
+from mdrl_scale.data.labels import Given, check_length, given_labels, vector
+from mdrl_scale.data.tables import Table
+from mdrl_scale.data.workbook import Sheet
+from mdrl_scale.errors import InputError
+
+USUAL_NAMES = ("label", "labels", "class", "target", "y")
+_ID_NAMES = ("id", "row", "index", "node")
+
+
+@dataclass(frozen=True)
+class Known:
+    """The data's rows, to which another file refers."""
+
+    origin: object
+    count: int
+    ids: pa.Array | None
+
+    def has(self, ids: Sequence[str]) -> bool:
+        return bool((match_rows(pa.array(ids, pa.string()), self.ids, self.count) >= 0).all())
+
+
+class LabelFile:
+    """Opened before the features are read, so that a wrong name is refused at once."""
+
+    def __init__(self, paths: list[Path], setting: str, settings: DataSettings) -> None:
+        self._paths, self._setting, self._id = paths, setting, settings.id
+        self._reading = DataSettings(encoding=settings.encoding)
+        wanted = ("truth",) * (setting == "data.truth") + (settings.label, *USUAL_NAMES)
+        self._wanted = [name for name in wanted if name]
+        self._file: ArrayFiles | Table
+        if format_of(paths[0]) in ARRAY_FORMATS:
+            self._file = ArrayFiles(paths)
+        else:
+            self._file = Table(paths, self._reading, [*self._wanted, self._id or "id"])
+        self.names = self._file.names
+
+    def read(self, known: Known) -> Given:
+        if isinstance(self._file, ArrayFiles):
+            files = self._file
+            vectors = [name for name, shape in files.shapes.items() if np.prod(shape[1:]) == 1]
+            name = self._first(self._wanted, files.names)
+            name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
+            origin = str(files.origin)
+            given = given_labels(vector(files.values(name), origin), origin, place=files.place)
+        elif len(self.names) == 1 and format_of(self._paths[0]) in ("text", "xlsx"):
+            given = self._list(self._file, known)
+        else:
+            given = self._table(self._file, known)
+        return check_length(given, known.count, known.origin)
+
+    def _table(self, table: Table, known: Known) -> Given:
+        label = self._first(self._wanted, table.names)
+        if len(table.names) == 2 and table.untyped and not label and not table.headless:
+            if known.has(table.names[:1]):  # what looked like a header is the first row
+                table = Table(self._paths, replace(self._reading, header=0))
+        key = self._first([name for name in (self._id, *_ID_NAMES) if name], table.names)
+        rest = [name for name in table.names if name not in (key, label)]
+        if key is None and (table.names[0] in table.unnamed or len(rest) + bool(label) == 2):
+            key = rest.pop(0)
+        if label is None and len(rest) != 1:
+            raise InputError(
+                f"{self._setting}: which column of {table.origin} holds the labels? It has "
+                f"{listed(table.names)}. Name it with data.label, or call it 'label'."
+            )
+        label = label or rest[0]
+        columns = table.read([label] if key in (None, label) else [label, key])
+        cells = unescaped(flat(columns[label])) if table.untyped else columns[label]
+        given = given_labels(
+            cells,
+            f"{table.origin}, column {label!r}",
+            from_text=table.untyped,
+            from_table=True,
+            place=table.place,
+        )
+        if key is None:
+            return given
+        ids = flat(columns[key])
+        # A row with no label says nothing, whatever its id.
+        used = np.flatnonzero(given.index >= 0)
+        rows = np.zeros(len(ids), np.int64)
+        rows[used] = find_rows(
+            ids.take(used), known.ids, known.count, lambda entry: table.place(int(used[entry]))
+        )
+        return replace(given, rows=rows)
+
+    def _list(self, table: Table, known: Known) -> Given:
+        """One label a line, where an empty line is a row with no label."""
+        lines = [line for path in self._paths for line in self._lines(path, known)]
+        return given_labels(
+            pa.array(lines, pa.string()), str(table.origin), from_text=True, from_table=True
+        )
+
+    def _lines(self, path: Path, known: Known) -> list[str]:
+        is_text = format_of(path) == "text"
+        text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
+        lines = [
+            ",".join(cells).strip(",")
+            for chunk in text.chunks(quoted=True)
+            for _, _, cells in rows_of(chunk.decode(), ",", path)
+        ]
+        first, rest = lines[0], [line for line in lines[1:] if line.strip()]
+        named = folded(first) in (*map(folded, self._wanted), "truth") and first not in rest
+        word_above_numbers = first.strip() and not looks_numeric([first])[0]
+        word_above_numbers = word_above_numbers and rest and looks_numeric(rest[:1000]).all()
+        one_more = len(lines) == known.count + 1 and first.strip() and first not in rest
+        if named or word_above_numbers or (one_more and lines[-1].strip()):
+            lines = lines[1:]
+        elif one_more:
+            raise InputError(
+                f"{path}: {first!r} could be a header or the first label. Start the file with "
+                "the line 'label'."
+            )
+        while len(lines) > known.count and not lines[-1].strip():
+            lines.pop()
+        return lines
+
+    @staticmethod
+    def _first(wanted: Sequence[str], names: Sequence[str]) -> str | None:
+        return next(filter(None, (find_name(name, names) for name in wanted)), None)

@@ -1,0 +1,163 @@
+"""The data stage: from the `data` settings to a `Dataset`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.arrays import ArrayFiles
+from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
+from mdrl_scale.data.edges import read_edges
+from mdrl_scale.data.files import (
+    ARRAY_FORMATS,
+    as_list,
+    find_files,
+    find_name,
+    folded,
+    format_of,
+    listed,
+    require_name,
+)
+from mdrl_scale.data.ids import checked_ids
+from mdrl_scale.data.label_files import USUAL_NAMES, Known, LabelFile
+from mdrl_scale.data.labels import Classes, Given, check_length, given_labels
+from mdrl_scale.data.sources import find_aside, read_arrays, read_rows
+from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.data.tables import Table
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job
+
+DEMO_LABELS_PER_CLASS = 10
+
+
+def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) -> Dataset:
+    """A collective. With `need_labels`, fewer than two classes are refused."""
+    if settings.path is None:
+        return _demo(settings, job)
+    data = open_data(settings, [name for name in (settings.label, settings.id) if name])
+    columns = find_aside(settings, data.names, data.origin)
+    label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
+    edge_paths = find_files(settings.edges, "data.edges") if settings.edges else None
+
+    aside = list(dict.fromkeys(columns.values()))
+    if isinstance(data, Table):
+        source = read_rows(data, aside, settings, job)
+    else:
+        source = read_arrays(data, aside, settings, job)
+    features, count = source.features, source.features.rows.shape[0]
+    untyped = isinstance(data, Table) and data.untyped
+
+    def column(setting: str) -> Given:
+        given = given_labels(
+            source.aside[columns[setting]],
+            f"{data.origin}, column {columns[setting]!r}",
+            from_text=untyped,
+            from_table=isinstance(data, Table),
+            place=data.place,
+        )
+        return check_length(given, count, data.origin)
+
+    ids = None
+    if "id" in columns:
+        ids = read_ids(source.aside[columns["id"]], count, data)
+    known = Known(data.origin, count, ids)
+    classes = Classes(count, settings.unlabelled, merge=settings.merge_spellings)
+    if "label" in columns:
+        classes.add(column("label"))
+    for file in label_files:
+        classes.add(file.read(known))
+    y, names = classes.finish(need_labels=need_labels)
+    truth = column("truth") if "truth" in columns else truth_file and truth_file.read(known)
+    edges, edge_notes = read_edges(edge_paths, settings, known) if edge_paths else (None, [])
+    leaks = [
+        f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
+        "data.truth or data.ignore."
+        for kept in features.encoding.columns or ()
+        if folded(kept.name) in ("label", "class", "target", "truth")
+    ]
+    return Dataset(
+        features=features.rows,
+        y=y,
+        classes=names,
+        encoding=replace(features.encoding, id_name=columns.get("id")),
+        key=features.key,
+        notes=features.notes + leaks + classes.notes + edge_notes,
+        sparse=features.sparse,
+        ids=ids,
+        truth=classes.truth(truth) if truth else None,
+        edges=edges,
+        from_text=isinstance(data, Table) and data.from_text,
+    )
+
+
+def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
+    others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
+    paths = find_files(settings.path or "", "data.path", apart=others)
+    if format_of(paths[0]) in ARRAY_FORMATS:
+        return ArrayFiles(paths)
+    return Table(paths, settings, hints)
+
+
+def read_ids(cells: Any, count: int, data: Table | ArrayFiles) -> pa.Array:
+    if isinstance(cells, np.ndarray):
+        cells = pa.array(np.char.decode(cells) if cells.dtype.kind == "S" else cells)
+    if len(cells) != count:
+        raise InputError(f"data.id: {data.origin} has {len(cells):,} ids for {count:,} rows.")
+    return checked_ids(cells, data.place, from_text=isinstance(data, Table) and data.untyped)
+
+
+def _open_label_files(
+    settings: DataSettings, data: Table | ArrayFiles, columns: dict[str, str], need_labels: bool
+) -> tuple[list[LabelFile], LabelFile | None]:
+    files = [
+        LabelFile(find_files(pattern, "data.labels"), "data.labels", settings)
+        for pattern in as_list(settings.labels)
+    ]
+    elsewhere = [name for file in files for name in file.names]
+    for setting in ("label", "id"):
+        wanted = getattr(settings, setting)
+        # The ids of a table are never only in its label file: they would be taken for row numbers.
+        may_be_elsewhere = setting == "label" or not isinstance(data, Table)
+        found = may_be_elsewhere and any(find_name(wanted, file.names) for file in files)
+        if wanted is not None and setting not in columns and not found:
+            require_name(wanted, data.names or elsewhere, f"data.{setting}", data.origin)
+            raise InputError(f"data.{setting}: {data.origin} has no column {wanted!r}.")
+    if need_labels and not files and "label" not in columns:
+        likely = next((name for name in data.names if folded(name) in USUAL_NAMES), "NAME")
+        has = f" {data.origin} has {listed(data.names)}." if data.names else ""
+        raise InputError(
+            f"There are no labels. Name their column with data.label={likely}, or their file "
+            f"with data.labels=FILE; task=suggest picks the first rows to label.{has}"
+        )
+    if settings.truth is None or "truth" in columns:
+        return files, None
+    try:
+        paths = find_files(settings.truth, "data.truth")
+    except InputError as error:
+        has = f" Nor is it a column of {data.origin}, which has {listed(data.names)}."
+        raise InputError(f"{error}{has if data.names else ''}") from None
+    return files, LabelFile(paths, "data.truth", settings)
+
+
+def _demo(settings: DataSettings, job: Job) -> Dataset:
+    """scikit-learn's digits. More labels, such as a filled-in review.csv, may be added."""
+    from sklearn.datasets import load_digits
+
+    if replace(settings, labels=None) != DataSettings():
+        raise InputError("The data settings need data.path=FILE. Leave them out to run the demo.")
+    X, truth = load_digits(return_X_y=True)
+    dataset = dataset_from_arrays(X)
+    classes = Classes(len(X), None)
+    classes.add(
+        given_labels(
+            hide_labels(truth, DEMO_LABELS_PER_CLASS, seed=job.seed).astype(int), "the demo"
+        )
+    )
+    for pattern in as_list(settings.labels):
+        file = LabelFile(find_files(pattern, "data.labels"), "data.labels", settings)
+        classes.add(file.read(Known("the demo", len(X), None)))
+    y, names = classes.finish(need_labels=True)
+    truth = classes.truth(given_labels(truth, "the demo"))
+    return replace(dataset, y=y, classes=names, truth=truth, notes=classes.notes)

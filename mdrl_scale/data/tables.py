@@ -1,0 +1,144 @@
+"""A table in any format, in one file or many, read batch by batch."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.cells import flat
+from mdrl_scale.data.chunks import TextFile
+from mdrl_scale.data.columns import Batch
+from mdrl_scale.data.delimited import DelimitedFile
+from mdrl_scale.data.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
+from mdrl_scale.data.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
+from mdrl_scale.data.workbook import Sheet
+from mdrl_scale.errors import InputError
+
+_TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
+
+
+class Table:
+    """Shards are matched to the first by column name. `hints` are names that a header may hold."""
+
+    def __init__(
+        self, paths: Sequence[Path], settings: DataSettings, hints: Collection[str] = ()
+    ) -> None:
+        self.paths, self._settings = paths, settings
+        self.origin = paths[0] if len(paths) == 1 else f"{paths[0]} and its fellow shards"
+        self._first = first = _open(paths[0], settings, hints)
+        self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
+        self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
+        self.headless = isinstance(first, DelimitedFile) and first.dialect.header is None
+        sizes = [path.stat().st_size for path in paths]
+        self.staged_bytes = first.staged_bytes * sum(sizes) // sizes[0]  # a rough figure
+        self.notes = first.notes
+        self._rows: list[int] = []
+        if not self.names:
+            raise InputError(f"{paths[0]} is empty.")
+
+    def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
+        """`text` names the columns in which no text is to be taken for a number."""
+        self._rows = []
+        for number, path in enumerate(self.paths):
+            file = self._file(number)
+            own = self._own_names(file, path)
+            self._rows.append(0)
+            for batch in file.batches(
+                [own[name] for name in columns], {own[name] for name in text}
+            ):
+                self._rows[-1] += len(batch.table)
+                if len(batch.table):
+                    decimals = {name: batch.decimals.get(own[name], ".") for name in columns}
+                    yield Batch(batch.table.rename_columns(columns), batch.place, decimals)
+        if not sum(self._rows):
+            raise InputError(f"{self.origin} is empty: it has no rows.")
+
+    def read(self, columns: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        """Whole columns, with text left as text."""
+        tables = [batch.table for batch in self.batches(columns, columns)]
+        return {name: joined([table[name] for table in tables]) for name in columns}
+
+    def place(self, row: int) -> str:
+        if not self._rows and len(self.paths) > 1:
+            self.read(self.names[:1])
+        number = 0
+        while number + 1 < len(self._rows) and row >= self._rows[number]:
+            row, number = row - self._rows[number], number + 1
+        return self._file(number).place(row)
+
+    def _file(self, number: int) -> DelimitedFile | TypedFile:
+        if number == 0:
+            return self._first
+        settings = replace(self._settings, header=0) if self.headless else self._settings
+        return _open(self.paths[number], settings, self.names)
+
+    def _own_names(self, file: DelimitedFile | TypedFile, path: Path) -> dict[str, str]:
+        headless = isinstance(file, DelimitedFile) and file.dialect.header is None
+        if file.names == self.names or (headless and len(file.names) == len(self.names)):
+            return dict(zip(self.names, file.names, strict=True))
+        own = {name: find_name(name, file.names) or "" for name in self.names}
+        odd = [name for name in self.names if not own[name]]
+        odd += sorted(set(file.names).difference(own.values()))
+        if odd:
+            raise InputError(
+                f"{path} and {self.paths[0]} differ in the columns {listed(odd)}. Shards must "
+                "agree: pick them with a glob."
+            )
+        return own
+
+
+def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
+    """One column from its batches. A batch with no value has no say in the type."""
+    arrays = [flat(part) for part in parts]
+    kinds = {array.type for array in arrays if not pc.all(array.is_null(True)).as_py()}
+    try:
+        schemas = [pa.schema([("cells", kind)]) for kind in kinds or {arrays[0].type}]
+        kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    except pa.ArrowException:
+        kind = pa.string()
+    return pa.chunked_array(
+        [
+            array.cast(kind) if array.type in kinds else pa.nulls(len(array), kind)
+            for array in arrays
+        ]
+    )
+
+
+def read_table(path: str | os.PathLike[str]) -> pa.Table:
+    """A whole table, from any format that `data.path` takes.
+
+    In text, a column of plain numbers gets a numeric type. Codes such as 007 stay text.
+    """
+    table = Table(find_files(str(path), "table"), DataSettings())
+    columns = table.read(table.names)
+    return pa.table(
+        {name: _typed(cells) if table.untyped else cells for name, cells in columns.items()}
+    )
+
+
+def _typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.if_else(pc.equal(cells, ""), None, cells)
+    if not pc.any(pc.match_substring_regex(cells, r"^-?0[\dx]|^-?\d{19,}$")).as_py():
+        for kind in (pa.int64(), pa.float64()):
+            try:
+                return cells.cast(kind)
+            except pa.ArrowInvalid:
+                continue
+    return cells
+
+
+def _open(path: Path, settings: DataSettings, hints: Collection[str]) -> DelimitedFile | TypedFile:
+    kind = format_of(path)
+    if kind in ARRAY_FORMATS:
+        raise InputError(f"{path} is an array, and a table is needed here.")
+    if kind in _TYPED:
+        return _TYPED[kind](path, settings)
+    if kind == "xlsx":
+        sheet = Sheet(path, settings.sheet)
+        origin = f"{path}, sheet {sheet.title!r}"
+        return DelimitedFile(sheet, origin, replace(settings, delimiter=","), hints)
+    return DelimitedFile(TextFile(path, settings.encoding), str(path), settings, hints)

@@ -1,0 +1,180 @@
+"""Tables whose cells have types: Parquet, Arrow and JSON Lines."""
+
+import functools
+import json
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data import limits
+from mdrl_scale.data.cells import DecimalMarks
+from mdrl_scale.data.chunks import TextFile
+from mdrl_scale.data.columns import Batch
+from mdrl_scale.data.dialect import unique_names
+from mdrl_scale.data.files import reading
+from mdrl_scale.errors import InputError
+
+_BATCH_VALUES = 1 << 21
+
+
+class TypedFile:
+    from_text = False
+    unnamed: frozenset[str] = frozenset()
+    names: list[str]
+    staged_bytes: int
+
+    def __init__(self, path: Path, settings: DataSettings) -> None:
+        self.path = path
+        self.notes: list[str] = []
+        self._marks = DecimalMarks(settings.decimal)
+
+    def batches(self, columns: Sequence[str], text: Collection[str]) -> Iterator[Batch]:
+        first = 0
+        with reading(self.path, pa.ArrowException):
+            for table in self._tables(columns):
+                marks = self._marks.of(table.select([name for name in columns if name not in text]))
+                yield Batch(table, functools.partial(self.place, first=first), marks)
+                first += len(table)
+
+    def place(self, row: int, first: int = 0) -> str:
+        return f"{self.path}, row {first + row} (counting from 0)"
+
+    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+
+class ParquetFile(TypedFile):
+    def __init__(self, path: Path, settings: DataSettings) -> None:
+        super().__init__(path, settings)
+        with reading(path, pa.ArrowException), pyarrow.parquet.ParquetFile(path) as file:
+            self.names, metadata = file.schema_arrow.names, file.metadata
+        if len(set(self.names)) < len(self.names):
+            raise InputError(f"{path} has columns of the same name. Rename them.")
+        width = len(self.names)
+        if metadata.num_rows and (group := metadata.row_group(0)).num_rows:
+            values = sum(group.column(number).num_values for number in range(group.num_columns))
+            width = values // group.num_rows
+        limits.check_columns(width, path)
+        self.staged_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
+
+    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        # Without a buffer size, a whole row group is read at once, and it may be the whole file.
+        with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
+            for batch in file.iter_batches(self._step, columns=columns):
+                yield pa.table(batch).select(columns)
+
+
+class ArrowFile(TypedFile):
+    def __init__(self, path: Path, settings: DataSettings) -> None:
+        super().__init__(path, settings)
+        with reading(path, pa.ArrowException), pa.OSFile(str(path)) as file:
+            self.names = unique_names(self._reader(file).schema.names)
+        self.staged_bytes = path.stat().st_size
+
+    @staticmethod
+    def _reader(file: Any) -> Any:
+        is_file = file.read(6) == b"ARROW1"
+        file.seek(0)
+        return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
+
+    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        with pa.OSFile(str(self.path)) as file:
+            batches = reader = self._reader(file)
+            if isinstance(reader, pa.ipc.RecordBatchFileReader):
+                batches = map(reader.get_batch, range(reader.num_record_batches))
+            for batch in batches:
+                batch.validate(full=True)
+                table = pa.table(batch).rename_columns(self.names).select(columns)
+                step = _step(table.nbytes // (4 * max(len(table), 1)))
+                for start in range(0, len(table), step):
+                    yield table.slice(start, step)
+
+
+class JsonFile(TypedFile):
+    """One object a line. Arrow's own reader would turn text ids into dates, and round long ones."""
+
+    from_text = True
+
+    def __init__(self, path: Path, settings: DataSettings) -> None:
+        super().__init__(path, settings)
+        self._text = TextFile(path, settings.encoding)
+        self.notes, self.staged_bytes = self._text.notes, self._text.size
+        names: dict[str, Any] = {}
+        for _, records in self._records():  # a key, such as the label, may first come late
+            for record in records:
+                names.update(record)
+            limits.check_columns(len(names), path)
+        self.names = list(names)
+
+    def place(self, row: int, first: int = 0) -> str:
+        row += first
+        for lines, _ in self._records():
+            if row < len(lines):
+                return f"{self.path}, {lines[row]}"
+            row -= len(lines)
+        return str(self.path)
+
+    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        for _, records in self._records():
+            arrays = [_array([record.get(name) for record in records]) for name in columns]
+            yield pa.table(arrays, names=list(columns))
+
+    def _records(self) -> Iterator[tuple[list[str], list[dict[str, Any]]]]:
+        chunks, number = self._text.chunks(quoted=False), 0
+        for chunk in chunks:
+            if not number and chunk.lstrip()[:1] == b"[" and self.path.suffix.lower() == ".json":
+                items = self._loaded(b"".join((chunk, *chunks)), "the list")
+                places = [f"item {number} (counting from 0)" for number in range(len(items))]
+            else:
+                lines = chunk.splitlines()
+                texts = {
+                    f"line {at}": line for at, line in enumerate(lines, number + 1) if line.strip()
+                }
+                places, items = list(texts), [self._loaded(text, at) for at, text in texts.items()]
+                number += len(lines)
+            for place, item in zip(places, items, strict=True):
+                if not isinstance(item, dict):
+                    raise InputError(f"{self.path}, {place}: each row must be a JSON object.")
+            yield places, [_flattened(item) for item in items]
+
+    def _loaded(self, text: bytes, place: str) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(
+                f"{self.path}, {place}: this is not valid JSON ({getattr(error, 'msg', error)}). "
+                "Each line must hold one object. Is the file truncated?"
+            ) from None
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    if dict not in map(type, record.values()):
+        return record
+    flat: dict[str, Any] = {}
+    for name, value in record.items():
+        inner = _flattened(value).items() if isinstance(value, dict) else None
+        flat.update({name: value} if inner is None else {f"{name}.{key}": v for key, v in inner})
+    return flat
+
+
+def _array(values: list[Any]) -> pa.Array:
+    """Mixed types, and integers past 64 bits, become text."""
+    for attempt in (values, [None if value == "" else value for value in values]):
+        try:
+            return pa.array(attempt)
+        except (pa.ArrowException, OverflowError):
+            continue
+    return pa.array(
+        [
+            value if value is None or isinstance(value, str) else json.dumps(value)
+            for value in values
+        ]
+    )
+
+
+def _step(width: int) -> int:
+    return min(max(_BATCH_VALUES // max(width, 1), 64), 1 << 18)
