@@ -136,7 +136,9 @@ class DelimitedFile:
             read = pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 1, column_names=self.names + padding
             )
-            syntax = pyarrow.csv.ParseOptions(dialect.delimiter, newlines_in_values=quotes)
+            syntax = pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter, newlines_in_values=quotes
+            )
             for convert in () if odd else attempts:
                 try:
                     table = pyarrow.csv.read_csv(pa.py_buffer(chunk), read, syntax, convert)

@@ -71,7 +71,9 @@ def format_of(path: Path) -> str:
         start = file.read(8)
     if not start:
         raise InputError(f"{path} is empty.")
-    if _ending(path) in _PICKLES or (re.match(rb"\x80[\x02-\x05]", start) and _ending(path) == "npy"):
+    if _ending(path) in _PICKLES or (
+        re.match(rb"\x80[\x02-\x05]", start) and _ending(path) == "npy"
+    ):
         raise InputError(
             f"{path} is a pickle, which could run code and is never opened. Save it as {READABLE}."
         )
