@@ -94,7 +94,7 @@ class Table:
 def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
     """One column from its batches. A batch with no value has no say in the type."""
     arrays = [flat(part) for part in parts]
-    kinds = {array.type for array in arrays if not pc.all(array.is_null(True)).as_py()}
+    kinds = {array.type for array in arrays if not pc.all(array.is_null(nan_is_null=True)).as_py()}
     try:
         schemas = [pa.schema([("cells", kind)]) for kind in kinds or {arrays[0].type}]
         kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
