@@ -30,7 +30,7 @@ class GraphSettings:
         above=0,
     )
     max_edges: int = setting(
-        250_000_000, "Most edges of an ε graph that one process may hold.", least=1
+        100_000_000, "Most edges of an ε graph that one process may hold.", least=1
     )
     dense_gb: float = setting(
         1.0, "Largest exact complete graph, in GB. A larger one goes through landmarks.", least=0

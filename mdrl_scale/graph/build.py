@@ -1,73 +1,61 @@
-"""Graphs by exact search."""
+"""Build the graph that the settings name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph import neighbours
 from mdrl_scale.graph.graph import Graph
+from mdrl_scale.graph.points import checked_points
+from mdrl_scale.graph.radius import find_near
+from mdrl_scale.graph.sparse import DEFAULT_K, from_near, from_neighbours
+from mdrl_scale.graph.weights import weights_name
 from mdrl_scale.job import Job
 
 
-class Searcher:
-    def __init__(self, reference, job):
-        self.centre = np.mean(reference, axis=0, dtype=np.float64)
-        self.reference = (reference - self.centre).astype(np.float32)
-
-    def search(self, queries, k):
-        import faiss
-
-        queries = (queries - self.centre).astype(np.float32)
-        squared, ids = faiss.knn(queries, self.reference, min(k, len(self.reference)))
-        return np.sqrt(np.maximum(squared, 0)), ids
+def build_graph(points: np.ndarray, settings: GraphSettings, job: Job) -> Graph:
+    """A collective. `points` are this rank's home rows. `auto` is the symmetric k-nn graph."""
+    return build_graphs(points, [settings], job)[0]
 
 
-def search(queries, reference, k, job):
-    return Searcher(reference, job).search(queries, k)
+def build_graphs(points: np.ndarray, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
+    """A collective: a graph for each of the settings, from one search for all k and one for ε."""
+    ranks = job.ranks
+    size = int(ranks.sum(len(points)))
+    points = checked_points(points, ranks.home(size).start)
+    _check(size, many)
+    if ranks.size > 1 and size <= neighbours.EXACT_ROWS:
+        # So few rows are not worth sharding: each rank builds it all and keeps its run.
+        whole = build_graphs(
+            ranks.concatenate(points), many, replace(job.alone(), warnings=job.warnings)
+        )
+        return [graph.part(ranks.home(size)) for graph in whole]
 
-
-def nearest_neighbours(X, k=10):
-    distances, ids = search(X, X, k + 1, Job())
-    keep = np.argsort(ids == np.arange(len(X))[:, None], axis=1, kind="stable")[:, :-1]
-    return np.take_along_axis(distances, keep, 1), np.take_along_axis(ids, keep, 1)
-
-
-def _weights(X, settings):
-    n = len(X)
-    if settings.name in ("epsilon", "complete"):
-        from sklearn.metrics import euclidean_distances
-
-        squared = euclidean_distances(X, squared=True)
-        W = np.exp(-squared / (settings.sigma or squared.mean() / 2)).astype(np.float32)
-        np.fill_diagonal(W, 0)
+    graphs: dict[GraphSettings, Graph] = {}
+    if knn := [settings for settings in many if settings.name in ("auto", "knn", "mutual_knn")]:
+        k = min(max(settings.k or DEFAULT_K for settings in knn), size - 1)
+        recall = max(settings.recall for settings in knn)
+        lists = neighbours.find_neighbours(points, size, k, recall, job)
+        graphs |= {settings: from_neighbours(lists, settings, job) for settings in knn}
+    if radii := [settings for settings in many if settings.name == "epsilon"]:
+        near = find_near(points, size, radii, job)
+        for settings, epsilon in zip(radii, near.epsilons, strict=True):
+            graphs[settings] = from_near(near, epsilon, settings, job)
+    for settings in many:
         if settings.name == "complete":
-            return W
-        share = min(1, ((settings.degree or 15) + 1) / n)
-        limit = settings.epsilon**2 if settings.epsilon else np.quantile(squared, share)
-        return sp.csr_matrix(W * (squared < limit))
-    distances, ids = nearest_neighbours(X, settings.k or 10)
-    values = np.exp(-4 * (distances / np.maximum(distances[:, -1:], 1e-12)) ** 2)
-    starts = np.arange(n + 1) * ids.shape[1]
-    W = sp.csr_matrix((values.ravel(), ids.ravel(), starts), shape=(n, n))
-    return W.minimum(W.T) if settings.name == "mutual_knn" else (W + W.T) / 2
+            from mdrl_scale.graph.complete import build_complete
+
+            graphs[settings] = build_complete(points, size, settings, job)
+    return [graphs[settings] for settings in many]
 
 
-def knn_graph(X, k=10, *, mutual=False):
-    return _weights(X, GraphSettings(name="mutual_knn" if mutual else "knn", k=k))
-
-
-def build_graph(points, settings, job):
-    W = _weights(job.ranks.concatenate(points), settings)
-    n = W.shape[0]
-    home = job.ranks.home(n)
-    return Graph(np.arange(n)[home], n, W[home], {"kind": settings.name, "recall": 1.0})
-
-
-def build_graphs(points, many, job):
-    return [build_graph(points, settings, job) for settings in many]
-
-
-def given_graph(edges, job):
-    n = edges.shape[0]
-    home = job.ranks.home(n)
-    weights = sp.csr_matrix(edges[home], dtype=np.float32)
-    return Graph(np.arange(n)[home], n, weights, {"kind": "given"})
+def _check(size: int, many: Sequence[GraphSettings]) -> None:
+    if not 0 < size < 2**31:
+        raise InputError(f"A graph takes from 1 to {2**31 - 1:,} rows, not {size:,}.")
+    for settings in many:
+        weights_name(settings)
+        if settings.name == "given":
+            raise InputError("graph=given needs data.edges, the file of your graph's edges.")

@@ -1,16 +1,14 @@
 """One rank's share of a weighted graph."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend import LowRank, Operator, make_operator
 from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
-
-if TYPE_CHECKING:
-    from mdrl_scale.backend import LowRank, Operator
 
 
 @dataclass(frozen=True)
@@ -23,14 +21,20 @@ class Graph:
 
     rows: np.ndarray
     size: int
-    weights: "sp.csr_matrix | np.ndarray | LowRank"
+    weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
 
-    def operator(self, job: Job) -> "Operator":
+    def operator(self, job: Job) -> Operator:
         """A collective: the weights as the solvers use them."""
-        from mdrl_scale.backend import make_operator
-
         return make_operator(self.weights, ranks=job.ranks, device=job.device)
+
+    def part(self, span: slice) -> "Graph":
+        """A run of this graph's rows."""
+        held = self.weights
+        if isinstance(held, LowRank):
+            weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())
+            return replace(self, rows=self.rows[span], weights=weights)
+        return replace(self, rows=self.rows[span], weights=held[span].copy())
 
     def state(self) -> Bundle:
         weights = self.weights
@@ -47,8 +51,6 @@ class Graph:
         if "dense" in state:
             weights = state["dense"]
         elif "factor" in state:
-            from mdrl_scale.backend import LowRank
-
             weights = LowRank(state["factor"], state["diagonal"])
         else:
             arrays = state["data"], state["indices"], state["indptr"]

@@ -1,0 +1,1 @@
+"""The search index: rows fall into regions, regions into cells, and a query visits a few."""

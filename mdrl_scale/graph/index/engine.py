@@ -1,0 +1,82 @@
+"""Which library searches: faiss where it is installed and can use the device, else torch."""
+
+import functools
+import importlib
+import logging
+import subprocess
+import sys
+from typing import Literal
+
+from mdrl_scale.job import Job
+
+Engine = Literal["faiss", "faiss-gpu", "torch"]
+
+log = logging.getLogger("mdrl_scale")
+
+# A faiss wheel with no kernels for the card aborts its process, so another process goes first.
+_PROBE = """
+import sys, faiss, numpy
+index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), int(sys.argv[1]), faiss.IndexFlatL2(8))
+points = numpy.eye(8, dtype="float32")
+index.add(points)
+sys.exit(index.search(points, 1)[1].ravel().tolist() != list(range(8)))
+"""
+
+
+def choose_engine(job: Job) -> Engine:
+    try:
+        faiss = importlib.import_module("faiss")
+    except ImportError:
+        reason = "faiss is not installed"
+    else:
+        if job.device == "cpu":
+            return "faiss"
+        # StandardGpuResources exists in a GPU build whether or not there is a card.
+        if faiss.get_num_gpus() == 0:
+            reason = "this faiss has no GPU support"
+        elif not _runs_on(current_card()):
+            reason = "this faiss cannot run on the GPU"
+        else:
+            return "faiss-gpu"
+    _say_once(reason, "gpu" if job.device == "cuda" else "cpu", job.ranks.first)
+    return "torch"
+
+
+def current_card() -> int:
+    import torch
+
+    return torch.cuda.current_device()
+
+
+def cards(job: Job) -> list[int]:
+    """A process that is alone searches on every visible card. A rank keeps to its own."""
+    import faiss
+    import torch.distributed as dist
+
+    if job.ranks.size > 1 or (dist.is_initialized() and dist.get_world_size() > 1):
+        return [current_card()]
+    return [card for card in range(faiss.get_num_gpus()) if _runs_on(card)]
+
+
+@functools.cache
+def _runs_on(card: int) -> bool:
+    command = [sys.executable, "-c", _PROBE, str(card)]
+    try:
+        return subprocess.run(command, capture_output=True, timeout=300).returncode == 0
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+
+
+_said: set[str] = set()
+
+
+def _say_once(reason: str, extra: str, first_rank: bool) -> None:
+    if first_rank and reason not in _said:
+        log.warning("Search runs on torch: %s. The extra mdrl-scale[%s] has one.", reason, extra)
+    _said.add(reason)
+
+
+def free_bytes(card: int) -> int:
+    import torch
+
+    return int(torch.cuda.mem_get_info(card)[0])

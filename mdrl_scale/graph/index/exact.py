@@ -1,0 +1,104 @@
+"""Exact search and k-means by matrix products, on faiss or torch."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.backend.jit import kernel
+from mdrl_scale.graph.index.engine import choose_engine, current_card
+from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
+from mdrl_scale.job import Job
+
+GPU_MOST_K = 2048
+_KMEANS_STEPS = 8
+_BLOCK_ENTRIES = 1 << 24
+# Products lose about 1e-7 of |x|², which may reorder neighbours nearer than this share of it.
+_DOUBTFUL = 1e-3
+
+
+def middle(points: np.ndarray) -> np.ndarray:
+    """A centre that outliers do not move."""
+    return np.median(points[:: max(1, len(points) // 255)], axis=0)
+
+
+def exact_search(
+    queries: np.ndarray, reference: np.ndarray, k: int, job: Job
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances and int32 ids of the k nearest, ascending. k is at most the rows."""
+    queries, reference, centre = for_kernels(queries), for_kernels(reference), middle(reference)
+    centred = queries - centre
+    ids = _by_products(centred, reference - centre, k, job).astype(np.int32)
+    squared = np.empty(ids.shape, np.float32)
+    _measure_pairs(queries, reference, ids, squared)
+    order = np.argsort(squared, axis=1, kind="stable")
+    squared, ids = np.take_along_axis(squared, order, 1), np.take_along_axis(ids, order, 1)
+    reach = squared[:, -1]
+    doubtful = (reach > 0) & (reach < _DOUBTFUL * np.einsum("ij,ij->i", centred, centred))
+    if doubtful.any():
+        redone = nearest_in_tiles(queries[doubtful], to_tiles(reference), k)
+        squared[doubtful], ids[doubtful] = redone
+    return squared, ids
+
+
+def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
+    """`count` centres, float32."""
+    centre = middle(points)
+    points = for_kernels(points - centre)
+    centres = points[np.random.default_rng(job.seed).permutation(len(points))[:count]]
+    if choose_engine(job) == "faiss":
+        import faiss
+
+        # The caller has sampled already: faiss is neither to sample again nor to warn of few rows.
+        limits = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
+        model = faiss.Kmeans(points.shape[1], count, niter=_KMEANS_STEPS, **limits)
+        model.train(points, init_centroids=centres)
+        return model.centroids + centre
+    for _ in range(_KMEANS_STEPS):
+        nearest = _by_products(points, centres, 1, job)[:, 0]
+        order = np.argsort(nearest, kind="stable")
+        used, starts, sizes = np.unique(nearest[order], return_index=True, return_counts=True)
+        centres[used] = np.add.reduceat(points[order], starts, dtype=np.float64) / sizes[:, None]
+    return centres + centre
+
+
+@functools.cache
+def gpu_resources(card: int) -> Any:
+    import faiss
+
+    resources = faiss.StandardGpuResources()
+    resources.setTempMemory(1 << 28)  # torch and cupy share the card
+    return resources
+
+
+def _by_products(queries: np.ndarray, reference: np.ndarray, k: int, job: Job) -> np.ndarray:
+    engine = choose_engine(job)
+    if engine == "faiss":
+        import faiss
+
+        return faiss.knn(queries, reference, k)[1]
+    if engine == "faiss-gpu" and k <= GPU_MOST_K:
+        import faiss
+
+        card = current_card()
+        return faiss.knn_gpu(gpu_resources(card), queries, reference, k, device=card)[1]
+    import torch
+
+    points = torch.as_tensor(reference, device=job.device)
+    lengths, ids = points.square().sum(1), []
+    for block in torch.from_numpy(queries).split(max(1, _BLOCK_ENTRIES // len(reference))):
+        gaps = torch.addmm(lengths, torch.as_tensor(block, device=job.device), points.T, alpha=-2)
+        ids.append(gaps.topk(k, largest=False).indices.cpu())
+    return torch.cat(ids).numpy()
+
+
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+def _measure_pairs(
+    queries: np.ndarray, reference: np.ndarray, ids: np.ndarray, squared: np.ndarray
+) -> None:
+    for i in range(len(ids)):
+        for place in range(ids.shape[1]):
+            query, point, total = queries[i], reference[ids[i, place]], np.float32(0)
+            for j in range(len(query)):
+                total += (query[j] - point[j]) * (query[j] - point[j])
+            squared[i, place] = total

@@ -1,0 +1,152 @@
+"""Approximate search of a shard on faiss-gpu: CAGRA where the build has it, else inverted lists.
+
+Each card holds the same index and takes a share of the queries. A shard that is too large for
+the cards is cut into *parts*, runs of regions, which take turns.
+"""
+
+import itertools
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import faiss
+import numpy as np
+
+from mdrl_scale.graph.index import engine
+from mdrl_scale.graph.index.base import BOUND, Lists, Pairs, reaching
+from mdrl_scale.graph.index.cells import CellIndex
+from mdrl_scale.graph.index.exact import GPU_MOST_K, gpu_resources, middle
+from mdrl_scale.graph.index.lanes import LANES
+from mdrl_scale.graph.index.tiles import to_tiles
+from mdrl_scale.job import Job
+
+_USED_SHARE = 0.5  # of a card's free memory
+_CAGRA_LEAST_ROWS = 100_000
+_CAGRA_MOST_ITOPK = 512
+_CAGRA_BYTES_PER_ROW = 1024  # its graphs, while it is built
+_TRAINING_PER_LIST = 40
+_FIRST_K = 64  # of a search within a radius
+_BLOCK_ENTRIES = 1 << 24
+
+
+class FaissGpuIndex:
+    """What passes faiss's limits on k and effort goes to the CPU index, which has none."""
+
+    block_rows = 1 << 20
+
+    def __init__(self, cells: CellIndex, job: Job) -> None:
+        self.cells, self.cards, self.seed = cells, engine.cards(job), job.seed
+        shard = cells.shard
+        centres = shard.centres[shard.regions.start : shard.regions.stop]
+        self.origin, self.width = middle(shard.centres), centres.shape[1]
+        room = min(map(engine.free_bytes, self.cards)) * _USED_SHARE
+        sizes = np.array([len(region) * LANES for region in cells.cells_by_region], np.int64)
+        part_of = np.cumsum(sizes) * (4 * self.width + 8) // room
+        cuts = [0, *(np.flatnonzero(np.diff(part_of)) + 1), len(sizes)]
+        self.parts = [
+            (np.concatenate(cells.cells_by_region[a:b]), to_tiles(centres[a:b]))
+            for a, b in itertools.pairwise(cuts)
+            if sizes[a:b].any()
+        ]
+        fits = sizes.sum() * (8 * self.width + _CAGRA_BYTES_PER_ROW) <= room
+        has_cagra = hasattr(faiss, "GpuIndexCagra") and sizes.sum() >= _CAGRA_LEAST_ROWS
+        self.name = "cagra" if has_cagra and fits else "ivf"
+        self.indexes: list[Any] = []
+        self.loaded, self.positions = -1, np.empty(0, np.int32)
+
+    def nearest(self, queries: np.ndarray, limits: np.ndarray, k: int, effort: float) -> Lists:
+        if not self._can(k, effort):
+            return self.cells.nearest(queries, limits, k, effort)
+        lists = Lists.empty(len(queries), k)
+        for part, rows in self._turns(queries, limits):
+            lists.absorb(rows, self._search(part, queries[rows], k, effort))
+        return lists
+
+    def within(self, queries: np.ndarray, limits: np.ndarray, effort: float) -> Pairs:
+        """faiss has no range search on a GPU. A query whose list is full asks for a longer one."""
+        found, rows, k = [], np.arange(len(queries), dtype=np.int32), _FIRST_K
+        while len(rows) and self._can(k, effort):
+            full = []
+            for some in np.array_split(rows, -(-len(rows) * k // _BLOCK_ENTRIES)):
+                squared, ids = self.nearest(queries[some], limits[some], k, effort)
+                inside = squared < limits[some, BOUND, None]
+                full.append(some[inside[:, -1]])
+                inside &= ~inside[:, -1:]
+                found.append(Pairs(some[inside.nonzero()[0]], ids[inside], squared[inside]))
+            rows, k = np.concatenate(full), 4 * k
+        rest = self.cells.within(queries[rows], limits[rows], effort)
+        return Pairs.joined([*found, rest._replace(query=rows[rest.query])])
+
+    def _can(self, k: int, effort: float) -> bool:
+        if math.isinf(effort):
+            return False
+        if self.name == "cagra":
+            return _itopk(k, effort) <= _CAGRA_MOST_ITOPK
+        return max(k, _probes(effort)) <= GPU_MOST_K
+
+    def _turns(self, queries: np.ndarray, limits: np.ndarray) -> list[tuple[int, np.ndarray]]:
+        """The parts that have visitors, with their visitors. The part on the cards goes first."""
+        if len(self.parts) == 1:
+            return [(0, np.arange(len(queries)))] if len(queries) else []
+        turns = [(i, reaching(queries, limits, part[1])) for i, part in enumerate(self.parts)]
+        return sorted((turn for turn in turns if len(turn[1])), key=lambda t: t[0] != self.loaded)
+
+    def _search(self, part: int, queries: np.ndarray, k: int, effort: float) -> Lists:
+        self._load(part)
+
+        def search(index: Any, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            if self.name == "cagra":
+                settings = faiss.SearchParametersCagra()
+                settings.itopk_size = _itopk(k, effort)
+            else:
+                settings = faiss.SearchParametersIVF(nprobe=min(_probes(effort), index.nlist))
+            return index.search(share - self.origin, k, params=settings)
+
+        # An index is not thread-safe, so each has one thread.
+        shares = np.array_split(queries, min(len(self.indexes), len(queries)))
+        with ThreadPoolExecutor(len(shares)) as pool:
+            squared, ids = map(
+                np.concatenate, zip(*pool.map(search, self.indexes, shares), strict=True)
+            )
+        padding = (ids < 0) | (ids >= len(self.positions))
+        positions = np.where(padding, -1, self.positions[np.where(padding, 0, ids)])
+        return Lists(np.where(padding, np.inf, np.maximum(squared, 0)), positions)
+
+    def _load(self, part: int) -> None:
+        if part == self.loaded:
+            return
+        points, self.positions = self.cells.shard.contents(self.parts[part][0])
+        points -= self.origin
+        self.indexes = []  # frees the cards first
+        build = self._cagra if self.name == "cagra" else self._inverted_lists
+        with ThreadPoolExecutor(len(self.cards)) as pool:
+            self.indexes = list(pool.map(build, self.cards, itertools.repeat(points)))
+        self.loaded = part
+
+    def _cagra(self, card: int, points: np.ndarray) -> Any:
+        config = faiss.GpuIndexCagraConfig()
+        config.device = card
+        index = faiss.GpuIndexCagra(gpu_resources(card), self.width, faiss.METRIC_L2, config)
+        index.train(points)  # which builds the graph and adds the points
+        return index
+
+    def _inverted_lists(self, card: int, points: np.ndarray) -> Any:
+        lists = max(1, min(4 * math.isqrt(len(points)), len(points) // _TRAINING_PER_LIST))
+        config = faiss.GpuIndexIVFFlatConfig()
+        config.device = card
+        index = faiss.GpuIndexIVFFlat(
+            gpu_resources(card), self.width, lists, faiss.METRIC_L2, config
+        )
+        index.cp.min_points_per_centroid = 1
+        drawn = np.random.default_rng(self.seed).permutation(len(points))
+        index.train(points[drawn[: lists * _TRAINING_PER_LIST]])
+        index.add(points)
+        return index
+
+
+def _probes(effort: float) -> int:
+    return math.ceil(16 * effort**2)
+
+
+def _itopk(k: int, effort: float) -> int:
+    return 32 * math.ceil(max(k, (32 + k) * effort) / 32)

@@ -1,0 +1,114 @@
+"""Vector operations for the search kernels, in portable LLVM.
+
+A *tile* holds `LANES` points column by column, so that one instruction serves many points.
+Distances are sums of squared differences. Unlike |a|² + |b|² − 2ab, they survive any offset,
+are 0 between copies, and do not depend on which rows are searched together.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 32  # points in a tile
+GROUP = 4  # queries measured against a tile at once
+RUN = 16  # places of a neighbour list that one instruction shifts
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+
+
+@intrinsic
+def measure(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
+    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile]."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _addresser(context, builder, signature, arguments)
+        # Without AVX-512's 32 wide registers, the sums fit only half a tile at a time.
+        step = LANES if "+avx512f" in context.codegen().magic_tuple()[2] else LANES // 2
+        vector = ir.VectorType(_FLOAT, step)
+        multiply_add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{step}f32"
+        )
+        shape = context.make_array(signature.args[2])(context, builder, arguments[2]).shape
+        rows = [address(2, builder.extract_value(arguments[3], g), 0) for g in range(GROUP)]
+        for lane in range(0, LANES, step):
+            sums = [cgutils.alloca_once_value(builder, vector([0.0] * step)) for _ in rows]
+            with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
+                points = _load(builder, address(0, arguments[1], loop.index, lane), vector)
+                for row, total in zip(rows, sums, strict=True):
+                    value = builder.load(builder.gep(row, [loop.index]))
+                    gap = builder.fsub(points, _spread(builder, value, step))
+                    builder.store(
+                        builder.call(multiply_add, [gap, gap, builder.load(total)]), total
+                    )
+            for g, total in enumerate(sums):
+                _store(builder, builder.load(total), address(4, g, lane))
+
+    return types.void(tiles, types.intp, queries, types.UniTuple(types.intp, GROUP), out), emit
+
+
+@intrinsic
+def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
+    """One bit for each lane of values[row] that is less than `limit`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _addresser(context, builder, signature, arguments)
+        lanes = _load(builder, address(0, arguments[1], 0), ir.VectorType(_FLOAT, LANES))
+        less = builder.fcmp_ordered("<", lanes, _spread(builder, arguments[2], LANES))
+        return builder.zext(builder.bitcast(less, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(values, types.intp, types.float32), emit
+
+
+@intrinsic
+def shift_in(
+    typing: Any, squared: Any, ids: Any, row: Any, start: Any, new: Any, previous: Any
+) -> Any:
+    """Insert `new`, a (distance, id), in places start to start + RUN of a sorted list.
+
+    `previous` is the entry just before them. There is no branch for the CPU to mispredict.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _addresser(context, builder, signature, arguments)
+        one_later = ir.VectorType(_INT, RUN)([RUN, *range(RUN - 1)])
+        for part, element in enumerate((_FLOAT, _INT)):
+            place = address(part, arguments[2], arguments[3])
+            entries = _load(builder, place, ir.VectorType(element, RUN))
+            entry, carried = (
+                _spread(builder, builder.extract_value(pair, part), RUN) for pair in arguments[4:]
+            )
+            shifted = builder.shuffle_vector(entries, carried, one_later)
+            if element is _FLOAT:
+                displaced = builder.fcmp_ordered(">", entries, entry)
+                follows = builder.fcmp_ordered(">", shifted, entry)
+            moved = builder.select(follows, shifted, entry)
+            _store(builder, builder.select(displaced, moved, entries), place)
+
+    pair = types.Tuple((types.float32, types.int32))
+    return types.void(squared, ids, types.intp, types.intp, pair, pair), emit
+
+
+def _addresser(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def address(argument: int, *indices: Any) -> Any:
+        kind = signature.args[argument]
+        array = context.make_array(kind)(context, builder, arguments[argument])
+        index = [cgutils.intp_t(i) if isinstance(i, int) else i for i in indices]
+        return cgutils.get_item_pointer(context, builder, kind, array, index)
+
+    return address
+
+
+def _spread(builder: Any, value: Any, width: int) -> Any:
+    vector = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, width)([0] * width))
+
+
+def _load(builder: Any, pointer: Any, vector: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4, typ=vector)
+
+
+def _store(builder: Any, value: Any, pointer: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)

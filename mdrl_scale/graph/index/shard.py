@@ -1,0 +1,153 @@
+"""Share the rows out by neighbourhood: k-means regions, a run of them for each rank.
+
+Regions, cells and the order of the rows are the same for any number of ranks.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdrl_scale.graph.index.exact import kmeans
+from mdrl_scale.graph.index.lanes import LANES
+from mdrl_scale.graph.index.resume import kept
+from mdrl_scale.graph.index.scan import Tiles
+from mdrl_scale.graph.index.split import compact_order
+from mdrl_scale.graph.index.tiles import aligned, in_threads, nearest_in_tiles, to_tiles
+from mdrl_scale.job import Job
+from mdrl_scale.store import Bundle
+
+_SAMPLE_PER_REGION = 48
+_MOVED_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Shard:
+    """This rank's regions. Each is cut into cells of `LANES` near rows, and a cell is a tile."""
+
+    centres: np.ndarray  # of every rank's regions
+    starts: np.ndarray  # the first position of every region, and the end
+    owners: np.ndarray  # each rank's first region, and the end
+    regions: range  # this rank's
+    first_cell: np.ndarray  # of each of this rank's regions, and the end
+    cells: Tiles  # their ids are positions
+    cell_centres: np.ndarray
+    rows: np.ndarray  # the input's row at each of this rank's positions
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """Each rank's first position, and the end."""
+        return self.starts[self.owners]
+
+    @property
+    def span(self) -> range:
+        return range(self.starts[self.regions.start], self.starts[self.regions.stop])
+
+    def region_at(self, positions: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self.starts[1:], positions, side="right")
+
+    def points_at(self, positions: np.ndarray) -> np.ndarray:
+        region = self.region_at(positions)
+        cell, lane = np.divmod(positions - self.starts[region], LANES)
+        return self.cells.values[self.first_cell[region - self.regions.start] + cell, :, lane]
+
+    def contents(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points in these cells, and their positions."""
+        values = self.cells.values[cells].transpose(0, 2, 1)
+        filled = np.isfinite(values[:, :, 0])
+        positions = self.cells.first[cells, None] + np.arange(LANES, dtype=np.int32)
+        return values[filled], positions[filled]
+
+
+def draw_rows(rows: int, count: int, seed: int, purpose: int) -> np.ndarray:
+    """Sorted row numbers, the same on every rank."""
+    return np.sort(np.random.default_rng([seed, purpose]).choice(rows, min(count, rows), False))
+
+
+def shared_sample(points: np.ndarray, rows: int, count: int, job: Job) -> np.ndarray:
+    """A collective: the same random points on every rank, from their home rows."""
+    home, drawn = job.ranks.home(rows), draw_rows(rows, count, job.seed, 0)
+    mine = drawn[(drawn >= home.start) & (drawn < home.stop)] - home.start
+    return job.ranks.concatenate(np.asarray(points[mine]))
+
+
+def make_shard(points: np.ndarray, rows: int, k: int, job: Job) -> Shard:
+    """A collective. `points` are this rank's home rows. Regions hold many times `k` rows."""
+    ranks = job.ranks
+    found = kept(job, "regions", lambda: _find_regions(points, rows, k, job))
+    centres, region = np.array(found["centres"]), found["region"]
+    counts = ranks.concatenate(np.bincount(region, minlength=len(centres))[None])
+    sizes = counts.sum(axis=0)
+    starts = np.append(0, np.cumsum(sizes))
+    owners = np.searchsorted(starts[:-1] + sizes / 2, ranks.bounds(rows))
+    owners[-1] = len(centres)
+    regions = range(owners[ranks.rank], owners[ranks.rank + 1])
+    cell_counts = -(-sizes[regions.start : regions.stop] // LANES)
+    first_cell = np.append(0, np.cumsum(cell_counts))
+    first = np.arange(first_cell[-1]) * LANES
+    first += np.repeat(starts[regions.start : regions.stop] - first_cell[:-1] * LANES, cell_counts)
+    cells = Tiles(aligned((len(first), points.shape[1], LANES)), first.astype(np.int32))
+    cell_centres = np.empty((len(first), points.shape[1]), np.float32)
+    held = np.empty(starts[regions.stop] - starts[regions.start], np.int64)
+    shard = Shard(centres, starts, owners, regions, first_cell, cells, cell_centres, held)
+    _move_rows(points, region, starts[:-1] + counts[: ranks.rank].sum(axis=0), shard, job)
+    in_threads(lambda region: _cut_into_cells(shard, region), regions)
+    return shard
+
+
+def _find_regions(points: np.ndarray, rows: int, k: int, job: Job) -> Bundle:
+    count = max(1, min(math.isqrt(rows) // 2, rows // (16 * k + 128)))
+    sample = shared_sample(points, rows, count * _SAMPLE_PER_REGION, job)
+    centres = kmeans(sample, count, job)
+    # Ranks on unlike machines may round differently, and must agree.
+    centres = job.ranks.concatenate(centres if job.ranks.first else centres[:0])
+    centres = centres[compact_order(centres, 1)]
+    return {"centres": centres, "region": nearest_in_tiles(points, to_tiles(centres), 1)[1][:, 0]}
+
+
+def _move_rows(
+    points: np.ndarray, region: np.ndarray, first_free: np.ndarray, shard: Shard, job: Job
+) -> None:
+    """Send rows to their regions a little at a time, into the memory that will hold the tiles."""
+    ranks, width = job.ranks, points.shape[1]
+    slots = shard.cells.values.reshape(-1, width)
+    own = slice(shard.regions.start, shard.regions.stop)
+    padding = shard.first_cell[:-1] * LANES - shard.starts[own]
+    first_row, free = ranks.home(int(shard.starts[-1])).start, first_free.copy()
+    step = max(1024, _MOVED_BYTES // (4 * width))
+    for start in range(0, int(ranks.max(len(points))), step):
+        regions = region[start : start + step]
+        order = np.argsort(regions.astype(np.min_scalar_type(len(free))), kind="stable")
+        counts = np.bincount(regions, minlength=len(free))
+        ends = np.cumsum(counts)
+        positions = np.arange(len(order)) + np.repeat(free - ends + counts, counts)
+        free += counts
+        cuts = np.append(0, ends)[shard.owners[1:-1]]
+        values, regions, positions, rows = (
+            ranks.exchange(np.split(part, cuts))[0]
+            for part in (
+                points[start + order],
+                regions[order],
+                positions,
+                first_row + start + order,
+            )
+        )
+        slots[positions + padding[regions - own.start]] = values
+        shard.rows[positions - shard.span.start] = rows
+
+
+def _cut_into_cells(shard: Shard, region: int) -> None:
+    """Reorder a region's rows into compact cells, and turn them into tiles where they lie."""
+    start, stop = shard.starts[region : region + 2] - shard.span.start
+    cells = slice(*shard.first_cell[region - shard.regions.start :][:2])
+    tiles = shard.cells.values[cells]
+    width = tiles.shape[1]
+    points = tiles.reshape(-1, width)[: stop - start]
+    order = compact_order(points, LANES)
+    shard.rows[start:stop] = shard.rows[start:stop][order]
+    # Spare lanes repeat the last row while the centres are taken, and are then blanked.
+    spare = -len(order) % LANES
+    padded = points[np.append(order, np.repeat(order[-1:], spare))].reshape(-1, LANES, width)
+    shard.cell_centres[cells] = np.einsum("clw->cw", padded) / LANES
+    tiles[:] = padded.transpose(0, 2, 1)
+    tiles[-1:, :, LANES - spare :] = np.inf

@@ -1,0 +1,96 @@
+"""Order points so that near ones lie together, by halving them along their widest direction."""
+
+import numpy as np
+
+from mdrl_scale.backend.jit import kernel
+
+_POWER_STEPS = 3
+_SAMPLE = 96  # rows from which a direction is estimated
+_VECTORISE = {"reassoc", "contract"}
+
+
+def compact_order(points: np.ndarray, leaf: int) -> np.ndarray:
+    """An order in which each run of `leaf` points is compact. Copies split like any others."""
+    order = np.arange(len(points))
+    keys = np.empty(len(points), np.float32)
+    _halve(points, leaf, order, keys, np.empty((3, points.shape[1]), np.float32), np.empty(64, int))
+    return order
+
+
+@kernel(_nrt=False, fastmath=_VECTORISE)
+def _halve(
+    points: np.ndarray,
+    leaf: int,
+    order: np.ndarray,
+    keys: np.ndarray,
+    vectors: np.ndarray,
+    stops: np.ndarray,
+) -> None:
+    start, depth = 0, 0
+    stops[0] = len(order)
+    while depth >= 0:
+        stop = stops[depth]
+        leaves = (stop - start + leaf - 1) // leaf
+        if leaves <= 1:
+            start, depth = stop, depth - 1
+            continue
+        # The part that comes first is the one nearer to the point before it.
+        _project(points, order[start:stop], order[max(start - 1, 0)], keys[start:stop], vectors)
+        _select(keys[start:stop], order[start:stop], leaves // 2 * leaf)
+        depth += 1
+        stops[depth] = start + leaves // 2 * leaf
+
+
+@kernel(_nrt=False, fastmath=_VECTORISE, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _project(
+    points: np.ndarray, rows: np.ndarray, before: int, keys: np.ndarray, vectors: np.ndarray
+) -> None:
+    """keys = the rows along their first principal axis, found by power iteration."""
+    mean, axis, pull = vectors[0], vectors[1], vectors[2]
+    width, step = len(mean), max(1, len(rows) // _SAMPLE)
+    share = np.float32(1 / ((len(rows) + step - 1) // step))
+    for j in range(width):
+        mean[j] = 0
+        pull[j] = points[rows[0], j] - points[rows[-1], j]
+    for i in range(0, len(rows), step):
+        for j in range(width):
+            mean[j] += points[rows[i], j] * share
+    for power in range(_POWER_STEPS + 1):
+        size, side = np.float32(1e-30), np.float32(0)
+        for j in range(width):
+            size += abs(pull[j])
+        for j in range(width):
+            axis[j] = pull[j] / size
+            side += axis[j] * (points[before, j] - mean[j])
+            pull[j] = 0
+        final = power == _POWER_STEPS
+        for i in range(0, len(rows), 1 if final else step):
+            point, key = points[rows[i]], np.float32(0)
+            for j in range(width):
+                key += (point[j] - mean[j]) * axis[j]
+            if final:
+                keys[i] = -key if side > 0 else key
+            else:
+                for j in range(width):
+                    pull[j] += (point[j] - mean[j]) * key
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _select(keys: np.ndarray, rows: np.ndarray, count: int) -> None:
+    """Move the `count` smallest keys, and their rows, to the front (Hoare's selection)."""
+    low, high = 0, len(keys) - 1
+    while low < high:
+        pivot, i, j = keys[count], low, high
+        while i <= j:
+            while keys[i] < pivot:
+                i += 1
+            while keys[j] > pivot:
+                j -= 1
+            if i <= j:
+                keys[i], keys[j] = keys[j], keys[i]
+                rows[i], rows[j] = rows[j], rows[i]
+                i, j = i + 1, j - 1
+        if j < count:
+            low = i
+        if count < i:
+            high = j

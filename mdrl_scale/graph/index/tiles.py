@@ -1,0 +1,71 @@
+"""Put points in tiles, and search them exactly on all this process's threads."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+import numpy as np
+
+from mdrl_scale.graph.index.lanes import GROUP, LANES
+from mdrl_scale.graph.index.scan import Found, Tiles, new_found, scan_all
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_CACHE_BYTES = 1 << 18
+
+
+def in_threads(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    threads = min(numba.get_num_threads(), len(tasks)) if len(tasks) > 1 else 1
+    if threads == 1:
+        return [function(task) for task in tasks]
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, tasks))
+
+
+def chunks(count: int, most: int) -> list[slice]:
+    """Runs of at most `most`, and enough of them to give each thread one. Never none."""
+    step = min(most, max(128, -(-count // numba.get_num_threads())))
+    return [slice(start, start + step) for start in range(0, max(count, 1), step)]
+
+
+def aligned(shape: tuple[int, ...]) -> np.ndarray:
+    """Empty float32 that starts on a cache line: a load across two lines costs double."""
+    size = int(np.prod(shape))
+    memory = np.empty(size + 16, np.float32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + size].reshape(shape)
+
+
+def to_tiles(points: np.ndarray) -> Tiles:
+    count, width = -(-len(points) // LANES), points.shape[1]
+    padded = np.full((count * LANES, width), np.inf, np.float32)
+    padded[: len(points)] = points
+    values = aligned((count, width, LANES))
+    values[:] = padded.reshape(count, LANES, width).transpose(0, 2, 1)
+    return Tiles(values, np.arange(count, dtype=np.int32) * LANES)
+
+
+def for_kernels(values: np.ndarray) -> np.ndarray:
+    """Each further type of array, read-only ones too, would compile the kernels again."""
+    return np.require(values, np.float32, ["C", "W", "E"])
+
+
+def search_all(queries: np.ndarray, tiles: Tiles, found: Found) -> None:
+    everyone = np.arange(len(queries), dtype=np.int32)
+    out = np.empty((GROUP, LANES), np.float32)
+    scan_all(tiles, 0, len(tiles.first), for_kernels(queries), everyone, found, out)
+
+
+def nearest_in_tiles(queries: np.ndarray, tiles: Tiles, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances and ids of the exact k nearest. Infinity and -1 fill a short list."""
+    squared, ids = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int32)
+
+    def search(chunk: slice) -> None:
+        found = new_found(np.full(len(queries[chunk]), np.inf, np.float32), k)
+        search_all(queries[chunk], tiles, found)
+        squared[chunk], ids[chunk] = found.squared[:, :k], found.ids[:, :k]
+
+    in_threads(search, chunks(len(queries), max(64, _CACHE_BYTES // (4 * queries.shape[1]))))
+    return squared, ids

@@ -1,0 +1,98 @@
+"""Check a caller's rows, and bring them to the float32 that search works in."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.data.rows import blocks
+from mdrl_scale.errors import InputError
+
+_LARGEST = 1e15  # beyond it, a sum of squares may pass float32's range
+
+
+def checked_count(k: Any) -> int:
+    if isinstance(k, bool) or not isinstance(k, numbers.Integral) or int(k) < 1:
+        raise InputError(f"k must be a whole number, 1 or more, not {k!r}.")
+    return int(k)
+
+
+def checked_points(points: Any, first_row: int = 0) -> np.ndarray:
+    """float32 rows in their own units. There is no copy if they are that already."""
+    points = _matrix(points)
+    _refuse_beyond(points, _LARGEST, first_row)
+    return np.ascontiguousarray(points, np.float32)
+
+
+def framed_points(X: Any) -> tuple[np.ndarray, float]:
+    """float32 rows and their unit: their distances, times the unit, are those of X.
+
+    An offset is removed in the input's own precision, before float32 could round it away.
+    """
+    X = _matrix(X)
+    largest = _refuse_beyond(X, np.finfo(np.float64).max / 4, 0)
+    if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) and 1e-6 < largest < _LARGEST:
+        return np.ascontiguousarray(X, np.float32), 1.0
+    if not len(X):
+        return X.astype(np.float32), 1.0
+    # Each column's middle value is one of its own, so that whole numbers stay whole.
+    sample = np.sort(X[:: max(1, len(X) // 255)], axis=0)
+    centre, runs = sample[len(sample) // 2], list(blocks(slice(0, len(X)), X.shape[1]))
+    spread = max(float(np.abs(_gaps(X[run], centre)).max()) for run in runs)
+    unit = 1.0 if spread == 0 or 1e-6 < spread < _LARGEST else 2.0 ** (np.frexp(spread)[1] - 40)
+    points = np.empty(X.shape, np.float32)
+    for run in runs:
+        points[run] = _gaps(X[run], centre) / unit
+    return points, float(unit)
+
+
+def _gaps(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    if values.dtype.kind not in "iu":
+        return np.subtract(values, centre, dtype=np.float64)
+    # The difference of two 64-bit whole numbers always fits in an unsigned one.
+    high, low = np.maximum(values, centre), np.minimum(values, centre)
+    return (high.astype(np.uint64) - low.astype(np.uint64)) * np.where(values < centre, -1.0, 1.0)
+
+
+def _matrix(X: Any) -> np.ndarray:
+    if sp.issparse(X):
+        X = _densified(X)
+    elif hasattr(X, "detach"):  # a torch tensor
+        X = X.detach().cpu()
+        X = X.float() if X.element_size() < 4 else X
+    try:
+        X = np.asarray(X)
+        X = X.astype(np.float64) if X.dtype == object else X
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The rows must be a matrix of numbers ({error}).") from None
+    if X.ndim != 2 or X.shape[1] == 0 or X.dtype.kind not in "biuf":
+        raise InputError(
+            f"The rows must be real numbers of shape (rows, columns), not {X.dtype} of {X.shape}."
+        )
+    return X
+
+
+def _densified(X: Any) -> np.ndarray:
+    import psutil
+
+    needed = np.prod(X.shape, dtype=np.float64) * (X.dtype.itemsize + 8)
+    if needed > psutil.virtual_memory().available:
+        raise InputError(
+            f"Search needs dense rows, and {X.shape} would take {needed / 1e9:,.0f} GB. "
+            "Reduce the columns first, as with scikit-learn's TruncatedSVD."
+        )
+    return X.toarray()
+
+
+def _refuse_beyond(X: np.ndarray, limit: float, first_row: int) -> float:
+    """The largest magnitude in X."""
+    largest = max(-float(X.min()), float(X.max())) if X.size else 0.0
+    if not largest <= limit:
+        row, column = divmod(int(np.argmin(np.abs(X) <= np.float64(limit))), X.shape[1])
+        advice = "Scale the rows down" if np.isfinite(X[row, column]) else "Fill it or drop the row"
+        raise InputError(
+            f"Row {first_row + row}, column {column} holds {X[row, column]}, "
+            f"so distances cannot be measured. {advice}."
+        )
+    return largest

@@ -1,0 +1,161 @@
+"""All pairs of rows nearer than ε, with ε given or derived from a mean degree."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph.index.base import BOUND, Pairs
+from mdrl_scale.graph.index.effort import least_effort
+from mdrl_scale.graph.index.engine import choose_engine
+from mdrl_scale.graph.index.resume import kept, own_scratch
+from mdrl_scale.graph.index.shard import make_shard
+from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
+from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
+from mdrl_scale.job import Job
+from mdrl_scale.store import Bundle
+
+DEFAULT_DEGREE = 15
+_SAMPLE = 2000
+_GLANCE = 32  # one sampled row in this many is counted first, to refuse a huge ε at once
+_ROUGH = 8  # how far over the budget a rough count may go
+
+
+@dataclass(frozen=True)
+class Near:
+    """This rank's rows of the pairs within the largest of `epsilons`. Columns are positions."""
+
+    rows: np.ndarray
+    bounds: np.ndarray
+    squared: sp.csr_matrix  # copies are explicit zeros
+    epsilons: list[float]
+    facts: dict[str, Any]
+
+
+def bound_of(epsilon: float) -> np.float32:
+    """Squared distances below this are within ε."""
+    single = np.finfo(np.float32)
+    return np.float32(np.clip(min(epsilon, 1e20) ** 2, single.tiny, single.max))
+
+
+def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job: Job) -> Near:
+    """A collective: one search for all these ε graphs. `points` are this rank's home rows."""
+    job = own_scratch(job, points, list(many))
+    shard = make_shard(points, size, DEFAULT_DEGREE, job)
+    index = ShardedIndex(shard, None, job)
+    budget = _Budget(min(settings.max_edges for settings in many) * job.ranks.size, size)
+    plan = kept(job, "plan", lambda: _plan(index, many, budget))
+    epsilon = max(plan["epsilons"])
+
+    def search(positions: np.ndarray) -> Bundle:
+        queries = _with_radius(index.own(positions, 0), epsilon)
+        query, ids, squared = _without_self(index.within(queries, plan["effort"]), positions)
+        block = sp.csr_matrix((squared, (query, ids)), shape=(len(positions), size))
+        return {"squared": block.data, "ids": block.indices, "counts": np.diff(block.indptr)}
+
+    blocks, pairs = [], 0
+    for number, positions in enumerate(index.blocks(plan["degree"])):
+        blocks.append(kept(job, f"block-{number}", partial(search, positions)))
+        pairs += int(job.ranks.sum(len(blocks[-1]["ids"])))
+        budget.check(pairs / size, epsilon)  # the sample may have missed a dense spot
+    squared, ids, counts = (
+        np.concatenate([block.pop(name) for block in blocks])
+        for name in ("squared", "ids", "counts")
+    )
+    matrix = sp.csr_matrix((squared, ids, np.append(0, np.cumsum(counts))), (len(counts), size))
+    facts = {"engine": choose_engine(job), "index": "exact", "recall": plan["recall"]}
+    if math.isfinite(plan["effort"]):
+        facts |= {"index": index.local.name, "effort": plan["effort"]}
+    return Near(shard.rows, shard.bounds, matrix, plan["epsilons"], facts)
+
+
+@dataclass(frozen=True)
+class _Budget:
+    edges: int
+    rows: int
+
+    def check(self, degree: float, epsilon: float, slack: float = 1) -> None:
+        edges = degree * self.rows / 2
+        if edges > self.edges * slack:
+            raise InputError(
+                f"An ε graph of radius {epsilon:.4g} would have {edges:,.0f} edges or so, and "
+                f"graph.max_edges allows {self.edges:,}. Lower graph.epsilon or graph.degree, or "
+                "raise graph.max_edges. If many rows are identical, use graph=knn."
+            )
+
+
+def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -> Bundle:
+    """Choose each ε, check the budget and tune the effort, all on a sample."""
+    ranks, size = index.job.ranks, budget.rows
+    positions = index.sample(_SAMPLE)
+    sampled, sample = min(size, _SAMPLE), index.own(positions, 0)
+
+    def true_pairs(epsilon: float, slack: float) -> Pairs:
+        queries = _with_radius(sample, epsilon)
+        for stride, allowed in ((_GLANCE, _ROUGH * slack), (1, slack)):
+            some = Queries(*(part[::stride] for part in queries))
+            degree = index.count_within(some) / int(ranks.sum(len(some.points))) - 1
+            budget.check(degree, epsilon, allowed)
+            # Far enough below the budget, the glance is proof enough that the sample fits.
+            if degree * size * _ROUGH < budget.edges:
+                break
+        return _without_self(index.within(queries, math.inf, truth=True), positions)
+
+    degrees = [settings.degree or DEFAULT_DEGREE for settings in many if settings.epsilon is None]
+    given = max((settings.epsilon or 0.0 for settings in many), default=0.0)
+    if degrees:
+        # Lists miss neighbours and are cut short, so the radius that they give is too large.
+        k = min(size, math.ceil(4 * max(degrees)) + 2)
+        lists = index.nearest(index.own(positions, k), k, 1.0).squared[:, 1:]
+        ample = _radius_holding(ranks.concatenate(lists.ravel()), max(degrees) * sampled)
+        truth = true_pairs(max(given, ample), _ROUGH)
+    else:
+        truth = true_pairs(given, 1)
+    squared = ranks.concatenate(truth.squared)
+    epsilons = [
+        settings.epsilon or _radius_holding(squared, (settings.degree or DEFAULT_DEGREE) * sampled)
+        for settings in many
+    ]
+    epsilon, target = max(epsilons), max(settings.recall for settings in many)
+    degree = float(np.sum(squared < bound_of(epsilon)) / sampled)
+    budget.check(degree, epsilon)
+    effort, recall = math.inf, 1.0
+    if size > EXACT_ROWS and target < 1:
+        inside = truth.query[truth.squared < bound_of(epsilon)]
+        wanted, queries = (
+            np.bincount(inside, minlength=len(positions)),
+            _with_radius(sample, epsilon),
+        )
+
+        def hits_at(effort: float) -> np.ndarray:
+            found = _without_self(index.within(queries, effort), positions)
+            return np.minimum(np.bincount(found.query, minlength=len(positions)), wanted)
+
+        effort, recall = least_effort(hits_at, wanted, target, ranks)
+    return {"epsilons": epsilons, "degree": degree, "effort": effort, "recall": recall}
+
+
+def _radius_holding(squared: np.ndarray, count: float) -> float:
+    """The least radius that holds `count` of these pairs. Copies count for half at most."""
+    positive = np.sort(squared[squared > 0])
+    if not len(positive):
+        return 1.0
+    count = max(count - (len(squared) - len(positive)), count / 2)
+    return math.sqrt(float(positive[min(math.ceil(count), len(positive)) - 1]) * TIE)
+
+
+def _with_radius(queries: Queries, epsilon: float) -> Queries:
+    look = queries.look.copy()
+    look[:, BOUND] = bound_of(epsilon)
+    return Queries(queries.points, look)
+
+
+def _without_self(pairs: Pairs, positions: np.ndarray) -> Pairs:
+    others = pairs.ids != positions[pairs.query]
+    return Pairs(*(column[others] for column in pairs))

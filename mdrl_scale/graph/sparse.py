@@ -1,0 +1,67 @@
+"""k-nn, mutual k-nn and ε graphs, from the results of a search."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.graph.diagnostics import describe
+from mdrl_scale.graph.graph import Graph
+from mdrl_scale.graph.neighbours import Neighbours
+from mdrl_scale.graph.radius import Near, bound_of
+from mdrl_scale.graph.symmetric import Join, symmetrise
+from mdrl_scale.graph.weights import gaussian, locally_scaled, weights_name
+from mdrl_scale.job import Job
+
+DEFAULT_K = 10
+_SIGMA_SAMPLE = 10_000
+
+
+def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Graph:
+    """A collective: the graph on the first `settings.k` of each list."""
+    squared, size = found.squared[:, : settings.k or DEFAULT_K], int(found.bounds[-1])
+    (rows, k), name, mutual = squared.shape, weights_name(settings), settings.name == "mutual_knn"
+    facts: dict[str, Any] = {"kind": "mutual_knn" if mutual else "knn", "k": k, "weights": name}
+    if name == "local":
+        values = locally_scaled(squared, squared[:, -1:])
+    elif name == "gaussian":
+        facts["sigma"] = settings.sigma or _typical_reach(squared, found.bounds, job)
+        values = gaussian(squared, facts["sigma"])
+    else:
+        values = np.ones(squared.shape, np.float32)
+    arrays = values.ravel(), found.ids[:, :k].flatten(), np.arange(rows + 1) * k
+    join: Join = "both" if mutual else "mean" if name == "local" else "either"
+    weights = symmetrise(sp.csr_matrix(arrays, (rows, size)), join, found.bounds, job.ranks)
+    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
+
+
+def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:
+    """A collective: the graph on the pairs within `epsilon`."""
+    squared, name, bound = found.squared, weights_name(settings), float(bound_of(epsilon))
+    facts: dict[str, Any] = {"kind": "epsilon", "epsilon": epsilon, "weights": name}
+    if name == "local":
+        values = locally_scaled(squared.data, bound)
+    elif name == "gaussian":
+        facts["sigma"] = settings.sigma or bound
+        values = gaussian(squared.data, facts["sigma"])
+    else:
+        values = np.ones_like(squared.data)
+    narrower = epsilon < max(found.epsilons)
+    directed = sp.csr_matrix(
+        (values, squared.indices, squared.indptr), squared.shape, copy=narrower
+    )
+    if narrower:
+        directed.data[squared.data >= bound] = 0
+        directed.eliminate_zeros()
+    weights = symmetrise(directed, "either", found.bounds, job.ranks)
+    return Graph(
+        found.rows, squared.shape[1], weights, facts | found.facts | describe(weights, job)
+    )
+
+
+def _typical_reach(squared: np.ndarray, bounds: np.ndarray, job: Job) -> float:
+    """The median k-th squared distance, over the same positions for any number of ranks."""
+    step = max(1, int(bounds[-1]) // _SIGMA_SAMPLE)
+    reach = job.ranks.concatenate(squared[-bounds[job.ranks.rank] % step :: step, -1:].ravel())
+    return float(np.median(reach[reach > 0])) if reach.any() else 1.0
