@@ -62,20 +62,29 @@ def media(outcome: Outcome) -> dict[str, Any]:
     metrics["candidates"] = best_first(metrics.get("candidates", []))
     names = [printable(name, 60) for name in metrics.get("data", {}).get("classes", [])]
     found: dict[str, Any] = {
-        name: wandb.Table(list(columns), [[row.get(c) for c in columns] for row in metrics[name]])
+        name: _table(columns, [[row.get(c) for c in columns] for row in metrics[name]])
         for name, columns in _TABLES.items()
         if metrics.get(name)
     }
     if seconds := metrics.get("seconds"):
         memory = metrics.get("memory_mb", {})
         stages = [[stage, time, memory.get(stage)] for stage, time in seconds.items()]
-        found["stages"] = wandb.Table(["stage", "seconds", "memory_mb"], stages)
+        found["stages"] = _table(["stage", "seconds", "memory_mb"], stages)
     if metrics.get("confusion"):
         found["confusion"] = _confusion_chart(charts.confusion(metrics["confusion"]), names)
     if outcome.picture is not None:
         caption = "The features as given, and the learned space if there is one"
         found["embedding_plot"] = wandb.Image(_spaces(outcome.picture, names), caption=caption)
     return found
+
+
+def _table(columns: list[str], rows: list[list[Any]]) -> Any:
+    import wandb
+
+    table = wandb.Table(list(columns))  # given its rows at once, it would import pandas
+    for row in rows:
+        table.add_data(*row)
+    return table
 
 
 def _confusion_chart(matrix: charts.Confusion, names: list[str]) -> Any:
@@ -90,7 +99,7 @@ def _confusion_chart(matrix: charts.Confusion, names: list[str]) -> Any:
     ]
     return wandb.plot_table(
         "wandb/confusion_matrix/v1",
-        wandb.Table(list(columns), cells),
+        _table(columns, cells),
         fields={column: column for column in columns},
         string_fields={"title": "Held-out labels"},
     )
