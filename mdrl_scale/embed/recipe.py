@@ -7,7 +7,7 @@ from mdrl_scale.config import EmbedSettings
 from mdrl_scale.embed.encoders import Architecture
 
 # Depth and width are chosen among these on held-out labels.
-THESIS_HIDDEN = ([32], [128], [32, 32])
+THESIS_HIDDEN = ([64], [128], [32, 32])
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ def thesis_recipes(
         margin=1.0,
         noise=0.0,
         class_noise=0.0,
-        steps=600,
+        steps=400,
         batch_size=192,
-        learning_rate=0.2,
+        learning_rate=0.15,
         weight_decay=1e-3,
         patience=settings.patience,
     )
