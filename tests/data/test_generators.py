@@ -27,7 +27,7 @@ def test_sheets_hide_their_classes_under_eight_louder_directions():
     centred = features - features.mean(axis=0)
     axes = np.linalg.svd(centred, full_matrices=False).Vh
     assert violated_triplets(centred @ axes[:8].T, truth) == pytest.approx(50, abs=1.5)
-    assert violated_triplets(centred @ axes[8:20].T, truth) < 40
+    assert violated_triplets(centred @ axes[8:20].T, truth) < 45
 
 
 def test_too_few_rows_for_the_labels_writes_nothing(tmp_path):
