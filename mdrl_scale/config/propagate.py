@@ -22,6 +22,7 @@ PropagateName = Literal[
     "svm",
     "extra_trees",
     "logistic",
+    "discriminant",
 ]
 
 
