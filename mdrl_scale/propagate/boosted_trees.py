@@ -87,6 +87,13 @@ class Grower:
         self._device = _device(job)
         self._matrix, self.key = _binned(features)
 
+    def neighbour_means(self, values: np.ndarray) -> np.ndarray:
+        """D⁻¹ W values. A row with no edge keeps its own."""
+        degrees = self.degrees[:, None]
+        return np.divide(
+            self._multiply(values), degrees, out=values.astype(float), where=degrees > 0
+        )
+
     def grow(
         self,
         targets: np.ndarray,
