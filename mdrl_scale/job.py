@@ -10,7 +10,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from mdrl_scale import __version__
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.clock import Clock
 from mdrl_scale.errors import Preempted
 from mdrl_scale.store import FORMAT_VERSION, Bundle, content_key, load_bundle, save_bundle
 
@@ -41,6 +43,7 @@ class Job:
     watcher: Watcher = field(default_factory=Watcher)
     stop: threading.Event = field(default_factory=threading.Event)  # set by the signal handler
     warnings: list[dict[str, str]] = field(default_factory=list)
+    clock: Clock = field(default_factory=Clock)
 
     def alone(self) -> "Job":
         """For small work that this rank does by itself: unwatched, unstored, uninterrupted."""
@@ -70,9 +73,13 @@ class Job:
         once take turns, so that it is computed once.
         """
         self.stop_if_asked()
-        if self.cache is None:
-            return compute(self)
-        folder = self.cache / f"{name}-{content_key(FORMAT_VERSION, key, self.ranks.size)}"
+        with self.clock.measure(name):
+            if self.cache is None:
+                return compute(self)
+            key = content_key(__version__, FORMAT_VERSION, key, self.ranks.size)
+            return self._stored(name, self.cache / f"{name}-{key}", compute)
+
+    def _stored(self, name: str, folder: Path, compute: Callable[["Job"], Bundle]) -> Bundle:
         part = folder / f"rank-{self.ranks.rank}"
         scratch = folder / f"unfinished-{self.ranks.rank}"
         scratch.parent.mkdir(parents=True, exist_ok=True)
@@ -80,10 +87,13 @@ class Job:
             if not self.ranks.any(not part.exists()):
                 if self.ranks.first:
                     log.info("%s: reused", name)
-                return load_bundle(part)
+                stored = load_bundle(part)
+                self.warnings.extend(w for w in stored["warnings"] if w not in self.warnings)
+                return stored["result"]
             scratch.mkdir(exist_ok=True)
+            earlier = len(self.warnings)
             result = compute(replace(self, scratch=scratch))
-            save_bundle(part, result)
+            save_bundle(part, {"result": result, "warnings": self.warnings[earlier:]})
             self.ranks.barrier()
             shutil.rmtree(scratch, ignore_errors=True)
         return result

@@ -61,6 +61,7 @@ class Config:
     memory_gb: float | None = setting(
         None, "Memory that each process may use. Null asks the system.", above=0
     )
+    export: bool = setting(False, "Also write the embedding and the graph, for other tools.")
     data: DataSettings = field(default_factory=DataSettings)
     embed: EmbedSettings = field(default_factory=EmbedSettings)
     trainer: TrainerSettings = field(default_factory=TrainerSettings)

@@ -26,10 +26,10 @@ class Classifier:
             np.float32
         )
 
-    def probabilities(self, points: np.ndarray) -> np.ndarray:
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """This model's scores as rough, uncalibrated probabilities."""
         from scipy.special import softmax
 
-        scores = self.scores(points)
         if self.name == "extra_trees":
             return scores
         return softmax(scores * (2 if self.name == "svm" else 1), axis=1)

@@ -1,0 +1,31 @@
+"""One file for each value of `task`."""
+
+import time
+from importlib import import_module
+from pathlib import Path
+
+from mdrl_scale.config import Config
+from mdrl_scale.job import Job
+from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.store import write_json
+
+
+def run_task(config: Config, job: Job) -> Outcome:
+    """A collective. The first rank writes the results, and `metrics.json` last of all."""
+    started, folder = time.perf_counter(), Path(config.output)
+    with job.clock.watching_memory():
+        outcome: Outcome = import_module(f"{__name__}.{config.task}").run(config, job)
+    metrics = outcome.metrics
+    metrics["task"], metrics["warnings"] = config.task, job.warnings
+    metrics["seconds"] = {**job.clock.seconds, "total": time.perf_counter() - started}
+    by_rank = job.ranks.gather(job.clock.memory_mb)
+    stages = dict.fromkeys(stage for peaks in by_rank for stage in peaks)
+    metrics["memory_mb"] = {s: max(peaks.get(s, 0) for peaks in by_rank) for s in stages}
+    metrics["files"] += ["report.html"] * (config.task == "label") + ["metrics.json"]
+    if job.ranks.first:
+        if config.task == "label":
+            from mdrl_scale.report.page import write_page
+
+            write_page(folder / "report.html", outcome)
+        write_json(folder / "metrics.json", metrics)
+    return outcome

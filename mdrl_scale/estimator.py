@@ -1,0 +1,183 @@
+"""The pipeline as a scikit-learn estimator."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from mdrl_scale.backend import resolve_device
+from mdrl_scale.config import Config
+from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job
+from mdrl_scale.model import Model, build_model
+from mdrl_scale.pipeline import label_rows, main_graph
+from mdrl_scale.store.atomic import plain
+from mdrl_scale.tasks.facts import describe
+
+_GROUPS = ("embed", "graph", "propagate")
+
+
+class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """Label every row from a few labels, and then new rows too.
+
+    Parameters
+    ----------
+    embed, graph, propagate : str or dict
+        An option of the group, as on the command line, or its settings: `{"name": "knn", "k": 15}`.
+    effort, rounds, class_shares, device
+        As on the command line.
+    unlabelled : object
+        The value of `y` that means "no label". None and NaN always do.
+    random_state : int, RandomState or None
+        None means 0: the global generator is never drawn from.
+
+    Attributes
+    ----------
+    classes_ : (classes,) array
+    transduction_ : (rows,) array, the label of each row of `fit`
+    label_distributions_ : (rows, classes) array, their calibrated probabilities
+    graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
+    metrics_ : dict, as in `metrics.json`
+    """
+
+    def __init__(
+        self,
+        embed: str | Mapping[str, Any] = "auto",
+        graph: str | Mapping[str, Any] = "auto",
+        propagate: str | Mapping[str, Any] = "auto",
+        *,
+        effort: str = "standard",
+        rounds: int | None = None,
+        class_shares: str | Mapping[Any, float] = "estimate",
+        device: str = "auto",
+        unlabelled: Any = -1,
+        random_state: Any = None,
+    ) -> None:
+        self.embed = embed
+        self.graph = graph
+        self.propagate = propagate
+        self.effort = effort
+        self.rounds = rounds
+        self.class_shares = class_shares
+        self.device = device
+        self.unlabelled = unlabelled
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, edges: Any = None) -> "MDRLClassifier":
+        """`edges` is your own graph over the rows of `X`, as a square matrix of weights."""
+        config = self._config()
+        if y is None:
+            raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
+        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled)
+        if edges is not None:
+            data = replace(data, edges=_as_graph(edges, len(data.y)))
+        job = Job(resolve_device(config.device), config.seed)
+        result = label_rows(data, config, job)
+        metrics = plain({**describe(data, result, job), "warnings": job.warnings})
+        about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
+        recipe = result.plan.recipes[-1]
+        self._adopt(build_model(data, recipe, result.evidence, result.bench, about))
+        self.label_distributions_ = _summing_to_one(result.probabilities[:])
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        self.graph_ = main_graph(result)
+        self.metrics_ = metrics
+        if metrics["sources"]["unreached"]:
+            warnings.warn(f"No label reaches {metrics['sources']['unreached']} rows.", stacklevel=2)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        return _summing_to_one(self.model_.probabilities(features, self._job()))
+
+    def predict(self, X: Any) -> np.ndarray:
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The rows in the space of the main graph."""
+        features = self._features(X)
+        return self.model_.transform(features, self._job())
+
+    def is_far(self, X: Any) -> np.ndarray:
+        """True for rows unlike any seen in `fit`, whose predictions are guesses."""
+        features = self._features(X)
+        return self.model_.is_far(features, self._job())
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write a model folder, for `load` or `task=predict`. It holds no pickle."""
+        check_is_fitted(self)
+        self.model_.save(Path(folder))
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "MDRLClassifier":
+        """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored."""
+        model = Model.load(Path(folder))
+        config = model.about["config"]
+        shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
+        estimator = cls(**shared, random_state=config["seed"])
+        estimator._adopt(model)
+        return estimator
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _adopt(self, model: Model) -> None:
+        self.model_, self.classes_ = model, model.classes
+        self.n_features_in_ = model.encoding.input_width
+        vars(self).pop("feature_names_in_", None)
+        if model.encoding.input_names is not None:
+            self.feature_names_in_ = np.array(model.encoding.input_names, object)
+
+    def _config(self) -> Config:
+        seed = self.random_state or 0
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        groups = {name: getattr(self, name) for name in _GROUPS}
+        return Config.from_dict(
+            {
+                **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
+                "effort": self.effort,
+                "rounds": self.rounds,
+                "class_shares": self.class_shares,
+                "device": self.device,
+                "seed": seed,
+            }
+        )
+
+    def _job(self) -> Job:
+        return Job(resolve_device(self.device))
+
+    def _features(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return self.model_.encoding.transform(X)
+
+
+def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:
+    exact = probabilities.astype(np.float64)
+    return exact / exact.sum(axis=1, keepdims=True)
+
+
+def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:
+    """As for `data.edges`: an edge counts in both directions, and loops are dropped."""
+    weights = sp.csr_matrix(edges, dtype=np.float32)
+    if weights.shape != (rows, rows):
+        raise InputError(
+            f"edges must be {rows} × {rows}, as X has {rows} rows, not {weights.shape}."
+        )
+    if not (np.isfinite(weights.data) & (weights.data >= 0)).all():
+        raise InputError("edges has a weight that is negative, infinite or NaN.")
+    upper = sp.triu(weights.maximum(weights.T), k=1)
+    return (upper + upper.T).tocsr()

@@ -1,0 +1,20 @@
+"""What `effort` buys."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Effort:
+    level: int  # candidates up to this level are tried
+    folds: int
+    sample: int  # unlabelled rows that the choice is made on
+    rounds: int  # most rounds, when `rounds` is left to choose
+    graphs: int  # most graphs, and then members, of a blend that runs on more than the sample
+    members: int
+
+
+EFFORTS = {
+    "fast": Effort(level=0, folds=3, sample=5_000, rounds=2, graphs=1, members=2),
+    "standard": Effort(level=1, folds=5, sample=15_000, rounds=4, graphs=2, members=5),
+    "thorough": Effort(level=2, folds=10, sample=40_000, rounds=6, graphs=4, members=10),
+}

@@ -1,0 +1,127 @@
+"""The three kinds of method, each giving an `Answer`: solvers, boosting and plain classifiers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.data.rows import blocks
+from mdrl_scale.graph import Graph, Searcher
+from mdrl_scale.job import Job
+from mdrl_scale.propagate import Result, solve
+from mdrl_scale.propagate.classifiers import Classifier, fit_classifier
+from mdrl_scale.select.candidate import Candidate
+from mdrl_scale.select.scores import DENSE_UP_TO, Scores
+from mdrl_scale.store import Bundle
+
+Reader = Callable[[slice], np.ndarray]
+
+_SOLVED_VALUES = 32_000_000  # rows × columns of one solve with many classes
+_BLOCK_WIDTH = 512
+
+
+@dataclass(frozen=True)
+class Answer:
+    scores: Scores  # of this rank's home rows
+    reached: np.ndarray | None  # None where no graph is involved
+    model: Bundle | None  # what scores new rows, for methods that can
+    facts: Bundle
+
+    def state(self) -> Bundle:
+        return {**vars(self), "scores": self.scores.state()}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Answer":
+        return cls(**{**state, "scores": Scores(**state["scores"])})
+
+
+def classify(
+    candidate: Candidate, known: np.ndarray, read: Reader, y: np.ndarray, job: Job
+) -> Answer:
+    model = fit_classifier(candidate.method.name, known, y[y >= 0], job.seed, candidate.strength)
+    classes = int(y.max()) + 1
+    spans = blocks(job.ranks.home(len(y)), max(known.shape[1], classes, _BLOCK_WIDTH))
+    scores = Scores.from_rows((model.scores(read(span)) for span in spans), classes)
+    return Answer(scores, None, model.state(), {})
+
+
+def boost(
+    candidate: Candidate, graph: Graph, features: Any, y: np.ndarray, classes: int, job: Job
+) -> Answer:
+    from mdrl_scale.propagate.boosted import fit_boosted
+
+    rows = graph.rows
+    model = fit_boosted(
+        features[rows], y[rows], graph.operator(job), classes, candidate.method, job
+    )
+    width = _BLOCK_WIDTH if sp.issparse(features) else features.shape[1]
+    spans = blocks(slice(0, len(y)), max(width, classes))
+    scores = Scores.from_rows((model.scores(features[span]) for span in spans), classes)
+    solver = {"name": "boosted", "converged": True, "alpha": model.alpha}
+    return Answer(scores, None, model.state(), {"graph": graph.diagnostics, "solver": solver})
+
+
+def propagate(
+    candidate: Candidate,
+    graph: Graph,
+    y: np.ndarray,
+    classes: int,
+    outside: Answer | None,
+    training_set: Callable[[], tuple[np.ndarray, Reader]],
+    job: Job,
+) -> Answer:
+    """Solve on the graph, a block of classes at a time. `outside` is `prior`'s classifier."""
+    ranks, operator, held = job.ranks, graph.operator(job), y[graph.rows]
+    prior = None
+    if outside is not None and outside.model is not None:
+        margins = outside.scores.moved(lambda array: ranks.take(array, graph.rows, len(y)))
+        prior = Classifier(**outside.model).probabilities(margins[:])
+    step = classes if classes <= DENSE_UP_TO else max(16, _SOLVED_VALUES // len(y) // 16 * 16)
+    solver: Bundle = {"name": candidate.method.name, "converged": True, "iterations": 0}
+    reached = np.empty(len(held), bool)
+
+    def columns() -> Iterator[np.ndarray]:
+        for start in range(0, classes, step):
+            span = slice(start, min(start + step, classes)) if step < classes else None
+            result = solve(
+                operator, held, classes, candidate.method, job, prior=prior, columns=span
+            )
+            _note(result, solver)
+            reached[:] = result.reached
+            yield np.asarray(result.scores, np.float32)
+
+    scores = Scores.from_columns(columns(), classes)
+    scores = scores.moved(lambda array: ranks.send_home(array, graph.rows, len(y)))
+    reached = ranks.send_home(reached, graph.rows, len(y))
+    if prior is None and ranks.any(not reached.all()):
+        _fall_back(scores, reached, *training_set(), y, job)
+    return Answer(scores, reached, None, {"graph": graph.diagnostics, "solver": solver})
+
+
+def _note(result: Result, solver: Bundle) -> None:
+    """Keep the facts of the slowest block of columns."""
+    solver["converged"] &= bool(result.converged)
+    if result.iterations >= solver["iterations"]:
+        residuals = [float(residual) for residual in result.residuals]
+        solver.update(result.details, iterations=int(result.iterations), residuals=residuals)
+        solver["residual"] = residuals[-1] if residuals else 0.0
+
+
+def _fall_back(
+    scores: Scores, reached: np.ndarray, known: np.ndarray, read: Reader, y: np.ndarray, job: Job
+) -> None:
+    """A row that no label reaches leans, faintly, to the class of the nearest labelled row."""
+    home = job.ranks.home(len(y))
+    spread = np.ptp(scores.values[reached & (y[home] < 0)][:10_000], axis=1)
+    faint = 0.25 * float(np.median(spread)) if spread.any() else 0.25
+    searcher, labels = Searcher(known, job.alone()), y[y >= 0]
+    for span in blocks(home, _BLOCK_WIDTH):
+        lost = np.flatnonzero(~reached[span.start - home.start : span.stop - home.start])
+        if len(lost) == 0:
+            continue
+        nearest = labels[searcher.search(read(span)[lost], 1)[1][:, 0]]
+        lean = np.zeros((len(lost), scores.classes), np.float32)
+        lean[np.arange(len(lost)), nearest] = max(faint, 1e-12)
+        scores.put(lost + span.start - home.start, lean)

@@ -1,0 +1,48 @@
+"""Which rows to label next, and which given labels to doubt."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.graph import knn_graph
+
+_HOPS = 4
+_SHADOW = 0.1
+
+
+def rows_to_label(
+    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int
+) -> np.ndarray:
+    """Greedily, the row around which most doubt lies; each choice then settles its surroundings.
+
+    That favours rows that are uncertain and central, and keeps the choices apart.
+    """
+    count = min(count, int((~labelled).sum()))
+    if count == 0 or len(points) < 2:
+        return np.flatnonzero(~labelled)[:count]
+    weights = knn_graph(points, k=min(10, len(points) - 1))
+    weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
+    walk = (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
+    back = walk.T.tocsr()
+
+    def spread(matrix: sp.csr_matrix, values: np.ndarray, hops: int) -> np.ndarray:
+        for _ in range(hops):
+            values = matrix @ values
+        return values
+
+    doubt = np.where(labelled, 0, doubt + 1e-6)
+    open_rows, chosen = ~labelled, []
+    for _ in range(count):
+        row = int(np.where(open_rows, spread(back, doubt, _HOPS) * np.sqrt(doubt), -1).argmax())
+        chosen.append(row)
+        open_rows[row] = False
+        reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * _HOPS)
+        doubt = doubt / (1 + reach / (_SHADOW * reach.max()))
+    return np.array(chosen)
+
+
+def suspect_labels(held_out: np.ndarray, given: np.ndarray, count: int) -> np.ndarray:
+    """Places of the labels that held-out predictions contradict, the most firmly first."""
+    own = held_out[np.arange(len(given)), given]
+    odds = held_out.max(axis=1, initial=0) / np.maximum(own, 1e-12)
+    order = np.argsort(-odds, kind="stable")[:count]
+    return order[odds[order] > 1]

@@ -1,0 +1,216 @@
+"""Run candidates on one set of labels: train, embed, build the graph, propagate.
+
+A cross-validation fold and the run on all rows are each a workbench, so what is judged is what runs.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.config import Config, EmbedSettings
+from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.embed import Embedding, embed_rows, fit_embedding, load_embedding
+from mdrl_scale.embed.space import Space
+from mdrl_scale.graph import Graph, build_graph, given_graph
+from mdrl_scale.job import Job
+from mdrl_scale.propagate.smoothing import smooth
+from mdrl_scale.select.candidate import Candidate, SpaceChoice
+from mdrl_scale.select.folds import spread_rows
+from mdrl_scale.select.methods import Answer, boost, classify, propagate
+from mdrl_scale.select.source import Source
+from mdrl_scale.store import Bundle, content_key
+
+_JOIN_SAMPLE = 4096
+_SHARED_UP_TO_ROWS = 100_000
+
+
+class Workbench:
+    def __init__(
+        self,
+        source: Source,
+        y: np.ndarray,
+        classes: int,
+        config: Config,
+        job: Job,
+        fold_job: Job | None = None,
+    ) -> None:
+        """In a fold, `job` stores nothing, and `fold_job` stores just the networks."""
+        self.source, self.y, self.classes, self.config, self.job = source, y, classes, config, job
+        self.home = job.ranks.home(len(y))
+        self.networks: dict[int, Embedding] = {}
+        self.answers: dict[Candidate, Answer] = {}
+        self._fold_job = fold_job
+        self._targets: dict[int, np.ndarray] = {1: y}
+        self._network_keys: dict[int, str] = {}
+        self._latest: dict[str, tuple[Any, Any]] = {}
+
+    def teach(self, round: int, targets: np.ndarray) -> None:
+        """Set the labels, given and propagated, from which a later round's network learns."""
+        self._targets[round] = targets
+
+    def answer(self, candidate: Candidate) -> Answer:
+        """A collective: the candidate's scores for this rank's home rows."""
+        if candidate not in self.answers:
+            inputs = self._space_key(candidate.space), self._graph_key(candidate), self.y
+            state = self.job.stage(
+                "classify" if candidate.graph is None else "propagate",
+                (inputs, candidate.method, candidate.strength),
+                lambda job: self._run(candidate, job).state(),
+            )
+            self.answers[candidate] = Answer.from_state(state)
+        return self.answers[candidate]
+
+    def space(self, choice: SpaceChoice) -> Space:
+        scaling = self.source.scalings.of(choice)
+        if not choice.round:
+            return Space(scaling)
+        network = self._network(choice, choice.round)
+        if choice.kind == "learned":
+            return Space(scaling, network)
+        spread = spread_rows(len(self.y), _JOIN_SAMPLE, self.job.seed)
+        return Space.joined(scaling, network, self.source.scaled(choice)[spread])
+
+    def place(self, choice: SpaceChoice, rows: np.ndarray) -> np.ndarray:
+        """A collective: some rows, the same on every rank, in a space."""
+        if choice.kind == "smoothed":
+            return self.job.ranks.take(self.points(choice), rows, len(self.y))
+        space, scaled = self.space(choice), self.source.scaled(choice)
+        spans = blocks(slice(0, len(rows)), max(scaled.shape[1], 512))
+        return np.vstack([space.from_scaled(scaled[rows[span]], self.job.device) for span in spans])
+
+    def points(self, choice: SpaceChoice) -> np.ndarray:
+        """A collective: this rank's home rows in a space."""
+
+        def embed(job: Job) -> Bundle:
+            if choice.kind == "smoothed":
+                return {"points": self._smoothed(choice, job)}
+            transform = partial(self.space(choice).from_scaled, device=job.device)
+            return {"points": embed_rows(transform, self.source.scaled(choice), self.home, job)}
+
+        key = self._space_key(choice)
+        return self._kept("embed", key, choice, lambda: self.job.stage("embed", key, embed))[
+            "points"
+        ]
+
+    def graph(self, candidate: Candidate) -> Graph:
+        """A collective: this rank's part of the candidate's graph."""
+        settings, key = candidate.graph, self._graph_key(candidate)
+
+        def build(job: Job) -> Bundle:
+            if settings is None or settings.name == "given":
+                return given_graph(self.source.edges, job).state()
+            graph = build_graph(self.points(candidate.space), settings, job)
+            self._release("embed")
+            return graph.state()
+
+        return self._kept(
+            "graph",
+            key,
+            candidate.space,
+            lambda: Graph.from_state(self.job.stage("graph", key, build)),
+        )
+
+    def release(self, keep: Collection[Candidate]) -> None:
+        """Drop the points and the graph last used, and the answers not in `keep`."""
+        self._latest.clear()
+        self.answers = {one: answer for one, answer in self.answers.items() if one in keep}
+
+    def _run(self, candidate: Candidate, job: Job) -> Answer:
+        if candidate.graph is None:
+            return classify(candidate, *self._training_set(candidate.space), self.y, job)
+        if candidate.method.name == "boosted":
+            features = self.source.features
+            return boost(candidate, self.graph(candidate), features, self.y, self.classes, job)
+        prior = None
+        if candidate.method.name == "prior":
+            outside = replace(candidate.method, name=candidate.method.classifier)
+            prior = self.answer(Candidate(candidate.space, None, outside))
+        return propagate(
+            candidate,
+            self.graph(candidate),
+            self.y,
+            self.classes,
+            prior,
+            lambda: self._training_set(candidate.space),
+            job,
+        )
+
+    def _training_set(
+        self, choice: SpaceChoice
+    ) -> tuple[np.ndarray, Callable[[slice], np.ndarray]]:
+        """The labelled rows in a space, and a reader of runs of home rows in it."""
+        known = self.place(choice, np.flatnonzero(self.y >= 0))
+        if choice.kind == "smoothed":
+            points, start = self.points(choice), self.home.start
+            return known, lambda span: points[span.start - start : span.stop - start]
+        space, scaled = self.space(choice), self.source.scaled(choice)
+        return known, lambda span: space.from_scaled(scaled[span], self.job.device)
+
+    def _smoothed(self, choice: SpaceChoice, job: Job) -> np.ndarray:
+        graph = given_graph(self.source.edges, job)
+        points = smooth(graph.operator(job), self.source.scaled(choice)[graph.rows])
+        return job.ranks.send_home(points, graph.rows, len(self.y))
+
+    def _network(self, choice: SpaceChoice, round: int) -> Embedding:
+        if round not in self.networks:
+            start = self._network(choice, round - 1) if round > 1 else None
+            features: Rows = self.source.scaled(choice)
+            state = (self._fold_job or self.job).stage(
+                "train" if self._fold_job is None else "choose-fold",
+                self._network_key(choice, round),
+                lambda job: fit_embedding(
+                    features,
+                    self._targets[round],
+                    self._embed_settings,
+                    self.config.trainer,
+                    job,
+                    start=start,
+                ).state(),
+            )
+            self.networks[round] = load_embedding(state)
+        return self.networks[round]
+
+    @property
+    def _embed_settings(self) -> EmbedSettings:
+        embed = self.config.embed
+        name = "mdrl" if embed.name == "auto" else embed.name
+        return replace(embed, name=name, join=None, scaling="auto")
+
+    def _network_key(self, choice: SpaceChoice, round: int) -> str:
+        if round not in self._network_keys:
+            self._network_keys[round] = content_key(
+                self._space_key(replace(choice, kind="raw", round=0)),
+                self._network_key(choice, round - 1) if round > 1 else None,
+                self._targets[round],
+                self._embed_settings,
+                self.config.trainer.mixed_precision,
+            )
+        return self._network_keys[round]
+
+    def _space_key(self, choice: SpaceChoice) -> str:
+        network = self._network_key(choice, choice.round) if choice.round else None
+        edges = self.source.edges_key if choice.kind == "smoothed" else None
+        return content_key(self.source.key, choice, self.job.seed, network, edges)
+
+    def _graph_key(self, candidate: Candidate) -> str | None:
+        if candidate.graph is None or candidate.graph.name == "given":
+            return candidate.graph and self.source.edges_key
+        return content_key(self._space_key(candidate.space), candidate.graph)
+
+    def _kept(self, kind: str, key: Any, choice: SpaceChoice, make: Callable[[], Any]) -> Any:
+        """Small things that no label shaped are shared. Of the rest, only the latest is held."""
+        if not choice.round and len(self.y) <= _SHARED_UP_TO_ROWS:
+            if (kind, key) not in self.source.shared:
+                self.source.shared[kind, key] = make()
+            return self.source.shared[kind, key]
+        if self._latest.get(kind, (None,))[0] != key:
+            self._latest.pop(kind, None)
+            self._latest[kind] = key, make()
+        return self._latest[kind][1]
+
+    def _release(self, kind: str) -> None:
+        if self.job.cache is not None:  # it can be mapped again from its stage file
+            self._latest.pop(kind, None)

@@ -1,0 +1,82 @@
+"""`task=evaluate`: hide labels, and see how accuracy grows with their number."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config import Config
+from mdrl_scale.data import Dataset, load_dataset
+from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.data.write import write_csv
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job, Watcher
+from mdrl_scale.pipeline import label_rows
+from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.report.page import write_learning_curve
+from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.tasks.facts import accuracy, data_facts
+
+
+def run(config: Config, job: Job) -> Outcome:
+    with job.clock.measure("read"):
+        data = load_dataset(config.data, job)
+    # With no file of the user's, the demo's true labels are the full set.
+    known = data.truth if config.data.path is None and data.truth is not None else data.y
+    commonest = int(np.bincount(known[known >= 0]).max())
+    counts = sorted({n for n in config.evaluate.labels_per_class if n < commonest})
+    if not counts:
+        raise InputError(
+            f"No class has more than {commonest} labels, which leaves none to score with. Lower "
+            "evaluate.labels_per_class, or give a fully labelled set."
+        )
+    points, draws = [], config.evaluate.draws
+    with job.watcher.progress("evaluate", len(counts) * draws) as advance:
+        for count in counts:
+            accuracies = []
+            for draw in range(draws):
+                shown = hide_labels(known, per_class=count, seed=config.seed + draw)
+                accuracies.append(_score(replace(data, y=shown, truth=known), config, job))
+                advance(1)
+            labels = int((shown >= 0).sum())
+            points.append({"labels_per_class": count, "labels": labels, "accuracies": accuracies})
+    rows = [_row(point) for point in points]
+    if job.ranks.first:
+        write_csv(Path(config.output, "evaluation.csv"), pa.Table.from_pylist(rows))
+        write_learning_curve(Path(config.output, "evaluation.png"), points)
+    text = [
+        "{labels_per_class:>6,} a class ({labels:,} labels): {accuracy:.1%} ± {spread:.1%}".format(
+            **r
+        )
+        for r in rows
+    ]
+    files = ["evaluation.csv", "evaluation.png"]
+    return Outcome({"data": data_facts(data), "evaluation": points, "files": files, "text": text})
+
+
+def _score(data: Dataset, config: Config, job: Job) -> float:
+    """Only the figure is stored, so that a stopped study resumes without filling the disk."""
+
+    def compute(job: Job) -> Bundle:
+        quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
+        codes = label_rows(data, config, quiet).probabilities.best()[0]
+        return {"accuracy": accuracy(data, codes, job)}
+
+    edges = None if data.edges is None else content_key(data.edges.indices, data.edges.data)
+    settings = replace(config, output="", cache=None, evaluate=Config().evaluate)
+    return job.stage("evaluate", (data.key, data.y, data.truth, edges, settings), compute)[
+        "accuracy"
+    ]
+
+
+def _row(point: Bundle) -> Bundle:
+    accuracies = np.array(point["accuracies"])
+    return {
+        "labels_per_class": point["labels_per_class"],
+        "labels": point["labels"],
+        "accuracy": float(accuracies.mean()),
+        "spread": float(accuracies.std()),
+        "lowest": float(accuracies.min()),
+        "highest": float(accuracies.max()),
+    }

@@ -1,0 +1,106 @@
+"""`task=explain`: the scores of some rows, and the nearest labelled rows behind them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from mdrl_scale.config import Config, DataSettings
+from mdrl_scale.config.schema import parse
+from mdrl_scale.data import load_dataset, read_new_rows
+from mdrl_scale.errors import InputError
+from mdrl_scale.job import Job
+from mdrl_scale.model.model import Model, find_model
+from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.store import Bundle, write_json
+from mdrl_scale.tasks.writing import LIKELIEST
+
+_NEAREST = 5
+
+
+def run(config: Config, job: Job) -> Outcome:
+    """Rows come from `data.path` if it is set, and otherwise from the data of the model's run."""
+    folder = find_model(Path(str(config.model)).expanduser())
+    model = Model.load(folder)
+    ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
+    if not ids:
+        raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
+    features = _features(ids, config, model, job)
+    stored = {} if config.data.path else _stored_scores(folder.parent / "scores.parquet", ids)
+    examples = model.examples
+    distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
+    probabilities, far = model.probabilities(features, job), model.is_far(features, job)
+    rows = []
+    for place, name in enumerate(ids):
+        likeliest = np.argsort(-probabilities[place], kind="stable")[:LIKELIEST]
+        scores = stored.get(name) or [
+            (model.classes[c], probabilities[place, c]) for c in likeliest
+        ]
+        rows.append(
+            {
+                "id": name,
+                "label": str(scores[0][0]),
+                "far": bool(far[place]),
+                "scores": {str(label): float(probability) for label, probability in scores},
+                "nearest_labelled": [
+                    {
+                        "id": examples.ids[row],
+                        "label": str(model.classes[examples.codes[row]]),
+                        "distance": float(distance),
+                    }
+                    for row, distance in zip(nearest[place], distances[place], strict=True)
+                ],
+            }
+        )
+    if job.ranks.first:
+        write_json(Path(config.output, "explanation.json"), rows)
+    text = [line for row in rows for line in _lines(row)]
+    return Outcome({"files": ["explanation.json"], "text": text})
+
+
+def _features(ids: list[str], config: Config, model: Model, job: Job) -> np.ndarray:
+    settings = config.data
+    if settings.path is None:
+        settings = parse(DataSettings, model.about["config"]["data"])
+        settings = replace(settings, labels=None, edges=None)
+    if settings.path is None:
+        if "data_key" not in model.about:
+            raise InputError(
+                "This model was fitted from Python. Name its rows with data.path=FILE."
+            )
+        demo = load_dataset(settings, job)
+        return demo.features[demo.rows_of(ids)]
+    found: dict[str, np.ndarray] = {}
+    for names, block in read_new_rows(settings, model.encoding):
+        found.update({name: block[row].copy() for row, name in _among(names, ids)})
+    if missing := [name for name in ids if name not in found]:
+        raise InputError(f"{settings.path} has no row with the id {missing[0]!r}. Check `ids`.")
+    return np.stack([found[name] for name in ids])
+
+
+def _stored_scores(path: Path, ids: list[str]) -> dict[str, list[tuple[object, float]]]:
+    """The run's own scores, which a model moved away from its run folder goes without."""
+    stored = {}
+    for batch in pyarrow.parquet.ParquetFile(path).iter_batches() if path.exists() else ():
+        for row, name in _among(batch["id"], ids):
+            cells = [column[row].as_py() for column in batch.columns[1:]]
+            stored[name] = list(zip(cells[::2], cells[1::2], strict=True))
+    return stored
+
+
+def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
+    import pyarrow.compute as pc
+
+    text = names.cast(pa.string())
+    for row in pc.indices_nonzero(pc.is_in(text, pa.array(wanted))).to_pylist():
+        yield row, text[row].as_py()
+
+
+def _lines(row: Bundle) -> Iterator[str]:
+    scores = ", ".join(f"{label} {probability:.1%}" for label, probability in row["scores"].items())
+    yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
+    for near in row["nearest_labelled"]:
+        yield f"  near row {near['id']}, labelled {near['label']}, at {near['distance']:.3g}"

@@ -1,0 +1,42 @@
+"""`export=true`: the embedding and the graph, for numpy, scipy and PyTorch Geometric."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.job import Job
+from mdrl_scale.pipeline import Labelling, main_graph
+from mdrl_scale.store import atomic_file
+from mdrl_scale.tasks.writing import in_order, on_first_rank
+
+
+def export(folder: Path, result: Labelling, job: Job) -> list[str]:
+    """A collective. The first rank holds the whole graph while it writes it."""
+    rows = len(result.bench.y)
+    points = result.bench.points(result.plan.recipes[-1].main.space)
+
+    def write_points(runs: Iterator[tuple[slice, list[np.ndarray]]]) -> None:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, points.shape[1])}
+        with atomic_file(folder / "embedding.npy") as partial, partial.open("wb") as file:
+            np.lib.format.write_array_header_1_0(file, header)
+            for _, (block,) in runs:
+                file.write(block.astype("<f4").tobytes())
+
+    on_first_rank(write_points, in_order([points], rows, job), job)
+    weights = main_graph(result)
+    if weights is None:
+        job.warn("The run has no sparse graph to export.", "Use graph=knn and a graph solver.")
+        return ["embedding.npy"]
+    if job.ranks.first:
+        with atomic_file(folder / "graph.npz") as partial:
+            sp.save_npz(partial, weights, compressed=False)
+        edges = weights.tocoo()
+        for name, array in (
+            ("edge_index", np.stack([edges.row, edges.col]).astype(np.int64)),
+            ("edge_weight", edges.data),
+        ):
+            with atomic_file(folder / f"graph_{name}.npy") as partial:
+                np.save(partial, array)
+    return ["embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_weight.npy"]

@@ -1,0 +1,50 @@
+"""`task=label`: the main job."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from mdrl_scale.config import Config, DataSettings
+from mdrl_scale.data import load_dataset
+from mdrl_scale.job import Job
+from mdrl_scale.model import build_model
+from mdrl_scale.pipeline import label_rows
+from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.tasks.export import export
+from mdrl_scale.tasks.facts import describe, picture
+from mdrl_scale.tasks.reviewing import review_table, write_review
+from mdrl_scale.tasks.writing import write_labels
+
+
+def run(config: Config, job: Job) -> Outcome:
+    folder = Path(config.output)
+    with job.clock.measure("read"):
+        data = load_dataset(config.data, job)
+    result = label_rows(data, config, job)
+
+    with job.clock.measure("report"):
+        metrics = describe(data, result, job)
+        about = {
+            "config": replace(config, data=_absolute(config.data)).to_dict(),
+            "data_key": data.key,
+            "estimated_accuracy": metrics["estimated_accuracy"],
+        }
+        model = build_model(data, result.plan.recipes[-1], result.evidence, result.bench, about)
+        review = review_table(data, result, model, config.review, job)
+        shown = picture(data, result, job)
+    job.stop_if_asked()
+    with job.clock.measure("write"):
+        if job.ranks.first:
+            # Until it is written anew, its absence says that the folder is between two runs.
+            (folder / "metrics.json").unlink(missing_ok=True)
+        files = write_labels(folder, data, result, job) + ["review.csv", "model"]
+        if config.export:
+            files += export(folder, result, job)
+        if job.ranks.first:
+            write_review(folder, review, job)
+            model.save(folder / "model")
+    return Outcome({**metrics, "files": files}, shown)
+
+
+def _absolute(data: DataSettings) -> DataSettings:
+    """So that `task=explain` finds the rows from any working folder."""
+    return replace(data, path=data.path and str(Path(data.path).expanduser().absolute()))
