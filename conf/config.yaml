@@ -18,3 +18,10 @@ hydra:
   sweep:
     dir: ${output}
     subdir: . # each trial claims its own numbered folder
+  hydra_logging:
+    formatters:
+      simple:
+        format: "%(message)s"
+    loggers:
+      alembic: # which Optuna imports
+        level: WARNING

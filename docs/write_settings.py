@@ -28,9 +28,9 @@ Give a setting as `KEY=VALUE`. `embed=mdrl` is short for `embed.name=mdrl`, and 
 
 ## Paths and column names
 
-Quote them for your shell only: `data.path="données [v2], final.csv"`, `data.label='a=b'`. Text stays
-as typed, so a column may be called `2024`, `007`, `null` or `${x}`. References such as `${seed}` work
-in a preset's YAML, and not in text on the command line.
+Quote them for your shell only: `data.path="données [v2], final.csv"`, `data.label='a=b'`. Text
+stays as typed, so a column may be called `2024`, `007`, `null` or `${x}`. References such as
+`${seed}` work in a preset's YAML, and not in text on the command line.
 
 A comma separates choices only under `-m`, and never in `output`, `cache` or the name of a file that
 exists. To keep one in a list or under `-m`, quote the item again: `"data.label='kind, coarse'"`.

@@ -51,11 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return start(Request(_check(values)), signals)
         _check_sweep(values, [_parse(line, hydra.config_loader) for line in lines])
         folder = Path(composed.hydra.sweep.dir).expanduser()
-        lines.append(f"hydra.sweep.dir={overrides.quote(str(folder))}")
-        for kind in ("launcher", "sweeper"):  # our settings for one of Hydra's own options
-            chosen = composed.hydra.runtime.choices[f"hydra/{kind}"]
-            if chosen in hydra.config_loader.get_group_options(kind):
-                lines.append(f"{kind}={chosen}")
+        lines += [f"hydra.sweep.dir={overrides.quote(str(folder))}", *_presets(hydra, composed)]
         return run_sweep(folder, partial(_run_trials, hydra, lines), signals)
     except (Exception, KeyboardInterrupt) as error:
         return end_early(error)
@@ -202,6 +198,19 @@ def _check_sweep(values: dict[str, Any], parsed: list[Any]) -> None:
     except InputError as error:
         if not any(re.search(rf"\b{re.escape(key)}=", str(error)) for key in swept):
             raise
+
+
+def _presets(hydra: Any, composed: Any) -> Iterator[str]:
+    """Overrides that bring in our settings for the launcher and the sweeper that were chosen."""
+    from omegaconf import OmegaConf
+
+    for kind in ("launcher", "sweeper"):
+        chosen = composed.hydra.runtime.choices[f"hydra/{kind}"]
+        if chosen in hydra.config_loader.get_group_options(kind):
+            yield f"{kind}={chosen}"
+    # Seeded, the same command proposes the same trials, and so resumes. Not all samplers have one.
+    if OmegaConf.select(composed, "hydra.sweeper.sampler.seed", default="absent") is None:
+        yield "hydra.sweeper.sampler.seed=0"
 
 
 def _run_trials(hydra: Any, lines: list[str], sweep: Sweep) -> None:

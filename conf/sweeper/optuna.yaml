@@ -7,5 +7,3 @@ hydra:
   sweeper:
     direction: maximize # a trial returns its estimated_accuracy
     max_failure_rate: 1.0
-    sampler:
-      seed: 0 # the same command proposes the same trials, and so resumes

@@ -12,7 +12,7 @@ from mdrl_scale.launch import slurm
 from mdrl_scale.launch.place import MEETING_FILE, Place
 
 _ARRIVAL = timedelta(minutes=10)
-# A dead rank shows as a closed connection, so this need not be short: boosting runs on one rank.
+# A dead rank shows as a closed connection, so a slow one may take all the time it needs.
 _COLLECTIVE = timedelta(hours=24)
 
 

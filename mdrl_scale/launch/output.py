@@ -19,6 +19,7 @@ MARKER = ".mdrl-scale"
 LOCK = ".mdrl-scale.lock"
 # What a file browser or a batch system may leave in a folder that is otherwise empty.
 _HARMLESS = (LOCK, ".partial-*", ".DS_Store", "Thumbs.db", ".nfs*", "lost+found", "slurm-*.out")
+_IN_A_STAGE = "*-" + "[0-9a-f]" * 20 + "/**/.partial-*"
 _LOCK_PATIENCE = 5  # seconds: the workers of a job that was just killed may still be leaving
 
 
@@ -81,7 +82,8 @@ def claim(folder: Path) -> Iterator[None]:
         try:
             yield
         except InputError:
-            if not _worth_keeping(_belongings(folder) - before):
+            # After a late refusal, the next try wants the stages that this one finished.
+            if not any((new / "rank-0").exists() for new in _belongings(folder) - before):
                 _undo(folder, before, made)
             raise
     finally:
@@ -93,9 +95,6 @@ def remove_partial_stages(cache: Path) -> None:
     for stage in {cache / path.relative_to(cache).parts[0] for path in cache.glob(_IN_A_STAGE)}:
         with suppress(filelock.Timeout), filelock.FileLock(stage / "lock", timeout=0):
             _remove(*stage.rglob(".partial-*"))
-
-
-_IN_A_STAGE = "*-" + "[0-9a-f]" * 20 + "/**/.partial-*"
 
 
 def write_config(config: Config) -> None:
@@ -122,12 +121,6 @@ def _belongings(folder: Path) -> set[Path]:
     """What a job writes before it has any result."""
     patterns = (MARKER, "config.yaml", "stages", "stages/*", "wandb", "wandb/*")
     return {path for pattern in patterns for path in folder.glob(pattern)}
-
-
-def _worth_keeping(new: set[Path]) -> bool:
-    """Whether a stage past the reading of the input has finished."""
-    stages = (path for path in new if path.parent.name == "stages")
-    return any((s / "rank-0").exists() and not s.name.startswith(("data", "read")) for s in stages)
 
 
 def _undo(folder: Path, before: set[Path], made: list[Path]) -> None:

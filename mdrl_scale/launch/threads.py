@@ -23,7 +23,7 @@ def limit_threads(place: Place) -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     threads = thread_count(place, os.environ, usable_cpus(), cgroup_cpus())
     for pool in _POOLS:
-        os.environ.setdefault(pool, str(threads))
+        os.environ[pool] = os.environ.get(pool) or str(threads)
 
 
 def thread_count(place: Place, environment: Mapping[str, str], usable: int, quota: float) -> int:

@@ -76,6 +76,9 @@ class Sweep:
 def _hand_on(signals: Signals) -> None:
     """The trial has saved. Now the sweep's handler, or submitit's, gets the signal and requeues."""
     signal.raise_signal(next((n for n in signals.received if n in WARNINGS), signal.SIGTERM))
-    if signals.warned:
-        time.sleep(60)  # submitit requeues from rank 0, and the other ranks must outlive that
+    # submitit requeues from rank 0. The other ranks must last until SLURM's TERM follows.
+    deadline = time.monotonic() + 60
+    with handled_by(signals):
+        while signal.SIGTERM not in signals.received and time.monotonic() < deadline:
+            time.sleep(0.1)
     raise SystemExit(failure.PREEMPTED)

@@ -1,0 +1,94 @@
+"""Ranks, cards and threads, as read from the environments that launchers make."""
+
+import math
+
+import pytest
+
+from mdrl_scale.config import TrainerSettings
+from mdrl_scale.errors import InputError
+from mdrl_scale.launch.meeting import choose_card
+from mdrl_scale.launch.place import Place, find_place
+from mdrl_scale.launch.threads import cgroup_cpus, thread_count
+
+
+def srun(tasks, per_node):
+    return {
+        "SLURM_STEP_NUM_TASKS": str(tasks),
+        "SLURM_STEP_TASKS_PER_NODE": per_node,
+        "SLURM_PROCID": "3",
+        "SLURM_LOCALID": "1",
+    }
+
+
+def test_each_task_of_srun_is_a_rank():
+    place = find_place(srun(6, "2(x3)"))
+    assert place == Place("srun", 3, 6, 1, (2, 2, 2))
+    place.check(TrainerSettings(devices=2, num_nodes=3))
+
+
+def test_a_batch_script_with_no_srun_is_one_process():
+    assert find_place({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}) == Place()
+
+
+def test_torchrun_inside_srun_decides():
+    torchrun = {"RANK": "5", "WORLD_SIZE": "8", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4"}
+    assert find_place(srun(2, "1(x2)") | torchrun) == Place("torchrun", 5, 8, 1, (4, 4))
+
+
+def test_a_mismatch_gives_both_ways_out():
+    with pytest.raises(InputError) as refusal:
+        find_place(srun(4, "2(x2)")).check(TrainerSettings(devices=4, num_nodes=2))
+    assert "srun --nodes=2 --ntasks-per-node=4 mdrl-scale" in str(refusal.value)
+    assert "set trainer.num_nodes=2 trainer.devices=2" in str(refusal.value)
+
+
+def test_uneven_nodes_are_refused():
+    with pytest.raises(InputError, match="--ntasks-per-node=2"):
+        find_place(srun(4, "3,1")).check(TrainerSettings(devices=2, num_nodes=2))
+
+
+def test_each_rank_gets_a_card_of_its_own(monkeypatch):
+    place = Place("srun", 6, 8, 2, (4, 4))
+    assert choose_card(place, visible=4) == 2
+    with pytest.raises(InputError, match=r"trainer\.devices=1"):
+        choose_card(place, visible=1)
+    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
+    assert choose_card(place, visible=1) == 0
+
+
+FOUR_WORKERS, FOUR_TASKS = Place("parent", 0, 4, 0, (4,)), Place("srun", 0, 8, 0, (4, 4))
+
+
+@pytest.mark.parametrize(
+    ("place", "variables", "usable", "quota", "threads"),
+    [
+        (Place(), {}, 64, math.inf, 64),
+        (Place(), {}, 64, 3, 3),
+        (Place(), {"OMP_NUM_THREADS": "5"}, 64, 3, 5),
+        (Place(), {"SLURM_CPUS_ON_NODE": "8"}, 64, math.inf, 8),
+        (FOUR_WORKERS, {}, 16, math.inf, 4),
+        (FOUR_WORKERS, {}, 2, math.inf, 1),
+        (FOUR_WORKERS, {"SLURM_STEP_ID": "0", "SLURM_CPUS_PER_TASK": "8"}, 64, math.inf, 2),
+        (FOUR_TASKS, {"SLURM_CPUS_ON_NODE": "32"}, 8, math.inf, 8),  # bound already
+        (FOUR_TASKS, {"SLURM_CPUS_ON_NODE": "32"}, 64, math.inf, 8),
+        (FOUR_TASKS, {"SLURM_CPUS_ON_NODE": "64", "SLURM_CPUS_PER_TASK": "6"}, 64, math.inf, 6),
+    ],
+)
+def test_threads_are_this_ranks_share(place, variables, usable, quota, threads):
+    assert thread_count(place, variables, usable, quota) == threads
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cpus"),
+    [
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "250000 100000"}, 3),
+        ("2:cpu,cpuacct:/a", {"cpu,cpuacct/cpu.cfs_quota_us": "200000"}, 2),
+        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, math.inf),
+    ],
+)
+def test_both_kinds_of_control_group_are_read(membership, files, cpus, tmp_path):
+    files = files | {"self": membership, "cpu,cpuacct/cpu.cfs_period_us": "100000"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cgroup_cpus(tmp_path, tmp_path / "self") == cpus
