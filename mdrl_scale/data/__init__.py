@@ -1,10 +1,10 @@
 """From a user's files or arrays to features, labels, ids and edges."""
 
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
-from mdrl_scale.data.encoding import Encoding
+from mdrl_scale.data.features.encoding import Encoding
+from mdrl_scale.data.formats.tables import read_table
 from mdrl_scale.data.load import load_dataset
 from mdrl_scale.data.new_rows import NewRows, read_new_rows
-from mdrl_scale.data.tables import read_table
 
 __all__ = [
     "Dataset",

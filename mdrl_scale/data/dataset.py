@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import memory
-from mdrl_scale.data.encoding import Encoding
-from mdrl_scale.data.features import Features, TableFit, finished, fit_matrix
+from mdrl_scale.data.features.encoding import Encoding
+from mdrl_scale.data.features.fit import Features, TableFit, finished, fit_matrix
+from mdrl_scale.data.formats import memory
 from mdrl_scale.data.ids import find_rows
 from mdrl_scale.data.labels import Classes, check_length, given_labels, vector
 from mdrl_scale.data.rows import Rows

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.arrays import ArrayFiles
-from mdrl_scale.data.cells import flat
-from mdrl_scale.data.columns import Column
-from mdrl_scale.data.files import ARRAY_FORMATS, find_name, format_of, listed
+from mdrl_scale.data.features.columns import Column
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, format_of, listed
+from mdrl_scale.data.formats.memory import check_numeric
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import find_rows
 from mdrl_scale.data.label_files import Known
-from mdrl_scale.data.memory import check_numeric
-from mdrl_scale.data.tables import Table
 from mdrl_scale.errors import InputError
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # Text that only looks escaped is escaped again, so that one apostrophe always comes off.
-_RISKY = r"'*(?:\s*[=+\-@＝＋－＠]|[\t\r\n])"
+_RISKY = r"'*(?:\s*[=+\-@＝＋－＠]| *[\t\r\n])"
 _PLAIN_NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data.cells import flat, is_text
 from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.errors import InputError
 
 _WHOLE = r"^(?:0|-?[1-9]\d{0,17})$"
@@ -34,17 +34,24 @@ def checked_ids(
             f"{place(pc.index(blank, True).as_py())}: the id is empty. Give every row an id, or "
             "leave out data.id to number the rows."
         )
-    if not pc.all(pc.greater(ids[1:], ids[:-1]), min_count=0).as_py():
-        order = pc.sort_indices(ids)  # takes far less memory than a hash table
-        ordered = ids.take(order)
-        repeat = pc.index(pc.equal(ordered[1:], ordered[:-1]), True).as_py()
-        if repeat >= 0:
-            first, second = order[repeat].as_py(), order[repeat + 1].as_py()
-            raise InputError(
-                f"{place(second)}: the id {ids[first].as_py()!r} is repeated from {place(first)}. "
-                "Make the ids unique, or leave out data.id to number the rows."
-            )
+    check_unique(ids, ids, place, "Make the ids unique, or leave out data.id to number the rows.")
     return ids
+
+
+def check_unique(
+    keys: pa.Array, ids: pa.Array, place: Callable[[int], str], way_out: str = "Keep one of them."
+) -> None:
+    if pc.all(pc.greater(keys[1:], keys[:-1]), min_count=0).as_py():
+        return
+    order = pc.sort_indices(keys)  # takes far less memory than a hash table
+    ordered = keys.take(order)
+    repeat = pc.index(pc.equal(ordered[1:], ordered[:-1]), True).as_py()
+    if repeat >= 0:
+        first, second = order[repeat].as_py(), order[repeat + 1].as_py()
+        raise InputError(
+            f"{place(second)}: the id {ids[second].as_py()!r} is repeated from {place(first)}. "
+            + way_out
+        )
 
 
 def match_rows(wanted: pa.Array, ids: pa.Array | None, count: int) -> np.ndarray:

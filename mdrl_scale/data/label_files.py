@@ -8,16 +8,16 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.arrays import ArrayFiles
-from mdrl_scale.data.cells import flat, looks_numeric
-from mdrl_scale.data.chunks import TextFile
-from mdrl_scale.data.dialect import rows_of
 from mdrl_scale.data.escaping import unescaped
-from mdrl_scale.data.files import ARRAY_FORMATS, find_name, folded, format_of, listed
-from mdrl_scale.data.ids import find_rows, match_rows
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.cells import flat, looks_numeric
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.dialect import rows_of
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, folded, format_of, listed
+from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.formats.workbook import Sheet
+from mdrl_scale.data.ids import check_unique, checked_ids, find_rows, match_rows
 from mdrl_scale.data.labels import Given, check_length, given_labels, vector
-from mdrl_scale.data.tables import Table
-from mdrl_scale.data.workbook import Sheet
 from mdrl_scale.errors import InputError
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
@@ -51,6 +51,19 @@ class LabelFile:
             self._file = Table(paths, self._reading, [*self._wanted, self._id or "id"])
         self.names = self._file.names
 
+    def ids_in_row_order(self, count: int) -> pa.Array | None:
+        """An array has no ids, but a table with an entry for each of its rows can lend them."""
+        table, name = self._file, find_name(self._id, self.names)
+        if not isinstance(table, Table) or name is None:
+            return None
+        cells = table.read([name])[name]
+        if len(cells) != count:
+            return None
+        ids = checked_ids(cells, table.place, from_text=table.untyped)
+        numbers = match_rows(ids, None, count + 1)
+        # Row numbers, from 0 or 1, say nothing of order unless they rise.
+        return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
+
     def read(self, known: Known) -> Given:
         if isinstance(self._file, ArrayFiles):
             files = self._file
@@ -67,9 +80,9 @@ class LabelFile:
 
     def _table(self, table: Table, known: Known) -> Given:
         label = self._first(self._wanted, table.names)
-        if len(table.names) == 2 and table.untyped and not label and not table.headless:
-            if known.has(table.names[:1]):  # what looked like a header is the first row
-                table = Table(self._paths, replace(self._reading, header=0))
+        guessed_header = len(table.names) == 2 and table.untyped and not table.headless
+        if guessed_header and not label and known.has(table.names[:1]):  # it is the first row
+            table = Table(self._paths, replace(self._reading, header=0))
         key = self._first([name for name in (self._id, *_ID_NAMES) if name], table.names)
         rest = [name for name in table.names if name not in (key, label)]
         if key is None and (table.names[0] in table.unnamed or len(rest) + bool(label) == 2):
@@ -98,6 +111,7 @@ class LabelFile:
         rows[used] = find_rows(
             ids.take(used), known.ids, known.count, lambda entry: table.place(int(used[entry]))
         )
+        check_unique(pa.array(rows[used]), ids.take(used), lambda at: table.place(int(used[at])))
         return replace(given, rows=rows)
 
     def _list(self, table: Table, known: Known) -> Given:
@@ -110,19 +124,21 @@ class LabelFile:
     def _lines(self, path: Path, known: Known) -> list[str]:
         is_text = format_of(path) == "text"
         text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
-        lines = [
-            ",".join(cells).strip(",")
+        rows = [
+            cells
             for chunk in text.chunks(quoted=True)
             for _, _, cells in rows_of(chunk.decode(), ",", path)
         ]
+        lines = [",".join(cells).strip(",") for cells in rows]
         first, rest = lines[0], [line for line in lines[1:] if line.strip()]
-        named = folded(first) in (*map(folded, self._wanted), "truth") and first not in rest
-        word_above_numbers = first.strip() and not looks_numeric([first])[0]
-        word_above_numbers = word_above_numbers and rest and looks_numeric(rest[:1000]).all()
-        one_more = len(lines) == known.count + 1 and first.strip() and first not in rest
-        if named or word_above_numbers or (one_more and lines[-1].strip()):
+        alone = bool(first.strip()) and first not in rest
+        named = alone and folded(first) in (*map(folded, self._wanted), "truth")
+        numeric = looks_numeric([first, *rest[:1000]])
+        above_numbers = alone and not numeric[0] and len(rest) > 1 and numeric[1:].all()
+        one_more = len(lines) == known.count + 1 and (alone or first == "0")  # 0: from pandas
+        if named or above_numbers or (one_more and rows[-1]):
             lines = lines[1:]
-        elif one_more:
+        elif one_more:  # and the last line is empty
             raise InputError(
                 f"{path}: {first!r} could be a header or the first label. Start the file with "
                 "the line 'label'."

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data import limits
-from mdrl_scale.data.cells import MISSING, flat
-from mdrl_scale.data.files import folded, listed
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.cells import MISSING, flat
+from mdrl_scale.data.formats.files import folded, listed
 from mdrl_scale.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d{1,18}([.,]\d*)?|\.\d+)(e[+-]\d+)?", re.ASCII)
@@ -120,9 +120,6 @@ class Classes:
         if changed:
             self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
         self._y[rows] = codes
-        if (clash := np.flatnonzero(self._y[rows] != codes)).size:
-            where = given.place(int(labelled[clash[0]])) if given.place else given.origin
-            raise InputError(f"{where}: this id is repeated with another label. Keep one of them.")
         self._sources.append(given)
 
     def finish(self, *, need_labels: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.arrays import ArrayFiles
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
-from mdrl_scale.data.files import (
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.files import (
     ARRAY_FORMATS,
     as_list,
     find_files,
@@ -20,12 +20,12 @@ from mdrl_scale.data.files import (
     listed,
     require_name,
 )
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, Known, LabelFile
 from mdrl_scale.data.labels import Classes, Given, check_length, given_labels
 from mdrl_scale.data.sources import find_aside, read_arrays, read_rows
 from mdrl_scale.data.splits import hide_labels
-from mdrl_scale.data.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.job import Job
 
@@ -59,9 +59,13 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         )
         return check_length(given, count, data.origin)
 
-    ids = None
+    ids, notes = None, list(features.notes)
     if "id" in columns:
         ids = read_ids(source.aside[columns["id"]], count, data)
+    elif settings.id is not None and label_files:
+        ids = label_files[0].ids_in_row_order(count)
+        if ids is not None:
+            notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
     known = Known(data.origin, count, ids)
     classes = Classes(count, settings.unlabelled, merge=settings.merge_spellings)
     if "label" in columns:
@@ -83,7 +87,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         classes=names,
         encoding=replace(features.encoding, id_name=columns.get("id")),
         key=features.key,
-        notes=features.notes + leaks + classes.notes + edge_notes,
+        notes=notes + leaks + classes.notes + edge_notes,
         sparse=features.sparse,
         ids=ids,
         truth=classes.truth(truth) if truth else None,

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.arrays import ArrayFiles
-from mdrl_scale.data.encoding import Encoding
-from mdrl_scale.data.files import as_list, find_name, require_name
+from mdrl_scale.data.features.encoding import Encoding
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.files import as_list, find_name, require_name
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.labels import vector
 from mdrl_scale.data.load import open_data, read_ids
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.sources import feature_array
-from mdrl_scale.data.tables import Table
 
 
 @dataclass(frozen=True)

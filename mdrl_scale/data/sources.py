@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.arrays import ArrayFiles
-from mdrl_scale.data.encoding import Encoding
-from mdrl_scale.data.features import Features, TableFit, finished, fit_matrix
-from mdrl_scale.data.files import as_list, find_name, require_name
+from mdrl_scale.data.features.encoding import Encoding
+from mdrl_scale.data.features.fit import Features, TableFit, finished, fit_matrix
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.files import as_list, find_name, require_name
+from mdrl_scale.data.formats.matrices import FileMatrix
+from mdrl_scale.data.formats.memory import check_numeric, check_shape
+from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
-from mdrl_scale.data.matrices import FileMatrix
-from mdrl_scale.data.memory import check_numeric, check_shape
-from mdrl_scale.data.tables import Table, joined
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.job import Job
 from mdrl_scale.store import FORMAT_VERSION, atomic_folder, content_key, load_bundle, save_bundle

@@ -126,7 +126,7 @@ def require_name(wanted: str, names: Sequence[str], setting: str, origin: object
 
 
 def folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def listed(values: Sequence[Any], most: int = 12) -> str:

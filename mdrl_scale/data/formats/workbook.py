@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale.data import limits
-from mdrl_scale.data.files import find_name, listed, reading
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.files import find_name, listed, reading
 from mdrl_scale.errors import InputError
 
 

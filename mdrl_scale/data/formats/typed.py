@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import limits
-from mdrl_scale.data.cells import DecimalMarks
-from mdrl_scale.data.chunks import TextFile
-from mdrl_scale.data.columns import Batch
-from mdrl_scale.data.dialect import unique_names
-from mdrl_scale.data.files import reading
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import DecimalMarks
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.dialect import unique_names
+from mdrl_scale.data.formats.files import reading
 from mdrl_scale.errors import InputError
 
 _BATCH_VALUES = 1 << 21

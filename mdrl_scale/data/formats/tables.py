@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.cells import flat
-from mdrl_scale.data.chunks import TextFile
-from mdrl_scale.data.columns import Batch
-from mdrl_scale.data.delimited import DelimitedFile
-from mdrl_scale.data.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
-from mdrl_scale.data.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
-from mdrl_scale.data.workbook import Sheet
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.delimited import DelimitedFile
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
+from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
+from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.errors import InputError
 
 _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}

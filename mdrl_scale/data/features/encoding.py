@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.data import memory, survey
-from mdrl_scale.data.cells import flat
-from mdrl_scale.data.columns import Batch, Column
-from mdrl_scale.data.files import find_name, listed
-from mdrl_scale.data.matrices import Converted, held_if_small
+from mdrl_scale.data.features import survey
+from mdrl_scale.data.features.columns import Column
+from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.files import find_name, listed
+from mdrl_scale.data.formats.matrices import Converted, held_if_small
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
@@ -64,15 +66,9 @@ class Encoding:
 
     def transform(self, X: Any) -> Rows:
         """New rows in memory. A frame's columns are matched by name, a matrix's by position."""
-        X = memory.as_input(X)
+        X = memory.as_input(X, self.input_names)
         if not isinstance(X, pa.Table):
             return self.encode_matrix(X, "X", lambda row, at: f"{memory.place(row)}, column {at}")
-        if self.input_names == [f"x{number}" for number in range(X.num_columns)]:
-            X = (
-                X
-                if set(X.column_names) == set(self.input_names)
-                else X.rename_columns(self.input_names)
-            )
         columns = self.match(X.column_names, "X")
         return np.concatenate([self.encode_batch(batch, columns) for batch in memory.batches(X)])
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from mdrl_scale.data import limits
-from mdrl_scale.data.files import READABLE, reading
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.files import READABLE, reading
 from mdrl_scale.errors import InputError
 
 CHUNK_BYTES = 1 << 23

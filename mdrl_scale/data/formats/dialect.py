@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import limits
-from mdrl_scale.data.cells import MISSING, looks_numeric
-from mdrl_scale.data.files import folded
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.cells import MISSING, looks_numeric
+from mdrl_scale.data.formats.files import folded
 from mdrl_scale.errors import InputError
 
 _DELIMITERS = "\t;|,"  # in order of preference: a comma may also be a decimal mark
@@ -134,6 +134,8 @@ def _delimiter(text: str, given: str | None, origin: object) -> str:
         return given
     if declared := re.match(r'"?sep=([\t;|,])', text):
         return declared[1]
+
+    text = re.sub(r"\A(?:#.*\n)+(?=.*\n.*\n)", "", text)  # comments have no say
 
     def fit(delimiter: str) -> float:
         rows = _sample(text, delimiter, origin) if delimiter in text else []

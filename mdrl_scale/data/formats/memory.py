@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.data import limits
-from mdrl_scale.data.cells import DecimalMarks
-from mdrl_scale.data.columns import Batch
-from mdrl_scale.data.files import listed
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import DecimalMarks
+from mdrl_scale.data.formats.files import listed
 from mdrl_scale.errors import InputError
 
 
@@ -16,10 +16,11 @@ class _WrongType(InputError, TypeError):
     """scikit-learn expects a TypeError for a cell that is neither number nor text."""
 
 
-def as_input(X: Any) -> Any:
+def as_input(X: Any, names: list[str] | None = None) -> Any:
     """An Arrow table for a data frame, a CSR matrix for sparse input, or else a numpy matrix.
 
-    The wording of the errors is what scikit-learn's estimator checks look for.
+    A matrix with text becomes a table, under `names` if they fit. The wording of the errors is
+    what scikit-learn's estimator checks look for.
     """
     X = _table(X) if _has_named_columns(X) else _from_torch(X)
     if not isinstance(X, pa.Table) and not hasattr(X, "tocsr"):
@@ -39,7 +40,8 @@ def as_input(X: Any) -> Any:
         try:
             X = X.astype(np.float64)
         except (TypeError, ValueError):
-            return positional_table(X, [f"x{number}" for number in range(X.shape[1])])
+            numbered = [f"x{number}" for number in range(X.shape[1])]
+            return positional_table(X, names if names and len(names) == X.shape[1] else numbered)
     check_numeric(X.dtype, "X")
     return X.tocsr() if hasattr(X, "tocsr") else X
 

@@ -11,9 +11,9 @@ from typing import IO, Any
 import numpy as np
 import psutil
 
-from mdrl_scale.data import limits
-from mdrl_scale.data.files import format_of, listed, reading
-from mdrl_scale.data.matrices import Converted, FileMatrix, Shards
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.files import format_of, listed, reading
+from mdrl_scale.data.formats.matrices import Converted, FileMatrix, Shards
 from mdrl_scale.errors import InputError
 
 _TENSOR_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
@@ -26,7 +26,7 @@ _ONLY = ""  # the name of the array in a format that holds just one
 
 
 class ArrayFiles:
-    """Shards that hold the same named arrays. Arrays of 3 or more axes have their rows flattened."""
+    """Shards that hold the same named arrays. A row of several axes is flattened."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
@@ -166,7 +166,7 @@ def _npy_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.
 
 
 def _tensors(path: Path) -> tuple[dict[str, Any], int]:
-    """The header, and where the data starts. The safetensors package maps the file: see FileMatrix."""
+    """The header, and where the data starts. The safetensors package would map the file."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         if length > limits.LONGEST_LINE:

@@ -11,13 +11,15 @@ import pyarrow.compute as pc
 import xxhash
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import limits, survey
-from mdrl_scale.data.cells import flat
-from mdrl_scale.data.columns import Batch, Column
-from mdrl_scale.data.encoding import Encoding, check_sparse, dense
-from mdrl_scale.data.files import as_list, find_name, listed
-from mdrl_scale.data.identifiers import WholeNumbers
-from mdrl_scale.data.matrices import Converted, held_if_small
+from mdrl_scale.data.features import survey
+from mdrl_scale.data.features.columns import Column
+from mdrl_scale.data.features.encoding import Encoding, check_sparse, dense
+from mdrl_scale.data.features.identifiers import WholeNumbers
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.files import as_list, find_name, listed
+from mdrl_scale.data.formats.matrices import Converted, held_if_small
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.job import Job

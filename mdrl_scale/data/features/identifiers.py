@@ -9,7 +9,7 @@ import numpy as np
 
 _ID_WORDS = {"id", "idx", "index", "uid", "uuid", "key", "pk", "no", "nr", "number", "#"}
 _ID_WORDS |= {"row", "rowid", "rownum", "serial", "identifier", "unnamed"}
-# A refractive index and a Mach number are measurements, so these count only alone or on rising rows.
+# A refractive index and a Mach number are measurements, so these need more evidence.
 _WEAK_WORDS = {"index", "number", "no", "row"}
 _LEAST_ROWS = 8
 

@@ -1,6 +1,5 @@
 """One column of a table, and how its cells become numbers."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,25 +7,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data import dates, limits
-from mdrl_scale.data.cells import MISSING, flat, is_text, numbers, tidied
+from mdrl_scale.data.formats import dates, limits
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import MISSING, flat, is_text, numbers, tidied
 from mdrl_scale.errors import InputError
 
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
 _FEW_VALUES = 12
 _SAMPLE = 2000
-
-
-@dataclass(frozen=True)
-class Batch:
-    """A run of a table's rows."""
-
-    table: pa.Table
-    place: Callable[[int], str]  # of a row of this batch
-    decimals: Mapping[str, str | None] = field(default_factory=dict)  # None: it is ambiguous
-
-    def cell(self, row: int, name: str) -> str:
-        return f"{self.place(row)}, column {name!r}"
 
 
 @dataclass
@@ -65,6 +53,8 @@ class Column:
     def words(self, cells: pa.Array) -> pa.Array:
         """A category's cells, in the one spelling by which they are matched."""
         words = tidied(cells, ["", *self.missing])
+        if not pc.all(pc.string_is_ascii(words), min_count=0).as_py():
+            words = pc.utf8_normalize(words, "NFKC")
         return pc.replace_substring_regex(words, r"^(-?\d+)\.0+$", r"\1")
 
     def values(self, cells: pa.Array, batch: Batch) -> np.ndarray:

@@ -13,13 +13,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.cells import MISSING_SPELLINGS, DecimalMarks
-from mdrl_scale.data.chunks import count_lines
-from mdrl_scale.data.columns import Batch
-from mdrl_scale.data.dialect import UnclosedQuote, guess_dialect, is_blank, rows_of
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks
+from mdrl_scale.data.formats.chunks import count_lines
+from mdrl_scale.data.formats.dialect import UnclosedQuote, guess_dialect, is_blank, rows_of
 from mdrl_scale.errors import InputError
 
 _NULLS = sorted({spelling for word in MISSING_SPELLINGS for spelling in (word, word.lower())})
+_TOTAL = re.compile(rb'(?i)[,;\t|" ]*((?:grand )?totals?|summe|gesamt):?[" ]*[,;\t|]')
 _MOST_THREADS = 8
 
 
@@ -81,8 +82,23 @@ class DelimitedFile:
             range(self.dialect.skip), re.finditer(rb"\r\n?|\n", first), strict=False
         ):
             start = ending.end()
-        yield first[start:]
-        yield from chunks
+        chunk = first[start:]
+        for following in chunks:
+            yield chunk
+            chunk = following
+        yield self._without_total(chunk)
+
+    def _without_total(self, chunk: bytes) -> bytes:
+        """A spreadsheet often ends with a row of sums, which is no example."""
+        end = len(chunk.rstrip(b"\r\n ,;\t|"))
+        start = max(chunk.rfind(b"\n", 0, end), chunk.rfind(b"\r", 0, end)) + 1
+        word = _TOTAL.match(chunk, start, end)
+        if not word or not start or chunk.count(word[1]) > 1:
+            return chunk
+        note = f"Skipped the last row of {self._origin}, which is a {word[1].decode()!r} row."
+        if note not in self.notes:
+            self.notes.append(note)
+        return chunk[:start]
 
     def _parsed(
         self, columns: Sequence[str], numeric: set[str]

@@ -1,0 +1,1 @@
+"""Readers of each kind of input, and every guess about what a file's text means."""
