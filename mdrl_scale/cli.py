@@ -93,7 +93,7 @@ def _hydra(own_folder: str | None, own_file: str | None) -> Any:
     from hydra.core.config_store import ConfigStore
     from hydra.core.global_hydra import GlobalHydra
 
-    given = {}
+    given: Any = {}
     if own_file is not None:
         try:
             given = yaml.safe_load(Path(own_file).expanduser().read_bytes()) or {}

@@ -24,7 +24,7 @@ def compare(sweep: Sweep) -> None:
     settings = [_flatten(record["settings"]) for record in records]
     keys = dict.fromkeys(key for trial in settings for key in trial)
     varied = [key for key in keys if len({trial.get(key) for trial in settings}) > 1]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"trial": record["trial"]}
         | {key: trial.get(key) for key in varied}
         | _scores(sweep.metrics(record["trial"]) if record["status"] == "done" else {})
