@@ -11,6 +11,7 @@ from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.errors import InputError
 
 _WHOLE = r"^(?:0|-?[1-9]\d{0,17})$"
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def checked_ids(
@@ -22,6 +23,12 @@ def checked_ids(
     ids = flat(cells)
     if pa.types.is_nested(ids.type):
         raise InputError(f"{place(0)}: an id must be one number or text, not {ids.type}.")
+    if (
+        isinstance(ids.type, pa.BaseExtensionType)
+        or ids.type in _BINARY
+        or pa.types.is_fixed_size_binary(ids.type)
+    ):
+        ids = pa.array([_readable(name) for name in ids.to_pylist()], pa.large_string())
     if from_text and is_text(ids.type):
         ids = pc.utf8_trim_whitespace(ids)
         if pc.all(pc.match_substring_regex(ids, _WHOLE)).as_py():
@@ -94,6 +101,13 @@ def find_rows(
             + known
         )
     return rows
+
+
+def _readable(name: object) -> str | None:
+    """Bytes or a UUID as text that a person can copy into a label file."""
+    if not isinstance(name, bytes):
+        return None if name is None else str(name)
+    return name.decode() if name.isascii() and name.decode().isprintable() else name.hex()
 
 
 def _positions(wanted: pa.Array, known: pa.Array) -> np.ndarray:

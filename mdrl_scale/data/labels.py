@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.cells import MISSING, flat
+from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
 from mdrl_scale.data.formats.files import folded, listed
 from mdrl_scale.errors import InputError
 
-_NUMBER = re.compile(r"[+-]?(\d{1,18}([.,]\d*)?|\.\d+)(e[+-]\d+)?", re.ASCII)
+_NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d*|,0{1,2})?|\.\d+)(e[+-]\d+)?", re.ASCII)
 _PADDED = re.compile(r"[+-]?0\d")
 _MARKERS = MISSING | {"unlabelled", "unlabeled"}
 
@@ -61,7 +61,10 @@ def given_labels(cells: Any, origin: str, **facts: Any) -> Given:
         )
         _check_count(len(encoded.dictionary), origin)
         values, index = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
-        dtype = encoded.dictionary.to_numpy(zero_copy_only=False).dtype
+        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+        dtype = distinct.dtype
+        if dtype == np.float32:  # 0.1 as it is written, to match the same label in a text file
+            values = distinct.astype(str).astype(float).tolist()
     blank = np.array([_is_blank(value) for value in values], bool)
     renumbered = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1).astype(np.int32)
     values = [
@@ -193,12 +196,14 @@ class Classes:
         classes = np.array(values, None if values else np.int64)
         dtype = self._sources[0].dtype if self._sources else None
         with np.errstate(all="ignore"):
-            if dtype is not None and (classes.astype(dtype) == classes).all():
+            if dtype is not None and np.allclose(classes.astype(dtype), classes, 1e-7, 0):
                 return classes.astype(dtype)
         return classes
 
     def _refuse_continuous(self, classes: np.ndarray, counts: np.ndarray, origin: str) -> None:
         fractions = classes.dtype.kind == "f" and bool((classes % 1 != 0).any())
+        if classes.dtype.kind == "U" and (np.char.find(classes, ",") >= 0).any():
+            fractions = bool(looks_numeric(classes.tolist()).all())
         lonely = 2 * int((counts == 1).sum()) > len(classes)
         if fractions:
             continuous = len(classes) > 100 or (len(classes) > 2 and lonely)

@@ -89,6 +89,8 @@ def test_huge_offsets_are_removed_before_float32(tmp_path, name):
         ("customer_id", RANDOM.integers(0, 10**9, N), False),
         ("PatientID", np.arange(N) // 2 * 7, False),
         ("Sample code number", RANDOM.integers(10**5, 10**7, N), False),
+        ("subject_id", np.arange(N) // 4, False),
+        ("subject_id", [f"s{n // 4}" for n in range(N)], False),
         ("code", [f"u{n}" for n in range(N)], False),
         ("income", RANDOM.integers(0, 10**6, N), True),
         ("income", np.sort(RANDOM.integers(0, 10**6, N)), True),
@@ -120,6 +122,24 @@ def test_settings_choose_columns_and_their_kinds(tmp_path):
     assert "data.ignore" in refusal(path, ignore="bb")
     assert "Did you mean 'zip'?" in refusal(path, label="zipp")
     assert "no column to learn from" in refusal(path, features="b", ignore="b")
+
+
+def test_one_unit_is_stripped_and_a_second_refused(tmp_path):
+    path = write(tmp_path / "t.csv", "w;t\n1,5 kg;20°C\n2kg;-3 °C\n4 KG;7°C\n")
+    same(load(path).features, [[1.5, 20], [2, -3], [4, 7]])
+    path = write(tmp_path / "t.csv", "x,w\n1,1.5 kg\n2,2 kg\n3,400 g\n")
+    assert "line 4, column 'w': '400 g'" in refusal(path)
+
+
+def test_a_rare_third_answer_makes_yes_and_no_categories(tmp_path):
+    dataset = load(write(tmp_path / "t.csv", csv_of(a=["yes", "no"] * 50 + ["unsure"])))
+    assert dataset.encoding.feature_names == ["a=no", "a=unsure", "a=yes"]
+
+
+def test_a_column_never_stands_in_for_its_twin_in_another_case(tmp_path):
+    encoding = load(write(tmp_path / "t.csv", "r,R\n1,2\n3,5\n")).encoding
+    with pytest.raises(InputError, match="lacks the column 'R'"):
+        new_rows(write(tmp_path / "new.csv", "r,z\n1,2\n"), encoding)
 
 
 def test_few_numbers_among_words_are_categories_and_rare_ones_share_zero(tmp_path):

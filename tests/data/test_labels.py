@@ -34,6 +34,7 @@ def features(tmp_path):
         (["01", "1", "10", ""], ["01", "1", "10", None]),
         (["NA", "EU", "None", ""], ["NA", "EU", "None", None]),
         (["cat ", "Cat", "Cat", "dog"], ["Cat", "Cat", "Cat", "dog"]),
+        (['"1,2"', "3", ""], ["1,2", "3", None]),
         (["1", "a", ""], ["1", "a", None]),
     ],
 )
@@ -105,6 +106,16 @@ def test_later_files_override_and_may_bring_a_class(tmp_path):
     assert dataset.key == load(path, label="kind", id="name").key
 
 
+def test_float32_classes_and_binary_ids_can_be_named_in_text(tmp_path):
+    labels = pa.array([0.1, 0.2, None], pa.float32())
+    columns = {"x": [1.0, 2, 4], "id": [b"\xff", b"a", b"\x00\x01"], "k": labels}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    more = write(tmp_path / "more.csv", "id,label\n0001,0.1\n")
+    dataset = load(tmp_path / "t.parquet", label="k", id="id", labels=more)
+    assert dataset.ids.to_pylist() == ["ff", "a", "0001"]
+    assert (dataset.y.tolist(), dataset.classes.dtype) == ([0, 1, 0], np.float32)
+
+
 def test_a_full_table_lends_its_ids_to_an_array(tmp_path, features):
     names = write(tmp_path / "names.csv", "file,label\nd.jpg,a\nc.jpg,\nb.jpg,b\na.jpg,\n")
     review = write(tmp_path / "review.csv", "id,label\na.jpg,b\n")
@@ -160,6 +171,7 @@ def test_typed_tables_keep_their_types(tmp_path):
         (["a", "A", ""], "only one class"),
         (np.linspace(0, 1, 7), "looks continuous"),
         ([*np.linspace(0, 1, 7), *[""] * 50], "looks continuous"),
+        (['"1,5"', '"2,25"', '"7,1"', ""], "looks continuous"),
         (np.arange(50) * 17, "looks continuous"),
     ],
 )

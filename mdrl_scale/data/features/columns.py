@@ -1,5 +1,7 @@
 """One column of a table, and how its cells become numbers."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -7,13 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mdrl_scale.data.features.identifiers import FEW_VALUES
 from mdrl_scale.data.formats import dates, limits
 from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import MISSING, flat, is_text, numbers, tidied
+from mdrl_scale.data.formats.cells import (
+    MISSING,
+    TRUTH_VALUES,
+    UNIT,
+    flat,
+    is_text,
+    numbers,
+    tidied,
+)
 from mdrl_scale.errors import InputError
 
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
-_FEW_VALUES = 12
 _SAMPLE = 2000
 
 
@@ -26,6 +36,7 @@ class Column:
     slot: int = 0
     width: int = 1
     day_first: bool | None = None
+    unit: str = ""  # written after the numbers, such as kg
     missing: list[str] = field(default_factory=list)  # the user's own words for it
     categories: list[str] = field(default_factory=list)
     codes: list[int] = field(default_factory=list)
@@ -40,7 +51,7 @@ class Column:
             self.kind = "vector" if numeric and len(lengths) else "other"
             if self.kind == "vector":
                 self.width = max(1, pc.mode(lengths)[0]["mode"].as_py())
-                limits.check_columns(self.width, batch.cell(0, self.name))
+                limits.check_columns(self.width, f"The list column {self.name!r}")
         elif cells.null_count == len(cells):
             self.kind = "empty"
         elif is_text(kind):
@@ -67,7 +78,15 @@ class Column:
             found = pc.index_in(self.words(cells), pa.array(self.categories, pa.string()))
             return np.append(self.codes, np.nan)[np.asarray(found.fill_null(-1)), None]
         if is_text(cells.type):
-            values = self._parsed(tidied(cells, [*MISSING, *self.missing]), cells, batch)
+            coded = pc.dictionary_encode(cells, null_encoding="encode")  # parse each text once
+            index = np.asarray(coded.indices)
+
+            def name(entry: int) -> str:
+                where = batch.cell(int(np.argmax(index == entry)), self.name)
+                return f"{where}: {coded.dictionary[entry].as_py()[:60]!r}"
+
+            tidy = tidied(coded.dictionary, [*MISSING, *self.missing])
+            values = self._parsed(tidy, batch.decimals.get(self.name, "."), name)[index]
         elif self.kind == "date" and pa.types.is_temporal(cells.type):
             values = dates.typed_days(cells)
         elif self.kind == "number" and _is_numeric(cells.type):
@@ -83,47 +102,58 @@ class Column:
         cells = tidied(cells, [*MISSING, *self.missing]).drop_null()
         if not len(cells):
             return "empty"
+        words = set(pc.unique(cells)[: FEW_VALUES + 1].to_pylist())
+        if len(words) <= FEW_VALUES and words & set(TRUTH_VALUES):
+            return "number" if words <= {*TRUTH_VALUES, "0", "1"} else "category"
         cells = cells[:: -(-len(cells) // _SAMPLE)]
         if self._mostly(numbers(cells, decimal), cells):
             return "number"
-        as_dates = np.fmin(dates.days(cells, True), dates.days(cells, False))
-        return "date" if self._mostly(as_dates, cells) else "category"
+        if self._mostly(np.fmin(dates.days(cells, True), dates.days(cells, False)), cells):
+            return "date"
+        units = pc.struct_field(pc.extract_regex(cells, UNIT), "unit").drop_null().to_pylist()
+        self.unit = Counter(units).most_common(1)[0][0] if units else ""
+        if self.unit and self._mostly(numbers(self._without_unit(cells), decimal), cells):
+            return "number"
+        return "category"
+
+    def _without_unit(self, cells: pa.Array) -> pa.Array:
+        return pc.replace_substring_regex(cells, rf"\s*{self.unit}$", "") if self.unit else cells
 
     @staticmethod
     def _mostly(values: np.ndarray, cells: pa.Array) -> bool:
         """A stray word among numbers is a fault to report, but 2, 3, 4, 5+ are categories."""
         failed = np.isnan(values)
-        if failed.mean() > 0.05 and len(pc.unique(cells)) <= min(_FEW_VALUES, len(cells) // 2):
+        if failed.mean() > 0.05 and len(pc.unique(cells)) <= min(FEW_VALUES, len(cells) // 2):
             return False
         return bool(failed.mean() <= 0.5)
 
-    def _parsed(self, tidy: pa.Array, cells: pa.Array, batch: Batch) -> np.ndarray:
+    def _parsed(
+        self, tidy: pa.Array, decimal: str | None, name: Callable[[int], str]
+    ) -> np.ndarray:
         if self.kind == "date":
             shown, matters = dates.day_order(tidy)
             self.day_first = self.day_first if shown is None else shown
             values = dates.days(tidy, bool(self.day_first))
             if self.day_first is None and matters:
-                row = int(np.argmax(np.abs(values - dates.days(tidy, True)) > 0))
+                entry = int(np.argmax(np.abs(values - dates.days(tidy, True)) > 0))
                 raise InputError(
-                    f"{batch.cell(row, self.name)}: {cells[row].as_py()!r} could have the day or "
-                    "the month first. Set data.day_first=true or data.day_first=false."
+                    f"{name(entry)} could have the day or the month first. "
+                    "Set data.day_first=true or data.day_first=false."
                 )
         else:
-            decimal = batch.decimals.get(self.name, ".")
+            tidy = self._without_unit(tidy)
             values = numbers(tidy, decimal or ".")
             if decimal is None and (differ := np.abs(values - numbers(tidy, ",")) > 0).any():
-                row = int(differ.argmax())
                 raise InputError(
-                    f"{batch.cell(row, self.name)}: {cells[row].as_py()!r} could have a decimal "
-                    "mark or a thousands separator. Set data.decimal=point or data.decimal=comma."
+                    f"{name(int(differ.argmax()))} could have a decimal mark or a thousands "
+                    "separator. Set data.decimal=point or data.decimal=comma."
                 )
         unread = np.isnan(values) & np.asarray(tidy.is_valid())
         if unread.any():
-            row = int(unread.argmax())
             raise InputError(
-                f"{batch.cell(row, self.name)}: {cells[row].as_py()[:60]!r} is not a {self.kind} "
-                "like the rest of the column. Mend it, add the value to data.missing, or add the "
-                "column to data.categorical or data.ignore."
+                f"{name(int(unread.argmax()))} is not a {self.kind} like the rest of the column. "
+                "Mend it, add the value to data.missing, or add the column to data.categorical "
+                "or data.ignore."
             )
         return values
 

@@ -57,7 +57,11 @@ class Encoding:
         return names
 
     def state(self) -> Bundle:
-        return dataclasses.asdict(self)
+        state = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return {
+            **state,
+            "columns": self.columns and [dict(vars(column)) for column in self.columns],
+        }
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Encoding":
@@ -79,9 +83,11 @@ class Encoding:
                 return [Column(names[0], "vector", width=self.width)]
             self._check_width(len(names), self.width, origin)
             return [Column(name, "number", slot) for slot, name in enumerate(names)]
-        exact = set(names)
+        # Where two columns differ only in case, one must not stand in for the other.
+        exact, known = set(names), set(self.input_names or ())
+        spare = [name for name in names if name not in known]
         found = [
-            column.name if column.name in exact else find_name(column.name, names)
+            column.name if column.name in exact else find_name(column.name, spare)
             for column in self.columns
         ]
         pairs = list(zip(self.columns, found, strict=True))

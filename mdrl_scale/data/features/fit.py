@@ -14,7 +14,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.features import survey
 from mdrl_scale.data.features.columns import Column
 from mdrl_scale.data.features.encoding import Encoding, check_sparse, dense
-from mdrl_scale.data.features.identifiers import WholeNumbers
+from mdrl_scale.data.features.identifiers import FEW_VALUES, WholeNumbers, named_as_id
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
@@ -106,7 +106,7 @@ class TableFit:
                         "out those rows, or add the column to data.ignore."
                     )
         if not self.rows:
-            self._lay_out(batch)
+            self._lay_out()
         staged = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
         for column, part in zip(self.columns, cells, strict=True):
             if column.kind == "category":
@@ -116,7 +116,7 @@ class TableFit:
             if column.name in fresh and column.kind in ("number", "date", "vector"):
                 self._offsets[slots] = survey.huge_offsets(values)
                 head = values[: survey.HEAD_ROWS, 0]
-                if column.kind == "number" and WholeNumbers.worth_following(head):
+                if column.kind == "number" and WholeNumbers.worth_following(column.name, head):
                     self._whole[column.name] = WholeNumbers(column.name, head)
             if column.name in self._whole:
                 self._whole[column.name].add(values[:, 0])
@@ -166,11 +166,11 @@ class TableFit:
         key = content_key(self._digest.hexdigest(), self.rows, layout)
         return encoding, key, notes, bool(self._totals[1].any())
 
-    def _lay_out(self, batch: Batch) -> None:
+    def _lay_out(self) -> None:
         width = 0
         for column in self.columns:
             column.slot, width = width, width + column.width
-        limits.check_columns(width, batch.place(0))
+        limits.check_columns(width, "The table")
         self._offsets, self._totals = np.zeros(width), np.zeros((2, width))
         self._low = self._high = np.full(width, np.nan, np.float32)
         self._order: Any = "F" if width < 2 * len(self.columns) else "C"
@@ -207,8 +207,10 @@ class TableFit:
             return "constant" if self.rows > 1 else None
         if column.name in self._chosen:
             return None
-        if len(counts) > max(counts.total() // 2, 12) or len(counts) == self.rows:
+        if len(counts) > max(counts.total() // 2, FEW_VALUES) or len(counts) == self.rows:
             return "free text or an identifier"
+        if len(counts) > FEW_VALUES and named_as_id(column.name):
+            return "an identifier"
         return self._whole[column.name].verdict(files) if column.name in self._whole else None
 
 

@@ -7,11 +7,21 @@ import re
 
 import numpy as np
 
-_ID_WORDS = {"id", "idx", "index", "uid", "uuid", "key", "pk", "no", "nr", "number", "#"}
-_ID_WORDS |= {"row", "rowid", "rownum", "serial", "identifier", "unnamed"}
+FEW_VALUES = 12  # no more than these make a category, whatever its name
+_ID_WORDS = {"id", "idx", "uid", "uuid", "pk", "rowid", "rownum", "identifier", "unnamed"}
 # A refractive index and a Mach number are measurements, so these need more evidence.
-_WEAK_WORDS = {"index", "number", "no", "row"}
+_WEAK_WORDS = {"index", "number", "no", "nr", "row", "key", "serial", "#"}
 _LEAST_ROWS = 8
+
+
+def named_as_id(name: str) -> bool:
+    words = _words(name)
+    return name.startswith("__index_level_") or words[-1] in _ID_WORDS or words[0] == "id"
+
+
+def _words(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return re.findall(r"[^\W\d_]+|#", spaced) or ["" if name else "unnamed"]
 
 
 class WholeNumbers:
@@ -20,15 +30,17 @@ class WholeNumbers:
     def __init__(self, name: str, head: np.ndarray) -> None:
         self.name = name
         self.distinct = len(np.unique(head)) / len(head)
+        self.seen = np.empty(0)  # a few of its values
         self.whole = True
         self.rows = self.unit_steps = self.falls = 0
         self.low, self.high, self.total = np.inf, -np.inf, 0.0
         self.last = np.empty(0)
 
     @staticmethod
-    def worth_following(head: np.ndarray) -> bool:
+    def worth_following(name: str, head: np.ndarray) -> bool:
         head = head[np.isfinite(head)]
-        return len(head) > 1 and not (head % 1).any() and 10 * len(np.unique(head)) > len(head)
+        varied = named_as_id(name) or len(np.unique(head)) > 0.9 * len(head)
+        return len(head) > 1 and varied and not (head % 1).any()
 
     def add(self, values: np.ndarray) -> None:
         values = values[np.isfinite(values)]
@@ -40,20 +52,19 @@ class WholeNumbers:
             self.rows += len(values)
             self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
             self.total += float(values.sum())
+            if len(self.seen) <= FEW_VALUES:
+                self.seen = np.union1d(self.seen, values)
             self.last = values[-1:].copy()
 
     def verdict(self, files: int) -> str | None:
         """Why the column is no feature, if it is none. Each file may count from the start."""
         if not self.whole:
             return None
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower()
-        words = re.findall(r"[^\W\d_]+|#", spaced) or ["unnamed"] * (not self.name)
-        rising = self.falls < files
-        named = _ID_WORDS & {*words[-1:], *(words[:1] if words[:1] == ["id"] else ())}
-        if self.name.startswith("__index_level_") or (
-            named - _WEAK_WORDS
-            or (named and self.distinct > 0.9 and (len(words) == 1 or rising or self.low > 9999))
-        ):
+        if named_as_id(self.name) and (len(self.seen) > FEW_VALUES or self.distinct > 0.5):
+            return "an identifier"
+        words, rising = _words(self.name), self.falls < files
+        serial = len(words) == 1 or rising or self.low > 9999
+        if words[-1] in _WEAK_WORDS and self.distinct > 0.9 and serial:
             return "an identifier"
         if self.rows < _LEAST_ROWS:
             return None

@@ -12,6 +12,7 @@ MISSING_SPELLINGS = (
 )
 MISSING = frozenset(word.lower() for word in MISSING_SPELLINGS)
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+UNIT = r"(?P<digit>\d)\s*(?P<unit>[\p{L}°][\p{L}/²³]{0,7})$"
 
 _CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|zł)"
 _GAP = "[ \u00a0\u202f\u2009'’_]"
@@ -96,7 +97,8 @@ class DecimalMarks:
     def _learn(self, table: pa.Table, names: list[str]) -> set[str]:
         cells = pa.concat_arrays([flat(table[name]).cast(pa.string()) for name in names])
         marked = np.flatnonzero(_matches(cells, r"[.,]\d"))
-        cells, owners = _bare(tidied(cells.take(marked))), marked // max(len(table), 1)
+        cells = pc.replace_substring_regex(_bare(tidied(cells.take(marked))), UNIT, r"\1")
+        owners = marked // max(len(table), 1)
         point, comma = _matches(cells, _NUMBER["."]), _matches(cells, _NUMBER[","])
         both = point & comma & _matches(cells, "[.,]" if self._delimiter == ";" else ",")
         points, commas, neither, doubts = (

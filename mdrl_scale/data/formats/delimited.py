@@ -148,7 +148,7 @@ class DelimitedFile:
         def parse(chunk: bytes) -> pa.Table:
             quotes = b'"' in chunk
             spaced = quotes and f'{dialect.delimiter} "'.encode() in chunk
-            odd = spaced or (quotes and chunk.count(b'"') % 2) or dialect.delimiter == " "
+            odd = spaced or (quotes and chunk.count(b'"') % 2)
             read = pyarrow.csv.ReadOptions(
                 use_threads=False, block_size=len(chunk) + 1, column_names=self.names + padding
             )
@@ -190,11 +190,13 @@ class DelimitedFile:
         return len(self.names) > 1 and not re.search(empty_line, chunk)
 
     def _careful_rows(self, chunk: bytes) -> Iterator[tuple[int, list[str]]]:
-        count = len(self.names)
+        count, header = len(self.names), self.dialect.header
+        if header and all(name.strip().isdigit() for name in header):
+            header = None  # a row of 0, 1, 2 may well be data
         for line, _, cells in rows_of(chunk.decode(), self.dialect.delimiter, self._origin):
-            if is_blank(cells) or cells == self.dialect.header or cells == ["\x1a"]:
+            if is_blank(cells) or cells == header or cells == ["\x1a"]:
                 continue
-            if len(cells) < count and cells[0].startswith("#") and len(cells) == 1:
+            if len(cells) < count and cells[0].startswith("# "):
                 continue
             if len(cells) < count or not is_blank(cells[count:]):
                 raise _Ragged(line, len(cells))

@@ -48,7 +48,7 @@ class FileMatrix:
             if few and not self.by_column and hasattr(os, "pread"):
                 number, stride = file.fileno(), self._stride
                 places = (self.start + rows * stride).tolist()
-                data = b"".join([os.pread(number, stride, place) for place in places])
+                data = bytearray().join([os.pread(number, stride, place) for place in places])
                 return self._values(np.frombuffer(data, np.uint8))
             return self._sweep(file, rows)
 
