@@ -48,6 +48,11 @@ def fit_embedding(
     from mdrl_scale.embed.training import fit_network
 
     network = start if isinstance(start, Network) else None
+    if network is not None and network.architecture["inputs"] != features.shape[1]:
+        raise InputError(
+            f"The network to start from takes {network.architecture['inputs']} columns, not "
+            f"{features.shape[1]}."
+        )
     return fit_network(features, y, settings, trainer, job, network, held_out, neighbours)
 
 

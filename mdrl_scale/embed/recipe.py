@@ -32,13 +32,20 @@ class Recipe:
 
 
 def mdrl_recipe(
-    settings: EmbedSettings, rows: int, inputs: int, classes: int, start: Architecture | None
+    settings: EmbedSettings,
+    rows: int,
+    inputs: int,
+    classes: int,
+    start: Architecture | None,
+    device: str = "cpu",
 ) -> Recipe:
     """More rows get more steps and less noise; more columns, more directions to be misled by."""
     large = classes > 30
     hidden, width = [256, 256] if large else [128, 128], 64 if classes > 100 else 32
     mining = settings.mining or "all"
     batch_size = 96 if rows <= 500 else 256 if large or rows > 200_000 else 128
+    if device == "cuda" and rows > 200_000:
+        batch_size = 2048  # a smaller step would leave the card waiting for the host
     recipe = Recipe(
         architecture=start or _architecture(settings, "mdrl", inputs, hidden, width),
         optimiser="adamw",
@@ -47,9 +54,9 @@ def mdrl_recipe(
         margin=0.4 if mining in ("all", "random") else 0.2,
         noise=min(inputs / 300, 0.3),
         class_noise=min(0.7, 25 / rows**0.7) if rows < 10_000 else 0.0,
-        steps=round(min(max(22 * math.sqrt(rows), 150), 700 * (rows / 1000) ** 0.25 + 20)),
+        steps=round(max(100, min(1.8 * rows, 22 * math.sqrt(rows), 125 * rows**0.25))),
         batch_size=batch_size,
-        learning_rate=0.008 if start else 0.015,
+        learning_rate=0.008 if start or rows <= 120 else 0.015,
         weight_decay=0.3,
         patience=settings.patience,
     )

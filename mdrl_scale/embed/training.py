@@ -67,7 +67,7 @@ def fit_network(
         recipes = thesis_recipes(settings, inputs, architecture)[: None if len(judged) else 1]
     else:
         sizes = len(classes.rows), inputs, len(classes.present)
-        recipes = [mdrl_recipe(settings, *sizes, architecture)]
+        recipes = [mdrl_recipe(settings, *sizes, architecture, job.device)]
 
     network, _, recipe = min(
         ((*_train(material, recipe, trainer, job), recipe) for recipe in recipes),

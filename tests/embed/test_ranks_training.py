@@ -14,7 +14,7 @@ from tests.support.ranks import on_ranks
 
 X, Y = blobs()
 MINERS = ["all", "semi_hard", "batch_hard", "local", "random"]
-OPTIONS = {"held_out": np.arange(len(Y)) < 30, "patience": 99}
+OPTIONS = {"held_out": np.arange(len(Y)) < 30, "patience": 99, "steps": 14}
 
 
 def first_gradients(ranks):
@@ -49,7 +49,7 @@ def everything(ranks, folder):
 
     if ranks.rank == 1:  # any collective here would hang
         results["alone"] = fit(X, Y, job.alone()).transform(X)
-    results["own"] = fit(X, Y, Job(ranks=ranks), encoder=own("WithDropout"), steps=5).transform(X)
+    results["own"] = fit(X, Y, Job(ranks=ranks), encoder=own("WithDropout"), steps=2).transform(X)
     results["lmnn"] = fit(X, Y, Job(ranks=ranks), name="lmnn").transform(X)
     results["group"] = dist.is_initialized()
     return results

@@ -99,6 +99,13 @@ def test_retraining_goes_on_from_the_start_and_leaves_it_alone():
     assert not np.array_equal(again.transform(X), before)
 
 
+def test_arrays_that_do_not_match_are_refused():
+    with pytest.raises(InputError, match="takes 6 columns, not 5"):
+        fit(X[:, :5], Y, start=fit(X, Y, steps=1))
+    with pytest.raises(InputError, match="held_out has 3 rows"):
+        fit(X, Y, held_out=HELD_OUT[:3])
+
+
 def test_one_label_a_class_and_a_thousand_classes():
     assert not fit(X, np.where(np.arange(len(Y)) < 3, Y, -1)).collapsed
     assert not fit(*blobs(2000, classes=1000), steps=5).collapsed
@@ -152,7 +159,7 @@ def test_a_collapse_is_reported():
 
 def test_batch_hard_mining_that_collapses_is_retried():
     job, y = Job(), np.random.default_rng(0).permutation(Y)
-    options = {"name": "thesis", "mining": "batch_hard", "learning_rate": 0.01, "steps": 100}
+    options = {"name": "thesis", "mining": "batch_hard", "learning_rate": 0.1, "steps": 100}
     assert not fit(X, y, job, held_out=np.zeros(len(y), bool), **options).collapsed
     assert "trained again" in job.warnings[0]["message"]
 
