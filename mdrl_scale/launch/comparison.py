@@ -101,7 +101,7 @@ def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
     scores.xaxis.set_major_formatter(PercentFormatter(1))
     scores.grid(axis="x", alpha=0.3)
     times.barh(places, [row["seconds"] or 0 for row in rows], height=0.5, color="0.6")
-    times.set_xlabel("Seconds (shared stages count once)")
+    times.set_xlabel("Seconds")
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     with atomic_file(path) as partial:
         figure.savefig(partial, dpi=120)

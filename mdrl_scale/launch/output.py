@@ -82,8 +82,7 @@ def claim(folder: Path) -> Iterator[None]:
         try:
             yield
         except InputError:
-            # After a late refusal, the next try wants the stages that this one finished.
-            if not any((new / "rank-0").exists() for new in _belongings(folder) - before):
+            if not any(map(_is_long_work, _belongings(folder) - before)):
                 _undo(folder, before, made)
             raise
     finally:
@@ -121,6 +120,13 @@ def _belongings(folder: Path) -> set[Path]:
     """What a job writes before it has any result."""
     patterns = (MARKER, "config.yaml", "stages", "stages/*", "wandb", "wandb/*")
     return {path for pattern in patterns for path in folder.glob(pattern)}
+
+
+def _is_long_work(path: Path) -> bool:
+    """Whether `path` is a finished stage that the next try would be sorry to repeat."""
+    return (
+        path.name.startswith(("choose", "train", "embed", "graph")) and (path / "rank-0").exists()
+    )
 
 
 def _undo(folder: Path, before: set[Path], made: list[Path]) -> None:

@@ -11,7 +11,13 @@ from mdrl_scale.data.splits import hide_labels
 
 ROWS = 3000
 NAMED = ["graph=knn", "graph.k=10", "rounds=1", "effort=fast", "device=cpu"]
-TRAINED = ["embed=mdrl", "embed.steps=60", "embed.hidden=[64]", "embed.batch_size=96"]
+TRAINED = [
+    "embed=mdrl",
+    "embed.join=false",
+    "embed.steps=60",
+    "embed.hidden=[64]",
+    "embed.batch_size=96",
+]
 
 
 def write_rows(folder):
