@@ -46,7 +46,7 @@ def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: 
         error = _relative_error(kernel, kernel.put(sample), landmarks, whitening)
         if error > _POOR_ERROR:
             job.warn(
-                f"{len(landmarks)} landmarks give the complete graph's weights to {error:.0%} only.",
+                f"The landmarks give the complete graph's weights with an error of {error:.0%}.",
                 "Raise graph.landmarks or graph.sigma, or use graph=knn.",
             )
         factor = _fill(points, landmarks, whitening, kernel, job)

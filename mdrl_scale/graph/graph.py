@@ -7,8 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.backend import LowRank, Operator, make_operator
+from mdrl_scale.errors import InputError
 from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
+
+_BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,25 @@ class Graph:
     def operator(self, job: Job) -> Operator:
         """A collective: the weights as the solvers use them."""
         return make_operator(self.weights, ranks=job.ranks, device=job.device)
+
+    def neighbours(self, k: int, job: Job) -> np.ndarray:
+        """A collective: the input's rows at the ends of each held row's k heaviest edges.
+
+        A row with fewer edges fills its list with itself. The graph must be sparse.
+        """
+        if not isinstance(self.weights, sp.csr_matrix):
+            raise InputError("A complete graph has no lists of neighbours. Use graph=knn.")
+        row_at = job.ranks.concatenate(np.asarray(self.rows))
+        lists = np.repeat(self.rows[:, None], k, axis=1)
+        for start in range(0, len(lists), _BLOCK_ROWS):
+            block = self.weights[start : start + _BLOCK_ROWS]
+            row = np.repeat(np.arange(block.shape[0]), np.diff(block.indptr))
+            # Positive floats sort as their bits do, so one key orders by row, then by weight.
+            order = np.argsort((row << 32) - block.data.view(np.int32))
+            place = np.arange(block.nnz) - block.indptr[row]
+            kept = place < k
+            lists[start + row[kept], place[kept]] = row_at[block.indices[order[kept]]]
+        return lists
 
     def part(self, span: slice) -> "Graph":
         """A run of this graph's rows."""

@@ -22,7 +22,7 @@ from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
 
 DEFAULT_DEGREE = 15
-_SAMPLE = 2000
+_SAMPLE, _LEAST_SAMPLE, _SAMPLED_PAIRS = 2000, 128, 200_000
 _GLANCE = 32  # one sampled row in this many is counted first, to refuse a huge ε at once
 _ROUGH = 8  # how far over the budget a rough count may go
 
@@ -80,11 +80,12 @@ class _Budget:
     edges: int
     rows: int
 
-    def check(self, degree: float, epsilon: float, slack: float = 1) -> None:
+    def check(self, degree: float, epsilon: float | None, slack: float = 1) -> None:
         edges = degree * self.rows / 2
         if edges > self.edges * slack:
+            asked = f"degree {degree:g}" if epsilon is None else f"radius {epsilon:.4g}"
             raise InputError(
-                f"An ε graph of radius {epsilon:.4g} would have {edges:,.0f} edges or so, and "
+                f"An ε graph of {asked} would have {edges:,.0f} edges or so, and "
                 f"graph.max_edges allows {self.edges:,}. Lower graph.epsilon or graph.degree, or "
                 "raise graph.max_edges. If many rows are identical, use graph=knn."
             )
@@ -93,8 +94,12 @@ class _Budget:
 def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -> Bundle:
     """Choose each ε, check the budget and tune the effort, all on a sample."""
     ranks, size = index.job.ranks, budget.rows
-    positions = index.sample(_SAMPLE)
-    sampled, sample = min(size, _SAMPLE), index.own(positions, 0)
+    degrees = [settings.degree or DEFAULT_DEGREE for settings in many if settings.epsilon is None]
+    most = min(max(degrees, default=0), size - 1)
+    budget.check(most, None)
+    sampled = min(size, _SAMPLE, max(_LEAST_SAMPLE, int(_SAMPLED_PAIRS / (most + 1))))
+    positions = index.sample(sampled)
+    sample = index.own(positions, 0)
 
     def true_pairs(epsilon: float, slack: float) -> Pairs:
         queries = _with_radius(sample, epsilon)
@@ -107,13 +112,12 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
                 break
         return _without_self(index.within(queries, math.inf, truth=True), positions)
 
-    degrees = [settings.degree or DEFAULT_DEGREE for settings in many if settings.epsilon is None]
     given = max((settings.epsilon or 0.0 for settings in many), default=0.0)
     if degrees:
         # Lists miss neighbours and are cut short, so the radius that they give is too large.
-        k = min(size, math.ceil(4 * max(degrees)) + 2)
+        k = min(size, math.ceil(4 * most) + 2)
         lists = index.nearest(index.own(positions, k), k, 1.0).squared[:, 1:]
-        ample = _radius_holding(ranks.concatenate(lists.ravel()), max(degrees) * sampled)
+        ample = _radius_holding(ranks.concatenate(lists.ravel()), most * sampled)
         truth = true_pairs(max(given, ample), _ROUGH)
     else:
         truth = true_pairs(given, 1)

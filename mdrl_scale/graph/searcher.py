@@ -5,9 +5,8 @@ import numpy as np
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
 from mdrl_scale.graph.index.exact import exact_search
-from mdrl_scale.graph.index.shard import make_shard
+from mdrl_scale.graph.index.shard import make_shard, nearest_regions
 from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
-from mdrl_scale.graph.index.tiles import nearest_in_tiles, to_tiles
 from mdrl_scale.graph.points import checked_count, checked_points
 from mdrl_scale.job import Job
 
@@ -36,11 +35,12 @@ class Searcher:
             return np.sqrt(distances), ids
         index, effort = self._index_for(k)
         shard, step = index.shard, index.block_rows(k)
-        regions = nearest_in_tiles(queries, to_tiles(shard.centres), 1)[1][:, 0].astype(np.int64)
+        regions = nearest_regions(queries, shard.rotation, shard.centres).astype(np.int64)
         order = np.argsort(regions, kind="stable")
         for some in np.split(order, range(step, len(order), step)):
-            look = index.cells.look(queries[some], regions[some], k + 1)
-            lists = index.nearest(Queries(queries[some], look), k, effort)
+            turned = shard.rotation(queries[some])
+            look = index.cells.look(turned, regions[some], k + 1)
+            lists = index.nearest(Queries(turned, look), k, effort)
             distances[some], ids[some] = np.sqrt(lists.squared), shard.rows[lists.ids]
         return distances, ids
 

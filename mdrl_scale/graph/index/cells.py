@@ -57,7 +57,7 @@ class CellIndex:
             found, limits = new_found(unbounded, k), np.zeros(len(block), np.float32)
             local, work = own - self.shard.regions.start, new_work(len(block))
             scan_home(self.directory, self.shard.cells, block, local, centres, limits, found, work)
-            gaps = block - self.shard.centres[own]
+            gaps = block[:, : self.shard.rotation.head] - self.shard.centres[own]
             look[chunk, REGION] = np.einsum("ij,ij->i", gaps, gaps) * 1.001 + 1e-30
             look[chunk, CELL] = centres.squared[:, 0]
             look[chunk, BOUND] = found.squared[:, k - 1] * ABOVE + TINY
@@ -107,13 +107,13 @@ class CellIndex:
 
 def _needed_cells(shard: Shard, k: int | None) -> np.ndarray:
     """All cells, less those that only add copies of a row of which k are listed already."""
-    tiles = shard.cells.values
+    tiles, tails, _ = shard.cells
     needed = np.ones(len(tiles), bool)
     seen: dict[bytes, int] = {}
     if k is not None:
         for cell in np.flatnonzero((tiles[:, :, 0] == tiles[:, :, -1]).all(axis=1)):
-            if (tiles[cell] == tiles[cell, :, :1]).all():
-                row = tiles[cell, :, 0].tobytes()
+            if (tiles[cell] == tiles[cell, :, :1]).all() and (tails[cell] == tails[cell, 0]).all():
+                row = tiles[cell, :, 0].tobytes() + tails[cell, 0].tobytes()
                 needed[cell] = seen.get(row, 0) < k
                 seen[row] = seen.get(row, 0) + LANES
     return np.flatnonzero(needed)

@@ -7,6 +7,7 @@ import numpy as np
 
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.engine import choose_engine, current_card
+from mdrl_scale.graph.index.scan import squared_gap
 from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
 from mdrl_scale.job import Job
 
@@ -92,13 +93,10 @@ def _by_products(queries: np.ndarray, reference: np.ndarray, k: int, job: Job) -
     return torch.cat(ids).numpy()
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False)
 def _measure_pairs(
     queries: np.ndarray, reference: np.ndarray, ids: np.ndarray, squared: np.ndarray
 ) -> None:
     for i in range(len(ids)):
         for place in range(ids.shape[1]):
-            query, point, total = queries[i], reference[ids[i, place]], np.float32(0)
-            for j in range(len(query)):
-                total += (query[j] - point[j]) * (query[j] - point[j])
-            squared[i, place] = total
+            squared[i, place] = squared_gap(queries[i], reference[ids[i, place]])

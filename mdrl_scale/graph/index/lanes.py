@@ -5,6 +5,7 @@ Distances are sums of squared differences. Unlike |a|² + |b|² − 2ab, they su
 are 0 between copies, and do not depend on which rows are searched together.
 """
 
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -15,38 +16,57 @@ from numba.extending import intrinsic
 LANES = 32  # points in a tile
 GROUP = 4  # queries measured against a tile at once
 RUN = 16  # places of a neighbour list that one instruction shifts
+_LINE = 16  # floats in a cache line
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 
 @intrinsic
 def measure(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
-    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile]."""
+    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile[0]].
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _addresser(context, builder, signature, arguments)
-        # Without AVX-512's 32 wide registers, the sums fit only half a tile at a time.
-        step = LANES if "+avx512f" in context.codegen().magic_tuple()[2] else LANES // 2
-        vector = ir.VectorType(_FLOAT, step)
-        multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{step}f32"
-        )
-        shape = context.make_array(signature.args[2])(context, builder, arguments[2]).shape
-        rows = [address(2, builder.extract_value(arguments[3], g), 0) for g in range(GROUP)]
-        for lane in range(0, LANES, step):
-            sums = [cgutils.alloca_once_value(builder, vector([0.0] * step)) for _ in rows]
-            with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
-                points = _load(builder, address(0, arguments[1], loop.index, lane), vector)
-                for row, total in zip(rows, sums, strict=True):
-                    value = builder.load(builder.gep(row, [loop.index]))
-                    gap = builder.fsub(points, _spread(builder, value, step))
-                    builder.store(
-                        builder.call(multiply_add, [gap, gap, builder.load(total)]), total
-                    )
-            for g, total in enumerate(sums):
-                _store(builder, builder.load(total), address(4, g, lane))
+    Meanwhile tiles[tile[1]] is fetched into the cache: memory, not arithmetic, is the limit.
+    """
+    return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=True)
 
-    return types.void(tiles, types.intp, queries, types.UniTuple(types.intp, GROUP), out), emit
+
+@intrinsic
+def multiply(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
+    """As `measure`, for dot products."""
+    return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=False)
+
+
+def _tile_signature(tiles: Any, queries: Any, out: Any) -> Any:
+    return types.void(
+        tiles, types.UniTuple(types.intp, 2), queries, types.UniTuple(types.intp, GROUP), out
+    )
+
+
+def _emit_tile_sums(
+    context: Any, builder: Any, signature: Any, arguments: Any, *, differences: bool
+) -> None:
+    address = _addresser(context, builder, signature, arguments)
+    # Without AVX-512's 32 wide registers, the sums fit only half a tile at a time.
+    step = LANES if "+avx512f" in context.codegen().magic_tuple()[2] else LANES // 2
+    vector = ir.VectorType(_FLOAT, step)
+    multiply_add = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{step}f32"
+    )
+    shape = context.make_array(signature.args[0])(context, builder, arguments[0]).shape
+    rows = [address(2, builder.extract_value(arguments[3], g), 0) for g in range(GROUP)]
+    tile, upcoming = cgutils.unpack_tuple(builder, arguments[1])
+    for lane in range(0, LANES, step):
+        sums = [cgutils.alloca_once_value(builder, vector([0.0] * step)) for _ in rows]
+        with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
+            points = _load(builder, address(0, tile, loop.index, lane), vector)
+            for line in range(lane, lane + step, _LINE):
+                _prefetch(builder, address(0, upcoming, loop.index, line))
+            for row, total in zip(rows, sums, strict=True):
+                value = _spread(builder, builder.load(builder.gep(row, [loop.index])), step)
+                factors = [builder.fsub(points, value)] * 2 if differences else [points, value]
+                builder.store(builder.call(multiply_add, [*factors, builder.load(total)]), total)
+        for g, total in enumerate(sums):
+            _store(builder, builder.load(total), address(4, g, lane))
 
 
 @intrinsic
@@ -108,6 +128,12 @@ def _spread(builder: Any, value: Any, width: int) -> Any:
 
 def _load(builder: Any, pointer: Any, vector: Any) -> Any:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=4, typ=vector)
+
+
+def _prefetch(builder: Any, pointer: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+    prefetch = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(prefetch, [pointer, _INT(0), _INT(3), _INT(1)])  # to read, soon, as data
 
 
 def _store(builder: Any, value: Any, pointer: Any) -> None:

@@ -16,14 +16,16 @@ from mdrl_scale.graph.index.lanes import GROUP, LANES, RUN, below, measure, shif
 # Comparisons are strict. x * ABOVE + TINY lets x itself pass.
 ABOVE, TINY = np.float32(1 + 1e-6), np.finfo(np.float32).tiny
 
-_leaf = kernel(_nrt=False)
-_inner = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# Kernels that only other kernels call compile faster with no entry from Python.
+INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_leaf, _inner = kernel(_nrt=False), kernel(**INNER)
 
 
 class Tiles(NamedTuple):
-    """Points in tiles. Spare lanes hold infinity."""
+    """Points in tiles. Spare lanes hold infinity. Columns past the head stay row by row."""
 
-    values: np.ndarray  # (tiles, width, LANES)
+    values: np.ndarray  # (tiles, head, LANES)
+    tails: np.ndarray  # (tiles, LANES, width − head)
     first: np.ndarray  # int32: the id of each tile's first lane
 
 
@@ -56,6 +58,7 @@ class Work(NamedTuple):
 
 
 EVERYONE = 2 * LANES
+Turn = tuple[int, int]  # a tile, and the one that comes next
 
 
 def new_work(queries: int) -> Work:
@@ -70,9 +73,17 @@ def new_found(bounds: np.ndarray, k: int, room: int = 0) -> Found:
     return Found(k, squared, np.full(squared.shape, -1, np.int32), *pairs)
 
 
+@kernel(fastmath={"reassoc", "contract"}, **INNER)
+def squared_gap(a: np.ndarray, b: np.ndarray) -> np.float32:
+    total = np.float32(0)
+    for j in range(len(a)):
+        total += (a[j] - b[j]) * (a[j] - b[j])
+    return total
+
+
 @_inner
 def _measure(
-    tiles: np.ndarray, tile: int, queries: np.ndarray, who: np.ndarray, at: int, out: np.ndarray
+    tiles: np.ndarray, tile: Turn, queries: np.ndarray, who: np.ndarray, at: int, out: np.ndarray
 ) -> int:
     """Measure the next group of `who`, and return its size. A short one repeats its last."""
     last = len(who) - 1
@@ -83,17 +94,23 @@ def _measure(
 
 @_inner
 def _visit(
-    tiles: Tiles, tile: int, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
+    tiles: Tiles, turn: Turn, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
 ) -> None:
     squared, ids, last = found.squared, found.ids, max(found.k - 1, 0)
+    tile, head = turn[0], tiles.values.shape[1]
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(tiles.values, tile, queries, who, at, out)):
+        for g in range(_measure(tiles.values, turn, queries, who, at, out)):
             query = who[at + g]
             lanes = below(out, g, squared[query, last])
             while lanes:
                 lane = trailing_zeros(lanes)
                 lanes &= lanes - 1
-                new = out[g, lane], np.int32(tiles.first[tile] + lane)
+                distance = out[g, lane]
+                if tiles.tails.shape[2]:
+                    distance += squared_gap(tiles.tails[tile, lane], queries[query, head:])
+                    if distance >= squared[query, last]:
+                        continue
+                new = distance, np.int32(tiles.first[tile] + lane)
                 if found.k == 0:
                     count = found.count[0]
                     found.count[0] += 1
@@ -123,8 +140,9 @@ def _enlist(
     """For each centre of a tile, list the queries that have it within their limit."""
     for lane in range(LANES):
         work.counts[first_list + lane] = 0
+    turn = tile, min(tile + 1, len(centres) - 1)
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(centres, tile, queries, who, at, work.distances)):
+        for g in range(_measure(centres, turn, queries, who, at, work.distances)):
             query = who[at + g]
             lanes = below(work.distances, g, limits[query])
             while lanes:
@@ -147,11 +165,15 @@ def _visit_region(
 ) -> None:
     for tile in range(directory.starts[region], directory.starts[region + 1]):
         _enlist(directory.centres.values, tile, queries, who, limits, work, np.int64(0))
+        lanes, listed = 0, directory.cells[tile * LANES :]
         for lane in range(LANES):
-            if work.counts[lane]:
-                visitors = work.visitors[lane, : work.counts[lane]]
-                cell = directory.cells[tile * LANES + lane]
-                _visit(cells, cell, queries, visitors, found, work.distances)
+            lanes |= (work.counts[lane] > 0) << lane
+        while lanes:
+            lane = trailing_zeros(lanes)
+            lanes &= lanes - 1
+            turn = listed[lane], listed[trailing_zeros(lanes) if lanes else lane]
+            visitors = work.visitors[lane, : work.counts[lane]]
+            _visit(cells, turn, queries, visitors, found, work.distances)
 
 
 @_leaf
@@ -166,7 +188,7 @@ def scan_all(
 ) -> None:
     """Search a run of tiles exactly."""
     for tile in range(start, stop):
-        _visit(tiles, tile, queries, who, found, out)
+        _visit(tiles, (tile, min(tile + 1, stop - 1)), queries, who, found, out)
 
 
 @_leaf
@@ -209,7 +231,7 @@ def scan_home(
             continue
         who = work.visitors[EVERYONE, start:stop]
         for tile in range(directory.starts[region], directory.starts[region + 1]):
-            _visit(directory.centres, tile, queries, who, centres, work.distances)
+            _visit(directory.centres, (tile, tile), queries, who, centres, work.distances)
         if found.k:
             for query in who:
                 cell_limits[query] = centres.squared[query, centres.k - 1] * ABOVE + TINY

@@ -4,27 +4,31 @@ Regions, cells and the order of the rows are the same for any number of ranks.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
 
 from mdrl_scale.graph.index.exact import kmeans
 from mdrl_scale.graph.index.lanes import LANES
 from mdrl_scale.graph.index.resume import kept
+from mdrl_scale.graph.index.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.scan import Tiles
-from mdrl_scale.graph.index.split import compact_order
-from mdrl_scale.graph.index.tiles import aligned, in_threads, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.split import cell_order, compact_order
+from mdrl_scale.graph.index.tiles import aligned, chunks, in_threads, search_all, to_tiles
 from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
 
 _SAMPLE_PER_REGION = 48
 _MOVED_BYTES = 1 << 22
+_ASSIGNED_ROWS = 2048
+_TURNED_FROM = 10_000  # rows
 
 
 @dataclass(frozen=True)
 class Shard:
     """This rank's regions. Each is cut into cells of `LANES` near rows, and a cell is a tile."""
 
+    rotation: Rotation  # the shard's points are turned, and its centres have only the head
     centres: np.ndarray  # of every rank's regions
     starts: np.ndarray  # the first position of every region, and the end
     owners: np.ndarray  # each rank's first region, and the end
@@ -43,20 +47,25 @@ class Shard:
     def span(self) -> range:
         return range(self.starts[self.regions.start], self.starts[self.regions.stop])
 
+    @property
+    def width(self) -> int:
+        return self.rotation.head + self.cells.tails.shape[2]
+
     def region_at(self, positions: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.starts[1:], positions, side="right")
 
     def points_at(self, positions: np.ndarray) -> np.ndarray:
         region = self.region_at(positions)
         cell, lane = np.divmod(positions - self.starts[region], LANES)
-        return self.cells.values[self.first_cell[region - self.regions.start] + cell, :, lane]
+        cell += self.first_cell[region - self.regions.start]
+        return np.hstack([self.cells.values[cell, :, lane], self.cells.tails[cell, lane]])
 
     def contents(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points in these cells, and their positions."""
         values = self.cells.values[cells].transpose(0, 2, 1)
         filled = np.isfinite(values[:, :, 0])
         positions = self.cells.first[cells, None] + np.arange(LANES, dtype=np.int32)
-        return values[filled], positions[filled]
+        return np.hstack([values[filled], self.cells.tails[cells][filled]]), positions[filled]
 
 
 def draw_rows(rows: int, count: int, seed: int, purpose: int) -> np.ndarray:
@@ -76,6 +85,7 @@ def make_shard(points: np.ndarray, rows: int, k: int, job: Job) -> Shard:
     ranks = job.ranks
     found = kept(job, "regions", lambda: _find_regions(points, rows, k, job))
     centres, region = np.array(found["centres"]), found["region"]
+    rotation = Rotation(**found["rotation"])
     counts = ranks.concatenate(np.bincount(region, minlength=len(centres))[None])
     sizes = counts.sum(axis=0)
     starts = np.append(0, np.cumsum(sizes))
@@ -86,10 +96,11 @@ def make_shard(points: np.ndarray, rows: int, k: int, job: Job) -> Shard:
     first_cell = np.append(0, np.cumsum(cell_counts))
     first = np.arange(first_cell[-1]) * LANES
     first += np.repeat(starts[regions.start : regions.stop] - first_cell[:-1] * LANES, cell_counts)
-    cells = Tiles(aligned((len(first), points.shape[1], LANES)), first.astype(np.int32))
-    cell_centres = np.empty((len(first), points.shape[1]), np.float32)
+    tails = aligned((len(first), LANES, points.shape[1] - rotation.head))
+    cells = Tiles(aligned((len(first), rotation.head, LANES)), tails, first.astype(np.int32))
+    cell_centres = np.empty((len(first), rotation.head), np.float32)
     held = np.empty(starts[regions.stop] - starts[regions.start], np.int64)
-    shard = Shard(centres, starts, owners, regions, first_cell, cells, cell_centres, held)
+    shard = Shard(rotation, centres, starts, owners, regions, first_cell, cells, cell_centres, held)
     _move_rows(points, region, starts[:-1] + counts[: ranks.rank].sum(axis=0), shard, job)
     in_threads(lambda region: _cut_into_cells(shard, region), regions)
     return shard
@@ -98,23 +109,43 @@ def make_shard(points: np.ndarray, rows: int, k: int, job: Job) -> Shard:
 def _find_regions(points: np.ndarray, rows: int, k: int, job: Job) -> Bundle:
     count = max(1, min(math.isqrt(rows) // 2, rows // (16 * k + 128)))
     sample = shared_sample(points, rows, count * _SAMPLE_PER_REGION, job)
-    centres = kmeans(sample, count, job)
-    # Ranks on unlike machines may round differently, and must agree.
+    # A GPU multiplies whole rows. Ranks on unlike machines may round differently: the first rules.
+    turning = job.device == "cpu" and rows >= _TURNED_FROM
+    rotation = job.ranks.gather(fit_rotation(sample) if turning else Rotation(sample.shape[1]))[0]
+    centres = kmeans(rotation(sample, rotation.head), count, job)
     centres = job.ranks.concatenate(centres if job.ranks.first else centres[:0])
     centres = centres[compact_order(centres, 1)]
-    return {"centres": centres, "region": nearest_in_tiles(points, to_tiles(centres), 1)[1][:, 0]}
+    region = nearest_regions(points, rotation, centres)
+    return {"rotation": asdict(rotation), "centres": centres, "region": region}
+
+
+def nearest_regions(points: np.ndarray, rotation: Rotation, centres: np.ndarray) -> np.ndarray:
+    tiles, region = to_tiles(centres), np.empty(len(points), np.int32)
+
+    def assign(chunk: slice) -> None:
+        region[chunk] = search_all(rotation(points[chunk], rotation.head), tiles, 1).ids[:, 0]
+
+    in_threads(assign, chunks(len(points), _ASSIGNED_ROWS))
+    return region
+
+
+def _slots(shard: Shard, cells: slice) -> tuple[np.ndarray, np.ndarray]:
+    """The memory of these cells, seen as rows: their heads, and their tails."""
+    tiles, tails = shard.cells.values[cells], shard.cells.tails[cells]
+    rows = len(tiles) * LANES
+    return tiles.reshape(rows, tiles.shape[1]), tails.reshape(rows, tails.shape[2])
 
 
 def _move_rows(
     points: np.ndarray, region: np.ndarray, first_free: np.ndarray, shard: Shard, job: Job
 ) -> None:
     """Send rows to their regions a little at a time, into the memory that will hold the tiles."""
-    ranks, width = job.ranks, points.shape[1]
-    slots = shard.cells.values.reshape(-1, width)
+    ranks, head = job.ranks, shard.rotation.head
+    heads, tails = _slots(shard, slice(None))
     own = slice(shard.regions.start, shard.regions.stop)
     padding = shard.first_cell[:-1] * LANES - shard.starts[own]
     first_row, free = ranks.home(int(shard.starts[-1])).start, first_free.copy()
-    step = max(1024, _MOVED_BYTES // (4 * width))
+    step = max(1024, _MOVED_BYTES // (4 * shard.width))
     for start in range(0, int(ranks.max(len(points))), step):
         regions = region[start : start + step]
         order = np.argsort(regions.astype(np.min_scalar_type(len(free))), kind="stable")
@@ -126,13 +157,14 @@ def _move_rows(
         values, regions, positions, rows = (
             ranks.exchange(np.split(part, cuts))[0]
             for part in (
-                points[start + order],
+                shard.rotation(points[start + order]),
                 regions[order],
                 positions,
                 first_row + start + order,
             )
         )
-        slots[positions + padding[regions - own.start]] = values
+        slots = positions + padding[regions - own.start]
+        heads[slots], tails[slots] = values[:, :head], values[:, head:]
         shard.rows[positions - shard.span.start] = rows
 
 
@@ -140,14 +172,13 @@ def _cut_into_cells(shard: Shard, region: int) -> None:
     """Reorder a region's rows into compact cells, and turn them into tiles where they lie."""
     start, stop = shard.starts[region : region + 2] - shard.span.start
     cells = slice(*shard.first_cell[region - shard.regions.start :][:2])
-    tiles = shard.cells.values[cells]
-    width = tiles.shape[1]
-    points = tiles.reshape(-1, width)[: stop - start]
-    order = compact_order(points, LANES)
+    tiles, (heads, tails) = shard.cells.values[cells], _slots(shard, cells)
+    order = cell_order(heads[: stop - start], LANES)
     shard.rows[start:stop] = shard.rows[start:stop][order]
     # Spare lanes repeat the last row while the centres are taken, and are then blanked.
     spare = -len(order) % LANES
-    padded = points[np.append(order, np.repeat(order[-1:], spare))].reshape(-1, LANES, width)
+    order = np.append(order, np.repeat(order[-1:], spare))
+    tails[:], padded = tails[order], heads[order].reshape(len(tiles), LANES, heads.shape[1])
     shard.cell_centres[cells] = np.einsum("clw->cw", padded) / LANES
     tiles[:] = padded.transpose(0, 2, 1)
     tiles[-1:, :, LANES - spare :] = np.inf

@@ -47,7 +47,7 @@ class ShardedIndex:
     def block_rows(self, results: float) -> int:
         """Queries to search at once, when each has about this many results."""
         scale = self.local.block_rows // CellIndex.block_rows
-        fitting = int(_BLOCK_ENTRIES * scale / (self.shard.centres.shape[1] + 4 * results))
+        fitting = int(_BLOCK_ENTRIES * scale / (self.shard.width + 4 * results))
         return max(256, min(self.local.block_rows, fitting))
 
     def blocks(self, results: float) -> Iterator[np.ndarray]:

@@ -3,9 +3,13 @@
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
+from mdrl_scale.graph.index.scan import INNER
+from mdrl_scale.graph.index.tiles import search_all, to_tiles
 
 _POWER_STEPS = 3
 _SAMPLE = 96  # rows from which a direction is estimated
+_PARTNERS = (8, 8)  # by round: the nearest cells with which each cell trades rows
+_WINDOW = 1024  # cells among which partners are sought
 _VECTORISE = {"reassoc", "contract"}
 
 
@@ -15,6 +19,60 @@ def compact_order(points: np.ndarray, leaf: int) -> np.ndarray:
     keys = np.empty(len(points), np.float32)
     _halve(points, leaf, order, keys, np.empty((3, points.shape[1]), np.float32), np.empty(64, int))
     return order
+
+
+def cell_order(points: np.ndarray, size: int) -> np.ndarray:
+    """`compact_order`, after which near cells trade rows: k-means steps that keep cells full."""
+    order = compact_order(points, size)
+    whole = len(order) // size * size
+    keys, axis = np.empty(2 * size, np.float32), np.empty(points.shape[1], np.float32)
+    for start in range(0, whole, _WINDOW * size):
+        cells = order[start : min(start + _WINDOW * size, whole)].reshape(-1, size)
+        centres = np.einsum("clw->cw", points[cells]) / np.float32(size)
+        for count in _PARTNERS:
+            partners = search_all(centres, to_tiles(centres), count + 1).ids[:, : count + 1].copy()
+            _trade(points, cells, centres, partners, keys, axis)
+    return order
+
+
+@kernel(_nrt=False, fastmath=_VECTORISE)
+def _trade(
+    points: np.ndarray,
+    cells: np.ndarray,
+    centres: np.ndarray,
+    partners: np.ndarray,
+    keys: np.ndarray,
+    axis: np.ndarray,
+) -> None:
+    """Pool two cells' rows, and halve them along the line between the two centres."""
+    size, width = cells.shape[1], len(axis)
+    for a in range(len(cells)):
+        for b in partners[a]:
+            if b < 0 or b == a:
+                continue
+            for j in range(width):
+                axis[j] = centres[b, j] - centres[a, j]
+            for i in range(2 * size):
+                point, key = points[cells[a, i] if i < size else cells[b, i - size]], np.float32(0)
+                for j in range(width):
+                    key += (point[j] - centres[a, j]) * axis[j]
+                keys[i] = key
+            # Few rows are on the wrong side, so swapping the worst pair beats a selection.
+            while True:
+                i, other, high, low = 0, 0, keys[0], keys[size]
+                for place in range(size):
+                    i, high = (place, keys[place]) if keys[place] > high else (i, high)
+                    key = keys[size + place]
+                    other, low = (place, key) if key < low else (other, low)
+                if not high > low:
+                    break
+                keys[i], keys[size + other] = low, high
+                leaving, arriving = points[cells[a, i]], points[cells[b, other]]
+                for j in range(width):
+                    shift = (arriving[j] - leaving[j]) / np.float32(size)
+                    centres[a, j] += shift
+                    centres[b, j] -= shift
+                cells[a, i], cells[b, other] = cells[b, other], cells[a, i]
 
 
 @kernel(_nrt=False, fastmath=_VECTORISE)
@@ -41,7 +99,7 @@ def _halve(
         stops[depth] = start + leaves // 2 * leaf
 
 
-@kernel(_nrt=False, fastmath=_VECTORISE, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@kernel(fastmath=_VECTORISE, **INNER)
 def _project(
     points: np.ndarray, rows: np.ndarray, before: int, keys: np.ndarray, vectors: np.ndarray
 ) -> None:
@@ -75,7 +133,7 @@ def _project(
                     pull[j] += (point[j] - mean[j]) * key
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+@kernel(**INNER)
 def _select(keys: np.ndarray, rows: np.ndarray, count: int) -> None:
     """Move the `count` smallest keys, and their rows, to the front (Hoare's selection)."""
     low, high = 0, len(keys) - 1

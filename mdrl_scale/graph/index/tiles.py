@@ -44,7 +44,7 @@ def to_tiles(points: np.ndarray) -> Tiles:
     padded[: len(points)] = points
     values = aligned((count, width, LANES))
     values[:] = padded.reshape(count, LANES, width).transpose(0, 2, 1)
-    return Tiles(values, np.arange(count, dtype=np.int32) * LANES)
+    return Tiles(values, aligned((count, LANES, 0)), np.arange(count, dtype=np.int32) * LANES)
 
 
 def for_kernels(values: np.ndarray) -> np.ndarray:
@@ -52,10 +52,13 @@ def for_kernels(values: np.ndarray) -> np.ndarray:
     return np.require(values, np.float32, ["C", "W", "E"])
 
 
-def search_all(queries: np.ndarray, tiles: Tiles, found: Found) -> None:
+def search_all(queries: np.ndarray, tiles: Tiles, k: int) -> Found:
+    """The exact k nearest, on this thread."""
+    found = new_found(np.full(len(queries), np.inf, np.float32), k)
     everyone = np.arange(len(queries), dtype=np.int32)
     out = np.empty((GROUP, LANES), np.float32)
     scan_all(tiles, 0, len(tiles.first), for_kernels(queries), everyone, found, out)
+    return found
 
 
 def nearest_in_tiles(queries: np.ndarray, tiles: Tiles, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -63,8 +66,7 @@ def nearest_in_tiles(queries: np.ndarray, tiles: Tiles, k: int) -> tuple[np.ndar
     squared, ids = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int32)
 
     def search(chunk: slice) -> None:
-        found = new_found(np.full(len(queries[chunk]), np.inf, np.float32), k)
-        search_all(queries[chunk], tiles, found)
+        found = search_all(queries[chunk], tiles, k)
         squared[chunk], ids[chunk] = found.squared[:, :k], found.ids[:, :k]
 
     in_threads(search, chunks(len(queries), max(64, _CACHE_BYTES // (4 * queries.shape[1]))))

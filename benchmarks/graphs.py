@@ -1,0 +1,212 @@
+"""The k-nn and ε graphs, beside pynndescent and stock faiss: `python -m benchmarks.graphs`.
+
+Our time is the whole of `build_graph`: tuning, search, weights, the symmetric matrix and its
+diagnostics. A peer's is its index and its search alone, at the least effort that reaches the
+recall; finding that effort is not timed. Every recall is taken on the same sampled rows.
+"""
+
+import argparse
+import math
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import faiss
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from benchmarks.datasets import load
+from benchmarks.timing import learned_embedding, median_seconds, report
+from mdrl_scale.backend import resolve_device
+from mdrl_scale.config import GraphSettings
+from mdrl_scale.graph import build_graph, nearest_neighbours
+from mdrl_scale.job import Job
+
+K, DEGREE, RECALL, SAMPLE = 10, 15, 0.95, 2000
+
+Run = Callable[[], tuple[float, dict[str, Any]]]  # a peer's seconds, and its recall and settings
+
+
+class Task:
+    """Each row's k nearest."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self.rows = np.random.default_rng(1).permutation(len(points))[:SAMPLE]
+        self.queries = points[self.rows]
+        self.furthest = self._squared(faiss.knn(self.queries, points, K + 1)[1]).max(axis=1)
+
+    def search(self, index: Any, queries: np.ndarray) -> Any:
+        return index.search(queries, K + 1)[1]
+
+    def recall(self, ids: np.ndarray) -> float:
+        """Of the sampled rows' lists. A tie with the true k-th is a hit."""
+        near = self._squared(ids) <= self.furthest[:, None] * (1 + 1e-6)
+        hits = near & (ids >= 0) & (ids != self.rows[:, None])
+        return float(np.minimum(hits.sum(axis=1), K).mean() / K)
+
+    def _squared(self, ids: np.ndarray) -> np.ndarray:
+        return np.square(self.points[ids] - self.queries[:, None]).sum(axis=2)
+
+
+class RadiusTask(Task):
+    """Each row's neighbours within ε."""
+
+    def __init__(self, points: np.ndarray, epsilon: float) -> None:
+        super().__init__(points)
+        self.epsilon, flat = epsilon, faiss.IndexFlatL2(points.shape[1])
+        flat.add(points)
+        self.wanted = self.search(flat, self.queries) - 1
+
+    def search(self, index: Any, queries: np.ndarray) -> np.ndarray:
+        return np.diff(index.range_search(queries, self.epsilon**2)[0].astype(np.int64))
+
+    def recall(self, counts: np.ndarray) -> float:
+        return float(np.clip(counts - 1, 0, self.wanted).sum() / self.wanted.sum())
+
+
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+    return median_seconds(partial(function, *arguments), 1)
+
+
+def tune(task: Task, index: Any, holder: Any, name: str) -> dict[str, Any]:
+    """Raise a faiss search setting until the sample's recall is met."""
+    effort = 1
+    while True:
+        setattr(holder, name, effort)
+        recall = task.recall(task.search(index, task.queries))
+        if recall >= RECALL or effort > 1024:
+            return {name: effort, "recall": round(recall, 4)}
+        effort = math.ceil(effort * 1.08)
+
+
+def inverted_lists(task: Task, device: str = "cpu") -> Run:
+    """faiss IVF, with the number of lists that promises the shortest build and search."""
+    points = task.points
+
+    def build(lists: int) -> Any:
+        index = faiss.index_factory(points.shape[1], f"IVF{lists},Flat")
+        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = 40, 1
+        index = faiss.index_cpu_to_all_gpus(index, ngpu=1) if device == "cuda" else index
+        index.train(points)
+        index.add(points)
+        return index
+
+    options = []
+    for lists in (math.isqrt(len(points)) * factor for factor in (1, 2, 4)):
+        building, index = timed(build, lists)
+        facts = tune(task, index, index, "nprobe") | {"lists": lists}
+        searching = timed(task.search, index, task.queries)[0] * len(points) / len(task.queries)
+        options.append((building + searching, facts))
+    facts = min(options, key=lambda option: option[0])[1]
+
+    def run() -> tuple[float, dict[str, Any]]:
+        building, index = timed(build, facts["lists"])
+        index.nprobe = facts["nprobe"]
+        return building + timed(task.search, index, points)[0], facts
+
+    return run
+
+
+def hnsw(task: Task) -> Run:
+    def run() -> tuple[float, dict[str, Any]]:
+        index = faiss.IndexHNSWFlat(task.points.shape[1], 16)
+        index.hnsw.efConstruction = 24  # every row is searched once, so a light build wins
+        building = timed(index.add, task.points)[0]
+        facts = tune(task, index, index.hnsw, "efSearch")
+        return building + timed(task.search, index, task.points)[0], facts
+
+    return run
+
+
+def descent(task: Task) -> Run:
+    """pynndescent, whose effort is the length of its lists. Runs that fall short are not counted."""
+    from pynndescent import NNDescent
+
+    def lists(points: np.ndarray, length: int) -> np.ndarray:
+        return NNDescent(points, n_neighbors=length, low_memory=False).neighbor_graph[0]
+
+    def least_run(task: Task) -> tuple[float, dict[str, Any]]:
+        nonlocal length
+        while True:
+            seconds, ids = timed(lists, task.points, length)
+            recall = task.recall(ids[task.rows, : K + 1])
+            if recall >= RECALL or length > 60:
+                return seconds, {"n_neighbors": length, "recall": round(recall, 4)}
+            length = math.ceil(length * 1.08)
+
+    # A tenth of the rows compiles its kernels, and rules out the lengths that are far too short.
+    length = K + 1
+    least_run(Task(task.points[: max(len(task.points) // 10, 2 * SAMPLE)]))
+    return partial(least_run, task)
+
+
+def race(peers: dict[str, Run], repeats: int) -> tuple[dict[str, float], dict[str, Any]]:
+    """Median seconds and facts. A peer that starts at over twice the fastest is not repeated."""
+    first = {name: run() for name, run in peers.items()}
+    fastest = min(seconds for seconds, _ in first.values())
+    medians, facts = {}, {}
+    for name, (seconds, found) in first.items():
+        slow = seconds > 2 * fastest
+        times = [seconds] + [peers[name]()[0] for _ in range(0 if slow else repeats - 1)]
+        medians[name] = statistics.median(times)
+        facts[name] = found | {"runs": "one: over twice the fastest peer" if slow else len(times)}
+    return medians, facts
+
+
+def ours(points: np.ndarray, settings: GraphSettings, options: argparse.Namespace) -> Any:
+    build = partial(build_graph, settings=settings, job=Job(device=options.device))
+    return median_seconds(partial(build, points), options.repeats, partial(build, points[:20_000]))
+
+
+def knn_row(step: str, points: np.ndarray, target: str, options: argparse.Namespace) -> None:
+    task = Task(points)
+    seconds, _ = ours(points, GraphSettings("knn", k=K), options)
+    recall = task.recall(nearest_neighbours(points, K, device=options.device)[1][task.rows])
+    if options.device == "cuda":
+        peers = {"faiss-gpu IVF": inverted_lists(task, "cuda")}
+    else:
+        peers = {"pynndescent": descent(task), "faiss IVF": inverted_lists(task)}
+        peers["faiss HNSW"] = hnsw(task)
+    times, facts = race(peers, options.repeats)
+    report(step, seconds, times, target, shape=points.shape, recall=round(recall, 4), tuned=facts)
+
+
+def epsilon_row(points: np.ndarray, options: argparse.Namespace) -> None:
+    seconds, graph = ours(points, GraphSettings("epsilon", degree=DEGREE), options)
+    task = RadiusTask(points, graph.diagnostics["epsilon"])
+    degrees = np.diff(graph.weights.indptr)[np.argsort(graph.rows)]
+    times, facts = race({"faiss IVF range search": inverted_lists(task)}, options.repeats)
+    found = {"recall": round(task.recall(degrees[task.rows] + 1), 4), "tuned": facts}
+    found["mean_degree"] = round(graph.diagnostics["mean_degree"], 2)
+    report("ε graph", seconds, times, "1.5x", shape=points.shape, **found)
+
+
+def main() -> None:
+    steps = ["knn", "wide", "epsilon"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--threads", type=int, default=numba.get_num_threads())
+    parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
+    options = parser.parse_args()
+    options.device = resolve_device(options.device)
+    numba.set_num_threads(options.threads)
+    start = time.perf_counter()
+    with threadpool_limits(options.threads):
+        if "knn" in options.steps:
+            knn_row("k-nn graph", learned_embedding(options.rows)[0], "1.5x the fastest", options)
+        if "wide" in options.steps:
+            pixels = load("fashion_mnist")[0][: options.rows]
+            knn_row("k-nn graph, Fashion-MNIST", pixels, "1x the fastest", options)
+        if "epsilon" in options.steps:
+            epsilon_row(learned_embedding(options.rows)[0], options)
+    print(f"{options.threads} threads, {time.perf_counter() - start:.0f} s in all")
+
+
+if __name__ == "__main__":
+    main()
