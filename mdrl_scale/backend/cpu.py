@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mdrl_scale.backend import cpu_graph, cpu_passes
+from mdrl_scale.backend.hierarchy import members_of
 from mdrl_scale.backend.kernels import Array, Csr, Matrix
 
 _WORK_PER_THREAD = 400_000  # edges or numbers; with fewer, waking a thread costs more than it saves
@@ -143,8 +144,6 @@ class CpuKernels:
         return out
 
     def contract(self, matrix: Matrix, groups: np.ndarray, shape: tuple[int, int]) -> Csr:
-        from mdrl_scale.backend.hierarchy import members_of
-
         members = members_of(groups[: len(matrix[0]) - 1], shape[0])
         room = len(matrix[1]) + 1  # pages that stay unwritten take no memory
         out = np.zeros(shape[0] + 1, np.int64), np.empty(room, np.int32), np.empty(room, np.float32)

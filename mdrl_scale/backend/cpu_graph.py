@@ -43,7 +43,8 @@ def contract(matrix: Any, groups: Array, members: Any, work: Any, out: Any) -> i
         for member in range(member_starts[group], member_starts[group + 1]):
             i = member_rows[member]
             for edge in range(starts[i], starts[i + 1]):
-                other = np.uint32(groups[columns[edge]])
+                far = groups[columns[edge]]
+                other = np.uint32(far if far >= 0 else group)
                 totals[other] += weights[edge]
                 out_columns[filled] = other  # kept only if new: a branch here would mispredict
                 filled += seen_by[other] != group

@@ -12,20 +12,24 @@ from mdrl_scale.backend.lanes import LANES, load, prefetch, splat, store, wide
 
 Array = Any
 _TILE = 256  # rows whose edges stay in cache from one group of columns to the next
-_AHEAD = np.uint64(32)  # edges between a prefetch and its use
-_ONE = np.uint64(1)
+_ROWS_AHEAD = 64
+_AHEAD = np.uint64(256)  # edges between a prefetch and its use: memory is the limit
+
+
+@kernel(inline="always")
+def _ahead(starts: Array, columns: Array, i: int) -> Any:
+    return _AHEAD if starts[i + 1] + _AHEAD < len(columns) else np.uint64(0)
 
 
 @kernel
 def multiply(start: int, stop: int, sums: Array, matrix: Any, x: Array, out: Array) -> None:
     starts, columns, weights = matrix
-    last = np.uint64(len(columns)) - _ONE
     for first in range(start, stop, _TILE):
         for c in range(0, x.shape[1], LANES):
             for i in range(first, min(first + _TILE, stop)):
-                total = splat(0)
+                total, ahead = splat(0), _ahead(starts, columns, i)
                 for edge in range(starts[i], starts[i + 1]):
-                    prefetch(x, columns[min(edge + _AHEAD, last)], c)
+                    prefetch(x, columns[edge + ahead], c)
                     total = total + splat(weights[edge]) * load(x, columns[edge], c)
                 store(out, i, c, total)
 
@@ -43,11 +47,12 @@ def apply(
     q: Array,
 ) -> None:
     starts, columns, weights = matrix
-    last = np.uint64(len(columns)) - _ONE
     for first in range(start, stop, _TILE):
         for c in range(0, p.shape[1], LANES):
             pq, up, vp = load(sums, 0, c), load(sums, 1, c), load(sums, 2, c)
             for i in range(first, min(first + _TILE, stop)):
+                prefetch(p, i + _ROWS_AHEAD, c)
+                prefetch(q, i + _ROWS_AHEAD, c)
                 own = load(p, i, c)
                 total = splat(diagonal[i]) * own
                 if inverse[i] == 0:
@@ -55,8 +60,9 @@ def apply(
                 elif len(starts) == 0:
                     total = total - load(q, i, c)
                 else:
+                    ahead = _ahead(starts, columns, i)
                     for edge in range(starts[i], starts[i + 1]):
-                        prefetch(p, columns[min(edge + _AHEAD, last)], c)
+                        prefetch(p, columns[edge + ahead], c)
                         total = total + splat(weights[edge]) * (own - load(p, columns[edge], c))
                 store(q, i, c, total)
                 pq = pq + wide(own) * wide(total)
@@ -84,6 +90,8 @@ def descend(
             step, a, b = load(scalars, 0, c), load(scalars, 1, c), load(scalars, 2, c)
             total = load(sums, 0, c)
             for i in range(first, min(first + _TILE, stop)):
+                prefetch(q, i + _ROWS_AHEAD, c)
+                prefetch(r, i + _ROWS_AHEAD, c)
                 change = load(q, i, c)
                 if len(border):
                     change = change + a * splat(border[i, 0]) + b * splat(border[i, 1])
@@ -111,6 +119,10 @@ def advance(
             step, keep = load(scalars, 0, c), load(scalars, 1, c)
             zz, xx = load(sums, 0, c), load(sums, 1, c)
             for i in range(first, min(first + _TILE, stop)):
+                prefetch(r, i + _ROWS_AHEAD, c)
+                prefetch(p, i + _ROWS_AHEAD, c)
+                prefetch(x, i + _ROWS_AHEAD, c)
+                prefetch(coarse, groups[min(i + _ROWS_AHEAD, stop - 1)], c)
                 z = splat(inverse[i]) * load(r, i, c)
                 if groups[i] >= 0:
                     z = z + load(coarse, groups[i], c)
@@ -168,6 +180,9 @@ def recur(
             of_p, of_x = load(scalars, 3, c), load(scalars, 4, c)
             total = load(sums, 0, c)
             for i in range(first, min(first + _TILE, stop)):
+                prefetch(q, i + _ROWS_AHEAD, c)
+                prefetch(p, i + _ROWS_AHEAD, c)
+                prefetch(x, i + _ROWS_AHEAD, c)
                 new = splat(0)
                 if inverse[i] != 0:
                     new = load(q, i, c)
@@ -175,6 +190,6 @@ def recur(
                         new = new + a * splat(border[i, 0]) + b * splat(border[i, 1])
                     new = of_q * (splat(inverse[i]) * new)
                     new = new + of_p * load(p, i, c) + of_x * load(x, i, c)
-                    total = total + wide(new) * wide(new) * wide(splat(1 / inverse[i]))
+                    total = total + wide(new) * wide(new) * wide(splat(np.float32(1) / inverse[i]))
                 store(x, i, c, new)
             store(sums, 0, c, total)

@@ -104,11 +104,13 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """Start fetching array[row, column] into the cache."""
+    """Start fetching what `load` would read, which may straddle two cache lines."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, _ = _place(context, builder, signature, arguments)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), [address, _INT(0), _INT(3), _INT(1)])
+        for lane in (0, LANES - 1):
+            place = builder.gep(builder.bitcast(address, _INT.as_pointer()), [_INT(lane)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), [place, _INT(0), _INT(3), _INT(1)])
         return context.get_dummy_value()
 
     return types.none(array, row, column), generate

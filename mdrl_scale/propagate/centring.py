@@ -18,7 +18,8 @@ from mdrl_scale.store import content_key
 
 _CLOSEST = 1e-5  # the least gap between α and λ that float32 resolves, as a share of λ
 _SMALLEST_SCALE = 1e-4  # stands for |λ| where that is near 0
-_MOST_EIGEN_STEPS = 600
+_MOST_STEPS = 600
+_LARGE = 100_000  # rows from which the last digits of λ are not worth their time
 _SKETCH = 64  # with more classes, the norm of the scores is estimated from so many mixtures
 
 
@@ -48,9 +49,8 @@ class Centring:
 
     def checked(self, given: float) -> float:
         """A user's α, which must lie above λ."""
-        operator, alpha = self.problem.operator, given / self.unit
-        bound = float(operator.ranks.max((operator.degrees / self.mass).max(initial=0)))
-        if alpha <= (1 if self.normalise else bound) and alpha <= self.eigenvalue(1.01):
+        alpha = given / self.unit
+        if alpha <= self._ceiling() and alpha <= self.eigenvalue(1.01):
             raise InputError(
                 f"For centred, alpha must be above the top eigenvalue, here "
                 f"{self.eigenvalue(1.01) * self.unit:.6g}, not {given}. Or give ratio or e instead."
@@ -70,9 +70,14 @@ class Centring:
 
     def alpha_for_norm(self, e: float) -> tuple[float, bool]:
         """The α at which ‖F_U‖² = |U| e², and whether there is one."""
-        key = "norm", self.normalise, e, self._key(self.problem.y)
+        key = "norm", self.normalise, e, self.problem.settings.tolerance, self._key(self.problem.y)
         alpha, attained, self.found = self.problem.operator.remember(key, lambda: self._search(e))
         return alpha, attained
+
+    def _ceiling(self) -> float:
+        """What no eigenvalue exceeds."""
+        operator = self.problem.operator
+        return float(operator.ranks.max((operator.degrees / self.mass).max(initial=0)))
 
     def _key(self, values: np.ndarray) -> tuple[str, ...]:
         return tuple(self.problem.operator.ranks.gather(content_key(values)))
@@ -96,7 +101,7 @@ class Centring:
         system = self.system(1)  # whose lowest eigenvalue is 1 − λ
         lanczos = Lanczos(system, system.right_side(start[:, None], None), self.problem.job)
         top = -np.inf
-        for steps in range(1, _MOST_EIGEN_STEPS + 1):
+        for steps in range(1, _MOST_STEPS + 1):
             lanczos.step()
             if steps % 6 and lanczos.norms[-1][0] > 0:
                 continue
@@ -106,15 +111,18 @@ class Centring:
             lowest, last = lowest_ritz_pair(diagonal, beside[:-1])
             gain, top = 1 - lowest - top, 1 - lowest
             residual, enough = beside[-1] * last, precision * max(abs(top), _SMALLEST_SCALE)
+            if self.normalise and operator.size > _LARGE and top > 1 - 500 * precision:
+                enough *= 10  # α will be above 1, and so above λ, whatever is still missed
             # In a cluster of eigenvalues, the value settles long before its vector does.
-            if residual <= enough or (residual <= 200 * enough and gain <= enough):
+            if residual <= enough or (
+                residual <= 200 * min(enough, 2 * precision * abs(top)) and gain <= enough
+            ):
                 break
         return top
 
-    def _search(self, e: float) -> tuple[float, bool, float]:
+    def _search(self, e: float) -> tuple[float, bool, float | None]:
         """Gauss quadrature on each column's Krylov space gives the norm at every α."""
         problem, system = self.problem, self.system(1)
-        top = self.eigenvalue(1.01)
         mixtures = np.eye(problem.classes)
         if problem.classes > _SKETCH:
             signs = np.random.default_rng(0).choice([-1, 1], (problem.classes, _SKETCH))
@@ -125,20 +133,34 @@ class Centring:
         unlabelled = problem.operator.size - problem.counts.sum()
         target = unlabelled * e**2 * problem.operator.mean_degree
         if not lanczos.norms[0].any():
-            return self.alpha_for_ratio(2), unlabelled == 0, top
-        alpha = np.inf
-        while True:
-            for _ in range(4 + len(lanczos.diagonal) // 16):
-                lanczos.step()
-            nodes, weights = _quadrature(lanczos)
-            top = max(top, nodes.max())
-            before = np.sum(weights / (alpha - nodes) ** 2)
-            least = _CLOSEST * max(abs(top), _SMALLEST_SCALE)
-            gap = _gap_for_norm(top - nodes, weights / target, least)
-            alpha, after = top + gap, np.sum(weights / (top + gap - nodes) ** 2)
-            settled = abs(before - target) <= problem.settings.tolerance * target
-            if settled or len(lanczos.diagonal) >= min(problem.settings.max_iterations, 600):
-                return alpha, bool(abs(after / target - 1) < 1e-3), top
+            return self.alpha_for_ratio(2), bool(unlabelled == 0), self.found
+        alpha, attained = _alpha_for_target(lanczos, target, -np.inf, problem.settings.tolerance)
+        # The labels' Krylov spaces can miss the top eigenvector, which α must still clear.
+        if alpha <= self._ceiling():
+            top = self.eigenvalue(1.01)
+            if alpha <= top:
+                alpha, attained = _alpha_for_target(
+                    lanczos, target, top, problem.settings.tolerance
+                )
+        return alpha, attained, self.found
+
+
+def _alpha_for_target(
+    lanczos: Lanczos, target: float, floor: float, tolerance: float
+) -> tuple[float, bool]:
+    """Extend the spaces until the squared norm at the last α no longer moves."""
+    alpha, norm = np.inf, 0.0
+    while True:
+        for _ in range(4 + len(lanczos.diagonal) // 16):
+            lanczos.step()
+        nodes, weights = _quadrature(lanczos)
+        settled = abs(np.sum(weights / (alpha - nodes) ** 2) - norm) < 5 * tolerance * norm
+        top = max(floor, nodes.max())
+        least = _CLOSEST * max(abs(top), _SMALLEST_SCALE)
+        alpha = top + _gap_for_norm(top - nodes, weights / target, least)
+        norm = np.sum(weights / (alpha - nodes) ** 2)
+        if settled or len(lanczos.diagonal) >= _MOST_STEPS:
+            return alpha, bool(abs(norm / target - 1) < 1e-3)
 
 
 def _quadrature(lanczos: Lanczos) -> tuple[np.ndarray, np.ndarray]:

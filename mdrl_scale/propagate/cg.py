@@ -76,12 +76,9 @@ def conjugate_gradients(
             if checking:
                 job.stop_if_asked(lambda: checkpoint.save(history))
             converged = _accurate(history, settings.tolerance)
-            last = len(history) > settings.max_iterations or not residual.max() > _SPENT
-            if (
-                last
-                or converged
-                and (not every_row or (checking and _settled(system, r, x, settings.tolerance)))
-            ):
+            if converged and (not every_row or (checking and _settled(system, r, x, settings))):
+                break
+            if len(history) > settings.max_iterations or not residual.max() > _SPENT:
                 break
             curvature, lacking = system.apply(p, q)
             step = divide(energy, curvature) * (residual > _SPENT) * (energy > 0)
@@ -113,10 +110,10 @@ def _accurate(history: list[np.ndarray], tolerance: float) -> bool:
     return bool(residual <= ERROR_PER_TOLERANCE * tolerance * lowest)
 
 
-def _settled(system: System, r: Array, x: Array, tolerance: float) -> bool:
+def _settled(system: System, r: Array, x: Array, settings: PropagateSettings) -> bool:
     """Whether all but one free row in a thousand have a residual far below their own scores."""
     operator = system.operator
     ones = operator.kernels.upload(np.ones(r.shape[1]))
-    moving = system.inverse * (abs(r) @ ones) >= (abs(x) @ ones) * (10 * tolerance)
+    moving = system.inverse * (abs(r) @ ones) >= (abs(x) @ ones) * (10 * settings.tolerance)
     count = int((moving & (system.inverse > 0)).sum())
     return bool(operator.ranks.sum(count) <= operator.size // 1000)

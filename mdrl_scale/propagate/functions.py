@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend import LowRank, Operator, make_operator, resolve_device
+from mdrl_scale.backend.ordering import with_neighbours_together
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
@@ -90,21 +91,23 @@ def _run(
 ) -> Result:
     values = {"name": name, "tolerance": tolerance, "max_iterations": max_iterations, **strength}
     settings = parse(PropagateSettings, values)
+    if isinstance(W, Operator) and W.ranks.size > 1:
+        raise InputError("This graph is split between ranks: call `solve` on each of them.")
     order = None
-    if isinstance(W, Operator):
-        operator = W
-        if operator.ranks.size > 1:
-            raise InputError("This graph is split between ranks: call `solve` on each of them.")
-    elif isinstance(W, LowRank):
-        operator = make_operator(W, device=device)
-    else:
+    if not isinstance(W, Operator | LowRank):
         device = resolve_device(device)
         W = checked_weights(W, keep_loops=settings.normalise is False)
-        operator = make_operator(W, device=device)
+        if device == "cpu":
+            W, order = with_neighbours_together(W)
+    operator = W if isinstance(W, Operator) else make_operator(W, device=device)
     codes, classes = checked_labels(y, operator.rows)
+    codes = codes if order is None else codes[order]
     result = solve(operator, codes, len(classes), settings, Job(device=operator.device))
-    return replace(
-        result,
-        labels=classes[result.labels],
-        details={**result.details, "classes": classes.tolist()},
-    )
+    details = {**result.details, "classes": classes.tolist()}
+    result = replace(result, labels=classes[result.labels], details=details)
+    if order is None:
+        return result
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    scores, labels = result.scores.take(places, axis=0), result.labels[places]
+    return replace(result, scores=scores, labels=labels, reached=result.reached[places])

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from mdrl_scale.errors import InputError
-from mdrl_scale.propagate.cg import Run, conjugate_gradients
 from mdrl_scale.propagate.centring import Centring
+from mdrl_scale.propagate.cg import Run, conjugate_gradients
 from mdrl_scale.propagate.methods.harmonic import fill_faded
 from mdrl_scale.propagate.problem import Answer, Problem
 from mdrl_scale.propagate.shifts import shifted_solutions
