@@ -15,6 +15,7 @@ _TABLES = {
     "candidates": ["name", "accuracy", "log_loss", "weight"],
     "per_class": ["class", "labelled", "predicted", "precision", "recall"],
     "coverage": ["kept", "confidence", "accuracy"],
+    "evaluation": ["labels_per_class", "labels", "accuracies"],
     "rounds": ["round", "accuracy", "log_loss", "kept"],
 }
 _MOST_CURVE_POINTS = 200

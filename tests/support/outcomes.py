@@ -37,7 +37,10 @@ def full_outcome(classes=("cat", "dog", "fox"), sample=300) -> Outcome:
             {"name": "svm", "accuracy": 0.81, "log_loss": 0.6, "weight": 0.0},
             {"name": "harmonic, learned", "accuracy": 0.92, "log_loss": 0.25, "weight": 1.0},
         ],
-        "rounds": [{"round": 2, "accuracy": 0.92, "log_loss": 0.25, "kept": True}],
+        "rounds": [
+            {"round": 1, "accuracy": 0.9, "log_loss": 0.3, "kept": True},
+            {"round": 2, "accuracy": 0.92, "log_loss": 0.25, "kept": True},
+        ],
         "training": [{"name": "round 1", "history": history}],
         "graph": {"kind": "knn", "recall": 0.972, "edges": 73_000_000, "components": 2},
         "solver": {"name": "harmonic", "converged": True, "residuals": [1.0, 0.02, 5e-5]},
