@@ -10,7 +10,7 @@ import pyarrow as pa
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.escaping import unescaped
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.cells import flat, looks_numeric
+from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, folded, format_of, listed
@@ -116,12 +116,13 @@ class LabelFile:
 
     def _list(self, table: Table, known: Known) -> Given:
         """One label a line, where an empty line is a row with no label."""
-        lines = [line for path in self._paths for line in self._lines(path, known)]
-        return given_labels(
-            pa.array(lines, pa.string()), str(table.origin), from_text=True, from_table=True
-        )
+        parts = [self._lines(path, known) for path in self._paths]
+        cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
+        # With no header it is an array written as text, where -1 means no label.
+        return given_labels(cells, str(table.origin), from_text=True, from_table=parts[0][1])
 
-    def _lines(self, path: Path, known: Known) -> list[str]:
+    def _lines(self, path: Path, known: Known) -> tuple[list[str], bool]:
+        """The labels, and whether a header stood above them."""
         is_text = format_of(path) == "text"
         text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
         rows = [
@@ -135,8 +136,10 @@ class LabelFile:
         named = alone and folded(first) in (*map(folded, self._wanted), "truth")
         numeric = looks_numeric([first, *rest[:1000]])
         above_numbers = alone and not numeric[0] and len(rest) > 1 and numeric[1:].all()
+        above_numbers = above_numbers and folded(first) not in MISSING
         one_more = len(lines) == known.count + 1 and (alone or first == "0")  # 0: from pandas
-        if named or above_numbers or (one_more and rows[-1]):
+        headed = bool(named or above_numbers or (one_more and rows[-1]))
+        if headed:
             lines = lines[1:]
         elif one_more:  # and the last line is empty
             raise InputError(
@@ -145,7 +148,7 @@ class LabelFile:
             )
         while len(lines) > known.count and not lines[-1].strip():
             lines.pop()
-        return lines
+        return lines, headed
 
     @staticmethod
     def _first(wanted: Sequence[str], names: Sequence[str]) -> str | None:

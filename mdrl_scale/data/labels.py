@@ -51,8 +51,6 @@ def given_labels(cells: Any, origin: str, **facts: Any) -> Given:
     else:
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "cV":
             raise InputError(f"Complex data not supported: {origin} holds {cells.dtype} values.")
-        if isinstance(cells, np.ndarray) and cells.dtype.kind == "S":
-            cells = np.char.decode(cells, errors="replace")
         cells = flat(pa.array(cells) if isinstance(cells, np.ndarray) else cells)
         if pa.types.is_nested(cells.type):
             raise InputError(f"Unknown label type: {origin} must hold one value a row.")
@@ -67,11 +65,7 @@ def given_labels(cells: Any, origin: str, **facts: Any) -> Given:
             values = distinct.astype(str).astype(float).tolist()
     blank = np.array([_is_blank(value) for value in values], bool)
     renumbered = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1).astype(np.int32)
-    values = [
-        value if isinstance(value, int | float | str) else str(value)
-        for value, is_blank in zip(values, blank, strict=True)
-        if not is_blank
-    ]
+    values = [_plain(value) for value, is_blank in zip(values, blank, strict=True) if not is_blank]
     dtype = dtype if dtype is not None and dtype.kind in "biuf" else None
     return Given(origin, values, renumbered[index], dtype, **facts)
 
@@ -173,9 +167,15 @@ class Classes:
         """Where blanks mark the unlabelled rows, every value is a class."""
         if (given.index < 0).any() or len(given.index) < len(self._y):
             return None
+        keys = {_key(value, True): value for value in given.values}
+        words = [key for key in keys if isinstance(key, str)]
+        if len(keys) > 2 and words in (["nan"], ["na"], ["null"]) and words[0] not in self._numbers:
+            self.notes.append(
+                f"Read {keys[words[0]]!r} among the numbers of {given.origin} as no label."
+            )
+            return words[0]
         if not given.from_table:
             return -1
-        keys = {_key(value, True): value for value in given.values}
         scale = sum(not isinstance(key, str) and key < 0 for key in keys) > 1
         for key, value in keys.items():
             doubtful = key in _MARKERS or (key == -1 and not scale)
@@ -239,9 +239,15 @@ class Classes:
 
 
 def _is_blank(value: Any) -> bool:
-    if isinstance(value, str):
+    if isinstance(value, str | bytes):
         return not value.strip()
     return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, int | float | str) else str(value)
 
 
 def _number(value: Any) -> Any:

@@ -71,6 +71,9 @@ def test_a_messy_file_reads_as_the_clean_one(tmp_path, name):
     [
         ("1.5,2\n3,4\n5,9\n", ["column_1", "column_2"]),
         (" 1.5  2\n3 4\n5   9 \n", ["column_1", "column_2"]),
+        ("# a,b\n1.5,2\n3,4\n5,9\n", ["a", "b"]),
+        ("2019,2020,2021\n1.5,2,\n3,4,\n5,9,\n", ["2019", "2020"]),
+        ('v\n"[1.5, 2]"\n"[ 3.  4.]"\n"[5,9]"\n', ["v[0]", "v[1]"]),
         ("a,a\n1.5,2\n3,4\n5,9\n", ["a", "a_2"]),
         (",0,1\n0,1.5,2\n1,3,4\n2,5,9\n", ["0", "1"]),
         ("0,1,2\n1.5,2,\n3,4,\n5,9,\n", ["0", "1"]),
@@ -80,6 +83,12 @@ def test_files_with_no_header_or_an_odd_one(tmp_path, text, names):
     dataset = load(write(tmp_path / "rows.txt", text))
     same(dataset.features, [[1.5, 2], [3, 4], [5, 9]])
     assert dataset.encoding.feature_names == names
+
+
+def test_a_file_of_words_with_no_header_keeps_its_first_row(tmp_path):
+    dataset = load(write(tmp_path / "rows.csv", "red,small\nblue,small\nred,big\n"))
+    same(dataset.features, [[0, 1, 0, 1], [1, 0, 0, 1], [0, 1, 1, 0]])
+    assert "Found no header" in dataset.notes[0]
 
 
 def test_settings_override_each_guess(tmp_path):
@@ -111,6 +120,8 @@ def test_a_number_that_reads_two_ways_is_refused_until_settled(tmp_path, cell):
         ("a,b,c\n1,2\n4,5,6\n6,7,8\n", "line 2: the row has 2 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n7", "line 4: the row has 1 cells"),
         ('a,b\n1,"x"\n2,"y"\n3,"z\n4,w\n', "line 4: a quote is never closed"),
+        ('a,b\n1,x\n2,"y\n3,z\n4,"w\n5,x\n', "line 3: a quote is never closed"),
+        ("a,b\n1,2,3\n4,5,6\n", "line 2: the row has 3 cells"),
         ("a,b\n1,2\n\n3,inf\n", "line 4, column 'b': the value is infinite"),
         ("a,b\n1,2\n3,-1e300\n", "line 3, column 'b': the value is infinite"),
         ("a,b\n1,2\n3,4\n5,six\n", "line 4, column 'b': 'six' is not a number"),

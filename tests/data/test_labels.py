@@ -35,6 +35,7 @@ def features(tmp_path):
         (["NA", "EU", "None", ""], ["NA", "EU", "None", None]),
         (["cat ", "Cat", "Cat", "dog"], ["Cat", "Cat", "Cat", "dog"]),
         (['"1,2"', "3", ""], ["1,2", "3", None]),
+        (["1", "NA", "2"], [1, None, 2]),
         (["1", "a", ""], ["1", "a", None]),
     ],
 )
@@ -53,7 +54,7 @@ def test_merged_spellings_and_doubtful_classes_are_noted(tmp_path):
     assert labels_of(load(path, label="kind", merge_spellings=False)) == ["a", "A", "NA", None]
 
 
-@pytest.mark.parametrize("marker", ["NA", "?", "None", -1])
+@pytest.mark.parametrize("marker", ["?", "None", -1])
 def test_a_likely_marker_in_a_column_with_no_blank_is_refused_until_settled(tmp_path, marker):
     path = table(tmp_path, [0, 1, marker, marker])
     assert f"data.unlabelled={marker} " in refusal(path, label="kind")
@@ -95,6 +96,12 @@ def test_label_arrays(tmp_path, features, array, marker, expected):
 def test_label_tables_and_lists(tmp_path, features, text):
     dataset = load(features, labels=write(tmp_path / "labels.csv", text))
     assert labels_of(dataset) == ["a", None, "b", None]
+
+
+@pytest.mark.parametrize("blank", [-1, np.nan])
+def test_an_array_saved_as_text(tmp_path, features, blank):
+    np.savetxt(tmp_path / "y.txt", [blank, 0, 1, blank])
+    assert labels_of(load(features, labels=str(tmp_path / "y.txt"))) == [None, 0, 1, None]
 
 
 def test_later_files_override_and_may_bring_a_class(tmp_path):

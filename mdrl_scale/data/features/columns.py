@@ -16,6 +16,7 @@ from mdrl_scale.data.formats.cells import (
     MISSING,
     TRUTH_VALUES,
     UNIT,
+    as_lists,
     flat,
     is_text,
     numbers,
@@ -43,6 +44,7 @@ class Column:
 
     def guess_kind(self, cells: pa.Array, batch: Batch) -> None:
         """From the first cells that are not missing."""
+        cells = as_lists(cells)
         kind = cells.type
         if is_list(kind):
             lengths = pc.list_value_length(cells).drop_null()
@@ -71,7 +73,7 @@ class Column:
     def values(self, cells: pa.Array, batch: Batch) -> np.ndarray:
         """Shape (rows, width), with NaN for what is missing."""
         if self.kind == "vector":
-            return self._vectors(cells, batch)
+            return self._vectors(as_lists(cells), batch)
         if self.kind in ("empty", "other") or cells.null_count == len(cells):
             return np.full((len(cells), 1), np.nan)
         if self.kind == "category":
@@ -161,7 +163,9 @@ class Column:
         if cells.null_count == len(cells):
             return np.full((len(cells), self.width), np.nan)
         if not is_list(cells.type):
-            raise InputError(f"{batch.cell(0, self.name)} must hold lists of {self.width} numbers.")
+            raise InputError(
+                f"{batch.cell(0, self.name)} or below: expected lists of {self.width} numbers."
+            )
         wrong = pc.index(pc.not_equal(pc.list_value_length(cells), self.width), True).as_py()
         if wrong >= 0:
             raise InputError(

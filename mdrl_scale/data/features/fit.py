@@ -93,6 +93,8 @@ class TableFit:
         self._write, self._digest = write, xxhash.xxh3_128()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._whole: dict[str, WholeNumbers] = {}
+        self._low: np.ndarray
+        self._high: np.ndarray
 
     def add(self, batch: Batch) -> None:
         cells = [flat(batch.table[column.name]) for column in self.columns]
@@ -135,7 +137,8 @@ class TableFit:
     def finish(self, origin: object, files: int = 1) -> tuple[Encoding, str, list[str], bool]:
         """The encoding, the key, notes, and whether any value is to be filled."""
         fills = survey.means(self._totals, self.rows)
-        kept, notes, dropped, filled = [], [], defaultdict(list), []
+        notes: list[str] = []
+        kept, dropped, filled = [], defaultdict(list), []
         for column in self.columns:
             if reason := self._reason_to_drop(column, files):
                 dropped[reason].append(column.name)
@@ -153,7 +156,11 @@ class TableFit:
                 )
             kept.append(column)
         for reason, names in dropped.items():
-            way_out = "" if reason in ("empty", "constant") else " data.features overrides this."
+            way_out = (
+                " data.features overrides this."
+                if reason.endswith(("number", "identifier"))
+                else ""
+            )
             notes.append(f"Dropped as {reason}: {listed(names, 100)}.{way_out}")
         if filled:
             more = f" and {len(filled) - 100:,} more columns" if len(filled) > 100 else ""

@@ -31,6 +31,17 @@ def looks_numeric(cells: Sequence[str]) -> np.ndarray:
     return _matches(bare, _NUMBER["."]) | _matches(bare, _NUMBER[","])
 
 
+def as_lists(cells: pa.Array) -> pa.Array:
+    """Text such as [0.5, 2], which is how a CSV holds an embedding, as lists. Else unchanged."""
+    if not is_text(cells.type) or not pc.any(pc.starts_with(cells, "[")).as_py():
+        return cells
+    inner = pc.utf8_trim(pc.if_else(pc.equal(cells, ""), None, cells), "[] \n")
+    try:
+        return pc.split_pattern_regex(inner, r"[,\s]+").cast(pa.list_(pa.float64()))
+    except pa.ArrowInvalid:
+        return cells
+
+
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or kind == pa.string_view()
 

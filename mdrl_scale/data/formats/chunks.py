@@ -24,8 +24,9 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         self.notes: list[str] = []
+        self._encoding = encoding
         try:
-            self._encoding = encoding and codecs.lookup(encoding).name
+            "text".encode(encoding or "utf-8")
         except LookupError:
             raise InputError(f"data.encoding: there is no encoding {encoding!r}.") from None
         with reading(path), path.open("rb") as file:

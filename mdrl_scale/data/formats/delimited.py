@@ -49,6 +49,8 @@ class DelimitedFile:
         self.notes = text.notes
         if dialect.titles:
             self.notes.append(f"Skipped {dialect.titles} lines above the table in {origin}.")
+        if dialect.header is None and settings.header is None:
+            self.notes.append(f"Found no header in {origin}. If it has one, set data.header=1.")
         self._marks = DecimalMarks(settings.decimal, dialect.delimiter)
         sample = self._from_cells(dialect.sample)
         self._marks.of(sample)
@@ -160,7 +162,8 @@ class DelimitedFile:
                     table = pyarrow.csv.read_csv(pa.py_buffer(chunk), read, syntax, convert)
                 except pa.ArrowInvalid:
                     continue
-                if self._is_regular(table, chunk, padding):
+                spans_lines = quotes and chunk.count(b"\n") > len(table)
+                if not spans_lines and self._is_regular(table, chunk, padding):
                     return table.select(columns)
                 break
             return self._from_cells([cells for _, cells in self._careful_rows(chunk)]).select(

@@ -45,6 +45,8 @@ def rows_of(text: str, delimiter: str, origin: object) -> Iterator[Row]:
         for cells in reader:
             if line < len(lines) < reader.line_num:
                 raise csv.Error
+            if reader.line_num > line + 1:  # two stray quotes would swallow the rows between them
+                next(csv.reader(lines[line : reader.line_num], reader.dialect, strict=True))
             if line < len(lines):
                 yield line + 1, reader.line_num, cells
             line = reader.line_num
@@ -98,6 +100,8 @@ def guess_dialect(
     usual = [cells for cells in body if len(cells) == width]
     extent = max(map(_extent, usual), default=0)
     written = [name.strip() for name in top[: _extent(top)]] if has_header else []
+    if written and written[0].startswith("# "):  # as numpy writes a header
+        written[0] = written[0][2:]
     if has_header and len(top) + 1 == extent == width and _has_row_names(usual, len(top)):
         written = ["", *written]  # R leaves the name of its row names out
     elif not has_header or len(top) >= extent:
@@ -197,20 +201,31 @@ def _find_header(rows: list[Row], width: int, hints: set[str]) -> tuple[int, boo
             if next_words and not next_numbers and next_count > count:
                 continue  # a fuller row of words follows
         named = bool(hints & {folded(cell) for cell in row})
-        return start, named or not is_data or _numbered(row)
+        return start, named or _numbered(row) or not (is_data or _recurs(row, rows[start + 1 :]))
     return 0, True
 
 
 def _numbered(row: list[str]) -> bool:
-    """Whether the row holds the names that pandas gives a matrix: 0, 1, 2 and so on."""
-    digits = [cell.strip() for cell in row if cell.strip().replace(".", "").isdigit()]
-    enough = len(digits) >= 3 or (len(digits) == 2 and not row[0].strip())
-    return enough and digits == [str(number) for number in range(len(digits))]
+    """Whether numbers are names: 0, 1, 2 as pandas gives a matrix, or years or wavelengths."""
+    cells = [cell.strip() for cell in row if cell.strip().replace(".", "").isdecimal()]
+    if not all(cell.isdecimal() and len(cell) < 7 for cell in cells):
+        return False
+    if len(cells) < (3 if row[0].strip() else 2):
+        return False
+    first, steps = int(cells[0]), set(np.diff([int(cell) for cell in cells]).tolist())
+    return steps == {1} if first == 0 else first >= 200 and len(steps) == 1 and 0 < min(steps) <= 10
+
+
+def _recurs(row: list[str], below: list[Row]) -> bool:
+    """Whether a row of words is data, since most of its words come again in their columns."""
+    others = [cells for _, _, cells in below if len(cells) == len(row) and cells != row]
+    again = [bool(word) and any(cells[n] == word for cells in others) for n, word in enumerate(row)]
+    return len(row) > 1 and 2 * sum(again) > len(row)
 
 
 def _has_row_names(rows: list[list[str]], names: int) -> bool:
     firsts = [cells[0].strip() for cells in rows]
-    counting = all(cell.isdigit() for cell in firsts) and sorted(firsts, key=int) == firsts
+    counting = firsts == [str(number + 1) for number in range(len(firsts))]
     return (
         names > 1
         and len(set(firsts)) == len(firsts)

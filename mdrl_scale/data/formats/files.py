@@ -88,13 +88,14 @@ def format_of(path: Path) -> str:
 @contextmanager
 def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn a reader's complaint about a file into a message that names it."""
+    complaints = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, *also)
     try:
         yield
     except InputError:
         raise
     except PermissionError:
         raise InputError(f"{path} cannot be read: permission denied.") from None
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, *also) as error:
+    except complaints as error:
         raise InputError(
             f"{path} is truncated, damaged or not in the format of its name ({error}). "
             "Save or copy it again."

@@ -91,7 +91,7 @@ class Shards:
         rows = row_numbers(index, self.shape[0])
         values = np.empty((len(rows), self.shape[1]), self.dtype)
         owners = np.searchsorted(self.starts, rows, side="right") - 1
-        for owner in np.flatnonzero(np.bincount(owners)):
+        for owner in np.flatnonzero(np.bincount(owners)).tolist():
             places = np.flatnonzero(owners == owner)
             local = rows[places] - self.starts[owner]
             if isinstance(index, slice) and index.step in (None, 1):

@@ -25,7 +25,7 @@ def as_input(X: Any, names: list[str] | None = None) -> Any:
     X = _table(X) if _has_named_columns(X) else _from_torch(X)
     if not isinstance(X, pa.Table) and not hasattr(X, "tocsr"):
         try:
-            X = X.astype(object).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+            X = np.ma.filled(X.astype(object), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
         except ValueError:
             raise InputError("The rows of X differ in length.") from None
     if len(X.shape) != 2:
