@@ -19,6 +19,7 @@ STAND_IN = {"MDRL_TEST_STAND_IN": "1"}  # see tests/launch/hooks
 def environment(**variables):
     """Ours, less any SLURM job that the tests themselves may be running in."""
     kept = {k: v for k, v in os.environ.items() if k == "SLURM_CONF" or not k.startswith("SLURM_")}
+    kept.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles all it imports
     paths = {
         "PYTHONPATH": os.pathsep.join([str(ROOT / "tests/launch/hooks"), str(ROOT)]),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
