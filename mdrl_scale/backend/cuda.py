@@ -1,4 +1,4 @@
-"""The kernels on this process's current GPU: cuSPARSE for W X, and `cuda_passes.cu` for the rest."""
+"""The kernels on the current GPU: cuSPARSE for W X, and `cuda_passes.cu` for the rest."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -3,7 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -39,7 +39,7 @@ def test_low_rank_and_dense_products_by_blocks(monkeypatch):
         assert error(scaled.multiply(X), X[:, :1] * (full @ (X[:, :1] * X))) < 1e-6
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(rows=st.integers(1, 1500), degree=st.floats(0, 4), seed=st.integers(0, 2**30))
 def test_components_are_scipys(rows, degree, seed):
     random = np.random.default_rng(seed)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.cluster import SpectralClustering
@@ -26,7 +26,7 @@ def transitions():
     return by_column / by_column.sum(axis=1, keepdims=True)
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=40, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(
     rows=st.integers(3, 250),
     classes=st.integers(2, 20),
