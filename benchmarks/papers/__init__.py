@@ -1,0 +1,1 @@
+"""One command for each paper, which regenerates its tables and figures."""
