@@ -80,7 +80,7 @@ def boosted_regression(
         targets = np.column_stack([np.asarray(y, dtype=np.float64)])
     except (TypeError, ValueError) as error:
         raise InputError(f"y must hold numbers, and NaN where unlabelled ({error}).") from None
-    labelled = ~np.isnan(targets).all(axis=1)
+    labelled = np.count_nonzero(~np.isnan(targets), axis=1) > 0
     faulty = labelled & ~np.isfinite(targets).all(axis=1)
     if faulty.any():
         raise InputError(

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -24,7 +24,7 @@ from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.store.atomic import atomic_file
 
-Features = Rows | sp.csr_matrix | sp.csr_array
+Features: TypeAlias = Rows | sp.csr_matrix | sp.csr_array
 
 
 @dataclass(frozen=True)

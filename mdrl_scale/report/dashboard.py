@@ -24,7 +24,9 @@ def workspace(entity: str, project: str = DEFAULT_PROJECT) -> Any:
     def table(name: str) -> Any:
         return wr.WeavePanelSummaryTable(table_name=name)
 
-    axes = [wr.Config(name) for name in ("embed.name", "graph.name", "graph.k", "propagate.name")]
+    axes: list[Any] = [
+        wr.Config(name) for name in ("embed.name", "graph.name", "graph.k", "propagate.name")
+    ]
     sections = {
         "Result": [
             bars("Accuracy", "estimated_accuracy", "accuracy"),
