@@ -123,7 +123,7 @@ def hnsw(task: Task) -> Run:
 
 
 def descent(task: Task) -> Run:
-    """pynndescent, whose effort is the length of its lists. Runs that fall short are not counted."""
+    """pynndescent, whose effort is the length of its lists. Runs that fall short do not count."""
     from pynndescent import NNDescent
 
     def lists(points: np.ndarray, length: int) -> np.ndarray:

@@ -96,6 +96,14 @@ def test_epsilon_comes_from_the_degree_and_meets_the_recall(rows, width):
     assert (W != W.T).nnz == 0 and not W.diagonal().any()
 
 
+def test_a_tiny_radius_needs_no_search_of_everything():
+    points = np.repeat(blobs(MANY // 2, 8), 2, axis=0)
+    points[::2] += np.float32(1e-4)
+    graph = build_graph(points, GraphSettings("epsilon", epsilon=1e-3, recall=0.99), Job())
+    assert graph.diagnostics["index"] == "cells"
+    assert checked_radius_recall(points, in_input_order(graph), 1e-3) >= 0.99
+
+
 def test_copies_do_not_shrink_epsilon_to_nothing():
     W = epsilon_graph(np.vstack([X, np.zeros((200, 5))]), degree=6)
     assert W[300:, 300:].nnz == 200 * 199 and W[:300].nnz > 300

@@ -13,6 +13,7 @@ from mdrl_scale.graph.index.tiles import nearest_in_tiles
 # to the furthest point that it still wants, and to the last centre that the look visited.
 # *Limits* hold the squared distances below which it takes a region, a cell and a point.
 REGION, CELL, BOUND, HOME = range(4)
+_WHOLE_REGION = 8  # the effort at which a query takes cells as far away as its region's centre
 
 
 class Lists(NamedTuple):
@@ -66,14 +67,16 @@ def limits_for(look: np.ndarray, effort: float) -> np.ndarray:
     """With r² the bound, take regions below d² + effort·d·r, and cells below d² + effort·r².
 
     A border between two regions is crossed within r if their squared distances differ by less
-    than 2r times their separation, which is about d. Cells are about r apart.
+    than 2r times their separation, which is about d. Cells are about r apart. Where r is far less
+    than that, a high effort still opens whole regions, which spares a search of everything.
     """
     limits = look[:, :HOME].copy()
     if math.isinf(effort):
         limits[:, :BOUND] = np.inf
         return limits
     limits[:, REGION] += effort * np.sqrt(look[:, REGION]) * np.sqrt(look[:, BOUND])
-    limits[:, CELL] = np.maximum(look[:, HOME], look[:, CELL] + effort * look[:, BOUND])
+    least = np.maximum(look[:, HOME], (effort / _WHOLE_REGION) ** 2 * look[:, REGION])
+    limits[:, CELL] = np.maximum(least, look[:, CELL] + effort * look[:, BOUND])
     return limits
 
 

@@ -61,7 +61,7 @@ class CellIndex:
             look[chunk, REGION] = np.einsum("ij,ij->i", gaps, gaps) * 1.001 + 1e-30
             look[chunk, CELL] = centres.squared[:, 0]
             look[chunk, BOUND] = found.squared[:, k - 1] * ABOVE + TINY
-            look[chunk, HOME] = limits
+            look[chunk, HOME] = np.maximum(limits, centres.squared[:, centres.k - 1])
 
         in_threads(look_at, chunks(len(queries), _CHUNK))
         return look
