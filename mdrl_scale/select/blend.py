@@ -14,8 +14,8 @@ from scipy.special import softmax
 
 _USUAL_SHARPNESS = 3.0  # the sum of the weights, before any evidence
 _SHARPNESS_SPREAD = 2.0
-_WEIGHT_SPREAD = 0.4
-_BIAS_SPREAD = 0.3
+_WEIGHT_SPREAD = 0.7
+_BIAS_SPREAD = 0.5
 _CLEAN_LABELS = 20  # the prior on ρ: as if this many labels had been seen to be right
 _MOST_VALUES = 8_000_000
 

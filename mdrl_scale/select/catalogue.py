@@ -19,23 +19,39 @@ COMPONENTS = 128
 _MOST_UNREDUCED = 4096
 
 # What `propagate=auto` blends: effort level, space, neighbours, method, its settings, prior trust.
-_BLENDED: list[tuple[int, str, int | None, str, dict[str, Any], float]] = [
-    (0, "raw", 10, "poisson", {}, 2),
-    (0, "raw", 10, "spreading", {"alpha": 0.9}, 1),
-    (1, "raw", 10, "harmonic", {}, 1),
-    (1, "other", 10, "poisson", {}, 1),
-    (0, "learned", 10, "spreading", {"alpha": 0.9}, 1),
-    (1, "joined", 10, "poisson", {}, 1),
-    (0, "columns", None, "extra_trees", {}, 1),
-    (0, "raw", None, "svm", {}, 1),
-    (1, "raw", None, "logistic", {}, 1),
-    (1, "raw", None, "discriminant", {}, 1),
+Entry = tuple[int, str, int | None, str, dict[str, Any], float]
+_BLENDED: list[Entry] = [
+    (0, "raw", 10, "centred", {}, 2),
+    (0, "raw", 10, "spreading", {"alpha": 0.9}, 0.5),
+    (1, "raw", 10, "harmonic", {"clamp": 0.8}, 1),
+    (1, "raw", 5, "spreading", {"alpha": 0.99}, 1),
+    (2, "raw", 10, "harmonic", {}, 0.5),
+    (2, "raw", 25, "centred", {}, 0.5),
+    (2, "raw", 10, "prior", {"eta": 0.2}, 0.5),
+    (1, "other", 10, "centred", {}, 1),
+    (1, "other", 10, "poisson", {}, 0.5),
+    (0, "learned", 10, "harmonic", {}, 0.5),
+    (0, "learned", 10, "poisson", {}, 0.5),
+    (1, "joined", 10, "spreading", {"alpha": 0.99}, 1),
+    (2, "joined", 10, "poisson", {}, 0.5),
+    (2, "joined", 25, "harmonic", {"clamp": 0.8}, 0.5),
+    (0, "columns", None, "extra_trees", {}, 1.5),
+    (0, "raw", None, "svm", {"strength": 10.0}, 1),
+    (2, "raw", None, "svm", {"strength": 1.0}, 0.5),
+    (1, "other", None, "svm", {"strength": 5.0}, 0.5),
+    (1, "raw", None, "logistic", {"strength": 10.0}, 0.5),
+    (2, "raw", None, "logistic", {"strength": 0.1}, 0.5),
+    (1, "raw", None, "discriminant", {"strength": 0.01}, 0.5),
+    (2, "raw", None, "discriminant", {"strength": 1.0}, 0.5),
 ]
-_BLENDED_ON_GIVEN_GRAPH: list[tuple[int, str, int | None, str, dict[str, Any], float]] = [
-    (0, "smoothed", None, "logistic", {}, 3),
-    (1, "smoothed", None, "svm", {}, 1),
-    (1, "smoothed", 0, "prior", {"classifier": "logistic", "eta": 0.2}, 1),
+_BLENDED_ON_GIVEN_GRAPH: list[Entry] = [
+    (0, "smoothed", None, "logistic", {"strength": 0.03}, 12),
+    (1, "smoothed", None, "svm", {"strength": 1.0}, 2),
+    (1, "smoothed", 10, "prior", {"classifier": "logistic", "eta": 0.2}, 2),
 ]
+# With a label or two a class, these stay sound while the others lean on chance.
+_FOR_FEWEST_LABELS = ("centred", "poisson")
+_SLOW_WITH_MANY_CLASSES = ("svm", "discriminant", "prior", "extra_trees")
 
 # For a named method: the strength that is chosen when none is set, its usual value first.
 _STRENGTHS: dict[str, tuple[str, tuple[float, ...]]] = {
@@ -119,7 +135,8 @@ class Catalogue:
             return [learned if role == "learned" else joined] * wanted
         if role == "other" and embed.scaling == "auto":
             other = {"common": "unit", "unit": "common", "standard": "common"}[raw.scaling]
-            return [replace(raw, scaling=other)]
+            # Fewer components as well: the faint ones of wide data are often noise.
+            return [replace(raw, scaling=other, components=raw.components and COMPONENTS // 2)]
         if role == "columns" and not sp.issparse(self.source.features):
             narrow = self.source.features.shape[1] <= _MOST_UNREDUCED
             return [SpaceChoice("raw", "none") if narrow else raw]
@@ -132,17 +149,18 @@ class Catalogue:
             0 if many and self.config.effort != "thorough" else EFFORTS[self.config.effort].level
         )
         for least, role, k, name, values, trust in _BLENDED + _BLENDED_ON_GIVEN_GRAPH * given:
-            if least > level or (many and name in ("svm", "discriminant", "prior", "extra_trees")):
+            if name not in _FOR_FEWEST_LABELS and role != "smoothed":
+                trust *= float(np.clip((np.median(self.counts) - 1) / 6, 0, 1))
+            if least > level or trust == 0 or (many and name in _SLOW_WITH_MANY_CLASSES):
                 continue
-            if given and k and role != "raw":
+            if given and k and role not in ("raw", "smoothed"):
                 continue
-            strength = values.get("strength")
             settings = {key: value for key, value in values.items() if key != "strength"}
             method = replace(self.config.propagate, name=name, **settings)  # type: ignore[arg-type]
             graph = None if k is None else self._graph(k)
-            spaces = [self.raw] if given and k else self._spaces(role, round)
+            spaces = [self.raw] if given and k and role == "raw" else self._spaces(role, round)
             for space in spaces:
-                yield Candidate(space, graph, method, strength, trust / len(spaces))
+                yield Candidate(space, graph, method, values.get("strength"), trust / len(spaces))
 
     def _named(self, round: int) -> Iterator[Candidate]:
         name = self.config.propagate.name

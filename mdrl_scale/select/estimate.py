@@ -40,7 +40,7 @@ def estimate(plan: Plan, y: np.ndarray) -> Bundle:
 
 
 def wilson_interval(share: float, count: float) -> list[float]:
-    """With the continuity correction, since held-out results vary a little more than coin tosses."""
+    """With the continuity correction: held-out results vary a little more than coin tosses."""
 
     def end(side: int) -> float:
         moved = float(np.clip(share + side / (2 * count), 0, 1))

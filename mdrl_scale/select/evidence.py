@@ -9,16 +9,17 @@ from mdrl_scale.select.scores import Scores
 
 _MEASURED_VALUES = 400_000
 _FEWEST_ROWS = 20
+_SOFT_LIMIT = 3  # deviations; scores spike next to a labelled row
 
 
 @dataclass(frozen=True)
 class Reading:
-    """scores ↦ asinh((scores − their row's mean − shift) / scale)."""
+    """scores ↦ (scores − their row's mean − shift) / scale, with extremes softened."""
 
     method: str
     shift: np.ndarray
     scale: float
-    lean: np.ndarray  # the mean of each column before the asinh, over unlabelled rows
+    lean: np.ndarray  # the mean of each column before softening, over unlabelled rows
 
     @classmethod
     def measure(
@@ -44,7 +45,8 @@ class Reading:
         return cls(method, shift.astype(np.float32), scale, (mean - shift) / scale)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
-        return np.arcsinh((_centred(self.method, scores) - self.shift) / np.float32(self.scale))
+        scaled = (_centred(self.method, scores) - self.shift) / np.float32(_SOFT_LIMIT * self.scale)
+        return _SOFT_LIMIT * np.arcsinh(scaled)
 
 
 @dataclass(frozen=True)

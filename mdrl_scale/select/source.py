@@ -1,4 +1,4 @@
-"""The rows that candidates work on, all of them or a sample, with nothing that depends on labels."""
+"""The rows that candidates work on, all or a sample, with nothing that depends on labels."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property

@@ -1,6 +1,6 @@
 """Run candidates on one set of labels: train, embed, build the graph, propagate.
 
-A cross-validation fold and the run on all rows are each a workbench, so what is judged is what runs.
+A cross-validation fold and the run on all rows are each a workbench: what is judged is what runs.
 """
 
 from collections.abc import Callable, Collection

@@ -36,7 +36,7 @@ def run(config: Config, job: Job) -> Outcome:
         if job.ranks.first:
             # Until it is written anew, its absence says that the folder is between two runs.
             (folder / "metrics.json").unlink(missing_ok=True)
-        files = write_labels(folder, data, result, job) + ["review.csv", "model"]
+        files = [*write_labels(folder, data, result, job), "review.csv", "model"]
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:

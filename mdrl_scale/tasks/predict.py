@@ -45,7 +45,7 @@ def run(config: Config, job: Job) -> Outcome:
         write_predictions(folder, predictions(), model.classes, also_csv=new_rows.from_text)
     if counts[UNREACHED]:
         job.warn(
-            f"{counts[UNREACHED]:,} rows lie far from all that the model saw: see the column `far`.",
+            f"{counts[UNREACHED]:,} rows lie far from all that the model saw (column `far`).",
             "Check their units, or add them to the data and label some of them.",
         )
     return Outcome(

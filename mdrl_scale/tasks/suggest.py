@@ -29,7 +29,7 @@ def run(config: Config, job: Job) -> Outcome:
         table = as_table(data, rows, rows[:0], pa.nulls(len(rows), pa.string()))
         write_review(Path(config.output), table, job)
     text = [
-        f"Fill in the `label` column for as many of the {len(rows):,} rows as you can, from the top.",
+        f"Fill in `label` for as many of the {len(rows):,} rows as you can, from the top.",
         "Then run again without task=suggest, and name that file in data.labels.",
     ]
     return Outcome({"data": data_facts(data), "files": ["review.csv"], "text": text})
