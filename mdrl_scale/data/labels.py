@@ -110,6 +110,10 @@ class Classes:
                 self._first_given.append((value, given))
             numbers[position] = self._numbers[key]
             self._spellings[numbers[position]][value] += int(counts[position])
+        if earlier and (new := [value for value, _ in self._first_given[len(earlier) :]]):
+            self.notes.append(
+                f"{given.origin} brings new classes: {listed(new)}. Check the spelling."
+            )
         codes = numbers[given.index]
         labelled = np.flatnonzero(codes >= 0)
         rows, codes = labelled if given.rows is None else given.rows[labelled], codes[labelled]

@@ -110,6 +110,7 @@ def test_later_files_override_and_may_bring_a_class(tmp_path):
     resaved = write(tmp_path / "second.csv", "id;label\r\n9;2\r\nx;new\r\n7;\r\n")
     dataset = load(path, label="kind", id="name", labels=[first, resaved])
     assert labels_of(dataset) == ["01", "01", "02", "new"]
+    assert "brings new classes: 'new'." in " ".join(dataset.notes)
     assert dataset.key == load(path, label="kind", id="name").key
 
 
