@@ -150,7 +150,7 @@ KERNEL(pair_groups, const int* starts, const int* columns, int first, const int*
        Index count, Index* pairs) {
     THIS_THREAD;
     EACH_ROW {
-        const Index from = groups[first + i];
+        const Index from = groups[first + at];
         for (int edge = starts[i]; edge < starts[i + 1]; ++edge) {
             const Index to = groups[columns[edge]];
             pairs[edge] = from < 0 || to < 0 || from == to ? -1 : from * count + to;

@@ -5,7 +5,7 @@ is connected, so the graph has the components of its top level, plus those that 
 Each rank groups its own rows. The few groups left are then pooled, and held by every rank.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,8 @@ from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
 _STRONG_SHARE = 0.25  # of a row's heaviest edge
 # Each wave makes seeds of this share of the rows still alone, and grows them by so many edges.
 _WAVES = ((0.06, 2), (0.3, 1))
-_MOST_LEVELS = 24
+_CLOSED = 0.01  # cut over volume, as a share of the level's largest
+_MOST_LEVELS = 32
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Level:
     groups_on_device: Array
     members: Matrix  # ones, groups by rows below
     cuts: np.ndarray  # each group's weight to all others
+    volumes: np.ndarray  # the sum of its rows' degrees
     merged: np.ndarray  # whether it differs from a row of the level below
     pooled: bool = False  # whether the level below is split between ranks, and this one is not
 
@@ -73,7 +75,8 @@ def coarsen(
 def from_components(kernels: Kernels, ids: np.ndarray, count: int) -> Hierarchy:
     """One level, whose groups are components that all ranks number alike. −1 is a row alone."""
     groups, alone = ids.astype(np.int32), ids < 0
-    level = _level(kernels, groups, np.zeros(count), pooled=True, merged=np.ones(count, bool))
+    level = _level(kernels, groups, np.zeros(count), np.zeros(count), pooled=True)
+    level = replace(level, merged=np.ones(count, bool))  # the same on every rank
     components = np.where(alone, count + np.cumsum(alone) - 1, ids)
     return Hierarchy([level], None, components, count + int(alone.sum()), count)
 
@@ -83,6 +86,10 @@ def members_of(groups: np.ndarray, count: int) -> Csr:
     rows = np.flatnonzero(groups >= 0).astype(np.int32)
     ones = np.ones(len(rows), np.float32)
     return sparse.csr_array((ones, (groups[rows], rows)), (count, len(groups)))
+
+
+def sum_by_group(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    return np.bincount(groups + 1, values, count + 1)[1:].astype(np.float64)
 
 
 def row_sums(matrix: Csr) -> np.ndarray:
@@ -101,12 +108,15 @@ def _climb(
 ) -> Csr:
     """Add levels until `few` groups are left, and return their graph. Ghosts stay ungrouped."""
     random = np.random.default_rng(len(levels))
+    volumes = levels[-1].volumes if levels else cuts
     for _ in range(_MOST_LEVELS):
-        groups, count = _group(kernels, matrix, cuts > 0, ghosts, random)
+        openness = cuts / np.maximum(volumes, 1e-300)
+        groups, count = _group(kernels, matrix, openness, ghosts, random)
         columns = np.concatenate([groups, count + np.arange(ghosts, dtype=np.int32)])
         graph = kernels.contract(matrix, columns, (count, count + ghosts))
         cuts = row_sums(graph)
-        levels.append(_level(kernels, groups, cuts))
+        volumes = sum_by_group(groups, volumes, count)
+        levels.append(_level(kernels, groups, cuts, volumes))
         if count <= few or (ghosts and count > 0.9 * len(groups)):  # the rest lean on other ranks
             break
         matrix = kernels.matrix(graph)
@@ -114,15 +124,18 @@ def _climb(
 
 
 def _group(
-    kernels: Kernels, matrix: Matrix, joined: np.ndarray, ghosts: int, random: np.random.Generator
+    kernels: Kernels, matrix: Matrix, openness: np.ndarray, ghosts: int, random: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """Grow groups from random seeds along strong edges, so that none straddles a weak link."""
+    joined = openness > 0
+    # A finished cluster waits for the others. Joined to part of one, its labels would pin it.
+    waiting = openness < _CLOSED * openness.max(initial=0)
     columns = np.full(len(joined) + ghosts, -1, np.int32)
     groups = columns[: len(joined)]
     count = 0
     for share, steps in (*_WAVES, (1, 0)):
         alone = np.flatnonzero(joined & (groups < 0))
-        seeds = alone[random.random(len(alone)) < share]
+        seeds = alone[(random.random(len(alone)) < share) | waiting[alone]]
         groups[seeds] = count + np.arange(len(seeds))
         count += len(seeds)
         for _ in range(steps):
@@ -148,7 +161,8 @@ def _pool(kernels: Kernels, graph: Csr, halo: Halo, levels: list[Level]) -> Csr:
         for part, kind in ((own.data, np.float32), (own.row, np.int32), (own.col, np.int32))
     )
     whole = sparse.csr_array((data, (row, column)), shape)
-    levels.append(_level(kernels, groups, row_sums(whole), pooled=True))
+    volumes = ranks.concatenate(levels[-1].volumes[joined])
+    levels.append(_level(kernels, groups, row_sums(whole), volumes, pooled=True))
     return whole
 
 
@@ -156,10 +170,10 @@ def _level(
     kernels: Kernels,
     groups: np.ndarray,
     cuts: np.ndarray,
+    volumes: np.ndarray,
     pooled: bool = False,
-    merged: np.ndarray | None = None,
 ) -> Level:
     members = members_of(groups, len(cuts))
-    merged = np.diff(members.indptr) > 1 if merged is None else merged
+    merged = np.diff(members.indptr) > 1
     on_device = kernels.upload(groups, np.int32)
-    return Level(groups, on_device, kernels.matrix(members), cuts, merged, pooled)
+    return Level(groups, on_device, kernels.matrix(members), cuts, volumes, merged, pooled)

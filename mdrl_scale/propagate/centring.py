@@ -19,7 +19,7 @@ from mdrl_scale.store import content_key
 _CLOSEST = 1e-5  # the least gap between α and λ that float32 resolves, as a share of λ
 _SMALLEST_SCALE = 1e-4  # stands for |λ| where that is near 0
 _MOST_STEPS = 600
-_LARGE = 100_000  # rows from which the last digits of λ are not worth their time
+_SMALL, _LARGE = 5_000, 100_000  # rows from which further digits of λ are not worth their time
 _SKETCH = 64  # with more classes, the norm of the scores is estimated from so many mixtures
 
 
@@ -111,12 +111,12 @@ class Centring:
             lowest, last = lowest_ritz_pair(diagonal, beside[:-1])
             gain, top = 1 - lowest - top, 1 - lowest
             residual, enough = beside[-1] * last, precision * max(abs(top), _SMALLEST_SCALE)
-            if self.normalise and operator.size > _LARGE and top > 1 - 500 * precision:
-                enough *= 10  # α will be above 1, and so above λ, whatever is still missed
             # In a cluster of eigenvalues, the value settles long before its vector does.
-            if residual <= enough or (
-                residual <= 200 * min(enough, 2 * precision * abs(top)) and gain <= enough
-            ):
+            settled = operator.size > _SMALL and residual <= 200 * enough and gain <= enough
+            if self.normalise and operator.size > _LARGE and top > 1 - 500 * precision:
+                # α will be above 1, and so above λ, whatever is still missed.
+                settled = residual <= 400 * enough and gain <= 10 * enough
+            if settled or residual <= enough:
                 break
         return top
 

@@ -8,6 +8,7 @@ and so moves as one. It costs no second product with W.
 
 import numpy as np
 
+from mdrl_scale.backend.hierarchy import sum_by_group
 from mdrl_scale.backend.kernels import Array
 from mdrl_scale.propagate.system import System
 
@@ -26,7 +27,7 @@ class Multilevel:
         # A held row counts as tied down by its own degree. The levels then suit any labels.
         excess = np.where(system.free, system.excess, operator.positive_degrees)
         for level in self.levels:
-            excess = np.bincount(level.groups + 1, excess, len(level.cuts) + 1)[1:].astype(float)
+            excess = sum_by_group(level.groups, excess, len(level.cuts))
             if level.pooled:
                 excess = operator.ranks.sum(excess)
             pivots = level.cuts + excess

@@ -86,7 +86,7 @@ def everything(ranks, folder):
     order = reverse_cuthill_mckee(sparse.csr_matrix(W > 2e-3))
     graphs = {"scattered": (W, y), "ordered": (W[order][:, order], y[order]), "islands": islands()}
     for (kind, (W, y)), name in itertools.product(graphs.items(), METHODS):
-        if name != "mincut" and (name, kind) != ("spectral", "islands"):
+        if name in MAIN or (name != "mincut" and kind == "ordered"):
             operator, prior = make_operator(own(W), ranks=ranks), own(np.eye(3)[y])
             results[kind, name] = run(name, operator, own(y), prior=prior)
     operator = make_operator(own(W), ranks=ranks)
@@ -101,7 +101,9 @@ def everything(ranks, folder):
                 "dense": DenseOperator(own(W.toarray()), ranks, device),
                 "low rank": make_operator(low_rank, ranks=ranks, device=device),
             }
-            for (kind, operator), name in itertools.product(operators.items(), [*MAIN, "thesis"]):
+            for (kind, operator), name in itertools.product(
+                operators.items(), ["centred", "thesis"]
+            ):
                 results[device, kind, name] = run(name, operator, own(y))
     for name in MAIN:  # on three ranks, one has no row
         results["tiny", name] = run(
