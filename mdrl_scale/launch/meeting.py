@@ -72,15 +72,25 @@ class Meeting:
         except RuntimeError:  # the store went with rank 0, which has said why or was killed
             return False
 
-    def part(self, patience: float) -> None:
-        """Wait for rank 0 to put its files in order: srun ends all tasks when one fails."""
+    def start_closing(self) -> None:
+        """Rank 0 says that it has left the task, and is putting its files in order."""
+        if self._store is not None:
+            with suppress(RuntimeError):
+                self._store.set("closing", "")
+
+    def part(self, *, together: bool) -> None:
+        """After a failure or a signal, let rank 0 finish closing: srun ends all when one exits."""
         if self._store is None:
             return
-        with suppress(RuntimeError):
+        started = time.monotonic()
+        with suppress(RuntimeError):  # the store goes with rank 0
             if self.place.rank == 0:
-                self._store.set("parted", "")
-            deadline = time.monotonic() + patience
-            while not self._store.check(["parted"]) and time.monotonic() < deadline:
+                self._store.set("closed", "")
+            while not self._store.check(["closed"]):
+                # If it is not closing soon, it is waiting for this rank, and must see it go.
+                patience = 300 if together or self._store.check(["closing"]) else 3
+                if time.monotonic() - started > patience:
+                    return
                 time.sleep(0.05)
 
 

@@ -18,19 +18,18 @@ def run_rank(request: Request, place: Place, signals: Signals) -> int:
     try:
         meeting.gather()
         _run(request, meeting, signals)
-        status, patience = 0, 0
+        status = 0
     except Preempted:
-        status, patience = failure.PREEMPTED, 300
+        status = failure.PREEMPTED
         # A parent or a sweep hears the same signal, and speaks for the whole job.
         if place.rank == 0 and place.starter != "parent" and request.sweep is None:
             after_preemption(signals)
     except (Exception, KeyboardInterrupt) as error:
-        status, patience = failure.status_of(error), 3
+        status = failure.status_of(error)
         if meeting.first_to_fail(error):
             _report(error, request, place)
-    meeting.part(patience)
     if place.size > 1:
-        _leave(status)
+        _leave(meeting, status)
     return status
 
 
@@ -60,6 +59,7 @@ def _run(request: Request, meeting: Meeting, signals: Signals) -> None:
             if not Path(config.output, "config.yaml").exists():
                 output.write_config(config)
             audience = stack.enter_context(watching(config, group=request.sweep))
+            stack.callback(meeting.start_closing)
         ranks.barrier()
         from mdrl_scale.tasks import run_task
 
@@ -82,13 +82,14 @@ def _report(error: BaseException, request: Request, place: Place) -> None:
     failure.report(error, where=where, error_file=request.error_file)
 
 
-def _leave(status: int) -> None:
+def _leave(meeting: Meeting, status: int) -> None:
     """Skip the interpreter's clean-up after a failure: a process group can hang in it."""
     import torch.distributed as dist
 
     if status == 0:
         dist.destroy_process_group()
         return
+    meeting.part(together=status == failure.PREEMPTED)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)

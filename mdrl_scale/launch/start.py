@@ -44,5 +44,5 @@ def end_early(error: BaseException, error_file: str | None = None) -> int:
     if place.rank == 0 or not isinstance(error, InputError):
         failure.report(error, error_file=error_file)
     else:
-        time.sleep(3)  # the first task to fail ends the others, and rank 0 has yet to speak
+        time.sleep(10)  # the first task to fail ends the others, and rank 0 has yet to speak
     return failure.status_of(error)
