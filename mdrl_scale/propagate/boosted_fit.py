@@ -92,7 +92,9 @@ class _Task:
         neighbours = _slope(self.grower.neighbour_means(sums)[labelled], wanted)
         spread = (sums if labelled.all() else sums[~labelled]).std(axis=0)
         most = wanted.std(axis=0) / np.maximum(spread, 1e-12)
-        return np.maximum(_slope(sums[labelled], wanted), np.minimum(neighbours, most))
+        slopes = np.maximum(_slope(sums[labelled], wanted), np.minimum(neighbours, most))
+        # One for all classes: otherwise the least stretched wins each row that the trees miss.
+        return np.full_like(slopes, slopes.mean())
 
     def losses(self, scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
         """Mistakes, and squared error to break their ties."""

@@ -1,10 +1,12 @@
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
+from benchmarks.datasets import load_cora
 from mdrl_scale.backend import LowRank, make_operator
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.data import rows
@@ -13,6 +15,7 @@ from mdrl_scale.job import Job, Watcher
 from mdrl_scale.propagate.boosted import BoostedModel, boosted, boosted_regression, fit_boosted
 from mdrl_scale.store import load_bundle, save_bundle
 
+CORA = Path(__file__).parents[3] / "shared" / "data" / "cora"
 QUICK = {"trees": 30, "learning_rate": 0.5}
 
 
@@ -82,6 +85,14 @@ def test_scores_stay_in_scale_on_a_graph_that_says_little():
     W, y, X, _ = task(4)
     scores = boosted(1 - np.eye(240) + W, y, X, 0.001, **QUICK).scores
     assert scores[y < 0].std(axis=0).max() < 0.45  # the labels' own is 0.433
+
+
+@pytest.mark.skipif(not CORA.is_dir(), reason="../shared/data/cora is absent")
+def test_few_labels_and_trees_do_not_hand_the_rows_to_one_class():
+    X, W, truth, split = load_cora(CORA)
+    y = np.where(split == "train", truth, -1)
+    plain, penalised = (boosted(W, y, X, a, trees=20, learning_rate=0.5).labels for a in (0, 0.06))
+    assert np.mean(penalised == truth) > np.mean(plain == truth) + 0.03
 
 
 def test_labels_keep_their_spelling_with_one_a_class():
