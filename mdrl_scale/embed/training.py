@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -35,6 +35,16 @@ class _Material:
     start: Network | None
     held_out: Probe | None
     trained_on: Probe
+
+
+@dataclass(frozen=True, order=True)
+class _Trial:
+    """The least is the best."""
+
+    collapsed: bool
+    held_out_loss: float
+    network: Network = field(compare=False)
+    recipe: Recipe = field(compare=False)
 
 
 def fit_network(
@@ -69,11 +79,28 @@ def fit_network(
         sizes = len(classes.rows), inputs, len(classes.present)
         recipes = [mdrl_recipe(settings, *sizes, architecture, job.device)]
 
-    network, _, recipe = min(
-        ((*_train(material, recipe, trainer, job), recipe) for recipe in recipes),
-        key=lambda trial: (trial[0].collapsed, trial[1]),
-    )
-    return _retry(material, recipe, trainer, job) if network.collapsed else network
+    best = _best_of(recipes, material, trainer, job)
+    if settings.name == "thesis" and settings.steps is None and _on_plateau(best):
+        longer = [replace(recipe, steps=3 * recipe.steps) for recipe in recipes]
+        best = min(best, _best_of(longer, material, trainer, job))
+    return _retry(material, best.recipe, trainer, job) if best.collapsed else best.network
+
+
+def _best_of(
+    recipes: list[Recipe], material: _Material, trainer: TrainerSettings, job: Job
+) -> _Trial:
+    trials = []
+    for recipe in recipes:
+        network, loss = _train(material, recipe, trainer, job)
+        trials.append(_Trial(network.collapsed, loss, network, recipe))
+        if not network.collapsed and loss < 0.01 * recipe.margin:  # too low to be beaten
+            break
+    return min(trials)
+
+
+def _on_plateau(trial: _Trial) -> bool:
+    """Under SGD, a tanh network can rest long near its first loss before it learns."""
+    return trial.network.history[-1]["loss"] > 0.25 * trial.recipe.margin
 
 
 def _own_held_out(
