@@ -7,6 +7,9 @@ BIN := $(VENV)/bin
 HARDWARE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 CONSTRAINTS = $(if $(filter cpu,$(HARDWARE)),--constraint constraints-cpu.txt)
 INSTALL = $(BIN)/python -m pip install --quiet $(CONSTRAINTS) --editable
+# XGBoost's NCCL for CUDA 12 and torch's for CUDA 13 are the same file. Torch's must be the last.
+RESTORE_NCCL = for nccl in $$($(BIN)/python -m pip list --format freeze | grep '^nvidia.nccl.cu13=='); \
+	do $(BIN)/python -m pip install --quiet --force-reinstall --no-deps $$nccl; done
 
 .PHONY: demo install test lint bench settings
 
@@ -35,8 +38,10 @@ $(BIN)/python:
 
 $(VENV)/.has-package: pyproject.toml constraints-cpu.txt | $(BIN)/python
 	$(INSTALL) ".[$(HARDWARE)]"
+	@$(RESTORE_NCCL)
 	@touch $@
 
 $(VENV)/.has-%: pyproject.toml constraints-cpu.txt | $(BIN)/python
 	$(INSTALL) ".[$(HARDWARE),$*]"
+	@$(RESTORE_NCCL)
 	@touch $@ $(VENV)/.has-package
