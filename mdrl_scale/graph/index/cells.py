@@ -82,7 +82,7 @@ class CellIndex:
     def within(self, queries: np.ndarray, limits: np.ndarray, effort: float) -> Pairs:
         def search(chunk: slice) -> Pairs:
             found = self._scan(queries[chunk], limits[chunk], 0, _CHUNK * _USUAL_DEGREE)
-            count = int(found.count[0])
+            count = int(found.met[0])
             if count > len(found.pair_squared):
                 found = self._scan(queries[chunk], limits[chunk], 0, count)
             query, ids = found.pairs[:, :count]
@@ -94,7 +94,7 @@ class CellIndex:
         """How many pairs `within` would return, in no memory."""
 
         def count(chunk: slice) -> int:
-            return int(self._scan(queries[chunk], limits[chunk], 0, 0).count[0])
+            return int(self._scan(queries[chunk], limits[chunk], 0, 0).met[0])
 
         return sum(in_threads(count, chunks(len(queries), _CHUNK)))
 

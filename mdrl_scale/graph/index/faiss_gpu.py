@@ -4,12 +4,12 @@ Each card holds the same index and takes a share of the queries. A shard that is
 the cards is cut into *parts*, runs of regions, which take turns.
 """
 
+import importlib
 import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import faiss
 import numpy as np
 
 from mdrl_scale.graph.index import engine
@@ -19,6 +19,8 @@ from mdrl_scale.graph.index.exact import GPU_MOST_K, gpu_resources, middle
 from mdrl_scale.graph.index.lanes import LANES
 from mdrl_scale.graph.index.tiles import to_tiles
 from mdrl_scale.job import Job
+
+faiss: Any = importlib.import_module("faiss")  # its stubs lack the GPU classes
 
 _USED_SHARE = 0.5  # of a card's free memory
 _CAGRA_LEAST_ROWS = 100_000

@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 LANES = 32  # points in a tile
 GROUP = 4  # queries measured against a tile at once
@@ -19,9 +18,10 @@ RUN = 16  # places of a neighbour list that one instruction shifts
 _LINE = 16  # floats in a cache line
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 
-@intrinsic
+@_intrinsic
 def measure(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
     """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile[0]].
 
@@ -30,7 +30,7 @@ def measure(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: A
     return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=True)
 
 
-@intrinsic
+@_intrinsic
 def multiply(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
     """As `measure`, for dot products."""
     return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=False)
@@ -69,7 +69,7 @@ def _emit_tile_sums(
             _store(builder, builder.load(total), address(4, g, lane))
 
 
-@intrinsic
+@_intrinsic
 def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
     """One bit for each lane of values[row] that is less than `limit`."""
 
@@ -82,7 +82,17 @@ def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
     return types.int64(values, types.intp, types.float32), emit
 
 
-@intrinsic
+@_intrinsic
+def trailing_zeros(typing: Any, bits: Any) -> Any:
+    """The first lane that is set in `bits`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+@_intrinsic
 def shift_in(
     typing: Any, squared: Any, ids: Any, row: Any, start: Any, new: Any, previous: Any
 ) -> Any:

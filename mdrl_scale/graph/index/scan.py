@@ -5,19 +5,18 @@ blocks and ranks change nothing. Callers own all memory, which spares the kernel
 reference counts.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.lanes import GROUP, LANES, RUN, below, measure, shift_in
+from mdrl_scale.graph.index.lanes import GROUP, LANES, RUN, below, measure, shift_in, trailing_zeros
 
 # Comparisons are strict. x * ABOVE + TINY lets x itself pass.
 ABOVE, TINY = np.float32(1 + 1e-6), np.finfo(np.float32).tiny
 
 # Kernels that only other kernels call compile faster with no entry from Python.
-INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _leaf, _inner = kernel(_nrt=False), kernel(**INNER)
 
 
@@ -46,7 +45,7 @@ class Found(NamedTuple):
     ids: np.ndarray
     pairs: np.ndarray  # int32 (2, room): query, id
     pair_squared: np.ndarray
-    count: np.ndarray  # one number: the pairs met, which may be more than there was room for
+    met: np.ndarray  # one number: the pairs met, which may be more than there was room for
 
 
 class Work(NamedTuple):
@@ -112,8 +111,8 @@ def _visit(
                         continue
                 new = distance, np.int32(tiles.first[tile] + lane)
                 if found.k == 0:
-                    count = found.count[0]
-                    found.count[0] += 1
+                    count = found.met[0]
+                    found.met[0] += 1
                     if count < len(found.pair_squared):
                         found.pairs[0, count] = query
                         found.pair_squared[count], found.pairs[1, count] = new
