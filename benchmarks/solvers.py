@@ -72,7 +72,7 @@ def product(W: Any, classes: int, options: argparse.Namespace) -> None:
     on_device, xp = operator.vector(X), operator.kernels.xp
     ours = seconds(lambda: operator.product(on_device, xp.empty(X.shape, np.float32)))
     parts = (torch.from_numpy(part) for part in (moved.indptr, moved.indices, moved.data))
-    tensor = torch.sparse_csr_tensor(*parts, moved.shape).to(options.device)
+    tensor = torch.sparse_csr_tensor(*parts, moved.shape, check_invariants=False).to(options.device)
     dense = torch.from_numpy(X).to(options.device)
     peers = {
         "scipy": seconds(lambda: moved @ X),

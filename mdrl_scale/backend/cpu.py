@@ -63,7 +63,7 @@ def _read_only(values: np.ndarray, dtype: Any, seen_as: Any) -> np.ndarray:
 class CpuKernels:
     """See `Kernels`."""
 
-    xp = np
+    xp: Any = np
 
     def __init__(self) -> None:
         self._no_matrix = self._arrays(*[np.empty(0)] * 3)

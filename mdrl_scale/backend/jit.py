@@ -81,7 +81,7 @@ class _KernelCache(caching.NullCache):
             cells,
             codegen.magic_tuple(),  # the CPU's name and features
             numba.__version__,
-            numba.config.BOUNDSCHECK,
+            numba.config.BOUNDSCHECK,  # type: ignore[attr-defined]
             sys.version,
             self._sources,
         )

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
+_intrinsic: Any = intrinsic  # callers leave out the first parameter, which mypy cannot know
 _INT = ir.IntType(32)
 _ELEMENTS = {32: ir.FloatType(), 64: ir.DoubleType()}
 
@@ -74,7 +75,7 @@ def _is_table(array: Any) -> bool:
     return isinstance(array, types.Array) and array.ndim == 2 and array.layout == "C"
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
     """array[row, column : column + 16], with zeros past the end of the row."""
     bits = array.dtype.bitwidth
@@ -88,7 +89,7 @@ def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
     return (Lanes(bits)(array, row, column), generate) if _is_table(array) else None
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     """The inverse of `load`."""
 
@@ -102,7 +103,7 @@ def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return (types.none(array, row, column, value), generate) if fits else None
 
 
-@intrinsic
+@_intrinsic
 def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
     """Start fetching what `load` would read, which may straddle two cache lines."""
 
@@ -116,7 +117,7 @@ def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
     return types.none(array, row, column), generate
 
 
-@intrinsic
+@_intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A number in every float32 lane."""
 
@@ -126,7 +127,7 @@ def splat(typing: Any, value: Any) -> Any:
     return Lanes(32)(value), generate
 
 
-@intrinsic
+@_intrinsic
 def wide(typing: Any, value: Any) -> Any:
     """float32 lanes as float64, for sums."""
 

@@ -23,7 +23,7 @@ def checked_weights(given: Any, keep_loops: bool) -> Any:
     weights = sparse.csr_array(weights) if sparse.issparse(weights) else weights
     if weights.dtype not in (np.float32, np.float64):
         weights = weights.astype(np.float32)
-    values = weights.data if sparse.issparse(weights) else weights
+    values: Any = weights.data if sparse.issparse(weights) else weights
     lightest, heaviest = values.min(initial=0), values.max(initial=0)
     if not np.isfinite([lightest, heaviest]).all():
         row = _row_of(weights, ~np.isfinite(values))
