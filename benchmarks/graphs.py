@@ -140,7 +140,7 @@ def descent(task: Task) -> Run:
 
     # A tenth of the rows compiles its kernels, and rules out the lengths that are far too short.
     length = K + 1
-    least_run(Task(task.points[: max(len(task.points) // 10, 2 * SAMPLE)]))
+    least_run(Task(task.points[: max(len(task.points) // 10, 20_000)]))
     return partial(least_run, task)
 
 
