@@ -2,6 +2,7 @@
 
 import pytest
 
+from mdrl_scale.graph.neighbours import EXACT_ROWS
 from tests.support.cluster import needs_cluster, sbatch, wait
 from tests.support.command import metrics, run
 from tests.support.whole_job import (
@@ -19,13 +20,9 @@ SOLVERS = ["harmonic", "centred", "spreading", "poisson"]
 
 
 @pytest.fixture(scope="module")
-def job(tmp_path_factory):
-    return [*write_rows(tmp_path_factory.mktemp("input")), *NAMED]
-
-
-@pytest.fixture(scope="module")
-def untrained(job):
+def untrained(tmp_path_factory):
     """With no training, every job has the same embeddings."""
+    job = *write_rows(tmp_path_factory.mktemp("input")), *NAMED
     return [*job, "embed=identity", "embed.scaling=standard", "wandb.mode=disabled"]
 
 
@@ -54,7 +51,9 @@ def test_two_nodes_agree_with_one_process(solver, untrained, one_process, tmp_pa
     assert agreement(tmp_path / "run", one_process / "s" / str(SOLVERS.index(solver))) >= 0.995
 
 
-def test_a_job_signalled_in_training_search_and_solve_ends_as_if_undisturbed(job, tmp_path):
+def test_a_job_signalled_in_training_search_and_solve_ends_as_if_undisturbed(tmp_path):
+    job = *write_rows(tmp_path, EXACT_ROWS + 1000), *NAMED  # enough to be searched in pieces
+
     def submit(name, *points):
         arguments = *job, *TRAINED, "propagate=harmonic", f"output={name}"
         hook = interrupt(tmp_path / f"{name}-notes", *points)

@@ -20,9 +20,9 @@ TRAINED = [
 ]
 
 
-def write_rows(folder):
+def write_rows(folder, rows=ROWS):
     """Write the input, and return the settings that read it."""
-    features, truth = sheets(ROWS, classes=3)
+    features, truth = sheets(rows, classes=3)
     np.save(folder / "features.npy", features)
     np.save(folder / "labels.npy", hide_labels(truth, per_class=60))
     return [f"data.path={folder}/features.npy", f"data.labels={folder}/labels.npy"]
