@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config
@@ -78,10 +78,12 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         config = self._config()
         if y is None:
             raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
         data = dataset_from_arrays(X, y, unlabelled=self.unlabelled)
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
-        job = Job(resolve_device(config.device), config.seed)
+        job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
         result = label_rows(data, config, job)
         metrics = plain({**describe(data, result, job), "warnings": job.warnings})
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
@@ -91,8 +93,8 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         self.graph_ = main_graph(result)
         self.metrics_ = metrics
-        if metrics["sources"]["unreached"]:
-            warnings.warn(f"No label reaches {metrics['sources']['unreached']} rows.", stacklevel=2)
+        for warning in job.warnings:
+            warnings.warn(warning["message"], stacklevel=2)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -43,18 +43,19 @@ class Job:
     watcher: Watcher = field(default_factory=Watcher)
     stop: threading.Event = field(default_factory=threading.Event)  # set by the signal handler
     warnings: list[dict[str, str]] = field(default_factory=list)
+    logs_warnings: bool = True
     clock: Clock = field(default_factory=Clock)
 
     def alone(self) -> "Job":
         """For small work that this rank does by itself: unwatched, unstored, uninterrupted."""
-        return Job(device=self.device, seed=self.seed)
+        return Job(device=self.device, seed=self.seed, logs_warnings=False)
 
     def warn(self, message: str, advice: str) -> None:
         """Tell the user once, in the log and the report, what is amiss and what to do."""
         warning = {"message": message, "advice": advice}
         if warning not in self.warnings:
             self.warnings.append(warning)
-            if self.ranks.first:
+            if self.ranks.first and self.logs_warnings:
                 log.warning("%s %s", message, advice)
 
     def stop_if_asked(self, save: Callable[[], None] | None = None) -> None:

@@ -41,7 +41,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
         evidence = recipe.evidence(bench)  # train, embed, build the graphs, propagate
         probabilities = recipe.probabilities(evidence)
         if round < len(plan.recipes):
-            bench.teach(round + 1, confident_labels(probabilities, trusted, job.ranks))
+            bench.teach(round + 1, confident_labels(probabilities, trusted, job.ranks), recipe.main)
             del evidence, probabilities
             bench.release(keep=plan.recipes[round].members)
 

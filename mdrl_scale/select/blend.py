@@ -13,10 +13,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 _USUAL_SHARPNESS = 3.0  # the sum of the weights, before any evidence
-_SHARPNESS_SPREAD = 2.0
+_SHARPNESS_SPREAD = 4.0
 _WEIGHT_SPREAD = 0.7
 _BIAS_SPREAD = 0.5
-_CLEAN_LABELS = 20  # the prior on ρ: as if this many labels had been seen to be right
+_CLEAN_LABELS = 5  # the prior on ρ: as if this many labels had been seen to be right
 _MOST_VALUES = 8_000_000
 
 
@@ -74,7 +74,8 @@ def fit_blend(
             ]
         )
 
-    start = np.concatenate([trust * _USUAL_SHARPNESS, np.zeros(classes), [0.2]])
+    # Sharp weights with much noise are a second minimum, which only a start near it finds.
+    start = np.concatenate([trust * _USUAL_SHARPNESS, np.zeros(classes), [2.0]])
     least_weight = 0.05 if count == 1 else 0.0
     bias_range = (None, None) if biased else (0, 0)
     bounds = [(least_weight, None)] * count + [bias_range] * classes + [(5 / (rows + 50), 7)]

@@ -20,6 +20,7 @@ from mdrl_scale.select.tune import bisect
 from mdrl_scale.store import Bundle
 
 _LEAST_ROUND_GAIN = 0.02  # of the log loss
+_PROMISING_GAIN = 0.08
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
 _NOISY = 0.05
 
@@ -72,7 +73,7 @@ def _plan(
     history: list[Bundle] = []
     for round in range(1, _most_rounds(catalogue, effort.rounds) + 1):
         if verdicts:
-            if config.rounds is None and not _worth_retraining(verdicts[-1], trials):
+            if config.rounds is None and not _worth_retraining(verdicts, trials):
                 break
             trials.teach(round, verdicts[-1].fold_recipes)
         fresh = catalogue.candidates(round)
@@ -106,8 +107,11 @@ def _most_rounds(catalogue: Catalogue, affordable: int) -> int:
     return catalogue.config.rounds or (affordable if catalogue.config.embed.name == "auto" else 1)
 
 
-def _worth_retraining(verdict: Verdict, trials: Trials) -> bool:
-    recipe = verdict.recipe
+def _worth_retraining(verdicts: list[Verdict], trials: Trials) -> bool:
+    losses = [verdict.losses.sum() for verdict in verdicts[-2:]]
+    if len(losses) == 2 and losses[1] > (1 - _PROMISING_GAIN) * losses[0]:
+        return False  # each round gains less than the last
+    recipe = verdicts[-1].recipe
     learned = [bool(member.space.round) for member in recipe.members]
     return bool(
         trials.count

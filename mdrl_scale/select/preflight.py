@@ -90,7 +90,7 @@ def _check_memory(data: Dataset, config: Config, job: Job) -> None:
     for kind, need, has in needs:
         if job.ranks.any(need > has):
             raise InputError(
-                f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in each process, which may "
+                f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in a process that may "
                 f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedies[largest]}, or "
                 "more nodes (trainer.num_nodes). If there is more memory, say so with memory_gb."
             )

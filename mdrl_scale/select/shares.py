@@ -46,8 +46,8 @@ def estimate_shares(
         shares = softmax(logs)
         gap = shares @ means - observed
         # The logarithm keeps a rare class, which has labels, from a share of zero.
-        slope = means @ (weight * gap) - 1 / shares
-        return weight @ gap**2 / 2 - np.log(shares).sum(), shares * (slope - shares @ slope)
+        slope = means @ (weight * gap) - 0.5 / shares
+        return (weight @ gap**2 - np.log(shares).sum()) / 2, shares * (slope - shares @ slope)
 
     logs, bounds = np.log(label_shares), [(-20, 20)] * classes
     for _ in range(2):

@@ -63,7 +63,8 @@ class Trials:
         """Each fold's own recipe picks the rows from which its next network learns."""
         for fold, bench in self._benches.items():
             probabilities = recipes[fold].probabilities(self._evidence(fold, recipes[fold]))
-            bench.teach(round, confident_labels(probabilities, bench.y, bench.job.ranks))
+            targets = confident_labels(probabilities, bench.y, bench.job.ranks)
+            bench.teach(round, targets, recipes[fold].main)
 
     def on_unlabelled(self, recipes: list[Recipe]) -> np.ndarray:
         """Probabilities of some unlabelled rows, each from one fold, as the held-out rows' are."""

@@ -25,6 +25,8 @@ from mdrl_scale.store import Bundle, content_key
 
 _JOIN_SAMPLE = 4096
 _SHARED_UP_TO_ROWS = 100_000
+_MINED_NEIGHBOURS = 6
+_MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
 
 
 class Workbench:
@@ -44,12 +46,13 @@ class Workbench:
         self.answers: dict[Candidate, Answer] = {}
         self._fold_job = fold_job
         self._targets: dict[int, np.ndarray] = {1: y}
+        self._teachers: dict[int, Candidate] = {}
         self._network_keys: dict[int, str] = {}
         self._latest: dict[str, tuple[Any, Any]] = {}
 
-    def teach(self, round: int, targets: np.ndarray) -> None:
-        """Set the labels, given and propagated, from which a later round's network learns."""
-        self._targets[round] = targets
+    def teach(self, round: int, targets: np.ndarray, teacher: Candidate) -> None:
+        """A later round's network learns these labels, on triplets from the teacher's graph."""
+        self._targets[round], self._teachers[round] = targets, teacher
 
     def answer(self, candidate: Candidate) -> Answer:
         """A collective: the candidate's scores for this rank's home rows."""
@@ -168,10 +171,21 @@ class Workbench:
                     self.config.trainer,
                     job,
                     start=start,
+                    neighbours=self._neighbours(self._teachers.get(round)),
                 ).state(),
             )
             self.networks[round] = load_embedding(state)
         return self.networks[round]
+
+    def _neighbours(self, teacher: Candidate | None) -> np.ndarray | None:
+        if teacher is None or teacher.graph is None or teacher.graph.name == "complete":
+            return None
+        if len(self.y) > _MINED_UP_TO_ROWS:
+            return None
+        graph, ranks = self.graph(teacher), self.job.ranks
+        lists = graph.neighbours(_MINED_NEIGHBOURS, self.job).astype(np.int32)
+        self._release("graph")
+        return ranks.concatenate(ranks.send_home(lists, graph.rows, len(self.y)))
 
     @property
     def _embed_settings(self) -> EmbedSettings:
@@ -184,6 +198,7 @@ class Workbench:
             self._network_keys[round] = content_key(
                 self._space_key(replace(choice, kind="raw", round=0)),
                 self._network_key(choice, round - 1) if round > 1 else None,
+                self._graph_key(self._teachers[round]) if round > 1 else None,
                 self._targets[round],
                 self._embed_settings,
                 self.config.trainer.mixed_precision,

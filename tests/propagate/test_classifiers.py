@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC
+from sklearn.tree import ExtraTreeClassifier
+
+from mdrl_scale.backend import make_operator
+from mdrl_scale.errors import InputError
+from mdrl_scale.propagate.classifiers import fit_classifier
+from mdrl_scale.propagate.smoothing import smooth
+from tests.support.labelling import clusters
+
+X, _, Y = clusters((30, 30, 30), apart=1.5)
+NEW = clusters((20, 20, 20), apart=1.5, seed=1)[0]
+
+
+def test_stored_trees_score_as_scikit_learns_do():
+    model, random = fit_classifier("extra_trees", X, Y, seed=3), np.random.RandomState(3)
+    trees = [ExtraTreeClassifier(random_state=random).fit(X, Y) for _ in model.arrays["roots"]]
+    expected = np.mean([tree.predict_proba(NEW) for tree in trees], axis=0)
+    np.testing.assert_allclose(model.scores(NEW), expected, atol=1e-5)
+
+
+def test_trees_that_point_outside_themselves_are_refused():
+    model = fit_classifier("extra_trees", X, Y)
+    model.arrays["children"][0, 1] = 10**8
+    with pytest.raises(InputError, match="damaged"):
+        model.scores(NEW)
+
+
+def test_the_stored_svm_scores_as_scikit_learns_does():
+    expected = OneVsRestClassifier(SVC(C=2, gamma=1 / X.var(axis=0).sum())).fit(X, Y)
+    found = fit_classifier("svm", X, Y, strength=2).scores(NEW)
+    np.testing.assert_allclose(found, expected.decision_function(NEW), atol=1e-2)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_stored_logistic_model_gives_scikit_learns_probabilities(classes):
+    spread, y = np.sqrt(X.var(axis=0).mean()), Y % classes
+    model = fit_classifier("logistic", X, y)
+    expected = LogisticRegression().fit(X / spread, y).predict_proba(NEW / spread)
+    np.testing.assert_allclose(model.probabilities(model.scores(NEW)), expected, atol=1e-3)
+
+
+def test_the_discriminant_parts_classes_that_differ_only_in_shape():
+    random, y = np.random.default_rng(0), np.arange(2000) % 2
+    points = random.normal(size=(2000, 2)) * np.where(y[:, None], [5, 0.5], [0.5, 5])
+    found = fit_classifier("discriminant", points[:200], y[:200]).scores(points[200:]).argmax(1)
+    assert (found == y[200:]).mean() > 0.9  # the best possible is 0.937
+
+
+def test_smoothing_tends_to_its_closed_form():
+    upper = sp.triu(sp.random(90, 90, 0.1, random_state=0), 1)
+    W = (upper + upper.T).tocsr().astype(np.float32)
+    looped = W.toarray() + np.eye(90)
+    S = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
+    expected = 0.1 * np.linalg.solve(np.eye(90) - 0.9 * S, X)
+    np.testing.assert_allclose(smooth(make_operator(W), X, steps=120), expected, atol=1e-4)

@@ -1,0 +1,164 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import scipy.sparse as sp
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph import knn_graph
+from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
+from tests.support.ranks import on_ranks
+
+X, Y, TRUTH = clusters(apart=3, per_class=10)
+
+
+def review(folder):
+    return list(csv.DictReader((folder / "review.csv").read_text().splitlines()))
+
+
+def stages(output):
+    return {folder.name for folder in (output / "stages").iterdir()}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    data = saved(folder, path=X, labels=Y, truth=TRUTH)
+    return folder / "out", task(folder / "out", data=data, export=True)
+
+
+def test_the_files_agree_with_the_metrics(run):
+    output, metrics = run
+    found = predictions(output)
+    assert list(found) == ["id", "label", "confidence", "source"]
+    assert found["id"].tolist() == list(range(300))
+    assert ((found["source"] == "given") == (Y >= 0)).all()
+    assert metrics["accuracy"] == (found["label"] == TRUTH)[Y < 0].mean() > 0.9
+    assert json.loads((output / "metrics.json").read_text())["accuracy"] == metrics["accuracy"]
+    assert all((output / name).exists() for name in metrics["files"])
+    scores = pq.read_table(output / "scores.parquet").to_pydict()
+    assert scores["label_1"] == found["label"].tolist()
+    np.testing.assert_allclose(
+        sum(np.array(scores[f"probability_{n}"]) for n in (1, 2, 3)), 1, 1e-5
+    )
+
+
+def test_the_truth_changes_the_score_and_nothing_else(run, tmp_path):
+    metrics = task(tmp_path / "out", data=saved(tmp_path, path=X, labels=Y, truth=(TRUTH + 1) % 3))
+    assert metrics["accuracy"] < 0.1
+    assert metrics["estimated_accuracy"] == run[1]["estimated_accuracy"]
+    assert (predictions(tmp_path / "out")["confidence"] == predictions(run[0])["confidence"]).all()
+    assert review(tmp_path / "out") == review(run[0])
+
+
+def test_the_exported_graph_is_that_of_the_exported_embedding(run):
+    output, metrics = run
+    graph = sp.load_npz(output / "graph.npz")
+    assert (
+        abs(graph - knn_graph(np.load(output / "embedding.npy"), metrics["graph"]["k"])).max()
+        < 1e-5
+    )
+    index, weight = (np.load(output / f"graph_edge_{name}.npy") for name in ("index", "weight"))
+    assert index.dtype == np.int64 and (graph.toarray()[tuple(index)] == weight).all()
+
+
+def test_a_review_filled_in_where_it_lies_adds_labels_and_is_kept(tmp_path):
+    wrong, output = int(np.flatnonzero(Y == 0)[0]), tmp_path / "out"
+    data = saved(tmp_path, path=X, labels=np.where(np.arange(300) == wrong, 1, Y))
+    task(output, data=data, review={"rows": 8})
+    rows, before = review(output), stages(output)
+    assert rows[8] == {"id": str(wrong), "reason": "suspect_label", "label": "", "suggested": "0"}
+    answers = "".join(f"{r['id']},{r['reason']},{TRUTH[int(r['id'])]},\n" for r in rows[:9])
+    (output / "review.csv").write_text("id,reason,label,suggested\n" + answers)
+    metrics = task(output, data={**data, "labels": [data["labels"], str(output / "review.csv")]})
+    assert metrics["sources"]["given"] == 38
+    assert predictions(output)["label"][wrong] == 0
+    assert answers in next(output.glob("review-answered-*.csv")).read_text()
+    assert not [name for name in stages(output) - before if name.startswith(("graph", "embed"))]
+
+
+def test_a_change_redoes_just_the_stages_that_it_affects(tmp_path):
+    output = tmp_path / "out"
+    settings = {
+        "data": saved(tmp_path, path=X, labels=Y),
+        "embed": {**BRIEF_TRAINING, "join": False},
+    }
+
+    def redone(k, solver):
+        before = stages(output) if output.exists() else set()
+        task(output, **settings, graph={"name": "knn", "k": k}, propagate={"name": solver})
+        return {name.rsplit("-", 1)[0] for name in stages(output) - before}
+
+    assert redone(10, "harmonic") >= {"train", "choose-fold", "embed", "graph", "propagate"}
+    assert redone(10, "harmonic") == set()
+    assert redone(10, "poisson") == {"choose", "propagate"}
+    assert redone(7, "poisson") == {"choose", "graph", "propagate"}
+
+
+def test_new_rows_are_labelled_by_a_moved_model_and_far_ones_flagged(run, tmp_path):
+    new, _, truth = clusters(apart=3, seed=1)
+    new[-1] = 50
+    shutil.copytree(run[0] / "model", tmp_path / "moved")
+    task(tmp_path / "out", task="predict", model=tmp_path / "moved", data=saved(tmp_path, path=new))
+    found = predictions(tmp_path / "out")
+    assert (found["label"] == truth).mean() > 0.9
+    assert found["far"][-1] and found["source"][-1] == "unreached" and found["confidence"][-1] < 0.5
+    assert found["far"].sum() < 4
+
+
+def test_an_explanation_shows_the_runs_scores_and_the_nearest_labels(run, tmp_path):
+    row = int(np.flatnonzero(Y < 0)[0])
+    task(tmp_path, task="explain", model=run[0], ids=[row])
+    (found,) = json.loads((tmp_path / "explanation.json").read_text())
+    points, labelled = np.load(run[0] / "embedding.npy"), np.flatnonzero(Y >= 0)
+    nearest = labelled[np.argsort(np.linalg.norm(points[labelled] - points[row], axis=1))[:5]]
+    assert [int(near["id"]) for near in found["nearest_labelled"]] == nearest.tolist()
+    assert found["scores"][found["label"]] == predictions(run[0])["confidence"][row]
+    with pytest.raises(InputError, match="no row with the id '999'"):
+        task(tmp_path, task="explain", model=run[0], ids=[999])
+
+
+def test_the_first_rows_to_label_cover_the_classes(tmp_path):
+    task(tmp_path, task="suggest", data=saved(tmp_path, path=X), review={"rows": 6})
+    assert {TRUTH[int(row["id"])] for row in review(tmp_path)} == {0, 1, 2}
+
+
+def test_accuracy_grows_with_the_label_count(tmp_path):
+    features, _, truth = clusters(apart=2.5, width=60)
+    study = {"labels_per_class": [1, 20, 500], "draws": 3}
+    metrics = task(
+        tmp_path, task="evaluate", data=saved(tmp_path, path=features, labels=truth), evaluate=study
+    )
+    few, many = metrics["evaluation"]
+    assert (few["labels"], many["labels"]) == (3, 60)
+    assert np.mean(many["accuracies"]) > np.mean(few["accuracies"]) + 0.03
+    assert (tmp_path / "evaluation.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_missing_or_damaged_model_is_named(run, tmp_path):
+    data = saved(tmp_path, path=X)
+    with pytest.raises(InputError, match="no model in"):
+        task(tmp_path / "out", task="predict", model=tmp_path, data=data)
+    shutil.copytree(run[0] / "model", tmp_path / "model")
+    (tmp_path / "model" / "blend.weights.npy").write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        task(tmp_path / "out", task="predict", model=tmp_path, data=data)
+
+
+def blend_on(ranks, output, data):
+    return task(output, ranks, data=data, export=True)["accuracy"]
+
+
+def test_two_ranks_choose_and_label_as_one_does(run, tmp_path):
+    data = saved(tmp_path, path=X, labels=Y, truth=TRUTH)
+    assert on_ranks(2, blend_on, tmp_path / "out", data) == [run[1]["accuracy"]] * 2
+    two, one = predictions(tmp_path / "out"), predictions(run[0])
+    assert (two["label"] == one["label"]).all()
+    np.testing.assert_allclose(two["confidence"], one["confidence"], atol=0.01)
+    assert (
+        abs(sp.load_npz(tmp_path / "out/graph.npz") - sp.load_npz(run[0] / "graph.npz")).max()
+        < 1e-5
+    )

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import pytest
+
+from mdrl_scale.errors import InputError
+from mdrl_scale.store import atomic_file, content_key, load_bundle, save_bundle
+
+
+def test_a_bundle_comes_back_whole_even_with_awkward_keys(tmp_path):
+    save_bundle(tmp_path, {"$array": "x", "a/b": [np.arange(3), None], "A b": [np.ones(2)]})
+    found = load_bundle(tmp_path)
+    assert found["$array"] == "x"
+    assert found["a/b"][0].tolist() == [0, 1, 2] and found["A b"][0].tolist() == [1, 1]
+
+
+def test_a_failed_write_leaves_the_earlier_file_and_nothing_else(tmp_path):
+    (tmp_path / "file").write_text("whole")
+    with pytest.raises(OSError, match="disk full"), atomic_file(tmp_path / "file") as partial:
+        partial.write_text("ha")
+        raise OSError("disk full")
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "whole"}
+
+
+def test_a_pickled_array_is_never_opened(tmp_path):
+    save_bundle(tmp_path, {"a": np.arange(3)})
+    np.save(tmp_path / "a.npy", np.array([{}], object))
+    with pytest.raises(InputError, match="damaged"):
+        load_bundle(tmp_path)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "index.json").write_text(json.dumps({"format": 99, "content": {}}))
+    with pytest.raises(InputError, match="Upgrade"):
+        load_bundle(tmp_path)
+
+
+def test_keys_tell_apart_what_differs():
+    values = [1, "1", [1], [[1], 2], [[1, 2]], np.int32([1]), np.int64([1]), np.int32([[1]]), None]
+    assert len({content_key(value) for value in values}) == len(values)
+    assert content_key({"a": 1, "b": 2}) == content_key({"b": 2, "a": 1})
