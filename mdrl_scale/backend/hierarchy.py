@@ -107,7 +107,7 @@ def _climb(
     kernels: Kernels, matrix: Matrix, cuts: np.ndarray, ghosts: int, few: int, levels: list[Level]
 ) -> Csr:
     """Add levels until `few` groups are left, and return their graph. Ghosts stay ungrouped."""
-    random = np.random.default_rng(len(levels))
+    random = np.random.default_rng(0)  # every rank must group a pooled graph alike
     volumes = levels[-1].volumes if levels else cuts
     for _ in range(_MOST_LEVELS):
         openness = cuts / np.maximum(volumes, 1e-300)
