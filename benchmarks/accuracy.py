@@ -15,7 +15,7 @@ from benchmarks.accuracy_peers import Peers
 from benchmarks.cases import OTHERS, TABLE, Case
 from benchmarks.timing import OUT
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.store import write_json
+from mdrl_scale.store import atomic_file, write_json
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 15) -> float:
@@ -28,6 +28,8 @@ def run_default(case: Case, seed: int) -> dict:
     started = time.perf_counter()
     model = MDRLClassifier(random_state=seed).fit(features, y)
     right = (model.transduction_ == truth)[y < 0]
+    with atomic_file(result_file(case, seed, "default").with_suffix(".npy")) as partial:
+        np.save(partial, model.transduction_)
     return {
         "accuracy": right.mean(),
         "labels": (y >= 0).sum(),
@@ -40,6 +42,11 @@ def run_default(case: Case, seed: int) -> dict:
 
 def result_file(case: Case, seed: int, who: str) -> Path:
     return OUT / "accuracy" / f"{case.data}-{case.labels:g}-{seed}-{who}.json"
+
+
+def default_labels(case: Case, seed: int) -> np.ndarray:
+    measure([case], range(seed, seed + 1), ["default"])
+    return np.load(result_file(case, seed, "default").with_suffix(".npy"))
 
 
 def measure(cases: list[Case], seeds: range, who: list[str]) -> None:

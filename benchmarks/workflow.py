@@ -6,10 +6,12 @@ python -m benchmarks.workflow cora wrong_labels suspects suggestions new_rows sh
 import argparse
 import csv
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.accuracy import default_labels
 from benchmarks.cases import Case
 from benchmarks.datasets import load_cora
 from mdrl_scale import MDRLClassifier
@@ -58,8 +60,10 @@ def sheets(seed: int) -> dict[str, float]:
 
 
 def wrong_labels(seed: int) -> dict[str, float]:
-    features, y, truth = Case("digits", 0.2).draw(seed)
-    clean, noisy = (accuracy(features, given, truth, seed) for given in (y, flipped(y, 0.2, seed)))
+    case = Case("digits", 0.2)
+    features, y, truth = case.draw(seed)
+    clean = (default_labels(case, seed) == truth)[y < 0].mean()
+    noisy = accuracy(features, flipped(y, 0.2, seed), truth, seed)
     return {"clean": clean, "20% flipped": noisy, "fall": clean - noisy}
 
 
@@ -87,12 +91,11 @@ def suggestions(seed: int) -> dict[str, float]:
 
 
 def new_rows(seed: int) -> dict[str, float]:
-    features, y, truth = Case("fashion_mnist", 100).draw(seed)
-    new = np.zeros(len(y), bool)
-    new[np.random.default_rng(seed).choice(np.flatnonzero(y < 0), len(y) // 5, replace=False)] = (
-        True
-    )
-    inside = MDRLClassifier(random_state=seed).fit(features, y).transduction_[new]
+    case = Case("fashion_mnist", 100)
+    features, y, truth = case.draw(seed)
+    rows = np.random.default_rng(seed).choice(np.flatnonzero(y < 0), len(y) // 5, replace=False)
+    new = np.isin(np.arange(len(y)), rows)
+    inside = default_labels(case, seed)[new]
     outside = MDRLClassifier(random_state=seed).fit(features[~new], y[~new]).predict(features[new])
     return {
         "in the graph": (inside == truth[new]).mean(),
@@ -106,6 +109,7 @@ def main() -> None:
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--draws", type=int, default=5)
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
     for name in arguments.studies:
         draws = [studies[name](seed) for seed in range(arguments.draws)]
         for figure in draws[0]:

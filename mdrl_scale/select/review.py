@@ -5,12 +5,12 @@ import scipy.sparse as sp
 
 from mdrl_scale.graph import knn_graph
 
-_HOPS = 4
-_SHADOW = 0.1
+_SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
+_FIRST_HOPS = 12
 
 
 def rows_to_label(
-    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int
+    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = 2
 ) -> np.ndarray:
     """Greedily, the row around which most doubt lies; each choice then settles its surroundings.
 
@@ -32,12 +32,17 @@ def rows_to_label(
     doubt = np.where(labelled, 0, doubt + 1e-6)
     open_rows, chosen = ~labelled, []
     for _ in range(count):
-        row = int(np.where(open_rows, spread(back, doubt, _HOPS) * np.sqrt(doubt), -1).argmax())
+        row = int(np.where(open_rows, spread(back, doubt, hops) * doubt, -1).argmax())
         chosen.append(row)
         open_rows[row] = False
-        reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * _HOPS)
+        reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * hops)
         doubt = doubt / (1 + reach / (_SHADOW * reach.max()))
     return np.array(chosen)
+
+
+def first_rows_to_label(points: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
+    """With no model yet, all rows are equally in doubt, and each label has far more to cover."""
+    return rows_to_label(points, np.ones(len(points)), labelled, count, _FIRST_HOPS)
 
 
 def suspect_labels(held_out: np.ndarray, given: np.ndarray, count: int) -> np.ndarray:

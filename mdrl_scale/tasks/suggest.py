@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config import Config
@@ -11,7 +10,7 @@ from mdrl_scale.job import Job
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.select.catalogue import raw_space
 from mdrl_scale.select.folds import spread_rows
-from mdrl_scale.select.review import rows_to_label
+from mdrl_scale.select.review import first_rows_to_label
 from mdrl_scale.select.source import Source
 from mdrl_scale.tasks.facts import data_facts
 from mdrl_scale.tasks.reviewing import POOL_ROWS, as_table, write_review
@@ -24,7 +23,7 @@ def run(config: Config, job: Job) -> Outcome:
         source, count = Source.of(data, job), config.review.rows
         pool = spread_rows(len(data.y), max(POOL_ROWS, 4 * count), job.seed)
         points = source.scaled(raw_space(config, source))[pool]
-        rows = pool[rows_to_label(points, np.ones(len(pool)), data.y[pool] >= 0, count)]
+        rows = pool[first_rows_to_label(points, data.y[pool] >= 0, count)]
     if job.ranks.first:
         table = as_table(data, rows, rows[:0], pa.nulls(len(rows), pa.string()))
         write_review(Path(config.output), table, job)

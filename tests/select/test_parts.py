@@ -8,7 +8,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.select.evidence import Reading
 from mdrl_scale.select.folds import assign_folds, sample_rows
 from mdrl_scale.select.preflight import cgroup_limits
-from mdrl_scale.select.review import rows_to_label, suspect_labels
+from mdrl_scale.select.review import first_rows_to_label, rows_to_label, suspect_labels
 from mdrl_scale.select.rounds import confident_labels
 from mdrl_scale.select.scores import KEPT_CLASSES, Scores
 from mdrl_scale.select.tune import bisect
@@ -75,7 +75,7 @@ def test_bisection_finds_a_minimum():
 
 def test_suggestions_cover_every_cluster_before_repeating_one():
     X, _, truth = clusters((60,) * 5, apart=15)
-    assert set(truth[rows_to_label(X, np.ones(300), np.zeros(300, bool), 5)]) == set(range(5))
+    assert set(truth[first_rows_to_label(X, np.zeros(300, bool), 5)]) == set(range(5))
 
 
 def test_suggestions_go_where_the_doubt_is_and_skip_labelled_rows():
