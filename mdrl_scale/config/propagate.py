@@ -23,6 +23,7 @@ PropagateName = Literal[
     "extra_trees",
     "logistic",
     "discriminant",
+    "density",
 ]
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
 
-CLASSIFIERS = ("extra_trees", "svm", "logistic", "discriminant")
+CLASSIFIERS = ("extra_trees", "svm", "logistic", "discriminant", "density")
 
 _MOST_KERNEL_ROWS = 4000
 _TREES = 150
@@ -22,9 +22,7 @@ class Classifier:
 
     def scores(self, points: np.ndarray) -> np.ndarray:
         """(rows, classes): probabilities from trees, margins from the others."""
-        return _MODELS[self.name][1](np.asarray(points, np.float32), **self.arrays).astype(
-            np.float32
-        )
+        return _SCORERS[self.name](np.asarray(points, np.float32), **self.arrays).astype(np.float32)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """This model's scores as rough, uncalibrated probabilities."""
@@ -42,7 +40,33 @@ def fit_classifier(
     name: str, points: np.ndarray, y: np.ndarray, seed: int = 0, strength: float | None = None
 ) -> Classifier:
     """`y` holds every class from 0 up. `strength` is C, or the discriminant's shrinkage."""
-    return Classifier(name, _MODELS[name][0](points, y, seed, strength))
+    return Classifier(name, _FITTERS[name](points, y, seed, strength))
+
+
+def fit_density(points: np.ndarray, y: np.ndarray, background: np.ndarray) -> Classifier:
+    """Tell classes by how crowded a row's surroundings are, among `background` rows.
+
+    Faults, junk and "other" are often just the rows that lie apart, which few labels cannot map.
+    """
+    gaps = _gaps(background, background)
+    arrays = {"background": background, "floor": max(0.1 * float(gaps.mean()), 1e-12)}
+    levels = np.log(_gaps(points, background) + arrays["floor"])[:, None]
+    return Classifier("density", {**arrays, **_fit_logistic(levels, y, 0, None)})
+
+
+def _gaps(points: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Each row's mean distance to its five nearest background rows, other than itself."""
+    from mdrl_scale.graph import search
+
+    distances = search(points, background, min(6, len(background)), Job())[0]
+    itself = distances[:, 0] <= 1e-3 * distances[:, -1]
+    return np.where(itself, distances[:, 1:].mean(axis=1), distances[:, :-1].mean(axis=1))
+
+
+def _score_density(
+    points: np.ndarray, background: np.ndarray, floor: float, **line: np.ndarray
+) -> np.ndarray:
+    return _score_linear(np.log(_gaps(points, background) + floor)[:, None], **line)
 
 
 def _fit_trees(points: np.ndarray, y: np.ndarray, seed: int, _: float | None) -> Bundle:
@@ -167,9 +191,16 @@ def _score_discriminant(
     return offsets - (freedom + points.shape[1]) / 2 * np.log1p(squares / freedom)
 
 
-_MODELS: dict[str, tuple[Callable[..., Bundle], Callable[..., Any]]] = {
-    "extra_trees": (_fit_trees, _score_trees),
-    "svm": (_fit_svm, _score_svm),
-    "logistic": (_fit_logistic, _score_linear),
-    "discriminant": (_fit_discriminant, _score_discriminant),
+_FITTERS: dict[str, Callable[..., Bundle]] = {
+    "extra_trees": _fit_trees,
+    "svm": _fit_svm,
+    "logistic": _fit_logistic,
+    "discriminant": _fit_discriminant,
+}
+_SCORERS: dict[str, Callable[..., np.ndarray]] = {
+    "extra_trees": _score_trees,
+    "svm": _score_svm,
+    "logistic": _score_linear,
+    "discriminant": _score_discriminant,
+    "density": _score_density,
 }

@@ -23,7 +23,7 @@ Entry = tuple[int, str, int | None, str, dict[str, Any], float]
 _BLENDED: list[Entry] = [
     (0, "raw", 10, "centred", {}, 2),
     (0, "raw", 10, "spreading", {"alpha": 0.9}, 0.5),
-    (1, "raw", 10, "harmonic", {"clamp": 0.8}, 1),
+    (1, "raw", 10, "harmonic", {"clamp": 0.8}, 1.5),
     (1, "raw", 5, "spreading", {"alpha": 0.99}, 1),
     (2, "raw", 10, "harmonic", {}, 0.5),
     (2, "raw", 25, "centred", {}, 0.5),
@@ -35,7 +35,7 @@ _BLENDED: list[Entry] = [
     (1, "joined", 10, "spreading", {"alpha": 0.99}, 1),
     (2, "joined", 10, "poisson", {}, 0.5),
     (2, "joined", 25, "harmonic", {"clamp": 0.8}, 0.5),
-    (0, "columns", None, "extra_trees", {}, 1.5),
+    (0, "columns", None, "extra_trees", {}, 2),
     (0, "raw", None, "svm", {"strength": 10.0}, 1),
     (2, "raw", None, "svm", {"strength": 1.0}, 0.5),
     (1, "other", None, "svm", {"strength": 5.0}, 0.5),
@@ -43,6 +43,7 @@ _BLENDED: list[Entry] = [
     (2, "raw", None, "logistic", {"strength": 0.1}, 0.5),
     (1, "raw", None, "discriminant", {"strength": 0.01}, 0.5),
     (2, "raw", None, "discriminant", {"strength": 1.0}, 0.5),
+    (1, "raw", None, "density", {}, 1),
 ]
 _BLENDED_ON_GIVEN_GRAPH: list[Entry] = [
     (0, "smoothed", None, "logistic", {"strength": 0.03}, 12),
@@ -51,7 +52,7 @@ _BLENDED_ON_GIVEN_GRAPH: list[Entry] = [
 ]
 # With a label or two a class, these stay sound while the others lean on chance.
 _FOR_FEWEST_LABELS = ("centred", "poisson")
-_SLOW_WITH_MANY_CLASSES = ("svm", "discriminant", "prior", "extra_trees")
+_SLOW_WITH_MANY_CLASSES = ("svm", "discriminant", "density", "prior", "extra_trees")
 
 # For a named method: the strength that is chosen when none is set, its usual value first.
 _STRENGTHS: dict[str, tuple[str, tuple[float, ...]]] = {

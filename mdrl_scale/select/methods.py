@@ -11,8 +11,9 @@ from mdrl_scale.data.rows import blocks
 from mdrl_scale.graph import Graph, Searcher
 from mdrl_scale.job import Job
 from mdrl_scale.propagate import Result, solve
-from mdrl_scale.propagate.classifiers import Classifier, fit_classifier
+from mdrl_scale.propagate.classifiers import Classifier, fit_classifier, fit_density
 from mdrl_scale.select.candidate import Candidate
+from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.scores import DENSE_UP_TO, Scores
 from mdrl_scale.store import Bundle
 
@@ -20,6 +21,7 @@ Reader = Callable[[slice], np.ndarray]
 
 _SOLVED_VALUES = 32_000_000  # rows × columns of one solve with many classes
 _BLOCK_WIDTH = 512
+_BACKGROUND_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,19 @@ class Answer:
 
 
 def classify(
-    candidate: Candidate, known: np.ndarray, read: Reader, y: np.ndarray, job: Job
+    candidate: Candidate,
+    known: np.ndarray,
+    read: Reader,
+    place: Callable[[np.ndarray], np.ndarray],
+    y: np.ndarray,
+    job: Job,
 ) -> Answer:
-    model = fit_classifier(candidate.method.name, known, y[y >= 0], job.seed, candidate.strength)
+    """`known` are the labelled rows in the space. `read` and `place` put other rows in it."""
+    name, labels = candidate.method.name, y[y >= 0]
+    if name == "density":
+        model = fit_density(known, labels, place(spread_rows(len(y), _BACKGROUND_ROWS, job.seed)))
+    else:
+        model = fit_classifier(name, known, labels, job.seed, candidate.strength)
     classes = int(y.max()) + 1
     spans = blocks(job.ranks.home(len(y)), max(known.shape[1], classes, _BLOCK_WIDTH))
     scores = Scores.from_rows((model.scores(read(span)) for span in spans), classes)

@@ -123,7 +123,8 @@ class Workbench:
 
     def _run(self, candidate: Candidate, job: Job) -> Answer:
         if candidate.graph is None:
-            return classify(candidate, *self._training_set(candidate.space), self.y, job)
+            place = partial(self.place, candidate.space)
+            return classify(candidate, *self._training_set(candidate.space), place, self.y, job)
         if candidate.method.name == "boosted":
             features = self.source.features
             return boost(candidate, self.graph(candidate), features, self.y, self.classes, job)

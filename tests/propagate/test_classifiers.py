@@ -8,7 +8,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 from mdrl_scale.backend import make_operator
 from mdrl_scale.errors import InputError
-from mdrl_scale.propagate.classifiers import fit_classifier
+from mdrl_scale.propagate.classifiers import fit_classifier, fit_density
 from mdrl_scale.propagate.smoothing import smooth
 from tests.support.labelling import clusters
 
@@ -58,3 +58,11 @@ def test_smoothing_tends_to_its_closed_form():
     S = looped / np.sqrt(np.outer(looped.sum(1), looped.sum(1)))
     expected = 0.1 * np.linalg.solve(np.eye(90) - 0.9 * S, X)
     np.testing.assert_allclose(smooth(make_operator(W), X, steps=120), expected, atol=1e-4)
+
+
+def test_density_tells_a_scattered_class_from_a_tight_one():
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    points = (random.normal(size=(600, 20)) * np.where(y[:, None], 2, 1)).astype(np.float32)
+    model = fit_density(points[:10], y[:10], points[:300])
+    right = model.scores(points).argmax(axis=1) == y
+    assert right[:300].mean() > 0.95 and right[300:].mean() > 0.95
