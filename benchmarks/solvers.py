@@ -48,9 +48,13 @@ def run(W: Any, y: Any, options: argparse.Namespace) -> None:
 
 
 def product(W: Any, classes: int, options: argparse.Namespace) -> None:
-    """In float32, with neighbours together as the pipeline holds them, for the peers too."""
+    """In float32, with neighbours together as the pipeline holds them, for the peers too.
+
+    Ours writes into an array that exists, as in a solve, so scipy's kernel is timed that way too.
+    """
     import numpy as np
     import torch
+    from scipy.sparse import _sparsetools
 
     from benchmarks.timing import median_seconds, report
     from mdrl_scale.backend import make_operator
@@ -70,11 +74,20 @@ def product(W: Any, classes: int, options: argparse.Namespace) -> None:
     operator = make_operator(moved, device=options.device)
     difference = np.linalg.norm(operator.multiply(X) - moved @ X) / np.linalg.norm(moved @ X)
     on_device, xp = operator.vector(X), operator.kernels.xp
-    ours = seconds(lambda: operator.product(on_device, xp.empty(X.shape, np.float32)))
+    out = xp.empty(X.shape, np.float32)
+    ours = seconds(lambda: operator.product(on_device, out))
+    allocating = seconds(lambda: operator.product(on_device, xp.empty(X.shape, np.float32)))
+    kept = np.zeros_like(X)
+
+    def scipy_in_place() -> None:
+        arrays = moved.indptr, moved.indices, moved.data, X.ravel(), kept.ravel()
+        _sparsetools.csr_matvecs(*moved.shape, classes, *arrays)
+
     parts = (torch.from_numpy(part) for part in (moved.indptr, moved.indices, moved.data))
     tensor = torch.sparse_csr_tensor(*parts, moved.shape, check_invariants=False).to(options.device)
     dense = torch.from_numpy(X).to(options.device)
     peers = {
+        "scipy's kernel, in place": seconds(scipy_in_place),
         "scipy": seconds(lambda: moved @ X),
         "scipy on the input order": seconds(lambda: W @ X),
         "torch CSR": seconds(lambda: tensor @ dense),
@@ -89,6 +102,7 @@ def product(W: Any, classes: int, options: argparse.Namespace) -> None:
         peers,
         "10x scipy",
         **_facts(W, options),
+        seconds_into_fresh_memory=round(allocating, 4),
         difference=float(difference),
         copy_gb_per_second=round(bandwidth / 1e9, 1),
         share_of_bandwidth=round(least / ours / bandwidth, 2),

@@ -40,6 +40,18 @@ def report(step: str, ours: float, peers: dict[str, float], target: str, **facts
         print(json.dumps(plain(row)), file=file)
 
 
+def sheets_folder(rows: int, classes: int = 10, labels_per_class: int = 100) -> Path:
+    """A folder of features.npy, labels.npy and truth.npy, written on first use."""
+    from mdrl_scale.data.generators import write_sheets
+    from mdrl_scale.store import atomic_folder
+
+    folder = OUT / f"sheets-{rows}-{classes}-{labels_per_class}"
+    if not folder.exists():
+        with atomic_folder(folder) as partial:
+            write_sheets(partial, rows, classes, labels_per_class)
+    return folder
+
+
 def learned_embedding(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Points, labels and truth: the sheets as the network embeds them from 100 labels a class."""
     path = OUT / f"embedding-{rows}.npz"

@@ -143,12 +143,6 @@ def _warn(metrics: Bundle, job: Job) -> None:
             f"No label reaches {lost:,} rows. Each has a guess, marked `unreached`.",
             "Label some of them: review.csv lists the most useful.",
         )
-    for member in metrics["chosen"]["members"]:
-        if not member.get("solver", {}).get("converged", True):
-            job.warn(
-                f"The solve did not converge ({member['name']}).",
-                "Raise propagate.max_iterations, or graph.k for a better connected graph.",
-            )
     if left_out := metrics["chosen"]["labels_left_out"]:
         job.warn(
             f"{left_out:,} given labels look wrong, and were not spread to other rows.",

@@ -58,7 +58,14 @@ class Shard:
         region = self.region_at(positions)
         cell, lane = np.divmod(positions - self.starts[region], LANES)
         cell += self.first_cell[region - self.regions.start]
-        return np.hstack([self.cells.values[cell, :, lane], self.cells.tails[cell, lane]])
+        points, head = np.empty((len(cell), self.width), np.float32), self.rotation.head
+
+        def gather(rows: slice) -> None:
+            points[rows, :head] = self.cells.values[cell[rows], :, lane[rows]]
+            points[rows, head:] = self.cells.tails[cell[rows], lane[rows]]
+
+        in_threads(gather, chunks(len(cell), _MOVED_BYTES // (4 * self.width) + 1))
+        return points
 
     def contents(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points in these cells, and their positions."""
@@ -144,6 +151,8 @@ def _move_rows(
     heads, tails = _slots(shard, slice(None))
     own = slice(shard.regions.start, shard.regions.stop)
     padding = shard.first_cell[:-1] * LANES - shard.starts[own]
+    # Mapping fresh memory costs more than filling it, so all threads share in that first.
+    in_threads(lambda rows: heads[rows].fill(0), chunks(len(heads), len(heads)))
     first_row, free = ranks.home(int(shard.starts[-1])).start, first_free.copy()
     step = max(1024, _MOVED_BYTES // (4 * shard.width))
     for start in range(0, int(ranks.max(len(points))), step):

@@ -11,8 +11,8 @@ from mdrl_scale.propagate.methods.harmonic import fill_faded
 from mdrl_scale.propagate.problem import Answer, Problem
 from mdrl_scale.propagate.shifts import shifted_solutions
 
-# α over the top eigenvalue. A complete graph's spectrum has no cluster at its top to pick from.
-SPARSE_RATIO, COMPLETE_RATIO = 1.01, 1.2
+USUAL_RATIO = 1.01  # α over the top eigenvalue
+_ILL_CONDITIONED = 1.005  # from this α up, coarse levels save no iterations
 
 
 def centred(problem: Problem) -> Answer:
@@ -27,8 +27,7 @@ def centred(problem: Problem) -> Answer:
     elif settings.e is not None:
         alpha, attained = centring.alpha_for_norm(settings.e)
     else:
-        default = COMPLETE_RATIO if problem.operator.complete else SPARSE_RATIO
-        alpha = centring.alpha_for_ratio(settings.ratio or default)
+        alpha = centring.alpha_for_ratio(settings.ratio or _default_ratio(problem))
     if not attained:
         problem.job.warn(f"No α gives scores as large as e={settings.e}.", "Lower propagate.e.")
     solution, run = conjugate_gradients(
@@ -37,7 +36,7 @@ def centred(problem: Problem) -> Answer:
         problem.job,
         held=centring.held(),
         # Only then is the system a Laplacian with a positive excess, apart from its border.
-        multilevel=centring.normalise and alpha > 1,
+        multilevel=centring.normalise and 1 < alpha < _ILL_CONDITIONED,
     )
     return _answer(centring, alpha, solution, run.then(Run(attained)))
 
@@ -60,6 +59,14 @@ def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Answer]
         _answer(centring, alpha, solution + held, run)
         for alpha, (solution, run) in zip(alphas, solutions, strict=True)
     ]
+
+
+def _default_ratio(problem: Problem) -> float:
+    """On a complete graph, the top eigenvector is worth more the more rows there are to a label."""
+    if not problem.operator.complete:
+        return USUAL_RATIO
+    labelled = int(problem.counts.sum())
+    return max(USUAL_RATIO, 1 + labelled / max(problem.operator.size - labelled, labelled))
 
 
 def _answer(centring: Centring, alpha: float, solution: np.ndarray, run: Run) -> Answer:
