@@ -139,9 +139,10 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self.model_, self.classes_ = model, model.classes
         self.n_features_in_ = model.encoding.input_width
-        vars(self).pop("feature_names_in_", None)
         if model.encoding.input_names is not None:
             self.feature_names_in_ = np.array(model.encoding.input_names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _config(self) -> Config:
         seed = self.random_state or 0

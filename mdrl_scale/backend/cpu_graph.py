@@ -74,3 +74,17 @@ def grow_balls(matrix: Any, ball: int, places: Array, order: Array) -> None:
                     if places[columns[edge]] < 0:
                         places[columns[edge]], order[placed] = placed, columns[edge]
                         placed += 1
+
+
+@kernel
+def flood(matrix: Any, reached: Array, queue: Array, filled: int) -> None:
+    """Mark all that a path joins to the `filled` rows that start the queue, which are marked."""
+    starts, columns, _ = matrix
+    head = 0
+    while head < filled < len(reached):
+        i = queue[head]
+        head += 1
+        for edge in range(starts[i], starts[i + 1]):
+            queue[filled] = columns[edge]  # kept only if new; the queue has one place to spare
+            filled += not reached[columns[edge]]
+            reached[columns[edge]] = True

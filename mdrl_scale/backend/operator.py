@@ -96,6 +96,10 @@ class Operator(ABC):
         """Ever coarser groups of rows, and the connected components."""
         return self._coarsen()
 
+    def flooded(self, seeds: np.ndarray) -> np.ndarray | None:
+        """The rows that a path joins to `seeds`, or None if `hierarchy` tells that as cheaply."""
+        return None
+
     def diagonal(self, excess: np.ndarray) -> Array:
         """What `apply` needs to stand for D − W + diag(excess)."""
         return self.kernels.upload(self.degrees + excess)

@@ -33,6 +33,16 @@ class SparseOperator(Operator):
             self.halo.fill(x)
         self.kernels.multiply(self.matrix, x, out)
 
+    def flooded(self, seeds: np.ndarray) -> np.ndarray | None:
+        if self.halo or self.device != "cpu" or "hierarchy" in vars(self):
+            return None
+        from mdrl_scale.backend.cpu_graph import flood
+
+        reached, queue = seeds.copy(), np.empty(self.rows + 1, np.int32)
+        queue[: seeds.sum()] = np.flatnonzero(seeds)
+        flood(self.matrix, reached, queue, int(seeds.sum()))
+        return reached
+
     def diagonal(self, excess: np.ndarray) -> Array:
         return self.kernels.upload(excess)
 

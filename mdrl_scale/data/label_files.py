@@ -135,7 +135,7 @@ class LabelFile:
         alone = bool(first.strip()) and first not in rest
         named = alone and folded(first) in (*map(folded, self._wanted), "truth")
         numeric = looks_numeric([first, *rest[:1000]])
-        above_numbers = alone and not numeric[0] and len(rest) > 1 and numeric[1:].all()
+        above_numbers = bool(alone and not numeric[0] and len(rest) > 1 and numeric[1:].all())
         above_numbers = above_numbers and folded(first) not in MISSING
         one_more = len(lines) == known.count + 1 and (alone or first == "0")  # 0: from pandas
         headed = bool(named or above_numbers or (one_more and rows[-1]))

@@ -55,6 +55,8 @@ class Problem:
 
     @cached_property
     def reached(self) -> np.ndarray:
+        if (flooded := self.operator.flooded(self.labelled)) is not None:
+            return flooded
         components = self.operator.hierarchy.components
         return (self.by_component(self.labelled) > 0)[components]
 

@@ -1,7 +1,8 @@
 """The three kinds of method, each giving an `Answer`: solvers, boosting and plain classifiers."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.graph import Graph, Searcher
+from mdrl_scale.graph.index.resume import kept
 from mdrl_scale.job import Job
 from mdrl_scale.propagate import Result, solve
 from mdrl_scale.propagate.classifiers import Classifier, fit_classifier, fit_density
@@ -94,12 +96,16 @@ def propagate(
     solver: Bundle = {"name": candidate.method.name, "converged": True, "iterations": 0}
     reached = np.empty(len(held), bool)
 
+    def block(start: int) -> Bundle:
+        span = slice(start, min(start + step, classes)) if step < classes else None
+        result = solve(operator, held, classes, candidate.method, job, prior=prior, columns=span)
+        return dict(vars(result))
+
     def columns() -> Iterator[np.ndarray]:
+        # Of several blocks, each is kept until all are done, so that a stopped job repeats none.
+        keeper = job if step < classes else replace(job, scratch=None)
         for start in range(0, classes, step):
-            span = slice(start, min(start + step, classes)) if step < classes else None
-            result = solve(
-                operator, held, classes, candidate.method, job, prior=prior, columns=span
-            )
+            result = Result(**kept(keeper, f"columns-{start}", partial(block, start)))
             _note(result, solver)
             reached[:] = result.reached
             yield np.asarray(result.scores, np.float32)

@@ -212,8 +212,10 @@ class Workbench:
         return content_key(self.source.key, choice, self.job.seed, network, edges)
 
     def _graph_key(self, candidate: Candidate) -> str | None:
-        if candidate.graph is None or candidate.graph.name == "given":
-            return candidate.graph and self.source.edges_key
+        if candidate.graph is None:
+            return None
+        if candidate.graph.name == "given":
+            return self.source.edges_key
         return content_key(self._space_key(candidate.space), candidate.graph)
 
     def _kept(self, kind: str, key: Any, choice: SpaceChoice, make: Callable[[], Any]) -> Any:

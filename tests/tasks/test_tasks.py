@@ -7,8 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
 
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import knn_graph
+from mdrl_scale.select import methods
 from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 
@@ -162,3 +163,22 @@ def test_two_ranks_choose_and_label_as_one_does(run, tmp_path):
         abs(sp.load_npz(tmp_path / "out/graph.npz") - sp.load_npz(run[0] / "graph.npz")).max()
         < 1e-5
     )
+
+
+def test_a_job_stopped_between_blocks_of_classes_solves_none_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(methods, "_SOLVED_VALUES", 1)
+    features, y, truth = clusters((15,) * 40, apart=8, per_class=1, width=40)
+    data = saved(tmp_path, path=features, labels=y, truth=truth)
+    solve, starts = methods.solve, []
+
+    def stops_once(*arguments, prior, columns):
+        starts.append(columns.start)
+        if starts == [0, 16]:
+            raise Preempted
+        return solve(*arguments, prior=prior, columns=columns)
+
+    monkeypatch.setattr(methods, "solve", stops_once)
+    with pytest.raises(Preempted):
+        task(tmp_path / "out", data=data, propagate={"name": "poisson"})
+    assert task(tmp_path / "out", data=data, propagate={"name": "poisson"})["accuracy"] > 0.95
+    assert starts == [0, 16, 16, 32]

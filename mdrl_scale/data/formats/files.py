@@ -88,7 +88,8 @@ def format_of(path: Path) -> str:
 @contextmanager
 def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
     """Turn a reader's complaint about a file into a message that names it."""
-    complaints = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error, *also)
+    complaints: tuple[type[Exception], ...] = (OSError, ValueError, EOFError, zlib.error)
+    complaints += (zipfile.BadZipFile, *also)
     try:
         yield
     except InputError:
