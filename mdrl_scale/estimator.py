@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
 from mdrl_scale.job import Job
 from mdrl_scale.model import Model, build_model
@@ -89,21 +89,28 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
         recipe = result.plan.recipes[-1]
         self._adopt(build_model(data, recipe, result.evidence, result.bench, about))
-        self.label_distributions_ = _summing_to_one(result.probabilities[:])
-        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        self._probabilities = result.probabilities
+        self.transduction_ = self.classes_[result.probabilities.best()[0]]
         self.graph_ = main_graph(result)
         self.metrics_ = metrics
         for warning in job.warnings:
             warnings.warn(warning["message"], stacklevel=2)
         return self
 
+    @property
+    def label_distributions_(self) -> np.ndarray:
+        """Made when asked for: with many classes it dwarfs all else."""
+        return _summing_to_one(self._probabilities[:])
+
     def predict_proba(self, X: Any) -> np.ndarray:
         features = self._features(X)
         return _summing_to_one(self.model_.probabilities(features, self._job()))
 
     def predict(self, X: Any) -> np.ndarray:
-        codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[codes]
+        features, job = self._features(X), self._job()
+        spans = blocks(slice(0, features.shape[0]), max(features.shape[1], len(self.classes_)))
+        codes = [self.model_.probabilities(features[span], job).argmax(axis=1) for span in spans]
+        return self.classes_[np.concatenate(codes)]
 
     def transform(self, X: Any) -> np.ndarray:
         """The rows in the space of the main graph."""
@@ -170,7 +177,8 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
 def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:
     exact = probabilities.astype(np.float64)
-    return exact / exact.sum(axis=1, keepdims=True)
+    exact /= exact.sum(axis=1, keepdims=True)
+    return exact
 
 
 def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:

@@ -131,6 +131,30 @@ def test_a_given_graph_helps_where_features_alone_are_weak():
     assert model.predict(X[:7]).shape == (7,)
 
 
+def test_shares_on_a_large_given_graph_are_not_those_around_its_labels(small_sample):
+    X, y, truth = clusters((5700, 300), apart=2.5, per_class=30)
+    random, members = np.random.default_rng(0), [np.flatnonzero(truth == c) for c in (0, 1)]
+    ends = np.hstack([random.choice(rows, (2, 2 * len(rows))) for rows in members])
+    edges = sp.csr_matrix((np.ones(ends.shape[1]), tuple(ends)), shape=(6000, 6000))
+    assert fit(X, y, edges).metrics_["chosen"]["class_shares"][1] < 0.2
+
+
+def test_what_the_user_sets_outranks_a_candidates_own_setting():
+    X, y, _ = clusters()
+    shares = {0: 1, 1: 1, 2: 2}
+    model = fit(
+        X,
+        np.where(y < 0, np.nan, y),
+        propagate={"clamp": 0.3},
+        effort="standard",
+        class_shares=shares,
+    )
+    assert not any("clamp=0.8" in one["name"] for one in model.metrics_["candidates"])
+    assert model.metrics_["chosen"]["class_shares"] == pytest.approx([0.25, 0.25, 0.5])
+    with pytest.warns(UserWarning, match="No network is trained"):
+        fit(X, y, rounds=2)
+
+
 def test_many_classes_are_solved_in_blocks(monkeypatch, tmp_path):
     monkeypatch.setattr("mdrl_scale.select.methods._SOLVED_VALUES", 1)
     X, y, truth = clusters((15,) * 40, apart=8, per_class=3, width=40)
@@ -150,7 +174,9 @@ class TestHardButValidData:
     def test_one_class_with_one_label(self):
         X, y, truth = clusters(per_class=10, apart=7)
         y[np.flatnonzero(y == 2)[1:]] = -1
-        assert (fit(X, y).transduction_ == truth)[truth == 2].mean() > 0.9
+        model = fit(X, y)
+        assert (model.transduction_ == truth)[truth == 2].mean() > 0.9
+        assert model.metrics_["estimated_accuracy_interval"][0] < 2 / 3
 
     def test_every_row_labelled(self):
         X, _, truth = clusters()
@@ -195,6 +221,7 @@ class TestHardButValidData:
         ({"graph": "given"}, "data.edges"),
         ({"class_shares": {"0": 1, "cat": 1}}, "the classes are 0, 1, 2"),
         ({"graph": {"kk": 3}}, "Did you mean graph.k"),
+        ({"propagate": {"alpha": 0.5}}, "Name one"),
         ({"rounds": -1}, "rounds must be at least"),
     ],
 )

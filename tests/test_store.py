@@ -39,3 +39,10 @@ def test_keys_tell_apart_what_differs():
     values = [1, "1", [1], [[1], 2], [[1, 2]], np.int32([1]), np.int64([1]), np.int32([[1]]), None]
     assert len({content_key(value) for value in values}) == len(values)
     assert content_key({"a": 1, "b": 2}) == content_key({"b": 2, "a": 1})
+
+
+def test_an_array_in_two_places_is_stored_once(tmp_path):
+    shared = np.arange(3)
+    save_bundle(tmp_path, {"a": shared, "b": [shared]})
+    assert len(list(tmp_path.glob("*.npy"))) == 1
+    assert load_bundle(tmp_path)["b"][0].tolist() == [0, 1, 2]

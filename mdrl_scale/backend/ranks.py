@@ -53,6 +53,10 @@ class Ranks:
         dist.all_gather_object(values, value)
         return values
 
+    def agreed(self, value: T) -> T:
+        """The first rank's value. Unlike CPUs round differently, and ranks must not part ways."""
+        return self.gather(value if self.first else None)[0]  # type: ignore[return-value]
+
     def concatenate(self, values: np.ndarray) -> np.ndarray:
         """Every rank's rows in rank order, on every rank."""
         return values if self.size == 1 else self.exchange([values] * self.size)[0]

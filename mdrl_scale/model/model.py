@@ -1,5 +1,6 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ from mdrl_scale.model.voices import Reference, Voice, load_voice
 from mdrl_scale.select.blend import Blend
 from mdrl_scale.select.shares import reweigh
 from mdrl_scale.store import Bundle, load_bundle, save_bundle
+
+_FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
 
 @dataclass(frozen=True)
@@ -50,9 +53,7 @@ class Model:
         return np.concatenate([self.novelty.is_far(b, job) for b in self._blocks(features)])
 
     def save(self, folder: Path) -> None:
-        taken = folder.is_file() or (folder.is_dir() and any(folder.iterdir()))
-        if taken and not _holds_only_a_bundle(folder):
-            raise InputError(f"{folder} holds other files. Name a new or empty folder.")
+        check_replaceable(folder)
         save_bundle(
             folder,
             {
@@ -99,9 +100,14 @@ def find_model(folder: Path) -> Path:
     raise InputError(f"There is no model in {folder}. Name the output folder of a finished run.")
 
 
-def _holds_only_a_bundle(folder: Path) -> bool:
-    if not (folder / "index.json").is_file():
-        return False
-    index = (folder / "index.json").read_text(encoding="utf-8", errors="replace")
-    others = (file.name for file in folder.iterdir() if file.name != "index.json")
-    return index.startswith('{"format":') and all(f'"{name}"' in index for name in others)
+def check_replaceable(folder: Path) -> None:
+    """Saving replaces the whole folder, so it may hold an earlier model and nothing else."""
+    names = {file.name for file in folder.iterdir()} if folder.is_dir() else set()
+    index = ""
+    if "index.json" in names:
+        index = (folder / "index.json").read_text(encoding="utf-8", errors="replace")
+    ours = {"index.json", *re.findall(r'"([^"]+\.npy)"', index)} if '"format":' in index else set()
+    others = sorted(names - ours - _FILE_BROWSER_LITTER)
+    if others or folder.is_file():
+        example = f", such as {others[0]}" if others else ""
+        raise InputError(f"{folder} holds other files{example}. Move them, or name another folder.")

@@ -77,7 +77,8 @@ def fit_blend(
     # Sharp weights with much noise are a second minimum, which only a start near it finds.
     start = np.concatenate([trust * _USUAL_SHARPNESS, np.zeros(classes), [2.0]])
     least_weight = 0.05 if count == 1 else 0.0
-    bias_range = (None, None) if biased else (0, 0)
+    # A class that is never the answer here would only be pushed down.
+    bias_range = (None, None) if biased and len(np.unique(answers)) == classes else (0, 0)
     bounds = [(least_weight, None)] * count + [bias_range] * classes + [(5 / (rows + 50), 7)]
     best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
     return Blend(best[:count], best[count:-1], float(best[-1] / 10))

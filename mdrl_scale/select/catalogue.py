@@ -17,6 +17,7 @@ from mdrl_scale.select.tune import NEIGHBOUR_COUNTS
 
 COMPONENTS = 128
 _MOST_UNREDUCED = 4096
+_MOST_QUADRATIC = 256  # columns, for a model that keeps their square for each class
 
 # What `propagate=auto` blends: effort level, space, neighbours, method, its settings, prior trust.
 Entry = tuple[int, str, int | None, str, dict[str, Any], float]
@@ -92,7 +93,7 @@ class Catalogue:
         if self.config.propagate.name == "boosted":
             return False
         # On a given graph a solver has no use for a space.
-        unused = self._graph_name == "given" and self.config.propagate.name not in CLASSIFIERS
+        unused = self.graph_name == "given" and self.config.propagate.name not in CLASSIFIERS
         return bool(np.median(self.counts) >= 3 and not unused) or (self.config.rounds or 1) > 1
 
     @property
@@ -107,7 +108,7 @@ class Catalogue:
         return sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
 
     @property
-    def _graph_name(self) -> str:
+    def graph_name(self) -> str:
         name = self.config.graph.name
         if name != "auto":
             return name
@@ -117,7 +118,7 @@ class Catalogue:
         return "epsilon" if (graph.epsilon or graph.degree) and graph.k is None else "knn"
 
     def _graph(self, k: int) -> GraphSettings:
-        settings = replace(self.config.graph, name=self._graph_name)  # type: ignore[arg-type]
+        settings = replace(self.config.graph, name=self.graph_name)  # type: ignore[arg-type]
         if settings.name in ("knn", "mutual_knn") and settings.k is None:
             return replace(settings, k=k if settings.name == "knn" else 2 * k)
         return settings
@@ -144,8 +145,8 @@ class Catalogue:
         return [replace(raw, kind="smoothed") if role == "smoothed" else raw]
 
     def _blended(self, round: int) -> Iterator[Candidate]:
-        given = self._graph_name == "given"
-        many = len(self.counts) > DENSE_UP_TO
+        given = self.graph_name == "given"
+        many, width = len(self.counts) > DENSE_UP_TO, self.source.features.shape[1]
         level = (
             0 if many and self.config.effort != "thorough" else EFFORTS[self.config.effort].level
         )
@@ -156,8 +157,15 @@ class Catalogue:
                 continue
             if given and k and role not in ("raw", "smoothed"):
                 continue
-            settings = {key: value for key, value in values.items() if key != "strength"}
-            method = replace(self.config.propagate, name=name, **settings)  # type: ignore[arg-type]
+            if name == "discriminant" and (self.raw.components or width) > _MOST_QUADRATIC:
+                continue
+            own = self.config.propagate
+            settings = {
+                key: value
+                for key, value in values.items()
+                if key != "strength" and getattr(own, key) == getattr(PropagateSettings, key)
+            }
+            method = replace(own, name=name, **settings)  # type: ignore[arg-type]
             graph = None if k is None else self._graph(k)
             spaces = [self.raw] if given and k and role == "raw" else self._spaces(role, round)
             for space in spaces:
@@ -165,10 +173,10 @@ class Catalogue:
 
     def _named(self, round: int) -> Iterator[Candidate]:
         name = self.config.propagate.name
-        if self._graph_name == "given" and name not in (*CLASSIFIERS, "prior"):
+        if self.graph_name == "given" and name not in (*CLASSIFIERS, "prior"):
             spaces = [self.raw]
         else:
-            roles = ["joined", "raw", "learned"] + ["smoothed"] * (self._graph_name == "given")
+            roles = ["joined", "raw", "learned"] + ["smoothed"] * (self.graph_name == "given")
             spaces = [space for role in roles for space in self._spaces(role, round)]
         for place, space in enumerate(spaces):
             graphs = [None] if name in CLASSIFIERS else self._graphs(len(set(spaces)))

@@ -17,6 +17,7 @@ from mdrl_scale.select.shares import estimate_shares, reweigh
 from mdrl_scale.select.source import Source
 from mdrl_scale.select.trials import Trials
 from mdrl_scale.select.tune import bisect
+from mdrl_scale.select.workbench import embed_key
 from mdrl_scale.store import Bundle
 
 _LEAST_ROUND_GAIN = 0.02  # of the log loss
@@ -47,7 +48,7 @@ def choose(
     source: Source, y: np.ndarray, known_shares: np.ndarray | None, config: Config, job: Job
 ) -> Plan:
     """A collective. `known_shares` None estimates them, where candidates are blended."""
-    settings = config.embed, config.graph, config.propagate, config.rounds, config.effort
+    settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = source.key, source.edges_key, y, known_shares, settings, job.seed
     return Plan.from_state(
         job.stage("choose", key, lambda job: _plan(source, y, known_shares, config, job).state())
@@ -61,12 +62,21 @@ def _plan(
     catalogue, effort = Catalogue(config, source, counts), EFFORTS[config.effort]
     if len(counts) > DENSE_UP_TO and config.effort == "standard":
         effort = replace(EFFORTS["fast"], sample=effort.sample)  # every solve is that much wider
-    rows = sample_rows(y, effort.sample, source.edges, job.seed)
-    trials = Trials(source.sample(rows), y[rows], effort.folds, config, job)
+    edges = source.edges if catalogue.graph_name == "given" else None
+    rows, fair = sample_rows(y, effort.sample, edges, job.seed)
+    trials = Trials(source.sample(rows), y[rows], fair, effort.folds, config, job)
     judge = Judge(trials, catalogue.blends, effort if len(rows) < len(y) else None)
     label_shares = np.bincount(y[rows][y[rows] >= 0]) / (y[rows] >= 0).sum()
     if _seeks_epsilon(catalogue):
         catalogue = _with_best_degree(catalogue, judge, most=400 if len(rows) == len(y) else 60)
+
+    named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
+    if named and not catalogue.candidates(2):
+        job.warn(
+            "No network is trained, so `embed` and `rounds` change nothing: the space is "
+            "`identity`, or the solver needs only the given graph.",
+            "Leave them out, or use embed=mdrl graph=knn.",
+        )
 
     verdicts: list[Verdict] = []
     pool: list[Candidate] = []
@@ -81,12 +91,12 @@ def _plan(
         # A retrained network takes its forerunner's place.
         kept = [one for one in pool if not one.space.round and catalogue.blends]
         pool = kept + fresh
-        verdict = judge.verdict(pool)
+        verdict = job.ranks.agreed(judge.verdict(pool))
         helps = not verdicts or config.rounds is not None or _helps(verdict, verdicts[-1])
         history.append({"round": round, **_marks(verdict, trials), "kept": helps})
         if not helps:
             break
-        shares = _shares(known_shares, verdict, judge, label_shares)
+        shares = job.ranks.agreed(_shares(known_shares, verdict, judge, label_shares))
         verdicts.append(verdict.with_shares(shares / label_shares))
 
     last = verdicts[-1]
@@ -164,7 +174,7 @@ def _with_best_degree(catalogue: Catalogue, judge: Judge, most: float) -> Catalo
         with_graph = (one for one in with_degree(degree).candidates(1) if one.graph)
         probe = max(with_graph, key=lambda one: one.trust)
         judge.trials.run([probe])
-        return float(judge.alone(probe).sum())
+        return judge.trials.job.ranks.agreed(float(judge.alone(probe).sum()))
 
     return with_degree(bisect(loss, 4, max(5, min(len(judge.trials.y) / 2, most))))
 

@@ -8,7 +8,7 @@ from mdrl_scale.store import Bundle
 _Z = 1.96
 
 
-def estimate(plan: Plan, y: np.ndarray) -> Bundle:
+def estimate(plan: Plan, y: np.ndarray, predicted_shares: np.ndarray) -> Bundle:
     """Accuracy with its 95% interval, per-class figures, confusion and accuracy by confidence.
 
     Each held-out row counts for its class's share of the unlabelled rows, not of the labels.
@@ -18,6 +18,9 @@ def estimate(plan: Plan, y: np.ndarray) -> Bundle:
     answers, guesses = y[plan.rows], plan.held_out.argmax(axis=1)
     classes = len(plan.shares)
     weights = (plan.shares / np.maximum(np.bincount(answers, minlength=classes), 1))[answers]
+    # A class with one label is never held out. Its rows could be all right or all wrong.
+    never = np.bincount(answers, minlength=classes) == 0
+    unjudged = max(predicted_shares[never].sum(), plan.shares[never].sum(), never.mean())
     weights /= weights.sum()
     right = guesses == answers
     accuracy = min(float(weights @ right), 1.0)
@@ -29,9 +32,10 @@ def estimate(plan: Plan, y: np.ndarray) -> Bundle:
         return [float(p / w) if w else None for p, w in zip(*totals, strict=True)]
 
     cells, counts = np.unique(np.stack([answers, guesses], axis=1), axis=0, return_counts=True)
+    low, high = wilson_interval(accuracy, 1 / float(weights @ weights))
     return {
         "estimated_accuracy": accuracy,
-        "estimated_accuracy_interval": wilson_interval(accuracy, 1 / float(weights @ weights)),
+        "estimated_accuracy_interval": [low * (1 - unjudged), high + (1 - high) * unjudged],
         "precision": share(weights * right, guesses),
         "recall": share(weights * right, answers),
         "confusion": np.column_stack([cells, counts]).tolist(),

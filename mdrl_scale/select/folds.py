@@ -5,24 +5,30 @@ from typing import Any
 import numpy as np
 
 _MOST_HOPS = 10
+_GRAPH_FACTOR = 10  # a given graph needs no search, so a larger sample costs no more
 
 
-def sample_rows(y: np.ndarray, size: int, edges: Any, seed: int) -> np.ndarray:
-    """About `size` unlabelled rows, and up to half as many labelled ones, of every class."""
-    if len(y) <= 1.5 * size and (y >= 0).sum() <= size:
-        return np.arange(len(y))
+def sample_rows(y: np.ndarray, size: int, edges: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `size` unlabelled rows, and up to half as many labelled ones, of every class.
+
+    Also a mask over them, of the unlabelled rows that were drawn fairly. A random sample would tear
+    a given graph apart, so with `edges` the rest are the neighbourhoods of those and the labels.
+    """
+    if len(y) <= (1.5 if edges is None else _GRAPH_FACTOR) * size and (y >= 0).sum() <= size:
+        return np.arange(len(y)), y < 0
     random = np.random.default_rng(seed)
     labelled = np.flatnonzero(y >= 0)
     if len(labelled) > size // 2:
         labelled = random.permutation(labelled)
         quota = np.maximum(np.bincount(y[labelled]) * (size // 2) // len(labelled), 5)
         labelled = labelled[place_in_class(y[labelled]) < quota[y[labelled]]]
+    wanted = (size if edges is None else size // 10) / max((y < 0).mean(), 1 / len(y))
+    drawn = random.choice(len(y), int(min(len(y), wanted)), replace=False)
+    drawn = drawn[y[drawn] < 0]
+    rows = np.union1d(labelled, drawn)
     if edges is not None:
-        return _surroundings(labelled, y, 4 * size, edges, random)
-    # Drawn before the labels are looked at, so that the unlabelled rows are a fair sample.
-    share = max((y < 0).mean(), 1 / len(y))
-    drawn = random.choice(len(y), int(min(len(y), size / share)), replace=False)
-    return np.union1d(labelled, drawn[y[drawn] < 0])
+        rows = _surroundings(rows, y, _GRAPH_FACTOR * size, edges, random)
+    return rows, np.isin(rows, drawn)
 
 
 def spread_rows(rows: int, count: int, seed: int) -> np.ndarray:
@@ -51,10 +57,9 @@ def place_in_class(codes: np.ndarray) -> np.ndarray:
 
 
 def _surroundings(
-    labelled: np.ndarray, y: np.ndarray, size: int, edges: Any, random: np.random.Generator
+    rows: np.ndarray, y: np.ndarray, size: int, edges: Any, random: np.random.Generator
 ) -> np.ndarray:
-    """A random sample would tear a given graph apart, so take the labels' neighbourhoods."""
-    rows = frontier = np.sort(labelled)
+    frontier = rows
     for _ in range(_MOST_HOPS):
         frontier = np.setdiff1d(edges[frontier].indices, rows)
         frontier = random.permutation(frontier[y[frontier] < 0])[: max(size - len(rows), 0)]

@@ -22,6 +22,11 @@ def preflight(data: Dataset, config: Config, job: Job) -> None:
             f"propagate={config.propagate.name} runs in one process. "
             "Set trainer.devices=1 trainer.num_nodes=1."
         )
+    if config.propagate.name == "auto" and config.propagate.alpha is not None:
+        raise InputError(
+            "propagate.alpha means something else to each method. Name one: "
+            "propagate=spreading, centred or boosted."
+        )
     if len(data.y) < 2 * job.ranks.size:
         raise InputError(f"{len(data.y)} rows are too few for {job.ranks.size} processes.")
     _check_memory(data, config, job)

@@ -62,8 +62,8 @@ def known_shares(config: Config, data: Dataset) -> np.ndarray | None:
         counts = np.bincount(data.y[data.y >= 0])
         return counts / counts.sum() if shares == "labels" else None
     names = [str(name) for name in data.classes]
-    folded = {name.strip().casefold(): share for name, share in shares.items()}
-    found = [shares.get(name, folded.get(name.strip().casefold())) for name in names]
+    folded = {_folded(name): share for name, share in shares.items()}
+    found = [shares.get(name, folded.get(_folded(name))) for name in names]
     if None in found or len(shares) != len(names):
         shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
         raise InputError(
@@ -71,6 +71,10 @@ def known_shares(config: Config, data: Dataset) -> np.ndarray | None:
             "Give a share for each class, or leave class_shares=estimate."
         )
     return np.array(found, np.float64) / sum(shares.values())
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold().removesuffix(".0")  # blanks turn whole numbers into floats
 
 
 def reweigh(probabilities: np.ndarray, ratio: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from mdrl_scale.config import Config
 from mdrl_scale.job import Job
 from mdrl_scale.select.candidate import Candidate
-from mdrl_scale.select.evidence import Evidence, measured_rows
+from mdrl_scale.select.evidence import Evidence
 from mdrl_scale.select.folds import assign_folds
 from mdrl_scale.select.recipe import Recipe, hear
 from mdrl_scale.select.rounds import confident_labels
@@ -19,16 +19,21 @@ from mdrl_scale.select.workbench import Workbench
 T = TypeVar("T")
 
 _FOLD_TOLERANCE = 1e-3  # enough to rank candidates
+_MOST_VALUES = 5_000_000
 
 
 class Trials:
     """The folds are dealt among the ranks. Every method is a collective."""
 
-    def __init__(self, source: Source, y: np.ndarray, folds: int, config: Config, job: Job) -> None:
+    def __init__(
+        self, source: Source, y: np.ndarray, fair: np.ndarray, folds: int, config: Config, job: Job
+    ) -> None:
+        """`fair` marks the unlabelled rows that stand for all unlabelled rows."""
         self.y, self.job, self.classes = y, job, int(y.max()) + 1
         fold_of = assign_folds(y, folds, job.seed)
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
         self.fold, self.answers = fold_of[self.rows], y[self.rows]
+        self.fair = fair
         self.count = int(fold_of.max()) + 1
         self.held_out: dict[Candidate, np.ndarray] = {}  # evidence on those rows
         self.leans: dict[Candidate, np.ndarray] = {}
@@ -56,7 +61,7 @@ class Trials:
             self.held_out[candidate] = np.empty((len(self.rows), self.classes), np.float32)
             for fold, results in enumerate(by_fold):
                 self.held_out[candidate][self.fold == fold] = results[place][0]
-            if by_fold:
+            if by_fold and (self.fair == (self.y < 0)).all():
                 self.leans[candidate] = np.mean([results[place][1] for results in by_fold], axis=0)
 
     def teach(self, round: int, recipes: list[Recipe]) -> None:
@@ -68,8 +73,8 @@ class Trials:
 
     def on_unlabelled(self, recipes: list[Recipe]) -> np.ndarray:
         """Probabilities of some unlabelled rows, each from one fold, as the held-out rows' are."""
-        rows = measured_rows(self.y, self.classes)
-        rows = rows[self.y[rows] < 0]
+        rows = np.flatnonzero(self.fair)
+        rows = rows[:: 1 + len(rows) * self.classes // _MOST_VALUES]
 
         def one_fold(fold: int, _: Workbench) -> np.ndarray:
             evidence = self._evidence(fold, recipes[fold])

@@ -3,9 +3,13 @@
 A cross-validation fold and the run on all rows are each a workbench: what is judged is what runs.
 """
 
+import inspect
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,12 +25,20 @@ from mdrl_scale.select.candidate import Candidate, SpaceChoice
 from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.methods import Answer, boost, classify, propagate
 from mdrl_scale.select.source import Source
-from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.store import Bundle, content_key, file_key
 
 _JOIN_SAMPLE = 4096
 _SHARED_UP_TO_ROWS = 100_000
 _MINED_NEIGHBOURS = 6
 _MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
+
+
+def embed_key(settings: EmbedSettings) -> str:
+    """With the user's own encoder, its source file counts as a setting."""
+    module = str((settings.encoder or {}).get("_target_", "")).rpartition(".")[0]
+    with suppress(ImportError, ValueError, OSError, TypeError):  # training names such a fault
+        return content_key(settings, file_key(Path(inspect.getfile(import_module(module)))))
+    return content_key(settings)
 
 
 class Workbench:
@@ -201,7 +213,7 @@ class Workbench:
                 self._network_key(choice, round - 1) if round > 1 else None,
                 self._graph_key(self._teachers[round]) if round > 1 else None,
                 self._targets[round],
-                self._embed_settings,
+                embed_key(self._embed_settings),
                 self.config.trainer.mixed_precision,
             )
         return self._network_keys[round]

@@ -24,15 +24,18 @@ def save_bundle(folder: Path, bundle: Bundle) -> None:
     """Write `bundle` atomically, replacing any earlier one."""
     with atomic_folder(folder) as partial:
         taken: set[str] = set()
+        written: dict[int, str] = {}  # an array that stands in several places is stored once
 
         def encode(value: Any, place: str) -> Any:
-            if isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and id(value) not in written:
                 name = re.sub(r"[^a-z0-9_.]", "_", place.lower().strip("."))[-120:]
                 while name in taken:
                     name += "_"
                 taken.add(name)
                 np.save(partial / f"{name}.npy", value, allow_pickle=False)
-                return {_ARRAY: f"{name}.npy"}
+                written[id(value)] = f"{name}.npy"
+            if isinstance(value, np.ndarray):
+                return {_ARRAY: written[id(value)]}
             if isinstance(value, dict):
                 # A doubled $ keeps a user's key, such as a column's name, apart from the marker.
                 return {

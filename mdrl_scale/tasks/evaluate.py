@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset, load_dataset
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
 from mdrl_scale.job import Job, Watcher
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.page import write_learning_curve
+from mdrl_scale.select.folds import place_in_class
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.tasks.facts import accuracy, data_facts
+from mdrl_scale.tasks.facts import data_facts
 
 
 def run(config: Config, job: Job) -> Outcome:
@@ -25,10 +25,10 @@ def run(config: Config, job: Job) -> Outcome:
     # With no file of the user's, the demo's true labels are the full set.
     known = data.truth if config.data.path is None and data.truth is not None else data.y
     commonest = int(np.bincount(known[known >= 0]).max())
-    counts = sorted({n for n in config.evaluate.labels_per_class if n < commonest})
+    counts = sorted({n for n in config.evaluate.labels_per_class if n <= commonest / 2})
     if not counts:
         raise InputError(
-            f"No class has more than {commonest} labels, which leaves none to score with. Lower "
+            f"No class has more than {commonest} labels, and half are kept to score with. Lower "
             "evaluate.labels_per_class, or give a fully labelled set."
         )
     points, draws = [], config.evaluate.draws
@@ -36,8 +36,8 @@ def run(config: Config, job: Job) -> Outcome:
         for count in counts:
             accuracies = []
             for draw in range(draws):
-                shown = hide_labels(known, per_class=count, seed=config.seed + draw)
-                accuracies.append(_score(replace(data, y=shown, truth=known), config, job))
+                shown = _shown(known, count, config.seed + draw)
+                accuracies.append(_score(replace(data, y=shown, truth=None), known, config, job))
                 advance(1)
             labels = int((shown >= 0).sum())
             points.append({"labels_per_class": count, "labels": labels, "accuracies": accuracies})
@@ -55,19 +55,33 @@ def run(config: Config, job: Job) -> Outcome:
     return Outcome({"data": data_facts(data), "evaluation": points, "files": files, "text": text})
 
 
-def _score(data: Dataset, config: Config, job: Job) -> float:
+def _shown(known: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """`count` labels of each class, but no more than half of it, so that it can be scored."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(known >= 0))
+    quota = np.clip(np.bincount(known[rows]) // 2, 1, count)
+    rows = rows[place_in_class(known[rows]) < quota[known[rows]]]
+    shown = np.full_like(known, -1)
+    shown[rows] = known[rows]
+    return shown
+
+
+def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
     """Only the figure is stored, so that a stopped study resumes without filling the disk."""
 
     def compute(job: Job) -> Bundle:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
         codes = label_rows(data, config, quiet).probabilities.best()[0]
-        return {"accuracy": accuracy(data, codes, job)}
+        # Each class counts by its share of the full set, however many of its labels were shown.
+        home, sizes = job.ranks.home(len(known)), np.bincount(known[known >= 0])
+        hidden = np.flatnonzero((known[home] >= 0) & (data.y[home] < 0))
+        answers = known[home][hidden]
+        weights = (sizes / np.maximum(sizes - np.bincount(data.y[data.y >= 0]), 1))[answers]
+        right, total = job.ranks.sum([weights @ (codes[hidden] == answers), weights.sum()])
+        return {"accuracy": float(right / total)}
 
     edges = None if data.edges is None else content_key(data.edges.indices, data.edges.data)
     settings = replace(config, output="", cache=None, evaluate=Config().evaluate)
-    return job.stage("evaluate", (data.key, data.y, data.truth, edges, settings), compute)[
-        "accuracy"
-    ]
+    return job.stage("evaluate", (data.key, data.y, known, edges, settings), compute)["accuracy"]
 
 
 def _row(point: Bundle) -> Bundle:

@@ -29,7 +29,9 @@ def run(config: Config, job: Job) -> Outcome:
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
     features = _features(ids, config, model, job)
-    stored = {} if config.data.path else _stored_scores(folder.parent / "scores.parquet", ids)
+    stored = (
+        {} if config.data.path else _stored_scores(folder.parent / "scores.parquet", model, ids)
+    )
     examples = model.examples
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
     probabilities, far = model.probabilities(features, job), model.is_far(features, job)
@@ -64,15 +66,7 @@ def run(config: Config, job: Job) -> Outcome:
 def _features(ids: list[str], config: Config, model: Model, job: Job) -> np.ndarray:
     settings = config.data
     if settings.path is None:
-        settings = parse(DataSettings, model.about["config"]["data"])
-        settings = replace(settings, labels=None, edges=None)
-    if settings.path is None:
-        if "data_key" not in model.about:
-            raise InputError(
-                "This model was fitted from Python. Name its rows with data.path=FILE."
-            )
-        demo = load_dataset(settings, job)
-        return demo.features[demo.rows_of(ids)]
+        return _rows_of_the_run(ids, model, job)
     found: dict[str, np.ndarray] = {}
     for names, block in read_new_rows(settings, model.encoding):
         found.update({name: block[row].copy() for row, name in _among(names, ids)})
@@ -81,10 +75,31 @@ def _features(ids: list[str], config: Config, model: Model, job: Job) -> np.ndar
     return np.stack([found[name] for name in ids])
 
 
-def _stored_scores(path: Path, ids: list[str]) -> dict[str, list[tuple[object, float]]]:
+def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> np.ndarray:
+    if "data_key" not in model.about:
+        raise InputError("This model was fitted from Python. Name its rows with data.path=FILE.")
+    settings = parse(DataSettings, model.about["config"]["data"])
+    # An array may take its ids from the first file of labels.
+    labels = settings.labels[0] if settings.labels and settings.id else None
+    labels = labels if labels and Path(labels).exists() else None
+    data = load_dataset(replace(settings, labels=labels, edges=None), job, need_labels=False)
+    if data.key != model.about["data_key"]:
+        raise InputError(
+            f"{settings.path} has changed since the run. To explain its rows as new ones, "
+            "name it with data.path."
+        )
+    return data.features[data.rows_of(ids)]
+
+
+def _stored_scores(
+    path: Path, model: Model, ids: list[str]
+) -> dict[str, list[tuple[object, float]]]:
     """The run's own scores, which a model moved away from its run folder goes without."""
+    stamp = pyarrow.parquet.read_schema(path).metadata if path.exists() else None
+    if (stamp or {}).get(b"run_key", b"").decode() != model.about["run_key"]:
+        return {}
     stored = {}
-    for batch in pyarrow.parquet.ParquetFile(path).iter_batches() if path.exists() else ():
+    for batch in pyarrow.parquet.ParquetFile(path).iter_batches():
         for row, name in _among(batch["id"], ids):
             cells = [column[row].as_py() for column in batch.columns[1:]]
             stored[name] = list(zip(cells[::2], cells[1::2], strict=True))

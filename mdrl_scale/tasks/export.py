@@ -11,6 +11,8 @@ from mdrl_scale.pipeline import Labelling, main_graph
 from mdrl_scale.store import atomic_file
 from mdrl_scale.tasks.writing import in_order, on_first_rank
 
+EXPORTED = ("embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_weight.npy")
+
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:
     """A collective. The first rank holds the whole graph while it writes it."""
@@ -39,4 +41,4 @@ def export(folder: Path, result: Labelling, job: Job) -> list[str]:
         ):
             with atomic_file(folder / f"graph_{name}.npy") as partial:
                 np.save(partial, array)
-    return ["embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_weight.npy"]
+    return list(EXPORTED)

@@ -23,10 +23,11 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     plan, bench, classes = result.plan, result.bench, len(data.classes)
     recipe = plan.recipes[-1]
     codes = result.probabilities.best()[0]
-    estimated = estimate(plan, data.y)
+    predicted = job.ranks.sum(np.bincount(codes, minlength=classes))
+    estimated = estimate(plan, data.y, predicted / predicted.sum())
     counts = {
         "labelled": np.bincount(data.y[data.y >= 0], minlength=classes).tolist(),
-        "predicted": job.ranks.sum(np.bincount(codes, minlength=classes)).tolist(),
+        "predicted": predicted.tolist(),
         "precision": estimated.pop("precision", [None] * classes),
         "recall": estimated.pop("recall", [None] * classes),
     }
@@ -153,6 +154,11 @@ def _warn(metrics: Bundle, job: Job) -> None:
             "With one label a class, none can be held out: accuracy is not estimated, and "
             "confidence is not calibrated.",
             "Label the `label_next` rows of review.csv.",
+        )
+    elif single := metrics["data"]["labels_per_class"].count(1):
+        job.warn(
+            f"The estimated accuracy leaves out the classes with one label ({single:,} of them).",
+            "Give each class a second label.",
         )
     elif interval[1] - interval[0] > 0.25:
         job.warn(

@@ -7,9 +7,11 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data import load_dataset
 from mdrl_scale.job import Job
 from mdrl_scale.model import build_model
+from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
-from mdrl_scale.tasks.export import export
+from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.tasks.export import EXPORTED, export
 from mdrl_scale.tasks.facts import describe, picture
 from mdrl_scale.tasks.reviewing import review_table, write_review
 from mdrl_scale.tasks.writing import write_labels
@@ -17,15 +19,17 @@ from mdrl_scale.tasks.writing import write_labels
 
 def run(config: Config, job: Job) -> Outcome:
     folder = Path(config.output)
+    check_replaceable(folder / "model")
     with job.clock.measure("read"):
         data = load_dataset(config.data, job)
     result = label_rows(data, config, job)
 
     with job.clock.measure("report"):
         metrics = describe(data, result, job)
-        about = {
+        about: Bundle = {
             "config": replace(config, data=_absolute(config.data)).to_dict(),
             "data_key": data.key,
+            "run_key": content_key(data.key, data.y, result.plan.recipes[-1].state()),
             "estimated_accuracy": metrics["estimated_accuracy"],
         }
         model = build_model(data, result.plan.recipes[-1], result.evidence, result.bench, about)
@@ -34,9 +38,10 @@ def run(config: Config, job: Job) -> Outcome:
     job.stop_if_asked()
     with job.clock.measure("write"):
         if job.ranks.first:
-            # Until it is written anew, its absence says that the folder is between two runs.
-            (folder / "metrics.json").unlink(missing_ok=True)
-        files = [*write_labels(folder, data, result, job), "review.csv", "model"]
+            # While metrics.json is absent, the folder is between two runs.
+            for name in ("metrics.json", *EXPORTED):
+                (folder / name).unlink(missing_ok=True)
+        files = [*write_labels(folder, data, result, about["run_key"], job), "review.csv", "model"]
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:
@@ -47,4 +52,15 @@ def run(config: Config, job: Job) -> Outcome:
 
 def _absolute(data: DataSettings) -> DataSettings:
     """So that `task=explain` finds the rows from any working folder."""
-    return replace(data, path=data.path and str(Path(data.path).expanduser().absolute()))
+
+    def whole(path: str) -> str:
+        return str(Path(path).expanduser().absolute())
+
+    labels = [data.labels] if isinstance(data.labels, str) else data.labels
+    is_file = data.truth is not None and Path(whole(data.truth)).exists()
+    return replace(
+        data,
+        path=data.path and whole(data.path),
+        labels=labels and [whole(path) for path in labels],
+        truth=whole(str(data.truth)) if is_file else data.truth,
+    )

@@ -21,7 +21,9 @@ T = TypeVar("T")
 LIKELIEST = 3
 
 
-def write_labels(folder: Path, data: Dataset, result: Labelling, job: Job) -> list[str]:
+def write_labels(
+    folder: Path, data: Dataset, result: Labelling, run_key: str, job: Job
+) -> list[str]:
     """A collective: `predictions.*`, and each row's likeliest classes in `scores.parquet`."""
     rows, names = len(data.y), pa.array(data.classes)
 
@@ -38,7 +40,7 @@ def write_labels(folder: Path, data: Dataset, result: Labelling, job: Job) -> li
             for rank, probabilities in enumerate(np.take_along_axis(values, places, 1).T, start=1):
                 columns[f"label_{rank}"] = names.take(codes[:, rank - 1].copy())
                 columns[f"probability_{rank}"] = pa.array(probabilities.copy())
-            yield pa.table(columns)
+            yield pa.table(columns, metadata={"run_key": run_key})
 
     on_first_rank(
         lambda batches: write_predictions(folder, batches, data.classes, also_csv=data.from_text),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import EmbedSettings
 from mdrl_scale.select.evidence import Reading
 from mdrl_scale.select.folds import assign_folds, sample_rows
 from mdrl_scale.select.preflight import cgroup_limits
@@ -12,6 +13,7 @@ from mdrl_scale.select.review import first_rows_to_label, rows_to_label, suspect
 from mdrl_scale.select.rounds import confident_labels
 from mdrl_scale.select.scores import KEPT_CLASSES, Scores
 from mdrl_scale.select.tune import bisect
+from mdrl_scale.select.workbench import embed_key
 from tests.support.labelling import clusters
 
 
@@ -40,16 +42,20 @@ def test_no_fold_takes_a_class_away(codes, count):
 
 def test_a_sample_is_bounded_and_keeps_a_rare_class():
     y = np.r_[np.full(50_000, -1), np.zeros(20_000, int), 1, 1]
-    rows = sample_rows(y, 1000, None, seed=0)
+    rows, fair = sample_rows(y, 1000, None, seed=0)
+    assert (fair == (y[rows] < 0)).all()
     assert 1300 < len(rows) < 1700
     assert (y[rows] == 1).sum() == 2
 
 
-def test_a_sample_of_a_given_graph_surrounds_the_labels():
+def test_a_sample_of_a_given_graph_surrounds_the_labels_and_fairly_drawn_rows():
     chain = sp.diags([1.0, 1.0], [-1, 1], shape=(1000, 1000)).tocsr()
     y = np.full(1000, -1)
     y[[100, 800]] = 0, 1
-    assert sample_rows(y, 100, chain, 0).tolist() == [*range(90, 111), *range(790, 811)]
+    rows, fair = sample_rows(y, 50, chain, 0)
+    seeds = np.r_[100, 800, rows[fair]]
+    assert fair.sum() == 5
+    assert (rows == np.flatnonzero(abs(np.arange(1000)[:, None] - seeds).min(axis=1) <= 10)).all()
 
 
 def test_each_class_gives_its_surest_rows_to_the_next_round():
@@ -100,3 +106,12 @@ def test_limits_of_a_control_group_and_its_parents_are_read(tmp_path):
     assert cgroup_limits("0::/job/step", tmp_path) == [8000]
     assert cgroup_limits("4:memory:/job", tmp_path) == [500]
     assert cgroup_limits("3:cpu:/job", tmp_path) == []
+
+
+def test_editing_an_encoders_source_changes_its_key(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    settings, keys = EmbedSettings(encoder={"_target_": "edited_encoder.Net"}), set()
+    for width in (1, 2):
+        (tmp_path / "edited_encoder.py").write_text(f"WIDTH = {width}")
+        keys.add(embed_key(settings))
+    assert len(keys) == 2

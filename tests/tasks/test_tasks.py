@@ -118,7 +118,7 @@ def test_an_explanation_shows_the_runs_scores_and_the_nearest_labels(run, tmp_pa
     nearest = labelled[np.argsort(np.linalg.norm(points[labelled] - points[row], axis=1))[:5]]
     assert [int(near["id"]) for near in found["nearest_labelled"]] == nearest.tolist()
     assert found["scores"][found["label"]] == predictions(run[0])["confidence"][row]
-    with pytest.raises(InputError, match="no row with the id '999'"):
+    with pytest.raises(InputError, match="999"):
         task(tmp_path, task="explain", model=run[0], ids=[999])
 
 
@@ -182,3 +182,27 @@ def test_a_job_stopped_between_blocks_of_classes_solves_none_again(tmp_path, mon
         task(tmp_path / "out", data=data, propagate={"name": "poisson"})
     assert task(tmp_path / "out", data=data, propagate={"name": "poisson"})["accuracy"] > 0.95
     assert starts == [0, 16, 16, 32]
+
+
+def test_a_small_class_is_still_scored_at_high_label_counts(tmp_path):
+    features, _, truth = clusters((130, 20), apart=0)
+    study = {"labels_per_class": [60], "draws": 2}
+    data = saved(tmp_path, path=features, labels=truth)
+    (point,) = task(tmp_path, task="evaluate", data=data, evaluate=study)["evaluation"]
+    assert point["labels"] == 70
+    assert np.mean(point["accuracies"]) < 0.89  # always guessing the large class gives 0.867
+
+
+def test_a_rerun_leaves_nothing_outdated_and_explain_notices_changed_data(tmp_path):
+    output, data = tmp_path / "out", saved(tmp_path, path=X, labels=Y)
+    task(output, data=data, export=True)
+    (output / "model" / ".DS_Store").write_text("")
+    task(output, data=data)
+    assert not (output / "embedding.npy").exists() and not list(output.glob("graph*"))
+    (output / "model" / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"such as notes\.txt"):
+        task(output, data=data)
+    assert (output / "metrics.json").exists()
+    saved(tmp_path, path=X[::-1])
+    with pytest.raises(InputError, match="has changed since the run"):
+        task(tmp_path / "why", task="explain", model=output, ids=[1])

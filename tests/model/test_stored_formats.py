@@ -1,0 +1,19 @@
+"""Models as each format stored them. Never rewrite these folders: add one for a new format."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mdrl_scale import MDRLClassifier
+from mdrl_scale.store import FORMAT_VERSION
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("name", ["blend", "boosted"])
+def test_a_stored_model_predicts_as_it_did(version, name):
+    folder = Path(__file__).parent / f"format_{version}"
+    rows, model = pd.read_csv(folder / "expected.csv"), MDRLClassifier.load(folder / name)
+    assert model.classes_.tolist() == ["ash", "elm", "oak"]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows[name], atol=1e-3)
