@@ -5,6 +5,7 @@ python -m benchmarks.workflow cora wrong_labels suspects suggestions new_rows sh
 
 import argparse
 import csv
+import logging
 import tempfile
 import warnings
 from pathlib import Path
@@ -110,6 +111,7 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=5)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.getLogger("mdrl_scale").setLevel(logging.ERROR)
     for name in arguments.studies:
         draws = [studies[name](seed) for seed in range(arguments.draws)]
         for figure in draws[0]:
