@@ -79,4 +79,4 @@ def _fit_linear(features: Rows, y: np.ndarray, settings: EmbedSettings, job: Job
     if fitted.collapsed:
         job.warn("The learned linear map collapsed.", "Use embed=mdrl or embed=identity.")
     # Ranks on different CPUs could round differently.
-    return load_embedding(job.ranks.gather(fitted.state())[0])
+    return load_embedding(job.ranks.agreed(fitted.state()))

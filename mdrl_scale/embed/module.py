@@ -122,7 +122,7 @@ class Siamese(pl.LightningModule):
         if self.checkpoint is None:
             return
         found = self.job.ranks.first and self.checkpoint.exists()
-        saved = self.job.ranks.gather(load_bundle(self.checkpoint) if found else None)[0]
+        saved = self.job.ranks.agreed(load_bundle(self.checkpoint) if found else None)
         if saved is not None:
             set_weights(self.encoder, saved["weights"])
             self._moments, self.progress = saved["moments"], Progress(**saved["progress"])

@@ -179,9 +179,7 @@ def _train(
         collapsed,
     )
     if job.ranks.size > 1:  # ranks may differ in batch statistics, or in their CPU's rounding
-        network = Network.from_state(
-            job.ranks.gather(network.state() if job.ranks.first else {})[0]
-        )
+        network = Network.from_state(job.ranks.agreed(network.state()))
     return network, progress.best_loss or 0.0
 
 

@@ -79,12 +79,12 @@ def _landmarks(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """k-means centres, and K^(−1/2) on the eigenvectors that rounding leaves meaningful."""
     sample = shared_sample(points, size, count * _SAMPLE_PER_LANDMARK, job)
-    centres = job.ranks.gather(kmeans(sample, min(count, size), job))[0]
+    centres = job.ranks.agreed(kmeans(sample, min(count, size), job))
     landmarks = kernel.put(centres)
     values, vectors = np.linalg.eigh(kernel(landmarks, landmarks).cpu().numpy())
     kept = values > _LEAST_EIGENVALUE * values[-1]
     # An eigenvector's sign is arbitrary, and the ranks' factors must share one basis.
-    whitening = job.ranks.gather(vectors[:, kept] / np.sqrt(values[kept]))[0]
+    whitening = job.ranks.agreed(vectors[:, kept] / np.sqrt(values[kept]))
     return landmarks, torch.as_tensor(whitening, device=job.device)
 
 

@@ -118,7 +118,7 @@ def _find_regions(points: np.ndarray, rows: int, k: int, job: Job) -> Bundle:
     sample = shared_sample(points, rows, count * _SAMPLE_PER_REGION, job)
     # A GPU multiplies whole rows. Ranks on unlike machines may round differently: the first rules.
     turning = job.device == "cpu" and rows >= _TURNED_FROM
-    rotation = job.ranks.gather(fit_rotation(sample) if turning else Rotation(sample.shape[1]))[0]
+    rotation = job.ranks.agreed(fit_rotation(sample) if turning else Rotation(sample.shape[1]))
     centres = kmeans(rotation(sample, rotation.head), count, job)
     centres = job.ranks.concatenate(centres if job.ranks.first else centres[:0])
     centres = centres[compact_order(centres, 1)]
