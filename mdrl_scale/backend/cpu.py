@@ -14,6 +14,7 @@ from mdrl_scale.backend.hierarchy import members_of
 from mdrl_scale.backend.kernels import Array, Csr, Matrix
 
 _WORK_PER_THREAD = 400_000  # edges or numbers; with fewer, waking a thread costs more than it saves
+_PIECES_PER_THREAD = 16
 _CACHE_LINE = 64
 
 
@@ -39,15 +40,22 @@ def _pool(process: int) -> ThreadPoolExecutor:
 def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> np.ndarray:
     """Run a pass over all the rows, and return its sums."""
     rows, width = shape
-    threads = (edges + rows * width) // _WORK_PER_THREAD
-    if threads < 2 or (threads := min(threads, thread_count())) < 2:
+    shares = (edges + rows * width) // _WORK_PER_THREAD
+    if shares < 2 or (threads := min(shares, thread_count())) < 2:
         sums = np.zeros((3, width))
         function(0, rows, sums, *arguments)
         return sums
-    parts = np.zeros((threads, 3, width))
-    spans = [(rows * t // threads, rows * (t + 1) // threads, parts[t]) for t in range(threads)]
-    others = [_pool(os.getpid()).submit(function, *span, *arguments) for span in spans[1:]]
-    function(*spans[0], *arguments)
+    # A faster thread takes more pieces. Each piece has its own sums, so rounding stays the same.
+    count = threads * min(shares // threads, _PIECES_PER_THREAD)
+    parts = np.zeros((count, 3, width))
+    pieces = iter([(rows * i // count, rows * (i + 1) // count, parts[i]) for i in range(count)])
+
+    def work() -> None:
+        for piece in pieces:
+            function(*piece, *arguments)
+
+    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    work()
     for other in others:
         other.result()
     return parts.sum(axis=0)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.backend.lanes import LANES, load, prefetch, splat, store, wide
+from mdrl_scale.backend.lanes import LANES, after, load, prefetch, splat, store, wide
 
 Array = Any
 _TILE = 256  # rows whose edges stay in cache from one group of columns to the next
@@ -17,20 +17,29 @@ _AHEAD = np.uint64(256)  # edges between a prefetch and its use: memory is the l
 
 
 @kernel(inline="always")
-def _ahead(starts: Array, columns: Array, i: int) -> Any:
-    return _AHEAD if starts[i + 1] + _AHEAD < len(columns) else np.uint64(0)
+def _ahead(starts: Array, columns: Array, stop: int) -> Any:
+    """How far rows before `stop` may look ahead without passing the last edge."""
+    return _AHEAD if len(starts) and starts[stop] + _AHEAD < len(columns) else np.uint64(0)
+
+
+@kernel(inline="always")
+def _edges(starts: Array, i: int) -> tuple[Any, Any]:
+    return starts[np.uint64(i)], starts[np.uint64(i + 1)]  # unsigned: no check for a negative index
 
 
 @kernel
 def multiply(start: int, stop: int, sums: Array, matrix: Any, x: Array, out: Array) -> None:
     starts, columns, weights = matrix
     for first in range(start, stop, _TILE):
+        ahead = _ahead(starts, columns, min(first + _TILE, stop))
         for c in range(0, x.shape[1], LANES):
             for i in range(first, min(first + _TILE, stop)):
-                total, ahead = splat(0), _ahead(starts, columns, i)
-                for edge in range(starts[i], starts[i + 1]):
+                total = splat(0)
+                edge, end = _edges(starts, i)
+                while edge < end:
                     prefetch(x, columns[edge + ahead], c)
                     total = total + splat(weights[edge]) * load(x, columns[edge], c)
+                    edge = after(edge)
                 store(out, i, c, total)
 
 
@@ -48,6 +57,7 @@ def apply(
 ) -> None:
     starts, columns, weights = matrix
     for first in range(start, stop, _TILE):
+        ahead = _ahead(starts, columns, min(first + _TILE, stop))
         for c in range(0, p.shape[1], LANES):
             pq, up, vp = load(sums, 0, c), load(sums, 1, c), load(sums, 2, c)
             for i in range(first, min(first + _TILE, stop)):
@@ -60,10 +70,11 @@ def apply(
                 elif len(starts) == 0:
                     total = total - load(q, i, c)
                 else:
-                    ahead = _ahead(starts, columns, i)
-                    for edge in range(starts[i], starts[i + 1]):
+                    edge, end = _edges(starts, i)
+                    while edge < end:
                         prefetch(p, columns[edge + ahead], c)
                         total = total + splat(weights[edge]) * (own - load(p, columns[edge], c))
+                        edge = after(edge)
                 store(q, i, c, total)
                 pq = pq + wide(own) * wide(total)
                 if len(border):

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -18,12 +19,29 @@ from tests.support.graphs import blobs, error, path
 W, Y, _ = blobs()
 
 
-@pytest.mark.parametrize("width", [1, 2, 10, 16, 17, 50])
+@pytest.mark.parametrize("width", [1, 2, 7, 8, 9, 10, 15, 16, 17, 24, 27, 50])
 def test_products_of_every_width(width):
     X = np.random.default_rng(0).normal(size=(400, width))
     for weights in (W, W.toarray(), sparse.coo_matrix(W)):
         assert error(make_operator(weights).multiply(X), W @ X) < 1e-6
     assert error(make_operator(W).multiply(X[:, 0]), W @ X[:, 0]) < 1e-6
+
+
+def test_products_stay_within_their_rows_on_a_cpu_with_no_masks(tmp_path):
+    script = """
+import numpy as np
+from scipy import sparse
+from mdrl_scale.backend.cpu import CpuKernels
+W, kernels = sparse.random_array((30, 30), density=0.3, format="csr", rng=0), CpuKernels()
+for width in range(1, 35):
+    X, out = np.full((2, 32, width), np.nan, "float32")
+    X[1:-1] = np.random.default_rng(width).normal(size=(30, width))
+    kernels.multiply(kernels.matrix(W), X[1:-1], out[1:-1])
+    assert np.allclose(out[1:-1], W @ X[1:-1], atol=1e-5) and np.isnan(out[[0, -1]]).all()
+"""
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    environment = os.environ | plain | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
 
 
 def test_low_rank_and_dense_products_by_blocks(monkeypatch):
