@@ -34,7 +34,7 @@ def test_small_inputs_are_searched_exactly(rows, width, k, ties):
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(st.integers(1, 100), st.integers(1, 20), st.integers(1, 70))
+@given(st.integers(1, 100), st.integers(1, 20) | st.integers(60, 200), st.integers(1, 70))
 def test_the_kernel_keeps_the_nearest_and_gives_ties_to_the_lower_id(rows, width, k):
     points = np.random.default_rng(rows).integers(3, size=(rows + 7, width)).astype(np.float32)
     squared, ids = nearest_in_tiles(points[:7], to_tiles(points[7:]), k)
@@ -86,6 +86,18 @@ def test_the_short_head_loses_no_neighbour():
     X = blobs(MANY, 64)
     assert make_shard(X, MANY, 10, Job()).rotation.head == 8
     assert checked_recall(X, *nearest_neighbours(X, recall=1)) == 1
+
+
+def test_sums_that_are_given_up_early_lose_no_neighbour():
+    X = blobs(600, 300)
+    expected = np.argsort(cdist(X, X), axis=1)[:, :5]
+    np.testing.assert_array_equal(nearest_in_tiles(X, to_tiles(X), 5)[1], expected)
+
+
+def test_rows_as_wide_as_images_get_a_short_head():
+    X = blobs(MANY, 800, 40)
+    assert make_shard(X, MANY, 10, Job()).rotation.head <= 40
+    assert checked_recall(X, *nearest_neighbours(X)) >= 0.95
 
 
 def test_threads_change_nothing(monkeypatch):

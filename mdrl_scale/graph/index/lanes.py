@@ -5,7 +5,7 @@ Distances are sums of squared differences. Unlike |a|² + |b|² − 2ab, they su
 are 0 between copies, and do not depend on which rows are searched together.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -16,30 +16,31 @@ LANES = 32  # points in a tile
 GROUP = 4  # queries measured against a tile at once
 RUN = 16  # places of a neighbour list that one instruction shifts
 _LINE = 16  # floats in a cache line
+_STRETCH = 64  # columns between two checks of whether any sum is still below its limit
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_TURN, _GROUP = types.UniTuple(types.intp, 2), types.UniTuple(types.intp, GROUP)
 _intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 
 @_intrinsic
-def measure(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
+def measure(
+    typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any, limits: Any
+) -> Any:
     """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile[0]].
 
-    Meanwhile tiles[tile[1]] is fetched into the cache: memory, not arithmetic, is the limit.
+    A sum may be left unfinished once it has reached limits[g]. Meanwhile tiles[tile[1]] is
+    fetched into the cache.
     """
-    return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=True)
+    signature = types.void(tiles, _TURN, queries, _GROUP, out, types.UniTuple(types.float32, GROUP))
+    return signature, partial(_emit_tile_sums, differences=True)
 
 
 @_intrinsic
 def multiply(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
     """As `measure`, for dot products."""
-    return _tile_signature(tiles, queries, out), partial(_emit_tile_sums, differences=False)
-
-
-def _tile_signature(tiles: Any, queries: Any, out: Any) -> Any:
-    return types.void(
-        tiles, types.UniTuple(types.intp, 2), queries, types.UniTuple(types.intp, GROUP), out
-    )
+    signature = types.void(tiles, _TURN, queries, _GROUP, out)
+    return signature, partial(_emit_tile_sums, differences=False)
 
 
 def _emit_tile_sums(
@@ -53,20 +54,45 @@ def _emit_tile_sums(
         builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{step}f32"
     )
     shape = context.make_array(signature.args[0])(context, builder, arguments[0]).shape
+    width = builder.extract_value(shape, 1)
     rows = [address(2, builder.extract_value(arguments[3], g), 0) for g in range(GROUP)]
     tile, upcoming = cgutils.unpack_tuple(builder, arguments[1])
+
+    def add_column(column: Any, lane: int, sums: list[Any]) -> None:
+        points = _load(builder, address(0, tile, column, lane), vector)
+        for line in range(lane, lane + step, _LINE):
+            _prefetch(builder, address(0, upcoming, column, line))
+        for row, total in zip(rows, sums, strict=True):
+            value = _spread(builder, builder.load(builder.gep(row, [column])), step)
+            factors = [builder.fsub(points, value)] * 2 if differences else [points, value]
+            builder.store(builder.call(multiply_add, [*factors, builder.load(total)]), total)
+
     for lane in range(0, LANES, step):
         sums = [cgutils.alloca_once_value(builder, vector([0.0] * step)) for _ in rows]
-        with cgutils.for_range(builder, builder.extract_value(shape, 1)) as loop:
-            points = _load(builder, address(0, tile, loop.index, lane), vector)
-            for line in range(lane, lane + step, _LINE):
-                _prefetch(builder, address(0, upcoming, loop.index, line))
-            for row, total in zip(rows, sums, strict=True):
-                value = _spread(builder, builder.load(builder.gep(row, [loop.index])), step)
-                factors = [builder.fsub(points, value)] * 2 if differences else [points, value]
-                builder.store(builder.call(multiply_add, [*factors, builder.load(total)]), total)
+        done, stretch = builder.append_basic_block(), width.type(_STRETCH)
+        with cgutils.for_range_slice(builder, width.type(0), width, stretch) as (first, _):
+            stop = builder.add(first, stretch)
+            more = builder.icmp_signed("<", stop, width)
+            with cgutils.for_range(builder, builder.select(more, stop, width), first) as loop:
+                add_column(loop.index, lane, sums)
+            with builder.if_then(builder.not_(more)):
+                builder.branch(done)
+            if differences:
+                with builder.if_then(_none_below(builder, sums, arguments[5])):
+                    builder.branch(done)
+        builder.branch(done)
+        builder.position_at_end(done)
         for g, total in enumerate(sums):
             _store(builder, builder.load(total), address(4, g, lane))
+
+
+def _none_below(builder: Any, sums: list[Any], limits: Any) -> Any:
+    tests = []
+    for total, limit in zip(sums, cgutils.unpack_tuple(builder, limits), strict=True):
+        lanes = builder.load(total)
+        tests.append(builder.fcmp_ordered("<", lanes, _spread(builder, limit, lanes.type.count)))
+    bits = builder.bitcast(reduce(builder.or_, tests), ir.IntType(lanes.type.count))
+    return cgutils.is_null(builder, bits)
 
 
 @_intrinsic

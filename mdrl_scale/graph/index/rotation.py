@@ -5,6 +5,7 @@ few points that pass. No neighbour is lost by it.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.lanes import GROUP, LANES, multiply
 from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
 
-_WIDTHS = range(24, 513)  # narrower rows gain nothing, and wider ones cost too much to turn
+_WIDTHS = range(24, 1025)  # narrower rows gain nothing, and wider ones cost too much to turn
 _ROWS, _PAIRS = 4096, 256
 _TAIL_SHARE = 0.03  # of the squared distance between neighbours
+_NARROW = 128  # beyond so many columns, that share grows with them: a long head costs more
+_TURNED_AT_ONCE = 64  # rows, which stay in cache while the axes pass
 _WORTHWHILE = 0.6  # of the width
 _PRECISE = 1e-5  # turning rounds, so neighbours must be this far apart, as a share of |x|²
 
@@ -28,11 +31,14 @@ class Rotation:
     def __call__(self, points: np.ndarray, columns: int | None = None) -> np.ndarray:
         if self.axes is None:
             return points
-        axes = self.axes[:columns]
-        turned = np.empty((len(points), len(axes)), np.float32)
+        turned = np.empty((len(points), columns or len(self.axes)), np.float32)
         out = np.empty((GROUP, LANES), np.float32)
-        _turn(to_tiles(axes).values, for_kernels(points - self.origin), turned, out)
+        _turn(self._tiles, for_kernels(points - self.origin), turned, out)
         return turned
+
+    @cached_property
+    def _tiles(self) -> np.ndarray:
+        return to_tiles(np.asarray(self.axes)).values
 
 
 def fit_rotation(sample: np.ndarray) -> Rotation:
@@ -50,7 +56,8 @@ def fit_rotation(sample: np.ndarray) -> Rotation:
     if not len(along) or np.quantile(squared, 0.1) < _PRECISE * np.square(some).sum(axis=1).max():
         return Rotation(width)
     held = np.cumsum((along / squared[:, None]).mean(axis=0))
-    head = -(-(int(np.argmax(held >= 1 - _TAIL_SHARE)) + 1) // 8) * 8
+    tail = _TAIL_SHARE * max(1, width / _NARROW)
+    head = -(-(int(np.argmax(held >= 1 - tail)) + 1) // 8) * 8
     if head > _WORTHWHILE * width:
         return Rotation(width)
     return Rotation(head, origin, axes.astype(np.float32))
@@ -60,11 +67,12 @@ def fit_rotation(sample: np.ndarray) -> Rotation:
 def _turn(axes: np.ndarray, points: np.ndarray, turned: np.ndarray, out: np.ndarray) -> None:
     """Unlike BLAS, this rounds a row the same way wherever it is: copies stay copies."""
     last = len(points) - 1
-    for at in range(0, len(points), GROUP):
-        group = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
-        for tile in range(len(axes)):
-            multiply(axes, (tile, tile), points, group, out)
-            for g in range(GROUP):
-                row = turned[group[g], tile * LANES : (tile + 1) * LANES]
-                for lane in range(len(row)):
-                    row[lane] = out[g, lane]
+    for first in range(0, len(points), _TURNED_AT_ONCE):
+        for tile in range(-(-turned.shape[1] // LANES)):
+            for at in range(first, min(first + _TURNED_AT_ONCE, len(points)), GROUP):
+                group = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
+                multiply(axes, (tile, tile), points, group, out)
+                for g in range(GROUP):
+                    row = turned[group[g], tile * LANES : (tile + 1) * LANES]
+                    for lane in range(len(row)):
+                        row[lane] = out[g, lane]

@@ -56,6 +56,7 @@ class Work(NamedTuple):
     counts: np.ndarray
 
 
+_SHORT_LIST = 4  # its bound falls so fast that a second comparison spares most insertions
 EVERYONE = 2 * LANES
 Turn = tuple[int, int]  # a tile, and the one that comes next
 
@@ -80,14 +81,22 @@ def squared_gap(a: np.ndarray, b: np.ndarray) -> np.float32:
     return total
 
 
-@_inner
+@kernel(inline="always", **INNER)
 def _measure(
-    tiles: np.ndarray, tile: Turn, queries: np.ndarray, who: np.ndarray, at: int, out: np.ndarray
+    tiles: np.ndarray,
+    turn: Turn,
+    queries: np.ndarray,
+    who: np.ndarray,
+    at: int,
+    limits: np.ndarray,
+    out: np.ndarray,
 ) -> int:
     """Measure the next group of `who`, and return its size. A short one repeats its last."""
     last = len(who) - 1
-    group = who[at], who[min(at + 1, last)], who[min(at + 2, last)], who[min(at + 3, last)]
-    measure(tiles, tile, queries, group, out)
+    a, b = np.uint32(who[at]), np.uint32(who[min(at + 1, last)])
+    c, d = np.uint32(who[min(at + 2, last)]), np.uint32(who[min(at + 3, last)])
+    turn = turn if at == 0 else (turn[0], turn[0])  # the next tile is fetched once
+    measure(tiles, turn, queries, (a, b, c, d), out, (limits[a], limits[b], limits[c], limits[d]))
     return min(GROUP, len(who) - at)
 
 
@@ -98,8 +107,8 @@ def _visit(
     squared, ids, last = found.squared, found.ids, max(found.k - 1, 0)
     tile, head = turn[0], tiles.values.shape[1]
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(tiles.values, turn, queries, who, at, out)):
-            query = who[at + g]
+        for g in range(_measure(tiles.values, turn, queries, who, at, squared[:, last], out)):
+            query = np.uint32(who[at + g])
             lanes = below(out, g, squared[query, last])
             while lanes:
                 lane = trailing_zeros(lanes)
@@ -124,6 +133,8 @@ def _visit(
                         break
                 else:
                     shift_in(squared, ids, query, 0, new, (np.float32(-1), np.int32(-1)))
+                if found.k <= _SHORT_LIST:
+                    lanes &= below(out, g, squared[query, last])
 
 
 @_inner
@@ -141,8 +152,8 @@ def _enlist(
         work.counts[first_list + lane] = 0
     turn = tile, min(tile + 1, len(centres) - 1)
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(centres, turn, queries, who, at, work.distances)):
-            query = who[at + g]
+        for g in range(_measure(centres, turn, queries, who, at, limits, work.distances)):
+            query = np.uint32(who[at + g])
             lanes = below(work.distances, g, limits[query])
             while lanes:
                 row = first_list + trailing_zeros(lanes)

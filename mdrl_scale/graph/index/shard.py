@@ -166,7 +166,7 @@ def _move_rows(
         values, regions, positions, rows = (
             ranks.exchange(np.split(part, cuts))[0]
             for part in (
-                shard.rotation(points[start + order]),
+                _turned(points, start + order, shard.rotation),
                 regions[order],
                 positions,
                 first_row + start + order,
@@ -175,6 +175,16 @@ def _move_rows(
         slots = positions + padding[regions - own.start]
         heads[slots], tails[slots] = values[:, :head], values[:, head:]
         shard.rows[positions - shard.span.start] = rows
+
+
+def _turned(points: np.ndarray, rows: np.ndarray, rotation: Rotation) -> np.ndarray:
+    values = np.empty((len(rows), points.shape[1]), np.float32)
+
+    def turn(chunk: slice) -> None:
+        values[chunk] = rotation(points[rows[chunk]])
+
+    in_threads(turn, chunks(len(rows), _ASSIGNED_ROWS))
+    return values
 
 
 def _cut_into_cells(shard: Shard, region: int) -> None:
