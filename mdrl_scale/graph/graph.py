@@ -1,6 +1,6 @@
 """One rank's share of a weighted graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,16 @@ class Graph:
     size: int
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
+    _operators: dict[tuple[str, int], Operator] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def operator(self, job: Job) -> Operator:
-        """A collective: the weights as the solvers use them."""
-        return make_operator(self.weights, ranks=job.ranks, device=job.device)
+        """A collective: the weights as the solvers use them. Solves share its preconditioner."""
+        key = job.device, job.ranks.size
+        if key not in self._operators:
+            self._operators[key] = make_operator(self.weights, ranks=job.ranks, device=job.device)
+        return self._operators[key]
 
     def neighbours(self, k: int, job: Job) -> np.ndarray:
         """A collective: the input's rows at the ends of each held row's k heaviest edges.
