@@ -145,16 +145,10 @@ def descent(task: Task) -> Run:
 
 
 def race(peers: dict[str, Run], repeats: int) -> tuple[dict[str, float], dict[str, Any]]:
-    """Median seconds and facts. A peer that starts at over twice the fastest is not repeated."""
-    first = {name: run() for name, run in peers.items()}
-    fastest = min(seconds for seconds, _ in first.values())
-    medians, facts = {}, {}
-    for name, (seconds, found) in first.items():
-        slow = seconds > 2 * fastest
-        times = [seconds] + [peers[name]()[0] for _ in range(0 if slow else repeats - 1)]
-        medians[name] = statistics.median(times)
-        facts[name] = found | {"runs": "one: over twice the fastest peer" if slow else len(times)}
-    return medians, facts
+    """Each peer's median seconds, and its facts."""
+    runs = {name: [run() for _ in range(repeats)] for name, run in peers.items()}
+    medians = {name: statistics.median(run[0] for run in done) for name, done in runs.items()}
+    return medians, {name: done[-1][1] for name, done in runs.items()}
 
 
 def ours(points: np.ndarray, settings: GraphSettings, options: argparse.Namespace) -> Any:
