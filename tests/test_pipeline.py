@@ -233,3 +233,10 @@ def test_settings_that_cannot_work_are_refused(settings, message):
 def test_a_job_that_cannot_fit_in_memory_says_what_to_change():
     with pytest.raises(InputError, match=r"may use 0.1 GB.*try "):
         label_rows(dataset_from_arrays(*clusters()[:2]), Config(memory_gb=0.1), Job())
+
+
+def test_a_solve_that_cannot_fit_on_the_card_is_refused_though_search_takes_more(monkeypatch):
+    monkeypatch.setattr("torch.cuda.mem_get_info", lambda: (1000, 1000))
+    X, y = clusters()[:2]
+    with pytest.raises(InputError, match=r"GPU memory.*The scores.*device=cpu"):
+        label_rows(dataset_from_arrays(np.tile(X, 60), y), Config(), Job("cuda"))

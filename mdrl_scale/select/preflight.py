@@ -12,6 +12,10 @@ from mdrl_scale.select.scores import DENSE_UP_TO, KEPT_CLASSES
 
 _IDLE_BYTES = 0.6e9  # the interpreter and its libraries
 _LEARNED_WIDTH = 32
+_OTHERWISE = {
+    "memory": "If there is more memory, say so with memory_gb.",
+    "GPU memory": "Or use device=cpu.",
+}
 
 
 def preflight(data: Dataset, config: Config, job: Job) -> None:
@@ -34,6 +38,15 @@ def preflight(data: Dataset, config: Config, job: Job) -> None:
 
 def peak_bytes(rows: int, width: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
     """One process's memory at its fullest, by what takes it."""
+    stages = _stage_bytes(rows, width, classes, config, ranks)
+    fullest = max(stages, key=lambda parts: sum(parts.values()))
+    return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
+
+
+def _stage_bytes(
+    rows: int, width: int, classes: int, config: Config, ranks: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """What a process holds while it searches, and while it solves."""
     embed, graph, share = config.embed, config.graph, rows / ranks
     raw = width if embed.name in ("identity", "selected") else min(width, COMPONENTS)
     learned = embed.width or _LEARNED_WIDTH
@@ -47,8 +60,7 @@ def peak_bytes(rows: int, width: int, classes: int, config: Config, ranks: int) 
         edges = min(4.0 * rows * share, max(4 * graph.landmarks * share, graph.dense_gb * 1e9))
     searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
     solving = {"graph": 1.5 * edges, "scores": 4 * share * (6 * max(16, kept) + members * kept)}
-    fullest = max(searching, solving, key=lambda parts: sum(parts.values()))
-    return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
+    return searching, solving
 
 
 def memory_limit() -> float:
@@ -76,26 +88,25 @@ def cgroup_limits(line: str, root: Path) -> list[float]:
 
 def _check_memory(data: Dataset, config: Config, job: Job) -> None:
     rows, width = data.features.shape
-    parts = peak_bytes(rows, width, len(data.classes), config, job.ranks.size)
+    sizes = rows, width, len(data.classes), config, job.ranks.size
     on_node = max(1, job.ranks.size // config.trainer.num_nodes)
     limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
-    needs = [("memory", sum(parts.values()), limit)]
-    if (
-        job.device == "cuda" and "scores" in parts
-    ):  # search is tiled to fit the card; a solve is not
+    needs = [("memory", peak_bytes(*sizes), limit)]
+    if job.device == "cuda":  # search is tiled to fit the card; a solve is not
         import torch
 
-        needs.append(("GPU memory", parts["graph"] + parts["scores"], torch.cuda.mem_get_info()[1]))
+        needs.append(("GPU memory", _stage_bytes(*sizes)[1], torch.cuda.mem_get_info()[1]))
     remedies = {
         "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
         "graph": "graph=knn with a smaller graph.k",
         "scores": "effort=fast or a named solver such as propagate=poisson",
     }
-    largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
-    for kind, need, has in needs:
+    for kind, parts, has in needs:
+        need = sum(parts.values())
+        largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
         if job.ranks.any(need > has):
             raise InputError(
                 f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in a process that may "
                 f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedies[largest]}, or "
-                "more nodes (trainer.num_nodes). If there is more memory, say so with memory_gb."
+                f"more nodes (trainer.num_nodes). {_OTHERWISE[kind]}"
             )
