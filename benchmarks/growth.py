@@ -39,7 +39,7 @@ def command(folder: Path, *settings: str) -> dict[str, Any]:
 
 
 def rows(million: int, settings: list[str]) -> None:
-    small, large = (command(sheets_folder(n * million), *settings) for n in (1, 10))
+    large, small = (command(sheets_folder(n * million), *settings) for n in (10, 1))
     peers = {"a tenth of the rows": small["wall"]}
     report("ten times the rows", large["wall"], peers, "15x at most, 12 GB", **large, tenth=small)
 
