@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.backend.kernels import Array, Csr, Matrix
 
 SOURCE = Path(__file__).with_name("cuda_passes.cu")
@@ -53,9 +54,8 @@ class CudaKernels:
     def matrix(self, weights: Csr) -> Matrix:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
         room = RESIDENT_SHARE * free
-        marks = np.searchsorted(weights.indptr, np.arange(0, weights.nnz, BLOCK_ENTRIES)[1:])
         blocks = []
-        for first, stop in pairwise(np.unique([0, *marks, weights.shape[0]]).tolist()):
+        for first, stop in _row_blocks(weights):
             part = weights[first:stop].copy()
             part.sum_duplicates()  # cuSPARSE wants sorted columns
             arrays: tuple[Any, ...] = (
@@ -67,6 +67,18 @@ class CudaKernels:
             if room > 0:
                 arrays = tuple(self.xp.asarray(array) for array in arrays)
             blocks.append(_Block(slice(first, stop), part.shape, arrays))
+        return blocks
+
+    def shared_matrix(self, weights: Csr, on_card: tuple[Any, ...]) -> Matrix:
+        """As `matrix`, in the memory of torch tensors that hold `weights` with sorted columns."""
+        release_gpu_caches()  # what building them left behind
+        starts, columns, values = on_card
+        blocks = []
+        for first, stop in _row_blocks(weights):
+            low, high = map(int, weights.indptr[[first, stop]])
+            parts = starts[first : stop + 1] - low, columns[low:high], values[low:high]
+            arrays = tuple(self.xp.from_dlpack(part) for part in parts)
+            blocks.append(_Block(slice(first, stop), (stop - first, weights.shape[1]), arrays))
         return blocks
 
     def multiply(self, matrix: Matrix, x: Array, out: Array) -> None:
@@ -171,6 +183,11 @@ class CudaKernels:
         sizes = np.int64(rows), np.int32(width), np.int32(slots)
         self._module.get_function(name)((grid,), (_BLOCK_THREADS,), (*sizes, sums, *arguments))
         return sums.sum(axis=2).get() if lines else np.zeros((0, width))
+
+
+def _row_blocks(weights: Csr) -> Iterator[tuple[int, int]]:
+    marks = np.searchsorted(weights.indptr, np.arange(0, weights.nnz, BLOCK_ENTRIES)[1:])
+    return pairwise(np.unique([0, *marks, weights.shape[0]]).tolist())
 
 
 def _flagged(border: Array) -> tuple[np.int32, Array]:

@@ -1,5 +1,7 @@
 """Choose between the CPU and a GPU."""
 
+import sys
+
 from mdrl_scale.backend.kernels import Kernels
 from mdrl_scale.errors import InputError
 
@@ -30,6 +32,14 @@ def why_no_cuda() -> str | None:
     import torch
 
     return None if torch.cuda.is_available() else "torch cannot use it: install its CUDA build"
+
+
+def release_gpu_caches() -> None:
+    """torch, cupy and faiss share the card, and none can use what another has freed but keeps."""
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
+    if cupy := sys.modules.get("cupy"):
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def kernels_for(device: str) -> Kernels:

@@ -14,10 +14,17 @@ _SMALL_DENSE = 2048
 _THIN_SHARE = 0.1
 
 
-def make_operator(weights: Any, *, ranks: Ranks = _ALONE, device: str = "cpu") -> Operator:
+def make_operator(
+    weights: Any,
+    *,
+    ranks: Ranks = _ALONE,
+    device: str = "cpu",
+    on_card: tuple[Any, ...] | None = None,
+) -> Operator:
     """A collective. `weights` is this rank's rows: scipy sparse, a dense array or `LowRank`.
 
-    They are trusted to be symmetric, finite and not negative, and are never changed.
+    They are trusted to be symmetric, finite and not negative, and are never changed. `on_card`
+    holds the starts, columns and weights of the same CSR matrix, if the GPU has them already.
     """
     from scipy import sparse
 
@@ -31,4 +38,4 @@ def make_operator(weights: Any, *, ranks: Ranks = _ALONE, device: str = "cpu") -
         size = weights.shape[1]
         if size > _SMALL_DENSE and ranks.sum(np.count_nonzero(weights)) > _THIN_SHARE * size**2:
             return DenseOperator(weights, ranks, device)
-    return SparseOperator(weights, ranks, device)
+    return SparseOperator(weights, ranks, device, on_card)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mdrl_scale.backend.cuda import CudaKernels
 from mdrl_scale.backend.exchange import Halo
 from mdrl_scale.backend.hierarchy import Hierarchy, coarsen, row_sums
 from mdrl_scale.backend.kernels import Array, Csr
@@ -14,7 +15,9 @@ from mdrl_scale.errors import InputError
 
 
 class SparseOperator(Operator):
-    def __init__(self, weights: Any, ranks: Ranks, device: str) -> None:
+    def __init__(
+        self, weights: Any, ranks: Ranks, device: str, on_card: tuple[Any, ...] | None = None
+    ) -> None:
         weights = _without_empty_edges(weights)
         super().__init__(weights, weights.shape[0], ranks, device)
         if weights.shape[1] != self.size:
@@ -26,7 +29,10 @@ class SparseOperator(Operator):
             self.ghosts = len(self.halo.ghosts)
             arrays = weights.data, self.halo.renumber(weights.indices), weights.indptr
             self.local = sparse.csr_array(arrays, (self.rows, self.rows + self.ghosts))
-        self.matrix = self.kernels.matrix(self.local)
+        if on_card and isinstance(self.kernels, CudaKernels):
+            self.matrix = self.kernels.shared_matrix(self.local, on_card)
+        else:
+            self.matrix = self.kernels.matrix(self.local)
 
     def product(self, x: Array, out: Array) -> None:
         if self.halo:

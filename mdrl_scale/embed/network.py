@@ -35,6 +35,13 @@ class Network:
         points /= self.unit
         return points
 
+    def transform_tensor(self, rows: torch.Tensor) -> torch.Tensor:
+        """As `transform`, on the device of `rows`."""
+        encoder = self.encoder.to(rows.device).eval()
+        with torch.no_grad():
+            pieces = [encoder(part).float() for part in rows.split(_ROWS_AT_ONCE[rows.device.type])]
+        return (torch.cat(pieces) - torch.tensor(self.centre, device=rows.device)) / self.unit
+
     def state(self) -> Bundle:
         fields = {name: value for name, value in vars(self).items() if name != "encoder"}
         return {"kind": "network", "weights": weights_of(self.encoder), **fields}

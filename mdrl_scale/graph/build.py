@@ -2,31 +2,35 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
+from typing import Any
 
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
+from mdrl_scale.graph.card.room import stays_on_card
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.points import checked_points
 from mdrl_scale.graph.radius import find_near
-from mdrl_scale.graph.sparse import DEFAULT_K, from_near, from_neighbours
+from mdrl_scale.graph.sparse import DEFAULT_K, KNN_NAMES, from_near, from_neighbours
 from mdrl_scale.graph.weights import weights_name
 from mdrl_scale.job import Job
 
 
-def build_graph(points: np.ndarray, settings: GraphSettings, job: Job) -> Graph:
+def build_graph(points: Any, settings: GraphSettings, job: Job) -> Graph:
     """A collective. `points` are this rank's home rows. `auto` is the symmetric k-nn graph."""
     return build_graphs(points, [settings], job)[0]
 
 
-def build_graphs(points: np.ndarray, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
+def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
     """A collective: a graph for each of the settings, from one search for all k and one for ε."""
     ranks = job.ranks
     size = int(ranks.sum(len(points)))
-    points = checked_points(points, ranks.home(size).start)
     _check(size, many)
+    shape: tuple[int, ...] = getattr(points, "shape", ())
+    on_card = len(shape) == 2 and stays_on_card(size, shape[1], many, job)
+    if on_card and (built := _build_on_card(points, size, many, job)):
+        return built
+    points = checked_points(points, ranks.home(size).start)
     if ranks.size > 1 and size <= neighbours.EXACT_ROWS:
         # So few rows are not worth sharding: each rank builds it all and keeps its run.
         whole = build_graphs(
@@ -35,10 +39,8 @@ def build_graphs(points: np.ndarray, many: Sequence[GraphSettings], job: Job) ->
         return [graph.part(ranks.home(size)) for graph in whole]
 
     graphs: dict[GraphSettings, Graph] = {}
-    if knn := [settings for settings in many if settings.name in ("auto", "knn", "mutual_knn")]:
-        k = min(max(settings.k or DEFAULT_K for settings in knn), size - 1)
-        recall = max(settings.recall for settings in knn)
-        lists = neighbours.find_neighbours(points, size, k, recall, job)
+    if knn := [settings for settings in many if settings.name in KNN_NAMES]:
+        lists = neighbours.find_neighbours(points, size, *_k_and_recall(knn, size), job)
         graphs |= {settings: from_neighbours(lists, settings, job) for settings in knn}
     if radii := [settings for settings in many if settings.name == "epsilon"]:
         near = find_near(points, size, radii, job)
@@ -50,6 +52,19 @@ def build_graphs(points: np.ndarray, many: Sequence[GraphSettings], job: Job) ->
 
             graphs[settings] = build_complete(points, size, settings, job)
     return [graphs[settings] for settings in many]
+
+
+def _build_on_card(points: Any, size: int, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
+    """No graphs, if the card's search cannot reach the recall."""
+    from mdrl_scale.graph.card.lists import find_on_card
+
+    lists = find_on_card(points, *_k_and_recall(many, size), job)
+    return [from_neighbours(lists, settings, job) for settings in many] if lists else []
+
+
+def _k_and_recall(many: Sequence[GraphSettings], size: int) -> tuple[int, float]:
+    k = min(max(settings.k or DEFAULT_K for settings in many), size - 1)
+    return k, max(settings.recall for settings in many)
 
 
 def _check(size: int, many: Sequence[GraphSettings]) -> None:

@@ -26,6 +26,8 @@ class Graph:
     size: int
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
+    # The starts, columns and weights as tensors, if the graph was just built on a GPU.
+    on_card: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
     _operators: dict[tuple[str, int], Operator] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -34,7 +36,9 @@ class Graph:
         """A collective: the weights as the solvers use them. Solves share its preconditioner."""
         key = job.device, job.ranks.size
         if key not in self._operators:
-            self._operators[key] = make_operator(self.weights, ranks=job.ranks, device=job.device)
+            self._operators[key] = make_operator(
+                self.weights, ranks=job.ranks, device=job.device, on_card=self.on_card
+            )
         return self._operators[key]
 
     def neighbours(self, k: int, job: Job) -> np.ndarray:
@@ -62,7 +66,7 @@ class Graph:
         if isinstance(held, LowRank):
             weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())
             return replace(self, rows=self.rows[span], weights=weights)
-        return replace(self, rows=self.rows[span], weights=held[span].copy())
+        return replace(self, rows=self.rows[span], weights=held[span].copy(), on_card=None)
 
     def state(self) -> Bundle:
         weights = self.weights

@@ -18,18 +18,18 @@ from mdrl_scale.job import Job
 from mdrl_scale.store import Bundle
 
 EXACT_ROWS = 8192
-_SAMPLE = 1000
+SAMPLE = 1000
 TIE = 1 + 1e-5  # devices round a distance differently
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """This rank's rows of the lists. Ids are positions."""
+    """This rank's rows of the lists. Ids are positions. Lists found on a card are its tensors."""
 
     rows: np.ndarray  # the input's row at each of this rank's positions
     bounds: np.ndarray  # each rank's first position, and the end
-    squared: np.ndarray  # (rows, k) float32, ascending
-    ids: np.ndarray  # (rows, k) int32
+    squared: Any  # (rows, k) float32, ascending
+    ids: Any  # (rows, k)
     facts: dict[str, Any]
 
 
@@ -68,7 +68,7 @@ def tune(index: ShardedIndex, k: int, recall: float) -> Bundle:
     """A collective: the effort at which the index's own rows find their k nearest others."""
     if recall >= 1:
         return {"effort": math.inf, "recall": 1.0}
-    sample = index.own(index.sample(_SAMPLE), k + 1)
+    sample = index.own(index.sample(SAMPLE), k + 1)
     # A row as near as the true k-th is as good a neighbour.
     furthest = index.nearest(sample, k + 1, math.inf, truth=True).squared[:, -1:] * TIE
 

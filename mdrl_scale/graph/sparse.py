@@ -11,10 +11,11 @@ from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.radius import Near, bound_of
 from mdrl_scale.graph.symmetric import Join, symmetrise
-from mdrl_scale.graph.weights import gaussian, locally_scaled, weights_name
+from mdrl_scale.graph.weights import binary, gaussian, locally_scaled, weights_name
 from mdrl_scale.job import Job
 
 DEFAULT_K = 10
+KNN_NAMES = ("auto", "knn", "mutual_knn")
 _SIGMA_SAMPLE = 10_000
 
 
@@ -29,11 +30,17 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
         facts["sigma"] = settings.sigma or _typical_reach(squared, found.bounds, job)
         values = gaussian(squared, facts["sigma"])
     else:
-        values = np.ones(squared.shape, np.float32)
-    arrays = values.ravel(), found.ids[:, :k].flatten(), np.arange(rows + 1) * k
+        values = binary(squared)
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
-    weights = symmetrise(sp.csr_matrix(arrays, (rows, size)), join, found.bounds, job.ranks)
-    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
+    on_card = None
+    if isinstance(values, np.ndarray):
+        arrays = values.ravel(), found.ids[:, :k].flatten(), np.arange(rows + 1) * k
+        weights = symmetrise(sp.csr_matrix(arrays, (rows, size)), join, found.bounds, job.ranks)
+    else:
+        from mdrl_scale.graph.card.symmetric import symmetrise_lists
+
+        weights, on_card = symmetrise_lists(values, found.ids[:, :k], join)
+    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job), on_card)
 
 
 def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:
@@ -46,7 +53,7 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
         facts["sigma"] = settings.sigma or bound
         values = gaussian(squared.data, facts["sigma"])
     else:
-        values = np.ones_like(squared.data)
+        values = binary(squared.data)
     narrower = epsilon < max(found.epsilons)
     directed = sp.csr_matrix(
         (values, squared.indices, squared.indptr), squared.shape, copy=narrower
@@ -60,8 +67,9 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
     )
 
 
-def _typical_reach(squared: np.ndarray, bounds: np.ndarray, job: Job) -> float:
+def _typical_reach(squared: Any, bounds: np.ndarray, job: Job) -> float:
     """The median k-th squared distance, over the same positions for any number of ranks."""
     step = max(1, int(bounds[-1]) // _SIGMA_SAMPLE)
-    reach = job.ranks.concatenate(squared[-bounds[job.ranks.rank] % step :: step, -1:].ravel())
+    own = squared[-int(bounds[job.ranks.rank]) % step :: step, -1:].ravel()
+    reach = job.ranks.concatenate(np.array(own.tolist(), np.float32))
     return float(np.median(reach[reach > 0])) if reach.any() else 1.0

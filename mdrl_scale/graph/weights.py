@@ -1,4 +1,7 @@
-"""From squared distances to edge weights."""
+"""From squared distances to edge weights, in numpy arrays or torch tensors."""
+
+import sys
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +19,26 @@ def weights_name(settings: GraphSettings) -> str:
     return settings.weights if settings.sigma is None else "gaussian"
 
 
-def gaussian(squared: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:
+def binary(squared: Any) -> Any:
+    return _library(squared).ones_like(squared)
+
+
+def gaussian(squared: Any, sigma: Any) -> Any:
     """exp(−d²/σ) as float32. Where σ is 0, so is d, and the weight is 1."""
-    single = np.finfo(np.float32)
+    xp, single = _library(squared), np.finfo(np.float32)
+    if isinstance(sigma, int | float | np.floating):
+        sigma = np.float64(sigma)
+    sigma = sigma.clip(float(single.tiny), float(single.max))
     with np.errstate(over="ignore"):
-        weights = squared / -np.clip(sigma, single.tiny, single.max).astype(np.float32)
-    np.exp(weights, out=weights)
-    return np.maximum(weights, LEAST_WEIGHT, out=weights)
+        weights = squared / -xp.asarray(sigma, dtype=xp.float32)
+    xp.exp(weights, out=weights)
+    return xp.clip(weights, LEAST_WEIGHT, None, out=weights)
 
 
-def locally_scaled(squared: np.ndarray, reach: float | np.ndarray) -> np.ndarray:
+def locally_scaled(squared: Any, reach: Any) -> Any:
     """exp(−4d²/r²), where `reach` is r²: the row's k-th squared distance, or ε²."""
     return gaussian(squared, reach / _LOCAL_SHARPNESS)
+
+
+def _library(values: Any) -> Any:
+    return np if isinstance(values, np.ndarray) else sys.modules["torch"]

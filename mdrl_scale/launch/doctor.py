@@ -73,13 +73,18 @@ def check_search(device: str) -> Iterator[Check]:
     import numpy as np
     from scipy.spatial.distance import cdist
 
-    from mdrl_scale.graph import nearest_neighbours
+    from mdrl_scale.graph import knn_graph, nearest_neighbours
 
     points = np.random.default_rng(0).normal(size=(2000, 16)).astype(np.float32)
     found, _ = nearest_neighbours(points, 10, recall=1, device=device)
     expected = np.sort(cdist(points, points), axis=1)[:, 1:11]
     gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     yield "neighbours", gap, gap <= 1e-3
+    if device == "cuda":  # enough rows for the approximate search, which stays on the card
+        points = np.random.default_rng(0).normal(size=(12_000, 8)).astype(np.float32)
+        graph, exact = knn_graph(points, device=device), knn_graph(points, recall=1, device="cpu")
+        gap = float(abs(graph - exact).sum() / exact.sum())
+        yield "graph", gap, gap <= 0.15
 
 
 def check_embedding(device: str) -> Iterator[Check]:

@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.config import Config, EmbedSettings
+from mdrl_scale.config import Config, EmbedSettings, GraphSettings
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed import Embedding, embed_rows, fit_embedding, load_embedding
 from mdrl_scale.embed.space import Space
 from mdrl_scale.graph import Graph, build_graph, given_graph
+from mdrl_scale.graph.card.room import stays_on_card
 from mdrl_scale.job import Job
 from mdrl_scale.propagate.smoothing import smooth
 from mdrl_scale.select.candidate import Candidate, SpaceChoice
@@ -114,19 +115,22 @@ class Workbench:
         """A collective: this rank's part of the candidate's graph."""
         settings, key = candidate.graph, self._graph_key(candidate)
 
+        on_card = None
+
         def build(job: Job) -> Bundle:
+            nonlocal on_card
             if settings is None or settings.name == "given":
                 return given_graph(self.source.edges, job).state()
-            graph = build_graph(self.points(candidate.space), settings, job)
+            graph = build_graph(self._points_to_search(candidate.space, settings), settings, job)
             self._release("embed")
+            on_card = graph.on_card
             return graph.state()
 
-        return self._kept(
-            "graph",
-            key,
-            candidate.space,
-            lambda: Graph.from_state(self.job.stage("graph", key, build)),
-        )
+        def stored() -> Graph:
+            graph = Graph.from_state(self.job.stage("graph", key, build))
+            return replace(graph, on_card=on_card)
+
+        return self._kept("graph", key, candidate.space, stored)
 
     def release(self, keep: Collection[Candidate]) -> None:
         """Drop the points and the graph last used, and the answers not in `keep`."""
@@ -153,6 +157,18 @@ class Workbench:
             lambda: self._training_set(candidate.space),
             job,
         )
+
+    def _points_to_search(self, choice: SpaceChoice, settings: GraphSettings) -> Any:
+        """Points that stay on a card get no stage file: embedding again is as quick as reading."""
+        if self.job.device == "cuda" and choice.kind != "smoothed":
+            from mdrl_scale.embed.on_card import embed_on_card
+
+            space, scaled = self.space(choice), self.source.scaled(choice)
+            width = space.from_scaled(scaled[0:1], self.job.device).shape[1]
+            if stays_on_card(len(self.y), width, [settings], self.job):
+                with self.job.clock.measure("embed"):
+                    return embed_on_card(space, scaled, width, self.job)
+        return self.points(choice)
 
     def _training_set(
         self, choice: SpaceChoice

@@ -10,7 +10,7 @@ import torch
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph import build_graph, complete_graph, nearest_neighbours
-from mdrl_scale.graph.index import engine, faiss_gpu, sharded, torch_index
+from mdrl_scale.graph.index import engine, faiss_kinds, sharded, torch_index
 from mdrl_scale.graph.neighbours import find_neighbours
 from mdrl_scale.job import Job
 from tests.support import faiss_gpu as double
@@ -81,7 +81,7 @@ def test_faiss_gpu_takes_a_large_shard_in_parts(monkeypatch):
 
 def test_faiss_gpu_takes_cagra_where_there_is_one(monkeypatch):
     double.install(monkeypatch, cagra=True)
-    monkeypatch.setattr(faiss_gpu, "_CAGRA_LEAST_ROWS", 0)
+    monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
     assert check_lists(blobs(MANY, 10), Job("cuda"))["index"] == "cagra"
 
 
@@ -97,7 +97,7 @@ def test_faiss_gpu_lengthens_full_lists_even_past_its_limit(monkeypatch):
 
 def test_faiss_padding_never_passes_for_a_row(monkeypatch):
     double.install(monkeypatch)
-    monkeypatch.setattr(faiss_gpu, "_probes", lambda effort: 1)  # a list holds about 40 rows
+    monkeypatch.setattr(faiss_kinds, "probes_for", lambda effort: 1)  # a list holds about 40 rows
     check_lists(X, Job("cuda"), k=150)
 
 

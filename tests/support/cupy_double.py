@@ -19,6 +19,8 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 
+from tests.support.torch_card import memory_of
+
 # The kernels share nothing between threads, so the threads can run one after another.
 HEADER = """
 #define __global__ __attribute__((visibility("hidden")))  // libc has an `advance` too
@@ -166,7 +168,8 @@ def pretend_gpu(free_bytes=1 << 34):
         asarray=asarray,
         empty=lambda shape, dtype: DeviceArray(np.full(shape, 2**30, dtype)),  # never zeros
         cuda=space(runtime=space(memGetInfo=lambda: (free_bytes, free_bytes))),
-        get_default_memory_pool=lambda: space(free_bytes=lambda: 0),
+        get_default_memory_pool=lambda: space(free_bytes=lambda: 0, free_all_blocks=lambda: None),
+        from_dlpack=lambda tensor: DeviceArray(memory_of(tensor)),
         **{
             name: _on_device(getattr(np, name))
             for name in ("zeros", "asfortranarray", "unique", "bincount")

@@ -40,12 +40,22 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
             self.busy.release()
             return result
 
+        def add_c(self, count, points):
+            record.built.append(count)
+            self.index.add_c(count, points)
+
+        def search_c(self, count, queries, k, squared, ids, params):
+            assert count and k <= MOST
+            record.searches.append((self.card, k))
+            self.index.search_c(count, queries, k, squared, ids, self.translated(params, k))
+
     class InvertedLists(OnCard):
         def __init__(self, resources, width, lists, metric, config):
             super().__init__(
                 resources, config, faiss.index_factory(width, f"IVF{lists},Flat", metric)
             )
             self.cp, self.nlist, self.train = self.index.cp, lists, self.index.train
+            self.train_c = self.index.train_c
 
         def translated(self, params, k):
             assert params.nprobe <= MOST
@@ -54,7 +64,7 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
     class Cagra(OnCard):
         def __init__(self, resources, width, metric, config):
             super().__init__(resources, config, faiss.IndexHNSWFlat(width, 8, metric))
-            self.train = self.add
+            self.train, self.train_c = self.add, self.add_c
 
         def translated(self, params, k):
             assert k <= params.itopk_size <= 512
@@ -75,5 +85,5 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card=0: (free_bytes, free_bytes))
     monkeypatch.setattr(engine, "_runs_on", lambda card: True)
     monkeypatch.setattr(exact, "gpu_resources", exact.gpu_resources.__wrapped__)
-    monkeypatch.setattr("mdrl_scale.graph.index.faiss_gpu.gpu_resources", exact.gpu_resources)
+    monkeypatch.setattr("mdrl_scale.graph.index.faiss_kinds.gpu_resources", exact.gpu_resources)
     return record

@@ -43,3 +43,8 @@ def least_effort(
         between = math.sqrt(low * high)
         low, high = (low, between) if suffices(between) else (between, high)
     return high, recalls[high]
+
+
+def probes_for(effort: float) -> int:
+    """The regions or inverted lists that a query visits on a GPU."""
+    return math.ceil(16 * effort**2)

@@ -4,7 +4,6 @@ Each card holds the same index and takes a share of the queries. A shard that is
 the cards is cut into *parts*, runs of regions, which take turns.
 """
 
-import importlib
 import itertools
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -15,18 +14,13 @@ import numpy as np
 from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.base import BOUND, Lists, Pairs, reaching
 from mdrl_scale.graph.index.cells import CellIndex
-from mdrl_scale.graph.index.exact import GPU_MOST_K, gpu_resources, middle
+from mdrl_scale.graph.index.exact import middle
+from mdrl_scale.graph.index.faiss_kinds import kind_for
 from mdrl_scale.graph.index.lanes import LANES
 from mdrl_scale.graph.index.tiles import to_tiles
 from mdrl_scale.job import Job
 
-faiss: Any = importlib.import_module("faiss")  # its stubs lack the GPU classes
-
 _USED_SHARE = 0.5  # of a card's free memory
-_CAGRA_LEAST_ROWS = 100_000
-_CAGRA_MOST_ITOPK = 512
-_CAGRA_BYTES_PER_ROW = 1024  # its graphs, while it is built
-_TRAINING_PER_LIST = 40
 _FIRST_K = 64  # of a search within a radius
 _BLOCK_ENTRIES = 1 << 24
 
@@ -50,9 +44,8 @@ class FaissGpuIndex:
             for a, b in itertools.pairwise(cuts)
             if sizes[a:b].any()
         ]
-        fits = sizes.sum() * (8 * self.width + _CAGRA_BYTES_PER_ROW) <= room
-        has_cagra = hasattr(faiss, "GpuIndexCagra") and sizes.sum() >= _CAGRA_LEAST_ROWS
-        self.name = "cagra" if has_cagra and fits else "ivf"
+        self.kind = kind_for(int(sizes.sum()), self.width, room)
+        self.name = self.kind.name
         self.indexes: list[Any] = []
         self.loaded, self.positions = -1, np.empty(0, np.int32)
 
@@ -80,11 +73,7 @@ class FaissGpuIndex:
         return Pairs.joined([*found, rest._replace(query=rows[rest.query])])
 
     def _can(self, k: int, effort: float) -> bool:
-        if math.isinf(effort):
-            return False
-        if self.name == "cagra":
-            return _itopk(k, effort) <= _CAGRA_MOST_ITOPK
-        return max(k, _probes(effort)) <= GPU_MOST_K
+        return math.isfinite(effort) and self.kind.allows(k, effort)
 
     def _turns(self, queries: np.ndarray, limits: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """The parts that have visitors, with their visitors. The part on the cards goes first."""
@@ -97,11 +86,7 @@ class FaissGpuIndex:
         self._load(part)
 
         def search(index: Any, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            if self.name == "cagra":
-                settings = faiss.SearchParametersCagra()
-                settings.itopk_size = _itopk(k, effort)
-            else:
-                settings = faiss.SearchParametersIVF(nprobe=min(_probes(effort), index.nlist))
+            settings = self.kind.settings(index, k, effort)
             return index.search(share - self.origin, k, params=settings)
 
         # An index is not thread-safe, so each has one thread.
@@ -120,35 +105,15 @@ class FaissGpuIndex:
         points, self.positions = self.cells.shard.contents(self.parts[part][0])
         points -= self.origin
         self.indexes = []  # frees the cards first
-        build = self._cagra if self.name == "cagra" else self._inverted_lists
+        drawn = self.kind.training_rows(len(points), self.seed)
+
+        def build(card: int) -> Any:
+            index = self.kind.new_index(card, *points.shape)
+            index.train(points if drawn is None else points[drawn])
+            if drawn is not None:
+                index.add(points)
+            return index
+
         with ThreadPoolExecutor(len(self.cards)) as pool:
-            self.indexes = list(pool.map(build, self.cards, itertools.repeat(points)))
+            self.indexes = list(pool.map(build, self.cards))
         self.loaded = part
-
-    def _cagra(self, card: int, points: np.ndarray) -> Any:
-        config = faiss.GpuIndexCagraConfig()
-        config.device = card
-        index = faiss.GpuIndexCagra(gpu_resources(card), self.width, faiss.METRIC_L2, config)
-        index.train(points)  # which builds the graph and adds the points
-        return index
-
-    def _inverted_lists(self, card: int, points: np.ndarray) -> Any:
-        lists = max(1, min(4 * math.isqrt(len(points)), len(points) // _TRAINING_PER_LIST))
-        config = faiss.GpuIndexIVFFlatConfig()
-        config.device = card
-        index = faiss.GpuIndexIVFFlat(
-            gpu_resources(card), self.width, lists, faiss.METRIC_L2, config
-        )
-        index.cp.min_points_per_centroid = 1
-        drawn = np.random.default_rng(self.seed).permutation(len(points))
-        index.train(points[drawn[: lists * _TRAINING_PER_LIST]])
-        index.add(points)
-        return index
-
-
-def _probes(effort: float) -> int:
-    return math.ceil(16 * effort**2)
-
-
-def _itopk(k: int, effort: float) -> int:
-    return 32 * math.ceil(max(k, (32 + k) * effort) / 32)

@@ -1,0 +1,1 @@
+"""k-nn graphs of points that are on a GPU, and stay there."""

@@ -1,0 +1,27 @@
+"""Whether a graph can be built whole on the card. Other graphs are searched in parts."""
+
+from collections.abc import Sequence
+
+from mdrl_scale.backend.device import release_gpu_caches
+from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.graph import neighbours
+from mdrl_scale.graph.index.engine import current_card, free_bytes
+from mdrl_scale.graph.sparse import DEFAULT_K, KNN_NAMES
+from mdrl_scale.job import Job
+
+_USED_SHARE = 0.7  # of the card's free memory
+_COPIES = 5  # of the points: as given, in order, centred, and an index that grows
+_BYTES_PER_LINK = 160  # both its directions, while they are sorted
+_MOST_K = 500
+
+
+def stays_on_card(rows: int, width: int, many: Sequence[GraphSettings], job: Job) -> bool:
+    if job.device != "cuda" or job.ranks.size > 1 or rows <= neighbours.EXACT_ROWS:
+        return False
+    if not many or any(one.name not in KNN_NAMES or one.recall >= 1 for one in many):
+        return False
+    k = max(one.k or DEFAULT_K for one in many)
+    release_gpu_caches()
+    needed = rows * (_COPIES * 4 * width + _BYTES_PER_LINK * k * len(many))
+    fits = needed <= _USED_SHARE * free_bytes(current_card())
+    return fits and k <= _MOST_K and 2 * rows * k < 2**31

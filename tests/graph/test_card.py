@@ -1,0 +1,195 @@
+"""Graphs that stay on the card: on stand-ins for a GPU, and on a real one if there is any."""
+
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from mdrl_scale.backend import cuda
+from mdrl_scale.backend.device import why_no_cuda
+from mdrl_scale.config import Config, GraphSettings, PropagateSettings
+from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.graph import build_graph, build_graphs
+from mdrl_scale.graph.card import distances, faiss_search, lists
+from mdrl_scale.graph.card.room import stays_on_card
+from mdrl_scale.graph.index import faiss_kinds
+from mdrl_scale.graph.neighbours import Neighbours
+from mdrl_scale.graph.sparse import from_neighbours
+from mdrl_scale.job import Job
+from mdrl_scale.launch.doctor import check_search
+from mdrl_scale.select.candidate import Candidate, SpaceChoice
+from mdrl_scale.select.source import Scalings, Source
+from mdrl_scale.select.workbench import Workbench
+from tests.support import faiss_gpu
+from tests.support.cupy_double import pretend_gpu
+from tests.support.neighbours import MANY, blobs, checked_recall
+from tests.support.torch_card import pretend_cards
+
+X, KNN = blobs(MANY, 10), GraphSettings("knn", k=10)
+
+
+@pytest.fixture
+def emulated():
+    if not shutil.which("g++"):
+        pytest.skip("the emulation needs g++")
+    with pretend_gpu() as transfers, pretend_cards() as record:
+        record.cupy = transfers
+        yield record
+
+
+@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request):
+    if request.param == "emulated":
+        request.getfixturevalue("emulated")
+    elif obstacle := why_no_cuda():
+        pytest.skip(f"no GPU: {obstacle}")
+
+
+def on_host(found):
+    squared, ids = found.squared.cpu().numpy(), found.ids.cpu().numpy()
+    return Neighbours(found.rows, found.bounds, squared, ids, found.facts)
+
+
+def check_lists(points, k=10, recall=0.95):
+    found = on_host(lists.find_on_card(points, k, recall, Job("cuda")))
+    position = np.argsort(found.rows)
+    measured = checked_recall(
+        points, np.sqrt(found.squared[position]), found.rows[found.ids[position]]
+    )
+    assert measured >= recall and measured == pytest.approx(found.facts["recall"], abs=0.03)
+    return found.facts
+
+
+@pytest.mark.parametrize(("width", "k", "offset"), [(1, 1, 0), (10, 10, 1000), (40, 60, 0)])
+def test_torch_alone_meets_the_recall(gpu, width, k, offset, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    assert check_lists(blobs(MANY, width) + np.float32(offset), k)["index"] == "regions"
+
+
+def test_tiles_and_blocks_change_nothing(emulated, monkeypatch):
+    whole = on_host(lists.find_on_card(X, 10, 0.95, Job("cuda")))
+    monkeypatch.setattr(distances, "TILE_ENTRIES", 100_000)
+    monkeypatch.setattr(lists, "_BLOCK_ROWS", 5000)
+    tiled = on_host(lists.find_on_card(X, 10, 0.95, Job("cuda")))
+    assert tiled.facts == pytest.approx(whole.facts) and (tiled.ids == whole.ids).mean() > 0.999
+
+
+@pytest.mark.parametrize("kind", ["ivf", "cagra"])
+def test_faiss_searches_on_every_card(emulated, kind, monkeypatch):
+    record = faiss_gpu.install(monkeypatch, cards=3, cagra=kind == "cagra")
+    monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
+    assert check_lists(X + np.float32(1000))["index"] == kind
+    assert {card for card, _ in record.searches} == {0, 1, 2} and record.built == [MANY] * 3
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_meets_the_recall_with_the_engine_it_has():
+    if obstacle := why_no_cuda():
+        pytest.skip(f"no GPU: {obstacle}")
+    check_lists(blobs(300_000, 32))
+
+
+def test_padding_never_passes_for_a_row(emulated, monkeypatch):
+    faiss_gpu.install(monkeypatch)
+    monkeypatch.setattr(faiss_kinds, "probes_for", lambda effort: 1)  # a list holds about 40 rows
+    monkeypatch.setattr(lists, "least_effort", lambda *_: (1.0, 1.0))
+    check_lists(X, k=150)
+
+
+@pytest.mark.parametrize("name", ["knn", "mutual_knn"])
+@pytest.mark.parametrize("weights", ["local", "gaussian", "binary"])
+def test_the_same_lists_give_the_matrix_of_the_cpu(gpu, name, weights):
+    points = X.copy()
+    points[:300] = points[0]
+    found = lists.find_on_card(points, 10, 0.9, Job("cuda"))
+    settings = GraphSettings(name, k=7, weights=weights)
+    graph, expected = (from_neighbours(one, settings, Job()) for one in (found, on_host(found)))
+    assert graph.diagnostics == expected.diagnostics and graph.weights.has_canonical_format
+    assert abs(graph.weights - expected.weights).max() < 1e-6
+    copies = np.flatnonzero(graph.rows < 300)
+    assert np.diff(graph.weights[copies][:, copies].indptr).max() <= 8  # none is a hub
+
+
+def test_the_solver_multiplies_by_the_matrix_where_it_lies(gpu, monkeypatch):
+    monkeypatch.setattr(cuda, "BLOCK_ENTRIES", 50_000)
+    for graph in build_graphs(X, [KNN, GraphSettings("mutual_knn", k=3)], Job("cuda")):
+        assert graph.on_card is not None
+        found = graph.operator(Job("cuda")).multiply(X)
+        np.testing.assert_allclose(found, graph.weights @ X, rtol=1e-4, atol=1e-4)
+
+
+def test_a_search_that_cannot_reach_the_recall_hands_over(emulated, monkeypatch):
+    faiss_gpu.install(monkeypatch)
+    monkeypatch.setattr(
+        faiss_search.FaissSearch, "search", lambda _, own, k, effort: own[:, None].repeat(1, k)
+    )
+    graph = build_graph(torch.as_tensor(X, device="cuda"), KNN, Job("cuda"))
+    assert graph.on_card is None and graph.diagnostics["recall"] >= 0.95
+
+
+def test_only_what_fits_stays():
+    with pretend_gpu(), pretend_cards(78 * 2**30):
+        assert stays_on_card(10**7, 96, [KNN], Job("cuda"))
+        assert not stays_on_card(10**8, 96, [KNN], Job("cuda"))
+        assert not stays_on_card(10**7, 96, [KNN, GraphSettings("epsilon")], Job("cuda"))
+        assert not stays_on_card(10**7, 96, [GraphSettings("knn", recall=1)], Job("cuda"))
+        assert not stays_on_card(10**7, 96, [KNN], Job("cpu"))
+
+
+def test_a_bad_value_on_the_card_is_named(gpu):
+    points = torch.tensor(X, device="cuda")
+    points[77, 3] = torch.nan
+    with pytest.raises(InputError, match="Row 77, column 3"):
+        build_graph(points, KNN, Job("cuda"))
+
+
+def test_the_doctor_checks_the_graph_on_the_card(gpu):
+    assert {name: passed for name, _, passed in check_search("cuda")} == {
+        "neighbours": True,
+        "graph": True,
+    }
+
+
+def test_a_signal_stops_the_search(emulated):
+    job = Job("cuda")
+    job.stop.set()
+    with pytest.raises(Preempted):
+        build_graph(X, KNN, job)
+
+
+def test_the_stand_in_refuses_to_mix_devices(emulated):
+    first, second = (torch.ones(3, device=f"cuda:{card}") for card in (0, 1))
+    for mistake in (lambda: first + second, lambda: first * torch.ones(3), first.numpy):
+        with pytest.raises((RuntimeError, TypeError)):
+            mistake()
+
+
+@pytest.mark.parametrize("kind", ["raw", "learned", "joined"])
+def test_points_and_edges_never_return_to_the_card(emulated, kind, tmp_path):
+    features, y = blobs(MANY, 48), np.full(MANY, -1)
+    y[:400] = np.arange(400) % 2
+    source = Source(features, None, "key", Scalings(features, "key", Job()))
+    space = SpaceChoice(kind, "common", round=int(kind != "raw"))
+    candidate = Candidate(space, KNN, PropagateSettings("harmonic"))
+
+    def bench(job):
+        source.shared.clear()
+        return Workbench(source, y, 2, Config.from_dict({"embed": {"steps": 20}}), job)
+
+    on_cpu = bench(Job())
+    expected = on_cpu.answer(candidate).scores.best()[0]
+    on_card = bench(Job("cuda", cache=tmp_path))
+    on_card.networks = on_cpu.networks  # Lightning's GPU is not emulated
+    assert (on_card.answer(candidate).scores.best()[0] == expected).mean() > 0.99
+
+    edges = on_card.graph(candidate).weights.nnz
+    assert [size for size in emulated.up if size > features.size / 4] == [features.size]
+    # The columns and the weights are copied once, for the stage file.
+    assert [size for size in emulated.down if size > features.size / 4] == [edges, edges]
+    assert max(emulated.cupy) < edges / 2 and not list(tmp_path.glob("embed-*"))
+
+    resumed = bench(Job("cuda", cache=tmp_path))
+    graph = resumed.graph(candidate)
+    assert graph.on_card is None and (graph.weights != on_card.graph(candidate).weights).nnz == 0
