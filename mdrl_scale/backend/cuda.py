@@ -77,7 +77,9 @@ class CudaKernels:
         for first, stop in _row_blocks(weights):
             low, high = map(int, weights.indptr[[first, stop]])
             parts = starts[first : stop + 1] - low, columns[low:high], values[low:high]
-            arrays = tuple(self.xp.from_dlpack(part) for part in parts)
+            # cuSPARSE is used to whole allocations, and may count on their alignment.
+            aligned = (part.clone() if part.data_ptr() % 64 else part for part in parts)
+            arrays = tuple(map(self.xp.from_dlpack, aligned))
             blocks.append(_Block(slice(first, stop), (stop - first, weights.shape[1]), arrays))
         return blocks
 

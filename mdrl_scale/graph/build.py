@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
@@ -27,7 +28,8 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
     size = int(ranks.sum(len(points)))
     _check(size, many)
     shape: tuple[int, ...] = getattr(points, "shape", ())
-    on_card = len(shape) == 2 and stays_on_card(size, shape[1], many, job)
+    placed = hasattr(points, "detach") and points.device.type == "cuda"
+    on_card = len(shape) == 2 and stays_on_card(size, shape[1], many, job, placed)
     if on_card and (built := _build_on_card(points, size, many, job)):
         return built
     points = checked_points(points, ranks.home(size).start)
@@ -59,6 +61,7 @@ def _build_on_card(points: Any, size: int, many: Sequence[GraphSettings], job: J
     from mdrl_scale.graph.card.lists import find_on_card
 
     lists = find_on_card(points, *_k_and_recall(many, size), job)
+    release_gpu_caches()
     return [from_neighbours(lists, settings, job) for settings in many] if lists else []
 
 

@@ -26,20 +26,17 @@ class Graph:
     size: int
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
-    # The starts, columns and weights as tensors, if the graph was just built on a GPU.
-    on_card: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
-    _operators: dict[tuple[str, int], Operator] = field(
-        default_factory=dict, init=False, repr=False, compare=False
-    )
+    # The same weights on a GPU, if they were built there. `replace` leaves them behind.
+    on_card: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
+
+    def also_on_card(self, tensors: tuple[Any, ...] | None) -> "Graph":
+        """This graph, told of tensors that hold its starts, columns and weights."""
+        object.__setattr__(self, "on_card", tensors)
+        return self
 
     def operator(self, job: Job) -> Operator:
-        """A collective: the weights as the solvers use them. Solves share its preconditioner."""
-        key = job.device, job.ranks.size
-        if key not in self._operators:
-            self._operators[key] = make_operator(
-                self.weights, ranks=job.ranks, device=job.device, on_card=self.on_card
-            )
-        return self._operators[key]
+        """A collective: the weights as the solvers use them."""
+        return make_operator(self.weights, ranks=job.ranks, device=job.device, on_card=self.on_card)
 
     def neighbours(self, k: int, job: Job) -> np.ndarray:
         """A collective: the input's rows at the ends of each held row's k heaviest edges.
@@ -66,7 +63,7 @@ class Graph:
         if isinstance(held, LowRank):
             weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())
             return replace(self, rows=self.rows[span], weights=weights)
-        return replace(self, rows=self.rows[span], weights=held[span].copy(), on_card=None)
+        return replace(self, rows=self.rows[span], weights=held[span].copy())
 
     def state(self) -> Bundle:
         weights = self.weights

@@ -40,7 +40,8 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
         from mdrl_scale.graph.card.symmetric import symmetrise_lists
 
         weights, on_card = symmetrise_lists(values, found.ids[:, :k], join)
-    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job), on_card)
+    graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
+    return graph.also_on_card(on_card)
 
 
 def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend import Operator
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.graph import Graph, Searcher
 from mdrl_scale.graph.index.resume import kept
@@ -85,9 +86,10 @@ def propagate(
     outside: Answer | None,
     training_set: Callable[[], tuple[np.ndarray, Reader]],
     job: Job,
+    operator: Operator | None = None,
 ) -> Answer:
     """Solve on the graph, a block of classes at a time. `outside` is `prior`'s classifier."""
-    ranks, operator, held = job.ranks, graph.operator(job), y[graph.rows]
+    ranks, operator, held = job.ranks, operator or graph.operator(job), y[graph.rows]
     prior = None
     if outside is not None and outside.model is not None:
         margins = outside.scores.moved(lambda array: ranks.take(array, graph.rows, len(y)))

@@ -92,10 +92,13 @@ def _check_memory(data: Dataset, config: Config, job: Job) -> None:
     on_node = max(1, job.ranks.size // config.trainer.num_nodes)
     limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
     needs = [("memory", peak_bytes(*sizes), limit)]
-    if job.device == "cuda":  # search is tiled to fit the card; a solve is not
+    if job.device == "cuda":
         import torch
 
-        needs.append(("GPU memory", _stage_bytes(*sizes)[1], torch.cuda.mem_get_info()[1]))
+        solving = _stage_bytes(*sizes)[1]
+        if config.graph.name != "complete":  # search is tiled, and sparse weights can stream
+            del solving["graph"]
+        needs.append(("GPU memory", solving, torch.cuda.mem_get_info()[1]))
     remedies = {
         "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
         "graph": "graph=knn with a smaller graph.k",

@@ -127,8 +127,8 @@ class Workbench:
             return graph.state()
 
         def stored() -> Graph:
-            graph = Graph.from_state(self.job.stage("graph", key, build))
-            return replace(graph, on_card=on_card)
+            self._latest.pop("operator", None)  # it holds the last graph
+            return Graph.from_state(self.job.stage("graph", key, build)).also_on_card(on_card)
 
         return self._kept("graph", key, candidate.space, stored)
 
@@ -148,14 +148,18 @@ class Workbench:
         if candidate.method.name == "prior":
             outside = replace(candidate.method, name=candidate.method.classifier)
             prior = self.answer(Candidate(candidate.space, None, outside))
+        graph, key = self.graph(candidate), self._graph_key(candidate)
+        # Solves on one graph share its operator, and so its preconditioner.
+        operator = self._kept("operator", key, candidate.space, lambda: graph.operator(job))
         return propagate(
             candidate,
-            self.graph(candidate),
+            graph,
             self.y,
             self.classes,
             prior,
             lambda: self._training_set(candidate.space),
             job,
+            operator,
         )
 
     def _points_to_search(self, choice: SpaceChoice, settings: GraphSettings) -> Any:
@@ -214,6 +218,7 @@ class Workbench:
         graph, ranks = self.graph(teacher), self.job.ranks
         lists = graph.neighbours(_MINED_NEIGHBOURS, self.job).astype(np.int32)
         self._release("graph")
+        self._latest.pop("operator", None)
         return ranks.concatenate(ranks.send_home(lists, graph.rows, len(self.y)))
 
     @property

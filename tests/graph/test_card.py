@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import build_graph, build_graphs
 from mdrl_scale.graph.card import distances, faiss_search, lists
 from mdrl_scale.graph.card.room import stays_on_card
-from mdrl_scale.graph.index import faiss_kinds
+from mdrl_scale.graph.index import engine, faiss_kinds
 from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.sparse import from_neighbours
 from mdrl_scale.job import Job
@@ -76,12 +77,24 @@ def test_tiles_and_blocks_change_nothing(emulated, monkeypatch):
     assert tiled.facts == pytest.approx(whole.facts) and (tiled.ids == whole.ids).mean() > 0.999
 
 
-@pytest.mark.parametrize("kind", ["ivf", "cagra"])
-def test_faiss_searches_on_every_card(emulated, kind, monkeypatch):
-    record = faiss_gpu.install(monkeypatch, cards=3, cagra=kind == "cagra")
+@pytest.mark.parametrize(
+    ("cagra", "kind"), [(None, "ivf"), ("1.15", "cagra"), ("1.16", "cagra"), ("failing", "ivf")]
+)
+def test_faiss_searches_on_every_card(emulated, cagra, kind, monkeypatch):
+    record = faiss_gpu.install(monkeypatch, cards=3, scratch_bytes=1 << 20, cagra=cagra)
     monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
+    monkeypatch.setattr(faiss_kinds, "SEARCH_BYTES", 1 << 20)
+    monkeypatch.setattr(faiss_search, "_SHARED_FROM_ROWS", 0)
     assert check_lists(X + np.float32(1000))["index"] == kind
     assert {card for card, _ in record.searches} == {0, 1, 2} and record.built == [MANY] * 3
+
+
+def test_a_busy_card_is_left_out(emulated, monkeypatch):
+    record = faiss_gpu.install(monkeypatch, cards=3)
+    monkeypatch.setattr(faiss_search, "_SHARED_FROM_ROWS", 0)
+    monkeypatch.setattr(engine, "free_bytes", lambda card: 1 << (28 if card == 1 else 34))
+    check_lists(X)
+    assert {card for card, _ in record.searches} == {0, 2}
 
 
 @pytest.mark.gpu
@@ -115,7 +128,7 @@ def test_the_same_lists_give_the_matrix_of_the_cpu(gpu, name, weights):
 def test_the_solver_multiplies_by_the_matrix_where_it_lies(gpu, monkeypatch):
     monkeypatch.setattr(cuda, "BLOCK_ENTRIES", 50_000)
     for graph in build_graphs(X, [KNN, GraphSettings("mutual_knn", k=3)], Job("cuda")):
-        assert graph.on_card is not None
+        assert graph.on_card is not None and replace(graph, weights=None).on_card is None
         found = graph.operator(Job("cuda")).multiply(X)
         np.testing.assert_allclose(found, graph.weights @ X, rtol=1e-4, atol=1e-4)
 

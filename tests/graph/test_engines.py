@@ -21,6 +21,7 @@ from tests.support.neighbours import (
     checked_recall,
     in_input_order,
 )
+from tests.support.torch_card import pretend_cards
 
 X = blobs(MANY, 10) + np.float32(1000)
 X[:300] = X[0]
@@ -80,9 +81,10 @@ def test_faiss_gpu_takes_a_large_shard_in_parts(monkeypatch):
 
 
 def test_faiss_gpu_takes_cagra_where_there_is_one(monkeypatch):
-    double.install(monkeypatch, cagra=True)
+    double.install(monkeypatch, cagra="1.16")
     monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
-    assert check_lists(blobs(MANY, 10), Job("cuda"))["index"] == "cagra"
+    with pretend_cards():
+        assert check_lists(blobs(MANY, 10), Job("cuda"))["index"] == "cagra"
 
 
 def test_faiss_gpu_lengthens_full_lists_even_past_its_limit(monkeypatch):

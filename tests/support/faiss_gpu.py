@@ -1,5 +1,6 @@
 """faiss's GPU classes, played by its CPU ones, with the limits and gaps that the real ones have."""
 
+import ctypes
 import threading
 from types import SimpleNamespace
 
@@ -12,8 +13,11 @@ from mdrl_scale.graph.index import engine, exact
 MOST = 2048
 
 
-def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
-    """Returns a record: the rows of each index built, and the (card, k) of each search."""
+def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, cagra=None):
+    """Returns a record: the rows of each index built, and the (card, k) of each search.
+
+    `cagra` is the release of faiss whose CAGRA there is, "1.15" or "1.16", or "failing".
+    """
     record = SimpleNamespace(built=[], searches=[])
 
     class Resources:
@@ -27,48 +31,53 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
             assert isinstance(resources, Resources) and 0 <= config.device < cards
             self.card, self.index, self.busy = config.device, index, threading.Lock()
 
-        def add(self, points):
-            assert points.dtype == np.float32 and points.nbytes < free_bytes
-            record.built.append(len(points))
-            self.index.add(points)
-
-        def search(self, queries, k, *, params):
-            assert queries.dtype == np.float32 and len(queries) and k <= MOST
-            assert self.busy.acquire(blocking=False), "two threads in one index"
-            record.searches.append((self.card, k))
-            result = self.index.search(queries, k, params=self.translated(params, k))
-            self.busy.release()
-            return result
-
         def add_c(self, count, points):
+            assert 4 * count * self.index.d < free_bytes
             record.built.append(count)
             self.index.add_c(count, points)
 
         def search_c(self, count, queries, k, squared, ids, params):
             assert count and k <= MOST
+            assert self.busy.acquire(blocking=False), "two threads in one index"
             record.searches.append((self.card, k))
-            self.index.search_c(count, queries, k, squared, ids, self.translated(params, k))
+            self.index.search_c(count, queries, k, squared, ids, self.translated(params, k, count))
+            self.busy.release()
 
     class InvertedLists(OnCard):
         def __init__(self, resources, width, lists, metric, config):
             super().__init__(
                 resources, config, faiss.index_factory(width, f"IVF{lists},Flat", metric)
             )
-            self.cp, self.nlist, self.train = self.index.cp, lists, self.index.train
-            self.train_c = self.index.train_c
+            self.cp, self.nlist, self.train_c = self.index.cp, lists, self.index.train_c
 
-        def translated(self, params, k):
+        def translated(self, params, k, count):
             assert params.nprobe <= MOST
+            assert count * params.nprobe * (4 * self.index.d + 12 * k + 12) <= scratch_bytes
             return params
 
     class Cagra(OnCard):
         def __init__(self, resources, width, metric, config):
             super().__init__(resources, config, faiss.IndexHNSWFlat(width, 8, metric))
-            self.train, self.train_c = self.add, self.add_c
 
-        def translated(self, params, k):
+        def train_c(self, count, points):
+            assert cagra != "1.16", "it takes only a Dataset"
+            if cagra == "failing":
+                raise RuntimeError("too many invalid or duplicated neighbor nodes")
+            self.add_c(count, points)
+
+        def train(self, dataset):
+            self.add_c(len(dataset), faiss.swig_ptr(dataset))
+
+        def translated(self, params, k, count):
             assert k <= params.itopk_size <= 512
             return faiss.SearchParametersHNSW(efSearch=params.itopk_size)
+
+    def view_device_padded(place, rows, width, number_type, stride, card):
+        assert number_type == faiss.Float32 and stride == -(-width // 4) * 4
+        memory = (ctypes.c_float * (rows * stride)).from_address(int(place))
+        values = np.frombuffer(memory, np.float32).reshape(rows, stride)
+        assert int(place) % 16 == 0 and not values[:, width:].any()
+        return values[:, :width].copy()
 
     def knn_gpu(resources, queries, reference, k, *, device):
         assert isinstance(resources, Resources) and k <= MOST and 0 <= device < cards
@@ -79,9 +88,13 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, cagra=False):
     names |= {"GpuIndexCagra": Cagra, "GpuIndexCagraConfig": SimpleNamespace}
     for name, value in (names | {"SearchParametersCagra": SimpleNamespace}).items():
         monkeypatch.setattr(faiss, name, value, raising=False)
+    if cagra == "1.16":
+        dataset = SimpleNamespace(viewDevicePadded=view_device_padded)
+        monkeypatch.setattr(faiss, "Dataset", dataset, raising=False)
     if not cagra:
         monkeypatch.delattr(faiss, "GpuIndexCagra")
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda card: None)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card=0: (free_bytes, free_bytes))
     monkeypatch.setattr(engine, "_runs_on", lambda card: True)
     monkeypatch.setattr(exact, "gpu_resources", exact.gpu_resources.__wrapped__)

@@ -12,16 +12,20 @@ from mdrl_scale.job import Job
 _USED_SHARE = 0.7  # of the card's free memory
 _COPIES = 5  # of the points: as given, in order, centred, and an index that grows
 _BYTES_PER_LINK = 160  # both its directions, while they are sorted
+_WORK_BYTES = 3 << 30  # tiles of distances, or faiss's scratch
 _MOST_K = 500
 
 
-def stays_on_card(rows: int, width: int, many: Sequence[GraphSettings], job: Job) -> bool:
+def stays_on_card(
+    rows: int, width: int, many: Sequence[GraphSettings], job: Job, placed: bool = False
+) -> bool:
+    """`placed` says that the points are on the card already."""
     if job.device != "cuda" or job.ranks.size > 1 or rows <= neighbours.EXACT_ROWS:
         return False
     if not many or any(one.name not in KNN_NAMES or one.recall >= 1 for one in many):
         return False
     k = max(one.k or DEFAULT_K for one in many)
     release_gpu_caches()
-    needed = rows * (_COPIES * 4 * width + _BYTES_PER_LINK * k * len(many))
+    needed = rows * ((_COPIES - placed) * 4 * width + _BYTES_PER_LINK * k * len(many)) + _WORK_BYTES
     fits = needed <= _USED_SHARE * free_bytes(current_card())
     return fits and k <= _MOST_K and 2 * rows * k < 2**31

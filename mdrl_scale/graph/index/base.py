@@ -55,8 +55,10 @@ class Pairs(NamedTuple):
 class Index(Protocol):
     """Searches one rank's shard. Ids are positions. An infinite effort is exact."""
 
-    name: str
     block_rows: int  # queries to hand over at once
+
+    @property
+    def name(self) -> str: ...
 
     def nearest(self, queries: np.ndarray, limits: np.ndarray, k: int, effort: float) -> Lists: ...
 

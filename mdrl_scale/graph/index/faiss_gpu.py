@@ -1,20 +1,19 @@
 """Approximate search of a shard on faiss-gpu: CAGRA where the build has it, else inverted lists.
 
-Each card holds the same index and takes a share of the queries. A shard that is too large for
-the cards is cut into *parts*, runs of regions, which take turns.
+A shard that is too large for the cards is cut into *parts*, runs of regions, which take turns.
 """
 
 import itertools
 import math
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import numpy as np
+import torch
 
 from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.base import BOUND, Lists, Pairs, reaching
 from mdrl_scale.graph.index.cells import CellIndex
 from mdrl_scale.graph.index.exact import middle
+from mdrl_scale.graph.index.faiss_cards import FaissCards
 from mdrl_scale.graph.index.faiss_kinds import kind_for
 from mdrl_scale.graph.index.lanes import LANES
 from mdrl_scale.graph.index.tiles import to_tiles
@@ -31,11 +30,11 @@ class FaissGpuIndex:
     block_rows = 1 << 20
 
     def __init__(self, cells: CellIndex, job: Job) -> None:
-        self.cells, self.cards, self.seed = cells, engine.cards(job), job.seed
+        self.cells, cards = cells, engine.cards(job)
         shard = cells.shard
         centres = shard.centres[shard.regions.start : shard.regions.stop]
         self.origin, self.width = middle(shard.centres), centres.shape[1]
-        room = min(map(engine.free_bytes, self.cards)) * _USED_SHARE
+        room = min(map(engine.free_bytes, cards)) * _USED_SHARE
         sizes = np.array([len(region) * LANES for region in cells.cells_by_region], np.int64)
         part_of = np.cumsum(sizes) * (4 * self.width + 8) // room
         cuts = [0, *(np.flatnonzero(np.diff(part_of)) + 1), len(sizes)]
@@ -44,10 +43,12 @@ class FaissGpuIndex:
             for a, b in itertools.pairwise(cuts)
             if sizes[a:b].any()
         ]
-        self.kind = kind_for(int(sizes.sum()), self.width, room)
-        self.name = self.kind.name
-        self.indexes: list[Any] = []
+        self.index = FaissCards(kind_for(int(sizes.sum()), self.width, room), cards, job.seed)
         self.loaded, self.positions = -1, np.empty(0, np.int32)
+
+    @property
+    def name(self) -> str:
+        return self.index.kind.name
 
     def nearest(self, queries: np.ndarray, limits: np.ndarray, k: int, effort: float) -> Lists:
         if not self._can(k, effort):
@@ -73,7 +74,7 @@ class FaissGpuIndex:
         return Pairs.joined([*found, rest._replace(query=rows[rest.query])])
 
     def _can(self, k: int, effort: float) -> bool:
-        return math.isfinite(effort) and self.kind.allows(k, effort)
+        return math.isfinite(effort) and self.index.kind.allows(k, effort)
 
     def _turns(self, queries: np.ndarray, limits: np.ndarray) -> list[tuple[int, np.ndarray]]:
         """The parts that have visitors, with their visitors. The part on the cards goes first."""
@@ -84,17 +85,8 @@ class FaissGpuIndex:
 
     def _search(self, part: int, queries: np.ndarray, k: int, effort: float) -> Lists:
         self._load(part)
-
-        def search(index: Any, share: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            settings = self.kind.settings(index, k, effort)
-            return index.search(share - self.origin, k, params=settings)
-
-        # An index is not thread-safe, so each has one thread.
-        shares = np.array_split(queries, min(len(self.indexes), len(queries)))
-        with ThreadPoolExecutor(len(shares)) as pool:
-            squared, ids = map(
-                np.concatenate, zip(*pool.map(search, self.indexes, shares), strict=True)
-            )
+        found = self.index.search(torch.from_numpy(queries - self.origin), k, effort)
+        squared, ids = (part.numpy() for part in found)
         padding = (ids < 0) | (ids >= len(self.positions))
         positions = np.where(padding, -1, self.positions[np.where(padding, 0, ids)])
         return Lists(np.where(padding, np.inf, np.maximum(squared, 0)), positions)
@@ -104,16 +96,5 @@ class FaissGpuIndex:
             return
         points, self.positions = self.cells.shard.contents(self.parts[part][0])
         points -= self.origin
-        self.indexes = []  # frees the cards first
-        drawn = self.kind.training_rows(len(points), self.seed)
-
-        def build(card: int) -> Any:
-            index = self.kind.new_index(card, *points.shape)
-            index.train(points if drawn is None else points[drawn])
-            if drawn is not None:
-                index.add(points)
-            return index
-
-        with ThreadPoolExecutor(len(self.cards)) as pool:
-            self.indexes = list(pool.map(build, self.cards))
+        self.index.load(torch.from_numpy(points))
         self.loaded = part

@@ -2,19 +2,31 @@
 
 import importlib
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from mdrl_scale.graph.index.effort import probes_for
 from mdrl_scale.graph.index.exact import GPU_MOST_K, gpu_resources
 
 faiss: Any = importlib.import_module("faiss")  # its stubs lack the GPU classes
 
+# The calls that put points in an index, and the tensors that they read: the points first.
+Filling = tuple[list[Callable[[], None]], list[Tensor]]
+
+SEARCH_BYTES = 1 << 30  # what one call may take for its own work
 _CAGRA_LEAST_ROWS = 100_000
 _CAGRA_MOST_ITOPK = 512
 _CAGRA_BYTES_PER_ROW = 1024  # its graphs, while it is built
 _TRAINING_PER_LIST = 40
+
+
+def address(rows: Tensor) -> Any:
+    return faiss.cast_integer_to_float_ptr(rows.data_ptr())
 
 
 class Cagra:
@@ -25,9 +37,21 @@ class Cagra:
         config.device = card
         return faiss.GpuIndexCagra(gpu_resources(card), width, faiss.METRIC_L2, config)
 
-    def training_rows(self, rows: int, seed: int) -> np.ndarray | None:
-        """None: it trains on all the rows, which also adds them."""
-        return None
+    def filling(self, index: Any, card: int, points: Tensor, seed: int) -> Filling:
+        rows, width = points.shape
+        points = points.to(f"cuda:{card}")
+        if not hasattr(faiss, "Dataset"):  # before faiss 1.16
+            return [partial(index.train_c, rows, address(points))], [points]
+        if width % 4:  # its rows are whole multiples of 16 bytes
+            points = torch.nn.functional.pad(points, (0, -width % 4))
+        place = faiss.cast_integer_to_void_ptr(points.data_ptr())
+        view = faiss.Dataset.viewDevicePadded(
+            place, rows, width, faiss.Float32, points.shape[1], card
+        )
+        return [partial(index.train, view)], [points]
+
+    def queries_at_once(self, width: int, k: int, effort: float) -> int:
+        return max(1, SEARCH_BYTES // (4 * width + 64 * self._itopk(k, effort)))
 
     def allows(self, k: int, effort: float) -> bool:
         return self._itopk(k, effort) <= _CAGRA_MOST_ITOPK
@@ -53,9 +77,16 @@ class InvertedLists:
         index.cp.min_points_per_centroid = 1
         return index
 
-    def training_rows(self, rows: int, seed: int) -> np.ndarray | None:
-        drawn = np.random.default_rng(seed).permutation(rows)
-        return drawn[: self._lists(rows) * _TRAINING_PER_LIST]
+    def filling(self, index: Any, card: int, points: Tensor, seed: int) -> Filling:
+        count = min(len(points), self._lists(len(points)) * _TRAINING_PER_LIST)
+        drawn = np.random.default_rng(seed).choice(len(points), count, replace=False)
+        sample = points[torch.as_tensor(drawn, device=points.device)]
+        train = partial(index.train_c, count, address(sample))
+        return [train, partial(index.add_c, len(points), address(points))], [points, sample]
+
+    def queries_at_once(self, width: int, k: int, effort: float) -> int:
+        """faiss keeps a residual and a list for every probe of every query in a call."""
+        return max(1, SEARCH_BYTES // (probes_for(effort) * (4 * width + 12 * k + 12)))
 
     def allows(self, k: int, effort: float) -> bool:
         return max(k, probes_for(effort)) <= GPU_MOST_K
