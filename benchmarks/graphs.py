@@ -23,7 +23,7 @@ from benchmarks.timing import learned_embedding, median_seconds, report
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import GraphSettings
 from mdrl_scale.graph import build_graph, nearest_neighbours
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 K, DEGREE, RECALL, SAMPLE = 10, 15, 0.95, 2000
 

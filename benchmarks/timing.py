@@ -61,7 +61,7 @@ def learned_embedding(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         from mdrl_scale.data.splits import hide_labels
         from mdrl_scale.embed import embed_rows, fit_embedding
         from mdrl_scale.embed.scaling import fit_scaling
-        from mdrl_scale.job import Job
+        from mdrl_scale.runtime.job import Job
         from mdrl_scale.store import atomic_file
 
         features, truth = sheets(rows)

@@ -19,8 +19,8 @@ import numpy as np
 from benchmarks.timing import median_seconds, report, sheets_folder
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config, EmbedSettings
-from mdrl_scale.embed.recipe import mdrl_recipe
-from mdrl_scale.job import Job
+from mdrl_scale.embed.training_config import mdrl_config
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 
 NAMED = {"embed": {"name": "mdrl"}, "graph": {"name": "knn"}, "propagate": {"name": "harmonic"}}
@@ -73,19 +73,19 @@ def _embed(features: np.ndarray, y: np.ndarray) -> np.ndarray:
     torch.manual_seed(0)
     np.random.seed(0)
     known, classes = np.flatnonzero(y >= 0), int(y.max()) + 1
-    recipe = mdrl_recipe(EmbedSettings(), len(known), features.shape[1], classes, None)
-    sizes = [features.shape[1], *recipe.architecture["hidden"]]
+    training = mdrl_config(EmbedSettings(), len(known), features.shape[1], classes, None)
+    sizes = [features.shape[1], *training.architecture["hidden"]]
     hidden = [part for a, b in pairwise(sizes) for part in (nn.Linear(a, b), nn.GELU())]
-    network = nn.Sequential(*hidden, nn.Linear(sizes[-1], recipe.architecture["width"]))
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=recipe.weight_decay)
+    network = nn.Sequential(*hidden, nn.Linear(sizes[-1], training.architecture["width"]))
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=training.weight_decay)
     miner, loss = miners.TripletMarginMiner(0.2, "semihard"), losses.TripletMarginLoss(0.2)
-    per_class = recipe.batch_size // classes
+    per_class = training.batch_size // classes
     batch = per_class * classes
-    order = samplers.MPerClassSampler(y[known], per_class, batch, recipe.steps * batch)
+    order = samplers.MPerClassSampler(y[known], per_class, batch, training.steps * batch)
     for step, rows in enumerate(known[list(order)].reshape(-1, batch)):
-        optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
+        optimiser.param_groups[0]["lr"] = training.rate_at(step)
         inputs, labels = torch.from_numpy(features[rows]), torch.from_numpy(y[rows])
-        points = network(inputs + recipe.noise * torch.randn_like(inputs))
+        points = network(inputs + training.noise * torch.randn_like(inputs))
         optimiser.zero_grad()
         loss(points, labels, miner(points, labels)).backward()
         optimiser.step()

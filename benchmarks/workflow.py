@@ -17,7 +17,7 @@ from benchmarks.cases import Case
 from benchmarks.datasets import load_cora
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 
 

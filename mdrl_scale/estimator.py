@@ -18,9 +18,9 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.pipeline import label_rows, main_graph
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.tasks.facts import describe
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.choose import Plan, choose
 from mdrl_scale.select.evidence import Evidence
 from mdrl_scale.select.preflight import preflight
@@ -24,7 +24,7 @@ class Labelling:
     plan: Plan
     bench: Workbench
     evidence: list[Evidence]  # of the last recipe's members
-    probabilities: Scores  # of this rank's home rows, like `sources`
+    probabilities: Scores  # of this rank's local rows, like `sources`
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
 
 
@@ -46,7 +46,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
             bench.release(keep=plan.recipes[round].members)
 
     answers = [bench.answer(member) for member in recipe.members]
-    sources = settle(probabilities, answers, data.y[bench.home])
+    sources = settle(probabilities, answers, data.y[bench.local])
     return Labelling(plan, bench, evidence, probabilities, sources)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mdrl_scale.errors import Preempted
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.ranks import on_ranks
 
 
@@ -53,9 +53,9 @@ def test_jobs_that_want_one_stage_at_once_compute_it_once(tmp_path):
 def move_rows(ranks):
     everything = np.arange(22, dtype=np.float32).reshape(11, 2)
     mine = np.random.default_rng(0).permutation(11)[ranks.rank :: ranks.size]
-    taken = ranks.take(everything[ranks.home(11)], mine, 11)
-    nothing = ranks.take(everything[ranks.home(11)], mine[:0], 11)
-    whole = ranks.concatenate(ranks.send_home(taken, mine, 11))
+    taken = ranks.take(everything[ranks.local_rows(11)], mine, 11)
+    nothing = ranks.take(everything[ranks.local_rows(11)], mine[:0], 11)
+    whole = ranks.concatenate(ranks.send_to_owners(taken, mine, 11))
     return np.array_equal(taken, everything[mine]), nothing.shape, whole, ranks.sum(ranks.rank + 1)
 
 

@@ -7,9 +7,9 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import knn_graph
-from mdrl_scale.job import Job
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.propagate import harmonic
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort, workbench
 from tests.support.labelling import BRIEF_TRAINING, clusters
 

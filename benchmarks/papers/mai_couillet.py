@@ -16,8 +16,8 @@ from mdrl_scale.config import PropagateSettings
 from mdrl_scale.data.generators import gaussian_mixture
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.graph import complete_graph, knn_graph
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import solve
+from mdrl_scale.runtime.job import Job
 
 FEATURES = LABELS = 80
 UNLABELLED = (80, 320, 800, 2400, 4800)

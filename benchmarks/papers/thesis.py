@@ -21,9 +21,9 @@ from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
 from mdrl_scale.graph import build_graph
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import solve
 from mdrl_scale.propagate.classifiers import fit_classifier
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.tune import choose_epsilon, choose_k
 
 CIRCLES = ("circle", "perturbed1", "perturbed2", "perturbed3")

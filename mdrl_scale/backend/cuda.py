@@ -69,10 +69,10 @@ class CudaKernels:
             blocks.append(_Block(slice(first, stop), part.shape, arrays))
         return blocks
 
-    def shared_matrix(self, weights: Csr, on_card: tuple[Any, ...]) -> Matrix:
+    def shared_matrix(self, weights: Csr, on_gpu: tuple[Any, ...]) -> Matrix:
         """As `matrix`, in the memory of torch tensors that hold `weights` with sorted columns."""
         release_gpu_caches()  # what building them left behind
-        starts, columns, values = on_card
+        starts, columns, values = on_gpu
         blocks = []
         for first, stop in _row_blocks(weights):
             low, high = map(int, weights.indptr[[first, stop]])

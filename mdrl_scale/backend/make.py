@@ -19,11 +19,11 @@ def make_operator(
     *,
     ranks: Ranks = _ALONE,
     device: str = "cpu",
-    on_card: tuple[Any, ...] | None = None,
+    on_gpu: tuple[Any, ...] | None = None,
 ) -> Operator:
     """A collective. `weights` is this rank's rows: scipy sparse, a dense array or `LowRank`.
 
-    They are trusted to be symmetric, finite and not negative, and are never changed. `on_card`
+    They are trusted to be symmetric, finite and not negative, and are never changed. `on_gpu`
     holds the starts, columns and weights of the same CSR matrix, if the GPU has them already.
     """
     from scipy import sparse
@@ -38,4 +38,4 @@ def make_operator(
         size = weights.shape[1]
         if size > _SMALL_DENSE and ranks.sum(np.count_nonzero(weights)) > _THIN_SHARE * size**2:
             return DenseOperator(weights, ranks, device)
-    return SparseOperator(weights, ranks, device, on_card)
+    return SparseOperator(weights, ranks, device, on_gpu)

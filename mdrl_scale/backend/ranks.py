@@ -23,10 +23,10 @@ class Ranks:
         return self.rank == 0
 
     def bounds(self, rows: int) -> np.ndarray:
-        """Where each rank's home rows start, and the last end. Not a collective."""
+        """Where each rank's local rows start, and the last end. Not a collective."""
         return np.arange(self.size + 1, dtype=np.int64) * rows // self.size
 
-    def home(self, rows: int) -> slice:
+    def local_rows(self, rows: int) -> slice:
         """This rank's run of the input's rows. Not a collective."""
         bounds = self.bounds(rows)
         return slice(int(bounds[self.rank]), int(bounds[self.rank + 1]))
@@ -82,27 +82,27 @@ class Ranks:
         )
         return received, expected
 
-    def take(self, home_values: np.ndarray, wanted: np.ndarray, rows: int) -> np.ndarray:
-        """Rows `wanted` of an array of which each rank holds its home rows."""
+    def take(self, local_values: np.ndarray, wanted: np.ndarray, rows: int) -> np.ndarray:
+        """Rows `wanted` of an array of which each rank holds its local rows."""
         if self.size == 1:
-            return home_values[wanted]
+            return local_values[wanted]
         owner = np.searchsorted(self.bounds(rows), wanted, side="right") - 1
         asked, counts = self.exchange([wanted[owner == rank] for rank in range(self.size)])
-        answers = home_values[asked - self.home(rows).start]
+        answers = local_values[asked - self.local_rows(rows).start]
         received, _ = self.exchange(np.split(answers, np.cumsum(counts)[:-1]))
         values = np.empty_like(received)
         values[np.argsort(owner, kind="stable")] = received
         return values
 
-    def send_home(self, values: np.ndarray, row_ids: np.ndarray, rows: int) -> np.ndarray:
+    def send_to_owners(self, values: np.ndarray, row_ids: np.ndarray, rows: int) -> np.ndarray:
         """The inverse of `take`, where the ranks' `row_ids` hold each row once."""
         if self.size > 1:
             owner = np.searchsorted(self.bounds(rows), row_ids, side="right") - 1
             values, _ = self.exchange([values[owner == rank] for rank in range(self.size)])
             row_ids, _ = self.exchange([row_ids[owner == rank] for rank in range(self.size)])
-        home_values = np.empty_like(values)
-        home_values[row_ids - self.home(rows).start] = values
-        return home_values
+        local_values = np.empty_like(values)
+        local_values[row_ids - self.local_rows(rows).start] = values
+        return local_values
 
     def _reduce(self, values: Any, operation: str) -> np.ndarray:
         result = np.array(values, order="C")

@@ -16,7 +16,7 @@ from mdrl_scale.errors import InputError
 
 class SparseOperator(Operator):
     def __init__(
-        self, weights: Any, ranks: Ranks, device: str, on_card: tuple[Any, ...] | None = None
+        self, weights: Any, ranks: Ranks, device: str, on_gpu: tuple[Any, ...] | None = None
     ) -> None:
         weights = _without_empty_edges(weights)
         super().__init__(weights, weights.shape[0], ranks, device)
@@ -29,8 +29,8 @@ class SparseOperator(Operator):
             self.ghosts = len(self.halo.ghosts)
             arrays = weights.data, self.halo.renumber(weights.indices), weights.indptr
             self.local = sparse.csr_array(arrays, (self.rows, self.rows + self.ghosts))
-        if on_card and isinstance(self.kernels, CudaKernels):
-            self.matrix = self.kernels.shared_matrix(self.local, on_card)
+        if on_gpu and isinstance(self.kernels, CudaKernels):
+            self.matrix = self.kernels.shared_matrix(self.local, on_gpu)
         else:
             self.matrix = self.kernels.matrix(self.local)
 

@@ -14,7 +14,7 @@ from mdrl_scale.data.formats import memory
 from mdrl_scale.data.ids import find_rows
 from mdrl_scale.data.labels import Classes, check_length, given_labels, vector
 from mdrl_scale.data.rows import Rows
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 @dataclass(frozen=True, eq=False)

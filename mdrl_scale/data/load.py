@@ -27,7 +27,7 @@ from mdrl_scale.data.labels import Classes, Given, check_length, given_labels
 from mdrl_scale.data.sources import find_aside, read_arrays, read_rows
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 DEMO_LABELS_PER_CLASS = 10
 

@@ -1,6 +1,6 @@
 """The one thing that later stages ask of features: some rows, as dense float32."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -23,3 +23,10 @@ def blocks(span: slice, width: int) -> Iterator[slice]:
     step = max(1, BLOCK_BYTES // (4 * max(width, 1)))
     for start in range(span.start, span.stop, step):
         yield slice(start, min(start + step, span.stop))
+
+
+def draw_rows(rows: int, count: int, seed: int | Sequence[int]) -> np.ndarray:
+    """At most `count` row numbers, drawn at random, in order. The same on every rank."""
+    if rows <= count:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))

@@ -20,7 +20,7 @@ from mdrl_scale.data.formats.memory import check_numeric, check_shape
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
 from mdrl_scale.errors import InputError, Preempted
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import FORMAT_VERSION, atomic_folder, content_key, load_bundle, save_bundle
 
 # A table whose features pass this size goes to disk, where all ranks share it.

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from mdrl_scale.data.rows import Rows, blocks
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 

@@ -9,7 +9,7 @@ from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.linear import Columns, Linear
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 

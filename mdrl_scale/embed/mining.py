@@ -36,7 +36,7 @@ def triplet_loss(
     With `relative`, distances are in units of the batch's spread. Then the network gains nothing
     by shrinking, which collapses batch-hard mining, or by growing, which starves semi-hard.
     """
-    own = ranks.home(len(labels))
+    own = ranks.local_rows(len(labels))
     points = points.float()
     with torch.no_grad(), torch.autocast(points.device.type, enabled=False):
         batch = points

@@ -15,7 +15,7 @@ from mdrl_scale.embed.mining import triplet_loss
 from mdrl_scale.embed.network import encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
 from mdrl_scale.embed.sampler import Sampler
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, load_bundle, save_bundle
 
 _CHECKS = 20  # of the held-out labels, in a full run
@@ -49,7 +49,7 @@ class Siamese(pl.LightningModule):
     ) -> None:
         super().__init__()
         self.encoder, self.sampler, self.held_out, self.job = encoder, sampler, held_out, job
-        self.recipe = sampler.recipe
+        self.config = sampler.config
         self.checkpoint, self.checkpoint_seconds = checkpoint, checkpoint_seconds
         self.advance: Callable[[int], None] = lambda steps: None
         self.progress = Progress()
@@ -57,8 +57,8 @@ class Siamese(pl.LightningModule):
         self._saved_at = time.monotonic()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        options: dict[str, Any] = {"weight_decay": self.recipe.weight_decay, "fused": True}
-        if self.recipe.optimiser == "sgd":
+        options: dict[str, Any] = {"weight_decay": self.config.weight_decay, "fused": True}
+        if self.config.optimiser == "sgd":
             self.optimiser: Any = torch.optim.SGD(self.parameters(), momentum=0.9, **options)
         else:
             self.optimiser = torch.optim.AdamW(self.parameters(), betas=(0.9, 0.99), **options)
@@ -71,30 +71,30 @@ class Siamese(pl.LightningModule):
         return self.optimiser
 
     def training_step(self, step: int) -> Tensor:
-        recipe = self.recipe
-        self.optimiser.param_groups[0]["lr"] = recipe.rate_at(step)
-        if recipe.architecture["kind"] == "own":
+        config = self.config
+        self.optimiser.param_groups[0]["lr"] = config.rate_at(step)
+        if config.architecture["kind"] == "own":
             self._seed_dropout(step)
         inputs, labels = self.sampler.batch(step)
         points = self.encoder(torch.from_numpy(inputs).to(self.device, non_blocking=True))
         loss = triplet_loss(
             points,
             labels,
-            recipe.margin,
-            recipe.mining,
-            relative=recipe.relative,
+            config.margin,
+            config.mining,
+            relative=config.relative,
             ranks=self.job.ranks,
         )
         self.progress.recent_losses.append(loss.detach())
         return loss
 
     def on_train_batch_end(self, *_: Any) -> None:
-        progress, steps = self.progress, self.recipe.steps
+        progress, steps = self.progress, self.config.steps
         progress.step += 1
         self.advance(1)
         if progress.step % math.ceil(steps / _CHECKS) == 0 or progress.step == steps:
             self._check()
-        if progress.step == steps or progress.checks_since_best >= self.recipe.patience:
+        if progress.step == steps or progress.checks_since_best >= self.config.patience:
             progress.finished = self.trainer.should_stop = True
         if progress.finished or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
             self.save()
@@ -135,7 +135,7 @@ class Siamese(pl.LightningModule):
             points = encode(self.encoder, self.held_out.inputs, self.device.type)
             self.encoder.train()
             # One rank's figure, so that rounding cannot make the ranks stop at different steps.
-            loss = float(ranks.sum(self.held_out.loss(points, self.recipe) if ranks.first else 0.0))
+            loss = float(ranks.sum(self.held_out.loss(points, self.config) if ranks.first else 0.0))
             point["held_out_loss"] = loss
             progress.checks_since_best += 1
             if progress.best_loss is None or loss <= progress.best_loss:
@@ -145,7 +145,7 @@ class Siamese(pl.LightningModule):
         self.job.watcher.record("train", point)
 
     def _seed_dropout(self, step: int) -> None:
-        seed = (self.job.seed * self.recipe.steps + step) * self.job.ranks.size + self.global_rank
+        seed = (self.job.seed * self.config.steps + step) * self.job.ranks.size + self.global_rank
         torch.default_generator.manual_seed(seed % 2**63)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed % 2**63)

@@ -6,7 +6,7 @@ import torch
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.mining import spread
-from mdrl_scale.embed.recipe import Recipe
+from mdrl_scale.embed.training_config import TrainingConfig
 
 _TRIPLETS = 2048
 _COLLAPSED_BELOW = 0.05  # of the margin
@@ -29,19 +29,19 @@ class Probe:
         self.inputs = np.asarray(features[rows], np.float32)
         self._places = places.reshape(3, -1)
 
-    def loss(self, points: np.ndarray, recipe: Recipe) -> float:
+    def loss(self, points: np.ndarray, config: TrainingConfig) -> float:
         """The mean loss of the triplets, where `points` embeds `inputs`."""
-        near, far = self._distances(points, recipe)
-        return float(np.maximum(recipe.margin + near - far, 0).mean())
+        near, far = self._distances(points, config)
+        return float(np.maximum(config.margin + near - far, 0).mean())
 
-    def collapsed(self, points: np.ndarray, recipe: Recipe) -> bool:
+    def collapsed(self, points: np.ndarray, config: TrainingConfig) -> bool:
         """Whether nearly all rows of different classes lie together, or any is not finite."""
         if not np.isfinite(points).all():
             return True
-        far = self._distances(points, recipe)[1]
-        return not np.quantile(far, 0.75) > _COLLAPSED_BELOW * recipe.margin
+        far = self._distances(points, config)[1]
+        return not np.quantile(far, 0.75) > _COLLAPSED_BELOW * config.margin
 
-    def _distances(self, points: np.ndarray, recipe: Recipe) -> np.ndarray:
+    def _distances(self, points: np.ndarray, config: TrainingConfig) -> np.ndarray:
         triplets = torch.from_numpy(points[self._places])
         distances = torch.linalg.vector_norm(triplets[1:] - triplets[0], dim=2)
-        return (distances / (spread(triplets.flatten(0, 1)) if recipe.relative else 1)).numpy()
+        return (distances / (spread(triplets.flatten(0, 1)) if config.relative else 1)).numpy()

@@ -9,7 +9,7 @@ import numpy as np
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
-from mdrl_scale.embed.recipe import Recipe
+from mdrl_scale.embed.training_config import TrainingConfig
 
 CACHE_BYTES = 1 << 26
 _LEAST_A_CLASS = 4
@@ -21,15 +21,15 @@ class Sampler:
         features: Rows,
         y: np.ndarray,
         neighbours: np.ndarray | None,
-        recipe: Recipe,
+        config: TrainingConfig,
         seed: int,
         ranks: Ranks,
     ) -> None:
         self.features, self.y, self.neighbours = features, y, neighbours
-        self.recipe, self.seed, self.ranks = recipe, seed, ranks
+        self.config, self.seed, self.ranks = config, seed, ranks
         self.classes = RowsByClass(y)
         # Each rank needs two rows, for an encoder with batch normalisation.
-        self.size = max(recipe.batch_size, 2 * _LEAST_A_CLASS, 2 * ranks.size + 2)
+        self.size = max(config.batch_size, 2 * _LEAST_A_CLASS, 2 * ranks.size + 2)
         self._room = CACHE_BYTES // (4 * features.shape[1])
         self._cached_steps = range(0)
         self._cached_rows = np.empty(0, np.int64)
@@ -38,28 +38,28 @@ class Sampler:
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         """This rank's noisy inputs, and the labels of the whole batch."""
         rows, random = self.rows(step)
-        own = self.ranks.home(rows.shape[1])
+        own = self.ranks.local_rows(rows.shape[1])
         if step not in self._cached_steps:
             self._read_ahead(step)
         values = self._cached[np.searchsorted(self._cached_rows, rows[:, own])]
         inputs = values[0]
-        if self.recipe.class_noise:
-            inputs += self.recipe.class_noise * (values[1] - values[2])
-        if self.recipe.noise:
+        if self.config.class_noise:
+            inputs += self.config.class_noise * (values[1] - values[2])
+        if self.config.noise:
             noise = random.standard_normal((rows.shape[1], inputs.shape[1]), np.float32)
-            inputs += self.recipe.noise * noise[own]
+            inputs += self.config.noise * noise[own]
         return inputs, self.y[rows[0]]
 
     def rows(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
         """The batch's row numbers; under them, for class noise, two more of each one's class."""
         random = np.random.default_rng([self.seed, step])
-        if self.recipe.mining == "random":
+        if self.config.mining == "random":
             rows = self._random_triplets(random)
         elif self.neighbours is not None:
             rows = self._graph_triplets(self.neighbours, random)
         else:
             rows = self._balanced(self.size, random)
-        if not self.recipe.class_noise:
+        if not self.config.class_noise:
             return rows[None], random
         return np.vstack([rows, self.classes.draw(np.tile(self.y[rows], (2, 1)), random)]), random
 
@@ -92,12 +92,12 @@ class Sampler:
     def _read_ahead(self, step: int) -> None:
         """Read all training rows if they fit the cache, or else those of the coming steps."""
         if len(self.classes.rows) <= self._room:
-            self._cached_steps = range(self.recipe.steps)
+            self._cached_steps = range(self.config.steps)
             self._cached_rows = np.sort(self.classes.rows)
         else:
             count = max(1, self._room // self.rows(step)[0].size)
-            self._cached_steps = range(step, min(step + count, self.recipe.steps))
+            self._cached_steps = range(step, min(step + count, self.config.steps))
             coming = (self.rows(later)[0] for later in self._cached_steps)
-            own = [rows[:, self.ranks.home(rows.shape[1])] for rows in coming]
+            own = [rows[:, self.ranks.local_rows(rows.shape[1])] for rows in coming]
             self._cached_rows = np.unique(np.concatenate(own, axis=None))
         self._cached = np.asarray(self.features[self._cached_rows], np.float32)

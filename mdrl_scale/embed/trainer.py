@@ -17,7 +17,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.module import Siamese
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _BANNER_LOGS = ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero")
 
@@ -28,7 +28,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     mixed = on_gpu and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
     strategy: Any = "auto"
     if job.ranks.size > 1:
-        strategy = _JoinedDDP(find_unused_parameters=module.recipe.architecture["kind"] == "own")
+        strategy = _JoinedDDP(find_unused_parameters=module.config.architecture["kind"] == "own")
     with _quiet():
         trainer = pl.Trainer(
             accelerator=job.device,
@@ -46,7 +46,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
         trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
-            trainer.fit(module, range(module.progress.step, module.recipe.steps))
+            trainer.fit(module, range(module.progress.step, module.config.steps))
         except SystemExit as error:
             # Lightning answers Ctrl-C by ignoring later ones and leaving the interpreter.
             if not isinstance(error.__context__, KeyboardInterrupt):

@@ -16,11 +16,11 @@ from mdrl_scale.embed.mining import spread
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network, encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
-from mdrl_scale.embed.recipe import Recipe, mdrl_recipe, thesis_recipes
 from mdrl_scale.embed.sampler import Sampler
 from mdrl_scale.embed.trainer import run_steps
+from mdrl_scale.embed.training_config import TrainingConfig, mdrl_config, thesis_configs
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 _SPARE_LABELS_FROM = 5000  # with fewer, holding some out costs more than stopping early gains
@@ -44,7 +44,7 @@ class _Trial:
     collapsed: bool
     held_out_loss: float
     network: Network = field(compare=False)
-    recipe: Recipe = field(compare=False)
+    config: TrainingConfig = field(compare=False)
 
 
 def fit_network(
@@ -74,33 +74,33 @@ def fit_network(
     )
     inputs, architecture = features.shape[1], start.architecture if start else None
     if settings.name == "thesis":
-        recipes = thesis_recipes(settings, inputs, architecture)[: None if len(judged) else 1]
+        configs = thesis_configs(settings, inputs, architecture)[: None if len(judged) else 1]
     else:
         sizes = len(classes.rows), inputs, len(classes.present)
-        recipes = [mdrl_recipe(settings, *sizes, architecture, job.device)]
+        configs = [mdrl_config(settings, *sizes, architecture, job.device)]
 
-    best = _best_of(recipes, material, trainer, job)
+    best = _best_of(configs, material, trainer, job)
     if settings.name == "thesis" and settings.steps is None and _on_plateau(best):
-        longer = [replace(recipe, steps=3 * recipe.steps) for recipe in recipes]
+        longer = [replace(config, steps=3 * config.steps) for config in configs]
         best = min(best, _best_of(longer, material, trainer, job))
-    return _retry(material, best.recipe, trainer, job) if best.collapsed else best.network
+    return _retry(material, best.config, trainer, job) if best.collapsed else best.network
 
 
 def _best_of(
-    recipes: list[Recipe], material: _Material, trainer: TrainerSettings, job: Job
+    configs: list[TrainingConfig], material: _Material, trainer: TrainerSettings, job: Job
 ) -> _Trial:
     trials = []
-    for recipe in recipes:
-        network, loss = _train(material, recipe, trainer, job)
-        trials.append(_Trial(network.collapsed, loss, network, recipe))
-        if not network.collapsed and loss < 0.01 * recipe.margin:  # too low to be beaten
+    for config in configs:
+        network, loss = _train(material, config, trainer, job)
+        trials.append(_Trial(network.collapsed, loss, network, config))
+        if not network.collapsed and loss < 0.01 * config.margin:  # too low to be beaten
             break
     return min(trials)
 
 
 def _on_plateau(trial: _Trial) -> bool:
     """Under SGD, a tanh network can rest long near its first loss before it learns."""
-    return trial.network.history[-1]["loss"] > 0.25 * trial.recipe.margin
+    return trial.network.history[-1]["loss"] > 0.25 * trial.config.margin
 
 
 def _own_held_out(
@@ -114,9 +114,11 @@ def _own_held_out(
     return hold_out(y, 0.2, seed) if settings.name == "thesis" else np.zeros(len(y), bool)
 
 
-def _retry(material: _Material, recipe: Recipe, trainer: TrainerSettings, job: Job) -> Network:
+def _retry(
+    material: _Material, config: TrainingConfig, trainer: TrainerSettings, job: Job
+) -> Network:
     gentler = replace(
-        recipe, mining="all", relative=True, margin=0.4, learning_rate=recipe.learning_rate / 10
+        config, mining="all", relative=True, margin=0.4, learning_rate=config.learning_rate / 10
     )
     network, _ = _train(material, gentler, trainer, job)
     advice = "Lower embed.learning_rate, set embed.mining=all, or use embed=identity."
@@ -134,22 +136,22 @@ def _retry(material: _Material, recipe: Recipe, trainer: TrainerSettings, job: J
 
 
 def _train(
-    material: _Material, recipe: Recipe, trainer: TrainerSettings, job: Job
+    material: _Material, config: TrainingConfig, trainer: TrainerSettings, job: Job
 ) -> tuple[Network, float]:
     """The network at its best step, and its held-out loss there (0 with no held-out labels)."""
-    encoder = build_encoder(recipe.architecture, job.seed)
+    encoder = build_encoder(config.architecture, job.seed)
     if material.start is not None:
         set_weights(encoder, weights_of(material.start.encoder))
-    if recipe.architecture["kind"] == "own":
+    if config.architecture["kind"] == "own":
         _check_own(encoder, material.trained_on.inputs[:2])
     checkpoint = None
     if job.scratch is not None:
         key = content_key(
-            recipe, job.seed, material.y, material.trained_on.inputs, weights_of(encoder)
+            config, job.seed, material.y, material.trained_on.inputs, weights_of(encoder)
         )
         checkpoint = job.scratch / f"training-{key}"
     sampler = Sampler(
-        material.features, material.y, material.neighbours, recipe, job.seed, job.ranks
+        material.features, material.y, material.neighbours, config, job.seed, job.ranks
     )
     module = Siamese(
         encoder, sampler, material.held_out, job, checkpoint, trainer.checkpoint_seconds
@@ -158,9 +160,9 @@ def _train(
     progress = module.progress
     if not progress.finished:
         with (
-            job.watcher.progress("train", recipe.steps) as module.advance,
+            job.watcher.progress("train", config.steps) as module.advance,
             private_randomness(job.device),
-            _threads_for(recipe),
+            _threads_for(config),
             torch.enable_grad(),
         ):
             module.advance(progress.step)
@@ -169,12 +171,12 @@ def _train(
     set_weights(encoder.cpu(), progress.best_weights or weights_of(encoder))
     points = encode(encoder, material.trained_on.inputs, "cpu")
     centre, unit = torch.from_numpy(points).mean(0).numpy(), float(spread(torch.from_numpy(points)))
-    collapsed = material.trained_on.collapsed(points, recipe)
+    collapsed = material.trained_on.collapsed(points, config)
     network = Network(
-        recipe.architecture,
+        config.architecture,
         encoder,
         centre,
-        unit if recipe.relative else 1.0,
+        unit if config.relative else 1.0,
         progress.history,
         collapsed,
     )
@@ -199,9 +201,9 @@ def _check_own(encoder: torch.nn.Module, rows: np.ndarray) -> None:
 
 
 @contextmanager
-def _threads_for(recipe: Recipe) -> Iterator[None]:
+def _threads_for(config: TrainingConfig) -> Iterator[None]:
     threads = torch.get_num_threads()
-    if recipe.batch_size <= _ONE_THREAD_UP_TO and recipe.architecture["kind"] != "own":
+    if config.batch_size <= _ONE_THREAD_UP_TO and config.architecture["kind"] != "own":
         torch.set_num_threads(1)
     try:
         yield

@@ -8,17 +8,17 @@ from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
-from mdrl_scale.graph.card.room import stays_on_card
+from mdrl_scale.graph.card.room import fits_on_gpu
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.points import checked_points
 from mdrl_scale.graph.radius import find_near
 from mdrl_scale.graph.sparse import DEFAULT_K, KNN_NAMES, from_near, from_neighbours
 from mdrl_scale.graph.weights import weights_name
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 def build_graph(points: Any, settings: GraphSettings, job: Job) -> Graph:
-    """A collective. `points` are this rank's home rows. `auto` is the symmetric k-nn graph."""
+    """A collective. `points` are this rank's local rows. `auto` is the symmetric k-nn graph."""
     return build_graphs(points, [settings], job)[0]
 
 
@@ -29,16 +29,16 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
     _check(size, many)
     shape: tuple[int, ...] = getattr(points, "shape", ())
     placed = hasattr(points, "detach") and points.device.type == "cuda"
-    on_card = len(shape) == 2 and stays_on_card(size, shape[1], many, job, placed)
-    if on_card and (built := _build_on_card(points, size, many, job)):
+    on_gpu = len(shape) == 2 and fits_on_gpu(size, shape[1], many, job, placed)
+    if on_gpu and (built := _build_on_gpu(points, size, many, job)):
         return built
-    points = checked_points(points, ranks.home(size).start)
+    points = checked_points(points, ranks.local_rows(size).start)
     if ranks.size > 1 and size <= neighbours.EXACT_ROWS:
         # So few rows are not worth sharding: each rank builds it all and keeps its run.
         whole = build_graphs(
             ranks.concatenate(points), many, replace(job.alone(), warnings=job.warnings)
         )
-        return [graph.part(ranks.home(size)) for graph in whole]
+        return [graph.part(ranks.local_rows(size)) for graph in whole]
 
     graphs: dict[GraphSettings, Graph] = {}
     if knn := [settings for settings in many if settings.name in KNN_NAMES]:
@@ -56,11 +56,11 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
     return [graphs[settings] for settings in many]
 
 
-def _build_on_card(points: Any, size: int, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
+def _build_on_gpu(points: Any, size: int, many: Sequence[GraphSettings], job: Job) -> list[Graph]:
     """No graphs, if the card's search cannot reach the recall."""
-    from mdrl_scale.graph.card.lists import find_on_card
+    from mdrl_scale.graph.card.lists import find_on_gpu
 
-    lists = find_on_card(points, *_k_and_recall(many, size), job)
+    lists = find_on_gpu(points, *_k_and_recall(many, size), job)
     release_gpu_caches()
     return [from_neighbours(lists, settings, job) for settings in many] if lists else []
 

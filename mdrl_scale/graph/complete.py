@@ -16,7 +16,7 @@ from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.index.exact import kmeans, middle
 from mdrl_scale.graph.index.shard import shared_sample
 from mdrl_scale.graph.weights import LEAST_WEIGHT, weights_name
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _SAMPLE = 2000
 _SAMPLE_PER_LANDMARK = 40
@@ -26,7 +26,7 @@ _POOR_ERROR = 0.25
 
 
 def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: Job) -> Graph:
-    """A collective. `points` are this rank's home rows, and stay in that order."""
+    """A collective. `points` are this rank's local rows, and stay in that order."""
     if weights_name(settings) == "binary":
         raise InputError("With graph.weights=binary a complete graph says nothing. Use gaussian.")
     sample = shared_sample(points, size, _SAMPLE, job)
@@ -34,12 +34,12 @@ def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: 
     facts: dict[str, Any] = {"kind": "complete", "weights": "gaussian", "sigma": kernel.sigma}
     facts |= {"engine": "torch", "edges": size * (size - 1) // 2, "mean_degree": size - 1.0}
     facts |= {"isolated": int(size == 1), "components": 1}
-    home = job.ranks.home(size)
+    local = job.ranks.local_rows(size)
     weights: np.ndarray | LowRank
     if 4 * size**2 <= settings.dense_gb * 1e9:
         weights = _fill(points, kernel.put(job.ranks.concatenate(points)), None, kernel, job)
         np.maximum(weights, LEAST_WEIGHT, out=weights)
-        np.fill_diagonal(weights[:, home], 0)
+        np.fill_diagonal(weights[:, local], 0)
         facts |= {"recall": 1.0}
     else:
         landmarks, whitening = _landmarks(points, size, settings.landmarks, kernel, job)
@@ -52,7 +52,7 @@ def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: 
         factor = _fill(points, landmarks, whitening, kernel, job)
         weights = LowRank(factor, np.einsum("ij,ij->i", factor, factor))
         facts |= {"landmarks": len(landmarks), "weight_error": error}
-    return Graph(np.arange(home.start, home.stop), size, weights, facts)
+    return Graph(np.arange(local.start, local.stop), size, weights, facts)
 
 
 class _Kernel:

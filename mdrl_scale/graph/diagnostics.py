@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _COMPONENTS_UP_TO = 20_000_000  # entries: scipy takes a float64 copy of the weights
 

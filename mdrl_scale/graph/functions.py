@@ -12,7 +12,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph.build import build_graph
 from mdrl_scale.graph.neighbours import find_neighbours
 from mdrl_scale.graph.points import checked_count, framed_points
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 def nearest_neighbours(

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.diagnostics import describe
 from mdrl_scale.graph.graph import Graph
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _REORDERED_FROM = 50_000  # rows: below this, the scores sit in the CPU's cache in any order
 
@@ -28,7 +28,7 @@ def given_graph(edges: sp.csr_matrix, job: Job) -> Graph:
         order = reverse_cuthill_mckee(writable, symmetric_mode=True).astype(np.int64)
     position = np.empty(size, edges.indices.dtype)
     position[order] = np.arange(size)
-    rows = order[job.ranks.home(size)]
+    rows = order[job.ranks.local_rows(size)]
     own = edges[rows]
     own.data[own.indices == np.repeat(rows, np.diff(own.indptr))] = 0
     weights = sp.csr_matrix((own.data, position[own.indices], own.indptr), own.shape)

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend import LowRank, Operator, make_operator
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _BLOCK_ROWS = 1 << 16
@@ -27,16 +27,16 @@ class Graph:
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
     # The same weights on a GPU, if they were built there. `replace` leaves them behind.
-    on_card: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
+    on_gpu: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
 
-    def also_on_card(self, tensors: tuple[Any, ...] | None) -> "Graph":
+    def also_on_gpu(self, tensors: tuple[Any, ...] | None) -> "Graph":
         """This graph, told of tensors that hold its starts, columns and weights."""
-        object.__setattr__(self, "on_card", tensors)
+        object.__setattr__(self, "on_gpu", tensors)
         return self
 
     def operator(self, job: Job) -> Operator:
         """A collective: the weights as the solvers use them."""
-        return make_operator(self.weights, ranks=job.ranks, device=job.device, on_card=self.on_card)
+        return make_operator(self.weights, ranks=job.ranks, device=job.device, on_gpu=self.on_gpu)
 
     def neighbours(self, k: int, job: Job) -> np.ndarray:
         """A collective: the input's rows at the ends of each held row's k heaviest edges.

@@ -11,10 +11,10 @@ from mdrl_scale.graph.copies import link_copies
 from mdrl_scale.graph.index.effort import least_effort
 from mdrl_scale.graph.index.engine import choose_engine
 from mdrl_scale.graph.index.exact import exact_search
-from mdrl_scale.graph.index.resume import kept, own_scratch
+from mdrl_scale.graph.index.resume import own_scratch
 from mdrl_scale.graph.index.shard import make_shard
 from mdrl_scale.graph.index.sharded import ShardedIndex
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 EXACT_ROWS = 8192
@@ -34,7 +34,7 @@ class Neighbours:
 
 
 def find_neighbours(points: np.ndarray, size: int, k: int, recall: float, job: Job) -> Neighbours:
-    """A collective. `points` are this rank's home rows, of `size` in all. k is below `size`."""
+    """A collective. `points` are this rank's local rows, of `size` in all. k is below `size`."""
     facts = {"engine": choose_engine(job), "index": "exact", "recall": 1.0}
     if size <= EXACT_ROWS and job.ranks.size == 1:
         rows = np.arange(size)
@@ -46,7 +46,7 @@ def find_neighbours(points: np.ndarray, size: int, k: int, recall: float, job: J
     job = own_scratch(job, points, k, recall)
     shard = make_shard(points, size, k, job)
     index = ShardedIndex(shard, k + 1, job)
-    tuned = kept(job, "effort", lambda: tune(index, k, recall))
+    tuned = job.resumable("effort", lambda: tune(index, k, recall))
 
     def search(positions: np.ndarray) -> Bundle:
         lists = index.nearest(index.own(positions, k + 1), k + 1, tuned["effort"])
@@ -55,7 +55,7 @@ def find_neighbours(points: np.ndarray, size: int, k: int, recall: float, job: J
     first, shape = shard.span.start, (len(shard.span), k)
     squared, ids = np.empty(shape, np.float32), np.empty(shape, np.int32)
     for number, positions in enumerate(index.blocks(k)):
-        block = kept(job, f"block-{number}", partial(search, positions))
+        block = job.resumable(f"block-{number}", partial(search, positions))
         squared[positions - first], ids[positions - first] = block["squared"], block["ids"]
     copies = np.flatnonzero(squared[:, -1] == 0)
     link_copies(ids, copies, shard.points_at(first + copies), first)

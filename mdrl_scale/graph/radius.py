@@ -14,11 +14,11 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph.index.base import BOUND, Pairs
 from mdrl_scale.graph.index.effort import least_effort
 from mdrl_scale.graph.index.engine import choose_engine
-from mdrl_scale.graph.index.resume import kept, own_scratch
+from mdrl_scale.graph.index.resume import own_scratch
 from mdrl_scale.graph.index.shard import make_shard
 from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
 from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 DEFAULT_DEGREE = 15
@@ -45,12 +45,12 @@ def bound_of(epsilon: float) -> np.float32:
 
 
 def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job: Job) -> Near:
-    """A collective: one search for all these ε graphs. `points` are this rank's home rows."""
+    """A collective: one search for all these ε graphs. `points` are this rank's local rows."""
     job = own_scratch(job, points, list(many))
     shard = make_shard(points, size, DEFAULT_DEGREE, job)
     index = ShardedIndex(shard, None, job)
     budget = _Budget(min(settings.max_edges for settings in many) * job.ranks.size, size)
-    plan = kept(job, "plan", lambda: _plan(index, many, budget))
+    plan = job.resumable("plan", lambda: _plan(index, many, budget))
     epsilon = max(plan["epsilons"])
 
     def search(positions: np.ndarray) -> Bundle:
@@ -61,7 +61,7 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
 
     blocks, pairs = [], 0
     for number, positions in enumerate(index.blocks(plan["degree"])):
-        blocks.append(kept(job, f"block-{number}", partial(search, positions)))
+        blocks.append(job.resumable(f"block-{number}", partial(search, positions)))
         pairs += int(job.ranks.sum(len(blocks[-1]["ids"])))
         budget.check(pairs / size, epsilon)  # the sample may have missed a dense spot
     squared, ids, counts = (

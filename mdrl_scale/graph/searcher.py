@@ -8,7 +8,7 @@ from mdrl_scale.graph.index.exact import exact_search
 from mdrl_scale.graph.index.shard import make_shard, nearest_regions
 from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
 from mdrl_scale.graph.points import checked_count, checked_points
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 class Searcher:

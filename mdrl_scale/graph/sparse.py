@@ -12,7 +12,7 @@ from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.radius import Near, bound_of
 from mdrl_scale.graph.symmetric import Join, symmetrise
 from mdrl_scale.graph.weights import binary, gaussian, locally_scaled, weights_name
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 DEFAULT_K = 10
 KNN_NAMES = ("auto", "knn", "mutual_knn")
@@ -32,16 +32,16 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     else:
         values = binary(squared)
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
-    on_card = None
+    on_gpu = None
     if isinstance(values, np.ndarray):
         arrays = values.ravel(), found.ids[:, :k].flatten(), np.arange(rows + 1) * k
         weights = symmetrise(sp.csr_matrix(arrays, (rows, size)), join, found.bounds, job.ranks)
     else:
         from mdrl_scale.graph.card.symmetric import symmetrise_lists
 
-        weights, on_card = symmetrise_lists(values, found.ids[:, :k], join)
+        weights, on_gpu = symmetrise_lists(values, found.ids[:, :k], join)
     graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
-    return graph.also_on_card(on_card)
+    return graph.also_on_gpu(on_gpu)
 
 
 def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:

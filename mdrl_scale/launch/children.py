@@ -12,9 +12,9 @@ from contextlib import suppress
 
 from mdrl_scale.errors import MDRLError
 from mdrl_scale.launch import failure
-from mdrl_scale.launch.place import MEETING_FILE, Place
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals, held_back
+from mdrl_scale.launch.topology import RENDEZVOUS_FILE, Topology
 
 _GRACE = 5  # seconds for the other ranks to close their files once one has failed
 
@@ -25,9 +25,9 @@ def run_local_ranks(request: Request, signals: Signals) -> int:
     loopback = next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None)
     shared = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} if loopback else {}
     with tempfile.TemporaryDirectory(prefix="mdrl-scale-") as folder:
-        shared[MEETING_FILE] = os.path.join(folder, "meeting")
-        places = (Place("parent", rank, size, rank, (size,)) for rank in range(size))
-        return run_workers(request, [shared | place.variables() for place in places], signals)
+        shared[RENDEZVOUS_FILE] = os.path.join(folder, "rendezvous")
+        places = (Topology("parent", rank, size, rank, (size,)) for rank in range(size))
+        return run_workers(request, [shared | topology.variables() for topology in places], signals)
 
 
 def run_workers(request: Request, variables: Sequence[Mapping[str, str]], signals: Signals) -> int:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from mdrl_scale import __version__
 from mdrl_scale.config import Config, EmbedSettings, TrainerSettings
 from mdrl_scale.launch import failure
-from mdrl_scale.launch.place import Place
 from mdrl_scale.launch.threads import cgroup_cpus, usable_cpus
+from mdrl_scale.launch.topology import Topology
 
 Check = tuple[str, float, bool]  # its name, the relative difference, and whether it passed
 
@@ -31,12 +31,12 @@ _LIBRARIES = (
 _BUILDS = ("-cpu", "-gpu", "-cuda")  # what may follow a library's name, as in cupy-cuda13x
 
 
-def examine(config: Config, place: Place) -> int:
+def examine(config: Config, topology: Topology) -> int:
     """Print the findings, and return the exit status. Under srun, each task examines its node."""
     from mdrl_scale.backend import resolve_device
 
     def show(heading: str, text: str) -> None:
-        rank = f"rank {place.rank}: " if place.size > 1 else ""
+        rank = f"rank {topology.rank}: " if topology.size > 1 else ""
         print(f"{rank}{heading:<25}{text}\n", end="", flush=True)
 
     installed = _installed()
@@ -80,7 +80,7 @@ def check_search(device: str) -> Iterator[Check]:
     expected = np.sort(cdist(points, points), axis=1)[:, 1:11]
     gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
     yield "neighbours", gap, gap <= 1e-3
-    if device == "cuda":  # enough rows for the approximate search, which stays on the card
+    if device == "cuda":  # enough rows for the approximate search, which stays on the GPU
         points = np.random.default_rng(0).normal(size=(12_000, 8)).astype(np.float32)
         graph, exact = knn_graph(points, device=device), knn_graph(points, recall=1, device="cpu")
         gap = float(abs(graph - exact).sum() / exact.sum())
@@ -92,7 +92,7 @@ def check_embedding(device: str) -> Iterator[Check]:
     import numpy as np
 
     from mdrl_scale.embed import fit_embedding
-    from mdrl_scale.job import Job
+    from mdrl_scale.runtime.job import Job
 
     y = np.arange(300, dtype=np.int32) % 3
     rows = (np.random.default_rng(0).normal(size=(300, 8)) + 2 * np.eye(3, 8)[y]).astype(np.float32)
@@ -136,9 +136,9 @@ def _gpus() -> Iterator[tuple[str, str]]:
 
     from mdrl_scale.backend.device import why_no_cuda
 
-    for card in range(torch.cuda.device_count()):
-        about = torch.cuda.get_device_properties(card)
+    for gpu in range(torch.cuda.device_count()):
+        about = torch.cuda.get_device_properties(gpu)
         memory = f"{about.total_memory / 1e9:.0f} GB"
-        yield f"GPU {card}", f"{about.name}, {memory}, sm_{about.major}{about.minor}"
+        yield f"GPU {gpu}", f"{about.name}, {memory}, sm_{about.major}{about.minor}"
     if obstacle := why_no_cuda():
         yield "GPU", f"not in use, as {obstacle}"

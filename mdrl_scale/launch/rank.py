@@ -7,29 +7,29 @@ from pathlib import Path
 
 from mdrl_scale.errors import Preempted
 from mdrl_scale.launch import failure, output, slurm
-from mdrl_scale.launch.meeting import Meeting, lost_contact
-from mdrl_scale.launch.place import Place
+from mdrl_scale.launch.rendezvous import Rendezvous, lost_contact
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals
+from mdrl_scale.launch.topology import Topology
 
 
-def run_rank(request: Request, place: Place, signals: Signals) -> int:
-    meeting = Meeting(place)
+def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
+    rendezvous = Rendezvous(topology)
     try:
-        meeting.gather()
-        _run(request, meeting, signals)
+        rendezvous.gather()
+        _run(request, rendezvous, signals)
         status = 0
     except Preempted:
         status = failure.PREEMPTED
         # A parent or a sweep hears the same signal, and speaks for the whole job.
-        if place.rank == 0 and place.starter != "parent" and request.sweep is None:
+        if topology.rank == 0 and topology.starter != "parent" and request.sweep is None:
             after_preemption(signals)
     except (Exception, KeyboardInterrupt) as error:
         status = failure.status_of(error)
-        if meeting.first_to_fail(error):
-            _report(error, request, place)
-    if place.size > 1:
-        _leave(meeting, status)
+        if rendezvous.first_to_fail(error):
+            _report(error, request, topology)
+    if topology.size > 1:
+        _leave(rendezvous, status)
     return status
 
 
@@ -39,15 +39,15 @@ def after_preemption(signals: Signals) -> None:
         slurm.requeue()
 
 
-def _run(request: Request, meeting: Meeting, signals: Signals) -> None:
+def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
     from mdrl_scale.backend import resolve_device
     from mdrl_scale.backend.ranks import Ranks
-    from mdrl_scale.job import Job, Watcher
+    from mdrl_scale.runtime.job import Job, Watcher
 
     config, cache = request.config, output.cache_folder(request.config)
-    ranks = Ranks(meeting.place.rank, meeting.place.size)
+    ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
     device = resolve_device(config.device)
-    meeting.connect(device)
+    rendezvous.connect(device)
     with ExitStack() as stack:
         audience = None
         if ranks.first:
@@ -59,7 +59,7 @@ def _run(request: Request, meeting: Meeting, signals: Signals) -> None:
             if not Path(config.output, "config.yaml").exists():
                 output.write_config(config)
             audience = stack.enter_context(watching(config, group=request.sweep))
-            stack.callback(meeting.start_closing)
+            stack.callback(rendezvous.start_closing)
         ranks.barrier()
         from mdrl_scale.tasks import run_task
 
@@ -73,23 +73,23 @@ def _run(request: Request, meeting: Meeting, signals: Signals) -> None:
             audience.finish(outcome)
 
 
-def _report(error: BaseException, request: Request, place: Place) -> None:
-    if place.size > 1 and lost_contact(error):
-        if place.starter != "parent":  # which knows how its worker ended, and says so
-            failure.say(f"mdrl-scale: rank {place.rank} lost another rank, which was killed.")
+def _report(error: BaseException, request: Request, topology: Topology) -> None:
+    if topology.size > 1 and lost_contact(error):
+        if topology.starter != "parent":  # which knows how its worker ended, and says so
+            failure.say(f"mdrl-scale: rank {topology.rank} lost another rank, which was killed.")
         return
-    where = f"rank {place.rank} failed: " if place.size > 1 else ""
+    where = f"rank {topology.rank} failed: " if topology.size > 1 else ""
     failure.report(error, where=where, error_file=request.error_file)
 
 
-def _leave(meeting: Meeting, status: int) -> None:
+def _leave(rendezvous: Rendezvous, status: int) -> None:
     """Skip the interpreter's clean-up after a failure: a process group can hang in it."""
     import torch.distributed as dist
 
     if status == 0:
         dist.destroy_process_group()
         return
-    meeting.part(together=status == failure.PREEMPTED)
+    rendezvous.part(together=status == failure.PREEMPTED)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)

@@ -8,7 +8,7 @@ from mdrl_scale.errors import MDRLError
 from mdrl_scale.launch.failure import say
 
 
-def meeting_point() -> dict[str, str]:
+def rendezvous_address() -> dict[str, str]:
     """Where the tasks of this step find rank 0, unless the environment already says."""
     address = os.environ.get("MASTER_ADDR")
     if not address:

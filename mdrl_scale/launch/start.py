@@ -8,30 +8,30 @@ from pathlib import Path
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch import failure, output
 from mdrl_scale.launch.children import run_local_ranks
-from mdrl_scale.launch.place import find_place
 from mdrl_scale.launch.rank import after_preemption, run_rank
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals
 from mdrl_scale.launch.threads import limit_threads
+from mdrl_scale.launch.topology import find_topology
 
 
 def start(request: Request, signals: Signals) -> int:
     """Returns the exit status."""
-    place, trainer = find_place(os.environ), request.config.trainer
+    topology, trainer = find_topology(os.environ), request.config.trainer
     if request.config.task == "doctor":
-        limit_threads(place)
+        limit_threads(topology)
         from mdrl_scale.launch.doctor import examine
 
-        return examine(request.config, place)
-    place.check(trainer)
+        return examine(request.config, topology)
+    topology.check(trainer)
     request = replace(request, config=output.settle_output(request.config))
-    is_parent = place.size == 1 and trainer.devices > 1
+    is_parent = topology.size == 1 and trainer.devices > 1
     if not is_parent:
-        limit_threads(place)
-    if place.size == 1:  # before anything slow. Among ranks, the first looks once they have met.
+        limit_threads(topology)
+    if topology.size == 1:  # before anything slow. Among ranks, the first looks once they have met.
         output.check_folder(Path(request.config.output))
     if not is_parent:
-        return run_rank(request, place, signals)
+        return run_rank(request, topology, signals)
     status = run_local_ranks(request, signals)
     if status == failure.PREEMPTED and request.sweep is None:
         after_preemption(signals)
@@ -40,8 +40,8 @@ def start(request: Request, signals: Signals) -> int:
 
 def end_early(error: BaseException, error_file: str | None = None) -> int:
     """Report an error from before the ranks met. All of them see a refusal, so one speaks."""
-    place = find_place(os.environ)
-    if place.rank == 0 or not isinstance(error, InputError):
+    topology = find_topology(os.environ)
+    if topology.rank == 0 or not isinstance(error, InputError):
         failure.report(error, error_file=error_file)
     else:
         time.sleep(10)  # the first task to fail ends the others, and rank 0 has yet to speak

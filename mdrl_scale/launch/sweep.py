@@ -8,9 +8,9 @@ from types import FrameType
 
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.launch import failure, output
-from mdrl_scale.launch.place import find_place
 from mdrl_scale.launch.rank import after_preemption
 from mdrl_scale.launch.signals import Signals, handled_by
+from mdrl_scale.launch.topology import find_topology
 from mdrl_scale.launch.trial import RECORDS, Sweep
 
 
@@ -19,7 +19,7 @@ def run_sweep(folder: Path, run_trials: Callable[[Sweep], None], signals: Signal
     from mdrl_scale.launch.comparison import compare
     from mdrl_scale.store import content_key
 
-    if find_place(os.environ).size > 1:
+    if find_topology(os.environ).size > 1:
         raise InputError(
             "Start a sweep from one process, not from several tasks. To give each trial a SLURM "
             "job of its own, add hydra/launcher=submitit_slurm."

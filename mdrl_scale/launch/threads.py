@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from mdrl_scale.launch.place import Place
+from mdrl_scale.launch.topology import Topology
 
 _POOLS = (
     "OMP_NUM_THREADS",
@@ -17,26 +17,28 @@ _POOLS = (
 )
 
 
-def limit_threads(place: Place) -> None:
+def limit_threads(topology: Topology) -> None:
     """Call before numpy is imported. What the user has exported stays."""
     # A spinning OpenMP thread beside one busy process can slow a job a hundredfold.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    threads = thread_count(place, os.environ, usable_cpus(), cgroup_cpus())
+    threads = thread_count(topology, os.environ, usable_cpus(), cgroup_cpus())
     for pool in _POOLS:
         os.environ[pool] = os.environ.get(pool) or str(threads)
 
 
-def thread_count(place: Place, environment: Mapping[str, str], usable: int, quota: float) -> int:
+def thread_count(
+    topology: Topology, environment: Mapping[str, str], usable: int, quota: float
+) -> int:
     asked = environment.get("OMP_NUM_THREADS", "")
     if asked.isdigit() and int(asked) > 0:
         return int(asked)
     shared = min(quota, float(environment.get("SLURM_CPUS_ON_NODE", "inf")))
     per_task = float(environment.get("SLURM_CPUS_PER_TASK", "inf"))
-    if place.starter == "srun":  # which may have bound each task to CPUs of its own
-        return max(1, int(min(usable, per_task, shared / place.local_size)))
-    if place.starter == "torchrun" or "SLURM_STEP_ID" in environment:
+    if topology.starter == "srun":  # which may have bound each task to CPUs of its own
+        return max(1, int(min(usable, per_task, shared / topology.local_size)))
+    if topology.starter == "torchrun" or "SLURM_STEP_ID" in environment:
         shared = min(shared, per_task)
-    return max(1, int(min(usable, shared) / place.local_size))
+    return max(1, int(min(usable, shared) / topology.local_size))
 
 
 def usable_cpus() -> int:

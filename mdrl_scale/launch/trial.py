@@ -13,9 +13,9 @@ from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch import failure
 from mdrl_scale.launch.children import run_workers
-from mdrl_scale.launch.place import find_place
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import WARNINGS, Signals, handled_by
+from mdrl_scale.launch.topology import find_topology
 
 RECORDS = ".trials"
 
@@ -68,7 +68,7 @@ class Sweep:
     def _record(self, number: int, values: dict[str, Any], status: str) -> None:
         from mdrl_scale.store import write_json
 
-        if find_place(os.environ).rank == 0:
+        if find_topology(os.environ).rank == 0:
             record = {"trial": number, "status": status, "settings": values}
             write_json(self.folder / RECORDS / f"{number}.json", record)
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import blocks
+from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.model.model import Examples, Model
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.voices import ModelVoice, NeighbourVoice, Reference, Voice, load_scorer
 from mdrl_scale.select.candidate import SpaceChoice
 from mdrl_scale.select.catalogue import raw_space
 from mdrl_scale.select.evidence import Evidence
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.recipe import Recipe
 from mdrl_scale.select.scores import Scores
 from mdrl_scale.select.workbench import Workbench
@@ -29,8 +28,8 @@ def build_model(
     """A collective."""
     job, everything = bench.job, len(data.y)
     labelled = np.flatnonzero(data.y >= 0)
-    labelled = labelled[spread_rows(len(labelled), _EXAMPLE_ROWS, job.seed)]
-    rows = np.union1d(spread_rows(everything, _REFERENCE_ROWS, job.seed), labelled)
+    labelled = labelled[draw_rows(len(labelled), _EXAMPLE_ROWS, job.seed)]
+    rows = np.union1d(draw_rows(everything, _REFERENCE_ROWS, job.seed), labelled)
 
     voices: list[Voice] = []
     by_space: dict[SpaceChoice, list[tuple[float, Evidence]]] = {}
@@ -55,7 +54,7 @@ def build_model(
     main = recipe.main.space.without_graph
     raw = raw_space(bench.config, bench.source)
     most = min(_NOVELTY_ROWS, 20_000_000 // data.features.shape[1] + 2000)
-    seen = bench.source.features[spread_rows(everything, most, job.seed)]
+    seen = bench.source.features[draw_rows(everything, most, job.seed)]
     ids = labelled if data.ids is None else data.ids.take(labelled).to_pylist()
     return Model(
         data.encoding,

@@ -11,9 +11,9 @@ from mdrl_scale.data import Encoding
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.voices import Reference, Voice, load_voice
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.blend import Blend
 from mdrl_scale.select.shares import reweigh
 from mdrl_scale.store import Bundle, load_bundle, save_bundle

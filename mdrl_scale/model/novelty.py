@@ -7,8 +7,8 @@ import numpy as np
 
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.embed.scaling import Scaling
-from mdrl_scale.job import Job
 from mdrl_scale.model.voices import Reference
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep

@@ -7,8 +7,8 @@ import numpy as np
 
 from mdrl_scale.embed.space import Space
 from mdrl_scale.graph import Searcher
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.classifiers import Classifier
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.evidence import Reading
 from mdrl_scale.select.scores import Scores
 from mdrl_scale.store import Bundle

@@ -12,10 +12,10 @@ from mdrl_scale.backend import LowRank, Operator, resolve_device
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.boosted_fit import fit_targets
 from mdrl_scale.propagate.boosted_trees import BoostedModel, Features
 from mdrl_scale.propagate.checks import checked_labels, checked_weights
+from mdrl_scale.runtime.job import Job
 
 __all__ = ["BoostedModel", "BoostedResult", "boosted", "boosted_regression", "fit_boosted"]
 

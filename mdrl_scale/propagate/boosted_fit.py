@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from mdrl_scale.backend import LowRank, Operator, make_operator
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.boosted_trees import BoostedModel, Features, Grower, checked_features
+from mdrl_scale.runtime.job import Job
 
 # Candidates for α Σ D / |L|: the penalty's weight over the labels', whatever the graph's scale.
 _STRENGTHS = (0.0, 0.3, 1.2, 5.0)

@@ -20,7 +20,7 @@ import scipy.sparse as sp
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError, MDRLError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.store.atomic import atomic_file
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from mdrl_scale.backend.kernels import Array
 from mdrl_scale.config.propagate import PropagateSettings
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.checkpoint import Checkpoint
 from mdrl_scale.propagate.lanczos import divide, lowest_ritz_pair
 from mdrl_scale.propagate.multilevel import Multilevel
 from mdrl_scale.propagate.system import System
+from mdrl_scale.runtime.job import Job
 
 ERROR_PER_TOLERANCE = 5  # the bound on the relative error may be so many times the tolerance
 _SPENT = 1e-24  # a relative residual near which float32 runs out of exponent

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.kernels import Array
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.system import System
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key, load_bundle, save_bundle
 
 

@@ -8,20 +8,20 @@ import numpy as np
 from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.errors import InputError, MDRLError
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.cg import Run
-from mdrl_scale.propagate.methods.centred import centred, centred_at_ratios
-from mdrl_scale.propagate.methods.harmonic import harmonic, laplacian
-from mdrl_scale.propagate.methods.mincut import mincut
-from mdrl_scale.propagate.methods.poisson import poisson
-from mdrl_scale.propagate.methods.regularised import interpolated, tikhonov
-from mdrl_scale.propagate.methods.spectral import spectral
-from mdrl_scale.propagate.methods.spreading import spreading
-from mdrl_scale.propagate.methods.thesis import prior as with_prior
-from mdrl_scale.propagate.methods.thesis import thesis
-from mdrl_scale.propagate.problem import Answer, Problem, Result
+from mdrl_scale.propagate.problem import Problem, Result, Solution
+from mdrl_scale.propagate.solvers.centred import centred, centred_at_ratios
+from mdrl_scale.propagate.solvers.harmonic import harmonic, laplacian
+from mdrl_scale.propagate.solvers.mincut import mincut
+from mdrl_scale.propagate.solvers.poisson import poisson
+from mdrl_scale.propagate.solvers.regularised import interpolated, tikhonov
+from mdrl_scale.propagate.solvers.spectral import spectral
+from mdrl_scale.propagate.solvers.spreading import spreading
+from mdrl_scale.propagate.solvers.thesis import prior as with_prior
+from mdrl_scale.propagate.solvers.thesis import thesis
+from mdrl_scale.runtime.job import Job
 
-METHODS: dict[str, Callable[[Problem], Answer]] = {
+METHODS: dict[str, Callable[[Problem], Solution]] = {
     "centred": centred,
     "harmonic": harmonic,
     "spreading": spreading,
@@ -68,9 +68,9 @@ def solve(
     for first in range(0, width, block):
         part = slice(first, first + block)
         own_prior = None if prior is None else prior[:, part]
-        answer = METHODS[name](replace(problem, columns=problem.columns[part], prior=own_prior))
-        scores[:, part], run = answer.scores, run.then(answer.run)
-    return _result(problem, Answer(scores, run, answer.details))
+        solution = METHODS[name](replace(problem, columns=problem.columns[part], prior=own_prior))
+        scores[:, part], run = solution.scores, run.then(solution.run)
+    return _result(problem, Solution(scores, run, solution.details))
 
 
 def solve_ratios(
@@ -87,7 +87,7 @@ def solve_ratios(
     if len(ratios) == 0 or not all(1 < ratio < np.inf for ratio in ratios):
         raise InputError(f"Give one ratio or more, each above 1, not {list(ratios)}.")
     problem = _problem(operator, y, classes, settings, job, columns)
-    return [_result(problem, answer) for answer in centred_at_ratios(problem, ratios)]
+    return [_result(problem, solution) for solution in centred_at_ratios(problem, ratios)]
 
 
 def _problem(
@@ -110,8 +110,8 @@ def _problem(
     return problem
 
 
-def _result(problem: Problem, answer: Answer) -> Result:
-    scores, run = np.ascontiguousarray(answer.scores, np.float32), answer.run
+def _result(problem: Problem, solution: Solution) -> Result:
+    scores, run = np.ascontiguousarray(solution.scores, np.float32), solution.run
     if problem.operator.ranks.any(not np.isfinite(scores).all()):
         raise MDRLError(
             f"propagate={problem.settings.name} overflowed: the weights span too many orders of "
@@ -132,5 +132,5 @@ def _result(problem: Problem, answer: Answer) -> Result:
         reached=problem.reached,
         iterations=len(run.residuals),
         residuals=run.residuals,
-        details={**answer.details, "bytes_per_iteration": run.bytes_per_iteration},
+        details={**solution.details, "bytes_per_iteration": run.bytes_per_iteration},
     )

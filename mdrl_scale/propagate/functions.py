@@ -15,10 +15,10 @@ from mdrl_scale.backend.ordering import with_neighbours_together
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.checks import checked_labels, checked_weights
 from mdrl_scale.propagate.dispatch import solve
 from mdrl_scale.propagate.problem import Result
+from mdrl_scale.runtime.job import Job
 
 _TOLERANCE, _MAX_ITERATIONS = PropagateSettings.tolerance, PropagateSettings.max_iterations
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from mdrl_scale.backend.kernels import Array
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.system import System
+from mdrl_scale.runtime.job import Job
 
 _EXHAUSTED = 1e-6  # a new vector this much shorter than its terms is only their rounding
 

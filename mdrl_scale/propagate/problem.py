@@ -8,8 +8,8 @@ import numpy as np
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.cg import Run
+from mdrl_scale.runtime.job import Job
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Solution:
     scores: np.ndarray
     run: Run
     details: dict[str, Any] = field(default_factory=dict)

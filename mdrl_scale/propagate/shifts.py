@@ -4,10 +4,10 @@ import numpy as np
 
 from mdrl_scale.backend.kernels import Array
 from mdrl_scale.config.propagate import PropagateSettings
-from mdrl_scale.job import Job
 from mdrl_scale.propagate.cg import ERROR_PER_TOLERANCE, Run
 from mdrl_scale.propagate.lanczos import Lanczos, divide
 from mdrl_scale.propagate.system import System
+from mdrl_scale.runtime.job import Job
 
 
 def shifted_solutions(

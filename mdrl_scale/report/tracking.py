@@ -9,9 +9,9 @@ from typing import Any
 
 from mdrl_scale.config import Config
 from mdrl_scale.errors import Preempted
-from mdrl_scale.job import log
 from mdrl_scale.report import panels
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import log
 from mdrl_scale.store import content_key
 from mdrl_scale.store.atomic import write_text
 

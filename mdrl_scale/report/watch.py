@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from mdrl_scale.config import Config
-from mdrl_scale.job import Watcher, log
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.report.terminal import BatchLog, Terminal, write_line
 from mdrl_scale.report.tracking import Tracker, tracking
 from mdrl_scale.report.words import printable
+from mdrl_scale.runtime.job import Watcher, log
 
 _HEADING_WIDTH = 10
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdrl_scale.config import Config
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate
 from mdrl_scale.select.catalogue import Catalogue
 from mdrl_scale.select.effort import EFFORTS

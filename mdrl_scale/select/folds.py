@@ -31,13 +31,6 @@ def sample_rows(y: np.ndarray, size: int, edges: Any, seed: int) -> tuple[np.nda
     return rows, np.isin(rows, drawn)
 
 
-def spread_rows(rows: int, count: int, seed: int) -> np.ndarray:
-    """At most `count` row numbers, drawn at random, in order."""
-    if rows <= count:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
-
-
 def assign_folds(y: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Each row's fold, balanced by class; -1 if unlabelled or its class's only label."""
     labelled = np.random.default_rng(seed).permutation(np.flatnonzero(y >= 0))

@@ -9,14 +9,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.backend import Operator
-from mdrl_scale.data.rows import blocks
+from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.graph import Graph, Searcher
-from mdrl_scale.graph.index.resume import kept
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import Result, solve
 from mdrl_scale.propagate.classifiers import Classifier, fit_classifier, fit_density
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.scores import DENSE_UP_TO, Scores
 from mdrl_scale.store import Bundle
 
@@ -29,7 +27,7 @@ _BACKGROUND_ROWS = 1000
 
 @dataclass(frozen=True)
 class Answer:
-    scores: Scores  # of this rank's home rows
+    scores: Scores  # of this rank's local rows
     reached: np.ndarray | None  # None where no graph is involved
     model: Bundle | None  # what scores new rows, for methods that can
     facts: Bundle
@@ -53,11 +51,11 @@ def classify(
     """`known` are the labelled rows in the space. `read` and `place` put other rows in it."""
     name, labels = candidate.method.name, y[y >= 0]
     if name == "density":
-        model = fit_density(known, labels, place(spread_rows(len(y), _BACKGROUND_ROWS, job.seed)))
+        model = fit_density(known, labels, place(draw_rows(len(y), _BACKGROUND_ROWS, job.seed)))
     else:
         model = fit_classifier(name, known, labels, job.seed, candidate.strength)
     classes = int(y.max()) + 1
-    spans = blocks(job.ranks.home(len(y)), max(known.shape[1], classes, _BLOCK_WIDTH))
+    spans = blocks(job.ranks.local_rows(len(y)), max(known.shape[1], classes, _BLOCK_WIDTH))
     scores = Scores.from_rows((model.scores(read(span)) for span in spans), classes)
     return Answer(scores, None, model.state(), {})
 
@@ -107,14 +105,14 @@ def propagate(
         # Of several blocks, each is kept until all are done, so that a stopped job repeats none.
         keeper = job if step < classes else replace(job, scratch=None)
         for start in range(0, classes, step):
-            result = Result(**kept(keeper, f"columns-{start}", partial(block, start)))
+            result = Result(**keeper.resumable(f"columns-{start}", partial(block, start)))
             _note(result, solver)
             reached[:] = result.reached
             yield np.asarray(result.scores, np.float32)
 
     scores = Scores.from_columns(columns(), classes)
-    scores = scores.moved(lambda array: ranks.send_home(array, graph.rows, len(y)))
-    reached = ranks.send_home(reached, graph.rows, len(y))
+    scores = scores.moved(lambda array: ranks.send_to_owners(array, graph.rows, len(y)))
+    reached = ranks.send_to_owners(reached, graph.rows, len(y))
     if prior is None and ranks.any(not reached.all()):
         _fall_back(scores, reached, *training_set(), y, job)
     return Answer(scores, reached, None, {"graph": graph.diagnostics, "solver": solver})
@@ -133,15 +131,15 @@ def _fall_back(
     scores: Scores, reached: np.ndarray, known: np.ndarray, read: Reader, y: np.ndarray, job: Job
 ) -> None:
     """A row that no label reaches leans, faintly, to the class of the nearest labelled row."""
-    home = job.ranks.home(len(y))
-    spread = np.ptp(scores.values[reached & (y[home] < 0)][:10_000], axis=1)
+    local = job.ranks.local_rows(len(y))
+    spread = np.ptp(scores.values[reached & (y[local] < 0)][:10_000], axis=1)
     faint = 0.25 * float(np.median(spread)) if spread.any() else 0.25
     searcher, labels = Searcher(known, job.alone()), y[y >= 0]
-    for span in blocks(home, _BLOCK_WIDTH):
-        lost = np.flatnonzero(~reached[span.start - home.start : span.stop - home.start])
+    for span in blocks(local, _BLOCK_WIDTH):
+        lost = np.flatnonzero(~reached[span.start - local.start : span.stop - local.start])
         if len(lost) == 0:
             continue
         nearest = labels[searcher.search(read(span)[lost], 1)[1][:, 0]]
         lean = np.zeros((len(lost), scores.classes), np.float32)
         lean[np.arange(len(lost)), nearest] = max(faint, 1e-12)
-        scores.put(lost + span.start - home.start, lean)
+        scores.put(lost + span.start - local.start, lean)

@@ -5,7 +5,7 @@ from pathlib import Path
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.catalogue import COMPONENTS
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.scores import DENSE_UP_TO, KEPT_CLASSES

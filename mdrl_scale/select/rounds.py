@@ -14,7 +14,7 @@ def confident_labels(probabilities: Scores, y: np.ndarray, ranks: Ranks) -> np.n
 
     A share of each class, rather than of all rows, keeps easy classes from crowding out hard ones.
     """
-    given = y[ranks.home(len(y))]
+    given = y[ranks.local_rows(len(y))]
     codes, confidence = probabilities.best()
     # Ranks agree on each class's threshold through a histogram of log doubt.
     doubt = np.log(np.maximum(1 - confidence, 1e-6)) / np.log(1e-6)

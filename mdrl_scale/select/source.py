@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.embed.scaling import Scaling, fit_scaling, likely_scaling
 from mdrl_scale.embed.space import ScaledRows
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import SpaceChoice
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.store import content_key
 
 _SCALING_VALUES = 10_000_000
@@ -46,7 +45,7 @@ class Scalings:
     def _sample(self) -> Any:
         rows, width = self.features.shape
         count = int(np.clip(_SCALING_VALUES // width, 4000, 50_000))
-        return self.features[spread_rows(rows, count, self.job.seed)]
+        return self.features[draw_rows(rows, count, self.job.seed)]
 
 
 @dataclass

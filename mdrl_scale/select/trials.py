@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from mdrl_scale.config import Config
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate
 from mdrl_scale.select.evidence import Evidence
 from mdrl_scale.select.folds import assign_folds

@@ -8,8 +8,8 @@ import numpy as np
 
 from mdrl_scale.config import GraphSettings, PropagateSettings
 from mdrl_scale.graph import build_graph
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import solve
+from mdrl_scale.runtime.job import Job
 
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
 _THESIS_GRAPH = GraphSettings()

@@ -15,15 +15,14 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.config import Config, EmbedSettings, GraphSettings
-from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.data.rows import Rows, blocks, draw_rows
 from mdrl_scale.embed import Embedding, embed_rows, fit_embedding, load_embedding
 from mdrl_scale.embed.space import Space
 from mdrl_scale.graph import Graph, build_graph, given_graph
-from mdrl_scale.graph.card.room import stays_on_card
-from mdrl_scale.job import Job
+from mdrl_scale.graph.card.room import fits_on_gpu
 from mdrl_scale.propagate.smoothing import smooth
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate, SpaceChoice
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.methods import Answer, boost, classify, propagate
 from mdrl_scale.select.source import Source
 from mdrl_scale.store import Bundle, content_key, file_key
@@ -54,7 +53,7 @@ class Workbench:
     ) -> None:
         """In a fold, `job` stores nothing, and `fold_job` stores just the networks."""
         self.source, self.y, self.classes, self.config, self.job = source, y, classes, config, job
-        self.home = job.ranks.home(len(y))
+        self.local = job.ranks.local_rows(len(y))
         self.networks: dict[int, Embedding] = {}
         self.answers: dict[Candidate, Answer] = {}
         self._fold_job = fold_job
@@ -68,7 +67,7 @@ class Workbench:
         self._targets[round], self._teachers[round] = targets, teacher
 
     def answer(self, candidate: Candidate) -> Answer:
-        """A collective: the candidate's scores for this rank's home rows."""
+        """A collective: the candidate's scores for this rank's local rows."""
         if candidate not in self.answers:
             inputs = self._space_key(candidate.space), self._graph_key(candidate), self.y
             state = self.job.stage(
@@ -86,7 +85,7 @@ class Workbench:
         network = self._network(choice, choice.round)
         if choice.kind == "learned":
             return Space(scaling, network)
-        spread = spread_rows(len(self.y), _JOIN_SAMPLE, self.job.seed)
+        spread = draw_rows(len(self.y), _JOIN_SAMPLE, self.job.seed)
         return Space.joined(scaling, network, self.source.scaled(choice)[spread])
 
     def place(self, choice: SpaceChoice, rows: np.ndarray) -> np.ndarray:
@@ -98,13 +97,13 @@ class Workbench:
         return np.vstack([space.from_scaled(scaled[rows[span]], self.job.device) for span in spans])
 
     def points(self, choice: SpaceChoice) -> np.ndarray:
-        """A collective: this rank's home rows in a space."""
+        """A collective: this rank's local rows in a space."""
 
         def embed(job: Job) -> Bundle:
             if choice.kind == "smoothed":
                 return {"points": self._smoothed(choice, job)}
             transform = partial(self.space(choice).from_scaled, device=job.device)
-            return {"points": embed_rows(transform, self.source.scaled(choice), self.home, job)}
+            return {"points": embed_rows(transform, self.source.scaled(choice), self.local, job)}
 
         key = self._space_key(choice)
         return self._kept("embed", key, choice, lambda: self.job.stage("embed", key, embed))[
@@ -115,20 +114,20 @@ class Workbench:
         """A collective: this rank's part of the candidate's graph."""
         settings, key = candidate.graph, self._graph_key(candidate)
 
-        on_card = None
+        on_gpu = None
 
         def build(job: Job) -> Bundle:
-            nonlocal on_card
+            nonlocal on_gpu
             if settings is None or settings.name == "given":
                 return given_graph(self.source.edges, job).state()
             graph = build_graph(self._points_to_search(candidate.space, settings), settings, job)
             self._release("embed")
-            on_card = graph.on_card
+            on_gpu = graph.on_gpu
             return graph.state()
 
         def stored() -> Graph:
             self._latest.pop("operator", None)  # it holds the last graph
-            return Graph.from_state(self.job.stage("graph", key, build)).also_on_card(on_card)
+            return Graph.from_state(self.job.stage("graph", key, build)).also_on_gpu(on_gpu)
 
         return self._kept("graph", key, candidate.space, stored)
 
@@ -165,22 +164,22 @@ class Workbench:
     def _points_to_search(self, choice: SpaceChoice, settings: GraphSettings) -> Any:
         """Points that stay on a card get no stage file: embedding again is as quick as reading."""
         if self.job.device == "cuda" and choice.kind != "smoothed":
-            from mdrl_scale.embed.on_card import embed_on_card
+            from mdrl_scale.embed.on_gpu import embed_on_gpu
 
             space, scaled = self.space(choice), self.source.scaled(choice)
             width = space.from_scaled(scaled[0:1], self.job.device).shape[1]
-            if stays_on_card(len(self.y), width, [settings], self.job):
+            if fits_on_gpu(len(self.y), width, [settings], self.job):
                 with self.job.clock.measure("embed"):
-                    return embed_on_card(space, scaled, width, self.job)
+                    return embed_on_gpu(space, scaled, width, self.job)
         return self.points(choice)
 
     def _training_set(
         self, choice: SpaceChoice
     ) -> tuple[np.ndarray, Callable[[slice], np.ndarray]]:
-        """The labelled rows in a space, and a reader of runs of home rows in it."""
+        """The labelled rows in a space, and a reader of runs of local rows in it."""
         known = self.place(choice, np.flatnonzero(self.y >= 0))
         if choice.kind == "smoothed":
-            points, start = self.points(choice), self.home.start
+            points, start = self.points(choice), self.local.start
             return known, lambda span: points[span.start - start : span.stop - start]
         space, scaled = self.space(choice), self.source.scaled(choice)
         return known, lambda span: space.from_scaled(scaled[span], self.job.device)
@@ -188,7 +187,7 @@ class Workbench:
     def _smoothed(self, choice: SpaceChoice, job: Job) -> np.ndarray:
         graph = given_graph(self.source.edges, job)
         points = smooth(graph.operator(job), self.source.scaled(choice)[graph.rows])
-        return job.ranks.send_home(points, graph.rows, len(self.y))
+        return job.ranks.send_to_owners(points, graph.rows, len(self.y))
 
     def _network(self, choice: SpaceChoice, round: int) -> Embedding:
         if round not in self.networks:
@@ -219,7 +218,7 @@ class Workbench:
         lists = graph.neighbours(_MINED_NEIGHBOURS, self.job).astype(np.int32)
         self._release("graph")
         self._latest.pop("operator", None)
-        return ranks.concatenate(ranks.send_home(lists, graph.rows, len(self.y)))
+        return ranks.concatenate(ranks.send_to_owners(lists, graph.rows, len(self.y)))
 
     @property
     def _embed_settings(self) -> EmbedSettings:

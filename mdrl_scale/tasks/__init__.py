@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 
 from mdrl_scale.config import Config
-from mdrl_scale.job import Job
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import write_json
 
 

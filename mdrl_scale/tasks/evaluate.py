@@ -10,10 +10,10 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset, load_dataset
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job, Watcher
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.page import write_learning_curve
+from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.select.folds import place_in_class
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tasks.facts import data_facts
@@ -72,9 +72,9 @@ def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
         codes = label_rows(data, config, quiet).probabilities.best()[0]
         # Each class counts by its share of the full set, however many of its labels were shown.
-        home, sizes = job.ranks.home(len(known)), np.bincount(known[known >= 0])
-        hidden = np.flatnonzero((known[home] >= 0) & (data.y[home] < 0))
-        answers = known[home][hidden]
+        local, sizes = job.ranks.local_rows(len(known)), np.bincount(known[known >= 0])
+        hidden = np.flatnonzero((known[local] >= 0) & (data.y[local] < 0))
+        answers = known[local][hidden]
         weights = (sizes / np.maximum(sizes - np.bincount(data.y[data.y >= 0]), 1))[answers]
         right, total = job.ranks.sum([weights @ (codes[hidden] == answers), weights.sum()])
         return {"accuracy": float(right / total)}

@@ -12,9 +12,9 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, write_json
 from mdrl_scale.tasks.writing import LIKELIEST
 

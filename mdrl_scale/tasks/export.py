@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.job import Job
 from mdrl_scale.pipeline import Labelling, main_graph
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
 from mdrl_scale.tasks.writing import in_order, on_first_rank
 

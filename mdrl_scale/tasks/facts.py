@@ -3,14 +3,14 @@
 import numpy as np
 
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
-from mdrl_scale.job import Job
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Picture
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.catalogue import raw_space
 from mdrl_scale.select.estimate import estimate
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.recipe import Recipe
 from mdrl_scale.store import Bundle
 
@@ -76,13 +76,13 @@ def data_facts(data: Dataset) -> Bundle:
     }
 
 
-def accuracy(data: Dataset, home_codes: np.ndarray, job: Job) -> float | None:
+def accuracy(data: Dataset, local_codes: np.ndarray, job: Job) -> float | None:
     """A collective: the score on unlabelled rows whose true label is known."""
     if data.truth is None:
         return None
-    home = job.ranks.home(len(data.y))
-    scored = (data.y[home] < 0) & (data.truth[home] >= 0)
-    right, total = job.ranks.sum([(home_codes == data.truth[home])[scored].sum(), scored.sum()])
+    local = job.ranks.local_rows(len(data.y))
+    scored = (data.y[local] < 0) & (data.truth[local] >= 0)
+    right, total = job.ranks.sum([(local_codes == data.truth[local])[scored].sum(), scored.sum()])
     return float(right / total) if total else None
 
 
@@ -90,8 +90,8 @@ def picture(data: Dataset, result: Labelling, job: Job) -> Picture:
     """A collective: a sample of rows on the two main axes of the raw and the learned space."""
     labelled = np.flatnonzero(data.y >= 0)
     rows = np.union1d(
-        spread_rows(len(data.y), _PICTURED_ROWS, job.seed),
-        labelled[spread_rows(len(labelled), _PICTURED_ROWS // 10, job.seed)],
+        draw_rows(len(data.y), _PICTURED_ROWS, job.seed),
+        labelled[draw_rows(len(labelled), _PICTURED_ROWS // 10, job.seed)],
     )
     bench, members = result.bench, result.plan.recipes[-1].members
     learned = [member.space for member in members if member.space.round]
@@ -127,8 +127,8 @@ def _embedding_facts(data: Dataset, result: Labelling) -> Bundle | None:
         return None
     labelled = np.flatnonzero(data.y >= 0)
     rows = np.union1d(
-        labelled[spread_rows(len(labelled), _DIAGNOSED_ROWS, 0)],
-        spread_rows(len(data.y), _DIAGNOSED_ROWS, 0),
+        labelled[draw_rows(len(labelled), _DIAGNOSED_ROWS, 0)],
+        draw_rows(len(data.y), _DIAGNOSED_ROWS, 0),
     )
     bench.space(spaces[0])  # loads the network, if its stages were all reused
     network, scaled = bench.networks[spaces[0].round], bench.source.scaled(spaces[0])[rows]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data import load_dataset
-from mdrl_scale.job import Job
 from mdrl_scale.model import build_model
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tasks.export import EXPORTED, export
 from mdrl_scale.tasks.facts import describe, picture

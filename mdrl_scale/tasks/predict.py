@@ -10,9 +10,9 @@ from mdrl_scale.data import read_new_rows
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.write import Predictions, write_predictions
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.model import Model
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.settle import PREDICTED, UNREACHED, unsure
 
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from mdrl_scale.config import ReviewSettings
 from mdrl_scale.data import Dataset, read_table
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job, log
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
-from mdrl_scale.select.folds import spread_rows
+from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.select.review import rows_to_label, suspect_labels
 from mdrl_scale.select.settle import UNREACHED
 from mdrl_scale.store import file_key
@@ -36,9 +36,9 @@ def next_rows(data: Dataset, result: Labelling, count: int, job: Job) -> tuple[n
     """A collective: the rows most worth a label, best first, and the class each now has."""
     rows, ranks, bench = len(data.y), job.ranks, result.bench
     # A small part that no label reaches could be missed by the random pool.
-    lost = bench.home.start + np.flatnonzero(result.sources == UNREACHED)
-    lost = ranks.concatenate(lost[spread_rows(len(lost), 500 // ranks.size + 1, job.seed)])
-    pool = np.union1d(spread_rows(rows, max(POOL_ROWS, 4 * count), job.seed), lost)
+    lost = bench.local.start + np.flatnonzero(result.sources == UNREACHED)
+    lost = ranks.concatenate(lost[draw_rows(len(lost), 500 // ranks.size + 1, job.seed)])
+    pool = np.union1d(draw_rows(rows, max(POOL_ROWS, 4 * count), job.seed), lost)
     likely = result.probabilities.moved(lambda array: ranks.take(array, pool, rows))
     codes, confidence = likely.best()
     points = bench.place(result.plan.recipes[-1].main.space, pool)
@@ -91,7 +91,7 @@ def _suspects(
     classes, examples = len(data.classes), model.examples
     others = np.setdiff1d(np.flatnonzero(data.y >= 0), rows)
     others = others[np.bincount(data.y[data.y >= 0])[data.y[others]] > _VOTERS]
-    others = others[spread_rows(len(others), 20_000_000 // max(classes, 100), job.seed)]
+    others = others[draw_rows(len(others), 20_000_000 // max(classes, 100), job.seed)]
     if len(others):
         points = result.bench.place(result.plan.recipes[-1].main.space.without_graph, others)
         voters = examples.codes[examples.reference.nearest(points, _VOTERS + 1, job)[1][:, 1:]]

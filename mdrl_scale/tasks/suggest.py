@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import load_dataset
-from mdrl_scale.job import Job
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.catalogue import raw_space
-from mdrl_scale.select.folds import spread_rows
 from mdrl_scale.select.review import first_rows_to_label
 from mdrl_scale.select.source import Source
 from mdrl_scale.tasks.facts import data_facts
@@ -21,7 +21,7 @@ def run(config: Config, job: Job) -> Outcome:
         data = load_dataset(config.data, job, need_labels=False)
     with job.clock.measure("suggest"):
         source, count = Source.of(data, job), config.review.rows
-        pool = spread_rows(len(data.y), max(POOL_ROWS, 4 * count), job.seed)
+        pool = draw_rows(len(data.y), max(POOL_ROWS, 4 * count), job.seed)
         points = source.scaled(raw_space(config, source))[pool]
         rows = pool[first_rows_to_label(points, data.y[pool] >= 0, count)]
     if job.ranks.first:

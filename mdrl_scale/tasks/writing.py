@@ -12,8 +12,8 @@ import pyarrow.parquet
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.write import Predictions, write_predictions
-from mdrl_scale.job import Job
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
 
 T = TypeVar("T")
@@ -52,14 +52,14 @@ def write_labels(
 
 
 def in_order(
-    home_arrays: list[np.ndarray], rows: int, job: Job
+    local_arrays: list[np.ndarray], rows: int, job: Job
 ) -> Iterator[tuple[slice, list[np.ndarray]]]:
     """A collective: runs of all rows, each with those rows of the arrays (empty past rank 0)."""
-    width = max(64, *(int(np.prod(array.shape[1:])) for array in home_arrays))
+    width = max(64, *(int(np.prod(array.shape[1:])) for array in local_arrays))
     for span in blocks(slice(0, rows), width):
         wanted = span if job.ranks.first else slice(0, 0)
         numbers = np.arange(wanted.start, wanted.stop)
-        yield wanted, [job.ranks.take(array, numbers, rows) for array in home_arrays]
+        yield wanted, [job.ranks.take(array, numbers, rows) for array in local_arrays]
 
 
 def on_first_rank(write: Callable[[Iterator[T]], None], stream: Iterator[T], job: Job) -> None:

@@ -7,7 +7,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import load_dataset
 from mdrl_scale.data.formats import limits
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, refusal, write
 
 

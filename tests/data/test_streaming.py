@@ -7,7 +7,7 @@ import pytest
 from mdrl_scale.data import rows, sources
 from mdrl_scale.data.formats import matrices
 from mdrl_scale.errors import Preempted
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.tables import labels_of, load, refusal, same, write
 
 X = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)

@@ -13,8 +13,8 @@ from mdrl_scale.embed.guarantee import guarantee, lipschitz_bounds
 from mdrl_scale.embed.linear import Columns, Linear
 from mdrl_scale.embed.network import Network
 from mdrl_scale.graph import build_graph
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import solve
+from mdrl_scale.runtime.job import Job
 from tests.support.embedding import blobs, fit, own
 
 

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.errors import Preempted
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.embedding import blobs, fit, own
 from tests.support.ranks import on_ranks
 

@@ -11,7 +11,7 @@ from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed import embed_rows, load_embedding
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.errors import InputError, Preempted
-from mdrl_scale.job import Job, Watcher
+from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import load_bundle, save_bundle
 from tests.support.embedding import blobs, fit, own
 
@@ -118,7 +118,7 @@ def test_one_class_is_refused(name):
 
 
 def test_the_thesis_keeps_the_architecture_with_the_least_held_out_loss(monkeypatch):
-    monkeypatch.setattr("mdrl_scale.embed.recipe.THESIS_HIDDEN", ([1], [24], [1, 1]))
+    monkeypatch.setattr("mdrl_scale.embed.training_config.THESIS_HIDDEN", ([1], [24], [1, 1]))
     chosen = fit(X, Y, name="thesis", hidden=None, steps=80)
     assert chosen.architecture["hidden"] == [24] and precision(chosen) > 0.95
 

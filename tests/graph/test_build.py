@@ -19,7 +19,7 @@ from mdrl_scale.graph import (
     radius,
 )
 from mdrl_scale.graph.index.sharded import ShardedIndex
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import load_bundle, save_bundle
 from tests.support.neighbours import (
     MANY,

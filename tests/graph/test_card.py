@@ -14,12 +14,12 @@ from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import build_graph, build_graphs
 from mdrl_scale.graph.card import distances, faiss_search, lists
-from mdrl_scale.graph.card.room import stays_on_card
+from mdrl_scale.graph.card.room import fits_on_gpu
 from mdrl_scale.graph.index import engine, faiss_kinds
 from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.sparse import from_neighbours
-from mdrl_scale.job import Job
 from mdrl_scale.launch.doctor import check_search
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate, SpaceChoice
 from mdrl_scale.select.source import Scalings, Source
 from mdrl_scale.select.workbench import Workbench
@@ -54,7 +54,7 @@ def on_host(found):
 
 
 def check_lists(points, k=10, recall=0.95):
-    found = on_host(lists.find_on_card(points, k, recall, Job("cuda")))
+    found = on_host(lists.find_on_gpu(points, k, recall, Job("cuda")))
     position = np.argsort(found.rows)
     measured = checked_recall(
         points, np.sqrt(found.squared[position]), found.rows[found.ids[position]]
@@ -70,10 +70,10 @@ def test_torch_alone_meets_the_recall(gpu, width, k, offset, monkeypatch):
 
 
 def test_tiles_and_blocks_change_nothing(emulated, monkeypatch):
-    whole = on_host(lists.find_on_card(X, 10, 0.95, Job("cuda")))
+    whole = on_host(lists.find_on_gpu(X, 10, 0.95, Job("cuda")))
     monkeypatch.setattr(distances, "TILE_ENTRIES", 100_000)
     monkeypatch.setattr(lists, "_BLOCK_ROWS", 5000)
-    tiled = on_host(lists.find_on_card(X, 10, 0.95, Job("cuda")))
+    tiled = on_host(lists.find_on_gpu(X, 10, 0.95, Job("cuda")))
     assert tiled.facts == pytest.approx(whole.facts) and (tiled.ids == whole.ids).mean() > 0.999
 
 
@@ -116,7 +116,7 @@ def test_padding_never_passes_for_a_row(emulated, monkeypatch):
 def test_the_same_lists_give_the_matrix_of_the_cpu(gpu, name, weights):
     points = X.copy()
     points[:300] = points[0]
-    found = lists.find_on_card(points, 10, 0.9, Job("cuda"))
+    found = lists.find_on_gpu(points, 10, 0.9, Job("cuda"))
     settings = GraphSettings(name, k=7, weights=weights)
     graph, expected = (from_neighbours(one, settings, Job()) for one in (found, on_host(found)))
     assert graph.diagnostics == expected.diagnostics and graph.weights.has_canonical_format
@@ -128,7 +128,7 @@ def test_the_same_lists_give_the_matrix_of_the_cpu(gpu, name, weights):
 def test_the_solver_multiplies_by_the_matrix_where_it_lies(gpu, monkeypatch):
     monkeypatch.setattr(cuda, "BLOCK_ENTRIES", 50_000)
     for graph in build_graphs(X, [KNN, GraphSettings("mutual_knn", k=3)], Job("cuda")):
-        assert graph.on_card is not None and replace(graph, weights=None).on_card is None
+        assert graph.on_gpu is not None and replace(graph, weights=None).on_gpu is None
         found = graph.operator(Job("cuda")).multiply(X)
         np.testing.assert_allclose(found, graph.weights @ X, rtol=1e-4, atol=1e-4)
 
@@ -139,16 +139,16 @@ def test_a_search_that_cannot_reach_the_recall_hands_over(emulated, monkeypatch)
         faiss_search.FaissSearch, "search", lambda _, own, k, effort: own[:, None].repeat(1, k)
     )
     graph = build_graph(torch.as_tensor(X, device="cuda"), KNN, Job("cuda"))
-    assert graph.on_card is None and graph.diagnostics["recall"] >= 0.95
+    assert graph.on_gpu is None and graph.diagnostics["recall"] >= 0.95
 
 
 def test_only_what_fits_stays():
     with pretend_gpu(), pretend_cards(78 * 2**30):
-        assert stays_on_card(10**7, 96, [KNN], Job("cuda"))
-        assert not stays_on_card(10**8, 96, [KNN], Job("cuda"))
-        assert not stays_on_card(10**7, 96, [KNN, GraphSettings("epsilon")], Job("cuda"))
-        assert not stays_on_card(10**7, 96, [GraphSettings("knn", recall=1)], Job("cuda"))
-        assert not stays_on_card(10**7, 96, [KNN], Job("cpu"))
+        assert fits_on_gpu(10**7, 96, [KNN], Job("cuda"))
+        assert not fits_on_gpu(10**8, 96, [KNN], Job("cuda"))
+        assert not fits_on_gpu(10**7, 96, [KNN, GraphSettings("epsilon")], Job("cuda"))
+        assert not fits_on_gpu(10**7, 96, [GraphSettings("knn", recall=1)], Job("cuda"))
+        assert not fits_on_gpu(10**7, 96, [KNN], Job("cpu"))
 
 
 def test_a_bad_value_on_the_card_is_named(gpu):
@@ -193,11 +193,11 @@ def test_points_and_edges_never_return_to_the_card(emulated, kind, tmp_path):
 
     on_cpu = bench(Job())
     expected = on_cpu.answer(candidate).scores.best()[0]
-    on_card = bench(Job("cuda", cache=tmp_path))
-    on_card.networks = on_cpu.networks  # Lightning's GPU is not emulated
-    assert (on_card.answer(candidate).scores.best()[0] == expected).mean() > 0.99
+    on_gpu = bench(Job("cuda", cache=tmp_path))
+    on_gpu.networks = on_cpu.networks  # Lightning's GPU is not emulated
+    assert (on_gpu.answer(candidate).scores.best()[0] == expected).mean() > 0.99
 
-    edges = on_card.graph(candidate).weights.nnz
+    edges = on_gpu.graph(candidate).weights.nnz
     assert [size for size in emulated.up if size > features.size / 4] == [features.size]
     # The columns and the weights are copied once, for the stage file.
     assert [size for size in emulated.down if size > features.size / 4] == [edges, edges]
@@ -205,4 +205,4 @@ def test_points_and_edges_never_return_to_the_card(emulated, kind, tmp_path):
 
     resumed = bench(Job("cuda", cache=tmp_path))
     graph = resumed.graph(candidate)
-    assert graph.on_card is None and (graph.weights != on_card.graph(candidate).weights).nnz == 0
+    assert graph.on_gpu is None and (graph.weights != on_gpu.graph(candidate).weights).nnz == 0

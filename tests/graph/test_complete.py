@@ -4,7 +4,7 @@ import pytest
 from mdrl_scale.backend import LowRank
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph import build_graph, complete_graph
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.neighbours import blobs
 
 

@@ -12,7 +12,7 @@ from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph import build_graph, complete_graph, nearest_neighbours
 from mdrl_scale.graph.index import engine, faiss_kinds, sharded, torch_index
 from mdrl_scale.graph.neighbours import find_neighbours
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support import faiss_gpu as double
 from tests.support.neighbours import (
     MANY,

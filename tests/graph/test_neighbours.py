@@ -19,7 +19,7 @@ from mdrl_scale.graph.index.cells import CellIndex
 from mdrl_scale.graph.index.effort import least_effort
 from mdrl_scale.graph.index.shard import make_shard
 from mdrl_scale.graph.index.tiles import nearest_in_tiles, to_tiles
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from tests.support.neighbours import MANY, blobs, checked_recall
 
 

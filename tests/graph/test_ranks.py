@@ -10,7 +10,7 @@ from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import Preempted
 from mdrl_scale.graph import build_graph, given_graph, knn_graph
 from mdrl_scale.graph.index.cells import CellIndex
-from mdrl_scale.job import Job, Watcher
+from mdrl_scale.runtime.job import Job, Watcher
 from tests.support.neighbours import MANY, blobs, in_input_order
 from tests.support.ranks import on_ranks
 
@@ -57,10 +57,10 @@ def interrupt(points, settings, scratch, **surroundings):
 def build_all(ranks, folder):
     job, graphs = Job(ranks=ranks), {}
     for name, (points, settings) in (SPARSE | COMPLETE).items():
-        graphs[name] = build_graph(points[ranks.home(len(points))], settings, job)
+        graphs[name] = build_graph(points[ranks.local_rows(len(points))], settings, job)
     graphs["given"] = given_graph(knn_graph(POINTS[:100]), job)
     CellIndex.block_rows = 1000
-    points, scratch = POINTS[ranks.home(MANY)], folder / str(ranks.rank)
+    points, scratch = POINTS[ranks.local_rows(MANY)], folder / str(ranks.rank)
     interrupt(points, GraphSettings(), scratch, ranks=ranks)
     if ranks.rank == 1:  # as if it were killed before it had stored its block
         shutil.rmtree(next(scratch.glob("*/block-1")))

@@ -7,7 +7,7 @@ import torch
 
 from mdrl_scale.config import Config
 from mdrl_scale.launch import doctor
-from mdrl_scale.launch.place import Place
+from mdrl_scale.launch.topology import Topology
 from tests.support.command import run
 
 
@@ -26,7 +26,7 @@ def test_a_wrong_result_or_a_broken_library_fails(monkeypatch, capsys):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setattr(doctor, "check_solvers", lambda device: [("harmonic", 0.5, False)])
     monkeypatch.setattr(doctor, "check_search", broken)
-    assert doctor.examine(Config(task="doctor", device="cpu"), Place()) == 1
+    assert doctor.examine(Config(task="doctor", device="cpu"), Topology()) == 1
     text = capsys.readouterr().out
     assert re.search(r"harmonic +5.0e-01  FAILED", text)
     assert "libfaiss.so is missing" in text

@@ -7,8 +7,8 @@ import pytest
 
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.launch import output
+from mdrl_scale.runtime.job import Job
 from tests.support.command import contents
 
 

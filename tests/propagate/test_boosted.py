@@ -11,8 +11,8 @@ from mdrl_scale.backend import LowRank, make_operator
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.data import rows
 from mdrl_scale.errors import InputError, Preempted
-from mdrl_scale.job import Job, Watcher
 from mdrl_scale.propagate.boosted import BoostedModel, boosted, boosted_regression, fit_boosted
+from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import load_bundle, save_bundle
 
 CORA = Path(__file__).parents[3] / "shared" / "data" / "cora"

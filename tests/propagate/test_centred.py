@@ -6,10 +6,10 @@ from scipy.spatial.distance import cdist
 from mdrl_scale.backend import LowRank, make_operator
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import centred, solve_ratios
 from mdrl_scale.propagate import closed_forms as exact
 from mdrl_scale.propagate.lanczos import Lanczos
+from mdrl_scale.runtime.job import Job
 from tests.support.graphs import blobs, error, islands, run
 
 W, Y, _ = blobs()

@@ -5,9 +5,9 @@ import pytest
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import closed_forms as exact
 from mdrl_scale.propagate import harmonic, poisson, spreading
+from mdrl_scale.runtime.job import Job
 from tests.support.graphs import blobs, error, islands, path, run
 
 

@@ -15,9 +15,9 @@ from mdrl_scale.backend.dense import DenseOperator
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.errors import InputError, Preempted
-from mdrl_scale.job import Job, Watcher
 from mdrl_scale.propagate import solve_ratios
 from mdrl_scale.propagate.dispatch import METHODS
+from mdrl_scale.runtime.job import Job, Watcher
 from tests.support.cupy_double import pretend_gpu
 from tests.support.graphs import blobs, error, islands, path, run
 
@@ -80,7 +80,7 @@ def everything(ranks, folder):
     results = {}
 
     def own(values):
-        return values[ranks.home(values.shape[0])]
+        return values[ranks.local_rows(values.shape[0])]
 
     W, y, _ = blobs(1500)
     order = reverse_cuthill_mckee(sparse.csr_matrix(W > 2e-3))

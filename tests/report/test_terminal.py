@@ -5,10 +5,10 @@ import sys
 import pytest
 
 from mdrl_scale.config import Config
-from mdrl_scale.job import Job, log
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.terminal import BatchLog
 from mdrl_scale.report.watch import watching
+from mdrl_scale.runtime.job import Job, log
 from tests.support.outcomes import full_outcome
 
 CONFIG = Config.from_dict({"output": "run1", "wandb": {"mode": "disabled"}})

@@ -5,7 +5,7 @@ from torch import nn
 
 from mdrl_scale.config import EmbedSettings, TrainerSettings
 from mdrl_scale.embed import fit_embedding
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 def blobs(rows=120, classes=3, seed=0):

@@ -6,8 +6,8 @@ from scipy.spatial import KDTree
 
 from mdrl_scale.backend import make_operator
 from mdrl_scale.config.propagate import PropagateSettings
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import solve
+from mdrl_scale.runtime.job import Job
 
 
 def blobs(rows=400, classes=3, per_class=4, seed=0, apart=1.5):

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.splits import hide_labels
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 
 QUICK = {"embed": {"name": "identity"}, "effort": "fast"}

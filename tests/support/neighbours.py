@@ -22,13 +22,13 @@ def true_distances(X, rows):
     return distances
 
 
-def spread_rows(X, count=400):
+def draw_rows(X, count=400):
     return np.arange(0, len(X), max(1, len(X) // count))
 
 
 def checked_recall(X, distances, ids):
     """The recall of these lists, once they are seen to be well formed and truly measured."""
-    rows, k = spread_rows(X), ids.shape[1]
+    rows, k = draw_rows(X), ids.shape[1]
     assert ids.min() >= 0 and (ids != np.arange(len(X))[:, None]).all()
     assert (np.diff(np.sort(ids), axis=1) > 0).all() and (np.diff(distances, axis=1) >= 0).all()
     truth = true_distances(X, rows)
@@ -38,7 +38,7 @@ def checked_recall(X, distances, ids):
 
 
 def checked_radius_recall(X, W, epsilon):
-    rows = spread_rows(X)
+    rows = draw_rows(X)
     truth, edges = true_distances(X, rows), W[rows].toarray() > 0
     assert not edges[truth > epsilon * (1 + 1e-4)].any()
     return edges[truth < epsilon * (1 - 1e-4)].mean()

@@ -6,7 +6,7 @@ import pytest
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
 def write(path, content):

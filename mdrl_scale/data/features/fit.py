@@ -22,7 +22,7 @@ from mdrl_scale.data.formats.files import as_list, find_name, listed
 from mdrl_scale.data.formats.matrices import Converted, held_if_small
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 MOST_CATEGORIES = 64  # the commonest get a feature each

@@ -7,7 +7,7 @@ import numpy as np
 
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 HEAD_ROWS = 1000

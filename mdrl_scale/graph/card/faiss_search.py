@@ -6,7 +6,7 @@ from mdrl_scale.graph.card.regions import Regions
 from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.faiss_cards import FaissCards
 from mdrl_scale.graph.index.faiss_kinds import SEARCH_BYTES, kind_for
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _SHARED_FROM_ROWS = 100_000  # with fewer, waking another card costs more than it saves
 

@@ -7,20 +7,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.card.distances import measured, truly_nearest
 from mdrl_scale.graph.card.regions import Regions
 from mdrl_scale.graph.copies import link_copies
 from mdrl_scale.graph.index.effort import least_effort
 from mdrl_scale.graph.index.engine import choose_engine
-from mdrl_scale.graph.index.shard import draw_rows
 from mdrl_scale.graph.neighbours import SAMPLE, TIE, Neighbours
 from mdrl_scale.graph.points import LARGEST, checked_points
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _BLOCK_ROWS = 1 << 20
 
 
-def find_on_card(given: Any, k: int, recall: float, job: Job) -> Neighbours | None:
+def find_on_gpu(given: Any, k: int, recall: float, job: Job) -> Neighbours | None:
     """None if no effort reaches the recall, as when products cannot tell near rows apart."""
     regions, engine = Regions(_checked(given, job), k, job), choose_engine(job)
     index: Any = regions
@@ -36,7 +36,7 @@ def find_on_card(given: Any, k: int, recall: float, job: Job) -> Neighbours | No
     def roughly(own: Tensor, effort: float) -> tuple[Tensor, Tensor]:
         return measured(points, own, index.search(own, k + 1, effort))
 
-    sample = torch.as_tensor(draw_rows(size, SAMPLE, job.seed, 1), device=points.device)
+    sample = torch.as_tensor(draw_rows(size, SAMPLE, [job.seed, 1]), device=points.device)
     furthest = exactly(sample)[0][:, -1:] * TIE
 
     def hits_at(effort: float) -> np.ndarray:

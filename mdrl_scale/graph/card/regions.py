@@ -5,12 +5,12 @@ import math
 import torch
 from torch import Tensor
 
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.card.distances import nearest_by_products, runs
 from mdrl_scale.graph.index.effort import probes_for
 from mdrl_scale.graph.index.exact import kmeans, middle
-from mdrl_scale.graph.index.shard import draw_rows
 from mdrl_scale.graph.index.split import compact_order
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _SAMPLE_PER_REGION = 32
 
@@ -23,7 +23,7 @@ class Regions:
     def __init__(self, points: Tensor, k: int, job: Job) -> None:
         size, device = len(points), points.device
         count = max(1, min(2 * math.isqrt(size), size // (16 * k + 128)))
-        drawn = draw_rows(size, count * _SAMPLE_PER_REGION, job.seed, 0)
+        drawn = draw_rows(size, count * _SAMPLE_PER_REGION, [job.seed, 0])
         sample = points[torch.as_tensor(drawn, device=device)].cpu().numpy()
         centres = kmeans(sample, count, job)
         self.origin = torch.as_tensor(middle(sample), device=device)

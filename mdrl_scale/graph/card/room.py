@@ -7,7 +7,7 @@ from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph import neighbours
 from mdrl_scale.graph.index.engine import current_card, free_bytes
 from mdrl_scale.graph.sparse import DEFAULT_K, KNN_NAMES
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _USED_SHARE = 0.7  # of the card's free memory
 _COPIES = 5  # of the points: as given, in order, centred, and an index that grows
@@ -16,7 +16,7 @@ _WORK_BYTES = 3 << 30  # tiles of distances, or faiss's scratch
 _MOST_K = 500
 
 
-def stays_on_card(
+def fits_on_gpu(
     rows: int, width: int, many: Sequence[GraphSettings], job: Job, placed: bool = False
 ) -> bool:
     """`placed` says that the points are on the card already."""

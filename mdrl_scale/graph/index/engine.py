@@ -7,7 +7,7 @@ import subprocess
 import sys
 from typing import Literal
 
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 Engine = Literal["faiss", "faiss-gpu", "torch"]
 

@@ -9,7 +9,7 @@ from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.engine import choose_engine, current_card
 from mdrl_scale.graph.index.scan import squared_gap
 from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 GPU_MOST_K = 2048
 _KMEANS_STEPS = 8

@@ -17,7 +17,7 @@ from mdrl_scale.graph.index.faiss_cards import FaissCards
 from mdrl_scale.graph.index.faiss_kinds import kind_for
 from mdrl_scale.graph.index.lanes import LANES
 from mdrl_scale.graph.index.tiles import to_tiles
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _USED_SHARE = 0.5  # of a card's free memory
 _FIRST_K = 64  # of a search within a radius

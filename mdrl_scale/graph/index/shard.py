@@ -8,14 +8,14 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.exact import kmeans
 from mdrl_scale.graph.index.lanes import LANES
-from mdrl_scale.graph.index.resume import kept
 from mdrl_scale.graph.index.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.scan import Tiles
 from mdrl_scale.graph.index.split import cell_order, compact_order
 from mdrl_scale.graph.index.tiles import aligned, chunks, in_threads, search_all, to_tiles
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _SAMPLE_PER_REGION = 48
@@ -75,22 +75,17 @@ class Shard:
         return np.hstack([values[filled], self.cells.tails[cells][filled]]), positions[filled]
 
 
-def draw_rows(rows: int, count: int, seed: int, purpose: int) -> np.ndarray:
-    """Sorted row numbers, the same on every rank."""
-    return np.sort(np.random.default_rng([seed, purpose]).choice(rows, min(count, rows), False))
-
-
 def shared_sample(points: np.ndarray, rows: int, count: int, job: Job) -> np.ndarray:
-    """A collective: the same random points on every rank, from their home rows."""
-    home, drawn = job.ranks.home(rows), draw_rows(rows, count, job.seed, 0)
-    mine = drawn[(drawn >= home.start) & (drawn < home.stop)] - home.start
+    """A collective: the same random points on every rank, from their local rows."""
+    local, drawn = job.ranks.local_rows(rows), draw_rows(rows, count, [job.seed, 0])
+    mine = drawn[(drawn >= local.start) & (drawn < local.stop)] - local.start
     return job.ranks.concatenate(np.asarray(points[mine]))
 
 
 def make_shard(points: np.ndarray, rows: int, k: int, job: Job) -> Shard:
-    """A collective. `points` are this rank's home rows. Regions hold many times `k` rows."""
+    """A collective. `points` are this rank's local rows. Regions hold many times `k` rows."""
     ranks = job.ranks
-    found = kept(job, "regions", lambda: _find_regions(points, rows, k, job))
+    found = job.resumable("regions", lambda: _find_regions(points, rows, k, job))
     centres, region = np.array(found["centres"]), found["region"]
     rotation = Rotation(**found["rotation"])
     counts = ranks.concatenate(np.bincount(region, minlength=len(centres))[None])
@@ -153,7 +148,7 @@ def _move_rows(
     padding = shard.first_cell[:-1] * LANES - shard.starts[own]
     # Mapping fresh memory costs more than filling it, so all threads share in that first.
     in_threads(lambda rows: heads[rows].fill(0), chunks(len(heads), len(heads)))
-    first_row, free = ranks.home(int(shard.starts[-1])).start, first_free.copy()
+    first_row, free = ranks.local_rows(int(shard.starts[-1])).start, first_free.copy()
     step = max(1024, _MOVED_BYTES // (4 * shard.width))
     for start in range(0, int(ranks.max(len(points))), step):
         regions = region[start : start + step]

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.base import Index, Lists, Pairs, limits_for, reaching
 from mdrl_scale.graph.index.cells import CellIndex
 from mdrl_scale.graph.index.engine import choose_engine
-from mdrl_scale.graph.index.shard import Shard, draw_rows
+from mdrl_scale.graph.index.shard import Shard
 from mdrl_scale.graph.index.tiles import to_tiles
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 _BLOCK_ENTRIES = 1 << 23
 
@@ -39,7 +40,7 @@ class ShardedIndex:
     def sample(self, count: int) -> np.ndarray:
         """This rank's share of `count` random positions."""
         drawn, span = (
-            draw_rows(int(self.shard.starts[-1]), count, self.job.seed, 1),
+            draw_rows(int(self.shard.starts[-1]), count, [self.job.seed, 1]),
             self.shard.span,
         )
         return drawn[(drawn >= span.start) & (drawn < span.stop)]

@@ -33,6 +33,6 @@ def use_interruptions(module):
 
 
 if "MDRL_TEST_STAND_IN" in os.environ:
-    sys.meta_path.insert(0, AfterImport("mdrl_scale.job", use_stand_in))
+    sys.meta_path.insert(0, AfterImport("mdrl_scale.runtime.job", use_stand_in))
 elif "MDRL_TEST_INTERRUPT" in os.environ:
-    sys.meta_path.insert(0, AfterImport("mdrl_scale.job", use_interruptions))
+    sys.meta_path.insert(0, AfterImport("mdrl_scale.runtime.job", use_interruptions))

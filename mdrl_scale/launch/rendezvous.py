@@ -9,55 +9,55 @@ from typing import Any
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch import slurm
-from mdrl_scale.launch.place import MEETING_FILE, Place
+from mdrl_scale.launch.topology import RENDEZVOUS_FILE, Topology
 
 _ARRIVAL = timedelta(minutes=10)
 # A dead rank shows as a closed connection, so a slow one may take all the time it needs.
 _COLLECTIVE = timedelta(hours=24)
 
 
-class Meeting:
+class Rendezvous:
     """With one process there is nobody to meet, and torch is not imported."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
         self._store: Any = None
 
     def gather(self) -> None:
         """Open the small key-value store through which ranks find each other."""
-        place = self.place
-        if place.size == 1:
+        topology = self.topology
+        if topology.size == 1:
             return
-        os.environ.update(place.variables())
+        os.environ.update(topology.variables())
         os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
-        if place.starter == "srun":
-            os.environ.update(slurm.meeting_point())
+        if topology.starter == "srun":
+            os.environ.update(slurm.rendezvous_address())
         import torch.distributed as dist
 
-        if place.starter == "parent":
-            self._store = dist.FileStore(os.environ[MEETING_FILE], place.size)
+        if topology.starter == "parent":
+            self._store = dist.FileStore(os.environ[RENDEZVOUS_FILE], topology.size)
         else:
             self._store, _, _ = next(dist.rendezvous("env://", timeout=_ARRIVAL))
 
     def connect(self, device: str) -> None:
-        """Take this rank's card, and start torch.distributed's default group."""
-        if self.place.size == 1:
+        """Take this rank's GPU, and start torch.distributed's default group."""
+        if self.topology.size == 1:
             return
         import torch
         import torch.distributed as dist
 
         if device == "cuda":
-            card = choose_card(self.place, torch.cuda.device_count())
-            torch.cuda.set_device(card)
+            gpu = choose_gpu(self.topology, torch.cuda.device_count())
+            torch.cuda.set_device(gpu)
             with suppress(ImportError):
                 import cupy
 
-                cupy.cuda.Device(card).use()
+                cupy.cuda.Device(gpu).use()
         dist.init_process_group(
             "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo",
             store=dist.PrefixStore("ranks", self._store),
-            rank=self.place.rank,
-            world_size=self.place.size,
+            rank=self.topology.rank,
+            world_size=self.topology.size,
             timeout=_COLLECTIVE,
         )
 
@@ -84,7 +84,7 @@ class Meeting:
             return
         started = time.monotonic()
         with suppress(RuntimeError):  # the store goes with rank 0
-            if self.place.rank == 0:
+            if self.topology.rank == 0:
                 self._store.set("closed", "")
             while not self._store.check(["closed"]):
                 # If it is not closing soon, it is waiting for this rank, and must see it go.
@@ -94,15 +94,15 @@ class Meeting:
                 time.sleep(0.05)
 
 
-def choose_card(place: Place, visible: int) -> int:
-    if visible >= place.local_size:
-        return place.local_rank
+def choose_gpu(topology: Topology, visible: int) -> int:
+    if visible >= topology.local_size:
+        return topology.local_rank
     bound = any(name in os.environ for name in ("SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND"))
-    if place.starter == "srun" and bound and visible == 1:
+    if topology.starter == "srun" and bound and visible == 1:
         return 0
     raise InputError(
-        f"trainer.devices={place.local_size} needs as many GPUs on each node, and {visible} can be "
-        f"seen. Set trainer.devices={visible}, ask for more GPUs, or set device=cpu."
+        f"trainer.devices={topology.local_size} needs as many GPUs on each node, and {visible} "
+        f"can be seen. Set trainer.devices={visible}, ask for more GPUs, or set device=cpu."
     )
 
 

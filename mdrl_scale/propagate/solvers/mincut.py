@@ -7,14 +7,14 @@ from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 from mdrl_scale.backend import LowRank
 from mdrl_scale.backend.kernels import Csr
 from mdrl_scale.errors import InputError
-from mdrl_scale.propagate.methods.harmonic import extend
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.solvers.harmonic import extend
 
 _LARGEST_DEGREE = 2**29  # scipy's flows are int32
 _TIE_BREAK = 1e-3
 
 
-def mincut(problem: Problem) -> Answer:
+def mincut(problem: Problem) -> Solution:
     """A class scores 1 on its side of the lightest cut between its labels and all the others.
 
     With three classes or more a row can be on no class's side, so a thousandth of the harmonic
@@ -36,7 +36,7 @@ def mincut(problem: Problem) -> Answer:
         else:
             side = _side(capacities, problem.y == code, problem.labelled & (problem.y != code))
         scores[:, place] += side
-    return Answer(scores, run)
+    return Solution(scores, run)
 
 
 def _side(capacities: Csr, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:

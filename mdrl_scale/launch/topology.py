@@ -8,11 +8,11 @@ from typing import Literal
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.errors import InputError
 
-MEETING_FILE = "MDRL_SCALE_MEETING_FILE"
+RENDEZVOUS_FILE = "MDRL_SCALE_RENDEZVOUS_FILE"
 
 
 @dataclass(frozen=True)
-class Place:
+class Topology:
     starter: Literal["user", "parent", "torchrun", "srun"] = "user"
     rank: int = 0
     size: int = 1
@@ -24,7 +24,7 @@ class Place:
         return max(self.per_node)
 
     def variables(self) -> dict[str, str]:
-        """This place as torchrun would describe it, which is what other libraries read."""
+        """This topology as torchrun would describe it, which is what other libraries read."""
         return {
             "RANK": str(self.rank),
             "WORLD_SIZE": str(self.size),
@@ -56,13 +56,13 @@ class Place:
         )
 
 
-def find_place(environment: Mapping[str, str]) -> Place:
+def find_topology(environment: Mapping[str, str]) -> Topology:
     """A lone task counts as started by the user: it may be a shell, and may start workers."""
     if "RANK" in environment and int(environment.get("WORLD_SIZE", 1)) > 1:
         size = int(environment["WORLD_SIZE"])
         local_size = int(environment.get("LOCAL_WORLD_SIZE", 1))
-        return Place(
-            "parent" if MEETING_FILE in environment else "torchrun",
+        return Topology(
+            "parent" if RENDEZVOUS_FILE in environment else "torchrun",
             int(environment["RANK"]),
             size,
             int(environment.get("LOCAL_RANK", 0)),
@@ -71,11 +71,11 @@ def find_place(environment: Mapping[str, str]) -> Place:
     # A batch script has SLURM_NTASKS and SLURM_PROCID too. Only srun's tasks have a step.
     if int(environment.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
         runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
-        return Place(
+        return Topology(
             "srun",
             int(environment["SLURM_PROCID"]),
             int(environment["SLURM_STEP_NUM_TASKS"]),
             int(environment["SLURM_LOCALID"]),
             tuple(int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))),
         )
-    return Place()
+    return Topology()

@@ -10,19 +10,19 @@ import numpy as np
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.methods.harmonic import harmonic
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.solvers.harmonic import harmonic
 from mdrl_scale.propagate.system import System
 
 DEFAULT_ETA = 0.1
 
 
-def thesis(problem: Problem) -> Answer:
+def thesis(problem: Problem) -> Solution:
     """F_U = (I − Q_UU)⁻¹ Q_UL Y_L."""
     return harmonic(_normalised(problem))
 
 
-def prior(problem: Problem) -> Answer:
+def prior(problem: Problem) -> Solution:
     """F_U = (I − (1−η) Q_UU)⁻¹ ((1−η) Q_UL Y_L + η h_U). A row with no edge keeps its h."""
     if problem.prior is None:
         raise InputError("propagate=prior needs an outside classifier's scores for every row.")
@@ -31,7 +31,9 @@ def prior(problem: Problem) -> Answer:
         return replace(thesis(problem), details={"eta": eta})
     held = problem.spread_out(problem.label_rows())
     if eta == 1:
-        return Answer(np.where(problem.labelled[:, None], held, problem.prior), Run(), {"eta": eta})
+        return Solution(
+            np.where(problem.labelled[:, None], held, problem.prior), Run(), {"eta": eta}
+        )
     operator = _normalised(problem).operator
     pull = operator.positive_degrees * (eta / (1 - eta))
     scores, run = conjugate_gradients(
@@ -41,7 +43,7 @@ def prior(problem: Problem) -> Answer:
         source=problem.prior * pull[:, None].astype(np.float32),
         held=held,
     )
-    return Answer(scores, run, {"eta": eta})
+    return Solution(scores, run, {"eta": eta})
 
 
 def _normalised(problem: Problem) -> Problem:

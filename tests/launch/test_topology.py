@@ -6,9 +6,9 @@ import pytest
 
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.meeting import choose_card
-from mdrl_scale.launch.place import Place, find_place
+from mdrl_scale.launch.rendezvous import choose_gpu
 from mdrl_scale.launch.threads import cgroup_cpus, thread_count
+from mdrl_scale.launch.topology import Topology, find_topology
 
 
 def srun(tasks, per_node):
@@ -21,51 +21,51 @@ def srun(tasks, per_node):
 
 
 def test_each_task_of_srun_is_a_rank():
-    place = find_place(srun(6, "2(x3)"))
-    assert place == Place("srun", 3, 6, 1, (2, 2, 2))
-    place.check(TrainerSettings(devices=2, num_nodes=3))
+    topology = find_topology(srun(6, "2(x3)"))
+    assert topology == Topology("srun", 3, 6, 1, (2, 2, 2))
+    topology.check(TrainerSettings(devices=2, num_nodes=3))
 
 
 def test_a_batch_script_with_no_srun_is_one_process():
-    assert find_place({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}) == Place()
+    assert find_topology({"SLURM_NTASKS": "8", "SLURM_PROCID": "0"}) == Topology()
 
 
 def test_torchrun_inside_srun_decides():
     torchrun = {"RANK": "5", "WORLD_SIZE": "8", "LOCAL_RANK": "1", "LOCAL_WORLD_SIZE": "4"}
-    assert find_place(srun(2, "1(x2)") | torchrun) == Place("torchrun", 5, 8, 1, (4, 4))
+    assert find_topology(srun(2, "1(x2)") | torchrun) == Topology("torchrun", 5, 8, 1, (4, 4))
 
 
 def test_a_mismatch_gives_both_ways_out():
     with pytest.raises(InputError) as refusal:
-        find_place(srun(4, "2(x2)")).check(TrainerSettings(devices=4, num_nodes=2))
+        find_topology(srun(4, "2(x2)")).check(TrainerSettings(devices=4, num_nodes=2))
     assert "srun --nodes=2 --ntasks-per-node=4 mdrl-scale" in str(refusal.value)
     assert "set trainer.num_nodes=2 trainer.devices=2" in str(refusal.value)
 
 
 def test_uneven_nodes_are_refused():
     with pytest.raises(InputError, match="--ntasks-per-node=2"):
-        find_place(srun(4, "3,1")).check(TrainerSettings(devices=2, num_nodes=2))
+        find_topology(srun(4, "3,1")).check(TrainerSettings(devices=2, num_nodes=2))
 
 
 def test_each_rank_gets_a_card_of_its_own(monkeypatch):
-    place = Place("srun", 6, 8, 2, (4, 4))
-    assert choose_card(place, visible=4) == 2
+    topology = Topology("srun", 6, 8, 2, (4, 4))
+    assert choose_gpu(topology, visible=4) == 2
     with pytest.raises(InputError, match=r"trainer\.devices=1"):
-        choose_card(place, visible=1)
+        choose_gpu(topology, visible=1)
     monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
-    assert choose_card(place, visible=1) == 0
+    assert choose_gpu(topology, visible=1) == 0
 
 
-FOUR_WORKERS, FOUR_TASKS = Place("parent", 0, 4, 0, (4,)), Place("srun", 0, 8, 0, (4, 4))
+FOUR_WORKERS, FOUR_TASKS = Topology("parent", 0, 4, 0, (4,)), Topology("srun", 0, 8, 0, (4, 4))
 
 
 @pytest.mark.parametrize(
-    ("place", "variables", "usable", "quota", "threads"),
+    ("topology", "variables", "usable", "quota", "threads"),
     [
-        (Place(), {}, 64, math.inf, 64),
-        (Place(), {}, 64, 3, 3),
-        (Place(), {"OMP_NUM_THREADS": "5"}, 64, 3, 5),
-        (Place(), {"SLURM_CPUS_ON_NODE": "8"}, 64, math.inf, 8),
+        (Topology(), {}, 64, math.inf, 64),
+        (Topology(), {}, 64, 3, 3),
+        (Topology(), {"OMP_NUM_THREADS": "5"}, 64, 3, 5),
+        (Topology(), {"SLURM_CPUS_ON_NODE": "8"}, 64, math.inf, 8),
         (FOUR_WORKERS, {}, 16, math.inf, 4),
         (FOUR_WORKERS, {}, 2, math.inf, 1),
         (FOUR_WORKERS, {"SLURM_STEP_ID": "0", "SLURM_CPUS_PER_TASK": "8"}, 64, math.inf, 2),
@@ -74,8 +74,8 @@ FOUR_WORKERS, FOUR_TASKS = Place("parent", 0, 4, 0, (4,)), Place("srun", 0, 8, 0
         (FOUR_TASKS, {"SLURM_CPUS_ON_NODE": "64", "SLURM_CPUS_PER_TASK": "6"}, 64, math.inf, 6),
     ],
 )
-def test_threads_are_this_ranks_share(place, variables, usable, quota, threads):
-    assert thread_count(place, variables, usable, quota) == threads
+def test_threads_are_this_ranks_share(topology, variables, usable, quota, threads):
+    assert thread_count(topology, variables, usable, quota) == threads
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,15 @@ import numpy as np
 from mdrl_scale.errors import InputError
 from mdrl_scale.propagate.centring import Centring
 from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.methods.harmonic import fill_faded
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
 from mdrl_scale.propagate.shifts import shifted_solutions
+from mdrl_scale.propagate.solvers.harmonic import fill_faded
 
 USUAL_RATIO = 1.01  # α over the top eigenvalue
 _ILL_CONDITIONED = 1.005  # from this α up, coarse levels save no iterations
 
 
-def centred(problem: Problem) -> Answer:
+def centred(problem: Problem) -> Solution:
     """α is given, or a `ratio` of the top eigenvalue λ of Ŵ_UU, or makes ‖F_U‖² = |U| e²."""
     settings = problem.settings
     given = [name for name in ("alpha", "ratio", "e") if getattr(settings, name) is not None]
@@ -38,10 +38,10 @@ def centred(problem: Problem) -> Answer:
         # Only then is the system a Laplacian with a positive excess, apart from its border.
         multilevel=centring.normalise and 1 < alpha < _ILL_CONDITIONED,
     )
-    return _answer(centring, alpha, solution, run.then(Run(attained)))
+    return _rescaled(centring, alpha, solution, run.then(Run(attained)))
 
 
-def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Answer]:
+def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Solution]:
     """`centred` at each ratio, all from one Krylov space."""
     centring = Centring(problem)
     centring.eigenvalue(min(ratios))
@@ -56,7 +56,7 @@ def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Answer]
         problem.job,
     )
     return [
-        _answer(centring, alpha, solution + held, run)
+        _rescaled(centring, alpha, solution + held, run)
         for alpha, (solution, run) in zip(alphas, solutions, strict=True)
     ]
 
@@ -69,12 +69,12 @@ def _default_ratio(problem: Problem) -> float:
     return max(USUAL_RATIO, 1 + labelled / max(problem.operator.size - labelled, labelled))
 
 
-def _answer(centring: Centring, alpha: float, solution: np.ndarray, run: Run) -> Answer:
+def _rescaled(centring: Centring, alpha: float, scores: np.ndarray, run: Run) -> Solution:
     problem = centring.problem
-    solution *= centring.root[:, None].astype(np.float32)
+    scores *= centring.root[:, None].astype(np.float32)
     if len(problem.columns) == problem.classes > 1:
-        run = run.then(fill_faded(problem, solution))
+        run = run.then(fill_faded(problem, scores))
     details = {"alpha": alpha * centring.unit, "normalise": centring.normalise}
     if centring.found is not None:
         details["eigenvalue"] = centring.found * centring.unit
-    return Answer(solution, run, details)
+    return Solution(scores, run, details)

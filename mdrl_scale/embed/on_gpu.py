@@ -7,10 +7,10 @@ from torch import Tensor
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.network import Network
 from mdrl_scale.embed.space import Space
-from mdrl_scale.job import Job
+from mdrl_scale.runtime.job import Job
 
 
-def embed_on_card(space: Space, scaled: Rows, width: int, job: Job) -> Tensor:
+def embed_on_gpu(space: Space, scaled: Rows, width: int, job: Job) -> Tensor:
     """What `Space.from_scaled` gives, `width` wide, as one tensor."""
     points = torch.empty((scaled.shape[0], width), dtype=torch.float32, device=job.device)
     with job.watcher.progress("embed", len(points)) as advance:

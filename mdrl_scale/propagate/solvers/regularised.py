@@ -6,12 +6,12 @@ Both take centred labels Y, and choose μ so that each column of F sums to 0 ove
 import numpy as np
 
 from mdrl_scale.propagate.cg import conjugate_gradients
-from mdrl_scale.propagate.methods.harmonic import extend
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.solvers.harmonic import extend
 from mdrl_scale.propagate.system import System
 
 
-def tikhonov(problem: Problem) -> Answer:
+def tikhonov(problem: Problem) -> Solution:
     """F = (l γ L + I_L)⁻¹ (Y + μ 1), for l labels. By default l γ is 1 over the mean degree."""
     operator, labels = problem.operator, int(problem.counts.sum())
     gamma = problem.settings.gamma or 1 / (labels * operator.mean_degree)
@@ -22,12 +22,12 @@ def tikhonov(problem: Problem) -> Answer:
     both, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
     sums = problem.column_sums(both)
     scores = both[:, :-1] - both[:, -1:] * (sums[:-1] / sums[-1]).astype(np.float32)
-    return Answer(scores, run, {"gamma": gamma})
+    return Solution(scores, run, {"gamma": gamma})
 
 
-def interpolated(problem: Problem) -> Answer:
+def interpolated(problem: Problem) -> Solution:
     """F_L = Y + μ 1 and F_U = −L_UU⁻¹ L_UL F_L: the harmonic scores less their column means."""
     scores, run = extend(problem, problem.spread_out(problem.label_rows(centred=True)))
     means = problem.column_sums(scores) / problem.column_sums(problem.reached)
     scores[problem.reached] -= means.astype(np.float32)
-    return Answer(scores, run)
+    return Solution(scores, run)

@@ -5,11 +5,11 @@ from scipy import sparse
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.propagate.cg import conjugate_gradients
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
 from mdrl_scale.propagate.system import System
 
 
-def poisson(problem: Problem) -> Answer:
+def poisson(problem: Problem) -> Solution:
     """(D − W) F = B, where F's degree-weighted mean is 0 in each component.
 
     B holds the labels, centred within each component, or there would be no solution. That leaves
@@ -33,7 +33,7 @@ def poisson(problem: Problem) -> Answer:
     sizes = problem.by_component(np.ones(operator.rows))[:, None]
     offsets[pure] = (shares[pure] - 1 / problem.classes) * sizes[pure] / volumes[pure]
     scores += offsets.astype(np.float32).take(components, axis=0)
-    return Answer(scores, run)
+    return Solution(scores, run)
 
 
 def _anchors(operator: Operator) -> np.ndarray:

@@ -5,13 +5,13 @@ from scipy.optimize import linear_sum_assignment
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.propagate.cg import Run
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
 
 _SPARE_VECTORS = 3
 _MOST_ROUNDS = 100
 
 
-def spectral(problem: Problem) -> Answer:
+def spectral(problem: Problem) -> Solution:
     """k-means on the unit rows of the top eigenvectors of D^-½ W D^-½, one cluster a class.
 
     Labels only start the centres and name the clusters. A score is minus the squared distance to
@@ -34,7 +34,7 @@ def spectral(problem: Problem) -> Answer:
     votes = np.zeros((classes, classes))
     np.add.at(votes, (problem.y[problem.labelled], clusters[problem.labelled]), 1)
     cluster_of = linear_sum_assignment(ranks.sum(votes) + 0.01 * np.eye(classes), maximize=True)[1]
-    return Answer(scores[:, cluster_of[problem.columns]] * reached[:, None], run)
+    return Solution(scores[:, cluster_of[problem.columns]] * reached[:, None], run)
 
 
 def _top_eigenvectors(problem: Problem) -> tuple[np.ndarray, Run]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.methods.harmonic import fill_faded
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.solvers.harmonic import fill_faded
 from mdrl_scale.propagate.system import System
 
 DEFAULT_ALPHA = 0.99
@@ -13,14 +13,14 @@ DEFAULT_ALPHA = 0.99
 _MULTILEVEL_ABOVE = 0.999
 
 
-def spreading(problem: Problem) -> Answer:
+def spreading(problem: Problem) -> Solution:
     """F = (I − α D^-½ W D^-½)⁻¹ Y, solved as (D/α − W) D^-½ F = D^½ Y / α."""
     alpha = DEFAULT_ALPHA if problem.settings.alpha is None else problem.settings.alpha
     if alpha >= 1:
         raise InputError(f"For spreading, propagate.alpha must be below 1, not {alpha}.")
     labels = problem.label_rows()
     if alpha == 0:
-        return Answer(problem.spread_out(labels), Run(), {"alpha": alpha})
+        return Solution(problem.spread_out(labels), Run(), {"alpha": alpha})
     if len(problem.columns) < problem.classes:  # the other classes say how large a row's scores are
         labels = np.column_stack([labels, 1 - labels.sum(axis=1)])
     operator = problem.operator
@@ -37,4 +37,4 @@ def spreading(problem: Problem) -> Answer:
     scores *= root[:, None].astype(np.float32)
     np.maximum(scores, 0, out=scores)
     run = run.then(fill_faded(problem, scores))
-    return Answer(scores[:, : len(problem.columns)], run, {"alpha": alpha})
+    return Solution(scores[:, : len(problem.columns)], run, {"alpha": alpha})

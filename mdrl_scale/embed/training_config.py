@@ -1,4 +1,4 @@
-"""Turn the user's settings into a full recipe for one training run."""
+"""Turn the user's settings into all the values of one training run."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -11,7 +11,7 @@ THESIS_HIDDEN = ([64], [128], [32, 32])
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingConfig:
     architecture: Architecture
     optimiser: str  # "adamw" or "sgd"
     relative: bool  # distances are in units of the embedding's spread
@@ -31,14 +31,14 @@ class Recipe:
         return self.learning_rate * min(done / 0.1, (1 - done) / 0.9)
 
 
-def mdrl_recipe(
+def mdrl_config(
     settings: EmbedSettings,
     rows: int,
     inputs: int,
     classes: int,
     start: Architecture | None,
     device: str = "cpu",
-) -> Recipe:
+) -> TrainingConfig:
     """More rows get more steps and less noise; more columns, more directions to be misled by."""
     large = classes > 30
     hidden, width = [256, 256] if large else [128, 128], 64 if classes > 100 else 32
@@ -46,7 +46,7 @@ def mdrl_recipe(
     batch_size = 96 if rows <= 500 else 256 if large or rows > 200_000 else 128
     if device == "cuda" and rows > 200_000:
         batch_size = 2048  # a smaller step would leave the card waiting for the host
-    recipe = Recipe(
+    config = TrainingConfig(
         architecture=start or _architecture(settings, "mdrl", inputs, hidden, width),
         optimiser="adamw",
         relative=True,
@@ -60,17 +60,17 @@ def mdrl_recipe(
         weight_decay=0.3,
         patience=settings.patience,
     )
-    return _overridden(recipe, settings)
+    return _overridden(config, settings)
 
 
-def thesis_recipes(
+def thesis_configs(
     settings: EmbedSettings, inputs: int, start: Architecture | None
-) -> list[Recipe]:
+) -> list[TrainingConfig]:
     """One for each architecture to be tried."""
     architectures = [_architecture(settings, "thesis", inputs, h, 16) for h in THESIS_HIDDEN]
     if start or settings.hidden is not None or settings.encoder is not None:
         architectures = [start or architectures[0]]
-    recipe = Recipe(
+    config = TrainingConfig(
         architecture={},
         optimiser="sgd",
         relative=False,
@@ -84,7 +84,7 @@ def thesis_recipes(
         weight_decay=1e-3,
         patience=settings.patience,
     )
-    return [_overridden(replace(recipe, architecture=each), settings) for each in architectures]
+    return [_overridden(replace(config, architecture=each), settings) for each in architectures]
 
 
 def _architecture(
@@ -96,6 +96,6 @@ def _architecture(
     return {"kind": kind, "inputs": inputs, "hidden": hidden, "width": settings.width or width}
 
 
-def _overridden(recipe: Recipe, settings: EmbedSettings) -> Recipe:
-    given = {field.name: getattr(settings, field.name, None) for field in fields(Recipe)}
-    return replace(recipe, **{name: value for name, value in given.items() if value is not None})
+def _overridden(config: TrainingConfig, settings: EmbedSettings) -> TrainingConfig:
+    given = {field.name: getattr(settings, field.name, None) for field in fields(TrainingConfig)}
+    return replace(config, **{name: value for name, value in given.items() if value is not None})

@@ -3,14 +3,14 @@
 import numpy as np
 
 from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.problem import Answer, Problem
+from mdrl_scale.propagate.problem import Problem, Solution
 from mdrl_scale.propagate.system import System
 
 DEFAULT_A = -1.0
 FAINTEST = 1e-30
 
 
-def harmonic(problem: Problem) -> Answer:
+def harmonic(problem: Problem) -> Solution:
     """Zhu and Ghahramani: F_U = (D − W)_UU⁻¹ W_UL Y_L.
 
     With `clamp` c below 1, a labelled row is c parts its label and 1 − c its neighbours' mean.
@@ -23,10 +23,10 @@ def harmonic(problem: Problem) -> Answer:
         system = System(problem.operator, problem.reached, pull)
         source = problem.spread_out(problem.label_rows(), pull)
         scores, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
-    return Answer(np.clip(scores, 0, 1, out=scores), run, {"clamp": clamp})
+    return Solution(np.clip(scores, 0, 1, out=scores), run, {"clamp": clamp})
 
 
-def laplacian(problem: Problem) -> Answer:
+def laplacian(problem: Problem) -> Solution:
     """Mai and Couillet's family: F_U = −M_UU⁻¹ M_UL F_L, with M = I − D^(−1−a) W D^a.
 
     F_L are the centred labels. D^a F is harmonic.
@@ -35,7 +35,7 @@ def laplacian(problem: Problem) -> Answer:
     scale = (problem.operator.positive_degrees / problem.operator.mean_degree) ** a
     scores, run = extend(problem, problem.spread_out(problem.label_rows(centred=True), scale))
     scores /= scale[:, None]
-    return Answer(scores, run, {"a": a})
+    return Solution(scores, run, {"a": a})
 
 
 def extend(

@@ -1,1 +1,0 @@
-"""One file a family of methods. Each function takes a `Problem` and returns an `Answer`."""

@@ -1,0 +1,1 @@
+"""What a job runs in: its device and ranks, its stage files, its clock and its memory."""

@@ -1,0 +1,132 @@
+"""What every stage needs from its surroundings: a device, ranks, stage files and an audience."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from mdrl_scale import __version__
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.errors import Preempted
+from mdrl_scale.runtime.clock import Clock
+from mdrl_scale.store import FORMAT_VERSION, Bundle, content_key, load_bundle, save_bundle
+
+log = logging.getLogger("mdrl_scale")
+
+
+class Watcher:
+    """Hears how a job is going. This one does nothing; the terminal and W&B extend it."""
+
+    @contextmanager
+    def progress(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+        """Yield a function to call with each number of units done."""
+        yield lambda units: None
+
+    def record(self, series: str, values: Mapping[str, float]) -> None:
+        """One point of a curve, such as `record("train", {"step": 50, "loss": 0.2})`."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """The default is one silent process on the CPU that stores nothing."""
+
+    device: str = "cpu"  # "cpu" or "cuda": this process's current GPU
+    seed: int = 0
+    ranks: Ranks = field(default_factory=Ranks)
+    cache: Path | None = None
+    scratch: Path | None = None  # inside a stage: where this rank keeps unfinished work
+    watcher: Watcher = field(default_factory=Watcher)
+    stop: threading.Event = field(default_factory=threading.Event)  # set by the signal handler
+    warnings: list[dict[str, str]] = field(default_factory=list)
+    logs_warnings: bool = True
+    clock: Clock = field(default_factory=Clock)
+
+    def alone(self) -> "Job":
+        """For small work that this rank does by itself: unwatched, unstored, uninterrupted."""
+        return Job(device=self.device, seed=self.seed, logs_warnings=False)
+
+    def warn(self, message: str, advice: str) -> None:
+        """Tell the user once, in the log and the report, what is amiss and what to do."""
+        warning = {"message": message, "advice": advice}
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            if self.ranks.first and self.logs_warnings:
+                log.warning("%s %s", message, advice)
+
+    def stop_if_asked(self, save: Callable[[], None] | None = None) -> None:
+        """A collective: if any rank was signalled, all call `save` and raise `Preempted`."""
+        if self.ranks.any(self.stop.is_set()):
+            if save is not None:
+                save()
+            self.ranks.barrier()
+            raise Preempted
+
+    def stage(self, name: str, key: Any, compute: Callable[["Job"], Bundle]) -> Bundle:
+        """A collective: this rank's stored result for `key`, or else `compute`'s, stored.
+
+        `key` covers all that the result depends on, and is the same on every rank. `compute` gets
+        a job whose `scratch` folder outlives an interruption. Jobs that want the same stage at
+        once take turns, so that it is computed once.
+        """
+        self.stop_if_asked()
+        with self.clock.measure(name):
+            if self.cache is None:
+                return compute(self)
+            key = content_key(__version__, FORMAT_VERSION, key, self.ranks.size)
+            return self._stored(name, self.cache / f"{name}-{key}", compute)
+
+    def resumable(self, name: str, compute: Callable[[], Bundle]) -> Bundle:
+        """A collective: one piece of a stage, kept in `scratch` so that no restart repeats it."""
+        if self.scratch is not None and not self.ranks.any(not (self.scratch / name).exists()):
+            return load_bundle(self.scratch / name)
+        self.stop_if_asked()
+        piece = compute()
+        if self.scratch is not None:
+            save_bundle(self.scratch / name, piece)
+        return piece
+
+    def _stored(self, name: str, folder: Path, compute: Callable[["Job"], Bundle]) -> Bundle:
+        part = folder / f"rank-{self.ranks.rank}"
+        scratch = folder / f"unfinished-{self.ranks.rank}"
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        with self._turn(folder):
+            if not self.ranks.any(not part.exists()):
+                if self.ranks.first:
+                    log.info("%s: reused", name)
+                stored = load_bundle(part)
+                self.warnings.extend(w for w in stored["warnings"] if w not in self.warnings)
+                return stored["result"]
+            scratch.mkdir(exist_ok=True)
+            earlier = len(self.warnings)
+            result = compute(replace(self, scratch=scratch))
+            save_bundle(part, {"result": result, "warnings": self.warnings[earlier:]})
+            self.ranks.barrier()
+            shutil.rmtree(scratch, ignore_errors=True)
+        return result
+
+    @contextmanager
+    def _turn(self, folder: Path) -> Iterator[None]:
+        import filelock
+
+        lock = filelock.FileLock(folder / "lock")
+
+        def taken_by_another_job() -> bool:
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                return True
+            return False
+
+        # Polling keeps the other ranks out of one long collective, which would time out.
+        while self.ranks.any(self.ranks.first and taken_by_another_job()):
+            time.sleep(0.2)
+            self.stop_if_asked()
+        try:
+            yield
+        finally:
+            lock.release()
