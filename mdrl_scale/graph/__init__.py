@@ -1,6 +1,7 @@
 """From points to a weighted graph: search for neighbours, join them, weigh the edges."""
 
 from mdrl_scale.graph.build import build_graph, build_graphs
+from mdrl_scale.graph.card.room import fits_on_gpu
 from mdrl_scale.graph.functions import complete_graph, epsilon_graph, knn_graph, nearest_neighbours
 from mdrl_scale.graph.given import given_graph
 from mdrl_scale.graph.graph import Graph
@@ -14,6 +15,7 @@ __all__ = [
     "build_graphs",
     "complete_graph",
     "epsilon_graph",
+    "fits_on_gpu",
     "given_graph",
     "knn_graph",
     "nearest_neighbours",

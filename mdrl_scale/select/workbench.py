@@ -18,8 +18,7 @@ from mdrl_scale.config import Config, EmbedSettings, GraphSettings
 from mdrl_scale.data.rows import Rows, blocks, draw_rows
 from mdrl_scale.embed import Embedding, embed_rows, fit_embedding, load_embedding
 from mdrl_scale.embed.space import Space
-from mdrl_scale.graph import Graph, build_graph, given_graph
-from mdrl_scale.graph.card.room import fits_on_gpu
+from mdrl_scale.graph import Graph, build_graph, fits_on_gpu, given_graph
 from mdrl_scale.propagate.smoothing import smooth
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidate import Candidate, SpaceChoice
