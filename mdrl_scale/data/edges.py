@@ -1,6 +1,5 @@
 """The user's own graph, as a symmetric matrix with no loops."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,29 +8,29 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.features.columns import Column
+from mdrl_scale.data.featurisers.tabular.columns import Column
 from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, format_of, listed
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, first_name, format_of, listed
 from mdrl_scale.data.formats.memory import check_numeric
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import find_rows
-from mdrl_scale.data.label_files import Known
+from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.errors import InputError
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
 _WEIGHTS = ("weight", "weights")
-Edges = tuple[np.ndarray, np.ndarray, np.ndarray, Callable[[int], str]]
+Edges = tuple[np.ndarray, np.ndarray, np.ndarray, Place]
 
 
-def read_edges(paths: list[Path], settings: DataSettings, known: Known) -> tuple[Any, list[str]]:
+def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tuple[Any, list[str]]:
     """An edge counts in both directions, and one given twice keeps its larger weight."""
     import scipy.sparse
 
     if format_of(paths[0]) in ARRAY_FORMATS:
-        sources, targets, weights, place = _from_array(ArrayFiles(paths), known)
+        sources, targets, weights, place = _from_array(ArrayFiles(paths), index)
     else:
-        sources, targets, weights, place = _from_table(paths, settings, known)
+        sources, targets, weights, place = _from_table(paths, settings, index)
     wrong = np.flatnonzero(~((weights >= 0) & (weights <= np.finfo(np.float32).max)))
     if len(wrong):
         weight = weights[wrong[0]]
@@ -42,14 +41,14 @@ def read_edges(paths: list[Path], settings: DataSettings, known: Known) -> tuple
         )
     loops = sources == targets
     kept = ~loops & (weights > 0)
-    pairs = np.minimum(sources, targets)[kept] * known.count + np.maximum(sources, targets)[kept]
+    pairs = np.minimum(sources, targets)[kept] * index.count + np.maximum(sources, targets)[kept]
     if not len(pairs):
         raise InputError(f"data.edges: {paths[0]} has no edge between two different rows.")
     order = np.argsort(pairs)
     starts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
     largest = np.maximum.reduceat(weights[kept][order], starts).astype(np.float32)
     upper = scipy.sparse.csr_matrix(
-        (largest, np.divmod(pairs[order][starts], known.count)), (known.count, known.count)
+        (largest, np.divmod(pairs[order][starts], index.count)), (index.count, index.count)
     )
     note = f"Read {len(starts):,} undirected edges."
     if len(pairs) > len(starts):
@@ -59,16 +58,16 @@ def read_edges(paths: list[Path], settings: DataSettings, known: Known) -> tuple
     return (upper + upper.T).tocsr(), [note]
 
 
-def _from_table(paths: list[Path], settings: DataSettings, known: Known) -> Edges:
+def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> Edges:
     reading = DataSettings(encoding=settings.encoding)
     table = Table(paths, reading, [name for pair in _ENDS for name in pair])
-    if table.untyped and not table.headless and known.has(table.names[:2]):
+    if table.untyped and not table.headless and index.has(table.names[:2]):
         table = Table(paths, replace(reading, header=0))  # the first line is an edge
     names = [name for name in table.names if name != table.names[0] or name not in table.unnamed]
     named = ([find_name(end, names) or "" for end in pair] for pair in _ENDS)
     ends = next((pair for pair in named if all(pair)), names[:2])
     rest = [name for name in names if name not in ends]
-    weight = next(filter(None, (find_name(name, rest) for name in _WEIGHTS)), None)
+    weight = first_name(_WEIGHTS, rest)
     weight = weight or (rest[0] if table.headless and len(rest) == 1 else None)
     if len(ends) < 2 or (rest and weight is None):
         raise InputError(
@@ -77,9 +76,7 @@ def _from_table(paths: list[Path], settings: DataSettings, known: Known) -> Edge
         )
     parts: list[tuple[np.ndarray, ...]] = []
     for batch in table.batches([*ends, weight] if weight else ends, ends):
-        rows = [
-            find_rows(flat(batch.table[end]), known.ids, known.count, batch.place) for end in ends
-        ]
+        rows = [index.find(flat(batch.table[end]), batch.place) for end in ends]
         weights = np.ones(len(batch.table))
         if weight:
             weights = Column(weight, "number").values(flat(batch.table[weight]), batch)[:, 0]
@@ -88,12 +85,12 @@ def _from_table(paths: list[Path], settings: DataSettings, known: Known) -> Edge
     return sources, targets, weights, table.place
 
 
-def _from_array(files: ArrayFiles, known: Known) -> Edges:
+def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
     """A sparse adjacency matrix in row order, or rows of source, target and perhaps weight."""
     name = files.only(list(files.shapes), "edges", "one array in the file of data.edges")
     matrix = files.matrix(name)
     check_numeric(matrix[:1].dtype, files.origin)
-    if hasattr(matrix, "tocoo") and matrix.shape == (known.count, known.count):
+    if hasattr(matrix, "tocoo") and matrix.shape == (index.count, index.count):
         entries = matrix.tocoo()
         sources, targets = entries.row.astype(np.int64), entries.col.astype(np.int64)
         return (
@@ -105,7 +102,7 @@ def _from_array(files: ArrayFiles, known: Known) -> Edges:
     if hasattr(matrix, "tocoo") or not (matrix.shape[1] in (2, 3) or matrix.shape[0] == 2):
         raise InputError(
             f"data.edges: {files.origin} has the shape {matrix.shape}. It must be a sparse matrix "
-            f"of {known.count:,} by {known.count:,}, or rows of source, target and perhaps weight."
+            f"of {index.count:,} by {index.count:,}, or rows of source, target and perhaps weight."
         )
     values = files.values(name)
     values = values if values.shape[1] in (2, 3) else values.T  # as PyTorch Geometric has them
@@ -113,8 +110,6 @@ def _from_array(files: ArrayFiles, known: Known) -> Edges:
     def place(entry: int) -> str:
         return f"{files.origin}, edge {entry} (counting from 0)"
 
-    sources, targets = (
-        find_rows(pa.array(values[:, end]), known.ids, known.count, place) for end in (0, 1)
-    )
+    sources, targets = (index.find(pa.array(values[:, end]), place) for end in (0, 1))
     weights = values[:, 2].astype(np.float64) if values.shape[1] == 3 else np.ones(len(values))
     return sources, targets, weights, place

@@ -1,12 +1,14 @@
 """Row identifiers: their type, their uniqueness, and finding rows by them."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.errors import InputError
 
@@ -14,9 +16,7 @@ _WHOLE = r"^(?:0|-?[1-9]\d{0,17})$"
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def checked_ids(
-    cells: pa.Array | pa.ChunkedArray, place: Callable[[int], str], *, from_text: bool
-) -> pa.Array:
+def checked_ids(cells: pa.Array | pa.ChunkedArray, place: Place, *, from_text: bool) -> pa.Array:
     """Text ids become integers only if that changes no digit of any."""
     if is_text(cells.type) and cells.nbytes >= 1 << 30:
         cells = cells.cast(pa.large_string())
@@ -46,7 +46,7 @@ def checked_ids(
 
 
 def check_unique(
-    keys: pa.Array, ids: pa.Array, place: Callable[[int], str], way_out: str = "Keep one of them."
+    keys: pa.Array, ids: pa.Array, place: Place, way_out: str = "Keep one of them."
 ) -> None:
     if pc.all(pc.greater(keys[1:], keys[:-1]), min_count=0).as_py():
         return
@@ -61,46 +61,53 @@ def check_unique(
         )
 
 
-def match_rows(wanted: pa.Array, ids: pa.Array | None, count: int) -> np.ndarray:
-    """The row of each wanted id, or -1. With no `ids`, rows are known by number from 0."""
-    wanted = flat(wanted)
-    if ids is None or pa.types.is_integer(ids.type):
-        numbers = wanted if pa.types.is_integer(wanted.type) else _integers(wanted)
-        if ids is None:
-            rows = numbers.cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
-            return np.where((rows >= 0) & (rows < count), rows, -1)
-        if ids.type != pa.uint64():
-            return _positions(numbers.cast(pa.int64(), safe=False), ids.cast(pa.int64()))
-    wanted, ids = wanted.cast(pa.large_string()), ids.cast(pa.large_string())
-    rows = _positions(unescaped(wanted), ids)
-    # Then as it stands, and then as a spreadsheet would have changed it: 007 to 7.
-    for spelling in (lambda cells: cells, pc.utf8_trim_whitespace, _integers):
-        lost = np.flatnonzero(rows < 0)
-        if len(lost):
-            known = spelling(ids)
-            found = _positions(spelling(wanted.take(lost)), known)
-            last = count - 1 - _positions(spelling(wanted.take(lost)), known[::-1])
-            rows[lost] = np.where(found == last, found, -1)
-    return rows
+@dataclass(frozen=True)
+class RowIndex:
+    """The data's rows, to which another file refers."""
 
+    origin: object
+    count: int
+    ids: pa.Array | None = None  # None: rows are known by number from 0
 
-def find_rows(
-    wanted: pa.Array, ids: pa.Array | None, count: int, place: Callable[[int], str]
-) -> np.ndarray:
-    rows = match_rows(wanted, ids, count)
-    lost = np.flatnonzero(rows < 0)
-    if len(lost):
-        known = (
-            f"Rows are numbered from 0 to {count - 1:,}, since data.id names no column of the data."
-            if ids is None
-            else f"The data's ids look like {ids[0].as_py()!r}."
-        )
+    def has(self, ids: Sequence[str]) -> bool:
+        return bool((self.match(pa.array(ids, pa.string())) >= 0).all())
+
+    def match(self, wanted: pa.Array) -> np.ndarray:
+        """The row of each wanted id, or -1."""
+        wanted, ids = flat(wanted), self.ids
+        if ids is None or pa.types.is_integer(ids.type):
+            numbers = wanted if pa.types.is_integer(wanted.type) else _integers(wanted)
+            if ids is None:
+                rows = numbers.cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
+                return np.where((rows >= 0) & (rows < self.count), rows, -1)
+            if ids.type != pa.uint64():
+                return _positions(numbers.cast(pa.int64(), safe=False), ids.cast(pa.int64()))
+        wanted, ids = wanted.cast(pa.large_string()), ids.cast(pa.large_string())
+        rows = _positions(unescaped(wanted), ids)
+        # Then as it stands, and then as a spreadsheet would have changed it: 007 to 7.
+        for spelling in (lambda cells: cells, pc.utf8_trim_whitespace, _integers):
+            lost = np.flatnonzero(rows < 0)
+            if len(lost):
+                known = spelling(ids)
+                found = _positions(spelling(wanted.take(lost)), known)
+                last = self.count - 1 - _positions(spelling(wanted.take(lost)), known[::-1])
+                rows[lost] = np.where(found == last, found, -1)
+        return rows
+
+    def find(self, wanted: pa.Array, place: Place) -> np.ndarray:
+        """As `match`, but an unknown id is refused."""
+        rows = self.match(wanted)
+        lost = np.flatnonzero(rows < 0).tolist()
+        if not lost:
+            return rows
         others = f", as are {len(lost) - 1:,} more" if len(lost) > 1 else ""
+        fault = f"{place(lost[0])}: the id {wanted[lost[0]].as_py()!r} is unknown{others}."
+        if self.ids is not None:
+            raise InputError(f"{fault} The data's ids look like {self.ids[0].as_py()!r}.")
         raise InputError(
-            f"{place(int(lost[0]))}: the id {wanted[int(lost[0])].as_py()!r} is unknown{others}. "
-            + known
+            f"{fault} Rows are numbered from 0 to {self.count - 1:,}, since data.id names no "
+            "column of the data."
         )
-    return rows
 
 
 def _readable(name: object) -> str | None:

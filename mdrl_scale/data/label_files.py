@@ -1,8 +1,8 @@
 """Labels and truth in a file of their own: an array, a list, or a table joined by id."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,27 +13,22 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import rows_of
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, folded, format_of, listed
-from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.formats.files import find_name, first_name, folded, format_of, listed
+from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.workbook import Sheet
-from mdrl_scale.data.ids import check_unique, checked_ids, find_rows, match_rows
-from mdrl_scale.data.labels import Given, check_length, given_labels, vector
+from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
+from mdrl_scale.data.labels import RawLabels, check_length, raw_labels, vector
 from mdrl_scale.errors import InputError
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")
 
 
-@dataclass(frozen=True)
-class Known:
-    """The data's rows, to which another file refers."""
-
-    origin: object
-    count: int
-    ids: pa.Array | None
-
-    def has(self, ids: Sequence[str]) -> bool:
-        return bool((match_rows(pa.array(ids, pa.string()), self.ids, self.count) >= 0).all())
+def column_labels(data: Table | ArrayFiles, name: str, cells: Any) -> RawLabels:
+    origin, from_table = f"{data.origin}, column {name!r}", isinstance(data, Table)
+    return raw_labels(
+        cells, origin, from_text=data.untyped, from_table=from_table, place=data.place
+    )
 
 
 class LabelFile:
@@ -44,11 +39,7 @@ class LabelFile:
         self._reading = DataSettings(encoding=settings.encoding)
         wanted = ("truth",) * (setting == "data.truth") + (settings.label, *USUAL_NAMES)
         self._wanted = [name for name in wanted if name]
-        self._file: ArrayFiles | Table
-        if format_of(paths[0]) in ARRAY_FORMATS:
-            self._file = ArrayFiles(paths)
-        else:
-            self._file = Table(paths, self._reading, [*self._wanted, self._id or "id"])
+        self._file = open_files(paths, self._reading, [*self._wanted, self._id or "id"])
         self.names = self._file.names
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
@@ -60,30 +51,30 @@ class LabelFile:
         if len(cells) != count:
             return None
         ids = checked_ids(cells, table.place, from_text=table.untyped)
-        numbers = match_rows(ids, None, count + 1)
+        numbers = RowIndex(table.origin, count + 1).match(ids)
         # Row numbers, from 0 or 1, say nothing of order unless they rise.
         return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
 
-    def read(self, known: Known) -> Given:
+    def read(self, index: RowIndex) -> RawLabels:
         if isinstance(self._file, ArrayFiles):
             files = self._file
             vectors = [name for name, shape in files.shapes.items() if np.prod(shape[1:]) == 1]
-            name = self._first(self._wanted, files.names)
+            name = first_name(self._wanted, files.names)
             name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
             origin = str(files.origin)
-            given = given_labels(vector(files.values(name), origin), origin, place=files.place)
+            given = raw_labels(vector(files.values(name), origin), origin, place=files.place)
         elif len(self.names) == 1 and format_of(self._paths[0]) in ("text", "xlsx"):
-            given = self._list(self._file, known)
+            given = self._list(self._file, index)
         else:
-            given = self._table(self._file, known)
-        return check_length(given, known.count, known.origin)
+            given = self._table(self._file, index)
+        return check_length(given, index.count, index.origin)
 
-    def _table(self, table: Table, known: Known) -> Given:
-        label = self._first(self._wanted, table.names)
+    def _table(self, table: Table, index: RowIndex) -> RawLabels:
+        label = first_name(self._wanted, table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
-        if guessed_header and not label and known.has(table.names[:1]):  # it is the first row
+        if guessed_header and not label and index.has(table.names[:1]):  # it is the first row
             table = Table(self._paths, replace(self._reading, header=0))
-        key = self._first([name for name in (self._id, *_ID_NAMES) if name], table.names)
+        key = first_name((self._id, *_ID_NAMES), table.names)
         rest = [name for name in table.names if name not in (key, label)]
         if key is None and (table.names[0] in table.unnamed or len(rest) + bool(label) == 2):
             key = rest.pop(0)
@@ -95,33 +86,29 @@ class LabelFile:
         label = label or rest[0]
         columns = table.read([label] if key in (None, label) else [label, key])
         cells = unescaped(flat(columns[label])) if table.untyped else columns[label]
-        given = given_labels(
-            cells,
-            f"{table.origin}, column {label!r}",
-            from_text=table.untyped,
-            from_table=True,
-            place=table.place,
-        )
+        given = column_labels(table, label, cells)
         if key is None:
             return given
         ids = flat(columns[key])
         # A row with no label says nothing, whatever its id.
         used = np.flatnonzero(given.index >= 0)
         rows = np.zeros(len(ids), np.int64)
-        rows[used] = find_rows(
-            ids.take(used), known.ids, known.count, lambda entry: table.place(int(used[entry]))
-        )
-        check_unique(pa.array(rows[used]), ids.take(used), lambda at: table.place(int(used[at])))
+
+        def place(entry: int) -> str:
+            return table.place(int(used[entry]))
+
+        rows[used] = index.find(ids.take(used), place)
+        check_unique(pa.array(rows[used]), ids.take(used), place)
         return replace(given, rows=rows)
 
-    def _list(self, table: Table, known: Known) -> Given:
+    def _list(self, table: Table, index: RowIndex) -> RawLabels:
         """One label a line, where an empty line is a row with no label."""
-        parts = [self._lines(path, known) for path in self._paths]
+        parts = [self._lines(path, index) for path in self._paths]
         cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
         # With no header it is an array written as text, where -1 means no label.
-        return given_labels(cells, str(table.origin), from_text=True, from_table=parts[0][1])
+        return raw_labels(cells, str(table.origin), from_text=True, from_table=parts[0][1])
 
-    def _lines(self, path: Path, known: Known) -> tuple[list[str], bool]:
+    def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
         """The labels, and whether a header stood above them."""
         is_text = format_of(path) == "text"
         text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
@@ -137,7 +124,7 @@ class LabelFile:
         numeric = looks_numeric([first, *rest[:1000]])
         above_numbers = bool(alone and not numeric[0] and len(rest) > 1 and numeric[1:].all())
         above_numbers = above_numbers and folded(first) not in MISSING
-        one_more = len(lines) == known.count + 1 and (alone or first == "0")  # 0: from pandas
+        one_more = len(lines) == index.count + 1 and (alone or first == "0")  # 0: from pandas
         headed = bool(named or above_numbers or (one_more and rows[-1]))
         if headed:
             lines = lines[1:]
@@ -146,10 +133,6 @@ class LabelFile:
                 f"{path}: {first!r} could be a header or the first label. Start the file with "
                 "the line 'label'."
             )
-        while len(lines) > known.count and not lines[-1].strip():
+        while len(lines) > index.count and not lines[-1].strip():
             lines.pop()
         return lines, headed
-
-    @staticmethod
-    def _first(wanted: Sequence[str], names: Sequence[str]) -> str | None:
-        return next(filter(None, (find_name(name, names) for name in wanted)), None)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
 from mdrl_scale.data.formats.files import folded, listed
 from mdrl_scale.errors import InputError
@@ -21,7 +21,7 @@ _MARKERS = MISSING | {"unlabelled", "unlabeled"}
 
 
 @dataclass(frozen=True)
-class Given:
+class RawLabels:
     """Labels from one column or array."""
 
     origin: str
@@ -31,14 +31,10 @@ class Given:
     from_text: bool = False  # the values' type is yet to be guessed
     from_table: bool = False
     rows: np.ndarray | None = None  # of the entries; None when there is one for each row
-    place: Callable[[int], str] | None = None  # of an entry
-
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.index[self.index >= 0], minlength=len(self.values))
+    place: Place | None = None  # of an entry
 
 
-def given_labels(cells: Any, origin: str, **facts: Any) -> Given:
+def raw_labels(cells: Any, origin: str, **facts: Any) -> RawLabels:
     """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
         places: dict[Any, int] = {}
@@ -67,7 +63,7 @@ def given_labels(cells: Any, origin: str, **facts: Any) -> Given:
     renumbered = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1).astype(np.int32)
     values = [_plain(value) for value, is_blank in zip(values, blank, strict=True) if not is_blank]
     dtype = dtype if dtype is not None and dtype.kind in "biuf" else None
-    return Given(origin, values, renumbered[index], dtype, **facts)
+    return RawLabels(origin, values, renumbered[index], dtype, **facts)
 
 
 class Classes:
@@ -81,13 +77,14 @@ class Classes:
         self._guess, self._merge = guess and marker is None, merge
         self._numbers: dict[Any, int] = {}  # by key
         self._spellings: list[Counter[Any]] = []
-        self._first_given: list[tuple[Any, Given]] = []
-        self._sources: list[Given] = []
+        self._first_given: list[tuple[Any, RawLabels]] = []
+        self._sources: list[RawLabels] = []
         self._hid_minus_one = False
 
-    def add(self, given: Given) -> None:
+    def add(self, given: RawLabels) -> None:
         marker = self._guessed_marker(given) if self._guess else self._marker
-        counts, earlier = given.counts, dict(self._numbers)
+        counts = np.bincount(given.index[given.index >= 0], minlength=len(given.values))
+        earlier = dict(self._numbers)
         unpadded = {_number(key): number for key, number in earlier.items()}
         numbers = np.full(len(given.values) + 1, -1, np.int32)
         # The commonest spelling of a class comes first, and names it.
@@ -147,7 +144,7 @@ class Classes:
                 )
         return self._final[self._y], classes[order]
 
-    def truth(self, given: Given) -> np.ndarray:
+    def truth(self, given: RawLabels) -> np.ndarray:
         """After `finish`: -1 where unknown, and the count of classes for one with no label."""
         known = {key: self._final[number] for key, number in self._numbers.items()}
         known = {key: number for key, number in known.items() if number >= 0}
@@ -167,7 +164,7 @@ class Classes:
         truth[given.rows[codes >= 0]] = codes[codes >= 0]
         return truth
 
-    def _guessed_marker(self, given: Given) -> Any:
+    def _guessed_marker(self, given: RawLabels) -> Any:
         """Where blanks mark the unlabelled rows, every value is a class."""
         if (given.index < 0).any() or len(given.index) < len(self._y):
             return None
@@ -191,7 +188,7 @@ class Classes:
                 )
         return None
 
-    def _typed(self, firsts: list[tuple[Any, Given]]) -> np.ndarray:
+    def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
         values = [_from_text(value) if given.from_text else value for value, given in firsts]
         kinds = {type(value) for value in values}
         if str in kinds or (bool in kinds and len(kinds) > 1):
@@ -285,7 +282,7 @@ def _check_count(classes: int, origin: str) -> None:
         )
 
 
-def check_length(given: Given, rows: int, data: object) -> Given:
+def check_length(given: RawLabels, rows: int, data: object) -> RawLabels:
     if given.rows is None and len(given.index) != rows:
         raise InputError(
             f"The lengths differ: {given.origin} has {len(given.index):,} entries, and {data} has "

@@ -11,20 +11,18 @@ from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import (
-    ARRAY_FORMATS,
     as_list,
     find_files,
     find_name,
     folded,
-    format_of,
     listed,
     require_name,
 )
-from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import checked_ids
-from mdrl_scale.data.label_files import USUAL_NAMES, Known, LabelFile
-from mdrl_scale.data.labels import Classes, Given, check_length, given_labels
-from mdrl_scale.data.sources import find_aside, read_arrays, read_rows
+from mdrl_scale.data.formats.tables import Table, open_files
+from mdrl_scale.data.ids import RowIndex, checked_ids
+from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
+from mdrl_scale.data.labels import Classes, RawLabels, check_length, raw_labels
+from mdrl_scale.data.sources import read_arrays, read_rows
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
@@ -37,71 +35,63 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     if settings.path is None:
         return _demo(settings, job)
     data = open_data(settings, [name for name in (settings.label, settings.id) if name])
-    columns = find_aside(settings, data.names, data.origin)
+    wanted = {"label": settings.label, "id": settings.id, "truth": settings.truth}
+    columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
     label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
     edge_paths = find_files(settings.edges, "data.edges") if settings.edges else None
 
-    aside = list(dict.fromkeys(columns.values()))
+    reserved = list(dict.fromkeys(columns.values()))
     if isinstance(data, Table):
-        source = read_rows(data, aside, settings, job)
+        loaded = read_rows(data, reserved, settings, job)
     else:
-        source = read_arrays(data, aside, settings, job)
-    features, count = source.features, source.features.rows.shape[0]
-    untyped = isinstance(data, Table) and data.untyped
+        loaded = read_arrays(data, reserved, settings, job)
+    features, count = loaded.features, loaded.features.rows.shape[0]
 
-    def column(setting: str) -> Given:
-        given = given_labels(
-            source.aside[columns[setting]],
-            f"{data.origin}, column {columns[setting]!r}",
-            from_text=untyped,
-            from_table=isinstance(data, Table),
-            place=data.place,
-        )
-        return check_length(given, count, data.origin)
+    def column(setting: str) -> RawLabels:
+        name = columns[setting]
+        return check_length(column_labels(data, name, loaded.reserved[name]), count, data.origin)
 
     ids, notes = None, list(features.notes)
     if "id" in columns:
-        ids = read_ids(source.aside[columns["id"]], count, data)
+        ids = read_ids(loaded.reserved[columns["id"]], count, data)
     elif settings.id is not None and label_files:
         ids = label_files[0].ids_in_row_order(count)
         if ids is not None:
             notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
-    known = Known(data.origin, count, ids)
+    index = RowIndex(data.origin, count, ids)
     classes = Classes(count, settings.unlabelled, merge=settings.merge_spellings)
     if "label" in columns:
         classes.add(column("label"))
     for file in label_files:
-        classes.add(file.read(known))
+        classes.add(file.read(index))
     y, names = classes.finish(need_labels=need_labels)
-    truth = column("truth") if "truth" in columns else truth_file and truth_file.read(known)
-    edges, edge_notes = read_edges(edge_paths, settings, known) if edge_paths else (None, [])
+    truth = column("truth") if "truth" in columns else truth_file and truth_file.read(index)
+    edges, edge_notes = read_edges(edge_paths, settings, index) if edge_paths else (None, [])
     leaks = [
         f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
         "data.truth or data.ignore."
-        for kept in features.encoding.columns or ()
+        for kept in features.featuriser.columns or ()
         if folded(kept.name) in ("label", "class", "target", "truth")
     ]
     return Dataset(
         features=features.rows,
         y=y,
         classes=names,
-        encoding=replace(features.encoding, id_name=columns.get("id")),
+        encoding=replace(features.featuriser, id_name=columns.get("id")),
         key=features.key,
         notes=notes + leaks + classes.notes + edge_notes,
         sparse=features.sparse,
         ids=ids,
         truth=classes.truth(truth) if truth else None,
         edges=edges,
-        from_text=isinstance(data, Table) and data.from_text,
+        from_text=data.from_text,
     )
 
 
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
     paths = find_files(settings.path or "", "data.path", apart=others)
-    if format_of(paths[0]) in ARRAY_FORMATS:
-        return ArrayFiles(paths)
-    return Table(paths, settings, hints)
+    return open_files(paths, settings, hints)
 
 
 def read_ids(cells: Any, count: int, data: Table | ArrayFiles) -> pa.Array:
@@ -109,16 +99,18 @@ def read_ids(cells: Any, count: int, data: Table | ArrayFiles) -> pa.Array:
         cells = pa.array(np.char.decode(cells) if cells.dtype.kind == "S" else cells)
     if len(cells) != count:
         raise InputError(f"data.id: {data.origin} has {len(cells):,} ids for {count:,} rows.")
-    return checked_ids(cells, data.place, from_text=isinstance(data, Table) and data.untyped)
+    return checked_ids(cells, data.place, from_text=data.untyped)
+
+
+def _label_files(settings: DataSettings) -> list[LabelFile]:
+    shards = (find_files(pattern, "data.labels") for pattern in as_list(settings.labels))
+    return [LabelFile(paths, "data.labels", settings) for paths in shards]
 
 
 def _open_label_files(
     settings: DataSettings, data: Table | ArrayFiles, columns: dict[str, str], need_labels: bool
 ) -> tuple[list[LabelFile], LabelFile | None]:
-    files = [
-        LabelFile(find_files(pattern, "data.labels"), "data.labels", settings)
-        for pattern in as_list(settings.labels)
-    ]
+    files = _label_files(settings)
     elsewhere = [name for file in files for name in file.names]
     for setting in ("label", "id"):
         wanted = getattr(settings, setting)
@@ -126,6 +118,11 @@ def _open_label_files(
         may_be_elsewhere = setting == "label" or not isinstance(data, Table)
         found = may_be_elsewhere and any(find_name(wanted, file.names) for file in files)
         if wanted is not None and setting not in columns and not found:
+            if not data.names and not files:
+                raise InputError(
+                    f"data.{setting} names a column, and {data.origin} is a plain array. Give a "
+                    "file of labels with data.labels=FILE."
+                )
             require_name(wanted, data.names or elsewhere, f"data.{setting}", data.origin)
             raise InputError(f"data.{setting}: {data.origin} has no column {wanted!r}.")
     if need_labels and not files and "label" not in columns:
@@ -154,14 +151,10 @@ def _demo(settings: DataSettings, job: Job) -> Dataset:
     X, truth = load_digits(return_X_y=True)
     dataset = dataset_from_arrays(X)
     classes = Classes(len(X), None)
-    classes.add(
-        given_labels(
-            hide_labels(truth, DEMO_LABELS_PER_CLASS, seed=job.seed).astype(int), "the demo"
-        )
-    )
-    for pattern in as_list(settings.labels):
-        file = LabelFile(find_files(pattern, "data.labels"), "data.labels", settings)
-        classes.add(file.read(Known("the demo", len(X), None)))
+    given = hide_labels(truth, DEMO_LABELS_PER_CLASS, seed=job.seed).astype(int)
+    classes.add(raw_labels(given, "the demo"))
+    for file in _label_files(settings):
+        classes.add(file.read(RowIndex("the demo", len(X))))
     y, names = classes.finish(need_labels=True)
-    truth = classes.truth(given_labels(truth, "the demo"))
+    truth = classes.truth(raw_labels(truth, "the demo"))
     return replace(dataset, y=y, classes=names, truth=truth, notes=classes.notes)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mdrl_scale.data import Encoding
+from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError
@@ -32,7 +32,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Model:
-    encoding: Encoding
+    encoding: Featuriser
     classes: np.ndarray
     space: Space  # the main one
     voices: list[Voice]
@@ -77,7 +77,7 @@ class Model:
             raise InputError(f"{folder} is not a model. Name the output folder of an earlier run.")
         classes, examples = state["classes"], state["examples"]
         return cls(
-            Encoding.from_state(state["encoding"]),
+            load_featuriser(state["encoding"]),
             np.array(classes, object) if isinstance(classes, list) else classes,
             Space.from_state(state["space"]),
             [load_voice(voice) for voice in state["voices"]],

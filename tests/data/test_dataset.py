@@ -36,10 +36,10 @@ def test_containers(name):
     dataset = dataset_from_arrays(given)
     same(dataset.features, FILLED)
     assert dataset.features[:].dtype == np.float32
-    encoding = pickle.loads(pickle.dumps(dataset.encoding))  # as an estimator is
-    same(encoding.transform(given), FILLED)
-    same(encoding.transform(X), FILLED)
-    assert encoding.input_width == 2
+    featuriser = pickle.loads(pickle.dumps(dataset.featuriser))  # as an estimator is
+    same(featuriser.transform(given), FILLED)
+    same(featuriser.transform(X), FILLED)
+    assert featuriser.input_width == 2
     if name in SPARSE:
         same(dataset.sparse.toarray(), FILLED)
         assert np.isnan(given.toarray()).any()
@@ -57,13 +57,13 @@ def test_torch():
 
 def test_frames_are_matched_by_name():
     frame = pd.DataFrame({"a": [1.0, 2, 4], "c": pd.Categorical(["x", "y", "x"]), "k": 1})
-    encoding = dataset_from_arrays(frame).encoding
-    assert encoding.input_names == ["a", "c", "k"]
+    featuriser = dataset_from_arrays(frame).featuriser
+    assert featuriser.input_names == ["a", "c", "k"]
     new = pl.DataFrame({"c": ["y", "z"], "more": [1, 2], "a": [None, 3]})
-    same(encoding.transform(new), [[7 / 3, 0, 1], [3, 0, 0]])
-    same(encoding.transform(frame.to_numpy()), [[1, 1, 0], [2, 0, 1], [4, 1, 0]])
+    same(featuriser.transform(new), [[7 / 3, 0, 1], [3, 0, 0]])
+    same(featuriser.transform(frame.to_numpy()), [[1, 1, 0], [2, 0, 1], [4, 1, 0]])
     with pytest.raises(InputError, match="lacks the column 'c'"):
-        encoding.transform(frame[["a"]])
+        featuriser.transform(frame[["a"]])
 
 
 @pytest.mark.parametrize(
@@ -108,11 +108,11 @@ def test_bad_input(X, y, message):
 
 
 def test_bad_new_rows():
-    encoding = dataset_from_arrays(X).encoding
+    featuriser = dataset_from_arrays(X).featuriser
     with pytest.raises(InputError, match="X has 1 features, but MDRLClassifier is expecting 2"):
-        encoding.transform(X[:, :1])
+        featuriser.transform(X[:, :1])
     with pytest.raises(InputError, match="infinite"):
-        encoding.transform([[np.inf, 1]])
+        featuriser.transform([[np.inf, 1]])
 
 
 def test_the_mean_of_many_values_is_exact():

@@ -82,7 +82,7 @@ def test_a_messy_file_reads_as_the_clean_one(tmp_path, name):
 def test_files_with_no_header_or_an_odd_one(tmp_path, text, names):
     dataset = load(write(tmp_path / "rows.txt", text))
     same(dataset.features, [[1.5, 2], [3, 4], [5, 9]])
-    assert dataset.encoding.feature_names == names
+    assert dataset.featuriser.feature_names == names
 
 
 def test_a_file_of_words_with_no_header_keeps_its_first_row(tmp_path):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import Encoding
+from mdrl_scale.data import load_featuriser
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import load_bundle, save_bundle
 from tests.support.tables import csv_of, load, new_rows, refusal, same, write
@@ -27,7 +27,7 @@ MIXED = csv_of(
 
 def test_mixed_columns_are_encoded_and_reported(tmp_path):
     dataset = load(write(tmp_path / "t.csv", MIXED), label="kind")
-    assert dataset.encoding.feature_names == ["size", "colour=blue", "colour=red", "fresh", "day"]
+    assert dataset.featuriser.feature_names == ["size", "colour=blue", "colour=red", "fresh", "day"]
     same(dataset.features, [[1, 0, 1, 1, 1], [2.5, 0, 1, 0, 2], [4, 1, 0, 1, 3], [2.5, 0, 0, 0, 6]])
     notes = " ".join(dataset.notes)
     for part in ("identifier: 'name'", "constant: 'site'", "empty: 'notes'", "'size' (2)"):
@@ -35,18 +35,18 @@ def test_mixed_columns_are_encoded_and_reported(tmp_path):
 
 
 def test_the_saved_encoding_reads_new_rows_by_name(tmp_path):
-    fitted = load(write(tmp_path / "t.csv", MIXED), label="kind", id="name").encoding
-    save_bundle(tmp_path / "encoding", fitted.state())
-    encoding = Encoding.from_state(load_bundle(tmp_path / "encoding"))
+    fitted = load(write(tmp_path / "t.csv", MIXED), label="kind", id="name").featuriser
+    save_bundle(tmp_path / "state", fitted.state())
+    featuriser = load_featuriser(load_bundle(tmp_path / "state"))
     text = "kind;Day;fresh;extra;colour;size;name\n"
     text += "z;02.01.1970;no;x;green;;=q\n;13.01.1970;yes;y;RED;1,5;r\n"
-    ids, features = new_rows(write(tmp_path / "new.csv", text), encoding)
+    ids, features = new_rows(write(tmp_path / "new.csv", text), featuriser)
     assert ids == ["=q", "r"]
     same(features, [[2.5, 0, 0, 0, 1], [1.5, 0, 1, 1, 12]])
     path = write(tmp_path / "new.csv", "size,colour,fresh,day\n1,red,no,\n")
-    assert new_rows(path, encoding)[0] == [0]
+    assert new_rows(path, featuriser)[0] == [0]
     with pytest.raises(InputError, match="lacks the columns 'colour', 'day'"):
-        new_rows(write(tmp_path / "new.csv", "size,fresh\n1,no\n"), encoding)
+        new_rows(write(tmp_path / "new.csv", "size,fresh\n1,no\n"), featuriser)
 
 
 def test_an_array_model_reads_arrays_and_tables_of_its_width(tmp_path):
@@ -54,10 +54,10 @@ def test_an_array_model_reads_arrays_and_tables_of_its_width(tmp_path):
     dataset = load(write(tmp_path / "x.npy", X))
     expected = np.nan_to_num(X, nan=6)
     same(dataset.features, expected)  # the constant column stays
-    same(new_rows(tmp_path / "x.npy", dataset.encoding)[1], expected)
-    same(new_rows(write(tmp_path / "x.csv", "a,b,c\n1,7,\n"), dataset.encoding)[1], expected[:1])
+    same(new_rows(tmp_path / "x.npy", dataset.featuriser)[1], expected)
+    same(new_rows(write(tmp_path / "x.csv", "a,b,c\n1,7,\n"), dataset.featuriser)[1], expected[:1])
     with pytest.raises(InputError, match="has 2 features"):
-        new_rows(write(tmp_path / "x.npy", X[:, :2]), dataset.encoding)
+        new_rows(write(tmp_path / "x.npy", X[:, :2]), dataset.featuriser)
 
 
 def test_labels_and_truth_change_neither_features_nor_key(tmp_path):
@@ -74,7 +74,7 @@ def test_huge_offsets_are_removed_before_float32(tmp_path, name):
     dataset = load(write(tmp_path / name, content))
     np.testing.assert_allclose(dataset.features[:, 0], NOISE - NOISE.min(), atol=2e-4)
     same(dataset.features[:, 1:], X[:, 1:])
-    same(new_rows(tmp_path / name, dataset.encoding)[1], dataset.features)
+    same(new_rows(tmp_path / name, dataset.featuriser)[1], dataset.features)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_huge_offsets_are_removed_before_float32(tmp_path, name):
 def test_identifiers_are_dropped_and_whole_number_features_kept(tmp_path, name, values, kept):
     path = write(tmp_path / "t.csv", csv_of(x=NOISE, **{name: values}))
     dataset = load(path)
-    assert dataset.encoding.feature_names == ["x", name][: 1 + kept]
+    assert dataset.featuriser.feature_names == ["x", name][: 1 + kept]
     assert kept or repr(name) in dataset.notes[0]
     assert load(path, features=["x", name]).features.shape[1] > 1
 
@@ -111,7 +111,7 @@ def test_identifiers_are_dropped_and_whole_number_features_kept(tmp_path, name, 
 def test_a_row_number_that_restarts_in_each_shard_is_dropped(tmp_path):
     for shard in range(3):
         write(tmp_path / f"{shard}.csv", csv_of(n=range(N), x=NOISE + shard))
-    assert load(tmp_path).encoding.feature_names == ["x"]
+    assert load(tmp_path).featuriser.feature_names == ["x"]
 
 
 def test_settings_choose_columns_and_their_kinds(tmp_path):
@@ -133,18 +133,18 @@ def test_one_unit_is_stripped_and_a_second_refused(tmp_path):
 
 def test_a_rare_third_answer_makes_yes_and_no_categories(tmp_path):
     dataset = load(write(tmp_path / "t.csv", csv_of(a=["yes", "no"] * 50 + ["unsure"])))
-    assert dataset.encoding.feature_names == ["a=no", "a=unsure", "a=yes"]
+    assert dataset.featuriser.feature_names == ["a=no", "a=unsure", "a=yes"]
 
 
 def test_a_column_never_stands_in_for_its_twin_in_another_case(tmp_path):
-    encoding = load(write(tmp_path / "t.csv", "r,R\n1,2\n3,5\n")).encoding
+    featuriser = load(write(tmp_path / "t.csv", "r,R\n1,2\n3,5\n")).featuriser
     with pytest.raises(InputError, match="lacks the column 'R'"):
-        new_rows(write(tmp_path / "new.csv", "r,z\n1,2\n"), encoding)
+        new_rows(write(tmp_path / "new.csv", "r,z\n1,2\n"), featuriser)
 
 
 def test_few_numbers_among_words_are_categories_and_rare_ones_share_zero(tmp_path):
     doors = load(write(tmp_path / "t.csv", csv_of(d=["2", "4", "5+"] * 4)))
-    assert doors.encoding.feature_names == ["d=2", "d=4", "d=5+"]
+    assert doors.featuriser.feature_names == ["d=2", "d=4", "d=5+"]
     towns = [f"t{n}" for n in range(64)] * 3 + ["rare"]
     features = load(write(tmp_path / "t.csv", csv_of(town=towns))).features
     assert features.shape == (193, 64)
@@ -167,7 +167,7 @@ def test_few_numbers_among_words_are_categories_and_rare_ones_share_zero(tmp_pat
 def test_dates_become_days(tmp_path, cells):
     pq.write_table(pa.table({"day": cells}), tmp_path / "t.parquet")
     dataset = load(tmp_path / "t.parquet")
-    same(dataset.features + dataset.encoding.offsets, [[19754], [19797.75]])
+    same(dataset.features + dataset.featuriser.offsets, [[19754], [19797.75]])
 
 
 def test_dates_that_read_two_ways_are_refused_until_settled(tmp_path):

@@ -104,7 +104,7 @@ def test_a_list_column_is_the_embedding(tmp_path, kind):
     pq.write_table(pa.table({"v": pa.array(X.tolist(), kind)}), tmp_path / "t.parquet")
     dataset = load(tmp_path / "t.parquet")
     same(dataset.features, X)
-    same(dataset.encoding.transform(X), X)
+    same(dataset.featuriser.transform(X), X)
 
 
 def test_lists_of_unequal_length_are_refused(tmp_path):

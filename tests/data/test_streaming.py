@@ -24,7 +24,7 @@ def shards(tmp_path):
     return tmp_path / "shards"
 
 
-def test_a_large_table_is_staged_once_on_disk(tmp_path, shards, monkeypatch):
+def test_a_large_table_is_parsed_once_on_disk(tmp_path, shards, monkeypatch):
     held = load(shards, label="kind")
     monkeypatch.setattr(sources, "SPILL_BYTES", 0)
     monkeypatch.setattr(matrices, "HELD_BYTES", 0)

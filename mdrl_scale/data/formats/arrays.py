@@ -28,6 +28,8 @@ _ONLY = ""  # the name of the array in a format that holds just one
 class ArrayFiles:
     """Shards that hold the same named arrays. A row of several axes is flattened."""
 
+    from_text = untyped = False
+
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
         self.origin = paths[0] if len(paths) == 1 else f"{paths[0]} and its fellow shards"

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+Place = Callable[[int], str]  # says where a row is, for an error message
+
 
 @dataclass(frozen=True)
 class Batch:
     """A run of a table's rows."""
 
     table: pa.Table
-    place: Callable[[int], str]  # of a row of this batch
+    place: Place  # of a row of this batch
     decimals: Mapping[str, str | None] = field(default_factory=dict)  # None: it is ambiguous
 
     def cell(self, row: int, name: str) -> str:

@@ -1,6 +1,6 @@
 """What the text in a cell means: a missing value, a number in any local style, a truth value."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,7 @@ MISSING_SPELLINGS = (
 )
 MISSING = frozenset(word.lower() for word in MISSING_SPELLINGS)
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+Marks = dict[str, str | None]  # each text column's decimal mark
 UNIT = r"(?P<digit>\d)\s*(?P<unit>[\p{L}°][\p{L}/²³]{0,7})$"
 
 _CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|zł)"
@@ -94,9 +95,10 @@ class DecimalMarks:
         fallback = "." if self._delimiter == "," else None
         return self._given or (shown.pop() if len(shown) == 1 else fallback)
 
-    def of(self, table: pa.Table) -> dict[str, str | None]:
+    def of(self, table: pa.Table, skip: Collection[str] = ()) -> Marks:
         """For the text columns of the next rows: None where 1,234 could be read both ways."""
         names = [column.name for column in table.schema if is_text(column.type)]
+        names = [name for name in names if name not in skip]
         unknown = [name for name in names if name not in self._shown]
         doubtful = self._learn(table, unknown) if unknown and not self._given else set()
         usual = self.usual

@@ -1,11 +1,10 @@
 """CSV and its kin. Arrow parses chunks in parallel; a chunk that it rejects is read with care."""
 
-import functools
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Protocol
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -13,43 +12,31 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks
-from mdrl_scale.data.formats.chunks import count_lines
-from mdrl_scale.data.formats.dialect import UnclosedQuote, guess_dialect, is_blank, rows_of
-from mdrl_scale.errors import InputError
+from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks, Marks
+from mdrl_scale.data.formats.chunks import TextFile, count_lines
+from mdrl_scale.data.formats.dialect import LineError, guess_dialect, is_blank, rows_of
+from mdrl_scale.data.formats.workbook import Sheet
 
 _NULLS = sorted({spelling for word in MISSING_SPELLINGS for spelling in (word, word.lower())})
 _TOTAL = re.compile(rb'(?i)[,;\t|" ]*((?:grand )?totals?|summe|gesamt):?[" ]*[,;\t|]')
 _MOST_THREADS = 8
 
 
-class Text(Protocol):
-    size: int
-    notes: list[str]
-
-    def chunks(self, *, quoted: bool) -> Iterator[bytes]: ...
-
-
-class _Ragged(Exception):
-    """The line within its chunk, and the number of cells on it."""
-
-
 class DelimitedFile:
     from_text = True
 
     def __init__(
-        self, text: Text, origin: str, settings: DataSettings, hints: Collection[str]
+        self, text: TextFile | Sheet, origin: str, settings: DataSettings, hints: Collection[str]
     ) -> None:
         self._text, self._origin = text, origin
         self.dialect = dialect = guess_dialect(
             next(text.chunks(quoted=True), b""), settings, hints, origin
         )
-        self.names, self.unnamed, self.staged_bytes = dialect.names, dialect.unnamed, text.size
-        self.notes = text.notes
+        self.names, self.unnamed, self.parsed_bytes = dialect.names, dialect.unnamed, text.size
+        self.notes, self.headless = text.notes, dialect.header is None
         if dialect.titles:
             self.notes.append(f"Skipped {dialect.titles} lines above the table in {origin}.")
-        if dialect.header is None and settings.header is None:
+        if self.headless and settings.header is None:
             self.notes.append(f"Found no header in {origin}. If it has one, set data.header=1.")
         self._marks = DecimalMarks(settings.decimal, dialect.delimiter)
         sample = self._from_cells(dialect.sample)
@@ -58,13 +45,10 @@ class DelimitedFile:
         self._mark = self._marks.usual or ("" if dialect.delimiter == ";" else ".")
         self._plain = _plain_columns(sample, self._mark)
 
-    def batches(self, columns: Sequence[str], text: Collection[str]) -> Iterator[Batch]:
+    def batches(self, columns: list[str], text: set[str]) -> Iterator[tuple[pa.Table, Marks]]:
         """Columns of plain numbers come as numbers, unless they are in `text`."""
-        first = 0
-        for _, table in self._parsed(columns, self._plain.difference(text)):
-            marks = self._marks.of(table.select([name for name in columns if name not in text]))
-            yield Batch(table, functools.partial(self.place, first=first), marks)
-            first += len(table)
+        for _, table in self._parsed(columns, self._plain - text):
+            yield table, self._marks.of(table, skip=text)
 
     def place(self, row: int, first: int = 0) -> str:
         """Reads the file again, since counting lines as it goes would slow every good file."""
@@ -80,9 +64,7 @@ class DelimitedFile:
     def _chunks(self) -> Iterator[bytes]:
         chunks = self._text.chunks(quoted=True)
         first, start = next(chunks), 0
-        for _, ending in zip(
-            range(self.dialect.skip), re.finditer(rb"\r\n?|\n", first), strict=False
-        ):
+        for ending in islice(re.finditer(rb"\r\n?|\n", first), self.dialect.skip):
             start = ending.end()
         chunk = first[start:]
         for following in chunks:
@@ -119,16 +101,10 @@ class DelimitedFile:
     def _result(self, number: int, chunk: bytes, work: Future[pa.Table]) -> tuple[bytes, pa.Table]:
         try:
             return chunk, work.result()
-        except (_Ragged, UnclosedQuote) as error:
-            earlier = zip(range(number), self._chunks(), strict=False)
-            line = self.dialect.skip + sum(count_lines(chunk) for _, chunk in earlier)
-            if isinstance(error, UnclosedQuote):
-                raise UnclosedQuote(self._origin, line + error.line) from None
-            raise InputError(
-                f"{self._origin}, line {line + error.args[0]}: the row has {error.args[1]} cells, "
-                f"and the table has {len(self.names)} columns. The file is ragged or truncated: "
-                "mend the line, or set data.delimiter or data.header."
-            ) from None
+        except LineError as error:
+            origin, line, fault = error.args
+            before = self.dialect.skip + sum(map(count_lines, islice(self._chunks(), number)))
+            raise LineError(origin, before + line, fault) from None
 
     def _parser(self, columns: Sequence[str], numeric: set[str]) -> Callable[[bytes], pa.Table]:
         dialect = self.dialect
@@ -202,7 +178,11 @@ class DelimitedFile:
             if len(cells) < count and cells[0].startswith("# "):
                 continue
             if len(cells) < count or not is_blank(cells[count:]):
-                raise _Ragged(line, len(cells))
+                fault = (
+                    f"the row has {len(cells)} cells, and the table has {count} columns. The file "
+                    "is ragged or truncated: mend the line, or set data.delimiter or data.header."
+                )
+                raise LineError(self._origin, line, fault)
             yield line, cells[:count]
 
     def _from_cells(self, rows: list[list[str]]) -> pa.Table:

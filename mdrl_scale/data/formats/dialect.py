@@ -4,9 +4,10 @@ import csv
 import io
 import itertools
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from statistics import multimode
 
 import numpy as np
 
@@ -51,19 +52,15 @@ def rows_of(text: str, delimiter: str, origin: object) -> Iterator[Row]:
                 yield line + 1, reader.line_num, cells
             line = reader.line_num
     except csv.Error:
-        raise UnclosedQuote(origin, line + 1) from None
+        fault = "a quote is never closed, or a cell is very long. Is the file truncated?"
+        raise LineError(origin, line + 1, fault) from None
 
 
-class UnclosedQuote(InputError):
-    def __init__(self, origin: object, line: int) -> None:
-        super().__init__(origin, line)
-        self.origin, self.line = origin, line
+class LineError(InputError):
+    """Its `args` are the origin, the line and the fault, so that a chunk's line can be moved."""
 
     def __str__(self) -> str:
-        return (
-            f"{self.origin}, line {self.line}: a quote is never closed, or a cell is very long. "
-            "Is the file truncated?"
-        )
+        return "{}, line {}: {}".format(*self.args)
 
 
 def is_blank(cells: list[str]) -> bool:
@@ -160,17 +157,14 @@ def _delimiter(text: str, given: str | None, origin: object) -> str:
 def _sample(text: str, delimiter: str, origin: object) -> list[Row]:
     rows: list[Row] = []
     filled = (row for row in rows_of(text, delimiter, origin) if not is_blank(row[2]))
-    try:
+    with suppress(LineError):  # the sample may end inside a cell
         for row in itertools.islice(filled, _SAMPLE_ROWS):
             rows.append(row)
-    except UnclosedQuote:
-        pass  # the sample may end inside a cell
     return rows
 
 
 def _usual_width(rows: list[Row]) -> int:
-    counts = Counter(len(cells) for _, _, cells in rows)
-    return max(counts, key=lambda width: (counts[width], width))
+    return max(multimode(len(cells) for _, _, cells in rows))
 
 
 def _find_header(rows: list[Row], width: int, hints: set[str]) -> tuple[int, bool]:

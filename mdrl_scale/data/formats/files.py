@@ -118,6 +118,11 @@ def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
     return alike[0] if alike else None
 
 
+def first_name(wanted: Iterable[str | None], names: Sequence[str]) -> str | None:
+    """`find_name` of the first that is there."""
+    return next(filter(None, (find_name(name, names) for name in wanted)), None)
+
+
 def require_name(wanted: str, names: Sequence[str], setting: str, origin: object) -> str:
     name = find_name(wanted, names)
     if name is None:

@@ -113,11 +113,13 @@ class Converted:
         return self.convert(self.source[index])
 
 
-def held_if_small(rows: Rows) -> Rows:
-    if isinstance(rows, np.ndarray) or 4 * rows.shape[0] * rows.shape[1] > HELD_BYTES:
+def converted(source: Any, convert: Callable[[Any], np.ndarray], width: int) -> Rows:
+    """Features from a matrix: made now if they are small, and else as they are asked for."""
+    rows = Converted(source, convert, (source.shape[0], width))
+    if 4 * rows.shape[0] * width > HELD_BYTES:
         return rows
     held = np.empty(rows.shape, np.float32)
-    for block in blocks(slice(0, len(held)), held.shape[1]):
+    for block in blocks(slice(0, len(held)), width):
         held[block] = rows[block]
     return held
 

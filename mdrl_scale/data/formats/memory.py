@@ -1,5 +1,7 @@
 """Take what Python users hold: numpy, lists, scipy sparse, torch, pandas, polars and Arrow."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,18 +86,15 @@ def as_labels(y: Any) -> Any:
     return y.astype(y.dtype.newbyteorder("="), copy=False)
 
 
-def batches(table: pa.Table) -> list[Batch]:
+def batches(table: pa.Table) -> Iterator[Batch]:
     step = max(1000, (1 << 21) // table.num_columns)
     decimals = DecimalMarks(None).of(table)
-
-    def batch(start: int) -> Batch:
-        return Batch(table.slice(start, step), lambda row: place(start + row), decimals)
-
-    return [batch(start) for start in range(0, len(table), step)]
+    for start in range(0, len(table), step):
+        yield Batch(table.slice(start, step), partial(place, first=start), decimals)
 
 
-def place(row: int) -> str:
-    return f"X, row {row} (counting from 0)"
+def place(row: int, first: int = 0) -> str:
+    return f"X, row {first + row} (counting from 0)"
 
 
 def _has_named_columns(X: Any) -> bool:

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
@@ -32,9 +34,9 @@ class Table:
         self._first = first = _open(paths[0], settings, hints)
         self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
         self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
-        self.headless = isinstance(first, DelimitedFile) and first.dialect.header is None
+        self.headless = first.headless
         sizes = [path.stat().st_size for path in paths]
-        self.staged_bytes = first.staged_bytes * sum(sizes) // sizes[0]  # a rough figure
+        self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
         self.notes = first.notes
         self._rows: list[int] = []
         if not self.names:
@@ -47,13 +49,13 @@ class Table:
             file = self._file(number)
             own = self._own_names(file, path)
             self._rows.append(0)
-            for batch in file.batches(
-                [own[name] for name in columns], {own[name] for name in text}
-            ):
-                self._rows[-1] += len(batch.table)
-                if len(batch.table):
-                    decimals = {name: batch.decimals.get(own[name], ".") for name in columns}
-                    yield Batch(batch.table.rename_columns(columns), batch.place, decimals)
+            wanted = [own[name] for name in columns]
+            for table, marks in file.batches(wanted, {own[name] for name in text}):
+                if len(table):
+                    decimals = {name: marks.get(own[name], ".") for name in columns}
+                    place = partial(file.place, first=self._rows[-1])
+                    self._rows[-1] += len(table)
+                    yield Batch(table.rename_columns(columns), place, decimals)
         if not sum(self._rows):
             raise InputError(f"{self.origin} is empty: it has no rows.")
 
@@ -77,8 +79,7 @@ class Table:
         return _open(self.paths[number], settings, self.names)
 
     def _own_names(self, file: DelimitedFile | TypedFile, path: Path) -> dict[str, str]:
-        headless = isinstance(file, DelimitedFile) and file.dialect.header is None
-        if file.names == self.names or (headless and len(file.names) == len(self.names)):
+        if file.names == self.names or (file.headless and len(file.names) == len(self.names)):
             return dict(zip(self.names, file.names, strict=True))
         own = {name: find_name(name, file.names) or "" for name in self.names}
         odd = [name for name in self.names if not own[name]]
@@ -89,6 +90,13 @@ class Table:
                 "agree: pick them with a glob."
             )
         return own
+
+
+def open_files(
+    paths: Sequence[Path], settings: DataSettings, hints: Collection[str]
+) -> Table | ArrayFiles:
+    is_array = format_of(paths[0]) in ARRAY_FORMATS
+    return ArrayFiles(paths) if is_array else Table(paths, settings, hints)
 
 
 def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:

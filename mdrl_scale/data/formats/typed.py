@@ -1,8 +1,7 @@
 """Tables whose cells have types: Parquet, Arrow and JSON Lines."""
 
-import functools
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +10,7 @@ import pyarrow.parquet
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import DecimalMarks
+from mdrl_scale.data.formats.cells import DecimalMarks, Marks
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
 from mdrl_scale.data.formats.files import reading
@@ -22,23 +20,20 @@ _BATCH_VALUES = 1 << 21
 
 
 class TypedFile:
-    from_text = False
+    from_text = headless = False
     unnamed: frozenset[str] = frozenset()
     names: list[str]
-    staged_bytes: int
+    parsed_bytes: int
 
     def __init__(self, path: Path, settings: DataSettings) -> None:
         self.path = path
         self.notes: list[str] = []
         self._marks = DecimalMarks(settings.decimal)
 
-    def batches(self, columns: Sequence[str], text: Collection[str]) -> Iterator[Batch]:
-        first = 0
+    def batches(self, columns: list[str], text: set[str]) -> Iterator[tuple[pa.Table, Marks]]:
         with reading(self.path, pa.ArrowException):
             for table in self._tables(columns):
-                marks = self._marks.of(table.select([name for name in columns if name not in text]))
-                yield Batch(table, functools.partial(self.place, first=first), marks)
-                first += len(table)
+                yield table, self._marks.of(table, skip=text)
 
     def place(self, row: int, first: int = 0) -> str:
         return f"{self.path}, row {first + row} (counting from 0)"
@@ -59,7 +54,7 @@ class ParquetFile(TypedFile):
             values = sum(group.column(number).num_values for number in range(group.num_columns))
             width = values // group.num_rows
         limits.check_columns(width, path)
-        self.staged_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
+        self.parsed_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         # Without a buffer size, a whole row group is read at once, and it may be the whole file.
@@ -73,7 +68,7 @@ class ArrowFile(TypedFile):
         super().__init__(path, settings)
         with reading(path, pa.ArrowException), pa.OSFile(str(path)) as file:
             self.names = unique_names(self._reader(file).schema.names)
-        self.staged_bytes = path.stat().st_size
+        self.parsed_bytes = path.stat().st_size
 
     @staticmethod
     def _reader(file: Any) -> Any:
@@ -102,7 +97,7 @@ class JsonFile(TypedFile):
     def __init__(self, path: Path, settings: DataSettings) -> None:
         super().__init__(path, settings)
         self._text = TextFile(path, settings.encoding)
-        self.notes, self.staged_bytes = self._text.notes, self._text.size
+        self.notes, self.parsed_bytes = self._text.notes, self._text.size
         names: dict[str, Any] = {}
         for _, records in self._records():  # a key, such as the label, may first come late
             for record in records:

@@ -1,17 +1,17 @@
 """One column of a table, and how its cells become numbers."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data.features.identifiers import FEW_VALUES
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featurisers.tabular.identifiers import FEW_VALUES
 from mdrl_scale.data.formats import dates, limits
-from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import (
     MISSING,
     TRUTH_VALUES,
@@ -22,6 +22,7 @@ from mdrl_scale.data.formats.cells import (
     numbers,
     tidied,
 )
+from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.errors import InputError
 
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
@@ -30,7 +31,7 @@ _SAMPLE = 2000
 
 @dataclass
 class Column:
-    """A column fills `width` slots of the staged matrix. A category takes one, for its code."""
+    """A column fills `width` slots of the parsed matrix. A category takes one, for its code."""
 
     name: str
     kind: Kind = "empty"
@@ -41,6 +42,16 @@ class Column:
     missing: list[str] = field(default_factory=list)  # the user's own words for it
     categories: list[str] = field(default_factory=list)
     codes: list[int] = field(default_factory=list)
+
+    @property
+    def slots(self) -> slice:
+        return slice(self.slot, self.slot + self.width)
+
+    def with_settings(self, settings: DataSettings) -> "Column":
+        """With the user's order of day and month, and words for a missing value."""
+        missing = [str(value).strip().lower() for value in as_list(settings.missing)]
+        day_first = self.day_first if settings.day_first is None else settings.day_first
+        return replace(self, day_first=day_first, missing=self.missing + missing)
 
     def guess_kind(self, cells: pa.Array, batch: Batch) -> None:
         """From the first cells that are not missing."""
@@ -129,9 +140,7 @@ class Column:
             return False
         return bool(failed.mean() <= 0.5)
 
-    def _parsed(
-        self, tidy: pa.Array, decimal: str | None, name: Callable[[int], str]
-    ) -> np.ndarray:
+    def _parsed(self, tidy: pa.Array, decimal: str | None, name: Place) -> np.ndarray:
         if self.kind == "date":
             shown, matters = dates.day_order(tidy)
             self.day_first = self.day_first if shown is None else shown

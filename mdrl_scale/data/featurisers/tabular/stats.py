@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 HEAD_ROWS = 1000
-Place = Callable[[int, int], str]  # names a row and a column for the user
 
 
 def huge_offsets(head: np.ndarray) -> np.ndarray:
@@ -31,32 +31,43 @@ def shifted(block: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(block, np.float32)
 
 
-def sums_and_gaps(block: np.ndarray, first: int, place: Place) -> np.ndarray:
-    """Each column's sum and its count of NaN, as two rows. The block starts at row `first`."""
+def sums_and_gaps(block: np.ndarray, cell: Callable[[int, int], str]) -> np.ndarray:
+    """Each column's sum and its count of NaN, as two rows. `cell` names a row and a column."""
     with np.errstate(invalid="ignore"):
         sums = block.sum(axis=0, dtype=np.float64)
     if np.isfinite(sums).all():
         return np.stack([sums, np.zeros_like(sums)])
-    refuse_infinities(block, first, place)
+    refuse_infinities(block, cell)
     gaps = np.isnan(block)
     return np.stack([block.sum(axis=0, dtype=np.float64, where=~gaps), gaps.sum(axis=0)])
 
 
-def refuse_infinities(block: np.ndarray, first: int, place: Place) -> None:
-    infinite = np.isinf(block)
+def refuse_infinities(values: np.ndarray, cell: Callable[..., str]) -> None:
+    """`cell` names an entry, from its index on each axis."""
+    infinite = np.isinf(values)
     if infinite.any():
-        row, column = np.unravel_index(infinite.argmax(), block.shape)
-        raise infinity_at(place(first + int(row), int(column)))
+        where = cell(*map(int, np.unravel_index(infinite.argmax(), values.shape)))
+        raise InputError(
+            f"{where}: the value is infinite (inf), or too large for float32. Mend it, or make it "
+            "empty or NaN to have it filled in."
+        )
 
 
-def infinity_at(where: str) -> InputError:
-    return InputError(
-        f"{where}: the value is infinite (inf), or too large for float32. Mend it, or make it "
-        "empty or NaN to have it filled in."
-    )
+def check_finite(matrix: Any, place: Place) -> None:
+    """Refuse a dense or CSR matrix with a value that would be infinite in float32."""
+
+    def stored_cell(entry: int) -> str:
+        row = int(np.searchsorted(matrix.indptr, entry, side="right")) - 1
+        return _cells(place, 0)(row, int(matrix.indices[entry]))
+
+    if hasattr(matrix, "tocsr"):
+        refuse_infinities(shifted(matrix.data, np.zeros(1)), stored_cell)
+    else:
+        for span in blocks(slice(0, matrix.shape[0]), matrix.shape[1]):
+            refuse_infinities(shifted(matrix[span], np.zeros(1)), _cells(place, span.start))
 
 
-def survey(matrix: Rows, offsets: np.ndarray, place: Place, job: Job) -> tuple[np.ndarray, str]:
+def scan(matrix: Rows, offsets: np.ndarray, place: Place, job: Job) -> tuple[np.ndarray, str]:
     """A collective: `sums_and_gaps` and the key of a matrix. The ranks take blocks in turn."""
     spans = list(blocks(slice(0, matrix.shape[0]), matrix.shape[1]))
     ranks = job.ranks
@@ -67,9 +78,8 @@ def survey(matrix: Rows, offsets: np.ndarray, place: Place, job: Job) -> tuple[n
         for span in spans[start + ranks.rank : start + 8 * ranks.size : ranks.size]:
             try:
                 block = shifted(matrix[span], offsets)
-                found.append(
-                    (span.start, sums_and_gaps(block, span.start, place), content_key(block))
-                )
+                figures = sums_and_gaps(block, _cells(place, span.start))
+                found.append((span.start, figures, content_key(block)))
             except InputError as error:
                 found.append((span.start, None, str(error)))
                 break
@@ -84,3 +94,8 @@ def survey(matrix: Rows, offsets: np.ndarray, place: Place, job: Job) -> tuple[n
 
 def means(totals: np.ndarray, rows: int) -> np.ndarray:
     return (totals[0] / np.maximum(rows - totals[1], 1)).astype(np.float32)
+
+
+def _cells(place: Place, first: int) -> Callable[[int, int], str]:
+    """Names the cells of a block that starts at row `first`."""
+    return lambda row, column: f"{place(first + row)}, column {column}"

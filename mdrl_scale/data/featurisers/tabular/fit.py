@@ -1,8 +1,10 @@
-"""Fit an encoding to a matrix, or to a table in one pass. Labels play no part."""
+"""Fit a featuriser to a matrix, or to a table in one pass. Labels play no part."""
 
+import io
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +13,19 @@ import pyarrow.compute as pc
 import xxhash
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.features import survey
-from mdrl_scale.data.features.columns import Column
-from mdrl_scale.data.features.encoding import Encoding, check_sparse, dense
-from mdrl_scale.data.features.identifiers import FEW_VALUES, WholeNumbers, named_as_id
-from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.featurisers.tabular import stats
+from mdrl_scale.data.featurisers.tabular.columns import Column
+from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser, dense
+from mdrl_scale.data.featurisers.tabular.identifiers import FEW_VALUES, WholeNumbers, named_as_id
+from mdrl_scale.data.formats import limits, memory
+from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import as_list, find_name, listed
-from mdrl_scale.data.formats.matrices import Converted, held_if_small
+from mdrl_scale.data.formats.matrices import FileMatrix, converted
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import content_key
+from mdrl_scale.store import Bundle, content_key
 
 MOST_CATEGORIES = 64  # the commonest get a feature each
 _FREE_TEXT = 100_000  # more different values than any category has
@@ -32,41 +34,52 @@ _FREE_TEXT = 100_000  # more different values than any category has
 @dataclass(frozen=True)
 class Features:
     rows: Rows
-    encoding: Encoding
+    featuriser: TabularFeaturiser
     key: str
     notes: list[str] = field(default_factory=list)
     sparse: Any = None
 
 
-def fit_matrix(matrix: Any, place: survey.Place, job: Job) -> Features:
+def fit_in_memory(X: Any) -> Features:
+    X = memory.as_input(X)
+    if not isinstance(X, pa.Table):
+        return fit_matrix(X, memory.place, Job())
+    buffer = io.BytesIO()
+    fit = TableFit(X.column_names, DataSettings(), buffer.write)
+    for batch in memory.batches(X):
+        fit.add(batch)
+    return table_features(fit.finish("X"), buffer)
+
+
+def fit_matrix(matrix: Any, place: Place, job: Job) -> Features:
     """A collective. Every column is kept."""
     if hasattr(matrix, "tocsr"):
         return _fit_sparse(matrix, place)
-    offsets = survey.huge_offsets(matrix[: survey.HEAD_ROWS])
-    totals, key = survey.survey(matrix, offsets, place, job)
-    encoding = Encoding(offsets, survey.means(totals, matrix.shape[0]))
+    offsets = stats.huge_offsets(matrix[: stats.HEAD_ROWS])
+    totals, key = stats.scan(matrix, offsets, place, job)
+    featuriser = TabularFeaturiser(offsets, stats.means(totals, matrix.shape[0]))
     notes = _filled_note(totals[1])
     as_it_is = not notes and not offsets.any() and matrix[:1].dtype == np.float32
     if not (as_it_is and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous):
-        convert = np.ascontiguousarray if as_it_is else encoding.shift_and_fill
-        matrix = held_if_small(Converted(matrix, convert, matrix.shape))
-    return Features(matrix, encoding, key, notes)
+        convert = np.ascontiguousarray if as_it_is else featuriser.shift_and_encode
+        matrix = converted(matrix, convert, matrix.shape[1])
+    return Features(matrix, featuriser, key, notes)
 
 
-def _fit_sparse(matrix: Any, place: survey.Place) -> Features:
+def _fit_sparse(matrix: Any, place: Place) -> Features:
     import scipy.sparse
 
-    check_sparse(matrix, place)
+    stats.check_finite(matrix, place)
     matrix = scipy.sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
     matrix.sum_duplicates()
     gaps, width = np.isnan(matrix.data), matrix.shape[1]
     sums = np.bincount(matrix.indices, np.where(gaps, 0, matrix.data), width)
     totals = np.stack([sums, np.bincount(matrix.indices[gaps], minlength=width)])
-    encoding = Encoding(np.zeros(width), survey.means(totals, matrix.shape[0]))
-    matrix.data[gaps] = encoding.fills[matrix.indices[gaps]]
+    featuriser = TabularFeaturiser(np.zeros(width), stats.means(totals, matrix.shape[0]))
+    matrix.data[gaps] = featuriser.fills[matrix.indices[gaps]]
     key = content_key(matrix.shape, matrix.indptr, matrix.indices, matrix.data)
-    rows = held_if_small(Converted(matrix, dense, matrix.shape))
-    return Features(rows, encoding, key, _filled_note(totals[1]), matrix)
+    rows = converted(matrix, dense, width)
+    return Features(rows, featuriser, key, _filled_note(totals[1]), matrix)
 
 
 def _filled_note(gaps: np.ndarray) -> list[str]:
@@ -76,18 +89,16 @@ def _filled_note(gaps: np.ndarray) -> list[str]:
 
 
 class TableFit:
-    """Stages each batch for `write`, and learns meanwhile what to fill, expand and drop."""
+    """Parses each batch for `write`, and learns meanwhile what to fill, expand and drop."""
 
     def __init__(
         self, names: Sequence[str], settings: DataSettings, write: Callable[[Any], Any]
     ) -> None:
-        missing = [str(value).strip().lower() for value in as_list(settings.missing)]
         categorical = {find_name(name, names) for name in as_list(settings.categorical)}
         self.columns = [
-            Column(name, "category" if name in categorical else "empty") for name in names
+            Column(name, "category" if name in categorical else "empty").with_settings(settings)
+            for name in names
         ]
-        for column in self.columns:
-            column.day_first, column.missing = settings.day_first, missing
         self.rows = 0
         self._chosen = set(names) if settings.features is not None else categorical
         self._write, self._digest = write, xxhash.xxh3_128()
@@ -109,41 +120,40 @@ class TableFit:
                     )
         if not self.rows:
             self._lay_out()
-        staged = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
+        parsed = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
         for column, part in zip(self.columns, cells, strict=True):
             if column.kind == "category":
                 self._count(column, part)
-            slots = slice(column.slot, column.slot + column.width)
             values = column.values(part, batch)
             if column.name in fresh and column.kind in ("number", "date", "vector"):
-                self._offsets[slots] = survey.huge_offsets(values)
-                head = values[: survey.HEAD_ROWS, 0]
+                self._offsets[column.slots] = stats.huge_offsets(values)
+                head = values[: stats.HEAD_ROWS, 0]
                 if column.kind == "number" and WholeNumbers.worth_following(column.name, head):
                     self._whole[column.name] = WholeNumbers(column.name, head)
             if column.name in self._whole:
                 self._whole[column.name].add(values[:, 0])
             with np.errstate(over="ignore"):
-                np.subtract(values, self._offsets[slots], out=staged[:, slots])
-        self._totals += survey.sums_and_gaps(
-            staged, 0, lambda row, slot: batch.cell(row, self._name_at(slot))
+                np.subtract(values, self._offsets[column.slots], out=parsed[:, column.slots])
+        self._totals += stats.sums_and_gaps(
+            parsed, lambda row, slot: batch.cell(row, self._name_at(slot))
         )
-        self._low = np.fmin(self._low, np.fmin.reduce(staged))
-        self._high = np.fmax(self._high, np.fmax.reduce(staged))
-        data = np.ascontiguousarray(staged).reshape(-1).view(np.uint8).data
+        self._low = np.fmin(self._low, np.fmin.reduce(parsed))
+        self._high = np.fmax(self._high, np.fmax.reduce(parsed))
+        data = np.ascontiguousarray(parsed).reshape(-1).view(np.uint8).data
         self._digest.update(data)
         self._write(data)
-        self.rows += len(staged)
+        self.rows += len(parsed)
 
-    def finish(self, origin: object, files: int = 1) -> tuple[Encoding, str, list[str], bool]:
-        """The encoding, the key, notes, and whether any value is to be filled."""
-        fills = survey.means(self._totals, self.rows)
+    def finish(self, origin: object, files: int = 1) -> Bundle:
+        """What `table_features` needs beside the parsed rows, in a form that can be stored."""
+        fills = stats.means(self._totals, self.rows)
         notes: list[str] = []
         kept, dropped, filled = [], defaultdict(list), []
         for column in self.columns:
             if reason := self._reason_to_drop(column, files):
                 dropped[reason].append(column.name)
                 continue
-            gaps = int(self._totals[1, column.slot : column.slot + column.width].sum())
+            gaps = int(self._totals[1, column.slots].sum())
             if column.kind == "category":
                 fills[column.slot] = -1
                 column = self._commonest(column, notes)
@@ -156,22 +166,21 @@ class TableFit:
                 )
             kept.append(column)
         for reason, names in dropped.items():
-            way_out = (
-                " data.features overrides this."
-                if reason.endswith(("number", "identifier"))
-                else ""
-            )
+            guessed = reason.endswith(("number", "identifier"))
+            way_out = " data.features overrides this." if guessed else ""
             notes.append(f"Dropped as {reason}: {listed(names, 100)}.{way_out}")
         if filled:
             more = f" and {len(filled) - 100:,} more columns" if len(filled) > 100 else ""
             notes.append(f"Filled missing values with the mean: {', '.join(filled[:100])}{more}.")
         if not kept:
             raise InputError(f"{origin} has no column to learn from. {' '.join(notes)}")
-        encoding = Encoding(self._offsets, fills, kept, [column.name for column in self.columns])
-        limits.check_columns(encoding.width, origin)
+        names = [column.name for column in self.columns]
+        featuriser = TabularFeaturiser(self._offsets, fills, kept, names)
+        limits.check_columns(featuriser.width, origin)
         layout = [(column.slot, column.width, column.codes) for column in kept]
         key = content_key(self._digest.hexdigest(), self.rows, layout)
-        return encoding, key, notes, bool(self._totals[1].any())
+        facts = {"encoding": featuriser.state(), "key": key, "rows": self.rows}
+        return {**facts, "gaps": bool(self._totals[1].any()), "notes": notes}
 
     def _lay_out(self) -> None:
         width = 0
@@ -203,13 +212,12 @@ class TableFit:
         return replace(column, categories=words, codes=[codes[word] for word in words])
 
     def _reason_to_drop(self, column: Column, files: int) -> str | None:
-        slots = slice(column.slot, column.slot + column.width)
         counts = self._counts.get(column.name, Counter())
         if column.kind == "other":
             return "free text or an identifier" if counts else "neither numbers, dates nor text"
-        if np.isnan(self._low[slots]).all():
+        if np.isnan(self._low[column.slots]).all():
             return "empty"
-        varies = (self._low[slots] < self._high[slots]).any()
+        varies = (self._low[column.slots] < self._high[column.slots]).any()
         if not varies and not (counts and counts.total() < self.rows):
             return "constant" if self.rows > 1 else None
         if column.name in self._chosen:
@@ -218,11 +226,21 @@ class TableFit:
             return "free text or an identifier"
         if len(counts) > FEW_VALUES and named_as_id(column.name):
             return "an identifier"
-        return self._whole[column.name].verdict(files) if column.name in self._whole else None
+        whole = self._whole.get(column.name)
+        return whole.reason_to_drop(files) if whole else None
 
 
-def finished(staged: Any, encoding: Encoding, has_gaps: bool) -> Rows:
-    """The features of a staged matrix."""
-    if encoding.keeps_slots and not has_gaps:
-        return held_if_small(staged)
-    return held_if_small(Converted(staged, encoding.finish, (staged.shape[0], encoding.width)))
+def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
+    """From the result of `TableFit.finish`, and the buffer or file to which that fit wrote."""
+    featuriser = TabularFeaturiser.from_state(facts["encoding"])
+    shape = (facts["rows"], len(featuriser.offsets))
+    rows: Rows
+    if isinstance(values, Path):
+        rows = FileMatrix(values, 0, np.dtype(np.float32), shape)
+    else:
+        rows = np.frombuffer(values.getbuffer(), np.float32).reshape(shape)
+    if facts["gaps"] or not featuriser.keeps_slots:
+        rows = converted(rows, featuriser.encode, featuriser.width)
+    elif isinstance(values, Path):
+        rows = converted(rows, np.asarray, featuriser.width)
+    return Features(rows, featuriser, facts["key"], facts["notes"])

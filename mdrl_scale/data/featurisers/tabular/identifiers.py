@@ -56,7 +56,7 @@ class WholeNumbers:
                 self.seen = np.union1d(self.seen, values)
             self.last = values[-1:].copy()
 
-    def verdict(self, files: int) -> str | None:
+    def reason_to_drop(self, files: int) -> str | None:
         """Why the column is no feature, if it is none. Each file may count from the start."""
         if not self.whole:
             return None

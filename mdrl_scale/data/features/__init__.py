@@ -1,1 +1,0 @@
-"""From columns to finite float32 features."""

@@ -1,0 +1,1 @@
+"""Numbers, dates, categories and vectors, in a table or a plain matrix."""
