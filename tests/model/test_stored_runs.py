@@ -16,6 +16,7 @@ import yaml
 
 from mdrl_scale import MDRLClassifier
 from tests.release.commands import run_in_turn
+from tests.release.snapshot import leaves
 from tests.support.command import metrics
 
 RUNS = Path(__file__).parent / "format_1/runs"
@@ -128,6 +129,15 @@ def test_a_rerun_reuses_the_stages_and_gives_the_same_results(after, name, wante
     for file in ("embedding.npy", "graph_edge_index.npy", "graph_edge_weight.npy"):
         np.testing.assert_allclose(np.load(found / file), np.load(expected / file), atol=1e-4)
     assert metrics(found)["candidates"] == metrics(expected)["candidates"]
+
+
+def test_a_rerun_reports_the_same_figures(after):
+    folder, _ = after("again")
+    found, old = (dict(leaves(metrics(one / "finished"))) for one in (folder, RUNS))
+    for key, value in old.items():
+        if not key.startswith(("seconds", "memory_mb")):
+            close = pytest.approx(value, rel=0.01, abs=0.01) if isinstance(value, float) else value
+            assert found[key] == close, key
 
 
 def test_choosing_again_reuses_the_networks_of_the_folds(after):
