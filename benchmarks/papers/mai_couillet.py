@@ -17,6 +17,7 @@ from mdrl_scale.data.generators import gaussian_mixture
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.graph import complete_graph, knn_graph
 from mdrl_scale.propagate import solve
+from mdrl_scale.propagate.solvers.centred import ratio_for_labels
 from mdrl_scale.runtime.job import Job
 
 FEATURES = LABELS = 80
@@ -33,8 +34,8 @@ EXPONENTS = (-2.0, -1.5, -1.0, -0.5, 0.0)
 
 def accuracy(operator: Operator, y: np.ndarray, truth: np.ndarray, **method: Any) -> float:
     if method["name"] == "centred":
-        # The more unlabelled rows there are to a label, the nearer α goes to the top eigenvalue.
-        method["ratio"] = 1 + max(np.sum(y >= 0) / np.sum(y < 0), 0.01)
+        # The default on a complete graph, here on the k-nn graphs too.
+        method["ratio"] = ratio_for_labels(int(np.sum(y >= 0)), len(y))
     labels = solve(operator, y, 2, PropagateSettings(**method), Job()).labels
     return 100 * float(np.mean((labels == truth)[y < 0]))
 

@@ -61,12 +61,15 @@ def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Solutio
     ]
 
 
+def ratio_for_labels(labelled: int, rows: int) -> float:
+    """The top eigenvector is worth more, and α goes nearer to it, the more rows a label has."""
+    return max(USUAL_RATIO, 1 + labelled / max(rows - labelled, labelled))
+
+
 def _default_ratio(problem: Problem) -> float:
-    """On a complete graph, the top eigenvector is worth more the more rows there are to a label."""
     if not problem.operator.complete:
         return USUAL_RATIO
-    labelled = int(problem.counts.sum())
-    return max(USUAL_RATIO, 1 + labelled / max(problem.operator.size - labelled, labelled))
+    return ratio_for_labels(int(problem.counts.sum()), problem.operator.size)
 
 
 def _rescaled(centring: Centring, alpha: float, scores: np.ndarray, run: Run) -> Solution:
