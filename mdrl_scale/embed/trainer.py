@@ -42,7 +42,8 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
             use_distributed_sampler=False,
             default_root_dir=os.devnull,  # under SLURM, it would load any hpc_ckpt_* found there
         )
-        # The launcher owns the signals, and Lightning has no switch for leaving them alone.
+        # The job owns the signals. Lightning has no switch for that, and no hook early enough to
+        # put a handler back in time. This private name is why pyproject.toml bounds its version.
         trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
         on_interrupt = signal.getsignal(signal.SIGINT)
         try:
@@ -75,13 +76,16 @@ class _JobEnvironment(LightningEnvironment):
 class _JoinedDDP(DDPStrategy):
     """DDP on the process group that is already up."""
 
-    def _configure_launcher(self) -> None:
-        """Start no process."""
+    @property
+    def launcher(self) -> None:
+        """None. Even one that starts no process would change torch's number of threads."""
 
     def setup_distributed(self) -> None:
         """Make no group, and leave the global seeds alone."""
 
-    def _register_ddp_hooks(self) -> None:
+    def configure_ddp(self) -> None:
+        super().configure_ddp()
+        # Lightning would register a `ddp_comm_hook` only on CUDA.
         self.model.register_comm_hook(None, _mean_in_float64)  # type: ignore[union-attr, operator]
 
 
