@@ -2,7 +2,7 @@
 defaults:
   - declared # the defaults of the dataclasses in mdrl_scale/config
   - given # the file named by --config
-  - embed: null
+  - embed: null # these three groups get their options from mdrl_scale/config
   - graph: null
   - propagate: null
   - launcher: null

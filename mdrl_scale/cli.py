@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from mdrl_scale import __version__
 from mdrl_scale.config import Config
@@ -103,6 +103,9 @@ def _hydra(own_folder: str | None, own_file: str | None) -> Any:
             raise InputError(f"{own_file} must hold settings, as a run's config.yaml does.")
     ConfigStore.instance().store("declared", overrides.literal(Config().to_dict()))
     ConfigStore.instance().store("given", overrides.literal(given))
+    for group in ("embed", "graph", "propagate"):
+        for name in get_args(catalogue()[f"{group}.name"].kind):
+            ConfigStore.instance().store(name, {"name": name}, group)
 
     package = Path(__file__).parent  # a wheel has conf/ inside the package, a checkout beside it
     conf = package / "conf" if (package / "conf").is_dir() else package.parent / "conf"

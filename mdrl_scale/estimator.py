@@ -19,9 +19,11 @@ from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model, build_model
-from mdrl_scale.pipeline import label_rows, main_graph
+from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
+from mdrl_scale.targets import Multiclass
+from mdrl_scale.tasks.export import main_graph
 from mdrl_scale.tasks.facts import describe
 
 _GROUPS = ("embed", "graph", "propagate")
@@ -87,10 +89,9 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         result = label_rows(data, config, job)
         metrics = plain({**describe(data, result, job), "warnings": job.warnings})
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
-        recipe = result.plan.recipes[-1]
-        self._adopt(build_model(data, recipe, result.evidence, result.bench, about))
-        self._probabilities = result.probabilities
-        self.transduction_ = self.classes_[result.probabilities.best()[0]]
+        self._adopt(build_model(data, result, about))
+        self._probabilities = result.predictions
+        self.transduction_ = self.classes_[result.predictions.best()[0]]
         self.graph_ = main_graph(result)
         self.metrics_ = metrics
         for warning in job.warnings:
@@ -144,10 +145,11 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _adopt(self, model: Model) -> None:
-        self.model_, self.classes_ = model, model.classes
-        self.n_features_in_ = model.encoding.input_width
-        if model.encoding.input_names is not None:
-            self.feature_names_in_ = np.array(model.encoding.input_names, object)
+        assert isinstance(model.target, Multiclass)
+        self.model_, self.classes_ = model, model.target.classes
+        self.n_features_in_ = model.featuriser.input_width
+        if model.featuriser.input_names is not None:
+            self.feature_names_in_ = np.array(model.featuriser.input_names, object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
@@ -172,7 +174,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
-        return self.model_.encoding.transform(X)
+        return self.model_.featuriser.transform(X)
 
 
 def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:

@@ -36,10 +36,10 @@ def test_the_dataclasses_are_the_only_defaults():
 
 
 @pytest.mark.parametrize("group", ["embed", "graph", "propagate"])
-def test_every_option_has_a_file_that_names_it(group):
-    names = typing.get_args(catalogue()[f"{group}.name"].kind)
-    files = {p.stem: yaml.safe_load(p.read_text()) for p in (ROOT / "conf" / group).iterdir()}
-    assert files == {name: {"name": name} for name in names}
+def test_every_option_sets_its_groups_name(group):
+    *_, last = names = typing.get_args(catalogue()[f"{group}.name"].kind)
+    assert getattr(composed(f"{group}={last}"), group).name == last != "auto"
+    assert f"Known: {', '.join(sorted(names))}." in call(f"{group}=none")[2]
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "conf/experiment").iterdir()), ids=lambda p: p.stem)

@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from mdrl_scale import MDRLClassifier
+from mdrl_scale import MDRLClassifier, stages
 from mdrl_scale.config import Config
+from mdrl_scale.config.methods import METHODS
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.errors import InputError
-from mdrl_scale.graph import knn_graph
 from mdrl_scale.pipeline import label_rows
-from mdrl_scale.propagate import harmonic
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select import effort, workbench
+from mdrl_scale.select import effort
 from tests.support.labelling import BRIEF_TRAINING, clusters
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -30,51 +29,39 @@ def small_sample(monkeypatch):
     monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 150, 2, 1, 2))
 
 
-def test_named_options_give_the_formulas_own_labels():
-    X, y, _ = clusters(apart=1.5)
-    plain = {"name": "identity", "scaling": "none"}
-    model = fit(X, y, embed=plain, graph={"name": "knn", "k": 7}, propagate="harmonic")
-    assert (model.transduction_ == harmonic(knn_graph(X, k=7), y).labels).all()
-    assert abs(model.graph_ - knn_graph(X, k=7)).max() < 1e-5
-
-
-SOLVERS = "centred spreading poisson thesis prior laplacian tikhonov interpolated mincut spectral"
+# What is left at `auto` is chosen here. tests/test_options.py checks that each option is obeyed.
 OPTIONS = [
-    *({"propagate": name} for name in f"{SOLVERS} svm extra_trees logistic discriminant".split()),
+    *({"propagate": name} for name in METHODS if name not in ("boosted", "density")),
     {"propagate": {"name": "boosted", "trees": 15, "learning_rate": 0.5}},
     *({"graph": name} for name in ("mutual_knn", "epsilon", "complete")),
     *({"embed": name} for name in ("selected", "lmnn")),
     {"embed": {"name": "thesis", "steps": 20, "hidden": [8]}},
     {"embed": BRIEF_TRAINING, "rounds": 2},
-    {"embed": {**BRIEF_TRAINING, "name": "auto"}, "effort": "thorough", "rounds": 1},
 ]
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_every_option_labels_the_rows_and_its_saved_model_labels_new_ones(options, tmp_path):
+def test_every_option_labels_separated_classes_and_in_its_own_way(options):
     X, y, truth = clusters((60, 60, 60), apart=5)
     new, _, new_truth = clusters((30, 30, 30), apart=5, seed=1)
     model = fit(X, y, **options)
     assert score(model, y, truth) > 0.85
     assert (model.predict(new) == new_truth).mean() > 0.85
-    model.save(tmp_path / "saved")
-    moved = MDRLClassifier.load((tmp_path / "saved").rename(tmp_path / "moved"))
-    np.testing.assert_array_equal(moved.predict_proba(new), model.predict_proba(new))
-    assert {file.suffix for file in (tmp_path / "moved").iterdir()} == {".json", ".npy"}
+    assert not np.allclose(model.label_distributions_, fit(X, y).label_distributions_, atol=1e-3)
 
 
 def test_no_round_of_a_fold_learns_from_its_held_out_labels(monkeypatch):
     X, y, _ = clusters(apart=6, per_class=9)
     y[np.flatnonzero(y == 0)[0]], seen = 1, []  # a wrong label, which propagation never repeats
     wrong = np.flatnonzero((y == 1) & (X[:, 0] > 3))[0]
-    real = workbench.fit_embedding
+    real = stages.fit_embedding
 
     def spy(features, targets, *arguments, start, neighbours):
         assert (neighbours is None) == (start is None)
         seen.append((start is not None, targets[wrong] == 1, (targets >= 0).sum()))
         return real(features, targets, *arguments, start=start, neighbours=neighbours)
 
-    monkeypatch.setattr(workbench, "fit_embedding", spy)
+    monkeypatch.setattr(stages, "fit_embedding", spy)
     fit(X, y, embed=BRIEF_TRAINING, propagate="poisson", rounds=2)
     first, second = seen[:3], seen[3:6]
     assert [rows for *_, rows in first] == [18] * 3
@@ -117,8 +104,8 @@ def test_large_data_is_chosen_on_a_sample_and_runs_only_the_winners(small_sample
         Config.from_dict({"effort": "fast", "embed": {"name": "identity"}}),
         Job(),
     )
-    assert len(result.plan.candidates) > 2 >= len(result.bench.answers)
-    assert (result.probabilities.best()[0] == truth).mean() > 0.97
+    assert len(result.plan.candidates) > 2 >= len(result.stages.outputs)
+    assert (result.predictions.best()[0] == truth).mean() > 0.97
 
 
 def test_a_given_graph_helps_where_features_alone_are_weak():
@@ -156,7 +143,7 @@ def test_what_the_user_sets_outranks_a_candidates_own_setting():
 
 
 def test_many_classes_are_solved_in_blocks(monkeypatch, tmp_path):
-    monkeypatch.setattr("mdrl_scale.select.methods._SOLVED_VALUES", 1)
+    monkeypatch.setattr("mdrl_scale.methods.graph_solver._SOLVED_VALUES", 1)
     X, y, truth = clusters((15,) * 40, apart=8, per_class=3, width=40)
     model = fit(X, y)
     assert score(model, y, truth) > 0.97
@@ -235,7 +222,7 @@ def test_a_job_that_cannot_fit_in_memory_says_what_to_change():
         label_rows(dataset_from_arrays(*clusters()[:2]), Config(memory_gb=0.1), Job())
 
 
-def test_a_solve_that_cannot_fit_on_the_card_is_refused_though_search_takes_more(monkeypatch):
+def test_a_solve_that_cannot_fit_on_the_gpu_is_refused_though_search_takes_more(monkeypatch):
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda: (1000, 1000))
     X, y = clusters()[:2]
     with pytest.raises(InputError, match=r"GPU memory.*The scores.*device=cpu"):

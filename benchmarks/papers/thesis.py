@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from benchmarks.datasets import load
+from benchmarks.papers.thesis_graphs import choose_epsilon, choose_k
 from mdrl_scale.config import EmbedSettings, GraphSettings, PropagateSettings, TrainerSettings
 from mdrl_scale.data.generators import circles
 from mdrl_scale.data.splits import hide_labels
@@ -21,10 +22,9 @@ from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
 from mdrl_scale.graph import build_graph
+from mdrl_scale.methods import TrainingSet, get_method
 from mdrl_scale.propagate import solve
-from mdrl_scale.propagate.classifiers import fit_classifier
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.tune import choose_epsilon, choose_k
 
 CIRCLES = ("circle", "perturbed1", "perturbed2", "perturbed3")
 SETS = (*CIRCLES, "cancer", "ionosphere", "vehicle", "digits")
@@ -69,8 +69,10 @@ def one_draw(features: np.ndarray, truth: np.ndarray, seed: int, spaces=SPACES) 
             graph = choose(points, y, held_out, job, GraphSettings(weights="gaussian"))
             figures[name, space] = np.mean(propagated(points, y, graph, job) == truth, where=hidden)
         if space == "thesis":
+            training = TrainingSet(points[~hidden], y[~hidden], seed=seed)
             for name in ("svm", "extra_trees"):
-                scores = fit_classifier(name, points[~hidden], y[~hidden], seed).scores(points)
+                classifier = get_method(name)
+                scores = classifier.scores(points, classifier.fit(training))
                 figures[name, space] = np.mean(scores.argmax(axis=1) == truth, where=hidden)
             report = guarantee(embedding, scaled, np.where(held_out, -1, y), truth)
             share = report["share_within_eta_thesis"] if report["applies"] else np.nan

@@ -1,6 +1,6 @@
 """Settings of the `embed` and `trainer` groups."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from mdrl_scale.config.schema import setting
@@ -50,6 +50,12 @@ class EmbedSettings:
     patience: int = setting(
         8, "Checks on held-out labels without gain before training stops.", least=1
     )
+
+    @property
+    def for_training(self) -> "EmbedSettings":
+        """Just what shapes the network: not how its input is scaled or its output is used."""
+        name = "mdrl" if self.name == "auto" else self.name
+        return replace(self, name=name, join=None, scaling="auto")
 
 
 @dataclass(frozen=True)

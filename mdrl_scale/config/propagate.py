@@ -3,33 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from mdrl_scale.config.methods import METHODS
 from mdrl_scale.config.schema import setting
-
-PropagateName = Literal[
-    "auto",
-    "centred",
-    "harmonic",
-    "spreading",
-    "poisson",
-    "thesis",
-    "prior",
-    "laplacian",
-    "tikhonov",
-    "interpolated",
-    "mincut",
-    "spectral",
-    "boosted",
-    "svm",
-    "extra_trees",
-    "logistic",
-    "discriminant",
-    "density",
-]
 
 
 @dataclass(frozen=True)
 class PropagateSettings:
-    name: PropagateName = setting("auto", "How labels spread.")
+    name: str = setting("auto", "How labels spread.", options=METHODS)
     alpha: float | None = setting(
         None, "Strength α of `centred`, `spreading` or `boosted`. Null chooses.", least=0
     )

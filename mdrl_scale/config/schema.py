@@ -7,7 +7,7 @@ import numbers
 import os
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, TypeVar
 
 from mdrl_scale.errors import InputError
@@ -33,17 +33,31 @@ def setting(
     above: float | None = None,
     most: float | None = None,
     below: float | None = None,
+    options: Collection[str] | None = None,
 ) -> Any:
-    """A dataclass field. The bounds apply to a number, or to each number of a list or mapping."""
-    metadata = {"help": help, "at least": least, "above": above, "at most": most, "below": below}
+    """A dataclass field. The bounds apply to a number, or to each number of a list or mapping.
+
+    `options` is a registry of the names that are allowed beside the default. It may grow later.
+    """
+    bounds = {"at least": least, "above": above, "at most": most, "below": below}
+    metadata = {"help": help, "options": options, **bounds}
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def kinds_of(schema: type) -> dict[str, Any]:
+    """The type of each setting, with a registry's names as they stand now."""
+    kinds = typing.get_type_hints(schema)
+    for field in dataclasses.fields(schema):
+        if options := field.metadata.get("options"):
+            kinds[field.name] = Literal[(field.default, *options)]
+    return kinds
+
+
 def parse(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """Build a settings dataclass from plain values, naming the first key that is wrong."""
-    kinds = typing.get_type_hints(schema)
+    kinds = kinds_of(schema)
     fields = {field.name: field for field in dataclasses.fields(schema)}  # type: ignore[arg-type]
     parsed: dict[str, Any] = {}
     for name, value in values.items():

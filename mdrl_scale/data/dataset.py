@@ -32,6 +32,10 @@ class Dataset:
     def featuriser(self) -> Featuriser:
         return self.encoding
 
+    def ids_of(self, rows: slice | np.ndarray) -> pa.Array:
+        numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+        return pa.array(numbers, pa.int64()) if self.ids is None else self.ids.take(numbers)
+
     def rows_of(self, ids: list[str]) -> np.ndarray:
         wanted = pa.array([str(name) for name in ids], pa.string())
         return RowIndex("the data", len(self.y), self.ids).find(wanted, lambda entry: "ids")

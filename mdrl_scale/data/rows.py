@@ -30,3 +30,8 @@ def draw_rows(rows: int, count: int, seed: int | Sequence[int]) -> np.ndarray:
     if rows <= count:
         return np.arange(rows)
     return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
+
+
+def draw_among(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """As `draw_rows`, from the given row numbers."""
+    return rows[draw_rows(len(rows), count, seed)]

@@ -16,11 +16,25 @@ def hide_labels(
         raise InputError("Give either per_class or share.")
     if (per_class is not None and per_class < 1) or (share is not None and not 0 < share <= 1):
         raise InputError("per_class must be at least 1, and share above 0 and at most 1.")
-    truth = np.asarray(truth)
-    order = np.random.default_rng(seed).permutation(np.flatnonzero(truth >= 0))
-    order = order[np.argsort(truth[order], kind="stable")]
+    truth = np.asarray(truth, np.int64)
+    counts = np.bincount(truth[truth >= 0])
+    if share is not None:
+        return keep_labels(truth, np.maximum(1, np.round(share * counts)), seed)
+    return keep_labels(truth, np.full(len(counts), per_class), seed)
+
+
+def keep_labels(truth: np.ndarray, quota: np.ndarray, seed: int) -> np.ndarray:
+    """`truth` with -1 on all but `quota[c]` random rows of each class c."""
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(truth >= 0))
+    rows = rows[place_in_class(truth[rows]) < quota[truth[rows]]]
     y = np.full(len(truth), -1, np.int32)
-    for rows in np.split(order, np.flatnonzero(np.diff(truth[order])) + 1):
-        kept = rows[: per_class if share is None else max(1, round(share * len(rows)))]
-        y[kept] = truth[kept]
+    y[rows] = truth[rows]
     return y
+
+
+def place_in_class(codes: np.ndarray) -> np.ndarray:
+    """How many earlier entries have the same class."""
+    order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
+    place = np.empty(len(codes), np.int64)
+    place[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return place

@@ -1,11 +1,10 @@
 """Write predictions and other tables, atomically."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -14,45 +13,31 @@ import pyarrow.parquet
 from mdrl_scale.data.escaping import escaped
 from mdrl_scale.store import atomic_file
 
-SOURCES = ("given", "predicted", "unreached")
-Predictions = tuple[pa.Array, np.ndarray, np.ndarray, np.ndarray, Mapping[str, np.ndarray]]
+
+def write_predictions(folder: Path, batches: Iterable[pa.Table], *, also_csv: bool) -> None:
+    text = folder / "predictions.csv"
+    write_batches(folder / "predictions.parquet", batches, text if also_csv else None)
+    if not also_csv:
+        text.unlink(missing_ok=True)
 
 
-def write_predictions(
-    folder: Path, batches: Iterable[Predictions], classes: np.ndarray, *, also_csv: bool
-) -> None:
-    """Stream batches of (ids, class numbers, confidence, numbers of `SOURCES`, more columns)."""
-    names, sources = pa.array(classes), pa.array(SOURCES)
+def write_batches(path: Path, batches: Iterable[pa.Table], csv: Path | None = None) -> None:
+    """Stream tables to one Parquet file, and to a CSV if one is named."""
     with ExitStack() as stack:
-        parquet = stack.enter_context(atomic_file(folder / "predictions.parquet"))
-        text = None
-        if also_csv:
-            partial = stack.enter_context(atomic_file(folder / "predictions.csv"))
-            text = stack.enter_context(partial.open("wb"))
-        writer = None
-        for ids, codes, confidence, source, extra in batches:
-            table = pa.table(
-                {
-                    "id": ids,
-                    "label": names.take(codes),
-                    "confidence": pa.array(confidence),
-                    "source": sources.take(source),
-                    **extra,
-                }
-            )
+        parquet = stack.enter_context(atomic_file(path))
+        text = writer = None
+        if csv is not None:
+            text = stack.enter_context(stack.enter_context(atomic_file(csv)).open("wb"))
+        for table in batches:
             if text is not None:
                 _write_rows(text, table, header=writer is None)
             if writer is None:
-                writer = stack.enter_context(
-                    pyarrow.parquet.ParquetWriter(
-                        parquet, table.schema, use_dictionary=["label", "source"]
-                    )
-                )
+                few = [name for name in table.column_names if name.startswith(("label", "source"))]
+                writer = pyarrow.parquet.ParquetWriter(parquet, table.schema, use_dictionary=few)
+                stack.enter_context(writer)
             writer.write_table(table.cast(writer.schema))
         if writer is None:
-            raise ValueError("There are no predictions to write.")
-    if not also_csv:
-        (folder / "predictions.csv").unlink(missing_ok=True)
+            raise ValueError(f"There are no rows to write to {path}.")
 
 
 def write_csv(path: Path, table: pa.Table) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mdrl_scale.config import Config
-from mdrl_scale.config.schema import describe
+from mdrl_scale.config.schema import describe, kinds_of
 
 _BOUNDS = ("at least", "above", "at most", "below")
 
@@ -51,7 +51,7 @@ class Entry:
 @functools.cache
 def catalogue(schema: type = Config, prefix: str = "") -> dict[str, Entry]:
     """The settings by their dotted keys, in the order of their declaration."""
-    kinds, defaults = typing.get_type_hints(schema), schema()
+    kinds, defaults = kinds_of(schema), schema()
     entries: dict[str, Entry] = {}
     for field in dataclasses.fields(schema):
         key, kind = prefix + field.name, kinds[field.name]

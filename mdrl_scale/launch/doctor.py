@@ -117,7 +117,7 @@ def _installed() -> dict[str, str]:
 
 
 def _machine() -> Iterator[tuple[str, str]]:
-    from mdrl_scale.select.preflight import memory_limit
+    from mdrl_scale.runtime.memory import memory_limit
 
     yield "mdrl_scale", __version__
     yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"

@@ -1,69 +1,66 @@
 """Keep of a finished run just what labelling new rows needs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.data.rows import blocks, draw_among, draw_rows
+from mdrl_scale.methods import method_of
 from mdrl_scale.model.model import Examples, Model
 from mdrl_scale.model.novelty import Novelty
-from mdrl_scale.model.voices import ModelVoice, NeighbourVoice, Reference, Voice, load_scorer
-from mdrl_scale.select.candidate import SpaceChoice
-from mdrl_scale.select.catalogue import raw_space
-from mdrl_scale.select.evidence import Evidence
-from mdrl_scale.select.recipe import Recipe
-from mdrl_scale.select.scores import Scores
-from mdrl_scale.select.workbench import Workbench
+from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor, Predictor
+from mdrl_scale.model.reference import Reference
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.select.scaler import NormalisedScores
 from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Scores
 
 _REFERENCE_ROWS = 100_000
 _NOVELTY_ROWS = 20_000
 _EXAMPLE_ROWS = 50_000
 
 
-def build_model(
-    data: Dataset, recipe: Recipe, evidence: list[Evidence], bench: Workbench, about: Bundle
-) -> Model:
+def build_model(data: Dataset, result: Labelling, about: Bundle) -> Model:
     """A collective."""
-    job, everything = bench.job, len(data.y)
-    labelled = np.flatnonzero(data.y >= 0)
-    labelled = labelled[draw_rows(len(labelled), _EXAMPLE_ROWS, job.seed)]
-    rows = np.union1d(draw_rows(everything, _REFERENCE_ROWS, job.seed), labelled)
-
-    voices: list[Voice] = []
-    by_space: dict[SpaceChoice, list[tuple[float, Evidence]]] = {}
-    for member, weight, heard in zip(recipe.members, recipe.blend.weights, evidence, strict=True):
-        model, boosted = bench.answer(member).model, member.method.name == "boosted"
-        if model is None or member.space.kind == "smoothed":
-            scores = heard.scores.moved(lambda array: job.ranks.take(array, rows, everything))
-            voiced = float(weight), replace(heard, scores=scores)
-            by_space.setdefault(member.space.without_graph, []).append(voiced)
-        else:
-            space = None if boosted else bench.space(member.space)
-            voices.append(
-                ModelVoice(space, load_scorer(model, boosted), heard.reading, float(weight))
-            )
-    for choice, members in by_space.items():
-        spans = blocks(slice(0, len(rows)), 4 * bench.classes)
-        summed = (sum(weight * heard[span] for weight, heard in members) for span in spans)
-        scores = Scores.from_rows(summed, bench.classes)  # type: ignore[arg-type]
-        reference = Reference(bench.place(choice, rows))
-        voices.append(NeighbourVoice(bench.space(choice), reference, scores))
-
-    main = recipe.main.space.without_graph
-    raw = raw_space(bench.config, bench.source)
+    stages, target = result.stages, result.target
+    job, features = stages.job, stages.features
+    labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
+    rows = np.union1d(draw_rows(len(target), _REFERENCE_ROWS, job.seed), labelled)
+    main = stages.rows_in(result.ensemble.main.space.without_graph)
     most = min(_NOVELTY_ROWS, 20_000_000 // data.features.shape[1] + 2000)
-    seen = bench.source.features[draw_rows(everything, most, job.seed)]
+    seen = features.rows[draw_rows(len(target), most, job.seed)]
     ids = labelled if data.ids is None else data.ids.take(labelled).to_pylist()
     return Model(
-        data.encoding,
-        data.classes,
-        bench.space(main),
-        voices,
-        recipe.blend,
-        recipe.share_ratio,
-        Novelty.fit(bench.source.scalings.of(raw), seen, job),
-        Examples(Reference(bench.place(main, labelled)), data.y[labelled], list(map(str, ids))),
+        data.featuriser,
+        main.space,
+        list(_predictors(result, rows)),
+        result.ensemble.blend,
+        Novelty.fit(features.scalings.of(features.raw_space(stages.config.embed)), seen, job),
+        Examples(Reference(main.take(labelled)), target.take(labelled), list(map(str, ids))),
         about,
     )
+
+
+def _predictors(result: Labelling, rows: np.ndarray) -> Iterator[Predictor]:
+    """Members with no model for a lone row share a predictor by space, which holds `rows`."""
+    stages, ensemble, target = result.stages, result.ensemble, result.target
+    by_space: dict[SpaceChoice, list[tuple[float, NormalisedScores]]] = {}
+    weights = ensemble.blend.weights.tolist()
+    for member, weight, scores in zip(ensemble.members, weights, result.scores, strict=True):
+        model = stages.run(member).model
+        if model is None or member.space.kind == "smoothed":
+            held = scores.scores.moved(lambda one: stages.job.ranks.take(one, rows, len(target)))
+            members = by_space.setdefault(member.space.without_graph, [])
+            members.append((weight, replace(scores, scores=held)))
+        else:
+            reads_points = method_of(member).reads == "points"
+            space = stages.rows_in(member.space).space if reads_points else None
+            yield ModelPredictor(space, model, scores.scaler, weight)
+    for choice, members in by_space.items():
+        spans = blocks(slice(0, len(rows)), 4 * target.width)
+        sums = (sum(weight * scores[span] for weight, scores in members) for span in spans)
+        summed, points = Scores.from_rows(sums, target.width), stages.rows_in(choice)  # type: ignore[arg-type]
+        yield NeighbourPredictor(points.space, Reference(points.take(rows)), summed)

@@ -11,12 +11,13 @@ from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError
+from mdrl_scale.model import format1, predictors
 from mdrl_scale.model.novelty import Novelty
-from mdrl_scale.model.voices import Reference, Voice, load_voice
+from mdrl_scale.model.predictors import Predictor
+from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.blend import Blend
-from mdrl_scale.select.shares import reweigh
 from mdrl_scale.store import Bundle, load_bundle, save_bundle
+from mdrl_scale.targets import TARGETS, Blend, Target
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -26,25 +27,28 @@ class Examples:
     """The labelled rows in the main space, to show what lies behind a prediction."""
 
     reference: Reference
-    codes: np.ndarray
+    labels: Target
     ids: list[str]
 
 
 @dataclass(frozen=True)
 class Model:
-    encoding: Featuriser
-    classes: np.ndarray
+    featuriser: Featuriser
     space: Space  # the main one
-    voices: list[Voice]
+    predictors: list[Predictor]
     blend: Blend
-    share_ratio: np.ndarray
     novelty: Novelty
     examples: Examples
     about: Bundle  # the run's settings and its estimate
 
+    @property
+    def target(self) -> Target:
+        return self.examples.labels
+
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
-        sums = (sum(voice(block, job) for voice in self.voices) for block in self._blocks(features))
-        return np.vstack([reweigh(self.blend.from_sum(one), self.share_ratio) for one in sums])  # type: ignore[arg-type]
+        pieces = self._blocks(features)
+        sums = (sum(one.scores(block, job) for one in self.predictors) for block in pieces)
+        return np.vstack([self.blend.link(total) for total in sums])  # type: ignore[arg-type]
 
     def transform(self, features: Rows, job: Job) -> np.ndarray:
         return np.vstack([self.space.transform(b, job.device) for b in self._blocks(features)])
@@ -54,42 +58,39 @@ class Model:
 
     def save(self, folder: Path) -> None:
         check_replaceable(folder)
-        save_bundle(
-            folder,
-            {
-                "encoding": self.encoding.state(),
-                "classes": self.classes.tolist() if self.classes.dtype == object else self.classes,
-                "space": self.space.state(),
-                "voices": [voice.state() for voice in self.voices],
-                "blend": dict(vars(self.blend)),
-                "share_ratio": self.share_ratio,
-                "novelty": self.novelty.state(),
-                "examples": {**vars(self.examples), "reference": self.examples.reference.points},
-                "about": self.about,
-            },
-        )
+        points, ids = self.examples.reference.points, self.examples.ids
+        state = {
+            "featuriser": self.featuriser.state(),
+            "space": self.space.state(),
+            "predictors": [predictor.state() for predictor in self.predictors],
+            **self.blend.state(),
+            "novelty": self.novelty.state(),
+            "examples": {"reference": points, "labels": self.target.state(), "ids": ids},
+            "about": self.about,
+        }
+        save_bundle(folder, format1.to_stored(state))
 
     @classmethod
     def load(cls, folder: Path) -> "Model":
         """From a model folder, or the run folder that holds one."""
-        state = load_bundle(find_model(folder))
-        if "voices" not in state:
+        stored = load_bundle(find_model(folder))
+        if not format1.is_model(stored):
             raise InputError(f"{folder} is not a model. Name the output folder of an earlier run.")
-        classes, examples = state["classes"], state["examples"]
+        state = format1.from_stored(stored)
+        examples = state["examples"]
+        labels = TARGETS[examples["labels"]["name"]].from_state(examples["labels"])
         return cls(
-            load_featuriser(state["encoding"]),
-            np.array(classes, object) if isinstance(classes, list) else classes,
+            load_featuriser(state["featuriser"]),
             Space.from_state(state["space"]),
-            [load_voice(voice) for voice in state["voices"]],
-            Blend(**state["blend"]),
-            state["share_ratio"],
+            [predictors.KINDS[one["kind"]](one) for one in state["predictors"]],
+            labels.load_blend(state),
             Novelty.from_state(state["novelty"]),
-            Examples(Reference(examples["reference"]), examples["codes"], examples["ids"]),
+            Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
         )
 
     def _blocks(self, features: Rows) -> Iterator[np.ndarray]:
-        width = max(features.shape[1], 4 * len(self.classes), 128)
+        width = max(features.shape[1], 4 * self.target.width, 128)
         return (features[span] for span in blocks(slice(0, features.shape[0]), width))
 
 

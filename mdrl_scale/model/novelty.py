@@ -7,7 +7,7 @@ import numpy as np
 
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.embed.scaling import Scaling
-from mdrl_scale.model.voices import Reference
+from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 

@@ -70,7 +70,8 @@ class Centring:
 
     def alpha_for_norm(self, e: float) -> tuple[float, bool]:
         """The α at which ‖F_U‖² = |U| e², and whether there is one."""
-        key = "norm", self.normalise, e, self.problem.settings.tolerance, self._key(self.problem.y)
+        y = self.problem.target.values
+        key = "norm", self.normalise, e, self.problem.settings.tolerance, self._key(y)
         alpha, attained, self.found = self.problem.operator.remember(key, lambda: self._search(e))
         return alpha, attained
 
@@ -128,7 +129,8 @@ class Centring:
             signs = np.random.default_rng(0).choice([-1, 1], (problem.classes, _SKETCH))
             mixtures = signs / np.sqrt(_SKETCH)
         means = problem.counts @ mixtures / problem.counts.sum()
-        held = problem.spread_out(mixtures[problem.y[problem.labelled]] - means, 1 / self.root)
+        labels = mixtures[problem.target.values[problem.labelled]]
+        held = problem.spread_out(labels - means, 1 / self.root)
         lanczos = Lanczos(system, system.right_side(None, held), problem.job)
         unlabelled = problem.operator.size - problem.counts.sum()
         target = unlabelled * e**2 * problem.operator.mean_degree

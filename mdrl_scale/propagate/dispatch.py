@@ -1,4 +1,4 @@
-"""Run a method by name on an operator: what the pipeline calls, on every rank."""
+"""Run a solver on an operator, on every rank."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,8 +20,11 @@ from mdrl_scale.propagate.solvers.spreading import spreading
 from mdrl_scale.propagate.solvers.thesis import prior as with_prior
 from mdrl_scale.propagate.solvers.thesis import thesis
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import Multiclass
 
-METHODS: dict[str, Callable[[Problem], Solution]] = {
+Solver = Callable[[Problem], Solution]
+
+SOLVERS: dict[str, Solver] = {
     "centred": centred,
     "harmonic": harmonic,
     "spreading": spreading,
@@ -53,22 +56,28 @@ def solve(
     a column for every class, or for just those.
     """
     name = "centred" if settings.name == "auto" else settings.name
-    if name not in METHODS:
-        raise InputError(f"{name} is not a graph solver. They are: {', '.join(METHODS)}.")
+    if name not in SOLVERS:
+        raise InputError(f"{name} is not a graph solver. They are: {', '.join(SOLVERS)}.")
     problem = _problem(operator, y, classes, settings, job, columns)
     width = len(problem.columns)
     if prior is not None:
         if prior.shape not in ((operator.rows, classes), (operator.rows, width)):
             raise InputError(f"The prior must be {operator.rows} × {classes}, not {prior.shape}.")
         prior = prior if prior.shape[1] == width else prior[:, columns]
+    return solve_problem(SOLVERS[name], replace(problem, prior=prior))
+
+
+def solve_problem(solver: Solver, problem: Problem) -> Result:
+    """A collective: in blocks of columns, if there are too many to hold at once."""
+    operator, prior, width = problem.operator, problem.prior, len(problem.columns)
     block = 16 * max(_BLOCK_NUMBERS // (16 * int(np.diff(operator.bounds).max())), 1)
-    if width <= block or name == "spectral":
-        return _result(problem, METHODS[name](replace(problem, prior=prior)))
+    if width <= block or problem.settings.name == "spectral":  # which clusters all classes at once
+        return _result(problem, solver(problem))
     scores, run = np.empty((operator.rows, width), np.float32), Run()
     for first in range(0, width, block):
         part = slice(first, first + block)
         own_prior = None if prior is None else prior[:, part]
-        solution = METHODS[name](replace(problem, columns=problem.columns[part], prior=own_prior))
+        solution = solver(replace(problem, columns=problem.columns[part], prior=own_prior))
         scores[:, part], run = solution.scores, run.then(solution.run)
     return _result(problem, Solution(scores, run, solution.details))
 
@@ -102,7 +111,8 @@ def _problem(
         raise InputError(f"The graph has {operator.rows} rows, but y has shape {y.shape}.")
     if y.max(initial=-1) >= classes:
         raise InputError(f"y holds class number {y.max()}, but there are {classes} classes.")
-    problem = Problem(operator, y, classes, range(classes)[columns or slice(None)], settings, job)
+    target = Multiclass(y, np.arange(classes))
+    problem = Problem(operator, target, range(classes)[columns or slice(None)], settings, job)
     if not problem.counts.any():
         raise InputError("No row has a label. Label at least one row of each class.")
     if not problem.columns:

@@ -1,4 +1,4 @@
-"""What a method is given, and what it returns."""
+"""What a solver is given, and what it returns."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +10,7 @@ from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.propagate.cg import Run
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import Target
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,24 @@ class Problem:
     """This rank's rows. Every method and property is a collective."""
 
     operator: Operator
-    y: np.ndarray  # class numbers, −1 where unlabelled
-    classes: int
+    target: Target
     columns: range  # the classes to score
     settings: PropagateSettings
     job: Job
     prior: np.ndarray | None = None  # for those classes
 
+    @property
+    def classes(self) -> int:
+        return self.target.width
+
     @cached_property
     def labelled(self) -> np.ndarray:
-        return self.y >= 0
+        return self.target.labelled
 
     @cached_property
     def counts(self) -> np.ndarray:
         """Labels of each class, on all ranks."""
-        return self.operator.ranks.sum(np.bincount(self.y[self.labelled], minlength=self.classes))
+        return self.operator.ranks.sum(self.target.counts)
 
     @cached_property
     def reached(self) -> np.ndarray:
@@ -61,13 +65,13 @@ class Problem:
         return (self.by_component(self.labelled) > 0)[components]
 
     def label_rows(self, centred: bool = False) -> np.ndarray:
-        """One-hot labels of the labelled rows alone, less their column means if `centred`."""
-        rows = (self.y[self.labelled, None] == np.array(self.columns)).astype(np.float64)
+        """The right-hand side of the labelled rows alone, less its column means if `centred`."""
+        rows = self.target.right_hand_side(self.columns).astype(np.float64)
         return rows - self.counts[self.columns] / self.counts.sum() if centred else rows
 
     def spread_out(self, label_rows: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
         """A table of all rows that is 0 but on the labelled ones, each times its `scale`."""
-        table = np.zeros((len(self.y), label_rows.shape[1]), np.float32)
+        table = np.zeros((len(self.target), label_rows.shape[1]), np.float32)
         table[self.labelled] = label_rows * (1 if scale is None else scale[self.labelled, None])
         return table
 

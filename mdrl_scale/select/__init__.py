@@ -1,0 +1,1 @@
+"""Choose what to run: candidates, their cross-validation, and the ensemble of the best."""

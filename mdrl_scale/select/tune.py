@@ -1,4 +1,4 @@
-"""Choose a graph's ε or k on held-out labels, as the thesis does."""
+"""Choose a graph's ε on held-out labels, as the thesis does."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,13 +6,31 @@ from functools import cache
 
 import numpy as np
 
-from mdrl_scale.config import GraphSettings, PropagateSettings
-from mdrl_scale.graph import build_graph
-from mdrl_scale.propagate import solve
-from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.candidates import SearchSpace
+from mdrl_scale.select.selector import EnsembleSelector
 
-NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
-_THESIS_GRAPH = GraphSettings()
+
+def with_best_degree(search: SearchSpace, selector: EnsembleSelector, most: float) -> SearchSpace:
+    """If ε is left open, bisect it through the mean degree.
+
+    That carries over from fold to fold and to all rows, where ε itself would not.
+    """
+    graph, validation = search.config.graph, selector.validation
+    left_open = graph.name == "epsilon" and graph.epsilon is None and graph.degree is None
+    if not left_open or not any(one.graph for one in search.candidates(1)):
+        return search
+
+    def with_degree(degree: float) -> SearchSpace:
+        config = replace(search.config, graph=replace(graph, degree=round(degree, 1)))
+        return replace(search, config=config)
+
+    def loss(degree: float) -> float:
+        with_graph = (one for one in with_degree(degree).candidates(1) if one.graph)
+        probe = max(with_graph, key=lambda one: one.prior_weight)
+        validation.run([probe])
+        return validation.job.ranks.agreed(float(selector.losses_alone(probe).sum()))
+
+    return with_degree(bisect(loss, 4, max(5, min(len(validation.target) / 2, most))))
 
 
 def bisect(loss: Callable[[float], float], low: float, high: float, steps: int = 3) -> float:
@@ -23,50 +41,3 @@ def bisect(loss: Callable[[float], float], low: float, high: float, steps: int =
         middle = min((middle, middle + quarter, middle - quarter), key=loss_at)
         quarter /= 2
     return float(np.exp(middle))
-
-
-def choose_epsilon(
-    points: np.ndarray,
-    y: np.ndarray,
-    held_out: np.ndarray,
-    job: Job,
-    settings: GraphSettings = _THESIS_GRAPH,
-) -> GraphSettings:
-    """The ε graph that best recovers the labels under the mask `held_out`.
-
-    The search is over the mean degree, which fixes ε and has the same range for any data.
-    """
-
-    def graph(degree: float) -> GraphSettings:
-        return replace(settings, name="epsilon", degree=degree)
-
-    def loss(degree: float) -> float:
-        return _held_out_loss(points, y, held_out, graph(degree), job)
-
-    return graph(bisect(loss, 4, max(5, min(len(points) / 2, 400))))
-
-
-def choose_k(
-    points: np.ndarray,
-    y: np.ndarray,
-    held_out: np.ndarray,
-    job: Job,
-    settings: GraphSettings = _THESIS_GRAPH,
-) -> GraphSettings:
-    """The k-nn graph that best recovers the labels under the mask `held_out`."""
-    graphs = [replace(settings, name="knn", k=k) for k in NEIGHBOUR_COUNTS]
-    return min(graphs, key=lambda graph: _held_out_loss(points, y, held_out, graph, job))
-
-
-def _held_out_loss(
-    points: np.ndarray, y: np.ndarray, held_out: np.ndarray, settings: GraphSettings, job: Job
-) -> float:
-    """The error rate, with the squared error to part ties and steady it on few labels."""
-    graph, classes = build_graph(points, settings, job), int(y.max()) + 1
-    shown = np.where(held_out, -1, y)[graph.rows]
-    result = solve(graph.operator(job), shown, classes, PropagateSettings(name="thesis"), job)
-    judged = (held_out & (y >= 0))[graph.rows]
-    answers = y[graph.rows][judged]
-    wrong = (result.scores[judged].argmax(axis=1) != answers) | ~result.reached[judged]
-    squared = np.square(result.scores[judged] - np.eye(classes)[answers]).sum(axis=1)
-    return float(wrong.mean() + 0.25 * squared.mean())

@@ -8,14 +8,15 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset, load_dataset
+from mdrl_scale.data.splits import keep_labels
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.page import write_learning_curve
 from mdrl_scale.runtime.job import Job, Watcher
-from mdrl_scale.select.folds import place_in_class
 from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
 
 
@@ -24,7 +25,8 @@ def run(config: Config, job: Job) -> Outcome:
         data = load_dataset(config.data, job)
     # With no file of the user's, the demo's true labels are the full set.
     known = data.truth if config.data.path is None and data.truth is not None else data.y
-    commonest = int(np.bincount(known[known >= 0]).max())
+    sizes = target_of(replace(data, y=known)).counts
+    commonest = int(sizes.max())
     counts = sorted({n for n in config.evaluate.labels_per_class if n <= commonest / 2})
     if not counts:
         raise InputError(
@@ -34,12 +36,13 @@ def run(config: Config, job: Job) -> Outcome:
     points, draws = [], config.evaluate.draws
     with job.watcher.progress("evaluate", len(counts) * draws) as advance:
         for count in counts:
-            accuracies = []
+            # No more than half of a class is shown, so that it can be scored.
+            accuracies, quota = [], np.clip(sizes // 2, 1, count)
             for draw in range(draws):
-                shown = _shown(known, count, config.seed + draw)
+                shown = keep_labels(known, quota, config.seed + draw)
                 accuracies.append(_score(replace(data, y=shown, truth=None), known, config, job))
                 advance(1)
-            labels = int((shown >= 0).sum())
+            labels = int(quota.sum())
             points.append({"labels_per_class": count, "labels": labels, "accuracies": accuracies})
     rows = [_row(point) for point in points]
     if job.ranks.first:
@@ -55,27 +58,17 @@ def run(config: Config, job: Job) -> Outcome:
     return Outcome({"data": data_facts(data), "evaluation": points, "files": files, "text": text})
 
 
-def _shown(known: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """`count` labels of each class, but no more than half of it, so that it can be scored."""
-    rows = np.random.default_rng(seed).permutation(np.flatnonzero(known >= 0))
-    quota = np.clip(np.bincount(known[rows]) // 2, 1, count)
-    rows = rows[place_in_class(known[rows]) < quota[known[rows]]]
-    shown = np.full_like(known, -1)
-    shown[rows] = known[rows]
-    return shown
-
-
 def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
     """Only the figure is stored, so that a stopped study resumes without filling the disk."""
 
     def compute(job: Job) -> Bundle:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
-        codes = label_rows(data, config, quiet).probabilities.best()[0]
-        # Each class counts by its share of the full set, however many of its labels were shown.
-        local, sizes = job.ranks.local_rows(len(known)), np.bincount(known[known >= 0])
-        hidden = np.flatnonzero((known[local] >= 0) & (data.y[local] < 0))
+        result, full = label_rows(data, config, quiet), target_of(replace(data, y=known))
+        codes, local = full.decide(result.predictions)[0], job.ranks.local_rows(len(known))
+        hidden = np.flatnonzero(full.take(local).labelled & ~result.target.take(local).labelled)
         answers = known[local][hidden]
-        weights = (sizes / np.maximum(sizes - np.bincount(data.y[data.y >= 0]), 1))[answers]
+        # Each class counts by its share of the full set, however many of its labels were shown.
+        weights = (full.counts / np.maximum(full.counts - result.target.counts, 1))[answers]
         right, total = job.ranks.sum([weights @ (codes[hidden] == answers), weights.sum()])
         return {"accuracy": float(right / total)}
 

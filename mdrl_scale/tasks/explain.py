@@ -1,6 +1,6 @@
 """`task=explain`: the scores of some rows, and the nearest labelled rows behind them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, write_json
-from mdrl_scale.tasks.writing import LIKELIEST
+from mdrl_scale.targets import Scores
 
 _NEAREST = 5
 
@@ -32,28 +32,23 @@ def run(config: Config, job: Job) -> Outcome:
     stored = (
         {} if config.data.path else _stored_scores(folder.parent / "scores.parquet", model, ids)
     )
-    examples = model.examples
+    examples, target, far = model.examples, model.target, model.is_far(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
-    probabilities, far = model.probabilities(features, job), model.is_far(features, job)
+    predicted = target.score_columns(Scores(model.probabilities(features, job), target.width))
     rows = []
     for place, name in enumerate(ids):
-        likeliest = np.argsort(-probabilities[place], kind="stable")[:LIKELIEST]
-        scores = stored.get(name) or [
-            (model.classes[c], probabilities[place, c]) for c in likeliest
-        ]
+        scores = stored.get(name) or _pairs(predicted.values(), place)
+        labels = target.as_given(target.values[nearest[place]]).to_pylist()
+        near = zip(nearest[place], labels, distances[place], strict=True)
         rows.append(
             {
                 "id": name,
                 "label": str(scores[0][0]),
                 "far": bool(far[place]),
-                "scores": {str(label): float(probability) for label, probability in scores},
+                "scores": {str(label): probability for label, probability in scores},
                 "nearest_labelled": [
-                    {
-                        "id": examples.ids[row],
-                        "label": str(model.classes[examples.codes[row]]),
-                        "distance": float(distance),
-                    }
-                    for row, distance in zip(nearest[place], distances[place], strict=True)
+                    {"id": examples.ids[row], "label": str(label), "distance": float(distance)}
+                    for row, label, distance in near
                 ],
             }
         )
@@ -68,7 +63,7 @@ def _features(ids: list[str], config: Config, model: Model, job: Job) -> np.ndar
     if settings.path is None:
         return _rows_of_the_run(ids, model, job)
     found: dict[str, np.ndarray] = {}
-    for names, block in read_new_rows(settings, model.encoding):
+    for names, block in read_new_rows(settings, model.featuriser):
         found.update({name: block[row].copy() for row, name in _among(names, ids)})
     if missing := [name for name in ids if name not in found]:
         raise InputError(f"{settings.path} has no row with the id {missing[0]!r}. Check `ids`.")
@@ -101,9 +96,14 @@ def _stored_scores(
     stored = {}
     for batch in pyarrow.parquet.ParquetFile(path).iter_batches():
         for row, name in _among(batch["id"], ids):
-            cells = [column[row].as_py() for column in batch.columns[1:]]
-            stored[name] = list(zip(cells[::2], cells[1::2], strict=True))
+            stored[name] = _pairs(batch.columns[1:], row)
     return stored
+
+
+def _pairs(score_columns: Iterable[pa.Array], row: int) -> list[tuple[object, float]]:
+    """A row's likeliest labels, each with its probability."""
+    cells = [column[row].as_py() for column in score_columns]
+    return list(zip(cells[::2], cells[1::2], strict=True))
 
 
 def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:

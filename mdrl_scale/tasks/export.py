@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.pipeline import Labelling, main_graph
+from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
 from mdrl_scale.tasks.writing import in_order, on_first_rank
@@ -16,8 +16,7 @@ EXPORTED = ("embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_we
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:
     """A collective. The first rank holds the whole graph while it writes it."""
-    rows = len(result.bench.y)
-    points = result.bench.points(result.plan.recipes[-1].main.space)
+    rows, points = len(result.target), result.stages.rows_in(result.ensemble.main.space).local()
 
     def write_points(runs: Iterator[tuple[slice, list[np.ndarray]]]) -> None:
         header = {"descr": "<f4", "fortran_order": False, "shape": (rows, points.shape[1])}
@@ -42,3 +41,18 @@ def export(folder: Path, result: Labelling, job: Job) -> list[str]:
             with atomic_file(folder / f"graph_{name}.npy") as partial:
                 np.save(partial, array)
     return list(EXPORTED)
+
+
+def main_graph(result: Labelling) -> sp.csr_matrix | None:
+    """A collective: the heaviest member's graph in input order, whole on the first rank."""
+    main, stages = result.ensemble.main, result.stages
+    ranks, size = stages.job.ranks, len(result.target)
+    graph = stages.graph(main, stages.rows_in(main.space))
+    if graph is None or not sp.issparse(graph.weights):
+        return None
+    edges, row_at = sp.coo_matrix(graph.weights), ranks.concatenate(np.asarray(graph.rows))
+    weights, sources, targets = (
+        ranks.exchange([array] + [array[:0]] * (ranks.size - 1))[0]
+        for array in (edges.data, graph.rows[edges.row], row_at[edges.col])
+    )
+    return sp.csr_matrix((weights, (sources, targets)), shape=(size, size))

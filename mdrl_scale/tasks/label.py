@@ -9,11 +9,11 @@ from mdrl_scale.model import build_model
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.review.table import review_table, write_review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tasks.export import EXPORTED, export
 from mdrl_scale.tasks.facts import describe, picture
-from mdrl_scale.tasks.reviewing import review_table, write_review
 from mdrl_scale.tasks.writing import write_labels
 
 
@@ -29,12 +29,12 @@ def run(config: Config, job: Job) -> Outcome:
         about: Bundle = {
             "config": replace(config, data=_absolute(config.data)).to_dict(),
             "data_key": data.key,
-            "run_key": content_key(data.key, data.y, result.plan.recipes[-1].state()),
+            "run_key": content_key(data.key, data.y, result.ensemble.state()),
             "estimated_accuracy": metrics["estimated_accuracy"],
         }
-        model = build_model(data, result.plan.recipes[-1], result.evidence, result.bench, about)
+        model = build_model(data, result, about)
         review = review_table(data, result, model, config.review, job)
-        shown = picture(data, result, job)
+        shown = picture(result, job)
     job.stop_if_asked()
     with job.clock.measure("write"):
         if job.ranks.first:

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import read_new_rows
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.write import Predictions, write_predictions
+from mdrl_scale.data.write import write_predictions
 from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.settle import PREDICTED, UNREACHED, unsure
+from mdrl_scale.select.finalise import PREDICTED, UNREACHED
+from mdrl_scale.targets import Scores
+from mdrl_scale.tasks.writing import prediction_table
 
 
 def run(config: Config, job: Job) -> Outcome:
@@ -23,26 +26,27 @@ def run(config: Config, job: Job) -> Outcome:
         )
     with job.clock.measure("read"):
         model = Model.load(Path(str(config.model)).expanduser())
-        new_rows = read_new_rows(config.data, model.encoding)
-    counts = np.zeros(3, np.int64)
+        new_rows = read_new_rows(config.data, model.featuriser)
+    target, counts = model.target, np.zeros(3, np.int64)
 
-    def predictions() -> Iterator[Predictions]:
+    def labelled(ids: pa.Array, features: np.ndarray) -> pa.Table:
+        predictions, far = model.probabilities(features, job), model.is_far(features, job)
+        predictions[far] = target.unsure(predictions[far])
+        sources = np.where(far, UNREACHED, PREDICTED)
+        counts[:] += np.bincount(sources, minlength=3)
+        decided = target.decide(Scores(predictions, target.width))
+        return prediction_table(ids, target, *decided, sources).append_column("far", pa.array(far))
+
+    def batches() -> Iterator[pa.Table]:
         with job.watcher.progress("predict", None) as advance:
             for ids, features in new_rows:
-                for span in blocks(slice(0, len(features)), len(model.classes)):
+                for span in blocks(slice(0, len(features)), target.width):
                     job.stop_if_asked()
-                    probabilities = model.probabilities(features[span], job)
-                    far = model.is_far(features[span], job)
-                    probabilities[far] = unsure(probabilities[far])
-                    sources = np.where(far, UNREACHED, PREDICTED).astype(np.int8)
-                    counts[:] += np.bincount(sources, minlength=3)
-                    best = probabilities.argmax(axis=1), probabilities.max(axis=1)
-                    yield ids[span], *best, sources, {"far": far}
-                    advance(len(far))
+                    yield labelled(ids[span], features[span])
+                    advance(span.stop - span.start)
 
     with job.clock.measure("predict"):
-        folder = Path(config.output)
-        write_predictions(folder, predictions(), model.classes, also_csv=new_rows.from_text)
+        write_predictions(Path(config.output), batches(), also_csv=new_rows.from_text)
     if counts[UNREACHED]:
         job.warn(
             f"{counts[UNREACHED]:,} rows lie far from all that the model saw (column `far`).",
@@ -50,7 +54,7 @@ def run(config: Config, job: Job) -> Outcome:
         )
     return Outcome(
         {
-            "data": {"rows": int(counts.sum()), "features": model.encoding.width},
+            "data": {"rows": int(counts.sum()), "features": model.featuriser.width},
             "sources": {"predicted": int(counts[PREDICTED]), "unreached": int(counts[UNREACHED])},
             "files": ["predictions.parquet", *["predictions.csv"] * new_rows.from_text],
         }

@@ -9,7 +9,7 @@ from scipy import sparse
 from mdrl_scale.backend import cuda, make_operator
 from mdrl_scale.backend.cpu import CpuKernels
 from mdrl_scale.backend.device import why_no_cuda
-from mdrl_scale.propagate.dispatch import METHODS
+from mdrl_scale.propagate.dispatch import SOLVERS
 from mdrl_scale.propagate.selfcheck import compare_devices
 from tests.support.cupy_double import DeviceArray, pretend_gpu, signatures
 from tests.support.graphs import blobs, error, islands, run
@@ -101,7 +101,7 @@ def test_the_self_check(gpu):
     assert [check for check in compare_devices("cuda") if not check["passed"]] == []
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", SOLVERS)
 def test_every_method_agrees_with_the_cpu(gpu, name):
     graph, y = (W, Y) if name == "spectral" else islands()
     found = run(name, make_operator(graph, device="cuda"), y, prior=np.eye(3)[y])

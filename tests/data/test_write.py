@@ -8,13 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.data.write import write_csv, write_predictions
+from mdrl_scale.targets import Multiclass
+from mdrl_scale.tasks.writing import prediction_table
 from tests.support.tables import labels_of, load
 
 
-def batch(ids, codes):
-    count = len(ids)
-    confidence, far = np.full(count, 0.5, np.float32), np.zeros(count, bool)
-    return pa.array(ids), np.array(codes), confidence, np.arange(count), {"far": far}
+def batch(ids, codes, classes):
+    count, target = len(ids), Multiclass(np.array(codes), classes)
+    confidence, far = np.full(count, 0.5, np.float32), pa.array(np.zeros(count, bool))
+    table = prediction_table(pa.array(ids), target, target.values, confidence, np.arange(count))
+    return table.append_column("far", far)
 
 
 def cells_of(path):
@@ -23,8 +26,9 @@ def cells_of(path):
 
 
 def test_parquet_keeps_text_exactly_and_csv_disarms_it(tmp_path):
-    batches = [batch(["=1+1", "-5", "@a,b"], [0, 1, 0]), batch(["007"], [1])]
-    write_predictions(tmp_path, iter(batches), np.array(["+x", "é"]), also_csv=True)
+    classes = np.array(["+x", "é"])
+    batches = [batch(["=1+1", "-5", "@a,b"], [0, 1, 0], classes), batch(["007"], [1], classes)]
+    write_predictions(tmp_path, iter(batches), also_csv=True)
     assert pq.read_table(tmp_path / "predictions.parquet").to_pydict() == {
         "id": ["=1+1", "-5", "@a,b", "007"],
         "label": ["+x", "é", "+x", "é"],
@@ -50,7 +54,7 @@ def test_parquet_keeps_text_exactly_and_csv_disarms_it(tmp_path):
     ],
 )
 def test_labels_keep_their_type(tmp_path, classes, cell):
-    write_predictions(tmp_path, [batch([3, 4], [0, 1])], classes, also_csv=True)
+    write_predictions(tmp_path, [batch([3, 4], [0, 1], classes)], also_csv=True)
     table = pq.read_table(tmp_path / "predictions.parquet")
     assert table["label"].to_numpy().dtype == classes.dtype
     assert table["id"].type == pa.int64()
@@ -59,17 +63,17 @@ def test_labels_keep_their_type(tmp_path, classes, cell):
 
 def test_a_failure_leaves_earlier_files_and_success_removes_an_outdated_csv(tmp_path):
     def failing():
-        yield batch([9], [1])
+        yield batch([9], [1], classes)
         raise OSError("disk full")
 
     classes = np.arange(2)
-    write_predictions(tmp_path, [batch([3], [0])], classes, also_csv=True)
+    write_predictions(tmp_path, [batch([3], [0], classes)], also_csv=True)
     before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
     for also_csv in (True, False):
         with pytest.raises(OSError, match="disk full"):
-            write_predictions(tmp_path, failing(), classes, also_csv=also_csv)
+            write_predictions(tmp_path, failing(), also_csv=also_csv)
         assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
-    write_predictions(tmp_path, [batch([3], [0])], classes, also_csv=False)
+    write_predictions(tmp_path, [batch([3], [0], classes)], also_csv=False)
     assert [path.name for path in tmp_path.iterdir()] == ["predictions.parquet"]
 
 

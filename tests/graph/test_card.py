@@ -11,6 +11,8 @@ import torch
 from mdrl_scale.backend import cuda
 from mdrl_scale.backend.device import why_no_cuda
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
+from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.embed.feature_set import FeatureSet, Scalings
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import build_graph, build_graphs
 from mdrl_scale.graph.card import distances, faiss_search, lists
@@ -20,11 +22,10 @@ from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.sparse import from_neighbours
 from mdrl_scale.launch.doctor import check_search
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.candidate import Candidate, SpaceChoice
-from mdrl_scale.select.source import Scalings, Source
-from mdrl_scale.select.workbench import Workbench
+from mdrl_scale.stages import Stages
 from tests.support import faiss_gpu
 from tests.support.cupy_double import pretend_gpu
+from tests.support.labelling import multiclass
 from tests.support.neighbours import MANY, blobs, checked_recall
 from tests.support.torch_card import pretend_cards
 
@@ -183,26 +184,29 @@ def test_the_stand_in_refuses_to_mix_devices(emulated):
 def test_points_and_edges_never_return_to_the_card(emulated, kind, tmp_path):
     features, y = blobs(MANY, 48), np.full(MANY, -1)
     y[:400] = np.arange(400) % 2
-    source = Source(features, None, "key", Scalings(features, "key", Job()))
+    source = FeatureSet(features, None, "key", Scalings(features, "key", Job()))
     space = SpaceChoice(kind, "common", round=int(kind != "raw"))
     candidate = Candidate(space, KNN, PropagateSettings("harmonic"))
 
-    def bench(job):
+    def new_stages(job):
         source.shared.clear()
-        return Workbench(source, y, 2, Config.from_dict({"embed": {"steps": 20}}), job)
+        return Stages(source, multiclass(y), Config.from_dict({"embed": {"steps": 20}}), job)
 
-    on_cpu = bench(Job())
-    expected = on_cpu.answer(candidate).scores.best()[0]
-    on_gpu = bench(Job("cuda", cache=tmp_path))
+    def graph_of(stages):
+        return stages.graph(candidate, stages.rows_in(candidate.space))
+
+    on_cpu = new_stages(Job())
+    expected = on_cpu.run(candidate).scores.best()[0]
+    on_gpu = new_stages(Job("cuda", cache=tmp_path))
     on_gpu.networks = on_cpu.networks  # Lightning's GPU is not emulated
-    assert (on_gpu.answer(candidate).scores.best()[0] == expected).mean() > 0.99
+    assert (on_gpu.run(candidate).scores.best()[0] == expected).mean() > 0.99
 
-    edges = on_gpu.graph(candidate).weights.nnz
+    edges = graph_of(on_gpu).weights.nnz
     assert [size for size in emulated.up if size > features.size / 4] == [features.size]
     # The columns and the weights are copied once, for the stage file.
     assert [size for size in emulated.down if size > features.size / 4] == [edges, edges]
     assert max(emulated.cupy) < edges / 2 and not list(tmp_path.glob("embed-*"))
 
-    resumed = bench(Job("cuda", cache=tmp_path))
-    graph = resumed.graph(candidate)
-    assert graph.on_gpu is None and (graph.weights != on_gpu.graph(candidate).weights).nnz == 0
+    resumed = new_stages(Job("cuda", cache=tmp_path))
+    graph = graph_of(resumed)
+    assert graph.on_gpu is None and (graph.weights != graph_of(on_gpu).weights).nnz == 0

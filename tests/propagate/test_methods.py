@@ -143,7 +143,7 @@ def test_spectral_finds_a_repeated_eigenvalue():
     assert np.array_equal(labels, np.repeat([2, 0, 1], 400))
 
 
-@pytest.mark.parametrize("name", dispatch.METHODS)
+@pytest.mark.parametrize("name", dispatch.SOLVERS)
 def test_rows_that_no_label_reaches_are_marked(name):
     graph, y = islands()
     result = run(name, graph, y, prior=np.full((len(y), 3), 1 / 3))
@@ -154,7 +154,7 @@ def test_rows_that_no_label_reaches_are_marked(name):
         assert (result.labels[~result.reached] == 2).all()  # the commonest, not class 0
 
 
-@pytest.mark.parametrize("name", dispatch.METHODS)
+@pytest.mark.parametrize("name", dispatch.SOLVERS)
 def test_a_slice_of_columns_equals_those_of_the_whole(name):
     whole = run(name, W, Y, prior=PRIOR)
     part = run(name, W, Y, prior=PRIOR, columns=slice(1, 3))
@@ -173,7 +173,7 @@ def test_many_classes_are_solved_in_blocks(name, monkeypatch):
     assert error(blocked.scores, whole.scores) < 1e-3
 
 
-@pytest.mark.parametrize("name", dispatch.METHODS)
+@pytest.mark.parametrize("name", dispatch.SOLVERS)
 @pytest.mark.parametrize("y", [[0, 1, 0, 1], [0, -1, -1, -1], [0, -1, -1, 2]])
 @pytest.mark.parametrize("weight", [0, 1])
 def test_degenerate_inputs_give_finite_scores(name, y, weight):

@@ -16,7 +16,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.propagate import solve_ratios
-from mdrl_scale.propagate.dispatch import METHODS
+from mdrl_scale.propagate.dispatch import SOLVERS
 from mdrl_scale.runtime.job import Job, Watcher
 from tests.support.cupy_double import pretend_gpu
 from tests.support.graphs import blobs, error, islands, path, run
@@ -85,7 +85,7 @@ def everything(ranks, folder):
     W, y, _ = blobs(1500)
     order = reverse_cuthill_mckee(sparse.csr_matrix(W > 2e-3))
     graphs = {"scattered": (W, y), "ordered": (W[order][:, order], y[order]), "islands": islands()}
-    for (kind, (W, y)), name in itertools.product(graphs.items(), METHODS):
+    for (kind, (W, y)), name in itertools.product(graphs.items(), SOLVERS):
         if name != "mincut" and (kind == "ordered" or name in ("poisson", "spreading")):
             operator, prior = make_operator(own(W), ranks=ranks), own(np.eye(3)[y])
             results[kind, name] = run(name, operator, own(y), prior=prior)

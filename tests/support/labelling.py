@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 from mdrl_scale.config import Config
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks import run_task
 
 QUICK = {"embed": {"name": "identity"}, "effort": "fast"}
@@ -18,6 +19,10 @@ def clusters(sizes=(100, 100, 100), apart=4.0, per_class=5, width=5, seed=0):
     truth = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
     X = random.normal(size=(len(truth), width)) + apart * np.eye(width)[truth]
     return X.astype(np.float32), hide_labels(truth, per_class=per_class, seed=seed), truth
+
+
+def multiclass(y, classes=None):
+    return Multiclass(np.asarray(y), np.arange(classes or max(y) + 1))
 
 
 def saved(folder, **arrays):

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import knn_graph
-from mdrl_scale.select import methods
+from mdrl_scale.methods import graph_solver
 from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 
@@ -166,18 +166,18 @@ def test_two_ranks_choose_and_label_as_one_does(run, tmp_path):
 
 
 def test_a_job_stopped_between_blocks_of_classes_solves_none_again(tmp_path, monkeypatch):
-    monkeypatch.setattr(methods, "_SOLVED_VALUES", 1)
+    monkeypatch.setattr(graph_solver, "_SOLVED_VALUES", 1)
     features, y, truth = clusters((15,) * 40, apart=8, per_class=1, width=40)
     data = saved(tmp_path, path=features, labels=y, truth=truth)
-    solve, starts = methods.solve, []
+    solve, starts = graph_solver.solve_problem, []
 
-    def stops_once(*arguments, prior, columns):
-        starts.append(columns.start)
+    def stops_once(solver, problem):
+        starts.append(problem.columns.start)
         if starts == [0, 16]:
             raise Preempted
-        return solve(*arguments, prior=prior, columns=columns)
+        return solve(solver, problem)
 
-    monkeypatch.setattr(methods, "solve", stops_once)
+    monkeypatch.setattr(graph_solver, "solve_problem", stops_once)
     with pytest.raises(Preempted):
         task(tmp_path / "out", data=data, propagate={"name": "poisson"})
     assert task(tmp_path / "out", data=data, propagate={"name": "poisson"})["accuracy"] > 0.95

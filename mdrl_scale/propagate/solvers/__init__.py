@@ -1,1 +1,1 @@
-"""One file a family of methods. Each function takes a `Problem` and returns a `Solution`."""
+"""One file a family of solvers. Each function takes a `Problem` and returns a `Solution`."""

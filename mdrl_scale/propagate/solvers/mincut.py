@@ -20,7 +20,7 @@ def mincut(problem: Problem) -> Solution:
     With three classes or more a row can be on no class's side, so a thousandth of the harmonic
     scores is added to settle it.
     """
-    operator = problem.operator
+    operator, y = problem.operator, problem.target.values
     if operator.ranks.size > 1:
         raise InputError("propagate=mincut runs in one process. Use one, or another solver.")
     if isinstance(operator.weights, LowRank):
@@ -32,9 +32,9 @@ def mincut(problem: Problem) -> Solution:
     for place, code in enumerate(problem.columns):
         problem.job.stop_if_asked()
         if problem.classes == 2 and code == 0:  # the same cut, even where several are as light
-            side = problem.reached & ~_side(capacities, problem.y == 1, problem.y == 0)
+            side = problem.reached & ~_side(capacities, y == 1, y == 0)
         else:
-            side = _side(capacities, problem.y == code, problem.labelled & (problem.y != code))
+            side = _side(capacities, y == code, problem.labelled & (y != code))
         scores[:, place] += side
     return Solution(scores, run)
 

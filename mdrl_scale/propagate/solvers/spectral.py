@@ -21,7 +21,7 @@ def spectral(problem: Problem) -> Solution:
     points, run = _top_eigenvectors(problem)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
     centres = np.zeros((classes, points.shape[1]))
-    clusters = problem.y
+    y = clusters = problem.target.values
     for _ in range(_MOST_ROUNDS):
         member = clusters[:, None] == np.arange(classes)
         sizes = problem.column_sums(member)[:, None]
@@ -32,7 +32,7 @@ def spectral(problem: Problem) -> Solution:
         if not ranks.any(bool((previous != clusters).any())):
             break
     votes = np.zeros((classes, classes))
-    np.add.at(votes, (problem.y[problem.labelled], clusters[problem.labelled]), 1)
+    np.add.at(votes, (y[problem.labelled], clusters[problem.labelled]), 1)
     cluster_of = linear_sum_assignment(ranks.sum(votes) + 0.01 * np.eye(classes), maximize=True)[1]
     return Solution(scores[:, cluster_of[problem.columns]] * reached[:, None], run)
 

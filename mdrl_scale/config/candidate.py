@@ -1,0 +1,56 @@
+"""The settings of one pass through the stages: a space, a graph over it, and a method."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.config.propagate import PropagateSettings
+
+
+@dataclass(frozen=True)
+class SpaceChoice:
+    kind: Literal["raw", "learned", "joined", "smoothed"]
+    scaling: str
+    components: int | None = None  # principal components kept of wide features
+    round: int = 0  # the round whose network it uses; 0 for none
+
+    @property
+    def learned(self) -> "SpaceChoice":
+        return replace(self, kind="learned")
+
+    @property
+    def without_graph(self) -> "SpaceChoice":
+        """The nearest space that a row with no edges can be put in."""
+        return replace(self, kind="raw") if self.kind == "smoothed" else self
+
+    @property
+    def name(self) -> str:
+        if not self.round:
+            return (
+                f"{self.kind} features ({'unscaled' if self.scaling == 'none' else self.scaling})"
+            )
+        return f"{self.kind} space" + (f" of round {self.round}" if self.round > 1 else "")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    space: SpaceChoice
+    graph: GraphSettings | None
+    method: PropagateSettings
+    strength: float | None = None  # of a graph-free classifier
+    prior_weight: float = field(default=1.0, compare=False)  # in a blend, before any label is seen
+
+    def state(self) -> dict[str, Any]:
+        state = asdict(self)
+        state["trust"] = state.pop("prior_weight")  # as format 1 names it
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Candidate":
+        return cls(
+            SpaceChoice(**state["space"]),
+            state["graph"] and GraphSettings(**state["graph"]),
+            PropagateSettings(**state["method"]),
+            state["strength"],
+            state["trust"],
+        )

@@ -1,0 +1,105 @@
+"""The rows that candidates work on, all or a sample, with nothing that depends on labels."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.config import EmbedSettings
+from mdrl_scale.config.candidate import SpaceChoice
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.rows import Rows, draw_rows
+from mdrl_scale.embed.embedding import Embedding
+from mdrl_scale.embed.scaling import Scaling, fit_scaling, likely_scaling
+from mdrl_scale.embed.space import ScaledRows, Space
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import content_key
+
+COMPONENTS = 128  # principal ones, of wider features
+MOST_UNREDUCED = 4096
+_SCALING_VALUES = 10_000_000
+_SMALL_VALUES = 8_000_000
+_JOIN_SAMPLE = 4096
+
+
+class Scalings:
+    """Scalings of one data set, each fitted once, on a seeded sample of its rows."""
+
+    def __init__(self, features: Any, key: str, job: Job) -> None:
+        self.features, self.key, self.job = features, key, job
+        self._fitted: dict[tuple[str, int | None], Scaling] = {}
+
+    @cached_property
+    def likely(self) -> str:
+        return likely_scaling(self._sample())
+
+    def of(self, space: SpaceChoice) -> Scaling:
+        wanted = space.scaling, space.components
+        if wanted not in self._fitted:
+            # Every rank fits the same scaling by itself, so one may ask while others do not.
+            alone = replace(self.job.alone(), cache=self.job.cache)
+            state = alone.stage(
+                "scale",
+                (self.key, wanted, alone.seed),
+                lambda _: fit_scaling(self._sample(), *wanted, alone.seed).state(),
+            )
+            self._fitted[wanted] = Scaling(**state)
+        return self._fitted[wanted]
+
+    def _sample(self) -> Any:
+        rows, width = self.features.shape
+        count = int(np.clip(_SCALING_VALUES // width, 4000, 50_000))
+        return self.features[draw_rows(rows, count, self.job.seed)]
+
+
+@dataclass
+class FeatureSet:
+    rows: Any  # Rows, or a scipy CSR matrix
+    edges: Any
+    key: str
+    scalings: Scalings
+    # Points and graphs of a small set, which every fold and round can use again.
+    shared: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, data: Dataset, job: Job) -> "FeatureSet":
+        rows = data.features if data.sparse is None else data.sparse
+        return cls(rows, data.edges, data.key, Scalings(rows, data.key, job))
+
+    def __len__(self) -> int:
+        return self.rows.shape[0]
+
+    @cached_property
+    def edges_key(self) -> str | None:
+        edges = self.edges
+        return None if edges is None else content_key(edges.indptr, edges.indices, edges.data)
+
+    def sample(self, rows: np.ndarray) -> "FeatureSet":
+        if len(rows) == len(self):
+            return replace(self, shared={})
+        edges = None if self.edges is None else self.edges[rows][:, rows]
+        return FeatureSet(self.rows[rows], edges, content_key(self.key, rows), self.scalings)
+
+    def raw_space(self, embed: EmbedSettings) -> SpaceChoice:
+        """The scaled features: what a network reads, and the space of a graph that uses none."""
+        scaling = self.scalings.likely if embed.scaling == "auto" else embed.scaling
+        reduces = embed.name in ("auto", "mdrl", "lmnn") and embed.encoder is None
+        most = COMPONENTS if reduces and scaling != "none" else MOST_UNREDUCED
+        return SpaceChoice("raw", scaling, COMPONENTS if self.rows.shape[1] > most else None)
+
+    def scaled(self, choice: SpaceChoice) -> Rows:
+        rows = ScaledRows(self.rows, self.scalings.of(choice))
+        if rows.shape[0] * rows.shape[1] > _SMALL_VALUES:
+            return rows
+        key = "scaled", choice.scaling, choice.components
+        if key not in self.shared:
+            self.shared[key] = rows[:]
+        return self.shared[key]
+
+    def space(self, choice: SpaceChoice, network: Embedding | None) -> Space:
+        scaling = self.scalings.of(choice)
+        if network is None or choice.kind != "joined":
+            return Space(scaling, network)
+        sample = draw_rows(len(self), _JOIN_SAMPLE, self.scalings.job.seed)
+        return Space.joined(scaling, network, self.scaled(choice)[sample])

@@ -1,0 +1,67 @@
+"""Supervised models that need no graph, kept as plain arrays so that no model is a pickle."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import softmax
+
+from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Scores
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    points: np.ndarray  # the labelled rows, in the candidate's space
+    y: np.ndarray  # their labels; class numbers hold every class from 0 up
+    strength: float | None = None
+    seed: int = 0
+    background: np.ndarray | None = None  # `background_rows` random rows, labelled or not
+
+
+class Classifier(Method):
+    """Every rank fits the same model, and scores its own rows."""
+
+    prior_weight = 1
+    background_rows: ClassVar[int] = 0
+
+    @abstractmethod
+    def fit(self, training: TrainingSet) -> Bundle:
+        """What was learned: arrays and JSON values, by name."""
+
+    @abstractmethod
+    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
+        """(rows, classes), higher for a likelier class, on any scale."""
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """The scores as rough, uncalibrated probabilities."""
+        return softmax(scores, axis=1)
+
+    def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
+        target, points = inputs.target, inputs.points
+        labelled = np.flatnonzero(target.labelled)
+        background = draw_rows(len(target), self.background_rows, job.seed)
+        training = TrainingSet(
+            points.take(labelled),
+            target.values[labelled],
+            inputs.candidate.strength,
+            job.seed,
+            points.take(background) if len(background) else None,
+        )
+        model = {"name": self.name, "arrays": self.fit(training)}
+        width = max(training.points.shape[1], target.width, BLOCK_WIDTH)
+        pieces = map(points.read, blocks(job.ranks.local_rows(len(target)), width))
+        scores = Scores.from_rows(map(self.scorer(model), pieces), target.width)
+        return MethodOutput(scores, model=model)
+
+    def scorer(self, model: Bundle) -> Callable[[np.ndarray], np.ndarray]:
+        return partial(self._in_float32, fitted=model["arrays"])
+
+    def _in_float32(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
+        return np.asarray(self.scores(np.asarray(points, np.float32), fitted), np.float32)

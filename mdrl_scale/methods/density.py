@@ -1,0 +1,39 @@
+"""Tell classes by how crowded a row's surroundings are, among a sample of all rows.
+
+Faults, junk and "other" are often just the rows that lie apart, which few labels cannot map.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.graph import search
+from mdrl_scale.methods.classifier import TrainingSet
+from mdrl_scale.methods.logistic import Logistic
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+
+
+class Density(Logistic):
+    name = "density"
+    slow_with_many_classes = True
+    background_rows = 1000
+
+    def fit(self, training: TrainingSet) -> Bundle:
+        background = training.background
+        assert background is not None
+        floor = max(0.1 * float(_gaps(background, background).mean()), 1e-12)
+        levels = np.log(_gaps(training.points, background) + floor)[:, None]
+        line = super().fit(replace(training, points=levels))
+        return {"background": background, "floor": floor, **line}
+
+    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
+        levels = np.log(_gaps(points, fitted["background"]) + fitted["floor"])[:, None]
+        return super().scores(levels, fitted)
+
+
+def _gaps(points: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Each row's mean distance to its five nearest background rows, other than itself."""
+    distances = search(points, background, min(6, len(background)), Job())[0]
+    itself = distances[:, 0] <= 1e-3 * distances[:, -1]
+    return np.where(itself, distances[:, 1:].mean(axis=1), distances[:, :-1].mean(axis=1))

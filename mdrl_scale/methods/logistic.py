@@ -1,0 +1,31 @@
+"""Logistic regression."""
+
+import warnings
+
+import numpy as np
+
+from mdrl_scale.methods.classifier import Classifier, TrainingSet
+from mdrl_scale.store import Bundle
+
+
+class Logistic(Classifier):
+    """The strength is C, for points whose columns have a mean variance of 1."""
+
+    name = "logistic"
+
+    def fit(self, training: TrainingSet) -> Bundle:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LogisticRegression
+
+        spread = max(float(np.sqrt(training.points.var(axis=0, dtype=np.float64).mean())), 1e-12)
+        model = LogisticRegression(C=training.strength or 1.0, max_iter=200)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # held-out labels judge the result
+            model.fit(training.points / spread, training.y)
+        weights, offsets = model.coef_.T / spread, model.intercept_
+        if weights.shape[1] == 1:
+            weights, offsets = np.hstack([-weights, weights]) / 2, np.r_[-offsets, offsets] / 2
+        return {"weights": weights.astype(np.float32), "offsets": offsets.astype(np.float32)}
+
+    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
+        return points @ fitted["weights"] + fitted["offsets"]

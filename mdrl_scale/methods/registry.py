@@ -1,0 +1,37 @@
+"""Find a method by its name, or add one."""
+
+from pkgutil import resolve_name
+from typing import TypeVar
+
+from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.config.methods import METHODS
+from mdrl_scale.errors import InputError
+from mdrl_scale.methods.base import Method
+
+M = TypeVar("M", bound=type[Method])
+
+
+def register(method: M) -> M:
+    """A class decorator: make `propagate=NAME` an option in this process."""
+    name = getattr(method, "name", None)
+    if not isinstance(name, str):
+        raise InputError(f'{method.__name__} needs a name, as in: name = "nearest_mean".')
+    # A class that was registered here may be replaced, as when a notebook's cell runs again.
+    if name == "auto" or isinstance(METHODS.get(name), str):
+        raise InputError(f"There is a method called {name} already. Choose another name.")
+    METHODS[name] = method
+    return method
+
+
+def get_method(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(
+            f"There is no method {name!r} here. If it is your own, register its class in Python "
+            "first. Otherwise upgrade mdrl_scale."
+        )
+    entry = METHODS[name]
+    return (resolve_name(entry) if isinstance(entry, str) else entry)()
+
+
+def method_of(candidate: Candidate) -> Method:
+    return get_method(candidate.method.name)

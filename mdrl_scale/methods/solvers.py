@@ -1,0 +1,82 @@
+"""The graph solvers as methods. Their equations are in `propagate/solvers`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.methods.base import Grid, MethodInput
+from mdrl_scale.methods.classifier import Classifier
+from mdrl_scale.methods.graph_solver import GraphSolver
+from mdrl_scale.methods.registry import get_method
+from mdrl_scale.runtime.job import Job
+
+
+class Centred(GraphSolver):
+    name = "centred"
+    grid = Grid("ratio", (1.01, 1.003, 1.05, 1.2, 2.0), rivals=("alpha", "e"))
+    sound_with_one_label = True
+
+
+class Harmonic(GraphSolver):
+    name = "harmonic"
+
+
+class Spreading(GraphSolver):
+    name = "spreading"
+    grid = Grid("alpha", (0.99, 0.9, 0.5))
+
+    def normalise(self, scores: np.ndarray) -> np.ndarray:
+        """Its rows sum to anything, mostly by their distance from a label."""
+        return scores / np.maximum(np.abs(scores).sum(axis=1, keepdims=True), 1e-30)
+
+
+class Poisson(GraphSolver):
+    name = "poisson"
+    sound_with_one_label = True
+
+
+class Thesis(GraphSolver):
+    name = "thesis"
+
+
+class Prior(GraphSolver):
+    """Starts from the probabilities of the classifier that `propagate.classifier` names."""
+
+    name = "prior"
+    reads = "points"
+    grid = Grid("eta", (0.1, 0.02, 0.5))
+    slow_with_many_classes = True
+
+    def prerequisite(self, candidate: Candidate) -> Candidate:
+        settings = replace(candidate.method, name=candidate.method.classifier)
+        return Candidate(candidate.space, None, settings)
+
+    def prior(self, inputs: MethodInput, job: Job) -> np.ndarray:
+        graph, classifier = inputs.graph, get_method(inputs.candidate.method.classifier)
+        assert graph and inputs.prior and isinstance(classifier, Classifier)
+        scores = inputs.prior.scores.moved(lambda one: job.ranks.take(one, graph.rows, graph.size))
+        return classifier.probabilities(scores[:])
+
+
+class Laplacian(GraphSolver):
+    name = "laplacian"
+    grid = Grid("a", (-1.0, -0.5, 0.0))
+
+
+class Tikhonov(GraphSolver):
+    name = "tikhonov"
+    grid = Grid("gamma", (1e-3, 1e-5, 1e-1))
+
+
+class Interpolated(GraphSolver):
+    name = "interpolated"
+
+
+class Mincut(GraphSolver):
+    name = "mincut"
+    runs_on_several_ranks = False
+
+
+class Spectral(GraphSolver):
+    name = "spectral"

@@ -1,0 +1,25 @@
+"""Rows of the run in one space, among which a new row finds its neighbours."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.graph import Searcher
+from mdrl_scale.runtime.job import Job
+
+
+@dataclass
+class Reference:
+    """Its index is built on first use."""
+
+    points: np.ndarray
+    _searchers: dict[str, Searcher] = field(default_factory=dict, repr=False)
+
+    def nearest(self, points: np.ndarray, k: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+        if job.device not in self._searchers:
+            self._searchers[job.device] = Searcher(self.points, Job(device=job.device))
+        return self._searchers[job.device].search(points, min(k, len(self.points)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Reference, (self.points,)  # a copy builds its own index

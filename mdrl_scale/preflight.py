@@ -1,0 +1,97 @@
+"""Refuse at once what would fail after long work."""
+
+from mdrl_scale.config import Config
+from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
+from mdrl_scale.errors import InputError
+from mdrl_scale.methods import get_method
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.memory import memory_limit
+from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.targets import Target
+from mdrl_scale.targets.scores import DENSE_UP_TO, KEPT_CLASSES
+
+_IDLE_BYTES = 0.6e9  # the interpreter and its libraries
+_LEARNED_WIDTH = 32
+_OTHERWISE = {
+    "memory": "If there is more memory, say so with memory_gb.",
+    "GPU memory": "Or use device=cpu.",
+}
+
+
+def preflight(features: FeatureSet, target: Target, config: Config, job: Job) -> None:
+    name = config.propagate.name
+    method = None if name == "auto" else get_method(name)
+    if config.graph.name == "given" and features.edges is None:
+        raise InputError("graph=given needs data.edges=FILE, a table of source and target.")
+    if method and target.name not in method.targets:
+        raise InputError(f"propagate={name} cannot serve {target.name} labels. Use propagate=auto.")
+    if method and not method.runs_on_several_ranks and job.ranks.size > 1:
+        raise InputError(
+            f"propagate={name} runs in one process. Set trainer.devices=1 trainer.num_nodes=1."
+        )
+    if method is None and config.propagate.alpha is not None:
+        raise InputError(
+            "propagate.alpha means something else to each method. Name one: "
+            "propagate=spreading, centred or boosted."
+        )
+    if len(target) < 2 * job.ranks.size:
+        raise InputError(f"{len(target)} rows are too few for {job.ranks.size} processes.")
+    solves_on_gpu = job.device == "cuda" and (method is None or method.runs_on_gpu)
+    _check_memory(len(features), features.rows.shape[1], target.width, solves_on_gpu, config, job)
+
+
+def peak_bytes(rows: int, width: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
+    """One process's memory at its fullest, by what takes it."""
+    stages = _stage_bytes(rows, width, classes, config, ranks)
+    fullest = max(stages, key=lambda parts: sum(parts.values()))
+    return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
+
+
+def _stage_bytes(
+    rows: int, width: int, classes: int, config: Config, ranks: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """What a process holds while it searches, and while it solves."""
+    embed, graph, share = config.embed, config.graph, rows / ranks
+    raw = width if embed.name in ("identity", "selected") else min(width, COMPONENTS)
+    learned = embed.width or _LEARNED_WIDTH
+    joins = embed.join or (embed.join is None and embed.name in ("auto", "mdrl"))
+    space = raw if embed.name in ("identity", "selected") else learned + raw * bool(joins)
+    degree = graph.degree or 1.5 * (graph.k or 10)
+    kept = classes if classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
+    members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
+    edges = 8 * degree * share
+    if graph.name == "complete":
+        edges = min(4.0 * rows * share, max(4 * graph.landmarks * share, graph.dense_gb * 1e9))
+    searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
+    solving = {"graph": 1.5 * edges, "scores": 4 * share * (6 * max(16, kept) + members * kept)}
+    return searching, solving
+
+
+def _check_memory(
+    rows: int, width: int, classes: int, solves_on_gpu: bool, config: Config, job: Job
+) -> None:
+    sizes = rows, width, classes, config, job.ranks.size
+    on_node = max(1, job.ranks.size // config.trainer.num_nodes)
+    limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
+    needs = [("memory", peak_bytes(*sizes), limit)]
+    if solves_on_gpu:
+        import torch
+
+        solving = _stage_bytes(*sizes)[1]
+        if config.graph.name != "complete":  # search is tiled, and sparse weights can stream
+            del solving["graph"]
+        needs.append(("GPU memory", solving, torch.cuda.mem_get_info()[1]))
+    remedies = {
+        "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
+        "graph": "graph=knn with a smaller graph.k",
+        "scores": "effort=fast or a named solver such as propagate=poisson",
+    }
+    for kind, parts, has in needs:
+        need = sum(parts.values())
+        largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
+        if job.ranks.any(need > has):
+            raise InputError(
+                f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in a process that may "
+                f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedies[largest]}, or "
+                f"more nodes (trainer.num_nodes). {_OTHERWISE[kind]}"
+            )

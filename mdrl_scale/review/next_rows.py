@@ -1,0 +1,69 @@
+"""Which rows to label next."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.data.rows import draw_among, draw_rows
+from mdrl_scale.graph import knn_graph
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.finalise import UNREACHED
+
+_POOL_ROWS = 10_000
+_SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
+_FIRST_HOPS = 12
+
+
+def draw_pool(rows: int, count: int, seed: int) -> np.ndarray:
+    """The rows among which `count` are picked."""
+    return draw_rows(rows, max(_POOL_ROWS, 4 * count), seed)
+
+
+def next_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """A collective: the rows most worth a label, best first, and the value that each now has."""
+    target, ranks = result.target, job.ranks
+    # A small part that no label reaches could be missed by the random pool.
+    lost = ranks.local_rows(len(target)).start + np.flatnonzero(result.sources == UNREACHED)
+    lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
+    pool = np.union1d(draw_pool(len(target), count, job.seed), lost)
+    predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
+    values, confidence = target.decide(predictions)
+    points = result.stages.rows_in(result.ensemble.main.space).take(pool)
+    chosen = rows_to_label(points, 1 - confidence, target.take(pool).labelled, count)
+    return pool[chosen], values[chosen]
+
+
+def rows_to_label(
+    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = 2
+) -> np.ndarray:
+    """Greedily, the row around which most doubt lies; each choice then settles its surroundings.
+
+    That favours rows that are uncertain and central, and keeps the choices apart.
+    """
+    count = min(count, int((~labelled).sum()))
+    if count == 0 or len(points) < 2:
+        return np.flatnonzero(~labelled)[:count]
+    weights = knn_graph(points, k=min(10, len(points) - 1))
+    weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
+    walk = (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
+    back = walk.T.tocsr()
+
+    def spread(matrix: sp.csr_matrix, values: np.ndarray, hops: int) -> np.ndarray:
+        for _ in range(hops):
+            values = matrix @ values
+        return values
+
+    doubt = np.where(labelled, 0, doubt + 1e-6)
+    open_rows, chosen = ~labelled, []
+    for _ in range(count):
+        row = int(np.where(open_rows, spread(back, doubt, hops) * doubt, -1).argmax())
+        chosen.append(row)
+        open_rows[row] = False
+        reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * hops)
+        doubt = doubt / (1 + reach / (_SHADOW * reach.max()))
+    return np.array(chosen)
+
+
+def first_rows_to_label(points: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
+    """With no model yet, all rows are equally in doubt, and each label has far more to cover."""
+    return rows_to_label(points, np.ones(len(points)), labelled, count, _FIRST_HOPS)

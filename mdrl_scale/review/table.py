@@ -1,0 +1,64 @@
+"""`review.csv`: what to label next, and which labels to check."""
+
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config import ReviewSettings
+from mdrl_scale.data import Dataset, read_table
+from mdrl_scale.data.write import write_csv
+from mdrl_scale.errors import InputError
+from mdrl_scale.model import Model
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.review.next_rows import next_rows
+from mdrl_scale.review.suspects import suspect_labels
+from mdrl_scale.runtime.job import Job, log
+from mdrl_scale.store import file_key
+
+
+def review_table(
+    data: Dataset, result: Labelling, model: Model, settings: ReviewSettings, job: Job
+) -> pa.Table:
+    """A collective."""
+    fresh, guesses = next_rows(result, settings.rows, job)
+    suspects, better = suspect_labels(result, model, settings.suspects, job)
+    suggested = result.target.as_given(np.concatenate([guesses, better]))
+    return as_table(data, fresh, suspects, suggested)
+
+
+def as_table(
+    data: Dataset, fresh: np.ndarray, suspects: np.ndarray, suggested: pa.Array
+) -> pa.Table:
+    """`label` is left empty for the user's answer."""
+    rows = np.concatenate([fresh, suspects]).astype(np.int64)
+    reasons = ["label_next"] * len(fresh) + ["suspect_label"] * len(suspects)
+    return pa.table(
+        {
+            "id": data.ids_of(rows),
+            "reason": pa.array(reasons, pa.string()),
+            "label": pa.nulls(len(rows), pa.string()),
+            "suggested": suggested,
+        }
+    )
+
+
+def write_review(folder: Path, table: pa.Table, job: Job) -> None:
+    """An earlier list that the user filled in where it lay is kept under another name."""
+    path = folder / "review.csv"
+    if path.exists() and _has_answers(path):
+        kept = path.rename(folder / f"review-answered-{file_key(path)[:6]}.csv")
+        job.warn(
+            f"review.csv held your answers, so it is now {kept.name}.",
+            "Name that file in data.labels from now on.",
+        )
+    write_csv(path, table)
+
+
+def _has_answers(path: Path) -> bool:
+    try:
+        answers = read_table(path)["label"].to_pylist()
+    except (InputError, KeyError) as error:
+        log.debug("%s cannot be read: %s", path, error)
+        return len(path.read_bytes().splitlines()) > 1  # it was edited, so it may hold answers
+    return any(answer not in (None, "") for answer in answers)

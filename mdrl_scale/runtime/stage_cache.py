@@ -1,0 +1,148 @@
+"""What each stage's result depends on, and how long it stays in memory.
+
+A key covers all that went into a result, the keys of the stages before it included. So a changed
+setting redoes just the stages that it affects.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from mdrl_scale.config import Config, EmbedSettings
+from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle, content_key, file_key
+
+if TYPE_CHECKING:
+    from mdrl_scale.embed.feature_set import FeatureSet
+    from mdrl_scale.graph import Graph
+    from mdrl_scale.targets import Target
+
+T = TypeVar("T")
+
+_SHARED_UP_TO_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Round:
+    """What a round's network learns from."""
+
+    target: "Target"
+    teacher: Candidate | None = None  # of the round before; triplets are drawn from its graph
+
+
+def embed_key(settings: EmbedSettings) -> str:
+    """With the user's own encoder, its source file counts as a setting."""
+    module = str((settings.encoder or {}).get("_target_", "")).rpartition(".")[0]
+    with suppress(ImportError, ValueError, OSError, TypeError):  # training names such a fault
+        return content_key(settings, file_key(Path(inspect.getfile(import_module(module)))))
+    return content_key(settings)
+
+
+class StageCache:
+    """Each method is a collective, and calls `compute` only if its result is not at hand."""
+
+    def __init__(
+        self, features: "FeatureSet", rounds: dict[int, Round], config: Config, job: Job, fold: bool
+    ) -> None:
+        """A fold stores only its networks, as the rest is quick to make again."""
+        self._features, self._rounds, self._config = features, rounds, config
+        self._training_job, self._training_stage = job, "choose-fold" if fold else "train"
+        self._job = job.alone() if fold else job
+        self._network_keys: dict[int, str] = {}
+        self._latest: dict[str, tuple[Any, Any]] = {}
+
+    def network(self, choice: SpaceChoice, compute: Callable[[Job], Bundle]) -> Bundle:
+        return self._training_job.stage(self._training_stage, self._network_key(choice), compute)
+
+    def points(self, choice: SpaceChoice, compute: Callable[[Job], np.ndarray]) -> np.ndarray:
+        key = self._space_key(choice)
+
+        def stored() -> np.ndarray:
+            return self._job.stage("embed", key, lambda job: {"points": compute(job)})["points"]
+
+        return self._in_memory("points", key, choice, stored)
+
+    def graph(
+        self,
+        candidate: Candidate,
+        compute: Callable[[Job], "Graph"],
+        load: Callable[[Bundle], "Graph"],
+    ) -> "Graph":
+        key, built = self._graph_key(candidate), []
+
+        def build(job: Job) -> Bundle:
+            built.append(compute(job))
+            self._evict_if_stored("points")
+            return built[0].state()
+
+        def stored() -> "Graph":
+            self._latest.pop("operator", None)  # it holds the last graph
+            state = self._job.stage("graph", key, build)
+            return built[0] if built else load(state)  # a new graph may still be on the GPU
+
+        return self._in_memory("graph", key, candidate.space, stored)
+
+    def operator(self, candidate: Candidate, compute: Callable[[], T]) -> T:
+        """Solves on one graph share its operator, and so its preconditioner."""
+        return self._in_memory("operator", self._graph_key(candidate), candidate.space, compute)
+
+    def scores(self, candidate: Candidate, compute: Callable[[Job], Bundle]) -> Bundle:
+        labels = self._rounds[1].target.values
+        inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
+        name = "classify" if candidate.graph is None else "propagate"
+        return self._job.stage(name, (inputs, candidate.method, candidate.strength), compute)
+
+    def evict_graph(self) -> None:
+        self._evict_if_stored("graph")
+        self._latest.pop("operator", None)
+
+    def evict_all(self) -> None:
+        self._latest.clear()
+
+    def _network_key(self, choice: SpaceChoice) -> str:
+        round, teacher = choice.round, self._rounds[choice.round].teacher
+        if round not in self._network_keys:
+            self._network_keys[round] = content_key(
+                self._space_key(replace(choice, kind="raw", round=0)),
+                teacher and self._network_key(replace(choice, round=round - 1)),
+                teacher and self._graph_key(teacher),
+                self._rounds[round].target.values,
+                embed_key(self._config.embed.for_training),
+                self._config.trainer.mixed_precision,
+            )
+        return self._network_keys[round]
+
+    def _space_key(self, choice: SpaceChoice) -> str:
+        network = self._network_key(choice) if choice.round else None
+        edges = self._features.edges_key if choice.kind == "smoothed" else None
+        return content_key(self._features.key, choice, self._job.seed, network, edges)
+
+    def _graph_key(self, candidate: Candidate) -> str | None:
+        if candidate.graph is None:
+            return None
+        if candidate.graph.name == "given":
+            return self._features.edges_key
+        return content_key(self._space_key(candidate.space), candidate.graph)
+
+    def _in_memory(self, kind: str, key: Any, choice: SpaceChoice, make: Callable[[], T]) -> T:
+        """Small things that no label shaped are shared. Of the rest, only the latest is held."""
+        if not choice.round and len(self._features) <= _SHARED_UP_TO_ROWS:
+            shared = self._features.shared
+            if (kind, key) not in shared:
+                shared[kind, key] = make()
+            return shared[kind, key]
+        if self._latest.get(kind, (None,))[0] != key:
+            self._latest.pop(kind, None)
+            self._latest[kind] = key, make()
+        return self._latest[kind][1]
+
+    def _evict_if_stored(self, kind: str) -> None:
+        if self._job.cache is not None:  # it can be mapped again from its stage file
+            self._latest.pop(kind, None)

@@ -1,0 +1,54 @@
+"""The candidates to run in a round, and how to blend them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.data.rows import blocks
+from mdrl_scale.select.scaler import NormalisedScores, normalise
+from mdrl_scale.stages import Stages
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Blend, Scores, Target
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: list[Candidate]
+    blend: Blend
+    column_means: list[np.ndarray | None]  # see `ScoreScaler.fit`
+
+    def run(self, stages: Stages) -> list[NormalisedScores]:
+        """A collective."""
+        members = zip(self.members, self.column_means, strict=True)
+        return [normalise(stages, member, column_mean) for member, column_mean in members]
+
+    def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
+        rows, width = len(scores[0].scores), scores[0].scores.classes
+        spans = blocks(slice(0, rows), 8 * width)
+        pieces = (self.blend.predict(one[span] for one in scores) for span in spans)
+        return Scores.from_rows(pieces, width)
+
+    def shifted(self, label_shift: np.ndarray) -> "Ensemble":
+        return replace(self, blend=self.blend.shifted(label_shift))
+
+    @property
+    def main(self) -> Candidate:
+        """The member whose space and graph stand for the run: the heaviest one with a graph."""
+        ranked = zip(self.members, self.blend.weights, strict=True)
+        return max(ranked, key=lambda pair: (pair[0].graph is not None, pair[1]))[0]
+
+    @property
+    def weight_shares(self) -> np.ndarray:
+        return self.blend.weights / max(self.blend.weights.sum(), 1e-12)
+
+    def state(self) -> Bundle:
+        """With the names of format 1."""
+        members = [member.state() for member in self.members]
+        return {"members": members, **self.blend.state(), "leans": self.column_means}
+
+    @classmethod
+    def from_state(cls, state: Bundle, target: Target) -> "Ensemble":
+        members = [Candidate.from_state(member) for member in state["members"]]
+        return cls(members, target.load_blend(state), state["leans"])

@@ -1,0 +1,86 @@
+"""Put every method's scores on one scale, so that a weight fitted in a fold holds on all rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.methods import get_method
+from mdrl_scale.stages import Stages
+from mdrl_scale.targets import TARGETS, Scores, Target
+
+_MEASURED_VALUES = 400_000
+_FEWEST_ROWS = 20
+_SOFT_LIMIT = 3  # deviations; scores spike next to a labelled row
+
+
+@dataclass(frozen=True)
+class ScoreScaler:
+    """scores ↦ (centred scores − shift) / scale, with extremes softened."""
+
+    method: str
+    target: str
+    shift: np.ndarray
+    scale: float
+    column_mean: np.ndarray  # before softening, over unlabelled rows
+
+    @classmethod
+    def fit(
+        cls,
+        method: str,
+        scores: Scores,
+        target: Target,
+        ranks: Ranks,
+        column_mean: np.ndarray | None = None,
+    ) -> "ScoreScaler":
+        """A collective. With `column_mean`, the columns are shifted to have those means.
+
+        As unlabelled rows multiply, a solver's scores flatten and a chance offset between columns
+        comes to decide every row. The means that the folds saw on the sample undo that.
+        """
+        rows = _measured_rows(target)
+        sample = scores.moved(lambda array: ranks.take(array, rows, len(target)))[:]
+        sample = _centred(sample, method, target.name)
+        mean = sample.mean(axis=0, dtype=np.float64)
+        scale = float(np.sqrt(np.mean(np.square(sample - mean)))) or 1.0
+        # A column's score stands out more among many columns; this keeps the gap to the next alike.
+        scale *= max(1.0, np.sqrt(target.width / 10))
+        shift = np.zeros_like(mean) if column_mean is None else mean - column_mean * scale
+        return cls(method, target.name, shift.astype(np.float32), scale, (mean - shift) / scale)
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        shifted = _centred(scores, self.method, self.target) - self.shift
+        return _SOFT_LIMIT * np.arcsinh(shifted / np.float32(_SOFT_LIMIT * self.scale))
+
+
+@dataclass(frozen=True)
+class NormalisedScores:
+    """One candidate's scores for this rank's rows, scaled as they are read."""
+
+    scores: Scores
+    scaler: ScoreScaler
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.scaler(self.scores[rows])
+
+
+def normalise(
+    stages: Stages, candidate: Candidate, column_mean: np.ndarray | None = None
+) -> NormalisedScores:
+    """A collective: run the candidate, and fit the scaler of its scores."""
+    name, scores = candidate.method.name, stages.run(candidate).scores
+    scaler = ScoreScaler.fit(name, scores, stages.target, stages.job.ranks, column_mean)
+    return NormalisedScores(scores, scaler)
+
+
+def _measured_rows(target: Target) -> np.ndarray:
+    """Rows spread evenly over the unlabelled ones, or over all if nearly all are labelled."""
+    wanted = max(_MEASURED_VALUES // target.width, 5000)
+    rows = np.unique(np.linspace(0, len(target) - 1, min(len(target), wanted)).astype(np.int64))
+    unlabelled = rows[~target.take(rows).labelled]
+    return unlabelled if len(unlabelled) >= _FEWEST_ROWS else rows
+
+
+def _centred(scores: np.ndarray, method: str, target: str) -> np.ndarray:
+    return TARGETS[target].centre(get_method(method).normalise(scores))

@@ -1,0 +1,98 @@
+"""From out-of-fold scores to an ensemble, and an estimate that the choosing cannot flatter."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.select.cross_validation import CrossValidation
+from mdrl_scale.select.effort import Effort
+from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.targets import Blend
+
+_LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True)
+class Selection:
+    ensemble: Ensemble  # fitted on all held-out rows
+    fold_ensembles: list[Ensemble]  # each fitted without its fold's
+    predictions: np.ndarray  # of the held-out rows, each by its fold's ensemble
+    losses: np.ndarray
+
+    def shifted(self, label_shift: np.ndarray) -> "Selection":
+        folds = [ensemble.shifted(label_shift) for ensemble in self.fold_ensembles]
+        return replace(self, ensemble=self.ensemble.shifted(label_shift), fold_ensembles=folds)
+
+
+@dataclass(frozen=True)
+class EnsembleSelector:
+    validation: CrossValidation
+    blends: bool  # or picks one candidate
+    budget: Effort | None  # None where all rows are the sample, and members cost little
+
+    def select(self, pool: list[Candidate]) -> Selection:
+        validation, labels = self.validation, self.validation.labels
+        folds = [self._ensemble(pool, validation.fold != fold) for fold in range(validation.count)]
+        predictions = np.empty((len(labels), labels.width), np.float32)
+        for fold, ensemble in enumerate(folds):
+            rows = validation.fold == fold
+            scores = (validation.scores[member][rows] for member in ensemble.members)
+            predictions[rows] = ensemble.blend.predict(scores)
+        ensemble = self._ensemble(pool, np.ones(len(labels), bool))
+        return Selection(ensemble, folds, predictions, labels.losses(predictions))
+
+    def losses_alone(self, candidate: Candidate) -> np.ndarray:
+        """A candidate's loss on each held-out row, at its own best temperature."""
+        return self._alone(candidate, np.ones(len(self.validation.rows), bool))[1]
+
+    def _ensemble(self, pool: list[Candidate], rows: np.ndarray) -> Ensemble:
+        members, blend = self._blend(pool, rows) if self.blends else self._pick(pool, rows)
+        means = self.validation.column_means if self.blends and self.budget is not None else {}
+        return Ensemble(members, blend, [means.get(one) if one.graph else None for one in members])
+
+    def _fit(self, members: list[Candidate], rows: np.ndarray, biased: bool = True) -> Blend:
+        scores = np.stack([self.validation.scores[member][rows] for member in members])
+        prior_weights = np.array([member.prior_weight for member in members], np.float64)
+        return self.validation.labels.take(rows).fit_blend(scores, prior_weights, biased)
+
+    def _alone(self, candidate: Candidate, rows: np.ndarray) -> tuple[Blend, np.ndarray]:
+        blend = self._fit([candidate], rows, biased=False)
+        predictions = blend.predict([self.validation.scores[candidate][rows]])
+        return blend, self.validation.labels.take(rows).losses(predictions)
+
+    def _pick(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
+        fits = {one: self._alone(one, rows) for one in pool}
+        best = min(pool, key=lambda one: fits[one][1].sum() - np.log(one.prior_weight))
+        return [best], fits[best][0]
+
+    def _blend(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
+        members = pool
+        while True:
+            blend = self._fit(members, rows)
+            fewer = self._without_the_weakest(members, blend.weights)
+            if len(fewer) == len(members):
+                return members, blend
+            members = fewer
+
+    def _without_the_weakest(
+        self, members: list[Candidate], weights: np.ndarray
+    ) -> list[Candidate]:
+        """One member with a graph always stays: it tells which rows no label reaches."""
+        weight = dict(zip(members, weights, strict=True))
+        anchor = max(members, key=lambda one: (one.graph is not None, weight[one]))
+        least = _LEAST_SHARE * weights.sum()
+        kept = [one for one in members if weight[one] >= least or one == anchor]
+        if len(kept) < len(members) or self.budget is None:
+            return kept
+        graphs: dict[object, float] = {}
+        for one in members:
+            if one.graph is not None:
+                graphs[one.space, one.graph] = graphs.get((one.space, one.graph), 0) + weight[one]
+        if len(graphs) > self.budget.graphs:
+            lightest = min(graphs, key=graphs.__getitem__)
+            return [one for one in members if (one.space, one.graph) != lightest]
+        if len(members) > self.budget.members:
+            weakest = min((one for one in members if one != anchor), key=weight.__getitem__)
+            return [one for one in members if one != weakest]
+        return members

@@ -1,0 +1,137 @@
+"""The four stages, in the order in which they run: train, embed, graph, score.
+
+Each cross-validation fold and the run on all rows has its own `Stages`, so what is judged is what
+runs. Every method that computes is a collective.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mdrl_scale.config import Config
+from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.embed import Embedding, fit_embedding, load_embedding
+from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.graph import Graph, build_graph, given_graph
+from mdrl_scale.graph.placement import points_to_search
+from mdrl_scale.methods import MethodInput, MethodOutput, method_of
+from mdrl_scale.propagate.smoothing import smooth_local_rows
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.stage_cache import Round, StageCache
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Target
+
+_MINED_NEIGHBOURS = 6
+_MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
+
+
+class Stages:
+    def __init__(
+        self, features: FeatureSet, target: Target, config: Config, job: Job, fold: bool = False
+    ) -> None:
+        self.features, self.target, self.config, self.job = features, target, config, job
+        self.networks: dict[int, Embedding] = {}  # by round
+        self.outputs: dict[Candidate, MethodOutput] = {}
+        self._rounds = {1: Round(target)}
+        self._cache = StageCache(features, self._rounds, config, job, fold)
+
+    def run(self, candidate: Candidate) -> MethodOutput:
+        """The candidate's scores for this rank's local rows."""
+        if candidate not in self.outputs:
+            before = method_of(candidate).prerequisite(candidate)
+            prior = self.run(before) if before else None
+
+            network = self.train(candidate.space)
+            points = self.embed(candidate.space, network)
+            graph = self.graph(candidate, points)
+            self.outputs[candidate] = self.score(candidate, points, graph, prior)
+        return self.outputs[candidate]
+
+    def train(self, choice: SpaceChoice) -> Embedding | None:
+        """The network of the space's round, which goes on from that of the round before."""
+        if choice.round and choice.round not in self.networks:
+            round = self._rounds[choice.round]
+            start = self.train(replace(choice, round=choice.round - 1))
+
+            def fit(job: Job) -> Bundle:
+                return fit_embedding(
+                    self.features.scaled(choice),
+                    round.target.groups,
+                    self.config.embed.for_training,
+                    self.config.trainer,
+                    job,
+                    start=start,
+                    neighbours=self._neighbours(round.teacher),
+                ).state()
+
+            self.networks[choice.round] = load_embedding(self._cache.network(choice, fit))
+        return self.networks.get(choice.round)
+
+    def embed(self, choice: SpaceChoice, network: Embedding | None) -> EmbeddedRows:
+        """The rows in a space. They stream through the network as the next stages read them."""
+        space, scaled = self.features.space(choice, network), self.features.scaled(choice)
+        stored = partial(self._cache.points, choice)
+        if choice.kind == "smoothed":
+            smooth = partial(smooth_local_rows, self.features.edges, scaled)
+            return SmoothedRows(space, scaled, self.job, lambda: stored(smooth))
+        embed = partial(embed_local_rows, space, scaled)
+        return EmbeddedRows(space, scaled, self.job, lambda: stored(embed))
+
+    def graph(self, candidate: Candidate, points: EmbeddedRows) -> Graph | None:
+        """This rank's part of the candidate's graph, if it has one."""
+        if (settings := candidate.graph) is None:
+            return None
+
+        def build(job: Job) -> Graph:
+            if settings.name == "given":
+                return given_graph(self.features.edges, job)
+            return build_graph(points_to_search(points, settings), settings, job)
+
+        return self._cache.graph(candidate, build, Graph.from_state)
+
+    def score(
+        self,
+        candidate: Candidate,
+        points: EmbeddedRows,
+        graph: Graph | None,
+        prior: MethodOutput | None,
+    ) -> MethodOutput:
+        """Fit the candidate's method, and score every local row."""
+
+        def fit_score(job: Job) -> Bundle:
+            features, operator = self.features.rows, None
+            if graph is not None:
+                operator = self._cache.operator(candidate, partial(graph.operator, job))
+            inputs = MethodInput(candidate, self.target, features, points, graph, operator, prior)
+            return method_of(candidate).fit_score(inputs, job).state()
+
+        return MethodOutput.from_state(self._cache.scores(candidate, fit_score))
+
+    def set_pseudo_labels(self, round: int, labels: Target, teacher: Candidate) -> None:
+        """A later round's network learns these labels, on triplets from the teacher's graph."""
+        self._rounds[round] = Round(labels, teacher)
+
+    def release(self, keep: Collection[Candidate]) -> None:
+        """Drop the points and the graph last used, and the outputs not in `keep`."""
+        self._cache.evict_all()
+        self.outputs = {one: output for one, output in self.outputs.items() if one in keep}
+
+    def rows_in(self, choice: SpaceChoice) -> EmbeddedRows:
+        """The first two stages alone."""
+        return self.embed(choice, self.train(choice))
+
+    def _neighbours(self, teacher: Candidate | None) -> np.ndarray | None:
+        """Every row's nearest rows in the teacher's graph."""
+        rows, ranks = len(self.target), self.job.ranks
+        if teacher is None or rows > _MINED_UP_TO_ROWS:
+            return None
+        if teacher.graph is None or teacher.graph.name == "complete":
+            return None
+        graph = self.graph(teacher, self.rows_in(teacher.space))
+        assert graph is not None
+        lists = graph.neighbours(_MINED_NEIGHBOURS, self.job).astype(np.int32)
+        self._cache.evict_graph()
+        return ranks.concatenate(ranks.send_to_owners(lists, graph.rows, rows))

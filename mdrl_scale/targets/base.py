@@ -1,0 +1,198 @@
+"""What the pipeline asks of labels, so that it need not know what kind they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.scores import Scores
+
+
+@dataclass(frozen=True)
+class Blend(ABC):
+    """Weights for the members' normalised scores, and the link from their sum to a prediction."""
+
+    weights: np.ndarray
+
+    def predict(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+        """`scores` has a (rows, width) array for each weight."""
+        weighted = (np.float32(w) * part for w, part in zip(self.weights, scores, strict=True))
+        return self.link(sum(weighted))  # type: ignore[arg-type]
+
+    @abstractmethod
+    def link(self, total: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def shifted(self, label_shift: np.ndarray) -> Self:
+        """The blend for rows that differ so from the labelled ones."""
+
+    @abstractmethod
+    def state(self) -> Bundle: ...
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """What cross-validation leaves to estimate the quality of a run from."""
+
+    rows: np.ndarray  # the labelled rows that were held out
+    predictions: np.ndarray  # for them, from models and weights that never saw them
+    shares: np.ndarray  # of each column among the unlabelled rows
+
+
+@dataclass(frozen=True, eq=False)
+class Target(ABC):
+    """The labels of some rows. A method gives each row `width` scores, which `Blend` links."""
+
+    name: ClassVar[str]
+    UNLABELLED: ClassVar[float]
+
+    values: np.ndarray  # one entry a row
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, rows: slice | np.ndarray) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def hide(self, rows: np.ndarray) -> Self:
+        """The same rows, with these unlabelled."""
+        values = self.values.copy()
+        values[rows] = self.UNLABELLED
+        return replace(self, values=values)
+
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def labelled(self) -> np.ndarray:
+        """A mask over the rows."""
+
+    @property
+    @abstractmethod
+    def counts(self) -> np.ndarray:
+        """How many labels each column has to learn from."""
+
+    @property
+    @abstractmethod
+    def key(self) -> tuple[object, ...]:
+        """All of this that selection depends on."""
+
+    # Fitting
+
+    @property
+    @abstractmethod
+    def groups(self) -> np.ndarray:
+        """A number a row, -1 if unlabelled. The network draws rows of one number together."""
+
+    @abstractmethod
+    def right_hand_side(self, columns: range | None = None) -> np.ndarray:
+        """The scores that are exactly right, for the labelled rows alone."""
+
+    @abstractmethod
+    def pseudo_labels(self, predictions: Scores, ranks: Ranks) -> Self:
+        """A collective: these labels, and the surest of the local rows' predictions."""
+
+    # Cross-validation and blending
+
+    @abstractmethod
+    def sample_labelled(self, size: int, random: np.random.Generator) -> np.ndarray:
+        """About `size` labelled rows that stand for all, or all if there are no more."""
+
+    @abstractmethod
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """Each row's fold; -1 if it is unlabelled, or cannot be spared."""
+
+    @staticmethod
+    @abstractmethod
+    def centre(scores: np.ndarray) -> np.ndarray:
+        """Scores less what the link ignores."""
+
+    @abstractmethod
+    def fit_blend(self, scores: np.ndarray, prior_weights: np.ndarray, biased: bool) -> Blend:
+        """Fit to (members, rows, width) held-out scores. Without `biased`, only their scale."""
+
+    @abstractmethod
+    def load_blend(self, state: Bundle) -> Blend: ...
+
+    @abstractmethod
+    def losses(self, predictions: np.ndarray) -> np.ndarray:
+        """What `fit_blend` minimises, by row."""
+
+    @abstractmethod
+    def label_shift(
+        self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
+    ) -> np.ndarray:
+        """How all rows differ from the labelled ones, if stated, or if `unlabelled` predicts it."""
+
+    @abstractmethod
+    def held_out(self, rows: np.ndarray, predictions: np.ndarray, blend: Blend) -> HeldOut:
+        """From predictions that were made before `blend` was shifted."""
+
+    @abstractmethod
+    def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Blend) -> np.ndarray:
+        """A mask of the held-out labels that are better not spread."""
+
+    # Decisions and review
+
+    @abstractmethod
+    def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's value, and the confidence in it."""
+
+    @abstractmethod
+    def unsure(self, predictions: np.ndarray) -> np.ndarray:
+        """The same decisions with next to no confidence."""
+
+    @abstractmethod
+    def vote(self, neighbours: np.ndarray) -> np.ndarray:
+        """A prediction from each line of labelled rows."""
+
+    @abstractmethod
+    def contradicted(self, predictions: np.ndarray, count: int) -> np.ndarray:
+        """Up to `count` rows whose label their prediction speaks against, the firmest first."""
+
+    # Metrics and output
+
+    @abstractmethod
+    def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:
+        """How a candidate or a round did on these rows, all labelled."""
+
+    @abstractmethod
+    def facts(self) -> Bundle:
+        """What `metrics.json` says of the labels."""
+
+    @abstractmethod
+    def metrics(
+        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, ranks: Ranks
+    ) -> Bundle:
+        """A collective: the estimate of the local rows' quality, and their score on `truth`."""
+
+    @abstractmethod
+    def warn(self, metrics: Bundle, job: Job) -> None:
+        """Say where the estimate is not to be relied on."""
+
+    @abstractmethod
+    def as_given(self, values: np.ndarray) -> pa.Array:
+        """Values in the user's own spelling and type."""
+
+    def columns(self, values: np.ndarray, confidence: np.ndarray) -> dict[str, pa.Array]:
+        """The columns of `predictions.parquet`, from what `decide` gave."""
+        return {"label": self.as_given(values), "confidence": pa.array(confidence)}
+
+    @abstractmethod
+    def score_columns(self, predictions: Scores) -> dict[str, pa.Array]:
+        """The columns of `scores.parquet`."""
+
+    @abstractmethod
+    def state(self) -> Bundle: ...
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: Bundle) -> Self: ...

@@ -1,0 +1,179 @@
+"""One class a row."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.data.splits import place_in_class
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.base import HeldOut, Target
+from mdrl_scale.targets.multiclass import metrics
+from mdrl_scale.targets.multiclass.blend import SoftmaxBlend, fit_blend
+from mdrl_scale.targets.multiclass.pseudo_labels import confident_labels
+from mdrl_scale.targets.multiclass.shares import estimate_shares, reweigh, stated_shares
+from mdrl_scale.targets.scores import Scores
+
+_LEAST_SAMPLED = 5  # labels of a class
+_NOISY = 0.05  # share of random labels from which any is left out
+_LIKELIEST = 3  # classes in scores.parquet
+
+
+@dataclass(frozen=True, eq=False)
+class Multiclass(Target):
+    """A value is a class number, and a prediction is a probability for each class."""
+
+    name = "multiclass"
+    UNLABELLED = -1
+
+    classes: np.ndarray  # sorted, in the user's spelling and type
+    shares: np.ndarray | None = None  # of each class in all rows; None if they are to be estimated
+
+    def with_shares(self, setting: str | Mapping[str, float]) -> Self:
+        """With the shares that the setting `class_shares` states."""
+        if isinstance(setting, Mapping):
+            return replace(self, shares=stated_shares(setting, self.classes))
+        return replace(self, shares=self._label_shares if setting == "labels" else None)
+
+    @property
+    def width(self) -> int:
+        return len(self.classes)
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.values >= 0
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.values[self.labelled], minlength=self.width)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return self.values, self.shares
+
+    @property
+    def groups(self) -> np.ndarray:
+        return self.values
+
+    def right_hand_side(self, columns: range | None = None) -> np.ndarray:
+        return self.values[self.labelled, None] == np.array(columns or range(self.width))
+
+    def pseudo_labels(self, predictions: Scores, ranks: Ranks) -> Self:
+        return replace(self, values=confident_labels(predictions, self.values, ranks))
+
+    def sample_labelled(self, size: int, random: np.random.Generator) -> np.ndarray:
+        rows = np.flatnonzero(self.labelled)
+        if len(rows) <= size:
+            return rows
+        rows = random.permutation(rows)
+        quota = np.maximum(self.counts * size // len(rows), _LEAST_SAMPLED)
+        return rows[place_in_class(self.values[rows]) < quota[self.values[rows]]]
+
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """Balanced by class. A class's only label cannot be spared."""
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
+        rows = rows[self.counts[self.values[rows]] > 1]
+        dealt = rows[np.argsort(self.values[rows], kind="stable")]
+        folds = np.full(len(self), -1)
+        folds[dealt] = np.arange(len(dealt)) % count
+        return folds
+
+    @staticmethod
+    def centre(scores: np.ndarray) -> np.ndarray:
+        return scores - scores.mean(axis=1, keepdims=True)
+
+    def fit_blend(
+        self, scores: np.ndarray, prior_weights: np.ndarray, biased: bool
+    ) -> SoftmaxBlend:
+        return fit_blend(scores, self.values, prior_weights, biased=biased)
+
+    def load_blend(self, state: Bundle) -> SoftmaxBlend:
+        return SoftmaxBlend.from_state(state)
+
+    def losses(self, predictions: np.ndarray) -> np.ndarray:
+        return -np.log(self._own(predictions))
+
+    def label_shift(
+        self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
+    ) -> np.ndarray:
+        """Each class's share of all rows over its share of the labels."""
+        shares = self._label_shares if self.shares is None else self.shares
+        if self.shares is None and unlabelled is not None:
+            shares = estimate_shares(predictions, held_out.values, unlabelled(), shares)
+        return shares / self._label_shares
+
+    def held_out(self, rows: np.ndarray, predictions: np.ndarray, blend: Any) -> HeldOut:
+        ratio = blend.share_ratio
+        return HeldOut(rows, reweigh(predictions, ratio), ratio * self._label_shares)
+
+    def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Any) -> np.ndarray:
+        """Where many labels are wrong, those that noise explains far better than the model does."""
+        by_noise = blend.noise / self.width / np.exp(-losses)
+        wrong = (by_noise > 0.7) & (blend.noise > _NOISY)
+        spared = held_out.take(wrong).counts > self.counts / 2
+        return wrong & ~spared[held_out.values]
+
+    def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
+        return predictions.best()
+
+    def unsure(self, predictions: np.ndarray) -> np.ndarray:
+        return 0.1 * predictions + 0.9 / self.width
+
+    def vote(self, neighbours: np.ndarray) -> np.ndarray:
+        votes = np.full((len(neighbours), self.width), 0.5 / self.width, np.float32)
+        np.add.at(votes, (np.arange(len(votes))[:, None], self.values[neighbours]), 1)
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def contradicted(self, predictions: np.ndarray, count: int) -> np.ndarray:
+        odds = predictions.max(axis=1, initial=0) / self._own(predictions)
+        order = np.argsort(-odds, kind="stable")[:count]
+        return order[odds[order] > 1]
+
+    def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:
+        right = scores.argmax(axis=1) == self.values
+        return {"accuracy": float(right.mean()), "log_loss": float(losses.mean())}
+
+    def facts(self) -> Bundle:
+        names = [str(name) for name in self.classes]
+        return {"classes": names, "labels_per_class": self.counts.tolist()}
+
+    def metrics(
+        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, ranks: Ranks
+    ) -> Bundle:
+        return metrics.measure(self, predictions.best()[0], held_out, truth, ranks)
+
+    def warn(self, figures: Bundle, job: Job) -> None:
+        metrics.warn(figures, job)
+
+    def as_given(self, values: np.ndarray) -> pa.Array:
+        return pa.array(self.classes).take(np.ascontiguousarray(values))
+
+    def score_columns(self, predictions: Scores) -> dict[str, pa.Array]:
+        columns = {}
+        codes, probabilities = predictions.top(_LIKELIEST)
+        for place in range(codes.shape[1]):
+            columns[f"label_{place + 1}"] = self.as_given(codes[:, place])
+            columns[f"probability_{place + 1}"] = pa.array(probabilities[:, place].copy())
+        return columns
+
+    def state(self) -> Bundle:
+        classes = self.classes.tolist() if self.classes.dtype == object else self.classes
+        return {"name": self.name, "values": self.values, "classes": classes}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> Self:
+        names = state["classes"]
+        return cls(state["values"], np.array(names, object) if isinstance(names, list) else names)
+
+    @property
+    def _label_shares(self) -> np.ndarray:
+        return self.counts / self.counts.sum()
+
+    def _own(self, predictions: np.ndarray) -> np.ndarray:
+        """The probability of each row's own label, kept above 0."""
+        return np.maximum(predictions[np.arange(len(self)), self.values], 1e-12)

@@ -1,0 +1,93 @@
+"""Weigh candidates into one calibrated probability, from their out-of-fold scores.
+
+p = (1 − ρ) softmax(Σ_j w_j z_j + b) + ρ / classes. The weights are drawn towards the candidates'
+prior weights, so that a handful of labels gives the robust default and many give what they show.
+ρ takes up wrong labels, which would otherwise blur every confidence.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.base import Blend
+from mdrl_scale.targets.multiclass.shares import reweigh
+
+_USUAL_SHARPNESS = 3.0  # the sum of the weights, before any label is seen
+_SHARPNESS_SPREAD = 4.0
+_WEIGHT_SPREAD = 0.7
+_BIAS_SPREAD = 0.5
+_CLEAN_LABELS = 5  # the prior on ρ: as if this many labels had been seen to be right
+_MOST_VALUES = 8_000_000
+
+
+@dataclass(frozen=True)
+class SoftmaxBlend(Blend):
+    bias: np.ndarray
+    noise: float
+    share_ratio: np.ndarray | None = None  # see `Multiclass.label_shift`
+
+    def link(self, total: np.ndarray) -> np.ndarray:
+        clean = softmax(total + self.bias.astype(np.float32), axis=1)
+        blurred = (1 - self.noise) * clean + self.noise / len(self.bias)
+        return blurred if self.share_ratio is None else reweigh(blurred, self.share_ratio)
+
+    def shifted(self, label_shift: np.ndarray) -> Self:
+        return replace(self, share_ratio=label_shift)
+
+    def state(self) -> Bundle:
+        fitted = {"weights": self.weights, "bias": self.bias, "noise": self.noise}
+        return {"blend": fitted, "share_ratio": self.share_ratio}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> Self:
+        return cls(**state["blend"], share_ratio=state["share_ratio"])
+
+
+def fit_blend(
+    scores: np.ndarray, y: np.ndarray, prior: np.ndarray, *, biased: bool = True
+) -> SoftmaxBlend:
+    """Fit on `scores` (candidates, rows, classes). Without `biased`, no label can change."""
+    count, rows, classes = scores.shape
+    prior = prior / prior.sum()
+    if rows == 0:
+        return SoftmaxBlend(prior * _USUAL_SHARPNESS / 1.5, np.zeros(classes), 0.05)
+    thinned = slice(None, None, -(-scores.size // _MOST_VALUES))
+    scores, y = scores[:, thinned], y[thinned]
+    flat = np.ascontiguousarray(scores.transpose(0, 2, 1), np.float64).reshape(count, -1)
+    right = y, np.arange(len(y))
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias, noise = values[:count], values[count:-1], values[-1] / 10
+        clean = softmax((weights @ flat).reshape(classes, -1) + bias[:, None], axis=0)
+        likelihood = (1 - noise) * clean[right] + noise / classes
+        pull = (1 - noise) * clean[right] / likelihood
+        slope_noise = ((clean[right] - 1 / classes) / likelihood).sum()
+        slopes = clean * pull
+        slopes[right] -= pull
+        sharpness = weights.sum()
+        stray = (weights - sharpness * prior) / _WEIGHT_SPREAD
+        excess = (sharpness - _USUAL_SHARPNESS) / _SHARPNESS_SPREAD
+        penalty = (stray @ stray + excess**2 + bias @ bias / _BIAS_SPREAD**2) / 2
+        total = penalty - np.log(likelihood).sum() - _CLEAN_LABELS * np.log1p(-noise)
+        return total, np.concatenate(
+            [
+                flat @ slopes.ravel()
+                + (stray - stray @ prior) / _WEIGHT_SPREAD
+                + excess / _SHARPNESS_SPREAD,
+                slopes.sum(axis=1) + bias / _BIAS_SPREAD**2,
+                [(slope_noise + _CLEAN_LABELS / (1 - noise)) / 10],
+            ]
+        )
+
+    # Sharp weights with much noise are a second minimum, which only a start near it finds.
+    start = np.concatenate([prior * _USUAL_SHARPNESS, np.zeros(classes), [2.0]])
+    least_weight = 0.05 if count == 1 else 0.0
+    # A class that is never the label here would only be pushed down.
+    bias_range = (None, None) if biased and len(np.unique(y)) == classes else (0, 0)
+    bounds = [(least_weight, None)] * count + [bias_range] * classes + [(5 / (rows + 50), 7)]
+    best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    return SoftmaxBlend(best[:count], best[count:-1], float(best[-1] / 10))

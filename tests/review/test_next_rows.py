@@ -1,0 +1,15 @@
+import numpy as np
+
+from mdrl_scale.review.next_rows import first_rows_to_label, rows_to_label
+from tests.support.labelling import clusters
+
+
+def test_suggestions_cover_every_cluster_before_repeating_one():
+    X, _, truth = clusters((60,) * 5, apart=15)
+    assert set(truth[first_rows_to_label(X, np.zeros(300, bool), 5)]) == set(range(5))
+
+
+def test_suggestions_go_where_the_doubt_is_and_skip_labelled_rows():
+    X, y, truth = clusters(apart=15)
+    rows = rows_to_label(X, np.where(truth == 1, 0.5, 1e-4), y >= 0, 4)
+    assert (truth[rows] == 1).all() and (y[rows] == -1).all() and len(set(rows)) == 4

@@ -1,0 +1,44 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.targets.scores import KEPT_CLASSES, Scores
+from tests.support.labelling import multiclass
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(33, 90), st.integers(1, 40), st.integers(0, 99))
+def test_many_classes_keep_each_rows_best_scores_and_its_sum(classes, step, seed):
+    dense = np.random.default_rng(seed).normal(size=(20, classes)).astype(np.float32)
+    scores = Scores.from_columns((dense[:, i : i + step] for i in range(0, classes, step)), classes)
+    best = np.argsort(-dense, axis=1)[:, :KEPT_CLASSES]
+    assert (np.take_along_axis(scores[:], best, 1) == np.take_along_axis(dense, best, 1)).all()
+    np.testing.assert_allclose(scores[:].sum(axis=1), dense.sum(axis=1), atol=1e-4)
+    assert (scores.best()[0] == best[:, 0]).all()
+    assert scores.values.shape == (20, KEPT_CLASSES)
+
+
+@settings(max_examples=50, deadline=None, derandomize=True)
+@given(st.lists(st.integers(-1, 4), min_size=1, max_size=60), st.integers(2, 10))
+def test_no_fold_takes_a_class_away(codes, count):
+    y = np.array(codes)
+    folds = multiclass(y).folds(count, seed=0)
+    assert (folds[y < 0] == -1).all()
+    for fold in range(folds.max() + 1):
+        assert (folds == fold).any()
+        assert set(y[folds != fold]) == set(y)
+
+
+def test_each_class_gives_its_surest_rows_to_the_next_round():
+    sure, unsure = np.linspace(0.9, 0.99, 100), np.linspace(0.51, 0.6, 100)
+    first = np.r_[sure, 1 - unsure, 0.99].astype(np.float32)
+    y = np.r_[np.full(200, -1), 1]
+    labels = multiclass(y).pseudo_labels(Scores.of(np.c_[first, 1 - first]), Ranks()).values
+    assert (labels[:28] == -1).all() and (labels[32:100] == 0).all()
+    assert (labels[100:128] == -1).all() and (labels[132:] == 1).all()
+
+
+def test_suspects_are_the_contradicted_labels_firmest_first():
+    held_out = np.array([[0.9, 0.1], [0.4, 0.6], [0.01, 0.99]])
+    assert multiclass([0, 0, 0], 2).contradicted(held_out, 5).tolist() == [2, 1]
