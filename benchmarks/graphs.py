@@ -1,8 +1,8 @@
 """The k-nn and ε graphs, beside pynndescent and stock faiss: `python -m benchmarks.graphs`.
 
 Our time is the whole of `build_graph`: tuning, search, weights, the symmetric matrix and its
-diagnostics. A peer's is its index and its search alone, at the least effort that reaches the
-recall; finding that effort is not timed. Every recall is taken on the same sampled rows.
+diagnostics. A peer's is its index and its search alone, at the least breadth that reaches the
+recall; finding that breadth is not timed. Every recall is taken on the same sampled rows.
 """
 
 import argparse
@@ -74,13 +74,13 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 
 def tune(task: Task, index: Any, holder: Any, name: str) -> dict[str, Any]:
     """Raise a faiss search setting until the sample's recall is met."""
-    effort = 1
+    breadth = 1
     while True:
-        setattr(holder, name, effort)
+        setattr(holder, name, breadth)
         recall = task.recall(task.search(index, task.queries))
-        if recall >= RECALL or effort > 1024:
-            return {name: effort, "recall": round(recall, 4)}
-        effort = math.ceil(effort * 1.08)
+        if recall >= RECALL or breadth > 1024:
+            return {name: breadth, "recall": round(recall, 4)}
+        breadth = math.ceil(breadth * 1.08)
 
 
 def inverted_lists(task: Task, device: str = "cpu") -> Run:
@@ -123,7 +123,7 @@ def hnsw(task: Task) -> Run:
 
 
 def descent(task: Task) -> Run:
-    """pynndescent, whose effort is the length of its lists. Runs that fall short do not count."""
+    """pynndescent, whose breadth is the length of its lists. Runs that fall short do not count."""
     from pynndescent import NNDescent
 
     def lists(points: np.ndarray, length: int) -> np.ndarray:

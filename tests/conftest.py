@@ -1,5 +1,35 @@
 import os
+import shutil
+
+import pytest
 
 # Set before the numerical libraries load: spinning threads starve the other test processes.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ["WANDB_MODE"] = "offline"
+
+
+@pytest.fixture
+def emulated():
+    """Stand-ins for torch's GPU and for cupy, and a record of what each copied to or from it."""
+    from tests.support.cupy_double import pretend_gpu
+    from tests.support.torch_gpu import pretend_torch_gpus
+
+    if not shutil.which("g++"):
+        pytest.skip("the emulation needs g++")
+    with pretend_gpu() as transfers, pretend_torch_gpus() as record:
+        record.cupy = transfers
+        yield record
+
+
+@pytest.fixture
+def real_gpu():
+    from mdrl_scale.backend.device import why_no_cuda
+
+    if obstacle := why_no_cuda():
+        pytest.skip(f"no GPU: {obstacle}")
+
+
+@pytest.fixture(params=["emulated", pytest.param("real_gpu", marks=pytest.mark.gpu)])
+def gpu(request):
+    """The test runs on the stand-ins, and again on a real GPU where there is one."""
+    request.getfixturevalue(request.param)

@@ -16,9 +16,9 @@ SOURCE = Path(__file__).with_name("cuda_passes.cu")
 OPTIONS = ("--std=c++17",)
 # cupy's sparse indices are int32, and wrap silently. Far fewer also keeps the temporaries small.
 BLOCK_ENTRIES = 1 << 27
-RESIDENT_SHARE = 0.5  # of the card's free memory; blocks past it are sent again for each pass
+RESIDENT_SHARE = 0.5  # of the GPU's free memory; blocks past it are sent again for each pass
 _BLOCK_THREADS = 256
-_MOST_THREADS = 1 << 18  # about as many as a large card runs at once
+_MOST_THREADS = 1 << 18  # about as many as a large GPU runs at once
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class _Block:
 
     rows: slice
     shape: tuple[int, int]
-    arrays: tuple[Any, ...]  # starts, columns, weights: on the card, or else on the host
+    arrays: tuple[Any, ...]  # starts, columns, weights: on the GPU, or else on the host
 
 
 class CudaKernels:
@@ -70,7 +70,7 @@ class CudaKernels:
         return blocks
 
     def shared_matrix(self, weights: Csr, on_gpu: tuple[Any, ...]) -> Matrix:
-        """As `matrix`, in the memory of torch tensors that hold `weights` with sorted columns."""
+        """As `matrix`, in the memory of cupy arrays that hold `weights` with sorted columns."""
         release_gpu_caches()  # what building them left behind
         starts, columns, values = on_gpu
         blocks = []
@@ -78,8 +78,7 @@ class CudaKernels:
             low, high = map(int, weights.indptr[[first, stop]])
             parts = starts[first : stop + 1] - low, columns[low:high], values[low:high]
             # cuSPARSE is used to whole allocations, and may count on their alignment.
-            aligned = (part.clone() if part.data_ptr() % 64 else part for part in parts)
-            arrays = tuple(map(self.xp.from_dlpack, aligned))
+            arrays = tuple(part.copy() for part in parts) if first else parts
             blocks.append(_Block(slice(first, stop), (stop - first, weights.shape[1]), arrays))
         return blocks
 
@@ -175,7 +174,7 @@ class CudaKernels:
             yield block, [self.xp.asarray(array) for array in block.arrays]
 
     def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
-        """Run a pass, and return its `lines` of sums: the only numbers that leave the card."""
+        """Run a pass, and return its `lines` of sums: the only numbers that leave the GPU."""
         rows, width = shape
         if rows == 0:
             return np.zeros((lines, width))

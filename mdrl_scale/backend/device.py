@@ -35,7 +35,7 @@ def why_no_cuda() -> str | None:
 
 
 def release_gpu_caches() -> None:
-    """torch, cupy and faiss share the card, and none can use what another has freed but keeps."""
+    """torch, cupy and faiss share the GPU, and none can use what another has freed but keeps."""
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.embedding import embed_rows
 from mdrl_scale.embed.space import Space
@@ -41,6 +42,6 @@ class SmoothedRows(EmbeddedRows):
         return self.job.ranks.take(self.local(), rows, self.scaled.shape[0])
 
 
-def embed_local_rows(space: Space, scaled: Rows, job: Job) -> np.ndarray:
+def embed_local_rows(space: Space, scaled: Rows, job: Job, on_gpu: bool = False) -> Array:
     transform = partial(space.from_scaled, device=job.device)
-    return embed_rows(transform, scaled, job.ranks.local_rows(scaled.shape[0]), job)
+    return embed_rows(transform, scaled, job.ranks.local_rows(scaled.shape[0]), job, on_gpu)

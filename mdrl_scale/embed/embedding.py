@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-import numpy as np
-
+from mdrl_scale.backend.arrays import Array, namespace, to_tensor
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -17,21 +16,32 @@ class Embedding(Protocol):
     @property
     def width(self) -> int: ...
 
-    def transform(self, block: np.ndarray, device: str = "cpu") -> np.ndarray:
-        """The rows of `block` in the learned space, as float32."""
+    def transform(self, block: Array, device: str = "cpu") -> Array:
+        """The rows of `block` in the learned space, as float32, where `block` is."""
 
     def state(self) -> Bundle: ...
 
 
 def embed_rows(
-    transform: Callable[[np.ndarray], np.ndarray], features: Rows, span: slice, job: Job
-) -> np.ndarray:
-    """`transform` of a run of rows, a block at a time. Not a collective."""
+    transform: Callable[[Array], Array], features: Rows, span: slice, job: Job, on_gpu: bool = False
+) -> Array:
+    """`transform` of a run of rows, a block at a time. Not a collective.
+
+    With `on_gpu`, which is for a job of one rank, each block goes up and the result stays there.
+    """
+
+    def embedded(rows: slice) -> Array:
+        if not on_gpu:
+            return transform(features[rows])
+        job.stop_if_asked()
+        return transform(to_tensor(features[rows], "cuda"))
+
     start, stop, _ = span.indices(features.shape[0])
-    width = transform(features[0:1]).shape[1]
-    points = np.empty((max(stop - start, 0), width), np.float32)
+    first = embedded(slice(0, 1))
+    xp, width = namespace(first), first.shape[1]
+    points = xp.empty((max(stop - start, 0), width), dtype=xp.float32, device=first.device)
     with job.watcher.progress("embed", len(points)) as advance:
         for block in blocks(slice(start, stop), max(features.shape[1], width)):
-            points[block.start - start : block.stop - start] = transform(features[block])
+            points[block.start - start : block.stop - start] = embedded(block)
             advance(block.stop - block.start)
     return points

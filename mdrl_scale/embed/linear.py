@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like
 from mdrl_scale.store import Bundle
 
 
@@ -19,8 +20,9 @@ class Linear:
     def width(self) -> int:
         return self.matrix.shape[1]
 
-    def transform(self, block: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return np.asarray(block, np.float32) @ self.matrix
+    def transform(self, block: Array, device: str = "cpu") -> Array:
+        xp = namespace(block)
+        return xp.asarray(block, dtype=xp.float32) @ placed_like(self.matrix, block)
 
     def state(self) -> Bundle:
         return {"kind": "linear", **vars(self)}
@@ -38,8 +40,9 @@ class Columns:
     def width(self) -> int:
         return len(self.columns)
 
-    def transform(self, block: np.ndarray, device: str = "cpu") -> np.ndarray:
-        return np.ascontiguousarray(block[:, self.columns], np.float32)
+    def transform(self, block: Array, device: str = "cpu") -> Array:
+        kept = block[:, placed_like(self.columns, block)]
+        return kept if is_tensor(kept) else np.ascontiguousarray(kept, np.float32)
 
     def state(self) -> Bundle:
         return {"kind": "columns", **vars(self)}

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from mdrl_scale.backend.arrays import Array, namespace, placed_like
 from mdrl_scale.embed.encoders import Architecture, build_encoder
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
@@ -29,18 +30,11 @@ class Network:
     def width(self) -> int:
         return len(self.centre)
 
-    def transform(self, block: np.ndarray, device: str = "cpu") -> np.ndarray:
+    def transform(self, block: Array, device: str = "cpu") -> Array:
         points = encode(self.encoder.to(device), block, device)
-        points -= self.centre
+        points -= placed_like(self.centre, points)
         points /= self.unit
         return points
-
-    def transform_tensor(self, rows: torch.Tensor) -> torch.Tensor:
-        """As `transform`, on the device of `rows`."""
-        encoder = self.encoder.to(rows.device).eval()
-        with torch.no_grad():
-            pieces = [encoder(part).float() for part in rows.split(_ROWS_AT_ONCE[rows.device.type])]
-        return (torch.cat(pieces) - torch.tensor(self.centre, device=rows.device)) / self.unit
 
     def state(self) -> Bundle:
         fields = {name: value for name, value in vars(self).items() if name != "encoder"}
@@ -54,15 +48,16 @@ class Network:
         return cls(encoder=encoder, **fields)
 
 
-def encode(encoder: nn.Module, block: np.ndarray, device: str) -> np.ndarray:
-    """The output of an encoder that is on `device`, in float32 and with dropout off."""
+def encode(encoder: nn.Module, block: Array, device: str) -> Array:
+    """The float32 output of an encoder on `device`, with dropout off. It is where `block` is."""
     encoder.eval()
-    step, pieces = _ROWS_AT_ONCE[device], []
+    xp, step, pieces = namespace(block), _ROWS_AT_ONCE[device], []
     with torch.no_grad():
         for start in range(0, max(len(block), 1), step):
-            rows = torch.from_numpy(np.array(block[start : start + step], np.float32))
-            pieces.append(encoder(rows.to(device)).float().cpu().numpy())
-    return np.concatenate(pieces)
+            # A copy, as a user's encoder may write to its input.
+            rows = xp.asarray(block[start : start + step], dtype=xp.float32, copy=True)
+            pieces.append(placed_like(encoder(torch.as_tensor(rows, device=device)).float(), block))
+    return xp.concatenate(pieces)
 
 
 def weights_of(encoder: nn.Module) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, namespace
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.scaling import Scaling
@@ -27,13 +28,14 @@ class Space:
     def transform(self, block: Any, device: str = "cpu") -> np.ndarray:
         return self.from_scaled(self.scaling.transform(block), device)
 
-    def from_scaled(self, scaled: np.ndarray, device: str = "cpu") -> np.ndarray:
+    def from_scaled(self, scaled: Array, device: str = "cpu") -> Array:
+        """A network runs on `device`. The result is where `scaled` is."""
         if self.embedding is None:
             return scaled
         learned = self.embedding.transform(scaled, device)
         if self.join_factor is None:
             return learned
-        return np.hstack([learned, scaled * np.float32(self.join_factor)])
+        return namespace(scaled).hstack([learned, scaled * np.float32(self.join_factor)])
 
     def state(self) -> Bundle:
         embedding = None if self.embedding is None else self.embedding.state()

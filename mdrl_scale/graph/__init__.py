@@ -1,9 +1,9 @@
 """From points to a weighted graph: search for neighbours, join them, weigh the edges."""
 
 from mdrl_scale.graph.build import build_graph, build_graphs
-from mdrl_scale.graph.card.room import fits_on_gpu
 from mdrl_scale.graph.functions import complete_graph, epsilon_graph, knn_graph, nearest_neighbours
 from mdrl_scale.graph.given import given_graph
+from mdrl_scale.graph.gpu_memory import fits_on_gpu
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.prune import prune
 from mdrl_scale.graph.searcher import Searcher, search

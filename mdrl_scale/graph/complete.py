@@ -61,9 +61,8 @@ class _Kernel:
     def __init__(self, sample: np.ndarray, sigma: float | None, device: str) -> None:
         self.origin, self.device = middle(sample).astype(np.float64), device
         # Half the typical squared distance: for standard Gaussian columns, their number.
-        gaps = np.square(sample - np.roll(sample, len(sample) // 2, axis=0), dtype=np.float64).sum(
-            1
-        )
+        others = np.roll(sample, len(sample) // 2, axis=0)
+        gaps = np.square(sample - others, dtype=np.float64).sum(1)
         self.sigma = sigma or (float(np.median(gaps[gaps > 0])) / 2 if gaps.any() else 1.0)
 
     def put(self, points: np.ndarray) -> torch.Tensor:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, placed_like
 
-def link_copies(ids: np.ndarray, rows: np.ndarray, points: np.ndarray, first: int = 0) -> None:
+
+def link_copies(ids: Array, rows: np.ndarray, points: np.ndarray, first: int = 0) -> None:
     """Rewrite the lists of `rows`, whose neighbours are all at distance 0, and these their points.
 
     Any k copies are a right answer. A search gives each copy the same k, which become hubs.
@@ -22,4 +24,5 @@ def link_copies(ids: np.ndarray, rows: np.ndarray, points: np.ndarray, first: in
         strides = steps + ((spare + 1) ** (steps / len(steps))).astype(np.int64)
         rings = members[starts[sizes == size, None] + np.arange(size)]
         for place in range(k):
-            ids[rings, place] = first + np.roll(rings, strides[place // 2] * (-1) ** place, axis=1)
+            linked = first + np.roll(rings, strides[place // 2] * (-1) ** place, axis=1)
+            ids[rings, place] = placed_like(linked.astype(np.int32), ids)

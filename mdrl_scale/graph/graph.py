@@ -29,9 +29,9 @@ class Graph:
     # The same weights on a GPU, if they were built there. `replace` leaves them behind.
     on_gpu: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
 
-    def also_on_gpu(self, tensors: tuple[Any, ...] | None) -> "Graph":
-        """This graph, told of tensors that hold its starts, columns and weights."""
-        object.__setattr__(self, "on_gpu", tensors)
+    def also_on_gpu(self, arrays: tuple[Any, ...] | None) -> "Graph":
+        """This graph, told of cupy arrays that hold its starts, columns and weights."""
+        object.__setattr__(self, "on_gpu", arrays)
         return self
 
     def operator(self, job: Job) -> Operator:

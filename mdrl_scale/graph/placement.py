@@ -3,7 +3,7 @@
 from typing import Any
 
 from mdrl_scale.config import GraphSettings
-from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows
+from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
 from mdrl_scale.graph import fits_on_gpu
 
 
@@ -11,10 +11,8 @@ def points_to_search(points: EmbeddedRows, settings: GraphSettings) -> Any:
     """Points that stay on a GPU get no stage file: embedding again is as quick as reading."""
     job = points.job
     if job.device == "cuda" and not isinstance(points, SmoothedRows):
-        from mdrl_scale.embed.on_gpu import embed_on_gpu
-
         width = points.read(slice(0, 1)).shape[1]
         if fits_on_gpu(points.scaled.shape[0], width, [settings], job):
             with job.clock.measure("embed"):
-                return embed_on_gpu(points.space, points.scaled, width, job)
+                return embed_local_rows(points.space, points.scaled, job, on_gpu=True)
     return points.local()

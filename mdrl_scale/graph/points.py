@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import Array, is_tensor, to_tensor
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.errors import InputError
 
-LARGEST = 1e15  # beyond it, a sum of squares may pass float32's range
+_LARGEST = 1e15  # beyond it, a sum of squares may pass float32's range
 
 
 def checked_count(k: Any) -> int:
@@ -21,8 +22,15 @@ def checked_count(k: Any) -> int:
 def checked_points(points: Any, first_row: int = 0) -> np.ndarray:
     """float32 rows in their own units. There is no copy if they are that already."""
     points = _matrix(points)
-    _refuse_beyond(points, LARGEST, first_row)
+    _refuse_beyond(points, _LARGEST, first_row)
     return np.ascontiguousarray(points, np.float32)
+
+
+def checked_on_gpu(points: Any) -> Array:
+    """As `checked_points`, in a tensor on the GPU. A tensor does not pass through the host."""
+    if not is_tensor(points) or not all(abs(float(x)) <= _LARGEST for x in points.aminmax()):
+        points = checked_points(points)  # which names a bad value
+    return to_tensor(points, "cuda").detach().float()
 
 
 def framed_points(X: Any) -> tuple[np.ndarray, float]:
@@ -32,7 +40,7 @@ def framed_points(X: Any) -> tuple[np.ndarray, float]:
     """
     X = _matrix(X)
     largest = _refuse_beyond(X, np.finfo(np.float64).max / 4, 0)
-    if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) and 1e-6 < largest < LARGEST:
+    if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) and 1e-6 < largest < _LARGEST:
         return np.ascontiguousarray(X, np.float32), 1.0
     if not len(X):
         return X.astype(np.float32), 1.0
@@ -40,7 +48,7 @@ def framed_points(X: Any) -> tuple[np.ndarray, float]:
     sample = np.sort(X[:: max(1, len(X) // 255)], axis=0)
     centre, runs = sample[len(sample) // 2], list(blocks(slice(0, len(X)), X.shape[1]))
     spread = max(float(np.abs(_gaps(X[run], centre)).max()) for run in runs)
-    unit = 1.0 if spread == 0 or 1e-6 < spread < LARGEST else 2.0 ** (np.frexp(spread)[1] - 40)
+    unit = 1.0 if spread == 0 or 1e-6 < spread < _LARGEST else 2.0 ** (np.frexp(spread)[1] - 40)
     points = np.empty(X.shape, np.float32)
     for run in runs:
         points[run] = _gaps(X[run], centre) / unit
@@ -58,7 +66,7 @@ def _gaps(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
 def _matrix(X: Any) -> np.ndarray:
     if sp.issparse(X):
         X = _densified(X)
-    elif hasattr(X, "detach"):  # a torch tensor
+    elif is_tensor(X):
         X = X.detach().cpu()
         X = X.float() if X.element_size() < 4 else X
     try:

@@ -11,12 +11,10 @@ import scipy.sparse as sp
 
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.graph.index.base import BOUND, Pairs
-from mdrl_scale.graph.index.effort import least_effort
-from mdrl_scale.graph.index.engine import choose_engine
+from mdrl_scale.graph.index.base import Pairs, Queries
 from mdrl_scale.graph.index.resume import own_scratch
-from mdrl_scale.graph.index.shard import make_shard
-from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
+from mdrl_scale.graph.index.search_breadth import EXACT, least_breadth, search_facts
+from mdrl_scale.graph.index.sharded import ShardedIndex
 from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -47,8 +45,7 @@ def bound_of(epsilon: float) -> np.float32:
 def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job: Job) -> Near:
     """A collective: one search for all these ε graphs. `points` are this rank's local rows."""
     job = own_scratch(job, points, list(many))
-    shard = make_shard(points, size, DEFAULT_DEGREE, job)
-    index = ShardedIndex(shard, None, job)
+    index = ShardedIndex(points, size, None, job)
     budget = _Budget(min(settings.max_edges for settings in many) * job.ranks.size, size)
     plan = job.resumable("plan", lambda: _plan(index, many, budget))
     epsilon = max(plan["epsilons"])
@@ -69,10 +66,8 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
         for name in ("squared", "ids", "counts")
     )
     matrix = sp.csr_matrix((squared, ids, np.append(0, np.cumsum(counts))), (len(counts), size))
-    facts = {"engine": choose_engine(job), "index": "exact", "recall": plan["recall"]}
-    if math.isfinite(plan["effort"]):
-        facts |= {"index": index.local.name, "effort": plan["effort"]}
-    return Near(shard.rows, shard.bounds, matrix, plan["epsilons"], facts)
+    facts = search_facts(job, index.local.name, plan)
+    return Near(index.shard.rows, index.shard.bounds, matrix, plan["epsilons"], facts)
 
 
 @dataclass(frozen=True)
@@ -92,7 +87,7 @@ class _Budget:
 
 
 def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -> Bundle:
-    """Choose each ε, check the budget and tune the effort, all on a sample."""
+    """Choose each ε, check the budget and tune the breadth, all on a sample."""
     ranks, size = index.job.ranks, budget.rows
     degrees = [settings.degree or DEFAULT_DEGREE for settings in many if settings.epsilon is None]
     most = min(max(degrees, default=0), size - 1)
@@ -104,13 +99,13 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
     def true_pairs(epsilon: float, slack: float) -> Pairs:
         queries = _with_radius(sample, epsilon)
         for stride, allowed in ((_GLANCE, _ROUGH * slack), (1, slack)):
-            some = Queries(*(part[::stride] for part in queries))
+            some = queries.take(np.arange(0, len(positions), stride))
             degree = index.count_within(some) / int(ranks.sum(len(some.points))) - 1
             budget.check(degree, epsilon, allowed)
             # Far enough below the budget, the glance is proof enough that the sample fits.
             if degree * size * _ROUGH < budget.edges:
                 break
-        return _without_self(index.within(queries, math.inf, truth=True), positions)
+        return _without_self(index.within(queries, math.inf), positions)
 
     given = max((settings.epsilon or 0.0 for settings in many), default=0.0)
     if degrees:
@@ -129,20 +124,18 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
     epsilon, target = max(epsilons), max(settings.recall for settings in many)
     degree = float(np.sum(squared < bound_of(epsilon)) / sampled)
     budget.check(degree, epsilon)
-    effort, recall = math.inf, 1.0
+    tuned = EXACT
     if size > EXACT_ROWS and target < 1:
         inside = truth.query[truth.squared < bound_of(epsilon)]
-        wanted, queries = (
-            np.bincount(inside, minlength=len(positions)),
-            _with_radius(sample, epsilon),
-        )
+        wanted = np.bincount(inside, minlength=len(positions))
+        queries = _with_radius(sample, epsilon)
 
-        def hits_at(effort: float) -> np.ndarray:
-            found = _without_self(index.within(queries, effort), positions)
+        def hits_at(breadth: float) -> np.ndarray:
+            found = _without_self(index.within(queries, breadth), positions)
             return np.minimum(np.bincount(found.query, minlength=len(positions)), wanted)
 
-        effort, recall = least_effort(hits_at, wanted, target, ranks)
-    return {"epsilons": epsilons, "degree": degree, "effort": effort, "recall": recall}
+        tuned = least_breadth(hits_at, wanted, target, ranks)
+    return {"epsilons": epsilons, "degree": degree, **tuned}
 
 
 def _radius_holding(squared: np.ndarray, count: float) -> float:
@@ -155,9 +148,7 @@ def _radius_holding(squared: np.ndarray, count: float) -> float:
 
 
 def _with_radius(queries: Queries, epsilon: float) -> Queries:
-    look = queries.look.copy()
-    look[:, BOUND] = bound_of(epsilon)
-    return Queries(queries.points, look)
+    return queries._replace(bounds=np.full_like(queries.bounds, bound_of(epsilon)))
 
 
 def _without_self(pairs: Pairs, positions: np.ndarray) -> Pairs:

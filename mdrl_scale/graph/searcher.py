@@ -5,14 +5,14 @@ import numpy as np
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
 from mdrl_scale.graph.index.exact import exact_search
-from mdrl_scale.graph.index.shard import make_shard, nearest_regions
-from mdrl_scale.graph.index.sharded import Queries, ShardedIndex
+from mdrl_scale.graph.index.shard import nearest_regions
+from mdrl_scale.graph.index.sharded import ShardedIndex
 from mdrl_scale.graph.points import checked_count, checked_points
 from mdrl_scale.runtime.job import Job
 
 
 class Searcher:
-    """Keeps its index between calls. A query's answer does not depend on the other queries."""
+    """Keeps its index between calls. The other queries can change only how a near tie falls."""
 
     def __init__(self, reference: np.ndarray, job: Job | None = None, recall: float = 0.95) -> None:
         self.reference = checked_points(reference)
@@ -33,22 +33,20 @@ class Searcher:
         if rows <= neighbours.EXACT_ROWS or k == rows:
             distances[:], ids[:] = exact_search(queries, self.reference, k, self.job)
             return np.sqrt(distances), ids
-        index, effort = self._index_for(k)
+        index, breadth = self._index_for(k)
         shard, step = index.shard, index.block_rows(k)
-        regions = nearest_regions(queries, shard.rotation, shard.centres).astype(np.int64)
+        regions = nearest_regions(queries, shard.rotation, shard.centres, self.job).astype(np.int64)
         order = np.argsort(regions, kind="stable")
         for some in np.split(order, range(step, len(order), step)):
-            turned = shard.rotation(queries[some])
-            look = index.cells.look(turned, regions[some], k + 1)
-            lists = index.nearest(Queries(turned, look), k, effort)
+            prepared = index.local.prepare(shard.rotation(queries[some]), regions[some], k + 1)
+            lists = index.nearest(prepared, k, breadth)
             distances[some], ids[some] = np.sqrt(lists.squared), shard.rows[lists.ids]
         return distances, ids
 
     def _index_for(self, k: int) -> tuple[ShardedIndex, float]:
         if self._tuned is None or self._tuned[0] != k:
             self._tuned = None
-            shard = make_shard(self.reference, len(self.reference), k, self.job)
-            index = ShardedIndex(shard, k + 1, self.job)
+            index = ShardedIndex(self.reference, len(self.reference), k, self.job)
             self._tuned = k, index, neighbours.tune(index, k, self.recall)["effort"]
         return self._tuned[1:]
 

@@ -1,10 +1,13 @@
 """k-nn, mutual k-nn and ε graphs, from the results of a search."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace
+from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph.diagnostics import describe
 from mdrl_scale.graph.graph import Graph
@@ -17,6 +20,11 @@ from mdrl_scale.runtime.job import Job
 DEFAULT_K = 10
 KNN_NAMES = ("auto", "knn", "mutual_knn")
 _SIGMA_SAMPLE = 10_000
+
+
+def largest_k(many: Sequence[GraphSettings], size: int) -> int:
+    """The length of the lists that serve all these k-nn graphs."""
+    return min(max(settings.k or DEFAULT_K for settings in many), size - 1)
 
 
 def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Graph:
@@ -32,14 +40,11 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     else:
         values = binary(squared)
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
-    on_gpu = None
-    if isinstance(values, np.ndarray):
-        arrays = values.ravel(), found.ids[:, :k].flatten(), np.arange(rows + 1) * k
-        weights = symmetrise(sp.csr_matrix(arrays, (rows, size)), join, found.bounds, job.ranks)
-    else:
-        from mdrl_scale.graph.card.symmetric import symmetrise_lists
-
-        weights, on_gpu = symmetrise_lists(values, found.ids[:, :k], join)
+    starts = namespace(values).arange(rows + 1, device=values.device) * k
+    directed = _csr(values.ravel(), found.ids[:, :k].flatten(), starts, (rows, size))
+    weights, on_gpu = symmetrise(directed, join, found.bounds, job.ranks), None
+    if is_tensor(values):
+        weights, on_gpu = weights.get(), (weights.indptr, weights.indices, weights.data)
     graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
     return graph.also_on_gpu(on_gpu)
 
@@ -66,6 +71,19 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
     return Graph(
         found.rows, squared.shape[1], weights, facts | found.facts | describe(weights, job)
     )
+
+
+def _csr(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Any:
+    """scipy's matrix, or cupy's if the arrays are on a GPU."""
+    if not is_tensor(values):
+        return sp.csr_matrix((values, columns, starts), shape)
+    import cupy
+    from cupyx.scipy.sparse import csr_matrix
+
+    release_gpu_caches()  # what the search left behind
+    arrays = tuple(map(cupy.from_dlpack, (values, columns, starts.int())))
+    # A copy, as its columns get sorted, and the lists may serve another graph.
+    return csr_matrix(arrays, shape=shape, copy=True)
 
 
 def _typical_reach(squared: Any, bounds: np.ndarray, job: Job) -> float:

@@ -16,7 +16,8 @@ def symmetrise(
 ) -> sp.csr_matrix:
     """A collective: (A + Aᵀ)/2, max(A, Aᵀ) or min(A, Aᵀ), of which this rank gets its rows.
 
-    `directed` holds this rank's rows of A, all positive. Its columns get sorted.
+    `directed` holds this rank's rows of A, all positive. Its columns get sorted. With one rank,
+    it may be cupy's matrix.
     """
     directed.sort_indices()
     reverse = _transposed(directed, bounds, ranks)

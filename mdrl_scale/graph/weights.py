@@ -1,10 +1,10 @@
 """From squared distances to edge weights, in numpy arrays or torch tensors."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import namespace
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 
@@ -20,12 +20,12 @@ def weights_name(settings: GraphSettings) -> str:
 
 
 def binary(squared: Any) -> Any:
-    return _library(squared).ones_like(squared)
+    return namespace(squared).ones_like(squared)
 
 
 def gaussian(squared: Any, sigma: Any) -> Any:
     """exp(−d²/σ) as float32. Where σ is 0, so is d, and the weight is 1."""
-    xp, single = _library(squared), np.finfo(np.float32)
+    xp, single = namespace(squared), np.finfo(np.float32)
     if isinstance(sigma, int | float | np.floating):
         sigma = np.float64(sigma)
     sigma = sigma.clip(float(single.tiny), float(single.max))
@@ -38,7 +38,3 @@ def gaussian(squared: Any, sigma: Any) -> Any:
 def locally_scaled(squared: Any, reach: Any) -> Any:
     """exp(−4d²/r²), where `reach` is r²: the row's k-th squared distance, or ε²."""
     return gaussian(squared, reach / _LOCAL_SHARPNESS)
-
-
-def _library(values: Any) -> Any:
-    return np if isinstance(values, np.ndarray) else sys.modules["torch"]

@@ -1,6 +1,4 @@
-"""The GPU path: compiled by NVRTC, emulated on the CPU, and run for real where there is a card."""
-
-import shutil
+"""The GPU path: compiled by NVRTC, emulated on the CPU, and run for real where there is a GPU."""
 
 import numpy as np
 import pytest
@@ -8,37 +6,20 @@ from scipy import sparse
 
 from mdrl_scale.backend import cuda, make_operator
 from mdrl_scale.backend.cpu import CpuKernels
-from mdrl_scale.backend.device import why_no_cuda
 from mdrl_scale.propagate.dispatch import SOLVERS
 from mdrl_scale.propagate.selfcheck import compare_devices
-from tests.support.cupy_double import DeviceArray, pretend_gpu, signatures
+from tests.support.cupy_double import DeviceArray, signatures
 from tests.support.graphs import blobs, error, islands, run
 
 W, Y, _ = blobs()
 
 
-@pytest.fixture(params=["emulated", pytest.param("real", marks=pytest.mark.gpu)])
-def gpu(request):
-    if request.param == "emulated":
-        request.getfixturevalue("transfers")
-    elif obstacle := why_no_cuda():
-        pytest.skip(f"no GPU: {obstacle}")
-
-
-@pytest.fixture
-def transfers():
-    if not shutil.which("g++"):
-        pytest.skip("the emulation needs g++")
-    with pretend_gpu() as transfers:
-        yield transfers
-
-
-@pytest.mark.parametrize("card", ["sm_80", "sm_90"])
-def test_every_kernel_compiles(card):
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_every_kernel_compiles(architecture):
     nvrtc = pytest.importorskip("cupy_backends.cuda.libs.nvrtc", reason="needs cupy and NVRTC")
     code = cuda.SOURCE.read_text()
     program = nvrtc.createProgram(code, cuda.SOURCE.name, [], [])
-    nvrtc.compileProgram(program, [*cuda.OPTIONS, f"--gpu-architecture={card}"])
+    nvrtc.compileProgram(program, [*cuda.OPTIONS, f"--gpu-architecture={architecture}"])
     cubin = nvrtc.getCUBIN(program)
     assert nvrtc.getProgramLog(program).strip("\0") == ""
     assert len(signatures(code)) == code.count("\nKERNEL(") > 0
@@ -110,7 +91,7 @@ def test_every_method_agrees_with_the_cpu(gpu, name):
     assert np.array_equal(found.reached, expected.reached)
 
 
-def test_row_blocks_and_blocks_that_do_not_fit_on_the_card(gpu, monkeypatch):
+def test_row_blocks_and_blocks_that_do_not_fit_on_the_gpu(gpu, monkeypatch):
     monkeypatch.setattr(cuda, "BLOCK_ENTRIES", 500)
     monkeypatch.setattr(cuda, "RESIDENT_SHARE", 0)
     arrays = W.data, W.indices.astype(np.int64), W.indptr.astype(np.int64)
@@ -122,16 +103,16 @@ def test_row_blocks_and_blocks_that_do_not_fit_on_the_card(gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["centred", "harmonic", "poisson", "spreading"])
-def test_no_vector_crosses_to_the_host_inside_the_loop(transfers, name):
+def test_no_vector_crosses_to_the_host_inside_the_loop(emulated, name):
     counts = []
     for tolerance in (1e-2, 1e-6):
-        transfers.clear()
+        emulated.cupy.clear()
         result = run(name, make_operator(W, device="cuda"), Y, tolerance=tolerance)
-        counts.append((result.iterations, sum(size > 5 * 3 for size in transfers)))
+        counts.append((result.iterations, sum(size > 5 * 3 for size in emulated.cupy)))
     assert counts[1][0] > counts[0][0] + 10 and counts[1][1] == counts[0][1]
 
 
-def test_the_double_refuses_host_arrays(transfers):
+def test_the_double_refuses_host_arrays(emulated):
     kernels, host = cuda.CudaKernels(), np.ones((4, 2), np.float32)
     device = DeviceArray(host)
     for mistake in (

@@ -15,10 +15,10 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import Searcher, build_graph, knn_graph, nearest_neighbours, search
-from mdrl_scale.graph.index.cells import CellIndex
-from mdrl_scale.graph.index.effort import least_effort
+from mdrl_scale.graph.index.cpu.cells import CellIndex
+from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.search_breadth import least_breadth
 from mdrl_scale.graph.index.shard import make_shard
-from mdrl_scale.graph.index.tiles import nearest_in_tiles, to_tiles
 from mdrl_scale.runtime.job import Job
 from tests.support.neighbours import MANY, blobs, checked_recall
 
@@ -47,7 +47,7 @@ def test_the_kernel_keeps_the_nearest_and_gives_ties_to_the_lower_id(rows, width
 def test_the_kernel_is_right_on_a_cpu_with_no_wide_vectors(tmp_path):
     script = """
 import numpy as np
-from mdrl_scale.graph.index.tiles import nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles, to_tiles
 X = np.random.default_rng(0).normal(size=(99, 5)).astype("float32")
 truth = np.argsort(np.square(X[:, None] - X).sum(2))[:, :20]
 assert (nearest_in_tiles(X, to_tiles(X), 20)[1] == truth).all()
@@ -69,7 +69,7 @@ def test_large_inputs_meet_the_recall_on_other_rows(width, rank, k, target):
     assert checked_recall(X, *nearest_neighbours(X, k, recall=target)) >= target
 
 
-def test_effort_follows_the_target_and_recall_is_reported_truly():
+def test_breadth_follows_the_target_and_recall_is_reported_truly():
     X = blobs(MANY, 20, 12)
     low, high = (build_graph(X, GraphSettings(recall=r), Job()).diagnostics for r in (0.7, 0.98))
     assert low["effort"] < high["effort"] and 0.7 <= low["recall"] < 0.98 <= high["recall"]
@@ -77,14 +77,14 @@ def test_effort_follows_the_target_and_recall_is_reported_truly():
     assert outside == pytest.approx(low["recall"], abs=0.03)
 
 
-def test_search_turns_exact_when_no_effort_is_enough():
-    stuck = least_effort(lambda effort: np.full(100, 9), np.full(100, 10), 0.95, Ranks())
-    assert stuck == (np.inf, 1.0)
+def test_search_turns_exact_when_no_breadth_is_enough():
+    stuck = least_breadth(lambda breadth: np.full(100, 9), np.full(100, 10), 0.95, Ranks())
+    assert stuck == {"effort": np.inf, "recall": 1.0}
 
 
 def test_the_short_head_loses_no_neighbour():
     X = blobs(MANY, 64)
-    assert make_shard(X, MANY, 10, Job()).rotation.head == 8
+    assert make_shard(X, MANY, 10, Job())[0].rotation.head == 8
     assert checked_recall(X, *nearest_neighbours(X, recall=1)) == 1
 
 
@@ -96,11 +96,11 @@ def test_sums_that_are_given_up_early_lose_no_neighbour():
 
 def test_rows_as_wide_as_images_get_a_short_head():
     X = blobs(MANY, 800, 40)
-    assert make_shard(X, MANY, 10, Job()).rotation.head <= 40
+    assert make_shard(X, MANY, 10, Job())[0].rotation.head <= 40
     assert checked_recall(X, *nearest_neighbours(X)) >= 0.95
 
 
-def test_threads_change_nothing(monkeypatch):
+def test_the_threads_of_the_scan_change_nothing(monkeypatch):
     X, results = blobs(MANY, 40), []
     for threads in (1, 5):
         monkeypatch.setattr(numba, "get_num_threads", lambda threads=threads: threads)
@@ -160,8 +160,7 @@ def test_copies_are_connected_closely_and_make_no_hubs(rows, mutual):
 
 def test_identical_rows_are_not_all_compared():
     X = np.ones((MANY, 4), np.float32)
-    index = CellIndex(make_shard(X, MANY, 10, Job()), 11)
-    assert sum(map(len, index.cells_by_region)) == 1
+    assert np.sum(CellIndex(X, MANY, 10, Job()).directory.cells >= 0) == 1
     assert (np.diff(knn_graph(X).indptr) == 10).all()
 
 

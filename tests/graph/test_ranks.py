@@ -3,13 +3,15 @@
 import shutil
 from contextlib import contextmanager
 
+import faiss  # noqa: F401  (only the threads of a library that is loaded can be limited)
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import Preempted
 from mdrl_scale.graph import build_graph, given_graph, knn_graph
-from mdrl_scale.graph.index.cells import CellIndex
+from mdrl_scale.graph.index.cpu.cells import CellIndex
 from mdrl_scale.runtime.job import Job, Watcher
 from tests.support.neighbours import MANY, blobs, in_input_order
 from tests.support.ranks import on_ranks
@@ -54,7 +56,15 @@ def interrupt(points, settings, scratch, **surroundings):
         build_graph(points, settings, watcher.job)
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The regions come from matrix products, which round otherwise on another number of threads."""
+    with threadpool_limits(1):
+        yield
+
+
 def build_all(ranks, folder):
+    threadpool_limits(1)
     job, graphs = Job(ranks=ranks), {}
     for name, (points, settings) in (SPARSE | COMPLETE).items():
         graphs[name] = build_graph(points[ranks.local_rows(len(points))], settings, job)
@@ -95,7 +105,9 @@ def test_ranks_get_even_shares_with_few_edges_between(parts):
 
 def test_ranks_share_out_complete_and_given_graphs(parts):
     dense, low_rank = (build_graph(*case, Job()).weights for case in COMPLETE.values())
-    np.testing.assert_array_equal(np.vstack([part.weights for part in parts["dense"]]), dense)
+    # Products of other shapes round otherwise, which may move a weight's last bit.
+    shared = np.vstack([part.weights for part in parts["dense"]])
+    np.testing.assert_array_max_ulp(shared, dense, maxulp=1)
     factor = np.vstack([part.weights.factor for part in parts["landmarks"]])[::50]
     expected = low_rank.factor[::50] @ low_rank.factor[::50].T
     np.testing.assert_allclose(factor @ factor.T, expected, atol=1e-4)
@@ -115,7 +127,7 @@ def test_a_resumed_search_repeats_no_query(name, method, tmp_path, monkeypatch):
     searched, real = [], getattr(CellIndex, method)
 
     def counting(self, queries, *rest):
-        searched.append(len(queries))
+        searched.append(len(queries.points))
         return real(self, queries, *rest)
 
     monkeypatch.setattr(CellIndex, method, counting)

@@ -19,7 +19,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 
-from tests.support.torch_card import memory_of
+from tests.support.torch_gpu import memory_of
 
 # The kernels share nothing between threads, so the threads can run one after another.
 HEADER = """
@@ -35,7 +35,7 @@ extern "C" void launch_{name}(unsigned grid, unsigned block, {parameters}) {{
 }}
 """
 C_TYPES = {"Index": np.int64, "int": np.int32, "float": np.float32, "double": np.float64}
-transfers = []  # the number of elements in each copy to or from the "card"
+transfers = []  # the number of elements in each copy to or from the "GPU"
 
 
 def _inside(value):
@@ -86,7 +86,7 @@ class DeviceArray:
         return self._values.copy()
 
 
-for _name in ("getitem", "mul", "matmul", "iadd", "isub", "abs", "and", "ge", "gt"):
+for _name in ("getitem", "sub", "mul", "matmul", "iadd", "isub", "imul", "abs", "and", "ge", "gt"):
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
 
 
@@ -98,16 +98,47 @@ def asarray(values):
 
 
 class CsrMatrix:
-    def __init__(self, arrays, shape):
-        weights, columns, starts = _inside(arrays)
+    """cupyx's `csr_matrix`, as far as it is used."""
+
+    def __init__(self, arrays, shape, copy=False):
+        self.data, self.indices, self.indptr = (part.copy() if copy else part for part in arrays)
+        weights, columns, starts = _inside((self.data, self.indices, self.indptr))
         if columns.dtype != np.int32 or starts.dtype != np.int32:
             raise TypeError("cupy's sparse indices are int32.")
         self._matrix = sparse.csr_array((weights, columns, starts), shape)
+
+    @classmethod
+    def _of(cls, matrix):
+        return cls(map(DeviceArray, (matrix.data, matrix.indices, matrix.indptr)), matrix.shape)
+
+    @property
+    def _sorted(self):
         if not self._matrix.has_canonical_format:
             raise ValueError("cuSPARSE wants sorted columns.")
+        return self._matrix
+
+    @property
+    def T(self):
+        return types.SimpleNamespace(tocsr=lambda: self._of(self._matrix.T.tocsr()))
+
+    def sort_indices(self):
+        self._matrix.sort_indices()
+
+    def maximum(self, other):
+        return self._of(self._sorted.maximum(other._sorted))
+
+    def minimum(self, other):
+        return self._of(self._sorted.minimum(other._sorted))
+
+    def __add__(self, other):
+        return self._of(self._sorted + other._sorted)
 
     def __matmul__(self, x):
-        return DeviceArray(np.asfortranarray(self._matrix @ _inside(x)))
+        return DeviceArray(np.asfortranarray(self._sorted @ _inside(x)))
+
+    def get(self):
+        arrays = self.data.get(), self.indices.get(), self.indptr.get()
+        return sparse.csr_matrix(arrays, self._matrix.shape)
 
 
 def signatures(code):

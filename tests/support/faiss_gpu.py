@@ -1,4 +1,7 @@
-"""faiss's GPU classes, played by its CPU ones, with the limits and gaps that the real ones have."""
+"""faiss's GPU classes, played by its CPU ones, with the limits and gaps that the real ones have.
+
+They are used beside the stand-in for torch's GPU.
+"""
 
 import ctypes
 import threading
@@ -6,15 +9,14 @@ from types import SimpleNamespace
 
 import faiss
 import numpy as np
-import torch
 
 from mdrl_scale.graph.index import engine, exact
 
 MOST = 2048
 
 
-def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, cagra=None):
-    """Returns a record: the rows of each index built, and the (card, k) of each search.
+def install(monkeypatch, *, gpus=1, free_bytes=1 << 34, scratch_bytes=1 << 31, cagra=None):
+    """Returns a record: the rows of each index built, and the (GPU, k) of each search.
 
     `cagra` is the release of faiss whose CAGRA there is, "1.15" or "1.16", or "failing".
     """
@@ -24,12 +26,12 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
         def setTempMemory(self, size):
             pass
 
-    class OnCard:
+    class OnGpu:
         """It has no `range_search`."""
 
         def __init__(self, resources, config, index):
-            assert isinstance(resources, Resources) and 0 <= config.device < cards
-            self.card, self.index, self.busy = config.device, index, threading.Lock()
+            assert isinstance(resources, Resources) and 0 <= config.device < gpus
+            self.gpu, self.index, self.busy = config.device, index, threading.Lock()
 
         def add_c(self, count, points):
             assert 4 * count * self.index.d < free_bytes
@@ -39,11 +41,11 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
         def search_c(self, count, queries, k, squared, ids, params):
             assert count and k <= MOST
             assert self.busy.acquire(blocking=False), "two threads in one index"
-            record.searches.append((self.card, k))
+            record.searches.append((self.gpu, k))
             self.index.search_c(count, queries, k, squared, ids, self.translated(params, k, count))
             self.busy.release()
 
-    class InvertedLists(OnCard):
+    class InvertedLists(OnGpu):
         def __init__(self, resources, width, lists, metric, config):
             super().__init__(
                 resources, config, faiss.index_factory(width, f"IVF{lists},Flat", metric)
@@ -55,7 +57,7 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
             assert count * params.nprobe * (4 * self.index.d + 12 * k + 12) <= scratch_bytes
             return params
 
-    class Cagra(OnCard):
+    class Cagra(OnGpu):
         def __init__(self, resources, width, metric, config):
             super().__init__(resources, config, faiss.IndexHNSWFlat(width, 8, metric))
 
@@ -72,7 +74,7 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
             assert k <= params.itopk_size <= 512
             return faiss.SearchParametersHNSW(efSearch=params.itopk_size)
 
-    def view_device_padded(place, rows, width, number_type, stride, card):
+    def view_device_padded(place, rows, width, number_type, stride, gpu):
         assert number_type == faiss.Float32 and stride == -(-width // 4) * 4
         memory = (ctypes.c_float * (rows * stride)).from_address(int(place))
         values = np.frombuffer(memory, np.float32).reshape(rows, stride)
@@ -80,10 +82,10 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
         return values[:, :width].copy()
 
     def knn_gpu(resources, queries, reference, k, *, device):
-        assert isinstance(resources, Resources) and k <= MOST and 0 <= device < cards
+        assert isinstance(resources, Resources) and k <= MOST and 0 <= device < gpus
         return faiss.knn(queries, reference, k)
 
-    names = {"get_num_gpus": lambda: cards, "StandardGpuResources": Resources, "knn_gpu": knn_gpu}
+    names = {"get_num_gpus": lambda: gpus, "StandardGpuResources": Resources, "knn_gpu": knn_gpu}
     names |= {"GpuIndexIVFFlat": InvertedLists, "GpuIndexIVFFlatConfig": SimpleNamespace}
     names |= {"GpuIndexCagra": Cagra, "GpuIndexCagraConfig": SimpleNamespace}
     for name, value in (names | {"SearchParametersCagra": SimpleNamespace}).items():
@@ -93,10 +95,8 @@ def install(monkeypatch, *, cards=1, free_bytes=1 << 34, scratch_bytes=1 << 31, 
         monkeypatch.setattr(faiss, "Dataset", dataset, raising=False)
     if not cagra:
         monkeypatch.delattr(faiss, "GpuIndexCagra")
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(torch.cuda, "synchronize", lambda card: None)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda card=0: (free_bytes, free_bytes))
-    monkeypatch.setattr(engine, "_runs_on", lambda card: True)
+    monkeypatch.setattr(engine, "free_bytes", lambda gpu: free_bytes)
+    monkeypatch.setattr(engine, "_runs_on", lambda gpu: True)
     monkeypatch.setattr(exact, "gpu_resources", exact.gpu_resources.__wrapped__)
-    monkeypatch.setattr("mdrl_scale.graph.index.faiss_kinds.gpu_resources", exact.gpu_resources)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_kinds.gpu_resources", exact.gpu_resources)
     return record

@@ -44,6 +44,12 @@ def checked_radius_recall(X, W, epsilon):
     return edges[truth < epsilon * (1 - 1e-4)].mean()
 
 
+def in_input_rows(found):
+    """The distances and ids of one process's `Neighbours`, by the input's rows."""
+    position = np.argsort(found.rows)
+    return np.sqrt(found.squared[position]), found.rows[found.ids[position]]
+
+
 def in_input_order(*parts):
     """The whole matrix of a sparse graph, from each rank's part."""
     position = np.argsort(np.concatenate([part.rows for part in parts]))

@@ -1,1 +1,1 @@
-"""The search index: rows fall into regions, regions into cells, and a query visits a few."""
+"""The neighbour search: rows fall into k-means regions, and a query visits a few."""

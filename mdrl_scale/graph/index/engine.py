@@ -13,7 +13,7 @@ Engine = Literal["faiss", "faiss-gpu", "torch"]
 
 log = logging.getLogger("mdrl_scale")
 
-# A faiss wheel with no kernels for the card aborts its process, so another process goes first.
+# A faiss wheel with no kernels for the GPU aborts its process, so another process goes first.
 _PROBE = """
 import sys, faiss, numpy
 index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), int(sys.argv[1]), faiss.IndexFlatL2(8))
@@ -31,10 +31,10 @@ def choose_engine(job: Job) -> Engine:
     else:
         if job.device == "cpu":
             return "faiss"
-        # StandardGpuResources exists in a GPU build whether or not there is a card.
+        # StandardGpuResources exists in a GPU build whether or not there is a GPU.
         if faiss.get_num_gpus() == 0:
             reason = "this faiss has no GPU support"
-        elif not _runs_on(current_card()):
+        elif not _runs_on(current_gpu()):
             reason = "this faiss cannot run on the GPU"
         else:
             return "faiss-gpu"
@@ -42,25 +42,25 @@ def choose_engine(job: Job) -> Engine:
     return "torch"
 
 
-def current_card() -> int:
+def current_gpu() -> int:
     import torch
 
     return torch.cuda.current_device()
 
 
-def cards(job: Job) -> list[int]:
-    """A process that is alone searches on every visible card. A rank keeps to its own."""
+def usable_gpus(job: Job) -> list[int]:
+    """A process that is alone searches on every visible GPU. A rank keeps to its own."""
     import faiss
     import torch.distributed as dist
 
     if job.ranks.size > 1 or (dist.is_initialized() and dist.get_world_size() > 1):
-        return [current_card()]
-    return [card for card in range(faiss.get_num_gpus()) if _runs_on(card)]
+        return [current_gpu()]
+    return [gpu for gpu in range(faiss.get_num_gpus()) if _runs_on(gpu)]
 
 
 @functools.cache
-def _runs_on(card: int) -> bool:
-    command = [sys.executable, "-c", _PROBE, str(card)]
+def _runs_on(gpu: int) -> bool:
+    command = [sys.executable, "-c", _PROBE, str(gpu)]
     try:
         return subprocess.run(command, capture_output=True, timeout=300).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
@@ -76,7 +76,7 @@ def _say_once(reason: str, extra: str, first_rank: bool) -> None:
     _said.add(reason)
 
 
-def free_bytes(card: int) -> int:
+def free_bytes(gpu: int) -> int:
     import torch
 
-    return int(torch.cuda.mem_get_info(card)[0])
+    return int(torch.cuda.mem_get_info(gpu)[0])

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, to_host, to_tensor
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.engine import choose_engine, current_card
-from mdrl_scale.graph.index.scan import squared_gap
-from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.cpu.scan import squared_gap
+from mdrl_scale.graph.index.cpu.tiles import for_kernels, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.engine import choose_engine, current_gpu
 from mdrl_scale.runtime.job import Job
 
 GPU_MOST_K = 2048
 _KMEANS_STEPS = 8
-_BLOCK_ENTRIES = 1 << 24
 # Products lose about 1e-7 of |x|², which may reorder neighbours nearer than this share of it.
 _DOUBTFUL = 1e-3
 
@@ -64,11 +64,11 @@ def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
 
 
 @functools.cache
-def gpu_resources(card: int) -> Any:
+def gpu_resources(gpu: int) -> Any:
     import faiss
 
     resources = faiss.StandardGpuResources()
-    resources.setTempMemory(1 << 28)  # torch and cupy share the card
+    resources.setTempMemory(1 << 28)  # torch and cupy share the GPU
     return resources
 
 
@@ -81,16 +81,19 @@ def _by_products(queries: np.ndarray, reference: np.ndarray, k: int, job: Job) -
     if engine == "faiss-gpu" and k <= GPU_MOST_K:
         import faiss
 
-        card = current_card()
-        return faiss.knn_gpu(gpu_resources(card), queries, reference, k, device=card)[1]
-    import torch
+        gpu = current_gpu()
+        return faiss.knn_gpu(gpu_resources(gpu), queries, reference, k, device=gpu)[1]
+    return nearest_on_torch(queries, reference, k, np.zeros_like(reference[0]), job)
 
-    points = torch.as_tensor(reference, device=job.device)
-    lengths, ids = points.square().sum(1), []
-    for block in torch.from_numpy(queries).split(max(1, _BLOCK_ENTRIES // len(reference))):
-        gaps = torch.addmm(lengths, torch.as_tensor(block, device=job.device), points.T, alpha=-2)
-        ids.append(gaps.topk(k, largest=False).indices.cpu())
-    return torch.cat(ids).numpy()
+
+def nearest_on_torch(
+    queries: Array, reference: np.ndarray, k: int, origin: np.ndarray, job: Job
+) -> np.ndarray:
+    """The ids of the k nearest, by products about `origin` on the job's device."""
+    from mdrl_scale.graph.index.gpu.distances import nearest_by_products
+
+    points, about = to_tensor(reference, job.device), to_tensor(origin, job.device)
+    return to_host(nearest_by_products(queries, points, k, about)[1])
 
 
 @kernel(_nrt=False)

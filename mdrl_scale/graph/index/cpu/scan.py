@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.lanes import GROUP, LANES, RUN, below, measure, shift_in, trailing_zeros
+from mdrl_scale.graph.index.cpu.lanes import (
+    GROUP,
+    LANES,
+    RUN,
+    below,
+    measure,
+    shift_in,
+    trailing_zeros,
+)
 
 # Comparisons are strict. x * ABOVE + TINY lets x itself pass.
 ABOVE, TINY = np.float32(1 + 1e-6), np.finfo(np.float32).tiny
@@ -223,7 +231,7 @@ def scan_near(
 
 
 @_leaf
-def scan_home(
+def scan_own_region(
     directory: Directory,
     cells: Tiles,
     queries: np.ndarray,

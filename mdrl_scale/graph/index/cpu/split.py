@@ -3,8 +3,8 @@
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.scan import INNER
-from mdrl_scale.graph.index.tiles import search_all, to_tiles
+from mdrl_scale.graph.index.cpu.scan import INNER
+from mdrl_scale.graph.index.cpu.tiles import search_all, to_tiles
 
 _POWER_STEPS = 3
 _SAMPLE = 96  # rows from which a direction is estimated

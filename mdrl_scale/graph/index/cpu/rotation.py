@@ -1,4 +1,4 @@
-"""Turn the points so that a few leading columns, the *head*, hold nearly all of a distance.
+"""Rotate the points so that a few leading columns, the *head*, hold nearly all of a distance.
 
 Search then measures the head alone, which is a lower bound, and adds the *tail* only for the
 few points that pass. No neighbour is lost by it.
@@ -10,16 +10,16 @@ from functools import cached_property
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.lanes import GROUP, LANES, multiply
-from mdrl_scale.graph.index.tiles import for_kernels, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.cpu.lanes import GROUP, LANES, multiply
+from mdrl_scale.graph.index.cpu.tiles import for_kernels, nearest_in_tiles, to_tiles
 
-_WIDTHS = range(24, 1025)  # narrower rows gain nothing, and wider ones cost too much to turn
+_WIDTHS = range(24, 1025)  # narrower rows gain nothing, and wider ones cost too much to rotate
 _ROWS, _PAIRS = 4096, 256
 _TAIL_SHARE = 0.03  # of the squared distance between neighbours
 _NARROW = 128  # beyond so many columns, that share grows with them: a long head costs more
-_TURNED_AT_ONCE = 64  # rows, which stay in cache while the axes pass
+_ROTATED_AT_ONCE = 64  # rows, which stay in cache while the axes pass
 _WORTHWHILE = 0.6  # of the width
-_PRECISE = 1e-5  # turning rounds, so neighbours must be this far apart, as a share of |x|²
+_PRECISE = 1e-5  # rotating rounds, so neighbours must be this far apart, as a share of |x|²
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,10 @@ class Rotation:
     def __call__(self, points: np.ndarray, columns: int | None = None) -> np.ndarray:
         if self.axes is None:
             return points
-        turned = np.empty((len(points), columns or len(self.axes)), np.float32)
+        rotated = np.empty((len(points), columns or len(self.axes)), np.float32)
         out = np.empty((GROUP, LANES), np.float32)
-        _turn(self._tiles, for_kernels(points - self.origin), turned, out)
-        return turned
+        _rotate(self._tiles, for_kernels(points - self.origin), rotated, out)
+        return rotated
 
     @cached_property
     def _tiles(self) -> np.ndarray:
@@ -64,15 +64,15 @@ def fit_rotation(sample: np.ndarray) -> Rotation:
 
 
 @kernel(_nrt=False)
-def _turn(axes: np.ndarray, points: np.ndarray, turned: np.ndarray, out: np.ndarray) -> None:
+def _rotate(axes: np.ndarray, points: np.ndarray, rotated: np.ndarray, out: np.ndarray) -> None:
     """Unlike BLAS, this rounds a row the same way wherever it is: copies stay copies."""
     last = len(points) - 1
-    for first in range(0, len(points), _TURNED_AT_ONCE):
-        for tile in range(-(-turned.shape[1] // LANES)):
-            for at in range(first, min(first + _TURNED_AT_ONCE, len(points)), GROUP):
+    for first in range(0, len(points), _ROTATED_AT_ONCE):
+        for tile in range(-(-rotated.shape[1] // LANES)):
+            for at in range(first, min(first + _ROTATED_AT_ONCE, len(points)), GROUP):
                 group = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
                 multiply(axes, (tile, tile), points, group, out)
                 for g in range(GROUP):
-                    row = turned[group[g], tile * LANES : (tile + 1) * LANES]
+                    row = rotated[group[g], tile * LANES : (tile + 1) * LANES]
                     for lane in range(len(row)):
                         row[lane] = out[g, lane]

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numba
 import numpy as np
 
-from mdrl_scale.graph.index.lanes import GROUP, LANES
-from mdrl_scale.graph.index.scan import Found, Tiles, new_found, scan_all
+from mdrl_scale.graph.index.cpu.lanes import GROUP, LANES
+from mdrl_scale.graph.index.cpu.scan import Found, Tiles, new_found, scan_all
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -1,0 +1,1 @@
+"""The index on the CPU: regions are cut into cells, which numba kernels scan."""

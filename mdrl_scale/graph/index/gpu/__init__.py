@@ -1,0 +1,1 @@
+"""The indexes on a GPU: on torch alone, or with faiss-gpu."""

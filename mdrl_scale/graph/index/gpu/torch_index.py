@@ -1,0 +1,151 @@
+"""The `NeighbourIndex` of a GPU: each query *probes* its nearest regions, by matrix products.
+
+Points that came on the GPU stay there. Others are held by the host, and cut into *parts* that fit
+on the GPU and take turns.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host, to_tensor
+from mdrl_scale.graph.index import engine
+from mdrl_scale.graph.index.base import Lists, Pairs, Queries
+from mdrl_scale.graph.index.exact import middle
+from mdrl_scale.graph.index.gpu.distances import measured, nearest_by_products, runs
+from mdrl_scale.graph.index.search_breadth import probes_for
+from mdrl_scale.graph.index.shard import make_shard
+from mdrl_scale.runtime.job import Job
+
+_FIRST_K = 64  # of a search within a radius
+_VISIT_TILES = 4  # that the lists of all visits may take: more queries share each product
+
+
+class TorchIndex:
+    name = "regions"
+    block_rows = 1 << 20
+    part_share = 0.4  # of the GPU's free memory
+
+    def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
+        self.shard, arrivals = make_shard(points, size, k, job)
+        self.job, span, xp = job, self.shard.span, namespace(points)
+        self.points = xp.empty((len(span), points.shape[1]), dtype=xp.float32, device=points.device)
+        for values, _, positions in arrivals:
+            self.points[positions - span.start] = values
+        self.centres = to_tensor(self.shard.centres, job.device)
+        self.origin = to_tensor(middle(self.shard.centres), job.device)
+        room = self.part_share * engine.free_bytes(engine.current_gpu())
+        parts = 1 if is_tensor(points) else math.ceil(self.points.nbytes / room)
+        self.cuts = np.linspace(span.start, span.stop, parts + 1).astype(int).tolist()
+        self._loaded, self._part = -1, torch.empty(0)
+
+    def points_at(self, positions: np.ndarray) -> Array:
+        return self.points[positions - self.shard.span.start]
+
+    def prepare(self, points: Array, regions: np.ndarray, k: int) -> Queries:
+        return Queries(points, np.full(len(points), np.inf, np.float32), np.empty((len(points), 0)))
+
+    def route(self, queries: Queries, breadth: float) -> list[np.ndarray]:
+        visitors = self._visitors(queries.points, breadth, self.shard.bounds.tolist())
+        return [to_host(rows) for rows in visitors]
+
+    def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
+        asking = to_tensor(queries.points, self.job.device)
+        lists = Lists.empty(len(asking), k, like=asking)
+        if math.isinf(breadth):
+            everyone = torch.arange(len(asking), device=asking.device)
+            for first, points in self._in_runs():
+                ids = nearest_by_products(asking, points, k, self.origin.double())[1]
+                ids = torch.nn.functional.pad(ids, (0, k - ids.shape[1]), value=-1)
+                lists.absorb(everyone, Lists(*measured(asking, points, ids, first)))
+        else:
+            visitors = self._visitors(asking, breadth, self.cuts)
+            # The part that is on the GPU goes first.
+            for part in sorted(range(len(visitors)), key=lambda part: part != self._loaded):
+                if len(rows := visitors[part]):
+                    lists.absorb(rows, self._search_part(part, asking[rows], k, breadth))
+        return Lists(*(placed_like(column, queries.points) for column in lists))
+
+    def within(self, queries: Queries, breadth: float) -> Pairs:
+        """faiss has no range search on a GPU. A query whose list is full asks for a longer one."""
+        found, rows, k = [], np.arange(len(queries.points), dtype=np.int32), _FIRST_K
+        while len(rows):
+            full = []
+            for some in (rows[run] for run in runs(len(rows), k)):
+                squared, ids = self.nearest(queries.take(some), k, breadth)
+                inside = squared < queries.bounds[some, None]
+                full.append(some[inside[:, -1]])
+                inside &= ~inside[:, -1:]
+                found.append(Pairs(some[inside.nonzero()[0]], ids[inside], squared[inside]))
+            rows, k = np.concatenate(full), 4 * k
+        return Pairs.joined(found)
+
+    def count_within(self, queries: Queries) -> int:
+        asking, bounds = (to_tensor(part, self.job.device) for part in queries[:2])
+        origin, count = self.origin.double(), 0
+        for _, points in self._in_runs():
+            for run in runs(len(asking), len(points)):
+                squared = torch.cdist(asking[run] - origin, points - origin).square_()
+                count += int((squared < bounds[run, None]).sum())
+        return count
+
+    def _in_runs(self) -> Iterator[tuple[int, Tensor]]:
+        """All the points, a tile at a time on the GPU, each run with its first position."""
+        for run in runs(*self.points.shape) if len(self.points) else []:
+            yield self.shard.span.start + run.start, to_tensor(self.points[run], self.job.device)
+
+    def _probes(self, breadth: float) -> int:
+        return min(probes_for(breadth), len(self.centres))
+
+    def _visitors(self, queries: Array, breadth: float, cuts: list[int]) -> list[Tensor]:
+        """For each run of positions between `cuts`, the queries that probe a region of it."""
+        if len(cuts) <= 2 or math.isinf(breadth):
+            return [torch.arange(len(queries), device=self.job.device)] * (len(cuts) - 1)
+        overlaps = np.diff(self.shard.starts[:, None].clip(cuts[:-1], cuts[1:]), axis=0) > 0
+        holds, probes, visiting = to_tensor(overlaps, self.job.device), self._probes(breadth), []
+        for run in runs(len(queries), probes * len(cuts)):
+            regions = nearest_by_products(queries[run], self.centres, probes, self.origin)[1]
+            visiting.append(holds[regions].any(1))
+        return [column.nonzero()[:, 0] for column in torch.cat(visiting).unbind(1)]
+
+    def _search_part(self, part: int, queries: Tensor, k: int, breadth: float) -> Lists:
+        if part != self._loaded:
+            first, stop = (cut - self.shard.span.start for cut in self.cuts[part : part + 2])
+            self._loaded = part
+            self._load(self.points[first:stop])
+        ids = self._candidates(queries, k, breadth)
+        return Lists(*measured(queries, self._part, ids, self.cuts[part]))
+
+    def _load(self, points: Array) -> None:
+        del self._part  # frees the GPU first
+        self._part = to_tensor(points, self.job.device)
+
+    def _candidates(self, queries: Tensor, k: int, breadth: float) -> Tensor:
+        """The rows of the loaded part that are about the k nearest, in no order, or padding."""
+        probes = self._probes(breadth)
+        parts = runs(len(queries), math.ceil(probes * k / _VISIT_TILES))
+        return torch.cat([self._probe(queries[run], k, probes) for run in parts])
+
+    def _probe(self, queries: Tensor, k: int, probes: int) -> Tensor:
+        """A *visit* is a query in a region. A region meets all its visitors in one product."""
+        probed = nearest_by_products(queries, self.centres, probes, self.origin)[1]
+        region, visits = probed.ravel().sort(stable=True)
+        rough = queries.new_full((len(visits), k), torch.inf)
+        ids = visits.new_full((len(visits), k), -1)
+        numbers = torch.arange(len(self.centres) + 1, device=queries.device)
+        visitors, cuts = visits // probes, torch.searchsorted(region, numbers).tolist()
+        starts = (self.shard.starts - self.cuts[self._loaded]).clip(0, len(self._part)).tolist()
+        for number, (first, stop) in enumerate(pairwise(starts)):
+            own = slice(*cuts[number : number + 2])
+            if own.start < own.stop and first < stop:
+                least, found = nearest_by_products(
+                    queries[visitors[own]], self._part[first:stop], k, self.centres[number]
+                )
+                rough[visits[own], : least.shape[1]] = least
+                ids[visits[own], : least.shape[1]] = found + first
+        places = rough.view(len(queries), -1).topk(k, largest=False, sorted=False).indices
+        return ids.view(len(queries), -1).gather(1, places)
