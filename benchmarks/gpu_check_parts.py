@@ -1,0 +1,139 @@
+"""The child processes of `gpu_check`. Each tells what it finds at once, as it may be killed."""
+
+import json
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from mdrl_scale.backend import resolve_device
+from mdrl_scale.config import Config
+from mdrl_scale.errors import InputError
+from mdrl_scale.runtime.clock import Clock
+from mdrl_scale.runtime.job import Job
+
+
+def tell(folder: Path, **facts: Any) -> None:
+    with (folder / "facts.jsonl").open("a") as file:
+        print(json.dumps(facts), file=file)
+
+
+class TellingClock(Clock):
+    """Tells the seconds so far whenever a stage begins or ends."""
+
+    def __init__(self, tell: Callable[..., None]) -> None:
+        super().__init__()
+        self._tell, self._stages = tell, []
+
+    @contextmanager
+    def measure(self, stage: str) -> Iterator[None]:
+        with super().measure(stage):
+            self._stages.append(stage)
+            self._tell(seconds=self.seconds, doing=" > ".join(self._stages))
+            yield
+        self._stages.pop()
+        self._tell(seconds=self.seconds, doing=" > ".join(self._stages))
+
+
+def device(folder: Path, wanted: str) -> None:
+    """Fails at once where there is no GPU, or where the job cannot be imported."""
+    import torch
+
+    on_gpu = resolve_device(wanted) == "cuda"
+    import_module("mdrl_scale.tasks.label")
+    name = torch.cuda.get_device_name() if on_gpu else "the CPU"
+    tell(folder, summary=f"{name}, with torch {torch.__version__}")
+
+
+def job(folder: Path, device: str, rows: str, effort: str = "standard", labels: str = "") -> None:
+    """The whole job, from files to the report. The file `labels` gets a byte a predicted row."""
+    import pyarrow.parquet
+
+    from mdrl_scale.data.generators import write_sheets
+    from mdrl_scale.tasks import run_task
+
+    tell(folder, rows=int(rows), doing="generating the rows")
+    write_sheets(folder, int(rows), labels_per_class=min(100, int(rows) // 100))
+    files = {"path": "features.npy", "labels": "labels.npy", "truth": "truth.npy"}
+    data, output = {key: folder / name for key, name in files.items()}, folder / "run"
+    config = Config.from_dict({"data": data, "device": device, "effort": effort, "output": output})
+    clock = TellingClock(partial(tell, folder))
+    metrics = run_task(config, Job(device, cache=output / "stages", clock=clock)).metrics
+    if labels:
+        predicted = [("source", "!=", "given")]
+        table = pyarrow.parquet.read_table(output / "predictions.parquet", filters=predicted)
+        Path(labels).write_bytes(bytes(table["label"].to_pylist()))
+    tell(
+        folder,
+        summary=f"{metrics['accuracy']:.2%} right, by {metrics['chosen']['summary']}",
+        warnings=[warning["message"] for warning in metrics["warnings"]],
+        **{key: metrics[key] for key in ("accuracy", "seconds", "memory_mb")},
+    )
+
+
+def tests(folder: Path, where: str = "tests") -> None:
+    """`pytest -m gpu`, in which a file or a test that imports an absent package is skipped."""
+    import pytest
+
+    counts: Counter[str] = Counter()
+    left_out: dict[str, dict[str, None]] = {}
+
+    class Module(pytest.Module):
+        def collect(self) -> Any:
+            with skipping_absent_packages():
+                return super().collect()
+
+    class Plugin:
+        def pytest_pycollect_makemodule(self, module_path: Path, parent: Any) -> Module:
+            return Module.from_parent(parent, path=module_path)
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_call(self, item: pytest.Item) -> Any:
+            tell(folder, doing=item.nodeid)
+            with skipping_absent_packages():
+                return (yield)
+
+        pytest_runtest_setup = pytest_runtest_call
+
+        def pytest_runtest_logreport(self, report: Any) -> None:
+            if report.skipped and isinstance(report.longrepr, tuple):
+                why = report.longrepr[2].removeprefix("Skipped: ")
+                left_out.setdefault(why, {})[report.nodeid.partition("[")[0]] = None
+            if report.when == "call" or (not report.passed and report.when != "collect"):
+                counts[report.outcome] += 1
+            tell(folder, doing="", tests=counts, left_out={k: [*v] for k, v in left_out.items()})
+
+        def pytest_collectreport(self, report: Any) -> None:
+            if report.skipped:
+                self.pytest_runtest_logreport(report)
+
+    tell(folder, doing="collecting")
+    options = ["-q", "-rfE", "--tb=short", "--disable-warnings", "--continue-on-collection-errors"]
+    sys.exit(pytest.main([where, "-m", "gpu", "-p", "no:cacheprovider", *options], [Plugin()]))
+
+
+@contextmanager
+def skipping_absent_packages() -> Iterator[None]:
+    """A wrong import from a package that is there stays an error."""
+    import pytest
+
+    try:
+        yield
+    except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        cause = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+        package = (cause.name or "") if isinstance(cause, ModuleNotFoundError) else ""
+        if not package or "." in package:
+            raise
+        pytest.skip(f"needs {package}", allow_module_level=True)
+
+
+if __name__ == "__main__":
+    folder, part, *arguments = sys.argv[1:]
+    try:
+        {"device": device, "job": job, "tests": tests}[part](Path(folder), *arguments)
+    except InputError as error:
+        sys.exit(str(error))
