@@ -7,11 +7,12 @@ BIN := $(VENV)/bin
 HARDWARE ?= $(shell nvidia-smi -L >/dev/null 2>&1 && echo gpu || echo cpu)
 CONSTRAINTS = $(if $(filter cpu,$(HARDWARE)),--constraint constraints-cpu.txt)
 INSTALL = $(BIN)/python -m pip install --quiet $(CONSTRAINTS) --editable
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 # XGBoost's NCCL for CUDA 12 and torch's for CUDA 13 are the same file. Torch's must be the last.
 RESTORE_NCCL = for nccl in $$($(BIN)/python -m pip list --format freeze | grep '^nvidia.nccl.cu13=='); \
 	do $(BIN)/python -m pip install --quiet --force-reinstall --no-deps $$nccl; done
 
-.PHONY: demo install test lint bench settings
+.PHONY: demo install test test-slow lint bench settings
 
 demo: install
 	$(BIN)/mdrl-scale output=runs/demo $(ARGS)
@@ -19,7 +20,10 @@ demo: install
 install: $(VENV)/.has-package
 
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/.has-dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
