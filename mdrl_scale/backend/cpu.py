@@ -1,5 +1,6 @@
 """The kernels on the CPU: numba passes, shared between threads when the work is large."""
 
+import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -11,7 +12,7 @@ from scipy import sparse
 
 from mdrl_scale.backend import cpu_graph, cpu_passes
 from mdrl_scale.backend.hierarchy import members_of
-from mdrl_scale.backend.kernels import Array, Csr, Matrix
+from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
 
 _WORK_PER_THREAD = 400_000  # edges or numbers; with fewer, waking a thread costs more than it saves
 _PIECES_PER_THREAD = 16
@@ -61,6 +62,14 @@ def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> 
     return parts.sum(axis=0)
 
 
+def aligned(shape: tuple[int, ...], allocate: Any = np.empty) -> np.ndarray:
+    """float32 that starts on a cache line: a load across two lines costs double."""
+    size = math.prod(shape)
+    memory = allocate(size + _CACHE_LINE // 4, np.float32)
+    skip = -memory.ctypes.data % _CACHE_LINE // 4
+    return memory[skip : skip + size].reshape(shape)
+
+
 def _read_only(values: np.ndarray, dtype: Any, seen_as: Any) -> np.ndarray:
     """One numba type whether or not it is memory-mapped. Unsigned indices skip a sign check."""
     view = np.ascontiguousarray(values, dtype).view(seen_as)
@@ -68,9 +77,7 @@ def _read_only(values: np.ndarray, dtype: Any, seen_as: Any) -> np.ndarray:
     return view
 
 
-class CpuKernels:
-    """See `Kernels`."""
-
+class CpuKernels(Kernels):
     xp: Any = np
 
     def __init__(self) -> None:
@@ -83,9 +90,7 @@ class CpuKernels:
         return values
 
     def zeros(self, rows: int, columns: int) -> Array:
-        memory = np.zeros(rows * columns + _CACHE_LINE // 4, np.float32)
-        skip = -memory.ctypes.data % _CACHE_LINE // 4  # so that rows straddle fewer lines
-        return memory[skip : skip + rows * columns].reshape(rows, columns)
+        return aligned((rows, columns), np.zeros)
 
     def matrix(self, weights: Csr) -> Matrix:
         return self._arrays(weights.indptr, weights.indices, weights.data)
@@ -116,36 +121,6 @@ class CpuKernels:
         edges = len(matrix[1])
         return _run(cpu_passes.apply, q.shape, edges, matrix, diagonal, inverse, border, p, q)
 
-    def descend(
-        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
-    ) -> np.ndarray:
-        return _run(cpu_passes.descend, r.shape, 0, self.upload(scalars), inverse, border, q, r)[0]
-
-    def advance(
-        self,
-        scalars: np.ndarray,
-        inverse: Array,
-        groups: Array,
-        coarse: Array,
-        r: Array,
-        p: Array,
-        x: Array,
-    ) -> np.ndarray:
-        arguments = self.upload(scalars), inverse, groups, coarse, r, p, x
-        return _run(cpu_passes.advance, x.shape, 0, *arguments)[:2]
-
-    def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
-        _run(cpu_passes.lift, out.shape, 0, inverse, groups, coarse, r, out)
-
-    def dots(self, left: Array, right: Array) -> np.ndarray:
-        return _run(cpu_passes.dots, left.shape, 0, left, right)[0]
-
-    def recur(
-        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
-    ) -> np.ndarray:
-        arguments = self.upload(scalars), inverse, border, q, p, x
-        return _run(cpu_passes.recur, q.shape, 4 * len(q), *arguments)[0]
-
     def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
         out = np.empty(len(matrix[0]) - 1, np.int32)
         _run(cpu_graph.adopt, (len(out), 1), len(matrix[1]), matrix, groups, share, out)
@@ -158,6 +133,10 @@ class CpuKernels:
         work = np.zeros(shape[1]), np.full(shape[1], -1, np.int32)
         filled = cpu_graph.contract(matrix, groups, self.matrix(members)[:2], work, out)
         return sparse.csr_array((out[2][:filled], out[1][:filled], _narrow(out[0])), shape)
+
+    def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
+        extra_work = 4 * shape[0] if name == "recur" else 0  # it divides in every row
+        return _run(getattr(cpu_passes, name), shape, extra_work, *arguments)[:lines]
 
 
 def _narrow(starts: np.ndarray) -> np.ndarray:

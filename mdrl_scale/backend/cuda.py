@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from mdrl_scale.backend.device import release_gpu_caches
-from mdrl_scale.backend.kernels import Array, Csr, Matrix
+from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
 
 SOURCE = Path(__file__).with_name("cuda_passes.cu")
 OPTIONS = ("--std=c++17",)
@@ -30,8 +30,8 @@ class _Block:
     arrays: tuple[Any, ...]  # starts, columns, weights: on the GPU, or else on the host
 
 
-class CudaKernels:
-    """See `Kernels`. A matrix is a list of row blocks."""
+class CudaKernels(Kernels):
+    """A matrix is a list of row blocks."""
 
     def __init__(self) -> None:
         import cupy
@@ -109,41 +109,10 @@ class CudaKernels:
         sums = np.zeros((3, q.shape[1]))
         for block, edges in self._blocks(whole if matrix is None else matrix):
             rows = block.rows
-            terms = diagonal[rows], inverse[rows], *_flagged(border[rows])
+            terms = diagonal[rows], inverse[rows], *self._border(border[rows])
             arguments = np.int32(matrix is not None), *edges, *terms, p, p[rows], q[rows]
             sums += self._launch("apply", q[rows].shape, 3, *arguments)
         return sums
-
-    def descend(
-        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
-    ) -> np.ndarray:
-        arguments = self.upload(scalars), inverse, *_flagged(border), q, r
-        return self._launch("descend", r.shape, 1, *arguments)[0]
-
-    def advance(
-        self,
-        scalars: np.ndarray,
-        inverse: Array,
-        groups: Array,
-        coarse: Array,
-        r: Array,
-        p: Array,
-        x: Array,
-    ) -> np.ndarray:
-        arguments = self.upload(scalars), inverse, groups, coarse, r, p, x
-        return self._launch("advance", x.shape, 2, *arguments)
-
-    def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
-        self._launch("lift", out.shape, 0, inverse, groups, coarse, r, out)
-
-    def dots(self, left: Array, right: Array) -> np.ndarray:
-        return self._launch("dots", left.shape, 1, left, right)[0]
-
-    def recur(
-        self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
-    ) -> np.ndarray:
-        arguments = self.upload(scalars), inverse, *_flagged(border), q, p, x
-        return self._launch("recur", q.shape, 1, *arguments)[0]
 
     def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
         given, parts = self.upload(groups, np.int32), [np.empty(0, np.int32)]
@@ -173,8 +142,11 @@ class CudaKernels:
         for block in matrix:
             yield block, [self.xp.asarray(array) for array in block.arrays]
 
+    def _border(self, border: Array) -> tuple[Any, ...]:
+        return np.int32(len(border) > 0), border
+
     def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
-        """Run a pass, and return its `lines` of sums: the only numbers that leave the GPU."""
+        """The sums are the only numbers that leave the GPU."""
         rows, width = shape
         if rows == 0:
             return np.zeros((lines, width))
@@ -189,7 +161,3 @@ class CudaKernels:
 def _row_blocks(weights: Csr) -> Iterator[tuple[int, int]]:
     marks = np.searchsorted(weights.indptr, np.arange(0, weights.nnz, BLOCK_ENTRIES)[1:])
     return pairwise(np.unique([0, *marks, weights.shape[0]]).tolist())
-
-
-def _flagged(border: Array) -> tuple[np.int32, Array]:
-    return np.int32(len(border) > 0), border

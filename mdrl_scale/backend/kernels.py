@@ -10,7 +10,7 @@ Csr = Any  # a scipy CSR matrix, on the host
 
 
 class Kernels(Protocol):
-    """Each method is one fused pass over the rows.
+    """Each method is one fused pass over the rows. Those that need no matrix are written here.
 
     Vectors (p, q, r, x) are C-ordered float32 (rows, columns) on the device. `scalars` is on the
     host, one line for each named scalar and one column for each column. Sums come back to the
@@ -56,6 +56,8 @@ class Kernels(Protocol):
         self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
     ) -> np.ndarray:
         """r −= step (q + a u + b v), for scalars step, a, b. Returns Σ inverse r²."""
+        arguments = self.upload(scalars), inverse, *self._border(border), q, r
+        return self._launch("descend", r.shape, 1, *arguments)[0]
 
     def advance(
         self,
@@ -71,16 +73,22 @@ class Kernels(Protocol):
 
         z = inverse r + coarse[groups] is the preconditioned residual.
         """
+        arguments = self.upload(scalars), inverse, groups, coarse, r, p, x
+        return self._launch("advance", x.shape, 2, *arguments)
 
     def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
         """out = inverse r + coarse[groups], on every row."""
+        self._launch("lift", out.shape, 0, inverse, groups, coarse, r, out)
 
-    def dots(self, left: Array, right: Array) -> np.ndarray: ...
+    def dots(self, left: Array, right: Array) -> np.ndarray:
+        return self._launch("dots", left.shape, 1, left, right)[0]
 
     def recur(
         self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
     ) -> np.ndarray:
         """x = c inverse (q + a u + b v) + d p + e x, for scalars a to e. Returns Σ x² / inverse."""
+        arguments = self.upload(scalars), inverse, *self._border(border), q, p, x
+        return self._launch("recur", q.shape, 1, *arguments)[0]
 
     def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
         """Host groups by row: each row without one takes its strongest grouped neighbour's.
@@ -90,3 +98,10 @@ class Kernels(Protocol):
 
     def contract(self, matrix: Matrix, groups: np.ndarray, shape: tuple[int, int]) -> Csr:
         """The summed weights between different groups, which are given for each column."""
+
+    def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
+        """Run the device's pass of this name, and return its `lines` of sums."""
+
+    def _border(self, border: Array) -> tuple[Any, ...]:
+        """The arguments by which a pass takes the border."""
+        return (border,)

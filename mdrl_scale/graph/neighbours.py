@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -50,11 +49,11 @@ def find_neighbours(points: Array, size: int, k: int, recall: float, job: Job) -
         lists = index.nearest(index.own(positions, k + 1), k + 1, tuned["effort"])
         return _without_self(lists, positions)._asdict()
 
-    first = shard.span.start
+    first, done = shard.span.start, 0
     squared, ids = Lists.empty(len(shard.span), k, like=points)
-    for number, positions in enumerate(index.blocks(k)):
-        block = job.resumable(f"block-{number}", partial(search, positions))
-        squared[positions - first], ids[positions - first] = block["squared"], block["ids"]
+    for block in index.in_blocks(search, k):
+        run = slice(done, done + len(block["ids"]))
+        squared[run], ids[run], done = block["squared"], block["ids"], run.stop
     copies = np.flatnonzero(to_host(squared[:, -1] == 0))
     link_copies(ids, copies, to_host(index.local.points_at(first + copies)), first)
     facts = search_facts(job, index.local.name, tuned)

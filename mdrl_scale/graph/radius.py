@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -57,9 +56,9 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
         return {"squared": block.data, "ids": block.indices, "counts": np.diff(block.indptr)}
 
     blocks, pairs = [], 0
-    for number, positions in enumerate(index.blocks(plan["degree"])):
-        blocks.append(job.resumable(f"block-{number}", partial(search, positions)))
-        pairs += int(job.ranks.sum(len(blocks[-1]["ids"])))
+    for block in index.in_blocks(search, plan["degree"]):
+        blocks.append(block)
+        pairs += int(job.ranks.sum(len(block["ids"])))
         budget.check(pairs / size, epsilon)  # the sample may have missed a dense spot
     squared, ids, counts = (
         np.concatenate([block.pop(name) for block in blocks])

@@ -14,7 +14,7 @@ from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.radius import Near, bound_of
 from mdrl_scale.graph.symmetric import Join, symmetrise
-from mdrl_scale.graph.weights import binary, gaussian, locally_scaled, weights_name
+from mdrl_scale.graph.weights import weigh, weights_name
 from mdrl_scale.runtime.job import Job
 
 DEFAULT_K = 10
@@ -32,13 +32,9 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     squared, size = found.squared[:, : settings.k or DEFAULT_K], int(found.bounds[-1])
     (rows, k), name, mutual = squared.shape, weights_name(settings), settings.name == "mutual_knn"
     facts: dict[str, Any] = {"kind": "mutual_knn" if mutual else "knn", "k": k, "weights": name}
-    if name == "local":
-        values = locally_scaled(squared, squared[:, -1:])
-    elif name == "gaussian":
+    if name == "gaussian":
         facts["sigma"] = settings.sigma or _typical_reach(squared, found.bounds, job)
-        values = gaussian(squared, facts["sigma"])
-    else:
-        values = binary(squared)
+    values = weigh(name, squared, squared[:, -1:], facts.get("sigma"))
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
     starts = namespace(values).arange(rows + 1, device=values.device) * k
     directed = _csr(values.ravel(), found.ids[:, :k].flatten(), starts, (rows, size))
@@ -53,13 +49,9 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
     """A collective: the graph on the pairs within `epsilon`."""
     squared, name, bound = found.squared, weights_name(settings), float(bound_of(epsilon))
     facts: dict[str, Any] = {"kind": "epsilon", "epsilon": epsilon, "weights": name}
-    if name == "local":
-        values = locally_scaled(squared.data, bound)
-    elif name == "gaussian":
+    if name == "gaussian":
         facts["sigma"] = settings.sigma or bound
-        values = gaussian(squared.data, facts["sigma"])
-    else:
-        values = binary(squared.data)
+    values = weigh(name, squared.data, bound, facts.get("sigma"))
     narrower = epsilon < max(found.epsilons)
     directed = sp.csr_matrix(
         (values, squared.indices, squared.indptr), squared.shape, copy=narrower

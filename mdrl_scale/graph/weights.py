@@ -19,11 +19,14 @@ def weights_name(settings: GraphSettings) -> str:
     return settings.weights if settings.sigma is None else "gaussian"
 
 
-def binary(squared: Any) -> Any:
-    return namespace(squared).ones_like(squared)
+def weigh(name: str, squared: Any, reach: Any, sigma: float | None) -> Any:
+    """Local weights are exp(−4d²/r²), where `reach` is r²: the row's k-th d², or ε²."""
+    if name == "binary":
+        return namespace(squared).ones_like(squared)
+    return _gaussian(squared, reach / _LOCAL_SHARPNESS if name == "local" else sigma)
 
 
-def gaussian(squared: Any, sigma: Any) -> Any:
+def _gaussian(squared: Any, sigma: Any) -> Any:
     """exp(−d²/σ) as float32. Where σ is 0, so is d, and the weight is 1."""
     xp, single = namespace(squared), np.finfo(np.float32)
     if isinstance(sigma, int | float | np.floating):
@@ -33,8 +36,3 @@ def gaussian(squared: Any, sigma: Any) -> Any:
         weights = squared / -xp.asarray(sigma, dtype=xp.float32)
     xp.exp(weights, out=weights)
     return xp.clip(weights, LEAST_WEIGHT, None, out=weights)
-
-
-def locally_scaled(squared: Any, reach: Any) -> Any:
-    """exp(−4d²/r²), where `reach` is r²: the row's k-th squared distance, or ε²."""
-    return gaussian(squared, reach / _LOCAL_SHARPNESS)

@@ -118,7 +118,7 @@ def test_a_dense_spot_is_not_cut_short():
 
 @pytest.mark.parametrize("options", [{"epsilon": 1e30}, {"epsilon": 9.0}, {"degree": 5000}])
 def test_too_many_edges_are_refused_before_they_are_listed(options, monkeypatch):
-    monkeypatch.setattr(ShardedIndex, "blocks", lambda *_: pytest.fail("the search began"))
+    monkeypatch.setattr(ShardedIndex, "in_blocks", lambda *_: pytest.fail("the search began"))
     with pytest.raises(InputError, match=r"graph\.max_edges"):
         epsilon_graph(blobs(MANY, 6), max_edges=200_000, **options)
 

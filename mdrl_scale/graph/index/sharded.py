@@ -1,7 +1,8 @@
 """Search across ranks: a query travels to the ranks whose regions it visits, and no others."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mdrl_scale.graph.index.base import Lists, NeighbourIndex, Pairs, Queries
 from mdrl_scale.graph.index.cpu.cells import CellIndex
 from mdrl_scale.graph.index.engine import choose_engine
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
 
 _BLOCK_ENTRIES = {"cpu": 1 << 23, "cuda": 1 << 27}
 
@@ -38,14 +40,14 @@ class ShardedIndex:
         fitting = int(_BLOCK_ENTRIES[self.job.device] / (self.shard.width + 4 * results))
         return max(256, min(self.local.block_rows, fitting))
 
-    def blocks(self, results: float) -> Iterator[np.ndarray]:
-        """This rank's positions, in as many blocks as on any other rank, with progress shown."""
+    def in_blocks(self, search: Callable[[np.ndarray], Bundle], results: float) -> Iterator[Bundle]:
+        """A collective: `search` of each block of this rank's positions, stored as it finishes."""
         step, span = self.block_rows(results), self.shard.span
-        most = int(np.diff(self.shard.bounds).max())
+        most = int(np.diff(self.shard.bounds).max())  # every rank takes as many blocks
         with self.job.watcher.progress("search", len(span)) as advance:
-            for start in range(span.start, span.start + most, step):
+            for number, start in enumerate(range(span.start, span.start + most, step)):
                 positions = np.arange(start, min(start + step, span.stop))
-                yield positions
+                yield self.job.resumable(f"block-{number}", partial(search, positions))
                 advance(len(positions))
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:

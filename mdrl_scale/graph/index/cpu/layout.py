@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from mdrl_scale.backend.cpu import aligned
 from mdrl_scale.graph.index.cpu.lanes import LANES
 from mdrl_scale.graph.index.cpu.scan import Tiles
 from mdrl_scale.graph.index.cpu.split import cell_order
-from mdrl_scale.graph.index.cpu.tiles import aligned, chunks, in_threads
+from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads
 from mdrl_scale.graph.index.shard import MOVED_BYTES, Arrivals, Shard
 
 

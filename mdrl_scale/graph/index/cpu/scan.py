@@ -196,17 +196,12 @@ def _visit_region(
 
 @_leaf
 def scan_all(
-    tiles: Tiles,
-    start: int,
-    stop: int,
-    queries: np.ndarray,
-    who: np.ndarray,
-    found: Found,
-    out: np.ndarray,
+    tiles: Tiles, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
 ) -> None:
-    """Search a run of tiles exactly."""
-    for tile in range(start, stop):
-        _visit(tiles, (tile, min(tile + 1, stop - 1)), queries, who, found, out)
+    """Search every tile exactly."""
+    count = len(tiles.first)
+    for tile in range(count):
+        _visit(tiles, (tile, min(tile + 1, count - 1)), queries, who, found, out)
 
 
 @_leaf

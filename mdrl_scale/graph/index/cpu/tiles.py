@@ -7,6 +7,7 @@ from typing import TypeVar
 import numba
 import numpy as np
 
+from mdrl_scale.backend.cpu import aligned
 from mdrl_scale.graph.index.cpu.lanes import GROUP, LANES
 from mdrl_scale.graph.index.cpu.scan import Found, Tiles, new_found, scan_all
 
@@ -30,14 +31,6 @@ def chunks(count: int, most: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
 
-def aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Empty float32 that starts on a cache line: a load across two lines costs double."""
-    size = int(np.prod(shape))
-    memory = np.empty(size + 16, np.float32)
-    skip = -memory.ctypes.data % 64 // 4
-    return memory[skip : skip + size].reshape(shape)
-
-
 def to_tiles(points: np.ndarray) -> Tiles:
     count, width = -(-len(points) // LANES), points.shape[1]
     padded = np.full((count * LANES, width), np.inf, np.float32)
@@ -57,7 +50,7 @@ def search_all(queries: np.ndarray, tiles: Tiles, k: int) -> Found:
     found = new_found(np.full(len(queries), np.inf, np.float32), k)
     everyone = np.arange(len(queries), dtype=np.int32)
     out = np.empty((GROUP, LANES), np.float32)
-    scan_all(tiles, 0, len(tiles.first), for_kernels(queries), everyone, found, out)
+    scan_all(tiles, for_kernels(queries), everyone, found, out)
     return found
 
 
