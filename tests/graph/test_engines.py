@@ -61,6 +61,7 @@ def test_with_no_faiss_torch_searches_and_says_so_once(monkeypatch, caplog):
 
 
 @pytest.mark.parametrize("free", [1 << 30, 1 << 19])
+@pytest.mark.slow
 def test_the_torch_index_in_ample_and_in_scant_memory(emulated, free, monkeypatch):
     monkeypatch.setattr(engine, "free_bytes", lambda gpu: free)
     monkeypatch.setattr(distances, "TILE_ENTRIES", free // 8)
@@ -97,6 +98,7 @@ def build_on_stand_ins(ranks):
     return graphs
 
 
+@pytest.mark.slow
 def test_ranks_search_on_a_gpu_each():
     results = list(zip(*on_ranks(2, build_on_stand_ins), strict=True))
     exact = knn_graph(X, weights="binary", recall=1, device="cpu")[300:, 300:]

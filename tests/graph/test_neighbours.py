@@ -44,6 +44,7 @@ def test_the_kernel_keeps_the_nearest_and_gives_ties_to_the_lower_id(rows, width
     assert (ids[:, rows:] == -1).all()
 
 
+@pytest.mark.slow
 def test_the_kernel_is_right_on_a_cpu_with_no_wide_vectors(tmp_path):
     script = """
 import numpy as np
@@ -94,6 +95,7 @@ def test_sums_that_are_given_up_early_lose_no_neighbour():
     np.testing.assert_array_equal(nearest_in_tiles(X, to_tiles(X), 5)[1], expected)
 
 
+@pytest.mark.slow
 def test_rows_as_wide_as_images_get_a_short_head():
     X = blobs(MANY, 800, 40)
     assert make_shard(X, MANY, 10, Job())[0].rotation.head <= 40
