@@ -22,7 +22,6 @@ from mdrl_scale.model import Model, build_model
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks.export import main_graph
 from mdrl_scale.tasks.facts import describe
 
@@ -145,8 +144,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def _adopt(self, model: Model) -> None:
-        assert isinstance(model.target, Multiclass)
-        self.model_, self.classes_ = model, model.target.classes
+        self.model_, self.classes_ = model, model.classes
         self.n_features_in_ = model.featuriser.input_width
         if model.featuriser.input_names is not None:
             self.feature_names_in_ = np.array(model.featuriser.input_names, object)

@@ -5,7 +5,7 @@ from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import get_method
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.memory import memory_limit
+from mdrl_scale.runtime.limits import memory_limit
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO, KEPT_CLASSES

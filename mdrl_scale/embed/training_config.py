@@ -45,7 +45,7 @@ def mdrl_config(
     mining = settings.mining or "all"
     batch_size = 96 if rows <= 500 else 256 if large or rows > 200_000 else 128
     if device == "cuda" and rows > 200_000:
-        batch_size = 2048  # a smaller step would leave the card waiting for the host
+        batch_size = 2048  # a smaller step would leave the GPU waiting for the host
     config = TrainingConfig(
         architecture=start or _architecture(settings, "mdrl", inputs, hidden, width),
         optimiser="adamw",

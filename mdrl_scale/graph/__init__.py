@@ -3,7 +3,6 @@
 from mdrl_scale.graph.build import build_graph, build_graphs
 from mdrl_scale.graph.functions import complete_graph, epsilon_graph, knn_graph, nearest_neighbours
 from mdrl_scale.graph.given import given_graph
-from mdrl_scale.graph.gpu_memory import fits_on_gpu
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.prune import prune
 from mdrl_scale.graph.searcher import Searcher, search
@@ -15,7 +14,6 @@ __all__ = [
     "build_graphs",
     "complete_graph",
     "epsilon_graph",
-    "fits_on_gpu",
     "given_graph",
     "knn_graph",
     "nearest_neighbours",

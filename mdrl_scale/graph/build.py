@@ -8,8 +8,8 @@ from mdrl_scale.backend.arrays import is_tensor
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
-from mdrl_scale.graph.gpu_memory import fits_on_gpu
 from mdrl_scale.graph.graph import Graph
+from mdrl_scale.graph.placement import fits_on_gpu
 from mdrl_scale.graph.points import checked_on_gpu, checked_points
 from mdrl_scale.graph.radius import find_near
 from mdrl_scale.graph.sparse import KNN_NAMES, from_near, from_neighbours, largest_k

@@ -26,13 +26,8 @@ class Graph:
     size: int
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
-    # The same weights on a GPU, if they were built there. `replace` leaves them behind.
-    on_gpu: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
-
-    def also_on_gpu(self, arrays: tuple[Any, ...] | None) -> "Graph":
-        """This graph, told of cupy arrays that hold its starts, columns and weights."""
-        object.__setattr__(self, "on_gpu", arrays)
-        return self
+    # cupy's starts, columns and values of the same weights, if they were built on a GPU
+    on_gpu: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
 
     def operator(self, job: Job) -> Operator:
         """A collective: the weights as the solvers use them."""
@@ -63,7 +58,7 @@ class Graph:
         if isinstance(held, LowRank):
             weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())
             return replace(self, rows=self.rows[span], weights=weights)
-        return replace(self, rows=self.rows[span], weights=held[span].copy())
+        return replace(self, rows=self.rows[span], weights=held[span].copy(), on_gpu=None)
 
     def state(self) -> Bundle:
         weights = self.weights

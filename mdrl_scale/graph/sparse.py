@@ -41,8 +41,7 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     weights, on_gpu = symmetrise(directed, join, found.bounds, job.ranks), None
     if is_tensor(values):
         weights, on_gpu = weights.get(), (weights.indptr, weights.indices, weights.data)
-    graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
-    return graph.also_on_gpu(on_gpu)
+    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job), on_gpu)
 
 
 def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:

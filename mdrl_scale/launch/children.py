@@ -26,8 +26,8 @@ def run_local_ranks(request: Request, signals: Signals) -> int:
     shared = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} if loopback else {}
     with tempfile.TemporaryDirectory(prefix="mdrl-scale-") as folder:
         shared[RENDEZVOUS_FILE] = os.path.join(folder, "rendezvous")
-        places = (Topology("parent", rank, size, rank, (size,)) for rank in range(size))
-        return run_workers(request, [shared | topology.variables() for topology in places], signals)
+        topologies = (Topology("parent", rank, size, rank, (size,)) for rank in range(size))
+        return run_workers(request, [shared | one.variables() for one in topologies], signals)
 
 
 def run_workers(request: Request, variables: Sequence[Mapping[str, str]], signals: Signals) -> int:

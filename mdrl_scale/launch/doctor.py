@@ -10,23 +10,16 @@ from collections.abc import Callable, Iterator
 from mdrl_scale import __version__
 from mdrl_scale.config import Config, EmbedSettings, TrainerSettings
 from mdrl_scale.launch import failure
-from mdrl_scale.launch.threads import cgroup_cpus, usable_cpus
+from mdrl_scale.launch.threads import usable_cpus
 from mdrl_scale.launch.topology import Topology
+from mdrl_scale.runtime.limits import cgroup_cpus, memory_limit
 
 Check = tuple[str, float, bool]  # its name, the relative difference, and whether it passed
 
 _LIBRARIES = (
-    *(
-        "torch",
-        "pytorch-lightning",
-        "numpy",
-        "scipy",
-        "numba",
-        "scikit-learn",
-        "xgboost",
-        "pyarrow",
-    ),
-    *("faiss", "cupy", "hydra-core", "hydra-submitit-launcher", "hydra-optuna-sweeper", "wandb"),
+    *("torch", "pytorch-lightning", "numpy", "scipy", "numba", "scikit-learn", "xgboost"),
+    *("pyarrow", "faiss", "cupy", "hydra-core", "hydra-submitit-launcher", "hydra-optuna-sweeper"),
+    "wandb",
 )
 _BUILDS = ("-cpu", "-gpu", "-cuda")  # what may follow a library's name, as in cupy-cuda13x
 
@@ -117,8 +110,6 @@ def _installed() -> dict[str, str]:
 
 
 def _machine() -> Iterator[tuple[str, str]]:
-    from mdrl_scale.runtime.memory import memory_limit
-
     yield "mdrl_scale", __version__
     yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
     quota = "" if math.isinf(cgroup_cpus()) else f", a quota of {cgroup_cpus():.0f}"

@@ -1,12 +1,10 @@
 """Keep every thread pool within this process's share of the job's CPUs."""
 
-import math
 import os
 from collections.abc import Mapping
-from contextlib import suppress
-from pathlib import Path
 
 from mdrl_scale.launch.topology import Topology
+from mdrl_scale.runtime.limits import cgroup_cpus
 
 _POOLS = (
     "OMP_NUM_THREADS",
@@ -45,23 +43,3 @@ def usable_cpus() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def cgroup_cpus(
-    root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
-) -> float:
-    """The tightest CPU quota of this process's control group and those above it."""
-    quota = math.inf
-    lines = membership.read_text().splitlines() if membership.exists() else []
-    for _, controllers, group in (line.split(":", 2) for line in lines):
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        inner = Path(group.lstrip("/"))
-        for level in (inner, *inner.parents):
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                text = " ".join((root / controllers / level / name).read_text() for name in files)
-                allowed, period = map(int, text.split())
-                if allowed > 0:
-                    quota = min(quota, math.ceil(allowed / period))
-    return quota

@@ -68,7 +68,7 @@ class Method(ABC):
     grid: ClassVar[Grid | None] = None
     # Above 0, it joins the default blend on the scaled features, if that does not name it already.
     prior_weight: ClassVar[float] = 0
-    sound_with_one_label: ClassVar[bool] = False  # a class; the others then lean on chance
+    sound_with_one_label: ClassVar[bool] = False  # keeps its weight with one label a class
 
     # Its cost
     slow: ClassVar[bool] = False  # so it is tried on one graph, and with no network

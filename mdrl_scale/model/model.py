@@ -17,7 +17,7 @@ from mdrl_scale.model.predictors import Predictor
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, load_bundle, save_bundle
-from mdrl_scale.targets import TARGETS, Blend, Target
+from mdrl_scale.targets import TARGETS, Blend, Multiclass, Target
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -44,6 +44,16 @@ class Model:
     @property
     def target(self) -> Target:
         return self.examples.labels
+
+    @property
+    def classes(self) -> np.ndarray:
+        assert isinstance(self.target, Multiclass)
+        return self.target.classes
+
+    @property
+    def encoding(self) -> Featuriser:
+        """The released name of `featuriser`."""
+        return self.featuriser
 
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
         pieces = self._blocks(features)

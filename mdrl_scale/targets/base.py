@@ -170,13 +170,9 @@ class Target(ABC):
 
     @abstractmethod
     def metrics(
-        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, ranks: Ranks
+        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, job: Job
     ) -> Bundle:
-        """A collective: the estimate of the local rows' quality, and their score on `truth`."""
-
-    @abstractmethod
-    def warn(self, metrics: Bundle, job: Job) -> None:
-        """Say where the estimate is not to be relied on."""
+        """A collective: the estimate, with warnings where it is weak, and the score on `truth`."""
 
     @abstractmethod
     def as_given(self, values: np.ndarray) -> pa.Array:

@@ -12,7 +12,7 @@ from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.ensemble import Ensemble
-from mdrl_scale.select.finalise import SOURCES
+from mdrl_scale.select.finalise import SOURCES, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
 
@@ -24,8 +24,9 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     """A collective."""
     plan, stages, ensemble, target = result.plan, result.stages, result.ensemble, result.target
     sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
-    metrics = {
-        **target.metrics(result.predictions, plan.held_out, data.truth, job.ranks),
+    _warn(sources[UNREACHED], len(plan.left_out), job)
+    return {
+        **target.metrics(result.predictions, plan.held_out, data.truth, job),
         "data": data_facts(data),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),
@@ -47,9 +48,6 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
         ],
         "sources": dict(zip(SOURCES, sources, strict=True)),
     }
-    _warn(metrics, job)
-    target.warn(metrics, job)
-    return metrics
 
 
 def data_facts(data: Dataset) -> Bundle:
@@ -111,13 +109,13 @@ def _embedding_facts(result: Labelling) -> Bundle | None:
     }
 
 
-def _warn(metrics: Bundle, job: Job) -> None:
-    if lost := metrics["sources"]["unreached"]:
+def _warn(lost: int, left_out: int, job: Job) -> None:
+    if lost:
         job.warn(
             f"No label reaches {lost:,} rows. Each has a guess, marked `unreached`.",
             "Label some of them: review.csv lists the most useful.",
         )
-    if left_out := metrics["chosen"]["labels_left_out"]:
+    if left_out:
         job.warn(
             f"{left_out:,} given labels look wrong, and were not spread to other rows.",
             "Check the `suspect_label` rows of review.csv.",

@@ -2,7 +2,6 @@
 
 import sys
 
-import faiss
 import numpy as np
 import pytest
 import torch
@@ -19,7 +18,7 @@ from mdrl_scale.graph import (
     nearest_neighbours,
 )
 from mdrl_scale.graph.index import engine
-from mdrl_scale.graph.index.gpu import distances, faiss_index, faiss_kinds
+from mdrl_scale.graph.index.gpu import distances
 from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 from mdrl_scale.graph.neighbours import find_neighbours
 from mdrl_scale.runtime.job import Job
@@ -122,7 +121,7 @@ def test_a_search_resumes_only_with_the_index_that_began_it(emulated, tmp_path, 
 
 def test_faiss_gpu_uses_every_gpu(emulated, monkeypatch):
     record = double.install(monkeypatch, gpus=3)
-    monkeypatch.setattr(faiss_index, "_SHARED_FROM_ROWS", 0)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_index._SHARED_FROM_ROWS", 0)
     assert check_lists(X[:500], Job("cuda"))["engine"] == "faiss-gpu"
     assert check_lists(X, Job("cuda"))["index"] == "ivf"
     assert {gpu for gpu, _ in record.searches} == {0, 1, 2}
@@ -136,7 +135,7 @@ def test_faiss_gpu_takes_a_large_shard_in_parts(emulated, monkeypatch):
 
 def test_faiss_gpu_takes_cagra_where_there_is_one(emulated, monkeypatch):
     double.install(monkeypatch, cagra="1.16")
-    monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_kinds._CAGRA_LEAST_ROWS", 0)
     assert check_lists(blobs(MANY, 10), Job("cuda"))["index"] == "cagra"
 
 
@@ -152,7 +151,9 @@ def test_faiss_gpu_lengthens_full_lists_even_past_its_limit(emulated, monkeypatc
 
 def test_faiss_padding_never_passes_for_a_row(emulated, monkeypatch):
     double.install(monkeypatch)
-    monkeypatch.setattr(faiss_kinds, "probes_for", lambda breadth: 1)  # a list holds about 40 rows
+    monkeypatch.setattr(
+        "mdrl_scale.graph.index.gpu.faiss_kinds.probes_for", lambda breadth: 1
+    )  # a list holds about 40 rows
     check_lists(X, Job("cuda"), k=150)
 
 
@@ -161,7 +162,7 @@ def test_faiss_padding_never_passes_for_a_row(emulated, monkeypatch):
     [(0, "pass", "torch"), (1, "import os; os._exit(134)", "torch"), (1, "pass", "faiss-gpu")],
 )
 def test_a_faiss_that_cannot_use_the_gpu_is_passed_over(gpus, probe, expected, monkeypatch):
-    monkeypatch.setattr(faiss, "get_num_gpus", lambda: gpus)
+    monkeypatch.setattr("faiss.get_num_gpus", lambda: gpus)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(engine, "_runs_on", engine._runs_on.__wrapped__)
     monkeypatch.setattr(engine, "_PROBE", probe)
@@ -171,7 +172,9 @@ def test_a_faiss_that_cannot_use_the_gpu_is_passed_over(gpus, probe, expected, m
 @pytest.mark.gpu
 @pytest.mark.parametrize("with_faiss", [True, False])
 def test_a_real_gpu_finds_the_neighbours(real_gpu, with_faiss, monkeypatch):
-    if not with_faiss:
+    if with_faiss:
+        pytest.importorskip("faiss")
+    else:
         monkeypatch.setitem(sys.modules, "faiss", None)
     assert checked_recall(X[:2000], *nearest_neighbours(X[:2000], device="cuda")) == 1
     check_lists(blobs(150_000, 32), Job("cuda"))

@@ -18,7 +18,7 @@ from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import build_graph, build_graphs, fits_on_gpu, neighbours
 from mdrl_scale.graph.index import engine
-from mdrl_scale.graph.index.gpu import distances, faiss_index, faiss_kinds
+from mdrl_scale.graph.index.gpu import distances
 from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 from mdrl_scale.graph.neighbours import Neighbours, find_neighbours
 from mdrl_scale.graph.sparse import from_neighbours
@@ -71,16 +71,16 @@ def test_tiles_and_blocks_change_nothing(emulated, monkeypatch):
 )
 def test_faiss_searches_on_every_gpu(emulated, cagra, kind, monkeypatch):
     record = faiss_gpu.install(monkeypatch, gpus=3, scratch_bytes=1 << 20, cagra=cagra)
-    monkeypatch.setattr(faiss_kinds, "_CAGRA_LEAST_ROWS", 0)
-    monkeypatch.setattr(faiss_kinds, "SEARCH_BYTES", 1 << 20)
-    monkeypatch.setattr(faiss_index, "_SHARED_FROM_ROWS", 0)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_kinds._CAGRA_LEAST_ROWS", 0)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_kinds.SEARCH_BYTES", 1 << 20)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_index._SHARED_FROM_ROWS", 0)
     assert check_lists(X + np.float32(1000))["index"] == kind
     assert {gpu for gpu, _ in record.searches} == {0, 1, 2} and record.built == [MANY] * 3
 
 
 def test_a_busy_gpu_is_left_out(emulated, monkeypatch):
     record = faiss_gpu.install(monkeypatch, gpus=3)
-    monkeypatch.setattr(faiss_index, "_SHARED_FROM_ROWS", 0)
+    monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_index._SHARED_FROM_ROWS", 0)
     monkeypatch.setattr(engine, "free_bytes", lambda gpu: 1 << (28 if gpu == 1 else 34))
     check_lists(X)
     assert {gpu for gpu, _ in record.searches} == {0, 2}
@@ -93,7 +93,9 @@ def test_a_real_gpu_meets_the_recall_with_the_engine_it_has(real_gpu):
 
 def test_padding_never_passes_for_a_row(emulated, monkeypatch):
     faiss_gpu.install(monkeypatch)
-    monkeypatch.setattr(faiss_kinds, "probes_for", lambda breadth: 1)  # a list holds about 40 rows
+    monkeypatch.setattr(
+        "mdrl_scale.graph.index.gpu.faiss_kinds.probes_for", lambda breadth: 1
+    )  # a list holds about 40 rows
     monkeypatch.setattr(neighbours, "least_breadth", lambda *_: {"effort": 1.0, "recall": 1.0})
     check_lists(X, k=150)
 

@@ -1,4 +1,4 @@
-"""Ranks, cards and threads, as read from the environments that launchers make."""
+"""Ranks, GPUs and threads, as read from the environments that launchers make."""
 
 import math
 
@@ -7,8 +7,9 @@ import pytest
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch.rendezvous import choose_gpu
-from mdrl_scale.launch.threads import cgroup_cpus, thread_count
+from mdrl_scale.launch.threads import thread_count
 from mdrl_scale.launch.topology import Topology, find_topology
+from mdrl_scale.runtime.limits import cgroup_cpus
 
 
 def srun(tasks, per_node):

@@ -1,5 +1,7 @@
 """A method is one class: registering it is all that the rest of the pipeline needs."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -11,6 +13,7 @@ from mdrl_scale.methods import Classifier, Grid, get_method, register
 from mdrl_scale.methods.graph_solver import GraphSolver
 from mdrl_scale.propagate.cg import Run
 from mdrl_scale.propagate.problem import Solution
+from tests.support.command import ROOT
 from tests.support.labelling import clusters, saved, task
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -130,3 +133,12 @@ def test_a_taken_or_missing_name_is_refused(name, message):
 
 def test_each_entry_leads_to_the_class_of_its_name():
     assert [get_method(name).name for name in METHODS] == list(METHODS)
+
+
+def test_the_example_for_contributors():
+    X, y, truth = clusters()
+    names = {"X": X, "y": y}
+    page = (ROOT / "docs/contributing.md").read_text(encoding="utf-8")
+    exec(re.search("```python\n(.*?)```", page, re.S)[1], names)
+    assert "nearest_mean" in str(names["model"].metrics_["candidates"])
+    assert (names["alone"].transduction_ == truth).mean() > 0.95

@@ -7,7 +7,6 @@ import ctypes
 import threading
 from types import SimpleNamespace
 
-import faiss
 import numpy as np
 
 from mdrl_scale.graph.index import engine, exact
@@ -20,6 +19,8 @@ def install(monkeypatch, *, gpus=1, free_bytes=1 << 34, scratch_bytes=1 << 31, c
 
     `cagra` is the release of faiss whose CAGRA there is, "1.15" or "1.16", or "failing".
     """
+    import faiss  # here, so that the tests of a real GPU load without it
+
     record = SimpleNamespace(built=[], searches=[])
 
     class Resources:

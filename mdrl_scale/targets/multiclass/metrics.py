@@ -11,11 +11,12 @@ _Z = 1.96
 
 
 def measure(
-    target: Target, codes: np.ndarray, held_out: HeldOut, truth: np.ndarray | None, ranks: Ranks
+    target: Target, codes: np.ndarray, held_out: HeldOut, truth: np.ndarray | None, job: Job
 ) -> Bundle:
     """A collective. `codes` are the classes decided for this rank's local rows."""
-    predicted = ranks.sum(np.bincount(codes, minlength=target.width))
+    predicted = job.ranks.sum(np.bincount(codes, minlength=target.width))
     estimated = estimate(held_out, target.values, predicted / predicted.sum())
+    _warn(estimated["estimated_accuracy_interval"], target.counts, held_out.shares, job)
     columns = {
         "class": target.facts()["classes"],
         "labelled": target.counts.tolist(),
@@ -24,7 +25,7 @@ def measure(
         "recall": estimated.pop("recall", [None] * target.width),
     }
     per_class = [{name: columns[name][code] for name in columns} for code in range(target.width)]
-    accuracy = None if truth is None else _true_accuracy(codes, target.labelled, truth, ranks)
+    accuracy = None if truth is None else _true_accuracy(codes, target.labelled, truth, job.ranks)
     return {"accuracy": accuracy, **estimated, "per_class": per_class}
 
 
@@ -98,14 +99,14 @@ def _coverage(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray) ->
     ]
 
 
-def warn(metrics: Bundle, job: Job) -> None:
-    if (interval := metrics["estimated_accuracy_interval"]) is None:
+def _warn(interval: list[float] | None, counts: np.ndarray, shares: np.ndarray, job: Job) -> None:
+    if interval is None:
         job.warn(
             "With one label a class, none can be held out: accuracy is not estimated, and "
             "confidence is not calibrated.",
             "Label the `label_next` rows of review.csv.",
         )
-    elif single := metrics["data"]["labels_per_class"].count(1):
+    elif single := np.count_nonzero(counts == 1):
         job.warn(
             f"The estimated accuracy leaves out the classes with one label ({single:,} of them).",
             "Give each class a second label.",
@@ -115,7 +116,7 @@ def warn(metrics: Bundle, job: Job) -> None:
             "There are too few labels to estimate the accuracy closely.",
             "Label more rows, drawn at random.",
         )
-    elif interval[0] <= max(metrics["chosen"]["class_shares"]) < 0.8:
+    elif interval[0] <= shares.max() < 0.8:
         job.warn(
             "The result may be no better than always guessing the commonest class.",
             "Check that the features can tell the classes apart, and that the labels line up.",

@@ -1,5 +1,7 @@
+import psutil
+
 from mdrl_scale.config import EmbedSettings
-from mdrl_scale.runtime.memory import cgroup_limits
+from mdrl_scale.runtime.limits import memory_limit
 from mdrl_scale.runtime.stage_cache import embed_key
 
 
@@ -11,9 +13,14 @@ def test_limits_of_a_control_group_and_its_parents_are_read(tmp_path):
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(limit + "\n")
-    assert cgroup_limits("0::/job/step", tmp_path) == [8000]
-    assert cgroup_limits("4:memory:/job", tmp_path) == [500]
-    assert cgroup_limits("3:cpu:/job", tmp_path) == []
+
+    def limit_in(membership):
+        (tmp_path / "self").write_text(membership)
+        return memory_limit(tmp_path, tmp_path / "self")
+
+    assert limit_in("0::/job/step") == 8000
+    assert limit_in("4:memory:/job") == 500
+    assert limit_in("3:cpu:/job") == psutil.virtual_memory().total
 
 
 def test_editing_an_encoders_source_changes_its_key(tmp_path, monkeypatch):
