@@ -7,8 +7,8 @@ import numpy as np
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
-from mdrl_scale.preflight import preflight
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.preflight import preflight
 from mdrl_scale.select.choose import Plan, choose
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.finalise import finalise

@@ -57,6 +57,8 @@ class Stages:
             start = self.train(replace(choice, round=choice.round - 1))
 
             def fit(job: Job) -> Bundle:
+                neighbours = self._neighbours(round.teacher)
+                self._cache.evict_all()  # training needs the memory, and leads to a new graph
                 return fit_embedding(
                     self.features.scaled(choice),
                     round.target.groups,
@@ -64,7 +66,7 @@ class Stages:
                     self.config.trainer,
                     job,
                     start=start,
-                    neighbours=self._neighbours(round.teacher),
+                    neighbours=neighbours,
                 ).state()
 
             self.networks[choice.round] = load_embedding(self._cache.network(choice, fit))
@@ -90,7 +92,7 @@ class Stages:
                 return given_graph(self.features.edges, job)
             return build_graph(points_to_search(points, settings), settings, job)
 
-        return self._cache.graph(candidate, build, Graph.from_state)
+        return self._cache.graph(candidate, build)
 
     def score(
         self,
@@ -133,5 +135,4 @@ class Stages:
         graph = self.graph(teacher, self.rows_in(teacher.space))
         assert graph is not None
         lists = graph.neighbours(_MINED_NEIGHBOURS, self.job).astype(np.int32)
-        self._cache.evict_graph()
         return ranks.concatenate(ranks.send_to_owners(lists, graph.rows, rows))

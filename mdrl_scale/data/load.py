@@ -22,7 +22,7 @@ from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.data.labels import Classes, RawLabels, check_length, raw_labels
-from mdrl_scale.data.sources import read_arrays, read_rows
+from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
@@ -40,11 +40,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
     edge_paths = find_files(settings.edges, "data.edges") if settings.edges else None
 
-    reserved = list(dict.fromkeys(columns.values()))
-    if isinstance(data, Table):
-        loaded = read_rows(data, reserved, settings, job)
-    else:
-        loaded = read_arrays(data, reserved, settings, job)
+    loaded = read_features(data, columns, settings, job)
     features, count = loaded.features, loaded.features.rows.shape[0]
 
     def column(setting: str) -> RawLabels:
@@ -67,19 +63,13 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     y, names = classes.finish(need_labels=need_labels)
     truth = column("truth") if "truth" in columns else truth_file and truth_file.read(index)
     edges, edge_notes = read_edges(edge_paths, settings, index) if edge_paths else (None, [])
-    leaks = [
-        f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
-        "data.truth or data.ignore."
-        for kept in features.featuriser.columns or ()
-        if folded(kept.name) in ("label", "class", "target", "truth")
-    ]
     return Dataset(
         features=features.rows,
         y=y,
         classes=names,
-        encoding=replace(features.featuriser, id_name=columns.get("id")),
+        encoding=features.featuriser,
         key=features.key,
-        notes=notes + leaks + classes.notes + edge_notes,
+        notes=notes + classes.notes + edge_notes,
         sparse=features.sparse,
         ids=ids,
         truth=classes.truth(truth) if truth else None,

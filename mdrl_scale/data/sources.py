@@ -14,7 +14,7 @@ import pyarrow as pa
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featurisers.tabular.fit import Features, TableFit, fit_matrix, table_features
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import as_list, require_name
+from mdrl_scale.data.formats.files import as_list, folded, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
@@ -33,7 +33,26 @@ class LoadedTable:
     reserved: pa.Table | dict[str, np.ndarray]  # the label, id and truth columns, by name
 
 
-def read_arrays(
+def read_features(
+    data: Table | ArrayFiles, columns: dict[str, str], settings: DataSettings, job: Job
+) -> LoadedTable:
+    """Fit a featuriser on all but `columns`, which are those of the label, the id and the truth."""
+    reserved = list(dict.fromkeys(columns.values()))
+    if isinstance(data, Table):
+        loaded = _read_rows(data, reserved, settings, job)
+    else:
+        loaded = _read_arrays(data, reserved, settings, job)
+    featuriser = replace(loaded.features.featuriser, id_name=columns.get("id"))
+    notes = loaded.features.notes + [
+        f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
+        "data.truth or data.ignore."
+        for kept in featuriser.columns or ()
+        if folded(kept.name) in ("label", "class", "target", "truth")
+    ]
+    return replace(loaded, features=replace(loaded.features, featuriser=featuriser, notes=notes))
+
+
+def _read_arrays(
     files: ArrayFiles, reserved: Sequence[str], settings: DataSettings, job: Job
 ) -> LoadedTable:
     columns = {
@@ -59,7 +78,7 @@ def feature_array(files: ArrayFiles, reserved: Sequence[str], settings: DataSett
     return matrix
 
 
-def read_rows(
+def _read_rows(
     table: Table, reserved: Sequence[str], settings: DataSettings, job: Job
 ) -> LoadedTable:
     chosen = _named(table, settings, "features")

@@ -32,7 +32,7 @@ class EmbeddedRows:
 
 
 class SmoothedRows(EmbeddedRows):
-    """Each row depends on its neighbours, so they can only be made all at once."""
+    """Each row depends on its neighbours, so all are made at once, and `read` is a collective."""
 
     def read(self, span: slice) -> np.ndarray:
         start = self.job.ranks.local_rows(self.scaled.shape[0]).start

@@ -10,9 +10,8 @@ from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_host
 from mdrl_scale.graph.copies import link_copies
 from mdrl_scale.graph.index.base import Lists
 from mdrl_scale.graph.index.exact import exact_search
-from mdrl_scale.graph.index.resume import own_scratch
 from mdrl_scale.graph.index.search_breadth import EXACT, least_breadth, search_facts
-from mdrl_scale.graph.index.sharded import ShardedIndex
+from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 

@@ -11,9 +11,8 @@ import scipy.sparse as sp
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.index.base import Pairs, Queries
-from mdrl_scale.graph.index.resume import own_scratch
 from mdrl_scale.graph.index.search_breadth import EXACT, least_breadth, search_facts
-from mdrl_scale.graph.index.sharded import ShardedIndex
+from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
 from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle

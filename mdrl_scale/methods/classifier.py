@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.errors import MDRLError
 from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -57,11 +58,21 @@ class Classifier(Method):
         model = {"name": self.name, "arrays": self.fit(training)}
         width = max(training.points.shape[1], target.width, BLOCK_WIDTH)
         pieces = map(points.read, blocks(job.ranks.local_rows(len(target)), width))
-        scores = Scores.from_rows(map(self.scorer(model), pieces), target.width)
-        return MethodOutput(scores, model=model)
+        scores = (self._checked(self.scorer(model)(piece), piece, target.width) for piece in pieces)
+        return MethodOutput(Scores.from_rows(scores, target.width), model=model)
 
     def scorer(self, model: Bundle) -> Callable[[np.ndarray], np.ndarray]:
         return partial(self._in_float32, fitted=model["arrays"])
+
+    def _checked(self, scores: np.ndarray, points: np.ndarray, width: int) -> np.ndarray:
+        """One bad score would spoil the scale of all, and with it the whole blend."""
+        if scores.shape != (len(points), width) or not np.isfinite(scores).all():
+            raise MDRLError(
+                f"{self.name} must give {len(points)} × {width} finite scores, but gave an array "
+                f"of shape {scores.shape} with {np.sum(~np.isfinite(scores))} that are not. Mend "
+                "its `scores`, or name another method with `propagate`."
+            )
+        return scores
 
     def _in_float32(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
         return np.asarray(self.scores(np.asarray(points, np.float32), fitted), np.float32)

@@ -7,6 +7,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
+_ARRAYS = ("roots", "children", "columns", "thresholds", "shares")
 _TREES = 150
 _MOST_LEAF_VALUES = 40_000_000
 
@@ -45,34 +46,23 @@ class ExtraTrees(Classifier):
         }
 
     def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        return _mean_leaf_shares(points, **fitted)
+        """The class shares of the leaf that each row falls in, averaged over the trees."""
+        roots, children, columns, thresholds, shares = arrays = [fitted[name] for name in _ARRAYS]
+        # The compiled walk checks no index, and these arrays may come from a file.
+        nodes, inner = len(children), np.flatnonzero(children[:, 0] >= 0)
+        if not (
+            len(columns) == len(thresholds) == len(shares) == nodes
+            and ((roots >= 0) & (roots < nodes)).all()
+            and ((children[inner] > inner[:, None]) & (children[inner] < nodes)).all()
+            and ((columns[inner] >= 0) & (columns[inner] < points.shape[1])).all()
+        ):
+            raise InputError("The model's trees are damaged. Copy the model folder again.")
+        total = np.zeros((len(points), shares.shape[1]), np.float32)
+        _walk(*(np.require(one, requirements=["C", "W", "E"]) for one in (points, *arrays)), total)
+        return total / len(roots)
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return scores
-
-
-def _mean_leaf_shares(
-    points: np.ndarray,
-    roots: np.ndarray,
-    children: np.ndarray,
-    columns: np.ndarray,
-    thresholds: np.ndarray,
-    shares: np.ndarray,
-) -> np.ndarray:
-    """The class shares of the leaf that each row falls in, averaged over the trees."""
-    # The compiled walk checks no index, and these arrays may come from a file.
-    nodes, inner = len(children), np.flatnonzero(children[:, 0] >= 0)
-    if not (
-        len(columns) == len(thresholds) == len(shares) == nodes
-        and ((roots >= 0) & (roots < nodes)).all()
-        and ((children[inner] > inner[:, None]) & (children[inner] < nodes)).all()
-        and ((columns[inner] >= 0) & (columns[inner] < points.shape[1])).all()
-    ):
-        raise InputError("The model's trees are damaged. Copy the model folder again.")
-    total = np.zeros((len(points), shares.shape[1]), np.float32)
-    arrays = (points, roots, children, columns, thresholds, shares)
-    _walk(*(np.require(array, requirements=["C", "W", "E"]) for array in arrays), total)
-    return total / len(roots)
 
 
 @kernel

@@ -3,6 +3,7 @@
 from pkgutil import resolve_name
 from typing import TypeVar
 
+from mdrl_scale.config import PropagateSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.errors import InputError
@@ -19,6 +20,8 @@ def register(method: M) -> M:
     # A class that was registered here may be replaced, as when a notebook's cell runs again.
     if name == "auto" or isinstance(METHODS.get(name), str):
         raise InputError(f"There is a method called {name} already. Choose another name.")
+    if method.grid and method.grid.setting not in ("strength", *vars(PropagateSettings())):
+        raise InputError(f'The grid of {name} must vary "strength", or a setting of `propagate`.')
     METHODS[name] = method
     return method
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -55,18 +56,25 @@ class NeighbourPredictor:
         return cls(space, Reference(state["points"]), Scores(**state["scores"]))
 
 
+@dataclass(frozen=True)
 class ModelPredictor:
     """For methods whose model scores a row itself. With no space, it reads the features."""
 
-    def __init__(
-        self, space: Space | None, model: Bundle, scaler: ScoreScaler, weight: float
-    ) -> None:
-        self.space, self.model, self.scaler, self.weight = space, model, scaler, weight
-        self._scorer = get_method(scaler.method).scorer(model)
+    space: Space | None
+    model: Bundle
+    scaler: ScoreScaler
+    weight: float
 
     def scores(self, features: np.ndarray, job: Job) -> np.ndarray:
         points = features if self.space is None else self.space.transform(features, job.device)
         return np.float32(self.weight) * self.scaler(self._scorer(points))
+
+    @cached_property
+    def _scorer(self) -> Callable[[np.ndarray], np.ndarray]:
+        return get_method(self.scaler.method).scorer(self.model)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelPredictor, (self.space, self.model, self.scaler, self.weight)  # not the scorer
 
     def state(self) -> Bundle:
         return {
@@ -79,6 +87,7 @@ class ModelPredictor:
 
     @classmethod
     def from_state(cls, state: Bundle) -> "ModelPredictor":
+        get_method(state["scaler"]["method"])  # an unknown one is refused now, not at the first row
         space = state["space"] and Space.from_state(state["space"])
         return cls(space, state["model"], ScoreScaler(**state["scaler"]), state["weight"])
 

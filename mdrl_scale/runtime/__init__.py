@@ -1,1 +1,1 @@
-"""What a job runs in: its device and ranks, its stage files, its clock and its memory."""
+"""What a job runs in: its device and ranks, the stage cache, its limits and its preflight."""

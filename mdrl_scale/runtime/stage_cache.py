@@ -10,19 +10,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.graph import Graph
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, file_key
-
-if TYPE_CHECKING:
-    from mdrl_scale.embed.feature_set import FeatureSet
-    from mdrl_scale.graph import Graph
-    from mdrl_scale.targets import Target
+from mdrl_scale.targets import Target
 
 T = TypeVar("T")
 
@@ -33,7 +31,7 @@ _SHARED_UP_TO_ROWS = 100_000
 class Round:
     """What a round's network learns from."""
 
-    target: "Target"
+    target: Target
     teacher: Candidate | None = None  # of the round before; triplets are drawn from its graph
 
 
@@ -49,7 +47,7 @@ class StageCache:
     """Each method is a collective, and calls `compute` only if its result is not at hand."""
 
     def __init__(
-        self, features: "FeatureSet", rounds: dict[int, Round], config: Config, job: Job, fold: bool
+        self, features: FeatureSet, rounds: dict[int, Round], config: Config, job: Job, fold: bool
     ) -> None:
         """A fold stores only its networks, as the rest is quick to make again."""
         self._features, self._rounds, self._config = features, rounds, config
@@ -69,23 +67,19 @@ class StageCache:
 
         return self._in_memory("points", key, choice, stored)
 
-    def graph(
-        self,
-        candidate: Candidate,
-        compute: Callable[[Job], "Graph"],
-        load: Callable[[Bundle], "Graph"],
-    ) -> "Graph":
+    def graph(self, candidate: Candidate, compute: Callable[[Job], Graph]) -> Graph:
         key, built = self._graph_key(candidate), []
 
         def build(job: Job) -> Bundle:
             built.append(compute(job))
-            self._evict_if_stored("points")
+            if job.cache is not None:  # the points can be mapped again from their stage file
+                self._latest.pop("points", None)
             return built[0].state()
 
-        def stored() -> "Graph":
+        def stored() -> Graph:
             self._latest.pop("operator", None)  # it holds the last graph
             state = self._job.stage("graph", key, build)
-            return built[0] if built else load(state)  # a new graph may still be on the GPU
+            return built[0] if built else Graph.from_state(state)  # a new one may be on the GPU
 
         return self._in_memory("graph", key, candidate.space, stored)
 
@@ -98,10 +92,6 @@ class StageCache:
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
         name = "classify" if candidate.graph is None else "propagate"
         return self._job.stage(name, (inputs, candidate.method, candidate.strength), compute)
-
-    def evict_graph(self) -> None:
-        self._evict_if_stored("graph")
-        self._latest.pop("operator", None)
 
     def evict_all(self) -> None:
         self._latest.clear()
@@ -142,7 +132,3 @@ class StageCache:
             self._latest.pop(kind, None)
             self._latest[kind] = key, make()
         return self._latest[kind][1]
-
-    def _evict_if_stored(self, kind: str) -> None:
-        if self._job.cache is not None:  # it can be mapped again from its stage file
-            self._latest.pop(kind, None)

@@ -90,6 +90,7 @@ class SearchSpace:
     config: Config
     features: FeatureSet
     target: Target
+    ranks: int  # of the run on all rows
 
     def candidates(self, round: int) -> list[Candidate]:
         """Those new in a round: in later rounds, the ones on the retrained network."""
@@ -124,6 +125,8 @@ class SearchSpace:
             if entry.level > level or weight == 0 or self.target.name not in method.targets:
                 continue
             if (many and method.slow_with_many_classes) or columns > method.most_columns:
+                continue
+            if self.ranks > 1 and not method.runs_on_several_ranks:
                 continue
             if entry.role == "smoothed" and not given:
                 continue

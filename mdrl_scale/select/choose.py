@@ -62,7 +62,7 @@ def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Pl
 
 
 def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
-    search, effort = SearchSpace(config, features, target), EFFORTS[config.effort]
+    search, effort = SearchSpace(config, features, target, job.ranks.size), EFFORTS[config.effort]
     if target.width > DENSE_UP_TO and config.effort == "standard":
         effort = replace(EFFORTS["fast"], sample=effort.sample)  # every solve is that much wider
     edges = features.edges if search.graph_name == "given" else None

@@ -1,6 +1,7 @@
 """Short keys that change whenever the content behind them does."""
 
 import dataclasses
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,8 @@ def content_key(*parts: Any) -> str:
 
 def file_key(path: Path) -> str:
     """A key for the bytes of a file, read in blocks."""
-    digest = xxhash.xxh3_128()
     with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            digest.update(block)
-    return digest.hexdigest()[:20]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:20]  # type: ignore[arg-type]
 
 
 def _feed(digest: xxhash.xxh3_128, value: Any) -> None:

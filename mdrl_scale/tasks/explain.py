@@ -37,17 +37,17 @@ def run(config: Config, job: Job) -> Outcome:
     predicted = target.score_columns(Scores(model.probabilities(features, job), target.width))
     rows = []
     for place, name in enumerate(ids):
-        scores = stored.get(name) or _pairs(predicted.values(), place)
-        labels = target.as_given(target.values[nearest[place]]).to_pylist()
+        scores = stored.get(name) or _likeliest(predicted.values(), place)
+        labels = map(_text, target.as_given(target.values[nearest[place]]))
         near = zip(nearest[place], labels, distances[place], strict=True)
         rows.append(
             {
                 "id": name,
-                "label": str(scores[0][0]),
+                "label": next(iter(scores)),
                 "far": bool(far[place]),
-                "scores": {str(label): probability for label, probability in scores},
+                "scores": scores,
                 "nearest_labelled": [
-                    {"id": examples.ids[row], "label": str(label), "distance": float(distance)}
+                    {"id": examples.ids[row], "label": label, "distance": float(distance)}
                     for row, label, distance in near
                 ],
             }
@@ -86,9 +86,7 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> np.ndarray:
     return data.features[data.rows_of(ids)]
 
 
-def _stored_scores(
-    path: Path, model: Model, ids: list[str]
-) -> dict[str, list[tuple[object, float]]]:
+def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[str, float]]:
     """The run's own scores, which a model moved away from its run folder goes without."""
     stamp = pyarrow.parquet.read_schema(path).metadata if path.exists() else None
     if (stamp or {}).get(b"run_key", b"").decode() != model.about["run_key"]:
@@ -96,14 +94,18 @@ def _stored_scores(
     stored = {}
     for batch in pyarrow.parquet.ParquetFile(path).iter_batches():
         for row, name in _among(batch["id"], ids):
-            stored[name] = _pairs(batch.columns[1:], row)
+            stored[name] = _likeliest(batch.columns[1:], row)
     return stored
 
 
-def _pairs(score_columns: Iterable[pa.Array], row: int) -> list[tuple[object, float]]:
-    """A row's likeliest labels, each with its probability."""
-    cells = [column[row].as_py() for column in score_columns]
-    return list(zip(cells[::2], cells[1::2], strict=True))
+def _likeliest(score_columns: Iterable[pa.Array], row: int) -> dict[str, float]:
+    cells = [column[row] for column in score_columns]
+    return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
+
+
+def _text(label: pa.Scalar) -> str:
+    """Widened to Python's float, the float32 class 0.1 would read 0.10000000149011612."""
+    return str(np.float32(label.as_py()) if label.type == pa.float32() else label.as_py())
 
 
 def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:

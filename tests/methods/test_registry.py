@@ -1,5 +1,6 @@
 """A method is one class: registering it is all that the rest of the pipeline needs."""
 
+import pickle
 import re
 
 import numpy as np
@@ -7,12 +8,18 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from mdrl_scale import MDRLClassifier
+from mdrl_scale.config import Config
 from mdrl_scale.config.methods import METHODS
-from mdrl_scale.errors import InputError
+from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.methods import Classifier, Grid, get_method, register
 from mdrl_scale.methods.graph_solver import GraphSolver
 from mdrl_scale.propagate.cg import Run
 from mdrl_scale.propagate.problem import Solution
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.candidates import SearchSpace
+from mdrl_scale.targets import target_of
 from tests.support.command import ROOT
 from tests.support.labelling import clusters, saved, task
 
@@ -142,3 +149,41 @@ def test_the_example_for_contributors():
     exec(re.search("```python\n(.*?)```", page, re.S)[1], names)
     assert "nearest_mean" in str(names["model"].metrics_["candidates"])
     assert (names["alone"].transduction_ == truth).mean() > 0.95
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda scores: np.where(scores > 0, scores, -np.inf), lambda scores: scores[:, :1]]
+)
+def test_scores_that_would_spoil_the_blend_are_refused(spoil):
+    class Faulty(LastDigit):
+        def scores(self, points, fitted):
+            return spoil(super().scores(points, fitted))
+
+    register(Faulty)
+    with pytest.raises(MDRLError, match="last_digit must give 400 × 2 finite scores"):
+        MDRLClassifier(**QUICK).fit(*numbered(0)[:2])
+
+
+def test_a_grid_over_no_setting_is_refused():
+    with pytest.raises(InputError, match="must vary"):
+        register(type("Shrunk", (NearestMean,), {"grid": Grid("shrink", (1.0,))}))
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_method_for_one_process_is_blended_only_there(ranks):
+    register(type("Alone", (LastDigit,), {"runs_on_several_ranks": False}))
+    data = dataset_from_arrays(*numbered(0)[:2])
+    search = SearchSpace(Config(), FeatureSet.of(data, Job()), target_of(data), ranks)
+    assert ("last_digit" in {one.method.name for one in search.candidates(1)}) == (ranks == 1)
+
+
+def test_a_scorer_that_is_a_closure_does_not_stop_a_copy():
+    class Closed(LastDigit):
+        def scorer(self, model):
+            return lambda points: self.scores(points, model["arrays"])
+
+    register(Closed)
+    X, y, truth = numbered(0)
+    model = MDRLClassifier(propagate="last_digit", **QUICK).fit(X, y)
+    assert (model.predict(X) == truth).all()
+    assert (pickle.loads(pickle.dumps(model)).predict(X) == truth).all()

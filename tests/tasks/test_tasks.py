@@ -122,6 +122,16 @@ def test_an_explanation_shows_the_runs_scores_and_the_nearest_labels(run, tmp_pa
         task(tmp_path, task="explain", model=run[0], ids=[999])
 
 
+def test_float32_classes_are_explained_as_they_are_spelt(tmp_path):
+    data = saved(tmp_path, path=X, labels=np.float32([0.1, 0.2, 0.3, np.nan])[Y])
+    task(tmp_path / "run", data=data)
+    for rows in ({}, {"data": {"path": data["path"]}}):
+        task(tmp_path / "why", task="explain", model=tmp_path / "run", ids=[0], **rows)
+        (found,) = json.loads((tmp_path / "why/explanation.json").read_text())
+        nearest = {near["label"] for near in found["nearest_labelled"]}
+        assert {found["label"], *found["scores"], *nearest} == {"0.1", "0.2", "0.3"}
+
+
 def test_the_first_rows_to_label_cover_the_classes(tmp_path):
     task(tmp_path, task="suggest", data=saved(tmp_path, path=X), review={"rows": 6})
     assert {TRUTH[int(row["id"])] for row in review(tmp_path)} == {0, 1, 2}

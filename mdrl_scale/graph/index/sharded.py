@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, to_host
+from mdrl_scale.backend.arrays import Array, is_tensor, to_host
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.base import Lists, NeighbourIndex, Pairs, Queries
 from mdrl_scale.graph.index.cpu.cells import CellIndex
 from mdrl_scale.graph.index.engine import choose_engine
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle
+from mdrl_scale.store import Bundle, content_key
 
 _BLOCK_ENTRIES = {"cpu": 1 << 23, "cuda": 1 << 27}
 
@@ -97,6 +99,19 @@ class ShardedIndex:
         sent = self.local.route(queries, breadth)
         arrived = [self.job.ranks.exchange([part[rows] for rows in sent]) for part in queries]
         return sent, Queries(*(part for part, _ in arrived)), arrived[0][1]
+
+
+def own_scratch(job: Job, points: Array, *settings: Any) -> Job:
+    """A collective: `job` with a scratch folder for these inputs, as a stage may search twice.
+
+    A search of points on a GPU keeps nothing, as its pieces would have to pass through the host.
+    """
+    if job.scratch is None or is_tensor(points):
+        return replace(job, scratch=None)
+    # A breadth that was tuned for one index says nothing of another.
+    index = "cpu" if job.device == "cpu" else choose_engine(job)
+    key = content_key(job.ranks.gather(content_key(points, *settings)), job.seed, index)
+    return replace(job, scratch=job.scratch / f"search-{key}")
 
 
 def _local_index(points: Array, size: int, k: int | None, job: Job) -> NeighbourIndex:
