@@ -25,6 +25,7 @@ QUICK = MDRLClassifier(embed="identity", effort="fast")
     [QUICK],
     expected_failed_checks=lambda _: {"check_classifiers_classes": "-1 means unlabelled"},
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -35,6 +36,7 @@ def test_minus_one_is_a_class_when_it_is_not_the_marker():
     assert model.classes_.tolist() == [-1, 1]
 
 
+@pytest.mark.slow
 def test_the_default_labels_digits_from_ten_a_class():
     X, truth = load_digits(return_X_y=True)
     y = hide_labels(truth, per_class=10, seed=11)

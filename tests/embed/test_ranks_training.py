@@ -12,6 +12,7 @@ from mdrl_scale.runtime.job import Job
 from tests.support.embedding import blobs, fit, own
 from tests.support.ranks import on_ranks
 
+pytestmark = pytest.mark.slow
 X, Y = blobs()
 MINERS = ["all", "semi_hard", "batch_hard", "local", "random"]
 OPTIONS = {"held_out": np.arange(len(Y)) < 30, "patience": 99, "steps": 14}

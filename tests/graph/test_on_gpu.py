@@ -16,11 +16,12 @@ from mdrl_scale.embed.feature_set import FeatureSet, Scalings
 from mdrl_scale.embed.scaling import fit_scaling
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError, Preempted
-from mdrl_scale.graph import build_graph, build_graphs, fits_on_gpu, neighbours
+from mdrl_scale.graph import build_graph, build_graphs, neighbours
 from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.gpu import distances
 from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 from mdrl_scale.graph.neighbours import Neighbours, find_neighbours
+from mdrl_scale.graph.placement import fits_on_gpu
 from mdrl_scale.graph.sparse import from_neighbours
 from mdrl_scale.launch.doctor import check_search
 from mdrl_scale.runtime.job import Job

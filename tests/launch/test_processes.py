@@ -8,6 +8,8 @@ import pytest
 import yaml
 
 from mdrl_scale.launch import failure
+
+pytestmark = pytest.mark.slow
 from tests.support.command import (
     QUIET,
     STAND_IN,

@@ -6,6 +6,8 @@ import signal
 import pytest
 
 from tests.support.command import metrics, run
+
+pytestmark = pytest.mark.slow
 from tests.support.whole_job import (
     NAMED,
     ROWS,

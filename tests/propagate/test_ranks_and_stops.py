@@ -120,6 +120,7 @@ def everything(ranks, folder):
     return results
 
 
+@pytest.mark.slow
 def test_three_ranks_agree_with_one(tmp_path):
     from tests.support.ranks import on_ranks
 

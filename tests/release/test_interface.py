@@ -63,11 +63,13 @@ def test_settings_take_the_values_that_they_took():
 
 
 @pytest.mark.parametrize("line", RELEASED["lines"])
+@pytest.mark.slow
 def test_a_command_line_means_what_it_meant(printed, line):
     found = snapshot.settings(yaml.safe_load(printed(line)))
     assert released_part(found) == RELEASED["defaults"] | RELEASED["lines"][line]
 
 
+@pytest.mark.slow
 def test_help_and_version(printed):
     listed = [
         f" {key.removesuffix('.name')}=" for key in RELEASED["defaults"] if key != "wandb.name"
@@ -77,6 +79,7 @@ def test_help_and_version(printed):
 
 
 @pytest.mark.parametrize("job", RELEASED["outputs"])
+@pytest.mark.slow
 def test_a_job_writes_the_files_columns_and_keys_that_it_wrote(folder, printed, job):
     printed(job)
     found = snapshot.outputs(folder / job)
@@ -88,6 +91,7 @@ def test_a_job_writes_the_files_columns_and_keys_that_it_wrote(folder, printed, 
             assert set(content) - set(found[file]) == set(), file
 
 
+@pytest.mark.slow
 def test_memory_is_given_by_stage(folder, printed):
     printed("label")
     found = metrics(folder / "label")
