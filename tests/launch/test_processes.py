@@ -8,8 +8,6 @@ import pytest
 import yaml
 
 from mdrl_scale.launch import failure
-
-pytestmark = pytest.mark.slow
 from tests.support.command import (
     QUIET,
     STAND_IN,
@@ -22,6 +20,8 @@ from tests.support.command import (
     until,
     waiting_ranks,
 )
+
+pytestmark = pytest.mark.slow
 
 TWO = [*QUIET, "trainer.devices=2", "output=run"]
 

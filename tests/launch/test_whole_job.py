@@ -6,8 +6,6 @@ import signal
 import pytest
 
 from tests.support.command import metrics, run
-
-pytestmark = pytest.mark.slow
 from tests.support.whole_job import (
     NAMED,
     ROWS,
@@ -18,6 +16,8 @@ from tests.support.whole_job import (
     trace,
     write_rows,
 )
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
