@@ -1,13 +1,10 @@
 """Read `data.path`, a table or arrays, into features and its label, id and truth columns."""
 
 import io
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import pyarrow as pa
 
@@ -18,9 +15,9 @@ from mdrl_scale.data.formats.files import as_list, folded, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
-from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.data.staged import staged_table
+from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import FORMAT_VERSION, atomic_folder, content_key, load_bundle, save_bundle
 
 # A table whose features pass this size goes to disk, where all ranks share it.
 SPILL_BYTES = 1 << 30
@@ -114,46 +111,9 @@ def _read_rows(
         buffer = io.BytesIO()
         facts, columns = parse(buffer.write, job.stop_if_asked)
         return LoadedTable(table_features(facts, buffer), columns)
-    stamps = [
-        (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in table.paths
-    ]
-    reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
-    key = content_key(FORMAT_VERSION, stamps, reading, reserved)
-    return _spilled(job.cache / f"table-{key}", parse, job)
+    return LoadedTable(*staged_table(table, settings, reserved, parse, job))
 
 
 def _named(data: Table | ArrayFiles, settings: DataSettings, setting: str) -> list[str]:
     wanted = as_list(getattr(settings, setting))
     return [require_name(name, data.names, f"data.{setting}", data.origin) for name in wanted]
-
-
-def _spilled(folder: Path, parse: Callable, job: Job) -> LoadedTable:
-    """Whichever process comes first parses the table, for all ranks and for later jobs.
-
-    The others wait on a file lock, since a collective would time out.
-    """
-
-    def check() -> None:
-        if job.stop.is_set():
-            raise Preempted
-
-    folder.mkdir(parents=True, exist_ok=True)
-    whole, lock = folder / "staged", filelock.FileLock(folder / "lock")
-    while not whole.exists() and not job.stop.is_set():
-        try:
-            with lock.acquire(timeout=0.5):
-                if whole.exists():
-                    break
-                for leftover in folder.iterdir():  # of a killed job, and as large as the table
-                    shutil.rmtree(leftover, ignore_errors=True)
-                with atomic_folder(whole) as partial:
-                    with (partial / "values.f32").open("wb") as file:
-                        facts, columns = parse(file.write, check)
-                    save_bundle(partial / "facts", facts)
-                    with pa.ipc.new_file(str(partial / "aside.arrow"), columns.schema) as writer:
-                        writer.write_table(columns)
-        except (filelock.Timeout, Preempted):
-            continue
-    job.stop_if_asked()
-    columns = pa.ipc.open_file(pa.memory_map(str(whole / "aside.arrow"))).read_all()
-    return LoadedTable(table_features(load_bundle(whole / "facts"), whole / "values.f32"), columns)
