@@ -1,5 +1,7 @@
 """The errors that a user can mend. The command prints their message with no traceback."""
 
+import warnings
+
 
 class MDRLError(Exception):
     """A job cannot go on. The message names the cause and the way out."""
@@ -14,3 +16,8 @@ class Preempted(BaseException):
 
     Like `KeyboardInterrupt`, it passes through `except Exception`.
     """
+
+
+def warn_in_python(message: str, advice: str) -> None:
+    """What `Job.warn` is to the command."""
+    warnings.warn(f"{message} {advice}", stacklevel=4)

@@ -9,14 +9,19 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.pipeline import label_rows
@@ -28,7 +33,9 @@ from mdrl_scale.tasks.facts import describe
 _GROUPS = ("embed", "graph", "propagate")
 
 
-class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
+class MDRLClassifier(
+    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
+):
     """Label every row from a few labels, and then new rows too.
 
     Parameters
@@ -37,6 +44,8 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         An option of the group, as on the command line, or its settings: `{"name": "knn", "k": 15}`.
     effort, rounds, class_shares, device
         As on the command line.
+    categorical : list or None
+        Columns of numbers that are codes, not quantities: their names, positions, or a mask.
     unlabelled : object
         The value of `y` that means "no label". None and NaN always do.
     random_state : int, RandomState or None
@@ -63,6 +72,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         device: str = "auto",
         unlabelled: Any = -1,
         random_state: Any = None,
+        categorical: Any = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -73,6 +83,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.device = device
         self.unlabelled = unlabelled
         self.random_state = random_state
+        self.categorical = categorical
 
     def fit(self, X: Any, y: Any, edges: Any = None) -> "MDRLClassifier":
         """`edges` is your own graph over the rows of `X`, as a square matrix of weights."""
@@ -108,7 +119,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         features, job = self._features(X), self._job()
-        spans = blocks(slice(0, features.shape[0]), max(features.shape[1], len(self.classes_)))
+        spans = blocks(slice(0, features.shape[0]), max(stored_width(features), len(self.classes_)))
         codes = [self.model_.probabilities(features[span], job).argmax(axis=1) for span in spans]
         return self.classes_[np.concatenate(codes)]
 
@@ -128,9 +139,12 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
         self.model_.save(Path(folder))
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "MDRLClassifier":
-        """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored."""
-        model = Model.load(Path(folder))
+    def load(cls, folder: str | os.PathLike[str], *, trust_code: bool = True) -> "MDRLClassifier":
+        """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored.
+
+        A model with its own encoder imports that class, after a warning, unless not `trust_code`.
+        """
+        model = Model.load(Path(folder), trust_code)
         config = model.about["config"]
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
         estimator = cls(**shared, random_state=config["seed"])
@@ -146,6 +160,7 @@ class MDRLClassifier(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _adopt(self, model: Model) -> None:
         self.model_, self.classes_ = model, model.classes
         self.n_features_in_ = model.featuriser.input_width
+        self._n_features_out = model.examples.reference.points.shape[1]
         if model.featuriser.input_names is not None:
             self.feature_names_in_ = np.array(model.featuriser.input_names, object)
         elif hasattr(self, "feature_names_in_"):

@@ -44,6 +44,9 @@ class Config:
     output: str = setting("runs/latest", "The folder for results and stage files.")
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
     model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
+    trust_code: bool = setting(
+        True, "Let a model import the class of its own encoder. False refuses any such import."
+    )
     ids: list[str] | str | None = setting(None, "`explain`: the rows to explain.")
     seed: int = setting(0, "Seed of every random choice.", least=0, below=2**31)
     device: Literal["auto", "cpu", "cuda"] = setting("auto", "Auto takes a GPU if there is one.")
@@ -76,6 +79,11 @@ class Config:
             raise InputError(f"task={self.task} needs model=FOLDER, the output of an earlier run.")
         if self.task == "predict" and self.data.path is None:
             raise InputError("task=predict needs data.path=FILE, the rows to label.")
+        if self.embed.encoder is not None and not self.trust_code:
+            raise InputError(
+                f"embed.encoder imports {self.embed.encoder.get('_target_')!r}, which "
+                "trust_code=false forbids. Leave out one of the two settings."
+            )
         if self.task == "explain" and self.ids is None:
             raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
 

@@ -25,6 +25,11 @@ def blocks(span: slice, width: int) -> Iterator[slice]:
         yield slice(start, min(start + step, span.stop))
 
 
+def stored_width(rows: Rows) -> int:
+    """The values that a row holds: for a sparse matrix, its mean count of non-zeros."""
+    return rows.nnz // max(rows.shape[0], 1) + 1 if hasattr(rows, "nnz") else rows.shape[1]
+
+
 def draw_rows(rows: int, count: int, seed: int | Sequence[int]) -> np.ndarray:
     """At most `count` row numbers, drawn at random, in order. The same on every rank."""
     if rows <= count:

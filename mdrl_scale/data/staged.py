@@ -1,8 +1,10 @@
 """A large table, parsed once into the stage folder."""
 
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import filelock
 import pyarrow as pa
@@ -12,44 +14,85 @@ from mdrl_scale.data.featurisers.tabular.fit import Features, table_features
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import FORMAT_VERSION, atomic_folder, content_key, load_bundle, save_bundle
+from mdrl_scale.store import (
+    FORMAT_VERSION,
+    atomic_folder,
+    content_key,
+    load_bundle,
+    load_if_whole,
+    save_bundle,
+)
+from mdrl_scale.store.keys import sampled_key, span_key
+
+log = logging.getLogger("mdrl_scale")
+
+_VALUES, _RESERVED = "values.f32", "aside.arrow"
+_PIECE_BYTES = 1 << 25  # each has a checksum, so that the ranks can share the checking
 
 
 def staged_table(
     table: Table, settings: DataSettings, reserved: Sequence[str], parse: Callable, job: Job
 ) -> tuple[Features, pa.Table]:
-    """Whichever process comes first parses the table, for all ranks and for later jobs.
+    """A collective. Whichever process comes first parses the table, for all ranks and later jobs.
 
     The others wait on a file lock, since a collective would time out.
     """
+    assert job.cache is not None
+    reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
+    files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
+    folder = job.cache / f"table-{content_key(FORMAT_VERSION, files, reading, reserved)}"
+    folder.mkdir(parents=True, exist_ok=True)
+    whole, lock = folder / "staged", filelock.FileLock(folder / "lock")
+    _remove_if_damaged(whole, lock, job)
+    while not whole.exists() and not job.stop.is_set():
+        try:
+            with lock.acquire(timeout=0.5):
+                if not whole.exists():
+                    _write(whole, parse, job)
+        except (filelock.Timeout, Preempted):
+            continue
+    job.stop_if_asked()
+    columns = pa.ipc.open_file(pa.memory_map(str(whole / _RESERVED))).read_all()
+    return table_features(load_bundle(whole / "facts"), whole / _VALUES), columns
 
+
+def _write(whole: Path, parse: Callable, job: Job) -> None:
     def check() -> None:
         if job.stop.is_set():
             raise Preempted
 
-    assert job.cache is not None
-    stamps = [
-        (str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in table.paths
-    ]
-    reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
-    folder = job.cache / f"table-{content_key(FORMAT_VERSION, stamps, reading, reserved)}"
-    folder.mkdir(parents=True, exist_ok=True)
-    whole, lock = folder / "staged", filelock.FileLock(folder / "lock")
-    while not whole.exists() and not job.stop.is_set():
-        try:
-            with lock.acquire(timeout=0.5):
-                if whole.exists():
-                    break
-                for leftover in folder.iterdir():  # of a killed job, and as large as the table
-                    shutil.rmtree(leftover, ignore_errors=True)
-                with atomic_folder(whole) as partial:
-                    with (partial / "values.f32").open("wb") as file:
-                        facts, columns = parse(file.write, check)
-                    save_bundle(partial / "facts", facts)
-                    with pa.ipc.new_file(str(partial / "aside.arrow"), columns.schema) as writer:
-                        writer.write_table(columns)
-        except (filelock.Timeout, Preempted):
-            continue
-    job.stop_if_asked()
-    columns = pa.ipc.open_file(pa.memory_map(str(whole / "aside.arrow"))).read_all()
-    return table_features(load_bundle(whole / "facts"), whole / "values.f32"), columns
+    for leftover in whole.parent.iterdir():  # of a killed job, and as large as the table
+        shutil.rmtree(leftover, ignore_errors=True)
+    with atomic_folder(whole) as partial:
+        with (partial / _VALUES).open("wb") as file:
+            facts, columns = parse(file.write, check)
+        with pa.ipc.new_file(str(partial / _RESERVED), columns.schema) as writer:
+            writer.write_table(columns)
+        pieces = [
+            (name, start, span_key(partial / name, start, _PIECE_BYTES))
+            for name in (_VALUES, _RESERVED)
+            for start in range(0, (partial / name).stat().st_size + 1, _PIECE_BYTES)
+        ]
+        save_bundle(partial / "facts", {**facts, "checksums": pieces})
+
+
+def _remove_if_damaged(whole: Path, lock: filelock.BaseFileLock, job: Job) -> None:
+    """A collective."""
+    ranks = job.ranks
+    stamp = whole.stat().st_mtime_ns if whole.exists() else None
+    if ranks.any(stamp is None):
+        return
+    facts = load_if_whole(whole / "facts")
+    damaged = facts is None or not all(
+        job.stop.is_set()
+        or ((whole / name).exists() and span_key(whole / name, start, _PIECE_BYTES) == checksum)
+        for name, start, checksum in facts["checksums"][ranks.rank :: ranks.size]
+    )
+    if not ranks.any(damaged):
+        return
+    if ranks.first:
+        log.warning("%s is damaged, so the table is read again.", whole)
+        with lock:
+            if whole.exists() and whole.stat().st_mtime_ns == stamp:  # or another job has mended it
+                shutil.rmtree(whole)
+    ranks.barrier()

@@ -10,11 +10,12 @@ from mdrl_scale.config import EmbedSettings
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import Rows, draw_rows
+from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.scaling import Scaling, fit_scaling, likely_scaling
 from mdrl_scale.embed.space import ScaledRows, Space
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import content_key
+from mdrl_scale.store import Bundle, content_key
 
 COMPONENTS = 128  # principal ones, of wider features
 MOST_UNREDUCED = 4096
@@ -26,31 +27,33 @@ _JOIN_SAMPLE = 4096
 class Scalings:
     """Scalings of one data set, each fitted once, on a seeded sample of its rows."""
 
-    def __init__(self, features: Any, key: str, job: Job) -> None:
-        self.features, self.key, self.job = features, key, job
+    def __init__(self, features: Any, key: str, job: Job, tails: Tails | None = None) -> None:
+        self.features, self.key, self.job, self.tails = features, key, job, tails
         self._fitted: dict[tuple[str, int | None], Scaling] = {}
 
     @cached_property
     def likely(self) -> str:
-        return likely_scaling(self._sample())
+        return likely_scaling(self._sample(self.tails))
 
     def of(self, space: SpaceChoice) -> Scaling:
         wanted = space.scaling, space.components
+        tails = None if space.scaling == "none" else self.tails
+
+        def fit(job: Job) -> Bundle:
+            return replace(fit_scaling(self._sample(tails), *wanted, job.seed), tails=tails).state()
+
         if wanted not in self._fitted:
             # Every rank fits the same scaling by itself, so one may ask while others do not.
             alone = replace(self.job.alone(), cache=self.job.cache)
-            state = alone.stage(
-                "scale",
-                (self.key, wanted, alone.seed),
-                lambda _: fit_scaling(self._sample(), *wanted, alone.seed).state(),
-            )
-            self._fitted[wanted] = Scaling(**state)
+            state = alone.stage("scale", (self.key, wanted, alone.seed), fit)
+            self._fitted[wanted] = Scaling.from_state(state)
         return self._fitted[wanted]
 
-    def _sample(self) -> Any:
+    def _sample(self, tails: Tails | None) -> Any:
         rows, width = self.features.shape
         count = int(np.clip(_SCALING_VALUES // width, 4000, 50_000))
-        return self.features[draw_rows(rows, count, self.job.seed)]
+        sample = self.features[draw_rows(rows, count, self.job.seed)]
+        return sample if tails is None else tails.compress(sample)
 
 
 @dataclass
@@ -65,7 +68,8 @@ class FeatureSet:
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
         rows = data.features if data.sparse is None else data.sparse
-        return cls(rows, data.edges, data.key, Scalings(rows, data.key, job))
+        key = data.stage_key
+        return cls(rows, data.edges, key, Scalings(rows, key, job, data.tails))
 
     def __len__(self) -> int:
         return self.rows.shape[0]

@@ -16,7 +16,7 @@ from mdrl_scale.embed.network import encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
 from mdrl_scale.embed.sampler import Sampler
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, load_bundle, save_bundle
+from mdrl_scale.store import Bundle, load_if_whole, save_bundle
 
 _CHECKS = 20  # of the held-out labels, in a full run
 _STEPS_A_POLL = 10  # asking whether any rank was signalled is a collective
@@ -121,8 +121,8 @@ class Siamese(pl.LightningModule):
         """A collective: take up the first rank's checkpoint, if it has one."""
         if self.checkpoint is None:
             return
-        found = self.job.ranks.first and self.checkpoint.exists()
-        saved = self.job.ranks.agreed(load_bundle(self.checkpoint) if found else None)
+        ranks = self.job.ranks
+        saved = ranks.agreed(load_if_whole(self.checkpoint) if ranks.first else None)
         if saved is not None:
             set_weights(self.encoder, saved["weights"])
             self._moments, self.progress = saved["moments"], Progress(**saved["progress"])

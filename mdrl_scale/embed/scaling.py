@@ -1,26 +1,32 @@
 """Put features on a footing where Euclidean distance means something. No label is used."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.data.extremes import ALIKE
+from mdrl_scale.data.tails import Tails
 from mdrl_scale.store import Bundle
 
 # A standardised column that is nearly always constant would otherwise dwarf all the others.
 _MOST_DEVIATIONS = 8.0
-_ALIKE_RANGES = 4.0
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """x ↦ ((x or x/‖x‖) · factor − centre) @ projection, with a mean column variance of 1."""
+    """x ↦ ((x or x/‖x‖) · factor − centre) @ projection, with a mean column variance of 1.
+
+    Extreme cells and heavy tails are drawn in first.
+    """
 
     kind: str
     factor: np.ndarray
     centre: np.ndarray
     projection: np.ndarray | None = None
+    tails: Tails | None = None
 
     @property
     def width(self) -> int:
@@ -28,21 +34,42 @@ class Scaling:
 
     def transform(self, block: Any) -> np.ndarray:
         """Scale a dense or sparse block of rows to a dense one."""
-        if self.kind == "unit":
-            block = _unit_rows(block)
-        if not sp.issparse(block):
-            scaled = block * self.factor - self.centre
-        elif self.projection is None:
-            scaled = block.toarray() * self.factor - self.centre
-        else:
-            scaled = block.multiply(self.factor).tocsr()
-            return np.asarray(scaled @ self.projection - self.centre @ self.projection, np.float32)
+        block = self._prepared(block)
+        if sp.issparse(block) and self.projection is not None:
+            scaled = self._times_factor(block) @ self.projection
+            return np.asarray(scaled - self._projected_centre, np.float32)
+        scaled = (block.toarray() if sp.issparse(block) else block) * self.factor - self.centre
         if self.projection is not None:
             scaled = scaled @ self.projection
         return np.asarray(scaled, np.float32)
 
+    def squared_lengths(self, block: sp.csr_matrix) -> np.ndarray:
+        """Of sparse rows before the projection, without making them dense."""
+        scaled = self._times_factor(self._prepared(block)).astype(np.float64)
+        scaled.data *= scaled.data - 2 * self.centre[scaled.indices]
+        return np.asarray(scaled.sum(axis=1)).ravel() + np.square(self.centre, dtype=float).sum()
+
     def state(self) -> Bundle:
-        return dict(vars(self))
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        return state | {"tails": self.tails and self.tails.state()}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Scaling":
+        tails = state.get("tails")  # format 1 has none
+        return cls(**state | {"tails": tails and Tails(**tails)})
+
+    def _prepared(self, block: Any) -> Any:
+        block = block if self.tails is None else self.tails.compress(block)
+        return _unit_rows(block) if self.kind == "unit" else block
+
+    def _times_factor(self, block: sp.csr_matrix) -> sp.csr_matrix:
+        values = block.data * self.factor[block.indices]
+        return sp.csr_matrix((values, block.indices, block.indptr), block.shape)
+
+    @cached_property
+    def _projected_centre(self) -> np.ndarray:
+        assert self.projection is not None
+        return self.centre @ self.projection
 
 
 def likely_scaling(sample: Any) -> str:
@@ -113,4 +140,4 @@ def _ranges_alike(rows: Any) -> bool:
     ranges = ranges[ranges > 0]
     if sp.issparse(rows) and len(ranges) > 100:
         return True  # counts differ in range, not in unit
-    return len(ranges) == 0 or bool(ranges.max() <= _ALIKE_RANGES * np.quantile(ranges, 0.25))
+    return len(ranges) == 0 or bool(ranges.max() <= ALIKE * np.quantile(ranges, 0.25))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace
-from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.rows import Rows, stored_width
 from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.store import Bundle
@@ -44,7 +44,7 @@ class Space:
     @classmethod
     def from_state(cls, state: Bundle) -> "Space":
         embedding = state["embedding"] and load_embedding(state["embedding"])
-        return cls(Scaling(**state["scaling"]), embedding, state["join"])
+        return cls(Scaling.from_state(state["scaling"]), embedding, state["join"])
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class ScaledRows:
     def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
         # Wide rows are read a few at a time, so that only their narrow result is held whole.
         rows = np.arange(*index.indices(self.shape[0])) if isinstance(index, slice) else index
-        step = max(256, 2**23 // self.features.shape[1])
+        step = max(256, 2**23 // max(stored_width(self.features), self.scaling.width))
         if len(rows) <= step:
             return self.scaling.transform(self.features[index])
         pieces = [rows[start : start + step] for start in range(0, len(rows), step)]

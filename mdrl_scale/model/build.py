@@ -7,7 +7,7 @@ import numpy as np
 
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import blocks, draw_among, draw_rows
+from mdrl_scale.data.rows import blocks, draw_among, draw_rows, stored_width
 from mdrl_scale.methods import method_of
 from mdrl_scale.model.model import Examples, Model
 from mdrl_scale.model.novelty import Novelty
@@ -30,7 +30,7 @@ def build_model(data: Dataset, result: Labelling, about: Bundle) -> Model:
     labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
     rows = np.union1d(draw_rows(len(target), _REFERENCE_ROWS, job.seed), labelled)
     main = stages.rows_in(result.ensemble.main.space.without_graph)
-    most = min(_NOVELTY_ROWS, 20_000_000 // data.features.shape[1] + 2000)
+    most = min(_NOVELTY_ROWS, 20_000_000 // stored_width(features.rows) + 2000)
     seen = features.rows[draw_rows(len(target), most, job.seed)]
     ids = labelled if data.ids is None else data.ids.take(labelled).to_pylist()
     return Model(

@@ -1,22 +1,24 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from mdrl_scale.config import Config
 from mdrl_scale.data import Featuriser, load_featuriser
-from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.data.rows import Rows, blocks, stored_width
+from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, MDRLError, warn_in_python
 from mdrl_scale.model import format1, predictors
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import Predictor
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, load_bundle, save_bundle
+from mdrl_scale.store import Bundle, DamagedError, has_checksums, load_bundle, save_bundle
 from mdrl_scale.targets import TARGETS, Blend, Multiclass, Target
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -81,12 +83,41 @@ class Model:
         save_bundle(folder, format1.to_stored(state))
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """From a model folder, or the run folder that holds one."""
-        stored = load_bundle(find_model(folder))
+    def load(
+        cls,
+        folder: Path,
+        trust_code: bool = True,
+        warn: Callable[[str, str], None] = warn_in_python,
+    ) -> "Model":
+        """From a model folder, or the run folder that holds one. `warn` hears of any import first."""
+        folder = find_model(folder)
+        stored = load_bundle(folder)
         if not format1.is_model(stored):
-            raise InputError(f"{folder} is not a model. Name the output folder of an earlier run.")
-        state = format1.from_stored(stored)
+            raise InputError(
+                f"{folder} is not a model, or its index.json is damaged. Name the output folder of "
+                "an earlier run."
+            )
+        if not trust_code:
+            way_out = "If you trust the model and that module, leave trust_code at true."
+            refuse_other_classes(stored, set(), folder, way_out)
+        for name in sorted(named_classes(stored)):
+            warn(
+                f"{folder} names the encoder {name!r}. Importing it now runs its module's code.",
+                "Set trust_code to false to refuse such models.",
+            )
+        try:
+            model = cls._from_state(format1.from_stored(stored))
+            if not has_checksums(folder):
+                model._try_out()
+        except MDRLError:
+            raise
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            cause = f"its parts do not fit index.json: {type(error).__name__}: {error}"
+            raise DamagedError(folder, cause.splitlines()[0]) from None
+        return model
+
+    @classmethod
+    def _from_state(cls, state: Bundle) -> "Model":
         examples = state["examples"]
         labels = TARGETS[examples["labels"]["name"]].from_state(examples["labels"])
         return cls(
@@ -99,8 +130,15 @@ class Model:
             state["about"],
         )
 
+    def _try_out(self) -> None:
+        """With no checksums to go by, use each part once, so that a broken one shows now."""
+        row, job = np.zeros((1, self.featuriser.width), np.float32), Job()
+        self.probabilities(row, job), self.is_far(row, job)
+        self.examples.reference.nearest(self.transform(row, job), 1, job)
+        Config.from_dict(self.about["config"])
+
     def _blocks(self, features: Rows) -> Iterator[np.ndarray]:
-        width = max(features.shape[1], 4 * self.target.width, 128)
+        width = max(stored_width(features), 4 * self.target.width, 128)
         return (features[span] for span in blocks(slice(0, features.shape[0]), width))
 
 
@@ -108,7 +146,9 @@ def find_model(folder: Path) -> Path:
     for place in (folder / "model", folder):
         if (place / "index.json").is_file():
             return place
-    raise InputError(f"There is no model in {folder}. Name the output folder of a finished run.")
+    raise InputError(
+        f"There is no model (index.json) in {folder}. Name the output folder of a finished run."
+    )
 
 
 def check_replaceable(folder: Path) -> None:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from mdrl_scale.data.rows import blocks
+from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
@@ -38,18 +39,24 @@ class Novelty:
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Novelty":
-        return cls(Scaling(**state["scaling"]), Reference(state["points"]), state["radius"])
+        return cls(
+            Scaling.from_state(state["scaling"]), Reference(state["points"]), state["radius"]
+        )
 
 
 def _place(scaling: Scaling, rows: Any) -> np.ndarray:
     """Scaled rows, and one more column for what the principal components leave out."""
     if scaling.projection is None:
         return scaling.transform(rows)
-    axes = scaling.projection / np.linalg.norm(scaling.projection, axis=0)
+    lengths = np.sqrt(np.einsum("ij,ij->j", scaling.projection, scaling.projection))
     unreduced, parts = replace(scaling, projection=None), []
-    for span in blocks(slice(0, rows.shape[0]), rows.shape[1]):
-        whole = unreduced.transform(rows[span])
-        kept = whole @ axes
-        rest = np.square(whole).sum(axis=1) - np.square(kept).sum(axis=1)
+    for span in blocks(slice(0, rows.shape[0]), max(stored_width(rows), scaling.width)):
+        block = rows[span]
+        if sp.issparse(block):
+            kept, squares = scaling.transform(block) / lengths, scaling.squared_lengths(block)
+        else:
+            whole = unreduced.transform(block)
+            kept, squares = whole @ scaling.projection / lengths, np.square(whole).sum(axis=1)
+        rest = squares - np.square(kept).sum(axis=1)
         parts.append(np.column_stack([kept, np.sqrt(np.maximum(rest, 0))]))
-    return np.vstack(parts)
+    return np.vstack(parts, dtype=np.float32)

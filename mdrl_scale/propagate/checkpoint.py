@@ -10,7 +10,7 @@ import numpy as np
 from mdrl_scale.backend.kernels import Array
 from mdrl_scale.propagate.system import System
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import content_key, load_bundle, save_bundle
+from mdrl_scale.store import content_key, load_if_whole, save_bundle
 
 
 class Checkpoint:
@@ -37,9 +37,9 @@ class Checkpoint:
         if self.job.scratch is None:
             return []
         self._found = any(self.job.scratch.glob("solve-*")) and self._folder.exists()
-        saved = load_bundle(self._folder) if self._found else {"history": []}
-        lengths = self.system.operator.ranks.gather(len(saved["history"]))
-        if not self._found or len(set(lengths)) > 1:
+        saved = load_if_whole(self._folder) if self._found else None
+        lengths = self.system.operator.ranks.gather(len(saved["history"]) if saved else 0)
+        if saved is None or len(set(lengths)) > 1:
             return []
         for vector, values in zip(self.vectors, saved["vectors"], strict=True):
             vector[:] = self.system.operator.kernels.upload(values)

@@ -10,13 +10,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale import __version__
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.clock import Clock
-from mdrl_scale.store import FORMAT_VERSION, Bundle, content_key, load_bundle, save_bundle
+from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
 
 log = logging.getLogger("mdrl_scale")
+
+# Part of every stage's key. It stays as first released, so that stopped runs resume after upgrades.
+_KEY_PREFIX = "0.1.0", 1
 
 
 class Watcher:
@@ -71,34 +73,38 @@ class Job:
 
         `key` covers all that the result depends on, and is the same on every rank. `compute` gets
         a job whose `scratch` folder outlives an interruption. Jobs that want the same stage at
-        once take turns, so that it is computed once.
+        once take turns, so that it is computed once. A damaged result is computed again.
         """
         self.stop_if_asked()
         with self.clock.measure(name):
             if self.cache is None:
                 return compute(self)
-            key = content_key(__version__, FORMAT_VERSION, key, self.ranks.size)
+            key = content_key(*_KEY_PREFIX, key, self.ranks.size)
             return self._stored(name, self.cache / f"{name}-{key}", compute)
 
     def resumable(self, name: str, compute: Callable[[], Bundle]) -> Bundle:
         """A collective: one piece of a stage, kept in `scratch` so that no restart repeats it."""
-        if self.scratch is not None and not self.ranks.any(not (self.scratch / name).exists()):
-            return load_bundle(self.scratch / name)
+        if self.scratch is not None and (piece := self._load(self.scratch / name)) is not None:
+            return piece
         self.stop_if_asked()
         piece = compute()
         if self.scratch is not None:
             save_bundle(self.scratch / name, piece)
         return piece
 
+    def _load(self, folder: Path) -> Bundle | None:
+        """A collective: None for all ranks, unless each one's bundle is whole."""
+        bundle = load_if_whole(folder)
+        return None if self.ranks.any(bundle is None) else bundle
+
     def _stored(self, name: str, folder: Path, compute: Callable[["Job"], Bundle]) -> Bundle:
         part = folder / f"rank-{self.ranks.rank}"
         scratch = folder / f"unfinished-{self.ranks.rank}"
         scratch.parent.mkdir(parents=True, exist_ok=True)
         with self._turn(folder):
-            if not self.ranks.any(not part.exists()):
+            if (stored := self._load(part)) is not None:
                 if self.ranks.first:
                     log.info("%s: reused", name)
-                stored = load_bundle(part)
                 self.warnings.extend(w for w in stored["warnings"] if w not in self.warnings)
                 return stored["result"]
             scratch.mkdir(exist_ok=True)

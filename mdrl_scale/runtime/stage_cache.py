@@ -17,6 +17,7 @@ import numpy as np
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.graph import Graph
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, file_key
@@ -57,7 +58,12 @@ class StageCache:
         self._latest: dict[str, tuple[Any, Any]] = {}
 
     def network(self, choice: SpaceChoice, compute: Callable[[Job], Bundle]) -> Bundle:
-        return self._training_job.stage(self._training_stage, self._network_key(choice), compute)
+        job = self._training_job
+        state = job.stage(self._training_stage, self._network_key(choice), compute)
+        wanted = named_classes(self._config.embed.encoder)
+        way_out = "embed.encoder does not name it. Delete that folder, and run again."
+        refuse_other_classes(state, wanted, f"A stage file in {job.cache}", way_out)
+        return state
 
     def points(self, choice: SpaceChoice, compute: Callable[[Job], np.ndarray]) -> np.ndarray:
         key = self._space_key(choice)

@@ -1,17 +1,28 @@
 """Files that are whole or absent, and keys that name what is in them."""
 
 from mdrl_scale.store.atomic import atomic_file, atomic_folder, write_json, write_text
-from mdrl_scale.store.bundle import FORMAT_VERSION, Bundle, load_bundle, save_bundle
+from mdrl_scale.store.bundle import (
+    FORMAT_VERSION,
+    Bundle,
+    DamagedError,
+    has_checksums,
+    load_bundle,
+    load_if_whole,
+    save_bundle,
+)
 from mdrl_scale.store.keys import content_key, file_key
 
 __all__ = [
     "FORMAT_VERSION",
     "Bundle",
+    "DamagedError",
     "atomic_file",
     "atomic_folder",
     "content_key",
     "file_key",
+    "has_checksums",
     "load_bundle",
+    "load_if_whole",
     "save_bundle",
     "write_json",
     "write_text",

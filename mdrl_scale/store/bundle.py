@@ -1,23 +1,43 @@
 """A bundle is nested dicts and lists of arrays and JSON values, stored with no pickle.
 
-On disk it is a folder: `index.json`, and one `.npy` file an array, named by its place.
+On disk it is a folder: `index.json`, and one `.npy` file an array, named by its place. Since
+format 2 the index holds a checksum of each array's file, and one of itself.
 """
 
 import json
+import logging
 import re
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.store.atomic import atomic_folder
+from mdrl_scale.store.keys import content_key, file_key
 
 Bundle = dict[str, Any]
 
-FORMAT_VERSION = 1
+log = logging.getLogger("mdrl_scale")
+
+FORMAT_VERSION = 2
 _ARRAY = "$array"
 _MAPPED_FROM_BYTES = 1 << 24
+
+
+class DamagedError(InputError):
+    """A stored folder is not as it was written."""
+
+    def __init__(self, folder: Path, cause: object) -> None:
+        super().__init__(folder, cause)
+        self.folder, self.cause = folder, cause
+
+    def __str__(self) -> str:
+        return (
+            f"{self.folder} is damaged or incomplete ({self.cause}). Copy it again, or delete it "
+            "and rerun."
+        )
 
 
 def save_bundle(folder: Path, bundle: Bundle) -> None:
@@ -47,6 +67,8 @@ def save_bundle(folder: Path, bundle: Bundle) -> None:
             return value.item() if isinstance(value, np.generic) else value
 
         index = {"format": FORMAT_VERSION, "content": encode(bundle, "")}
+        index["checksums"] = {name: file_key(partial / name) for name in written.values()}
+        index["checksum"] = content_key(json.dumps(index))
         (partial / "index.json").write_text(json.dumps(index), encoding="utf-8")
 
 
@@ -59,20 +81,56 @@ def load_bundle(folder: Path) -> Bundle:
         if not isinstance(value, dict):
             return value
         if _ARRAY in value:
-            path = folder / Path(value[_ARRAY]).name
-            large = path.stat().st_size >= _MAPPED_FROM_BYTES
-            return np.load(path, mmap_mode="r" if large else None, allow_pickle=False)
+            return _array(folder / Path(value[_ARRAY]).name)
         return {key.removeprefix("$"): decode(item) for key, item in value.items()}
 
+    index = _checked_index(folder)
+    try:
+        for name, checksum in index.get("checksums", {}).items():
+            if file_key(folder / Path(name).name) != checksum:
+                raise ValueError(f"{name} does not match its checksum")
+        return decode(index["content"])
+    except (OSError, ValueError, TypeError, AttributeError) as error:
+        raise DamagedError(folder, error) from None
+
+
+def load_if_whole(folder: Path) -> Bundle | None:
+    """For work that can be done again: None if it is absent, or if it is damaged."""
+    if not folder.exists():
+        return None
+    try:
+        return load_bundle(folder)
+    except DamagedError as error:
+        log.warning("%s is damaged (%s), so it is computed again.", folder, error.cause)
+        return None
+
+
+def has_checksums(folder: Path) -> bool:
+    return "checksums" in _checked_index(folder)
+
+
+def _checked_index(folder: Path) -> dict[str, Any]:
     try:
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
-        if index["format"] <= FORMAT_VERSION:
-            return decode(index["content"])
-    except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
+        version, checksum = int(index["format"]), index.pop("checksum", None)
+    except OSError as error:
+        raise DamagedError(folder, error) from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(folder, "index.json cannot be read") from None
+    if version > FORMAT_VERSION:
         raise InputError(
-            f"{folder} is damaged or incomplete ({error}). Copy it again, or delete it and rerun."
-        ) from None
-    raise InputError(
-        f"{folder} has format {index['format']}, and this release reads up to {FORMAT_VERSION}. "
-        "Upgrade mdrl_scale."
-    )
+            f"{folder} has format {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade mdrl_scale."
+        )
+    format_1 = version == 1 and checksum is None and index.keys() == {"format", "content"}
+    if not format_1 and checksum != content_key(json.dumps(index)):
+        raise DamagedError(folder, "index.json does not match its checksum")
+    return index
+
+
+def _array(path: Path) -> np.ndarray:
+    large = path.stat().st_size >= _MAPPED_FROM_BYTES
+    try:
+        return np.load(path, mmap_mode="r" if large else None, allow_pickle=False)
+    except (ValueError, EOFError, SyntaxError, TokenError):  # numpy parses the header as Python
+        raise ValueError(f"{path.name} is not a whole array") from None

@@ -2,11 +2,14 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
+
+_SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
 
 
 def content_key(*parts: Any) -> str:
@@ -20,6 +23,30 @@ def file_key(path: Path) -> str:
     """A key for the bytes of a file, read in blocks."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:20]  # type: ignore[arg-type]
+
+
+def span_key(path: Path, start: int, length: int) -> str:
+    """A key for a run of a file's bytes."""
+    with path.open("rb") as file:
+        file.seek(start)
+        return xxhash.xxh3_128_hexdigest(file.read(length))[:20]
+
+
+def sampled_key(paths: Sequence[Path]) -> str:
+    """A key for files too large to read twice: their stamps, their ends and pieces between.
+
+    Copying tools restore the time of modification, but none can restore that of the last change.
+    """
+    stats, parts = [path.stat() for path in paths], []
+    total = max(sum(stat.st_size for stat in stats), 1)
+    for path, stat in zip(paths, stats, strict=True):
+        count = 2 + _SAMPLES * stat.st_size // total
+        starts = np.unique(np.linspace(0, max(stat.st_size - _SAMPLE_BYTES, 0), count, dtype=int))
+        pieces = [span_key(path, start, _SAMPLE_BYTES) for start in starts.tolist()]
+        parts.append(
+            (str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, pieces)
+        )
+    return content_key(parts)
 
 
 def _feed(digest: xxhash.xxh3_128, value: Any) -> None:

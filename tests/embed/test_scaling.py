@@ -41,3 +41,11 @@ def test_wide_rows_read_in_pieces_come_back_in_order():
     rows, order = ScaledRows(X, scaling), np.random.default_rng(0).permutation(600)
     np.testing.assert_allclose(rows[5:], scaling.transform(X)[5:], atol=1e-5)
     np.testing.assert_allclose(rows[order], scaling.transform(X)[order], atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["standard", "unit"])
+def test_lengths_of_sparse_rows_are_those_of_dense_ones(kind):
+    X = sp.random(80, 30, 0.2, "csr", np.float32, random_state=0)
+    scaling = fit_scaling(X, kind, None, 0)
+    expected = np.square(scaling.transform(X.toarray())).sum(axis=1)
+    np.testing.assert_allclose(scaling.squared_lengths(X), expected, rtol=1e-4)

@@ -13,6 +13,7 @@ from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import load_bundle, save_bundle
+from tests.support.damage import zero
 from tests.support.embedding import blobs, fit, own
 
 X, Y = blobs()
@@ -149,6 +150,15 @@ def test_a_crashed_run_resumes_from_its_periodic_checkpoint_but_no_other_run_doe
     assert job.watcher.count == 31
     fit(X, Y, job, margin=0.3)
     assert job.watcher.count == 61
+
+
+def test_training_with_a_damaged_checkpoint_starts_again(tmp_path):
+    job = Job(scratch=tmp_path, watcher=Steps(lambda count: 1 / (count - 8)))
+    with pytest.raises(ZeroDivisionError):
+        fit(X, Y, job, TrainerSettings(checkpoint_seconds=0))
+    zero(next(tmp_path.glob("training-*/weights.0.weight.npy")))
+    np.testing.assert_array_equal(fit(X, Y, job).transform(X), fit(X, Y).transform(X))
+    assert job.watcher.count == 8 + 30
 
 
 def test_a_collapse_is_reported():

@@ -1,3 +1,4 @@
+import shutil
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.propagate.boosted import BoostedModel, boosted, boosted_regression, fit_boosted
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import load_bundle, save_bundle
+from tests.support.damage import zero
 
 CORA = Path(__file__).parents[3] / "shared" / "data" / "cora"
 QUICK = {"trees": 30, "learning_rate": 0.5}
@@ -173,6 +175,22 @@ def test_an_interrupted_fit_resumes_exactly_and_repeats_nothing(after, tmp_path)
     assert first.grown + second.grown == whole.grown
     other = fit_boosted(-X, y, W, 3, settings, Job(scratch=tmp_path))
     assert not np.array_equal(other.trees, resumed.trees)
+
+
+@pytest.mark.parametrize("stored", ["damaged", "by the first release"])
+def test_saved_trees_are_used_only_if_whole(stored, tmp_path):
+    W, y, X, _ = task()
+    settings, again = PropagateSettings(alpha=0.1, trees=4), Interrupter(None)
+    expected = fit_boosted(X, y, W, 3, settings, Job(scratch=tmp_path))
+    (folder,) = tmp_path.iterdir()
+    if stored == "damaged":
+        zero(folder / "trees.npy")
+    else:
+        folder.with_suffix(".ubj").write_bytes(np.load(folder / "trees.npy").tobytes())
+        shutil.rmtree(folder)
+    found = fit_boosted(X, y, W, 3, settings, Job(scratch=tmp_path, watcher=again))
+    np.testing.assert_array_equal(found.scores(X), expected.scores(X))
+    assert again.grown == (4 if stored == "damaged" else 0)
 
 
 def test_a_constant_model_is_reported():

@@ -19,6 +19,7 @@ from mdrl_scale.propagate import solve_ratios
 from mdrl_scale.propagate.dispatch import SOLVERS
 from mdrl_scale.runtime.job import Job, Watcher
 from tests.support.cupy_double import pretend_gpu
+from tests.support.damage import zero
 from tests.support.graphs import blobs, error, islands, path, run
 
 MAIN = ["centred", "harmonic", "poisson", "spreading"]
@@ -71,6 +72,15 @@ def test_another_solve_does_not_take_up_the_saved_one(tmp_path):
     with pytest.raises(Preempted):
         run("harmonic", W, y, job=watched(Job(scratch=tmp_path), 5))
     y = np.where(y < 0, y, 2 - y)
+    found = run("harmonic", W, y, job=Job(scratch=tmp_path))
+    assert np.array_equal(found.scores, run("harmonic", W, y).scores)
+
+
+def test_a_solve_with_a_damaged_checkpoint_starts_again(tmp_path):
+    W, y, _ = blobs()
+    with pytest.raises(Preempted):
+        run("harmonic", W, y, job=watched(Job(scratch=tmp_path), 5))
+    zero(next(tmp_path.glob("solve-*/vectors.0.npy")))
     found = run("harmonic", W, y, job=Job(scratch=tmp_path))
     assert np.array_equal(found.scores, run("harmonic", W, y).scores)
 

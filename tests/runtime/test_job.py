@@ -6,6 +6,7 @@ import pytest
 
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
+from tests.support.damage import DAMAGES, zero
 from tests.support.ranks import on_ranks
 
 
@@ -65,3 +66,30 @@ def test_rows_move_between_ranks_and_back():
         assert empty_shape == (0, 2)
         assert whole.ravel().tolist() == list(range(22))
         assert total == 6
+
+
+def recompute_after_damage(ranks, folder):
+    job, calls = Job(ranks=ranks, cache=folder), []
+
+    def compute(_):
+        calls.append(1)
+        return {"values": np.ones(2000)}
+
+    job.stage("s", 0, compute)
+    if ranks.rank == 1:
+        zero(next(folder.glob("s-*/rank-1/*.npy")))
+    sums = [job.stage("s", 0, compute)["values"].sum() for _ in range(2)]
+    return len(calls), sums
+
+
+def test_all_ranks_compute_a_stage_again_if_one_part_is_damaged(tmp_path):
+    assert on_ranks(2, recompute_after_damage, tmp_path) == [(2, [2000, 2000])] * 2
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_piece_of_unfinished_work_is_computed_again(damage, tmp_path):
+    job = Job(scratch=tmp_path)
+    job.resumable("piece", lambda: {"values": np.ones(2000)})
+    assert job.resumable("piece", dict)["values"].sum() == 2000
+    damage(tmp_path / "piece/values.npy")
+    assert job.resumable("piece", lambda: {"again": True}) == {"again": True}

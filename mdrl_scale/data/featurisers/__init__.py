@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featurisers.sparse import SparseFeaturiser
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.tables import Table
@@ -31,6 +32,9 @@ class Featuriser(Protocol):
     @property
     def width(self) -> int: ...
 
+    def describe(self, feature: int, value: float) -> tuple[str, str]:
+        """For messages: a feature's name, and a value of it as the user wrote it."""
+
     def transform(self, X: Any) -> Rows:
         """New rows in memory."""
 
@@ -46,7 +50,10 @@ class Featuriser(Protocol):
         """With its key in `KINDS` under "kind"."""
 
 
-KINDS: dict[str, Callable[[Bundle], Featuriser]] = {"tabular": TabularFeaturiser.from_state}
+KINDS: dict[str, Callable[[Bundle], Featuriser]] = {
+    "tabular": TabularFeaturiser.from_state,
+    "sparse": lambda state: SparseFeaturiser(**state),
+}
 
 
 def load_featuriser(state: Bundle) -> Featuriser:

@@ -18,11 +18,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config import PropagateSettings
-from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.store.atomic import atomic_file
+from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
 
 Features: TypeAlias = Rows | sp.csr_matrix | sp.csr_array
 
@@ -47,7 +46,8 @@ class BoostedModel:
                 f"The model takes {self._booster.num_features()} features, not {width}."
             )
         sums = np.empty((rows, len(self.offset)))
-        for span in blocks(slice(0, rows), width):
+        held = stored_width(block) if self.zeros_are_missing else width
+        for span in blocks(slice(0, rows), held):
             part = block[span]
             sums[span] = self._booster.inplace_predict(
                 part.toarray() if sp.issparse(part) and not self.zeros_are_missing else part,
@@ -129,10 +129,9 @@ class Grower:
             "seed": self.job.seed,
         }
         saved = self.job.scratch and self.job.scratch / (
-            f"trees-{content_key(self.key, self.degrees, targets, labelled, settings)}.ubj"
+            f"trees-{content_key(self.key, self.degrees, targets, labelled, settings)}"
         )
-        earlier = bytearray(saved.read_bytes()) if saved and saved.exists() else None
-        booster = xgboost.Booster(parameters, [self._matrix], model_file=earlier)
+        booster = xgboost.Booster(parameters, [self._matrix], model_file=saved and _load(saved))
         done = booster.num_boosted_rounds()
         advance(done)
         for step in range(done, settings.trees):
@@ -203,7 +202,13 @@ def _device(job: Job) -> str:
     return "cpu"
 
 
-def _save(booster: Any, path: Path | None) -> None:
-    if path is not None:
-        with atomic_file(path) as partial:
-            partial.write_bytes(booster.save_raw("ubj"))
+def _save(booster: Any, folder: Path | None) -> None:
+    if folder is not None:
+        save_bundle(folder, {"trees": np.frombuffer(booster.save_raw("ubj"), np.uint8)})
+
+
+def _load(folder: Path) -> bytearray | None:
+    if saved := load_if_whole(folder):
+        return bytearray(saved["trees"])
+    format_1 = folder.with_suffix(".ubj")
+    return bytearray(format_1.read_bytes()) if format_1.exists() else None

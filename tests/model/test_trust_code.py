@@ -1,0 +1,79 @@
+"""A model may name a module, which is imported only after a warning, and only if trusted."""
+
+import json
+import shutil
+import sys
+import warnings
+from pathlib import Path
+
+import pytest
+
+from mdrl_scale import MDRLClassifier
+from mdrl_scale.config import Config
+from mdrl_scale.errors import InputError
+from mdrl_scale.store import load_bundle, save_bundle
+from tests.support.labelling import BRIEF_TRAINING, clusters, saved, task
+
+RELEASED = Path(__file__).parent / "format_1"
+NAME = "my_encoders.Encoder"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """A model whose encoder is in a module that nothing has imported."""
+    shutil.copy(Path(__file__).with_name("encoder.py"), tmp_path / "my_encoders.py")
+    monkeypatch.syspath_prepend(tmp_path)
+    index = shutil.copytree(RELEASED / "own_encoder", tmp_path / "model") / "index.json"
+    index.write_text(index.read_text().replace("tests.model.encoder.Encoder", NAME))
+    yield index.parent
+    sys.modules.pop("my_encoders", None)
+
+
+def test_the_warning_comes_before_the_import(folder):
+    with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=NAME):
+        MDRLClassifier.load(folder)
+    assert "my_encoders" not in sys.modules
+    with pytest.warns(UserWarning, match="trust_code"):
+        MDRLClassifier.load(folder)
+    assert "my_encoders" in sys.modules
+
+
+def test_without_trust_nothing_is_imported(folder, tmp_path):
+    with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
+        MDRLClassifier.load(folder, trust_code=False)
+    for name in ("predict", "explain"):
+        settings = {"model": str(folder), "data": {"path": "new.csv"}, "ids": "0"}
+        with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
+            task(tmp_path / "out", task=name, trust_code=False, **settings)
+    with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
+        Config.from_dict({"embed": {"encoder": {"_target_": NAME}}, "trust_code": False})
+    assert "my_encoders" not in sys.modules
+
+
+def test_a_class_is_imported_only_from_where_the_check_looks(folder):
+    index, encoder = folder / "index.json", json.dumps({"_target_": NAME})[:-1]
+    text = index.read_text()
+    own = text[text.index(encoder) :].partition("}")[0] + "}"
+    index.write_text(text.replace(own, json.dumps(list(json.loads(own).items()))))
+    with pytest.raises(InputError, match="damaged"):
+        MDRLClassifier.load(folder, trust_code=False)
+    assert "my_encoders" not in sys.modules
+
+
+def test_other_models_need_no_trust():
+    with warnings.catch_warnings(action="error"):
+        assert len(MDRLClassifier.load(RELEASED / "thesis", trust_code=False).classes_) > 1
+
+
+@pytest.mark.slow
+def test_a_stage_file_cannot_bring_an_encoder_of_its_own(folder, tmp_path):
+    X, y, _ = clusters()
+    settings = {"data": saved(tmp_path, path=X, labels=y), "embed": BRIEF_TRAINING}
+    task(tmp_path / "run", **settings)
+    for stage in tmp_path.glob("run/stages/train-*/rank-0"):
+        stored = load_bundle(stage)
+        stored["result"]["architecture"] |= {"kind": "own", "encoder": {"_target_": NAME}}
+        save_bundle(stage, stored)
+    with pytest.raises(InputError, match=NAME):
+        task(tmp_path / "run", **settings)
+    assert "my_encoders" not in sys.modules
