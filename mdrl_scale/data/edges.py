@@ -16,6 +16,7 @@ from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, first_name, 
 from mdrl_scale.data.formats.memory import check_numeric
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex
+from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.errors import InputError
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))
@@ -76,7 +77,9 @@ def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> E
         )
     parts: list[tuple[np.ndarray, ...]] = []
     for batch in table.batches([*ends, weight] if weight else ends, ends):
-        rows = [index.find(flat(batch.table[end]), batch.place) for end in ends]
+        ids = {end: flat(batch.table[end]) for end in ends}
+        rounded = maybe_rounded(ids, table)
+        rows = [index.find(ids[end], batch.place, rounded[end]) for end in ends]
         weights = np.ones(len(batch.table))
         if weight:
             weights = Column(weight, "number").values(flat(batch.table[weight]), batch)[:, 0]
@@ -110,6 +113,8 @@ def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
     def place(entry: int) -> str:
         return f"{files.origin}, edge {entry} (counting from 0)"
 
-    sources, targets = (index.find(pa.array(values[:, end]), place) for end in (0, 1))
+    ids = {"source": flat(pa.array(values[:, 0])), "target": flat(pa.array(values[:, 1]))}
+    rounded = maybe_rounded(ids)
+    sources, targets = (index.find(ids[end], place, rounded[end]) for end in ids)
     weights = values[:, 2].astype(np.float64) if values.shape[1] == 3 else np.ones(len(values))
     return sources, targets, weights, place

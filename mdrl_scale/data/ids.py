@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data import rounding
+from mdrl_scale.data.escaping import changeable, unescaped_ids
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.errors import InputError
@@ -55,9 +56,11 @@ def check_unique(
     repeat = pc.index(pc.equal(ordered[1:], ordered[:-1]), True).as_py()
     if repeat >= 0:
         first, second = order[repeat].as_py(), order[repeat + 1].as_py()
+        name = ids[second].as_py()
+        if rounding.looks_rounded(name):
+            way_out = f"It may have been rounded. {rounding.CAUSE} {rounding.WAY_OUT}"
         raise InputError(
-            f"{place(second)}: the id {ids[second].as_py()!r} is repeated from {place(first)}. "
-            + way_out
+            f"{place(second)}: the id {name!r} is repeated from {place(first)}. {way_out}"
         )
 
 
@@ -76,38 +79,83 @@ class RowIndex:
         """The row of each wanted id, or -1."""
         wanted, ids = flat(wanted), self.ids
         if ids is None or pa.types.is_integer(ids.type):
-            numbers = wanted if pa.types.is_integer(wanted.type) else _integers(wanted)
+            numbers = unescaped_ids(wanted) if is_text(wanted.type) else wanted
+            numbers = numbers if pa.types.is_integer(numbers.type) else _integers(numbers)
             if ids is None:
                 rows = numbers.cast(pa.int64(), safe=False).fill_null(-1).to_numpy()
                 return np.where((rows >= 0) & (rows < self.count), rows, -1)
             if ids.type != pa.uint64():
                 return _positions(numbers.cast(pa.int64(), safe=False), ids.cast(pa.int64()))
         wanted, ids = wanted.cast(pa.large_string()), ids.cast(pa.large_string())
-        rows = _positions(unescaped(wanted), ids)
+        bare = unescaped_ids(wanted)
+        rows = _positions(bare, ids)
         # Then as it stands, and then as a spreadsheet would have changed it: 007 to 7.
-        for spelling in (lambda cells: cells, pc.utf8_trim_whitespace, _integers):
+        for given, spelling in (
+            (wanted, lambda cells: cells),
+            (wanted, pc.utf8_trim_whitespace),
+            (bare, _integers),
+        ):
             lost = np.flatnonzero(rows < 0)
             if len(lost):
                 known = spelling(ids)
-                found = _positions(spelling(wanted.take(lost)), known)
-                last = self.count - 1 - _positions(spelling(wanted.take(lost)), known[::-1])
+                found = _positions(spelling(given.take(lost)), known)
+                last = self.count - 1 - _positions(spelling(given.take(lost)), known[::-1])
                 rows[lost] = np.where(found == last, found, -1)
         return rows
 
-    def find(self, wanted: pa.Array, place: Place) -> np.ndarray:
-        """As `match`, but an unknown id is refused."""
+    def find(self, wanted: pa.Array, place: Place, rounded: np.ndarray | None = None) -> np.ndarray:
+        """As `match`, but an unknown id is refused.
+
+        So is one that may be `rounded`, unless only one row can have been meant.
+        """
         rows = self.match(wanted)
+        if rounded is not None and rounded.any():
+            self._refuse_rounded(wanted, rows, np.flatnonzero(rounded), place)
         lost = np.flatnonzero(rows < 0).tolist()
         if not lost:
             return rows
         others = f", as are {len(lost) - 1:,} more" if len(lost) > 1 else ""
         fault = f"{place(lost[0])}: the id {wanted[lost[0]].as_py()!r} is unknown{others}."
         if self.ids is not None:
-            raise InputError(f"{fault} The data's ids look like {self.ids[0].as_py()!r}.")
+            like = f"The data's ids look like {self.ids[0].as_py()!r}."
+            raise InputError(f"{fault} {like}{_why_unknown(wanted[lost[0]].as_py(), self.ids)}")
         raise InputError(
             f"{fault} Rows are numbered from 0 to {self.count - 1:,}, since data.id names no "
             "column of the data."
         )
+
+    def _refuse_rounded(
+        self, wanted: pa.Array, rows: np.ndarray, doubted: np.ndarray, place: Place
+    ) -> None:
+        if self.ids is None:  # a long id is then unknown for a plainer reason
+            doubted = doubted[rows[doubted] >= 0]
+        unsafe = doubted[(rows[doubted] < 0) | rounding.has_rival(wanted.take(doubted), self.ids)]
+        if not len(unsafe):
+            return
+        entry = int(unsafe[0])
+        others = f", as may {len(unsafe) - 1:,} more" if len(unsafe) > 1 else ""
+        harm = "it names no row" if rows[entry] < 0 else "it could name the wrong row"
+        vouch = (
+            f" If this id is right, write it with an apostrophe in front, as review.csv does: "
+            f"'{wanted[entry].as_py()}"
+        )
+        raise InputError(
+            f"{place(entry)}: the id {wanted[entry].as_py()!r} may have been rounded{others}, so "
+            f"{harm}. {rounding.CAUSE} {rounding.WAY_OUT}"
+            + (vouch if is_text(wanted.type) and rows[entry] >= 0 else "")
+        )
+
+
+def _why_unknown(name: object, ids: pa.Array) -> str:
+    sample = ids[:1000]
+    if rounding.looks_rounded(name):
+        return f" This one seems to have been rounded. {rounding.CAUSE} {rounding.WAY_OUT}"
+    if all(map(rounding.looks_rounded, sample.to_pylist())):
+        return f" Those seem to have been rounded. {rounding.CAUSE} {rounding.WAY_OUT}"
+    is_value = changeable(pa.array([str(name)]))[0].as_py() or str(name).isdigit()
+    if is_value and is_text(ids.type) and pc.any(changeable(sample)).as_py():
+        return f" A spreadsheet may have turned it into a number or a date. {rounding.WAY_OUT}"
+    return ""
 
 
 def _readable(name: object) -> str | None:

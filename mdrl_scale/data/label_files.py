@@ -17,7 +17,9 @@ from mdrl_scale.data.formats.files import find_name, first_name, folded, format_
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
-from mdrl_scale.data.labels import RawLabels, check_length, raw_labels, vector
+from mdrl_scale.data.labels import check_length, vector
+from mdrl_scale.data.raw_labels import RawLabels, raw_labels
+from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.errors import InputError
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
@@ -97,7 +99,8 @@ class LabelFile:
         def place(entry: int) -> str:
             return table.place(int(used[entry]))
 
-        rows[used] = index.find(ids.take(used), place)
+        rounded = maybe_rounded({key: ids}, table)[key]
+        rows[used] = index.find(ids.take(used), place, rounded[used])
         check_unique(pa.array(rows[used]), ids.take(used), place)
         return replace(given, rows=rows)
 
@@ -105,8 +108,15 @@ class LabelFile:
         """One label a line, where an empty line is a row with no label."""
         parts = [self._lines(path, index) for path in self._paths]
         cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
+        starts = np.cumsum([0, *(len(lines) for lines, _ in parts)])
+
+        def place(entry: int) -> str:
+            part = int(starts.searchsorted(entry, "right")) - 1
+            return f"{self._paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
+
         # With no header it is an array written as text, where -1 means no label.
-        return raw_labels(cells, str(table.origin), from_text=True, from_table=parts[0][1])
+        headed = parts[0][1]
+        return raw_labels(cells, str(table.origin), from_text=True, from_table=headed, place=place)
 
     def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
         """The labels, and whether a header stood above them."""

@@ -1,102 +1,70 @@
 """From labels as people give them to class numbers, with -1 for none."""
 
-import re
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
-from mdrl_scale.data.formats.files import folded, listed
+from mdrl_scale.data.class_checks import refuse_continuous, too_few
+from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.cells import MISSING
+from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.raw_labels import RawLabels, check_count, raw_labels
+from mdrl_scale.data.slips import Spelling, slip_warnings
+from mdrl_scale.data.spellings import as_number, as_value, class_key
 from mdrl_scale.errors import InputError
 
-_NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d*|,0{1,2})?|\.\d+)(e[+-]\d+)?", re.ASCII)
-_PADDED = re.compile(r"[+-]?0\d")
 _MARKERS = MISSING | {"unlabelled", "unlabeled"}
-
-
-@dataclass(frozen=True)
-class RawLabels:
-    """Labels from one column or array."""
-
-    origin: str
-    values: list[Any]  # distinct
-    index: np.ndarray  # into `values` for each entry, -1 for a blank
-    dtype: np.dtype | None = None  # of numbers and truth values
-    from_text: bool = False  # the values' type is yet to be guessed
-    from_table: bool = False
-    rows: np.ndarray | None = None  # of the entries; None when there is one for each row
-    place: Place | None = None  # of an entry
-
-
-def raw_labels(cells: Any, origin: str, **facts: Any) -> RawLabels:
-    """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
-        places: dict[Any, int] = {}
-        try:
-            index = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int32)
-        except TypeError:
-            raise InputError(f"Unknown label type: {origin} must hold one value a row.") from None
-        values = [value.item() if isinstance(value, np.generic) else value for value in places]
-        dtype = None
-    else:
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "cV":
-            raise InputError(f"Complex data not supported: {origin} holds {cells.dtype} values.")
-        cells = flat(pa.array(cells) if isinstance(cells, np.ndarray) else cells)
-        if pa.types.is_nested(cells.type):
-            raise InputError(f"Unknown label type: {origin} must hold one value a row.")
-        encoded = pc.dictionary_encode(
-            cells.cast(pa.string()) if cells.type == pa.null() else cells
-        )
-        _check_count(len(encoded.dictionary), origin)
-        values, index = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
-        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
-        dtype = distinct.dtype
-        if dtype == np.float32:  # 0.1 as it is written, to match the same label in a text file
-            values = distinct.astype(str).astype(float).tolist()
-    blank = np.array([_is_blank(value) for value in values], bool)
-    renumbered = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1).astype(np.int32)
-    values = [_plain(value) for value, is_blank in zip(values, blank, strict=True) if not is_blank]
-    dtype = dtype if dtype is not None and dtype.kind in "biuf" else None
-    return RawLabels(origin, values, renumbered[index], dtype, **facts)
+# What numpy, pandas and polars make of a missing value in an array of strings. "None" is not
+# among them, since it is often a class.
+_MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
 
 
 class Classes:
     """Collects labels from several sources; a later source overrides an earlier one."""
 
     def __init__(self, rows: int, marker: Any, *, merge: bool = True, guess: bool = True) -> None:
-        """`marker` means no label. With None and `guess`, each source's convention decides."""
+        """`marker` means no label. With None and `guess`, each source's convention decides.
+
+        Python's `y` is read without `guess`.
+        """
         self.notes: list[str] = []
+        self.warnings: list[tuple[str, str]] = []  # message and advice; whole after `finish`
+        self._from_python = not guess
         self._y = np.full(rows, -1, np.int32)
-        self._marker = None if marker is None else _key(marker, True)
+        self._marker = None if marker is None else class_key(marker, True)
         self._guess, self._merge = guess and marker is None, merge
         self._numbers: dict[Any, int] = {}  # by key
         self._spellings: list[Counter[Any]] = []
         self._first_given: list[tuple[Any, RawLabels]] = []
         self._sources: list[RawLabels] = []
-        self._hid_minus_one = False
+        self._codes: list[np.ndarray] = []  # for each source, the class number of each value
+        self._hid_minus_one = self._marked = False
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self._y >= 0
 
     def add(self, given: RawLabels) -> None:
         marker = self._guessed_marker(given) if self._guess else self._marker
         counts = np.bincount(given.index[given.index >= 0], minlength=len(given.values))
         earlier = dict(self._numbers)
-        unpadded = {_number(key): number for key, number in earlier.items()}
+        unpadded = {as_number(key): number for key, number in earlier.items()}
         numbers = np.full(len(given.values) + 1, -1, np.int32)
         # The commonest spelling of a class comes first, and names it.
         for position in np.argsort(-counts, kind="stable"):
             value = given.values[position]
-            if marker is not None and _key(value, True) == marker:
+            if marker is not None and class_key(value, True) == marker:
                 self._hid_minus_one |= marker == -1
+                self._marked = True
                 continue
-            key = _key(value, self._merge)
+            if value in _MISSING_AS_TEXT and not given.from_table and marker != "":
+                self._warn_of_missing(value, int(counts[position]), given)
+                continue
+            key = class_key(value, self._merge)
             if isinstance(key, float) and not np.isfinite(key):
-                entry = int(np.argmax(given.index == position))
-                where = given.place(entry) if given.place else given.origin
+                where = given.where(int(np.argmax(given.index == position)))
                 raise InputError(f"{where}: the label is infinite (inf), which is no class.")
             if key not in earlier and not isinstance(key, str) and key in unpadded:
                 numbers[position] = unpadded[key]  # a spreadsheet turned 01 into 1
@@ -119,20 +87,25 @@ class Classes:
             self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
         self._y[rows] = codes
         self._sources.append(given)
+        self._codes.append(numbers)
+        self._marked |= bool((given.index < 0).any())
 
-    def finish(self, *, need_labels: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The class number of each row, and the sorted classes."""
+    def finish(
+        self, *, need_labels: bool, ids: pa.Array | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The class number of each row, and the sorted classes. `ids` name rows in warnings."""
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
         used = np.flatnonzero(counts)
         origin = " and ".join(given.origin for given in self._sources)
-        _check_count(len(used), origin)
+        check_count(len(used), origin)
         classes = self._typed([self._first_given[number] for number in used])
-        self._refuse_continuous(classes, counts[used], origin)
+        self.notes += refuse_continuous(classes, counts[used], len(self._y), origin)
         if need_labels and len(classes) < 2:
-            raise InputError(self._too_few(classes, origin))
+            raise InputError(too_few(classes, origin, hid_minus_one=self._hid_minus_one))
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
         self._final[used[order]] = np.arange(len(used))
+        self.warnings[:0] = self._slips(used, counts, ids)
         for key, number in self._numbers.items():
             spellings = list(self._spellings[number])
             if len({value for value in spellings if isinstance(value, str)}) > 1:
@@ -142,6 +115,8 @@ class Classes:
                     f"{spellings[0]!r} is read as a class, with {counts[number]:,} labels. If it "
                     f"means no label, set data.unlabelled={str(spellings[0]).strip()}."
                 )
+            if self._from_python and key in _MARKERS and self._marker != "":
+                self._tell_of_marker(spellings[0], int(counts[number]), len(classes))
         return self._final[self._y], classes[order]
 
     def truth(self, given: RawLabels) -> np.ndarray:
@@ -150,7 +125,7 @@ class Classes:
         known = {key: number for key, number in known.items() if number >= 0}
         numbers = [
             known.get(key, -1 if key in _MARKERS or key in (-1, self._marker) else len(known))
-            for key in (_key(value, self._merge) for value in given.values)
+            for key in (class_key(value, self._merge) for value in given.values)
         ]
         if known and numbers and not any(0 <= number < len(known) for number in numbers):
             raise InputError(
@@ -164,11 +139,50 @@ class Classes:
         truth[given.rows[codes >= 0]] = codes[codes >= 0]
         return truth
 
+    def _warn_of_missing(self, value: str, count: int, given: RawLabels) -> None:
+        setting = "pass unlabelled=''" if self._from_python else "set data.unlabelled=\"''\""
+        self.warnings.append(
+            (
+                f"The text {value!r} in {given.origin} is read as no label, in {count:,} rows: it "
+                "is what a missing value becomes in an array of strings.",
+                f"If it is a class, {setting}.",
+            )
+        )
+
+    def _tell_of_marker(self, value: str, count: int, classes: int) -> None:
+        message = f"The text {value!r} in y is read as a class, with {count:,} labels."
+        advice = f"If it means no label, pass unlabelled={value!r}."
+        if self._marked or classes <= 2:
+            self.notes.append(f"{message} {advice}")
+        else:
+            self.warnings.append((message, f"{advice} If it is a class, pass unlabelled=''."))
+
+    def _slips(
+        self, used: np.ndarray, counts: np.ndarray, ids: pa.Array | None
+    ) -> list[tuple[str, str]]:
+        source_of = {id(given): source for source, given in enumerate(self._sources)}
+        firsts = (self._first_given[number] for number in used)
+        spellings = [
+            Spelling(str(value).strip(), int(count), source_of[id(given)])
+            for (value, given), count in zip(firsts, counts[used], strict=True)
+        ]
+        return slip_warnings(spellings, lambda slip: self._first_place(used[slip], ids))
+
+    def _first_place(self, number: int, ids: pa.Array | None) -> str:
+        """Of a label of this class that no later source overrode."""
+        for given, codes in zip(self._sources, self._codes, strict=True):
+            entries = np.flatnonzero(codes[given.index] == number)
+            rows = entries if given.rows is None else given.rows[entries]
+            if len(kept := np.flatnonzero(self._y[rows] == number)):
+                break
+        place = given.where(int(entries[kept[0]]))
+        return place if ids is None else f"{place} (id {ids[rows[kept[0]]].as_py()!r})"
+
     def _guessed_marker(self, given: RawLabels) -> Any:
         """Where blanks mark the unlabelled rows, every value is a class."""
         if (given.index < 0).any() or len(given.index) < len(self._y):
             return None
-        keys = {_key(value, True): value for value in given.values}
+        keys = {class_key(value, True): value for value in given.values}
         words = [key for key in keys if isinstance(key, str)]
         if len(keys) > 2 and words in (["nan"], ["na"], ["null"]) and words[0] not in self._numbers:
             self.notes.append(
@@ -189,7 +203,7 @@ class Classes:
         return None
 
     def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
-        values = [_from_text(value) if given.from_text else value for value, given in firsts]
+        values = [as_value(value) if given.from_text else value for value, given in firsts]
         kinds = {type(value) for value in values}
         if str in kinds or (bool in kinds and len(kinds) > 1):
             texts = [str(value) for value, _ in firsts]
@@ -201,85 +215,18 @@ class Classes:
                 return classes.astype(dtype)
         return classes
 
-    def _refuse_continuous(self, classes: np.ndarray, counts: np.ndarray, origin: str) -> None:
-        fractions = classes.dtype.kind == "f" and bool((classes % 1 != 0).any())
-        if classes.dtype.kind == "U" and (np.char.find(classes, ",") >= 0).any():
-            fractions = bool(looks_numeric(classes.tolist()).all())
-        lonely = 2 * int((counts == 1).sum()) > len(classes)
-        if fractions:
-            continuous = len(classes) > 100 or (len(classes) > 2 and lonely)
-            continuous |= len(classes) > 20 and 10 * len(classes) > counts.sum()
-        else:  # one label for each of many classes is a real task, if other rows are left
-            continuous = lonely and len(classes) > max(20, len(self._y) // 2)
-        if continuous:
-            raise InputError(
-                f"Unknown label type: {origin} looks continuous, or like an identifier, with "
-                f"{len(classes):,} different values in {counts.sum():,} labels, such as "
-                f"{listed(classes[:3].tolist())}. Name a column of classes, or bin the values."
-            )
-        if lonely and len(classes) > 20:
-            self.notes.append(
-                f"Most of the {len(classes):,} classes have one label. Check that {origin} holds "
-                "classes and not a measurement."
-            )
 
-    def _too_few(self, classes: np.ndarray, origin: str) -> str:
-        if not len(classes):
-            return (
-                f"There are no labels in {origin}. Label a few rows of at least two classes; "
-                "task=suggest picks good ones."
-            )
-        way_out = (
-            " -1 was read as no label: if it is a class, mark the unlabelled rows with NaN or "
-            "another value, and name that in data.unlabelled (`unlabelled` in Python)."
-        )
-        return (
-            f"There is only one class, {classes[0].item()!r}, in {origin}. Label a few rows of "
-            f"at least two classes.{way_out if self._hid_minus_one else ''}"
-        )
+def labels_in_memory(y: Any) -> RawLabels:
+    cells = memory.as_labels(y)
+    return raw_labels(vector(cells, "y") if isinstance(cells, np.ndarray) else cells, "y")
 
 
-def _is_blank(value: Any) -> bool:
-    if isinstance(value, str | bytes):
-        return not value.strip()
-    return value is None or type(value).__name__ == "NAType" or value != value
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return value if isinstance(value, int | float | str) else str(value)
-
-
-def _number(value: Any) -> Any:
-    if not isinstance(value, str) or not _NUMBER.fullmatch(value):
-        return value
-    return int(value) if value.lstrip("+-").isdigit() else float(value.replace(",", "."))
-
-
-def _from_text(value: str) -> Any:
-    """The number or truth value that a cell spells. Codes such as 01 stay text."""
-    text = value.strip().lower().replace("−", "-")
-    if text in ("true", "false"):
-        return text == "true"
-    number = text if _PADDED.match(text) else _number(text)
-    return value if isinstance(number, str) else number
-
-
-def _key(value: Any, merge: bool) -> Any:
-    """Equal for two spellings of one class, such as 1, 1.0 and '+1', or 'Cat' and 'cat '."""
-    if not isinstance(value, str):
-        return value
-    typed = _from_text(value)
-    return folded(value) if isinstance(typed, str) and merge else typed
-
-
-def _check_count(classes: int, origin: str) -> None:
-    if classes > limits.MOST_CLASSES:
-        raise InputError(
-            f"{origin} has {classes:,} different values, and the limit is "
-            f"{limits.MOST_CLASSES:,} classes. Is it continuous, or an identifier?"
-        )
+def labelled_mask(y: Any, unlabelled: Any = -1) -> np.ndarray:
+    """Which entries of Python's `y` are labels, as `fit` reads them. Any number of classes do."""
+    given = labels_in_memory(y)
+    classes = Classes(len(given.index), unlabelled, guess=False)
+    classes.add(given)
+    return classes.labelled
 
 
 def check_length(given: RawLabels, rows: int, data: object) -> RawLabels:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data import rounding
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
 from mdrl_scale.data.formats.arrays import ArrayFiles
@@ -21,7 +22,8 @@ from mdrl_scale.data.formats.files import (
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
-from mdrl_scale.data.labels import Classes, RawLabels, check_length, raw_labels
+from mdrl_scale.data.labels import Classes, check_length
+from mdrl_scale.data.raw_labels import RawLabels, raw_labels
 from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
@@ -60,7 +62,11 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         classes.add(column("label"))
     for file in label_files:
         classes.add(file.read(index))
-    y, names = classes.finish(need_labels=need_labels)
+    y, names = classes.finish(need_labels=need_labels, ids=ids)
+    for message, advice in classes.warnings:
+        job.warn(message, advice)
+    if ids is not None and "id" in columns:
+        _warn_of_rounded_ids(ids, columns["id"], data, settings, job)
     truth = column("truth") if "truth" in columns else truth_file and truth_file.read(index)
     edges, edge_notes = read_edges(edge_paths, settings, index) if edge_paths else (None, [])
     return Dataset(
@@ -90,6 +96,20 @@ def read_ids(cells: Any, count: int, data: Table | ArrayFiles) -> pa.Array:
     if len(cells) != count:
         raise InputError(f"data.id: {data.origin} has {len(cells):,} ids for {count:,} rows.")
     return checked_ids(cells, data.place, from_text=data.untyped)
+
+
+def _warn_of_rounded_ids(
+    ids: pa.Array, name: str, data: Table | ArrayFiles, settings: DataSettings, job: Job
+) -> None:
+    """They are unique, so every row can still be named."""
+    table = data if isinstance(data, Table) else None
+    row = rounding.first_rounded(ids, name, table, settings.sheet)
+    if row is not None:
+        job.warn(
+            f"{data.place(row)}: the id {ids[row].as_py()!r} may have been rounded, and the "
+            f"results may then not match your other records. {rounding.CAUSE}",
+            rounding.WAY_OUT,
+        )
 
 
 def _label_files(settings: DataSettings) -> list[LabelFile]:
@@ -146,5 +166,7 @@ def _demo(settings: DataSettings, job: Job) -> Dataset:
     for file in _label_files(settings):
         classes.add(file.read(RowIndex("the demo", len(X))))
     y, names = classes.finish(need_labels=True)
+    for message, advice in classes.warnings:
+        job.warn(message, advice)
     truth = classes.truth(raw_labels(truth, "the demo"))
     return replace(dataset, y=y, classes=names, truth=truth, notes=classes.notes)

@@ -31,6 +31,7 @@ def write_page(path: Path, outcome: Outcome) -> None:
     page = templates.get_template("page.html").render(
         m=metrics,
         names=metrics.get("data", {}).get("classes", []),
+        device=words.device(metrics) if "device_name" in metrics else None,
         spaces=_spaces(outcome),
         confusion=charts.confusion(metrics.get("confusion", [])),
         weakest_first=sorted(metrics.get("per_class", []), key=_strength),

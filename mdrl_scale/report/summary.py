@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import duration, known, number, percent, printable
+from mdrl_scale.report.words import device, duration, known, number, percent, printable
 
 _MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES = 12, 8, 3
 
@@ -18,6 +18,7 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Labelled": _sources(metrics.get("sources", {})),
         "Accuracy": _accuracy(metrics),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
+        "Device": [device(metrics)] if "device_name" in metrics else [],
         "Time": _time(metrics.get("seconds", {})),
         "Wrote": written,
     }

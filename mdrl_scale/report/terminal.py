@@ -27,7 +27,7 @@ class BatchLog(logging.Handler):
         self._titles: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        for line in _lines(self.format(record), record.levelno):
+        for line in _lines(self.format(record), record):
             self._say(line)
 
     @contextmanager
@@ -86,7 +86,7 @@ class Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         style = "yellow" if record.levelno >= logging.WARNING else None
         with suppress(OSError):
-            for line in _lines(self.format(record), record.levelno):
+            for line in _lines(self.format(record), record):
                 self._console.print(_encodable(line, self._stream), style=style, soft_wrap=True)
 
     @contextmanager
@@ -103,9 +103,11 @@ class Terminal(logging.Handler):
                 self._bars.stop()
 
 
-def _lines(message: str, level: int) -> list[str]:
-    prefix = f"{logging.getLevelName(level).capitalize()}: " if level >= logging.WARNING else ""
-    return [printable(line) for line in (prefix + message).split("\n")]
+def _lines(message: str, record: logging.LogRecord) -> list[str]:
+    """Only a traceback has several: any other line break is part of a name."""
+    if record.levelno >= logging.WARNING:
+        message = f"{record.levelname.capitalize()}: {message}"
+    return [printable(line) for line in (message.split("\n") if record.exc_info else [message])]
 
 
 def _encodable(text: str, stream: TextIO) -> str:

@@ -53,3 +53,8 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def device(metrics: dict[str, Any]) -> str:
+    ranks = metrics.get("ranks", 1)
+    return f"{metrics['device_name']}, {ranks:,} rank{'s' * (ranks > 1)}"

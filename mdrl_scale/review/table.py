@@ -52,7 +52,7 @@ def write_review(folder: Path, table: pa.Table, job: Job) -> None:
             f"review.csv held your answers, so it is now {kept.name}.",
             "Name that file in data.labels from now on.",
         )
-    write_csv(path, table)
+    write_csv(path, table, ids=["id"])
 
 
 def _has_answers(path: Path) -> bool:

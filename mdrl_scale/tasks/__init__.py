@@ -12,11 +12,13 @@ from mdrl_scale.store import write_json
 
 def run_task(config: Config, job: Job) -> Outcome:
     """A collective. The first rank writes the results, and `metrics.json` last of all."""
+    from mdrl_scale.tasks.facts import device_facts
+
     started, folder = time.perf_counter(), Path(config.output)
     with job.clock.watching_memory():
         outcome: Outcome = import_module(f"{__name__}.{config.task}").run(config, job)
     metrics = outcome.metrics
-    metrics["task"], metrics["warnings"] = config.task, job.warnings
+    metrics.update(device_facts(job), task=config.task, warnings=job.warnings)
     metrics["seconds"] = {**job.clock.seconds, "total": time.perf_counter() - started}
     by_rank = job.ranks.gather(job.clock.memory_mb)
     stages = dict.fromkeys(stage for peaks in by_rank for stage in peaks)

@@ -14,6 +14,7 @@ from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, write_json
 from mdrl_scale.targets import Scores
@@ -54,7 +55,7 @@ def run(config: Config, job: Job) -> Outcome:
         )
     if job.ranks.first:
         write_json(Path(config.output, "explanation.json"), rows)
-    text = [line for row in rows for line in _lines(row)]
+    text = [printable(line) for row in rows for line in _lines(row)]
     return Outcome({"files": ["explanation.json"], "text": text})
 
 
@@ -77,7 +78,8 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> np.ndarray:
     # An array may take its ids from the first file of labels.
     labels = settings.labels[0] if settings.labels and settings.id else None
     labels = labels if labels and Path(labels).exists() else None
-    data = load_dataset(replace(settings, labels=labels, edges=None), job, need_labels=False)
+    quiet = replace(job, warnings=[], logs_warnings=False)  # the run gave them, with all its labels
+    data = load_dataset(replace(settings, labels=labels, edges=None), quiet, need_labels=False)
     if data.key != model.about["data_key"]:
         raise InputError(
             f"{settings.path} has changed since the run. To explain its rows as new ones, "

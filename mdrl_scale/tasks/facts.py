@@ -12,7 +12,7 @@ from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.ensemble import Ensemble
-from mdrl_scale.select.finalise import SOURCES, UNREACHED
+from mdrl_scale.select.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
 
@@ -25,8 +25,12 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     plan, stages, ensemble, target = result.plan, result.stages, result.ensemble, result.target
     sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
     _warn(sources[UNREACHED], len(plan.left_out), job)
+    measured = target.metrics(result.predictions, plan.held_out, data.truth, job)
+    if "per_class" in measured:
+        _count_by_source(measured["per_class"], result, job)
     return {
-        **target.metrics(result.predictions, plan.held_out, data.truth, job),
+        **measured,
+        **device_facts(job),
         "data": data_facts(data),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),
@@ -53,6 +57,26 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
 def data_facts(data: Dataset) -> Bundle:
     rows, features = data.features.shape
     return {"rows": rows, "features": features, **target_of(data).facts(), "notes": data.notes}
+
+
+def device_facts(job: Job) -> Bundle:
+    """A collective. Ranks may have GPUs of different models."""
+    name = "CPU"
+    if job.device == "cuda":
+        import torch
+
+        name = torch.cuda.get_device_name()
+    names = " and ".join(dict.fromkeys(job.ranks.gather(name)))
+    return {"device": job.device, "device_name": names, "ranks": job.ranks.size}
+
+
+def _count_by_source(per_class: list[Bundle], result: Labelling, job: Job) -> None:
+    """A collective. A class's rows are its `labelled`, `predicted` and `unreached` ones."""
+    codes = result.target.decide(result.predictions)[0]
+    for source in (PREDICTED, UNREACHED):
+        counts = np.bincount(codes[result.sources == source], minlength=len(per_class))
+        for figures, count in zip(per_class, job.ranks.sum(counts).tolist(), strict=True):
+            figures[SOURCES[source]] = count
 
 
 def picture(result: Labelling, job: Job) -> Picture:

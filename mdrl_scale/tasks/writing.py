@@ -33,12 +33,20 @@ def write_labels(
 
     def scores() -> Iterator[pa.Table]:
         for span, (values, *others) in in_order(result.predictions.arrays, len(target), job):
-            columns = target.score_columns(Scores(values, target.width, *others))
-            yield pa.table({"id": data.ids_of(span), **columns}, metadata={"run_key": run_key})
+            table = score_table(data.ids_of(span), target, Scores(values, target.width, *others))
+            yield table.replace_schema_metadata({"run_key": run_key})
 
     on_first_rank(partial(write_predictions, folder, also_csv=data.from_text), predictions(), job)
     on_first_rank(partial(write_batches, folder / "scores.parquet"), scores(), job)
-    return ["predictions.parquet", *["predictions.csv"] * data.from_text, "scores.parquet"]
+    return result_files(data.from_text)
+
+
+def result_files(also_csv: bool) -> list[str]:
+    return ["predictions.parquet", *["predictions.csv"] * also_csv, "scores.parquet"]
+
+
+def score_table(ids: pa.Array, target: Target, scores: Scores) -> pa.Table:
+    return pa.table({"id": ids, **target.score_columns(scores)})
 
 
 def prediction_table(

@@ -109,14 +109,23 @@ def test_a_point_sits_on_the_ticks_of_its_value():
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_nothing_spills_out_of_a_wide_or_narrow_browser(tmp_path):
-    write_page(tmp_path / "report.html", full_outcome(LONG_NAMES))
+def test_nothing_spills_and_no_class_breaks_mid_word_in_a_wide_or_narrow_browser(tmp_path):
+    names = ["Pneumonoultramicroscopic silicosis of the lung", "慢性阻塞性肺疾病", *LONG_NAMES]
+    write_page(tmp_path / "report.html", full_outcome(names))
     frames = "".join(f'<iframe src="report.html" width="{w}"></iframe>' for w in (375, 1280))
     (tmp_path / "frames.html").write_text(
         frames + "<script>onload = () => document.title = Array.from(frames, frame => {"
         "const page = frame.document.documentElement;"
         "const spill = page.scrollWidth - page.clientWidth;"
-        "return page.querySelectorAll('section').length + ':' + spill"
+        "let broken = 0;"
+        "for (const cell of page.querySelectorAll('#classes td.name, th[scope=row]'))"
+        "  for (const word of cell.firstChild.data.matchAll(/\\S+/g)) {"
+        "    const range = frame.document.createRange();"
+        "    range.setStart(cell.firstChild, word.index);"
+        "    range.setEnd(cell.firstChild, word.index + word[0].length);"
+        "    broken += range.getClientRects().length > 1;"
+        "  }"
+        "return [page.querySelectorAll('section').length, spill, broken].join(':')"
         "})</script>"
     )
     quiet = (
@@ -129,7 +138,7 @@ def test_nothing_spills_out_of_a_wide_or_narrow_browser(tmp_path):
         flags.append("--no-sandbox")
     command = ["chromium", *flags, (tmp_path / "frames.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>9:0,9:0</title>" in shown
+    assert "<title>9:0:0,9:0:0</title>" in shown
 
 
 def test_learning_curve_rises_with_the_accuracies(tmp_path):

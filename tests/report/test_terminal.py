@@ -28,8 +28,11 @@ def summary(outcome, capsys):
 
 
 def test_summary_says_what_was_read_chosen_and_found(capsys):
-    printed = summary(full_outcome(), capsys)
+    outcome = full_outcome()
+    outcome.metrics.update(device_name="NVIDIA H100", ranks=8)
+    printed = summary(outcome, capsys)
     for words in (
+        "Device    NVIDIA H100, 8 ranks",
         "10,000,000 rows, 64 features, 60 labels in 3 classes",
         "cat (20), dog (20), fox (20)",
         "filled with the median",
@@ -107,8 +110,8 @@ def test_messages_appear_once_and_logging_is_left_as_found(capsys):
     logging.root.addHandler(root_handler := logging.StreamHandler())
     try:
         with watching(CONFIG):
-            log.info("%s", AWKWARD)
+            log.info("%s", AWKWARD + "\n.csv")
     finally:
         logging.root.removeHandler(root_handler)
-    assert capsys.readouterr().err[9:] == SPELT_OUT + "\n"
+    assert capsys.readouterr().err[9:] == SPELT_OUT + "\\n.csv\n"
     assert (log.handlers, log.level, log.propagate) == before

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.methods import graph_solver
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.tasks.facts import device_facts
 from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 
@@ -45,6 +47,32 @@ def test_the_files_agree_with_the_metrics(run):
     np.testing.assert_allclose(
         sum(np.array(scores[f"probability_{n}"]) for n in (1, 2, 3)), 1, 1e-5
     )
+
+
+def test_each_class_is_counted_by_source(run):
+    found = predictions(run[0])
+    for key, source in (("labelled", "given"), ("predicted",) * 2, ("unreached",) * 2):
+        expected = np.bincount(found["label"][found["source"] == source], minlength=3)
+        assert [figures[key] for figures in run[1]["per_class"]] == expected.tolist()
+
+
+def test_the_device_is_named(run, monkeypatch):
+    assert [run[1][key] for key in ("device", "device_name", "ranks")] == ["cpu", "CPU", 1]
+    assert "Device: CPU, 1 rank<" in (run[0] / "report.html").read_text()
+    monkeypatch.setattr("torch.cuda.get_device_name", lambda: "NVIDIA H100")
+    assert device_facts(Job("cuda"))["device_name"] == "NVIDIA H100"
+
+
+def test_a_slip_is_the_first_warning_and_explain_spells_out_control_codes(tmp_path):
+    labels = np.array(["lark", "two\nlines", "\x1b[2J", ""])[Y]
+    row = int(np.flatnonzero(Y == 0)[0])
+    labels[row] = "lakr"
+    first, *others = task(tmp_path / "run", data=saved(tmp_path, path=X, labels=labels))["warnings"]
+    assert f"labels.npy, row {row} " in first["message"] and "mean 'lark'?" in first["message"]
+    assert "second label" in str(others)
+    ids = [int(np.argmax(code == Y)) for code in (1, 2)]
+    text = "".join(task(tmp_path / "why", task="explain", model=tmp_path / "run", ids=ids)["text"])
+    assert text.isprintable() and r"two\nlines" in text and r"\x1b[2J" in text
 
 
 def test_the_truth_changes_the_score_and_nothing_else(run, tmp_path):
@@ -108,6 +136,10 @@ def test_new_rows_are_labelled_by_a_moved_model_and_far_ones_flagged(run, tmp_pa
     assert (found["label"] == truth).mean() > 0.9
     assert found["far"][-1] and found["source"][-1] == "unreached" and found["confidence"][-1] < 0.5
     assert found["far"].sum() < 4
+    scores = pq.read_table(tmp_path / "out/scores.parquet")
+    assert scores.schema.equals(pq.read_schema(run[0] / "scores.parquet"))
+    for column, name in (("id", "id"), ("label_1", "label"), ("probability_1", "confidence")):
+        assert scores[column].to_pylist() == found[name].tolist()
 
 
 def test_an_explanation_shows_the_runs_scores_and_the_nearest_labels(run, tmp_path):
@@ -168,6 +200,9 @@ def test_two_ranks_choose_and_label_as_one_does(run, tmp_path):
     first, second = on_ranks(2, blend_on, tmp_path / "out", data)
     two, one = predictions(tmp_path / "out"), predictions(run[0])
     assert first == second == (two["label"] == TRUTH)[Y < 0].mean()
+    metrics = json.loads((tmp_path / "out/metrics.json").read_text())
+    assert (metrics["device_name"], metrics["ranks"]) == ("CPU", 2)
+    assert sum(figures["predicted"] for figures in metrics["per_class"]) == (Y < 0).sum()
     # Sums over ranks round differently, which may turn a near tie and nothing else.
     scores = pq.read_table(run[0] / "scores.parquet").to_pandas()
     clear = scores["probability_1"] - scores["probability_2"] > 0.001

@@ -5,13 +5,20 @@ import datetime
 import io
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.files import find_name, listed, reading
 from mdrl_scale.errors import InputError
+
+
+class _Content(NamedTuple):
+    text: bytes  # with a line for each row of the sheet
+    cells: int
+    long_numbers: dict[int, list[str]]
 
 
 class Sheet:
@@ -36,22 +43,28 @@ class Sheet:
                     raise InputError(f"data.sheet: {path} has only {listed(list(sheets))}.")
                 names = [name]
             texts = {name: _as_text(sheets[name], path) for name in names or sheets}
-        self.title = max(texts, key=lambda name: texts[name][1])
-        self._data = texts[self.title][0]
-        self.size = len(self._data)
+        self.title = max(texts, key=lambda name: texts[name].cells)
+        self._content = texts[self.title]
+        self.size = len(self._content.text)
         self.notes = []
-        if sum(cells > 0 for _, cells in texts.values()) > 1:
+        if sum(content.cells > 0 for content in texts.values()) > 1:
             self.notes.append(f"Read the fullest sheet, {self.title!r}. data.sheet picks another.")
 
     def chunks(self, *, quoted: bool) -> Iterator[bytes]:
-        yield self._data
+        yield self._content.text
+
+    def long_numbers(self, column: int) -> list[str]:
+        """The digits of a column's cells that have over 15, and are stored as numbers."""
+        return self._content.long_numbers.get(column, [])
 
 
-def _as_text(sheet: Any, path: Path) -> tuple[bytes, int]:
-    """The text, with a line for each row of the sheet, and the number of filled cells."""
+def _as_text(sheet: Any, path: Path) -> _Content:
     sheet.reset_dimensions()  # programs often record them wrongly
-    rows = []
+    rows, long_numbers = [], defaultdict(list)
     for row in sheet.iter_rows():
+        for column, cell in enumerate(row):
+            if isinstance(cell.value, int | float) and 1e15 <= abs(cell.value) < 1e40:
+                long_numbers[column].append(str(abs(int(cell.value))))
         cells = [_text(cell) for cell in row]
         while cells and not cells[-1]:
             cells.pop()
@@ -64,7 +77,8 @@ def _as_text(sheet: Any, path: Path) -> tuple[bytes, int]:
     limits.check_expansion(path, path.stat().st_size, len(filled) * width)
     text = io.StringIO()
     csv.writer(text).writerows(row and row[start:] + [""] * (width - len(row)) for row in rows)
-    return text.getvalue().encode(), sum(map(len, filled))
+    by_column = {column - start: digits for column, digits in long_numbers.items()}
+    return _Content(text.getvalue().encode(), sum(map(len, filled)), by_column)
 
 
 def _text(cell: Any) -> str:

@@ -1,0 +1,82 @@
+"""Labels from one column or array, as their distinct values and an index into those."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.errors import InputError
+
+
+@dataclass(frozen=True)
+class RawLabels:
+    """Labels from one column or array."""
+
+    origin: str
+    values: list[Any]  # distinct
+    index: np.ndarray  # into `values` for each entry, -1 for a blank
+    dtype: np.dtype | None = None  # of numbers and truth values
+    from_text: bool = False  # the values' type is yet to be guessed
+    from_table: bool = False
+    rows: np.ndarray | None = None  # of the entries; None when there is one for each row
+    place: Place | None = None  # of an entry
+
+    def where(self, entry: int) -> str:
+        return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"
+
+
+def raw_labels(cells: Any, origin: str, **facts: Any) -> RawLabels:
+    """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
+        places: dict[Any, int] = {}
+        try:
+            index = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int32)
+        except TypeError:
+            raise InputError(f"Unknown label type: {origin} must hold one value a row.") from None
+        values = [value.item() if isinstance(value, np.generic) else value for value in places]
+        dtype = None
+    else:
+        if isinstance(cells, np.ndarray) and cells.dtype.kind in "cV":
+            raise InputError(f"Complex data not supported: {origin} holds {cells.dtype} values.")
+        cells = flat(pa.array(cells) if isinstance(cells, np.ndarray) else cells)
+        if pa.types.is_nested(cells.type):
+            raise InputError(f"Unknown label type: {origin} must hold one value a row.")
+        encoded = pc.dictionary_encode(
+            cells.cast(pa.string()) if cells.type == pa.null() else cells
+        )
+        check_count(len(encoded.dictionary), origin)
+        values, index = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
+        distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
+        dtype = distinct.dtype
+        if dtype == np.float32:  # 0.1 as it is written, to match the same label in a text file
+            values = distinct.astype(str).astype(float).tolist()
+    blank = np.array([_is_blank(value) for value in values], bool)
+    renumbered = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1).astype(np.int32)
+    values = [_plain(value) for value, is_blank in zip(values, blank, strict=True) if not is_blank]
+    dtype = dtype if dtype is not None and dtype.kind in "biuf" else None
+    return RawLabels(origin, values, renumbered[index], dtype, **facts)
+
+
+def check_count(classes: int, origin: str) -> None:
+    if classes > limits.MOST_CLASSES:
+        raise InputError(
+            f"{origin} has {classes:,} different values, and the limit is "
+            f"{limits.MOST_CLASSES:,} classes. Is it continuous, or an identifier?"
+        )
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, str | bytes):
+        return not value.strip()
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value if isinstance(value, int | float | str) else str(value)
