@@ -9,7 +9,7 @@ _PLAIN_NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 _SHORT_INTEGER = r"^(?:0|-?[1-9]\d{0,10})$"  # from 12 digits, Excel saves 1.23457E+11
 
 # What a spreadsheet reads as a value, in English and the larger European languages.
-_NUMBER = r"[(+-]?\p{Sc}? ?[.,]?\p{Nd}[\p{Nd}.,' \x{a0}]*(?:e[+-]?\d+)? ?[%\p{Sc}]?[)-]?"
+_NUMBER = r"[ (+\-.,\p{Sc}]*\p{Nd}[\p{Nd}.,' \x{a0}]*(?:e[+-]?\d+)?[ )+\-.,:%\p{Sc}]*"
 _MONTH = (
     "(?:jan(?:uary?|v)?|feb(?:ruary?)?|mar(?:ch|s)?|apr(?:il)?|ma[yi]|jun[ei]?|jul[yi]?|"
     "aug(?:ust)?|sep(?:t|tember)?|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?|"
@@ -18,9 +18,9 @@ _MONTH = (
 _DATE = (
     r"(?:(?:\d{1,2}[-/.]\d{1,4}|\d{4}[-/.]\d{1,2})(?:[-/.]\d{1,4})?|\d+ \d+/\d+|"
     rf"\d{{1,4}}[-/. ]*{_MONTH}(?:[-/., ]*\d{{1,4}})?|"
-    rf"{_MONTH}[-/. ]*\d{{1,4}}(?:[-/, ]+\d{{1,4}})?|(?:\d+[年月日]){{2,3}})"
+    rf"{_MONTH}[-/. ]*\d{{1,5}}(?:[-/, ]+\d{{1,4}})?|(?:\d+[年月日]){{2,3}})\.?"
 )
-_TIME = r"(?:\d{1,4}(?::\d{1,2}){1,2}(?:[.,]\d+)?(?: ?[ap]m?)?|\d{1,2}(?: [ap]| ?[ap]m))"
+_TIME = r"(?:\d+(?::\d*){1,2}(?:[.,]\d+)?(?: ?[ap]m?|[+-])?|[\d.]+(?: [ap]| ?[ap]m))"
 _VALUE = rf"(?i:'* *(?:{_NUMBER}|{_DATE}(?:[ t]{_TIME})?|{_TIME}|true|false) *$)"
 
 

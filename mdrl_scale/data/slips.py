@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from mdrl_scale.data.formats.files import listed
@@ -52,15 +52,19 @@ def _find_slips(classes: Sequence[Spelling]) -> list[tuple[int, int]]:
     if not rare:
         return []
     # Two texts are within one edit only if they are equal once each has lost at most a character.
+    # Only a word or a separator may lose it, or a long series would be compared pair by pair.
     holders = defaultdict(list)
     for number, text in enumerate(texts):
-        for shorter in _shortened(text, keep_digits=True) if _LETTERS.search(text) else ():
-            holders[shorter].append(number)
+        if text and (places := [n for word in _words(classes[number].text) for n in range(*word)]):
+            places += [n for n, letter in enumerate(text) if letter in _SEPARATORS]
+            for shorter in _shortened(text, places):
+                holders[shorter].append(number)
     # Whether most classes have one label, leaving aside the pair in doubt.
     one_each = 2 * (sum(one.count == 1 for one in classes) - 2) >= len(classes) - 2
     slips = []
     for number in rare:
-        near = {other for key in _shortened(texts[number]) for other in holders.get(key, ())}
+        keys = _shortened(texts[number], range(len(texts[number])))
+        near = {other for key in keys for other in holders.get(key, ())}
         meant = [
             other
             for other in sorted(near)
@@ -127,8 +131,7 @@ def _shared_start(one: str, other: str) -> int:
     return next((n for n in range(most) if one[n] != other[n]), most)
 
 
-def _shortened(text: str, *, keep_digits: bool = False) -> set[str]:
-    places = (n for n, letter in enumerate(text) if not (keep_digits and letter.isdigit()))
+def _shortened(text: str, places: Iterable[int]) -> set[str]:
     return {text, *(text[:n] + text[n + 1 :] for n in places)}
 
 
