@@ -1,6 +1,6 @@
 """What the data stage hands on, and how arrays in memory become it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Dataset:
     truth: np.ndarray | None = None  # -1 where unknown, len(classes) for a class with no label
     edges: Any = None  # symmetric scipy CSR
     from_text: bool = False  # a text file or a workbook
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # for `Job.warn`
 
     @property
     def featuriser(self) -> Featuriser:
@@ -41,9 +42,14 @@ class Dataset:
         return RowIndex("the data", len(self.y), self.ids).find(wanted, lambda entry: "ids")
 
 
-def dataset_from_arrays(X: Any, y: Any = None, *, unlabelled: Any = -1) -> Dataset:
-    """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too."""
-    features = fit_in_memory(X)
+def dataset_from_arrays(
+    X: Any, y: Any = None, *, unlabelled: Any = -1, categorical: Any = None
+) -> Dataset:
+    """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too.
+
+    `categorical` gives the columns whose numbers are codes: names, positions or a boolean mask.
+    """
+    features = fit_in_memory(X, categorical)
     rows = features.rows.shape[0]
     classes = Classes(rows, unlabelled, guess=False)
     if y is not None:
@@ -53,5 +59,12 @@ def dataset_from_arrays(X: Any, y: Any = None, *, unlabelled: Any = -1) -> Datas
     codes, names = classes.finish(need_labels=y is not None)
     notes = features.notes + classes.notes
     return Dataset(
-        features.rows, codes, names, features.featuriser, features.key, notes, features.sparse
+        features.rows,
+        codes,
+        names,
+        features.featuriser,
+        features.key,
+        notes,
+        features.sparse,
+        warnings=features.warnings,
     )

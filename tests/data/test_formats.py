@@ -269,3 +269,22 @@ def test_public_sets():
     nodes, edges = (str(SHARED / "cora" / name) for name in ("nodes.csv", "edges.csv"))
     cora = load(SHARED / "cora/features.npz", labels=nodes, label="truth", edges=edges)
     assert (cora.sparse.shape, cora.edges.nnz, len(cora.classes)) == ((2708, 1433), 2 * 5278, 7)
+
+
+@pytest.mark.parametrize("ending", [".csv", ""])
+def test_a_glob_skips_what_a_folder_skips(tmp_path, ending):
+    folder = tmp_path / "_out"
+    for number in range(2):
+        write(folder / f"part-{number}{ending}", csv_of(x=X[6 * number : 6 * number + 6, 0] + 0.5))
+    for name in ("_SUCCESS", ".part-0.crc", "part-0.md5", "~$part.csv", "_temporary/0/part-0.csv"):
+        write(folder / name, "")
+    if ending:
+        write(folder / "README.md", "notes")
+        write(folder / "schema.json", "{}")
+    for pattern in ("*", "**/*", "part-*", *[""] * bool(ending)):
+        same(load(folder / pattern).features, X[:, :1] + 0.5)
+
+
+def test_a_glob_may_ask_for_files_that_a_folder_skips(tmp_path):
+    write(tmp_path / "_part-0.npy", X)
+    same(load(tmp_path / "_part-*").features, X)

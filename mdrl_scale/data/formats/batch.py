@@ -1,11 +1,13 @@
 """What every reader of tables gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 
 Place = Callable[[int], str]  # says where a row is, for an error message
+_MOST_VALUES = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -18,3 +20,12 @@ class Batch:
 
     def cell(self, row: int, name: str) -> str:
         return f"{self.place(row)}, column {name!r}"
+
+    def pieces(self, width: int) -> Iterator["Batch"]:
+        """Small enough to hold at `width` values a row, as sparse vectors may not be."""
+        step = max(1, _MOST_VALUES // width)
+        for start in range(0, len(self.table), step):
+            yield Batch(self.table.slice(start, step), partial(self._from, start), self.decimals)
+
+    def _from(self, start: int, row: int) -> str:
+        return self.place(start + row)

@@ -29,18 +29,12 @@ _NUMBER = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
 
 def looks_numeric(cells: Sequence[str]) -> np.ndarray:
     bare = _bare(tidied(pa.array(cells, pa.string())))
-    return _matches(bare, _NUMBER["."]) | _matches(bare, _NUMBER[","])
+    return matches(bare, _NUMBER["."]) | matches(bare, _NUMBER[","])
 
 
-def as_lists(cells: pa.Array) -> pa.Array:
-    """Text such as [0.5, 2], which is how a CSV holds an embedding, as lists. Else unchanged."""
-    if not is_text(cells.type) or not pc.any(pc.starts_with(cells, "[")).as_py():
-        return cells
-    inner = pc.utf8_trim(pc.if_else(pc.equal(cells, ""), None, cells), "[] \n")
-    try:
-        return pc.split_pattern_regex(inner, r"[,\s]+").cast(pa.list_(pa.float64()))
-    except pa.ArrowInvalid:
-        return cells
+def is_numeric(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -109,11 +103,11 @@ class DecimalMarks:
 
     def _learn(self, table: pa.Table, names: list[str]) -> set[str]:
         cells = pa.concat_arrays([flat(table[name]).cast(pa.string()) for name in names])
-        marked = np.flatnonzero(_matches(cells, r"[.,]\d"))
+        marked = np.flatnonzero(matches(cells, r"[.,]\d"))
         cells = pc.replace_substring_regex(_bare(tidied(cells.take(marked))), UNIT, r"\1")
         owners = marked // max(len(table), 1)
-        point, comma = _matches(cells, _NUMBER["."]), _matches(cells, _NUMBER[","])
-        both = point & comma & _matches(cells, "[.,]" if self._delimiter == ";" else ",")
+        point, comma = matches(cells, _NUMBER["."]), matches(cells, _NUMBER[","])
+        both = point & comma & matches(cells, "[.,]" if self._delimiter == ";" else ",")
         points, commas, neither, doubts = (
             np.bincount(owners[mask], minlength=len(names))
             for mask in (point & ~comma, comma & ~point, ~point & ~comma, both)
@@ -123,7 +117,7 @@ class DecimalMarks:
         return {names[number] for number in np.flatnonzero(doubts)}
 
 
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
+def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 

@@ -2,69 +2,123 @@
 
 import codecs
 import gzip
+import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.files import READABLE, reading
+from mdrl_scale.data.formats.files import READABLE, LineError, reading
 from mdrl_scale.errors import InputError
 
 CHUNK_BYTES = 1 << 23
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_USUAL = "cp1252"  # other code pages cannot be told from it in a table with a few accents
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class _Undecodable(Exception):
+    """The text given so far is all that can be read."""
 
 
 class TextFile:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         self.notes: list[str] = []
-        self._encoding = encoding
         try:
             "text".encode(encoding or "utf-8")
         except LookupError:
             raise InputError(f"data.encoding: there is no encoding {encoding!r}.") from None
+        self._named = codecs.lookup(encoding).name if encoding else None
+        self._encoding: str | None = None
         with reading(path), path.open("rb") as file:
             self._packed = file.read(2) == b"\x1f\x8b"
             self.size = int(path.stat().st_size * (self._expansion(file) if self._packed else 1))
 
     def chunks(self, *, quoted: bool) -> Iterator[bytes]:
         """With `quoted`, a line end between double quotes is part of a cell."""
-        rest = b""
-        for piece in self._pieces():
-            end = _last_line_end(rest, piece, quoted)
-            if end:
-                yield self._as_utf8(b"".join((rest, memoryview(piece)[:end])))
-            rest = piece[end:] if end else rest + piece
-            if len(rest) > limits.LONGEST_LINE:
-                raise InputError(
-                    f"{self.path} has a line of over {limits.LONGEST_LINE >> 20} MB, which is the "
-                    "limit. Put each row on a line of its own."
-                )
+        rest, done = b"", 0
+        try:
+            for piece in self._pieces():
+                if len(rest) + _first_line_end(piece) > limits.LONGEST_LINE:
+                    fault = (
+                        f"this is a line of over {limits.LONGEST_LINE >> 20} MB, which is the "
+                        "limit. Shorten its cell, close its quote, or give each row its own line."
+                    )
+                    raise LineError(self.path, self._lines_in(done, quoted) + 1, fault)
+                end = _last_line_end(rest, piece, quoted)
+                if end:
+                    yield b"".join((rest, memoryview(piece)[:end]))
+                    done += 1
+                rest = piece[end:] if end else rest + piece
+        except _Undecodable as error:
+            line = self._lines_in(done, quoted) + count_lines(rest) + 1
+            raise LineError(self.path, line, str(error)) from None
         if rest:
-            yield self._as_utf8(rest + b"\n")
+            yield rest + b"\n"
+
+    def _lines_in(self, chunks: int, quoted: bool) -> int:
+        """Reads them again, since counting as it goes would slow every good file."""
+        return sum(map(count_lines, islice(self.chunks(quoted=quoted), chunks)))
 
     def _pieces(self) -> Iterator[bytes]:
+        """Plain ASCII says nothing of the encoding, so the guess waits for other bytes."""
         with reading(self.path), self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if self._packed else raw
-            piece, unpacked = file.read(CHUNK_BYTES), 0
-            wide = _wide_encoding(piece)
-            decoder = codecs.getincrementaldecoder(wide)() if wide else None
-            if not wide and b"\0" in piece[:4096]:
-                raise InputError(f"{self.path} is not text. Save it as {READABLE}, and name it so.")
-            piece = piece.removeprefix(codecs.BOM_UTF8)
-            while piece:
+            decoder, unpacked = None, 0
+            while piece := file.read(CHUNK_BYTES):
+                has_zeros = not unpacked and b"\0" in piece[:4096]
+                if not decoder and (self._named or has_zeros or not piece.isascii()):
+                    piece += file.readline(1 << 12)  # so that no letter is cut in two
+                    self._encoding = self._encoding or self._encoding_of(piece)
+                    if has_zeros and not self._encoding.startswith(("utf-16", "utf-32")):
+                        raise InputError(
+                            f"{self.path} is not text. Save it as {READABLE}, and name it so. If "
+                            "it is text, name its encoding with data.encoding."
+                        )
+                    decoder = codecs.getincrementaldecoder(self._encoding)()
+                    piece = piece.removeprefix(codecs.BOM_UTF8)
                 unpacked += len(piece)
                 limits.check_expansion(self.path, raw.tell(), unpacked)
-                yield decoder.decode(piece).encode() if decoder else piece
-                piece = file.read(CHUNK_BYTES)
+                yield from self._recoded(decoder, piece) if decoder else (piece,)
             if decoder:
-                decoder.decode(b"", final=True)
+                yield from self._recoded(decoder, b"")
+
+    def _encoding_of(self, sample: bytes) -> str:
+        """A byte-order mark outranks the name, so that files of two encodings can be combined."""
+        lacks_byte_order = self._named == "utf-16"
+        if self._named and not lacks_byte_order and not sample.startswith(_MARKS):
+            return self._named
+        import chardet
+
+        guess = chardet.detect(
+            sample,
+            max_bytes=len(sample),
+            compat_names=False,
+            include_encodings=_UNICODE if self._named else (*_UNICODE, _USUAL),
+            no_match_encoding=None,
+        )
+        encoding = guess["encoding"] or ("utf-16-le" if lacks_byte_order else self._named) or _USUAL
+        if encoding == _USUAL and not self._named:
+            self.notes.append(
+                f"Read {self.path} as Windows-1252. If letters look wrong, set data.encoding."
+            )
+        return encoding
+
+    def _recoded(self, decoder: codecs.IncrementalDecoder, piece: bytes) -> Iterator[bytes]:
+        """As UTF-8, up to any fault. An empty piece ends the file."""
+        try:
+            yield decoder.decode(piece, final=not piece).removeprefix("\ufeff").encode()
+        except UnicodeDecodeError as error:
+            decoder.errors, unread = "ignore", len(error.object) - error.start
+            yield decoder.decode(piece[:-unread]).encode()
+            raise _Undecodable(
+                f"the text is not {self._encoding} ({error.reason}). Name the encoding with "
+                "data.encoding, which holds for label and edge files too, or save the file as "
+                "UTF-8 with a byte-order mark (Excel's CSV UTF-8)."
+            ) from None
 
     def _expansion(self, file: BinaryIO) -> float:
         """Of the file's start, which is enough to refuse most that expand past the limit."""
@@ -75,38 +129,14 @@ class TextFile:
             limits.check_expansion(self.path, packed, unpacked)
         return unpacked / packed
 
-    def _as_utf8(self, chunk: bytes) -> bytes:
-        if chunk.isascii():
-            return chunk
-        try:
-            chunk.decode()
-        except UnicodeDecodeError:
-            note = f"Read {self.path} as Windows-1252. If letters look wrong, set data.encoding."
-            if not self._encoding and note not in self.notes:
-                self.notes.append(note)
-            try:
-                return chunk.decode(self._encoding or "cp1252").encode()
-            except UnicodeDecodeError:
-                raise InputError(
-                    f"{self.path} is neither UTF-8 nor {self._encoding or 'Windows-1252'}. Name "
-                    "its encoding with data.encoding, or save it as UTF-8."
-                ) from None
-        return chunk
-
 
 def count_lines(chunk: bytes) -> int:
     return chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
 
 
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, name in _MARKS.items():
-        if start.startswith(mark):
-            return name
-    start = start[:1024]
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if 4 * max(even, odd) > len(start) and 8 * min(even, odd) < max(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _first_line_end(piece: bytes) -> int:
+    ending = re.search(rb"[\r\n]", piece)
+    return ending.start() if ending else len(piece)
 
 
 def _last_line_end(before: bytes, piece: bytes, quoted: bool) -> int:
@@ -114,7 +144,7 @@ def _last_line_end(before: bytes, piece: bytes, quoted: bool) -> int:
     last = end = piece.rfind(ending, 0, len(piece) - (ending == b"\r")) + 1
     if quoted and (b'"' in piece or b'"' in before):
         quotes = before.count(b'"') + piece.count(b'"', 0, end)
-        for _ in range(1000):
+        for _ in range(limits.MOST_CELL_LINES):
             if quotes % 2 == 0 or not end:
                 return end
             earlier = piece.rfind(ending, 0, end - 1) + 1

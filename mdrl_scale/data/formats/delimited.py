@@ -14,12 +14,15 @@ import pyarrow.csv
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks, Marks
 from mdrl_scale.data.formats.chunks import TextFile, count_lines
-from mdrl_scale.data.formats.dialect import LineError, guess_dialect, is_blank, rows_of
+from mdrl_scale.data.formats.dialect import guess_dialect, is_blank, rows_of
+from mdrl_scale.data.formats.files import LineError
+from mdrl_scale.data.formats.foreign import refuse_foreign_format
 from mdrl_scale.data.formats.workbook import Sheet
 
 _NULLS = sorted({spelling for word in MISSING_SPELLINGS for spelling in (word, word.lower())})
 _TOTAL = re.compile(rb'(?i)[,;\t|" ]*((?:grand )?totals?|summe|gesamt):?[" ]*[,;\t|]')
 _MOST_THREADS = 8
+_SHORT_HEAD = 1 << 20
 
 
 class DelimitedFile:
@@ -29,9 +32,13 @@ class DelimitedFile:
         self, text: TextFile | Sheet, origin: str, settings: DataSettings, hints: Collection[str]
     ) -> None:
         self._text, self._origin = text, origin
-        self.dialect = dialect = guess_dialect(
-            next(text.chunks(quoted=True), b""), settings, hints, origin
-        )
+        chunks = text.chunks(quoted=True)
+        head = next(chunks, b"")
+        if len(head) < _SHORT_HEAD:  # the file is small, or a very long row comes next
+            head += next(chunks, b"")
+        if settings.header is None:  # with it, the rows of an ARFF file can be read as they are
+            refuse_foreign_format(head, origin)
+        self.dialect = dialect = guess_dialect(head, settings, hints, origin)
         self.names, self.unnamed, self.parsed_bytes = dialect.names, dialect.unnamed, text.size
         self.notes, self.headless = text.notes, dialect.header is None
         if dialect.titles:

@@ -14,11 +14,12 @@ import numpy as np
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.cells import MISSING, looks_numeric
-from mdrl_scale.data.formats.files import folded
+from mdrl_scale.data.formats.files import LineError, folded
 from mdrl_scale.errors import InputError
 
 _DELIMITERS = "\t;|,"  # in order of preference: a comma may also be a decimal mark
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 17
+csv.field_size_limit(max(csv.field_size_limit(), limits.LONGEST_LINE))  # an embedding is one cell
 Row = tuple[int, int, list[str]]  # first line and last, from 1, and the cells
 
 
@@ -52,15 +53,12 @@ def rows_of(text: str, delimiter: str, origin: object) -> Iterator[Row]:
                 yield line + 1, reader.line_num, cells
             line = reader.line_num
     except csv.Error:
-        fault = "a quote is never closed, or a cell is very long. Is the file truncated?"
+        fault = (
+            "a quote is never closed, or a cell passes the limit of "
+            f"{limits.LONGEST_LINE >> 20} MB or {limits.MOST_CELL_LINES:,} lines. Is the file "
+            "truncated?"
+        )
         raise LineError(origin, line + 1, fault) from None
-
-
-class LineError(InputError):
-    """Its `args` are the origin, the line and the fault, so that a chunk's line can be moved."""
-
-    def __str__(self) -> str:
-        return "{}, line {}: {}".format(*self.args)
 
 
 def is_blank(cells: list[str]) -> bool:

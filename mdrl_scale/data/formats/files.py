@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +24,16 @@ _FORMATS = {
     **dict.fromkeys(("xlsx", "xlsm"), "xlsx"),
 }
 _PICKLES = ("pkl", "pickle", "pt", "pth", "joblib")
+_CHECKSUMS = ("crc", "md5", "sha1", "sha256", "sha512")
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\x93NUMPY": "npy"}
 READABLE = "CSV, TSV, xlsx, JSON Lines, Parquet, Arrow, .npy, .npz, safetensors, .fvecs or .fbin"
+
+
+class LineError(InputError):
+    """Its `args` are the origin, the line and the fault, so that a chunk's line can be moved."""
+
+    def __str__(self) -> str:
+        return "{}, line {}: {}".format(*self.args)
 
 
 def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Path]:
@@ -32,23 +41,20 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
     path = Path(pattern).expanduser()
     if path.is_file():
         return [path]
-    if path.is_dir():
-        found = [
-            file
-            for file in path.rglob("*")
-            if _ending(file) in _FORMATS
-            and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(path).parts)
-        ]
-        # Notes and metadata often lie beside the shards.
-        found = [file for file in found if _ending(file) not in ("txt", "json")] or found
-    else:
-        found = [Path(name) for name in glob.glob(str(path), recursive=True)]
     others = {
         Path(name).resolve()
         for other in apart
         for name in (other, *glob.glob(str(Path(other).expanduser())))
     }
-    found = [file for file in found if file.is_file() and file.resolve() not in others]
+    if path.is_dir():
+        root, matched = path, [file for file in path.rglob("*") if _ending(file) in _FORMATS]
+    else:
+        root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
+        matched = [Path(name) for name in glob.glob(str(path), recursive=True)]
+    matched = [file for file in matched if file.is_file() and file.resolve() not in others]
+    found = _shards(matched, root)
+    if not found and not path.is_dir():
+        found = matched  # the glob asks for just such files, as _part*.csv does
     if not found and path.is_dir():
         raise InputError(f"{setting}: the folder {path} holds no {READABLE} file.")
     if not found:
@@ -64,6 +70,18 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
                 f"a glob, such as {found[0].parent / ('*' + found[0].suffix)}."
             )
     return found
+
+
+def _shards(files: list[Path], root: Path) -> list[Path]:
+    """Without the markers, checksums, hidden files, notes and metadata that lie beside them."""
+    shown = [
+        file
+        for file in files
+        if _ending(file) not in _CHECKSUMS
+        and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
+    ]
+    known = [file for file in shown if _ending(file) in _FORMATS]
+    return [file for file in known if _ending(file) not in ("txt", "json")] or known or shown
 
 
 def format_of(path: Path) -> str:
@@ -113,6 +131,8 @@ def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
     if wanted is None or wanted in names:
         return wanted
     alike = [name for name in names if folded(name) == folded(wanted)]
+    if not alike and wanted.removesuffix(".values") in names:
+        return wanted.removesuffix(".values")  # the released name of a Spark vector in JSON
     if len(alike) > 1:
         raise InputError(f"{wanted!r} could be any of {listed(alike)}. Spell it as in the file.")
     return alike[0] if alike else None

@@ -8,6 +8,7 @@ MOST_COLUMNS = 100_000
 MOST_SPARSE_COLUMNS = 1 << 24
 MOST_CLASSES = 100_000
 LONGEST_LINE = 1 << 24
+MOST_CELL_LINES = 1000  # a quote that is open for longer may be taken for a stray
 MOST_EXPANSION = 500  # unpacked bytes for each packed one
 ALWAYS_UNPACKED = 1 << 28  # up to this size any expansion is allowed
 LARGEST_WORKBOOK = 1 << 31

@@ -10,7 +10,8 @@ import pyarrow as pa
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import DecimalMarks
-from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.formats.files import listed, require_name
+from mdrl_scale.data.formats.vectors import from_spark_record, list_column
 from mdrl_scale.errors import InputError
 
 
@@ -42,8 +43,7 @@ def as_input(X: Any, names: list[str] | None = None) -> Any:
         try:
             X = X.astype(np.float64)
         except (TypeError, ValueError):
-            numbered = [f"x{number}" for number in range(X.shape[1])]
-            return positional_table(X, names if names and len(names) == X.shape[1] else numbered)
+            return positional_table(X, names if names and len(names) == X.shape[1] else None)
     check_numeric(X.dtype, "X")
     return X.tocsr() if hasattr(X, "tocsr") else X
 
@@ -66,8 +66,33 @@ def check_numeric(dtype: np.dtype, origin: object) -> None:
         raise InputError(f"{origin} holds {dtype} values. Give numbers, or a table with columns.")
 
 
-def positional_table(X: np.ndarray, names: list[str]) -> pa.Table:
+def positional_table(X: np.ndarray, names: list[str] | None = None) -> pa.Table:
+    names = names or numbered_names(X.shape[1])
     return pa.table([_column(X[:, number]) for number in range(len(names))], names=names)
+
+
+def numbered_names(count: int) -> list[str]:
+    return [f"x{number}" for number in range(count)]
+
+
+def picked_columns(wanted: Any, names: list[str], setting: str) -> list[str]:
+    """From a name or a position, a list of them, or a mask."""
+    items = [] if wanted is None else np.array(wanted, object, ndmin=1).tolist()
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise InputError(f"{setting} has {len(items)} flags, and X has {len(names)} columns.")
+        return [name for name, flag in zip(names, items, strict=True) if flag]
+    for item in items:
+        is_position = isinstance(item, int | np.integer) and -len(names) <= item < len(names)
+        if not is_position and not isinstance(item, str):
+            raise InputError(
+                f"{setting}: {item!r} is no column of X. Give names, positions from 0 to "
+                f"{len(names) - 1}, or a true or false for each column."
+            )
+    return [
+        require_name(item, names, setting, "X") if isinstance(item, str) else names[item]
+        for item in items
+    ]
 
 
 def as_labels(y: Any) -> Any:
@@ -130,11 +155,15 @@ def _column(values: Any) -> pa.Array:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         pass
+    values = [from_spark_record(_from_torch(value)) for value in values]
+    if (lists := list_column(values)) is not None:
+        return lists
     for value in values:
-        if isinstance(value, dict | list | set | tuple | complex | np.ndarray):
+        if isinstance(value, dict | set | complex):
             raise _WrongType(
                 f"Each cell of the X argument must be a string or a real number, not {value!r}."
             )
+    values = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
     return pa.array([None if value is None else str(value) for value in values], pa.string())
 
 

@@ -14,6 +14,7 @@ from mdrl_scale.data.formats.cells import DecimalMarks, Marks
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
 from mdrl_scale.data.formats.files import reading
+from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
 
 _BATCH_VALUES = 1 << 21
@@ -47,6 +48,13 @@ class ParquetFile(TypedFile):
         super().__init__(path, settings)
         with reading(path, pa.ArrowException), pyarrow.parquet.ParquetFile(path) as file:
             self.names, metadata = file.schema_arrow.names, file.metadata
+            described = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
+        # Arrow gives back a pandas category of text as one, and a category of numbers as numbers.
+        self._categories = {
+            column.get("field_name")
+            for column in described
+            if column.get("pandas_type") == "categorical"
+        }
         if len(set(self.names)) < len(self.names):
             raise InputError(f"{path} has columns of the same name. Rename them.")
         width = len(self.names)
@@ -54,13 +62,19 @@ class ParquetFile(TypedFile):
             values = sum(group.column(number).num_values for number in range(group.num_columns))
             width = values // group.num_rows
         limits.check_columns(width, path)
+        width += _sparse_sizes(metadata)
         self.parsed_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         # Without a buffer size, a whole row group is read at once, and it may be the whole file.
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
             for batch in file.iter_batches(self._step, columns=columns):
-                yield pa.table(batch).select(columns)
+                table = pa.table(batch).select(columns)
+                for name in self._categories.intersection(columns):
+                    table = table.set_column(
+                        columns.index(name), name, table[name].dictionary_encode()
+                    )
+                yield table
 
 
 class ArrowFile(TypedFile):
@@ -151,9 +165,19 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
         return record
     flat: dict[str, Any] = {}
     for name, value in record.items():
+        value = from_spark_record(value)
         inner = _flattened(value).items() if isinstance(value, dict) else None
         flat.update({name: value} if inner is None else {f"{name}.{key}": v for key, v in inner})
     return flat
+
+
+def _sparse_sizes(metadata: pyarrow.parquet.FileMetaData) -> int:
+    """The values that a row's Spark vectors stand for, which the file does not store."""
+    groups = [metadata.row_group(0)] if metadata.num_row_groups else []
+    leaves = [group.column(number) for group in groups for number in range(group.num_columns)]
+    sparse = {leaf.path_in_schema.partition(".indices.")[0] + ".size" for leaf in leaves}
+    sizes = [leaf.statistics for leaf in leaves if leaf.path_in_schema in sparse]
+    return sum(size.max for size in sizes if size and isinstance(size.max, int) and size.max > 0)
 
 
 def _array(values: list[Any]) -> pa.Array:

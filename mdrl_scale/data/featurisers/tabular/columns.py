@@ -1,5 +1,6 @@
 """One column of a table, and how its cells become numbers."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -10,15 +11,16 @@ import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featurisers.tabular.identifiers import FEW_VALUES
-from mdrl_scale.data.formats import dates, limits
+from mdrl_scale.data.formats import dates, limits, vectors
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import (
     MISSING,
     TRUTH_VALUES,
     UNIT,
-    as_lists,
-    flat,
+    is_numeric,
     is_text,
+    looks_numeric,
+    matches,
     numbers,
     tidied,
 )
@@ -26,6 +28,7 @@ from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.errors import InputError
 
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
+MOST_CATEGORIES = 64  # the commonest get a feature each
 _SAMPLE = 2000
 
 
@@ -55,15 +58,13 @@ class Column:
 
     def guess_kind(self, cells: pa.Array, batch: Batch) -> None:
         """From the first cells that are not missing."""
-        cells = as_lists(cells)
         kind = cells.type
-        if is_list(kind):
-            lengths = pc.list_value_length(cells).drop_null()
-            item = kind.value_type
-            numeric = pa.types.is_floating(item) or pa.types.is_integer(item) or item == pa.bool_()
-            self.kind = "vector" if numeric and len(lengths) else "other"
-            if self.kind == "vector":
-                self.width = max(1, pc.mode(lengths)[0]["mode"].as_py())
+        found = self._printed_sample(cells) if is_text(kind) else vectors.typed_vectors(cells)
+        if found is not None:
+            sizes = found.sizes[~found.wrong] if not found.wrong.all() else found.sizes
+            sizes, counts = np.unique(sizes[sizes > 0], return_counts=True)
+            if len(sizes):
+                self.kind, self.width = "vector", int(sizes[counts.argmax()])
                 limits.check_columns(self.width, f"The list column {self.name!r}")
         elif cells.null_count == len(cells):
             self.kind = "empty"
@@ -72,23 +73,24 @@ class Column:
         elif pa.types.is_temporal(kind):
             self.kind = "date"
         else:
-            self.kind = "number" if _is_numeric(kind) else "other"
+            self.kind = "number" if is_numeric(kind) else "other"
 
     def words(self, cells: pa.Array) -> pa.Array:
         """A category's cells, in the one spelling by which they are matched."""
         words = tidied(cells, ["", *self.missing])
         if not pc.all(pc.string_is_ascii(words), min_count=0).as_py():
             words = pc.utf8_normalize(words, "NFKC")
-        return pc.replace_substring_regex(words, r"^(-?\d+)\.0+$", r"\1")
+        return _as_whole(words)
 
     def values(self, cells: pa.Array, batch: Batch) -> np.ndarray:
         """Shape (rows, width), with NaN for what is missing."""
         if self.kind == "vector":
-            return self._vectors(as_lists(cells), batch)
+            return self._vectors(cells, batch)
         if self.kind in ("empty", "other") or cells.null_count == len(cells):
             return np.full((len(cells), 1), np.nan)
         if self.kind == "category":
-            found = pc.index_in(self.words(cells), pa.array(self.categories, pa.string()))
+            known = _as_whole(pa.array(self.categories, pa.string()))  # format 1 may hold 1e+10
+            found = pc.index_in(self.words(cells), known)
             return np.append(self.codes, np.nan)[np.asarray(found.fill_null(-1)), None]
         if is_text(cells.type):
             coded = pc.dictionary_encode(cells, null_encoding="encode")  # parse each text once
@@ -102,7 +104,7 @@ class Column:
             values = self._parsed(tidy, batch.decimals.get(self.name, "."), name)[index]
         elif self.kind == "date" and pa.types.is_temporal(cells.type):
             values = dates.typed_days(cells)
-        elif self.kind == "number" and _is_numeric(cells.type):
+        elif self.kind == "number" and is_numeric(cells.type):
             values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         else:
             raise InputError(f"{batch.cell(0, self.name)} holds {cells.type}, not a {self.kind}.")
@@ -168,36 +170,69 @@ class Column:
             )
         return values
 
+    def _printed_sample(self, cells: pa.Array) -> vectors.Vectors | None:
+        """Some of the cells as vectors, if that is what most of them are."""
+        sample = tidied(cells[:: max(1, len(cells) // _SAMPLE)], [*MISSING, *self.missing])
+        if sample.null_count < len(sample) and not matches(sample, vectors.OPENING).any():
+            return None
+        cells = tidied(cells, [*MISSING, *self.missing]).drop_null()
+        distinct = pc.unique(cells)
+        few = len(distinct) <= min(MOST_CATEGORIES, len(cells) // 2)
+        sample = distinct if few else cells[:: max(1, len(cells) // _SAMPLE)]
+        found, opened = vectors.printed_vectors(sample), matches(sample, vectors.OPENING)
+        read = ~found.wrong | (matches(sample, vectors.ELLIPSIS) & (found.sizes > 1))
+        if 2 * (read & opened).sum() < max(len(sample), 1):
+            return None
+        if few and not (read & matches(sample, r"\[")).all():
+            return None  # categories, such as the bins [0, 5] and (5, 10]
+        if looks_numeric(sample[:100].to_pylist()).mean() > 0.5:
+            return None  # (1,200) is a debt
+        if len(set(found.sizes[read]) - {0}) > 2 and (found.items == np.floor(found.items)).all():
+            return None  # sets of ids
+        return found
+
     def _vectors(self, cells: pa.Array, batch: Batch) -> np.ndarray:
-        if cells.null_count == len(cells):
-            return np.full((len(cells), self.width), np.nan)
-        if not is_list(cells.type):
-            raise InputError(
-                f"{batch.cell(0, self.name)} or below: expected lists of {self.width} numbers."
-            )
-        wrong = pc.index(pc.not_equal(pc.list_value_length(cells), self.width), True).as_py()
-        if wrong >= 0:
-            raise InputError(
-                f"{batch.cell(wrong, self.name)} has {len(cells[wrong])} values, and other rows "
-                f"have {self.width}. Make the lists equally long, or add it to data.ignore."
-            )
-        items = flat(cells.flatten())
-        if not _is_numeric(items.type):
+        if is_text(cells.type) or is_numeric(cells.type):
+            found = vectors.printed_vectors(tidied(cells, [*MISSING, *self.missing]))
+        elif (typed := vectors.typed_vectors(cells)) is not None:
+            found = typed
+        else:
             raise InputError(f"{batch.cell(0, self.name)} holds {cells.type}, not numbers.")
-        if not pa.types.is_floating(items.type):
-            items = items.cast(pa.float64(), safe=False)
-        present = items.to_numpy(zero_copy_only=False).reshape(-1, self.width)
-        if not cells.null_count:
-            return present
-        values = np.full((len(cells), self.width), np.nan)
-        values[np.asarray(cells.is_valid())] = present
-        return values
+        sizes = found.sizes
+        faults = found.wrong | ((sizes > 0) & (sizes != self.width))
+        if not faults.any():
+            return found.dense(self.width)
+        row = int(faults.argmax())
+        where, text = batch.cell(row, self.name), str(cells[row].as_py())
+        if not found.wrong[row]:
+            raise InputError(
+                f"{where} has {sizes[row]} values, and other rows have {self.width}. Make the "
+                "lists equally long, or add it to data.ignore."
+            )
+        if re.search(vectors.ELLIPSIS, text) and sizes[row] > 1:
+            raise InputError(
+                f"{where}: the vector was printed with '...' in place of most of its numbers. "
+                "Write the file again with vector.tolist() in each cell, or as Parquet."
+            )
+        raise InputError(
+            f"{where}: {text[:60]!r} is not a vector of {self.width} numbers like the rest of the "
+            "column. Mend it, add the value to data.missing, or add the column to data.ignore."
+        )
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+def could_be_codes(numeric: pa.Array) -> bool:
+    """Not so true and false, nor ids or measurements that were only packed as a dictionary."""
+    distinct = tidied(pc.unique(numeric))
+    if len(distinct) > max(MOST_CATEGORIES, 0.9 * len(numeric)):
+        return False
+    return TRUTH_VALUES.keys().isdisjoint(distinct.to_pylist())
 
 
-def _is_numeric(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal)
-    return any(test(kind) for test in tests)
+def _as_whole(words: pa.Array) -> pa.Array:
+    """A code reads the same from an integer and from a float: 7.0 and 7e+00 are 7."""
+    scientific = matches(words, r"^-?\d(?:\.\d+)?e\+(?:0\d|1[0-5])$")
+    if scientific.any():
+        values = pc.if_else(scientific, words, None).cast(pa.float64())
+        whole = pc.if_else(pc.equal(values, pc.floor(values)), values, None)
+        words = pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), words)
+    return pc.replace_substring_regex(words, r"^(-?\d+)\.0+$", r"\1")

@@ -6,7 +6,7 @@ slots. So a table is read once, although what to impute and drop is known only a
 """
 
 import dataclasses
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from operator import methodcaller
@@ -35,8 +35,8 @@ dense = methodcaller("toarray")
 class TabularFeaturiser:
     offsets: np.ndarray  # float64, by slot
     fills: np.ndarray  # float32, by slot
-    columns: list[Column] | None = None  # those kept; None for a plain matrix
-    input_names: list[str] | None = None  # the dropped columns too
+    columns: list[Column] | None = None  # those kept; None for a matrix of plain numbers
+    input_names: list[str] | None = None  # the dropped columns too; None for a matrix
     id_name: str | None = None
 
     @property
@@ -75,7 +75,7 @@ class TabularFeaturiser:
         if not isinstance(X, pa.Table):
             return self.transform_matrix(X, "X", memory.place)
         columns = self._match(X.column_names, "X")
-        return np.concatenate([self._from_batch(batch, columns) for batch in memory.batches(X)])
+        return np.concatenate(list(self._from_batches(memory.batches(X), columns)))
 
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> Rows:
         columns = self.columns or []
@@ -93,14 +93,14 @@ class TabularFeaturiser:
         self, table: Table, reserved: Collection[str], settings: DataSettings
     ) -> Iterator[np.ndarray]:
         names = table.names
-        if self.columns is None:
+        if self.input_names is None:
             ignored = [find_name(name, names) for name in as_list(settings.ignore)]
             left_out = {*reserved, *ignored, *table.unnamed}
             names = [name for name in names if name not in left_out]
         columns = [column.with_settings(settings) for column in self._match(names, table.origin)]
         text = [column.name for column in columns if column.kind == "category"]
         batches = table.batches([column.name for column in columns], text)
-        return (self._from_batch(batch, columns) for batch in batches)
+        return self._from_batches(batches, columns)
 
     def shift_and_encode(self, block: np.ndarray) -> np.ndarray:
         return self.encode(stats.shifted(block, self.offsets))
@@ -142,8 +142,11 @@ class TabularFeaturiser:
                 return [Column(names[0], "vector", width=self.width)]
             self._check_width(len(names), origin)
             return [Column(name, "number", slot) for slot, name in enumerate(names)]
+        if self.input_names is None:  # a matrix with categories
+            self._check_width(len(names), origin)
+            return [dataclasses.replace(column, name=names[column.slot]) for column in self.columns]
         # Where two columns differ only in case, one must not stand in for the other.
-        exact, known = set(names), set(self.input_names or ())
+        exact, known = set(names), set(self.input_names)
         spare = [name for name in names if name not in known]
         found = [
             column.name if column.name in exact else find_name(column.name, spare)
@@ -157,6 +160,12 @@ class TabularFeaturiser:
             )
         return [dataclasses.replace(column, name=name or "") for column, name in pairs]
 
+    def _from_batches(
+        self, batches: Iterable[Batch], columns: list[Column]
+    ) -> Iterator[np.ndarray]:
+        for batch in batches:
+            yield from (self._from_batch(part, columns) for part in batch.pieces(len(self.offsets)))
+
     def _from_batch(self, batch: Batch, columns: list[Column]) -> np.ndarray:
         parsed = np.zeros((len(batch.table), len(self.offsets)), np.float32)
         for column in columns:
@@ -166,7 +175,7 @@ class TabularFeaturiser:
         return self.encode(parsed)
 
     def _by_position(self, block: np.ndarray) -> np.ndarray:
-        table = memory.positional_table(block, self.input_names or [])
+        table = memory.positional_table(block, self.input_names)
         return self._from_batch(Batch(table, memory.place), self.columns or [])
 
     def _from_vectors(self, block: np.ndarray) -> np.ndarray:

@@ -14,9 +14,22 @@ import xxhash
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featurisers.tabular import stats
-from mdrl_scale.data.featurisers.tabular.columns import Column
+from mdrl_scale.data.featurisers.tabular.columns import MOST_CATEGORIES, Column, could_be_codes
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser, dense
-from mdrl_scale.data.featurisers.tabular.identifiers import FEW_VALUES, WholeNumbers, named_as_id
+from mdrl_scale.data.featurisers.tabular.identifiers import (
+    FEW_VALUES,
+    WholeNumbers,
+    mostly_distinct,
+    named_as_id,
+)
+from mdrl_scale.data.featurisers.tabular.losses import (
+    EMBED_FIRST,
+    SAMPLE_CELLS,
+    Bulk,
+    Loss,
+    category_loss,
+    judge,
+)
 from mdrl_scale.data.formats import limits, memory
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
@@ -27,7 +40,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 
-MOST_CATEGORIES = 64  # the commonest get a feature each
+_TEXT = "free text or an identifier"
 _FREE_TEXT = 100_000  # more different values than any category has
 
 
@@ -38,14 +51,28 @@ class Features:
     key: str
     notes: list[str] = field(default_factory=list)
     sparse: Any = None
+    warnings: list[tuple[str, str]] = field(default_factory=list)  # each with its advice
 
 
-def fit_in_memory(X: Any) -> Features:
+def fit_in_memory(X: Any, categorical: Any = None) -> Features:
+    """`categorical` picks columns by name, by position or with a mask."""
     X = memory.as_input(X)
-    if not isinstance(X, pa.Table):
+    if isinstance(X, pa.Table):
+        picked = memory.picked_columns(categorical, X.column_names, "categorical")
+        return _fit_table(X, DataSettings(categorical=picked))
+    names = [] if categorical is None else memory.numbered_names(X.shape[1])
+    if not (picked := memory.picked_columns(categorical, names, "categorical")):
         return fit_matrix(X, memory.place, Job())
+    if hasattr(X, "tocsr"):
+        raise InputError("categorical needs a dense X. One-hot encode a sparse one first.")
+    settings = DataSettings(features=names, categorical=picked)  # no column is taken for an id
+    features = _fit_table(memory.positional_table(X), settings)
+    return replace(features, featuriser=replace(features.featuriser, input_names=None))
+
+
+def _fit_table(X: pa.Table, settings: DataSettings) -> Features:
     buffer = io.BytesIO()
-    fit = TableFit(X.column_names, DataSettings(), buffer.write)
+    fit = TableFit(X.column_names, settings, buffer.write)
     for batch in memory.batches(X):
         fit.add(batch)
     return table_features(fit.finish("X"), buffer)
@@ -100,7 +127,9 @@ class TableFit:
             for name in names
         ]
         self.rows = 0
-        self._chosen = set(names) if settings.features is not None else categorical
+        self._named = dict.fromkeys(names if settings.features is not None else (), "features")
+        self._named |= {name: "categorical" for name in categorical if name}
+        self._unread: dict[str, Bulk] = {}
         self._write, self._digest = write, xxhash.xxh3_128()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._whole: dict[str, WholeNumbers] = {}
@@ -108,18 +137,33 @@ class TableFit:
         self._high: np.ndarray
 
     def add(self, batch: Batch) -> None:
-        cells = [flat(batch.table[column.name]) for column in self.columns]
         fresh = {column.name for column in self.columns if column.kind == "empty"}
-        for column, part in zip(self.columns, cells, strict=True):
+        for column in self.columns:
             if column.name in fresh:
-                column.guess_kind(part, batch)
-                if self.rows and column.kind == "vector":
-                    raise InputError(
-                        f"The list column {column.name!r} is empty up to {batch.place(0)}. Leave "
-                        "out those rows, or add the column to data.ignore."
-                    )
+                self._guess_kind(column, batch)
         if not self.rows:
             self._lay_out()
+        for piece in batch.pieces(len(self._offsets)):
+            self._parse(piece, fresh)
+            fresh = set()
+
+    def _guess_kind(self, column: Column, batch: Batch) -> None:
+        cells = flat(batch.table[column.name])
+        column.guess_kind(cells, batch)
+        if self.rows and column.kind == "vector":
+            raise InputError(
+                f"The list column {column.name!r} is empty up to {batch.place(0)}. Leave "
+                "out those rows, or add the column to data.ignore."
+            )
+        declared = pa.types.is_dictionary(batch.table[column.name].type)
+        if declared and column.kind == "number" and could_be_codes(cells):
+            column.kind, self._named[column.name] = "category", "categorical"
+        if column.kind == "other":
+            sample = cells[:: max(1, len(cells) // SAMPLE_CELLS)]
+            self._unread[column.name] = Bulk.of(cell.as_py() or "" for cell in sample)
+
+    def _parse(self, batch: Batch, fresh: set[str]) -> None:
+        cells = [flat(batch.table[column.name]) for column in self.columns]
         parsed = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
         for column, part in zip(self.columns, cells, strict=True):
             if column.kind == "category":
@@ -148,9 +192,12 @@ class TableFit:
         """What `table_features` needs beside the parsed rows, in a form that can be stored."""
         fills = stats.means(self._totals, self.rows)
         notes: list[str] = []
-        kept, dropped, filled = [], defaultdict(list), []
+        kept, dropped, filled, losses = [], defaultdict(list), [], {}
         for column in self.columns:
-            if reason := self._reason_to_drop(column, files):
+            reason = self._reason_to_drop(column, files)
+            if loss := self._loss(column, reason):
+                losses[column.name] = loss
+            if reason:
                 dropped[reason].append(column.name)
                 continue
             gaps = int(self._totals[1, column.slots].sum())
@@ -166,13 +213,16 @@ class TableFit:
                 )
             kept.append(column)
         for reason, names in dropped.items():
-            guessed = reason.endswith(("number", "identifier"))
+            guessed = reason in ("a row number", "an identifier")
             way_out = " data.features overrides this." if guessed else ""
             notes.append(f"Dropped as {reason}: {listed(names, 100)}.{way_out}")
         if filled:
             more = f" and {len(filled) - 100:,} more columns" if len(filled) > 100 else ""
             notes.append(f"Filled missing values with the mean: {', '.join(filled[:100])}{more}.")
+        others = sum(column.width for column in kept if column.name not in losses)
+        warnings = [judge(loss, others, origin) for loss in losses.values()]
         if not kept:
+            notes += [EMBED_FIRST] * (_TEXT in dropped)
             raise InputError(f"{origin} has no column to learn from. {' '.join(notes)}")
         names = [column.name for column in self.columns]
         featuriser = TabularFeaturiser(self._offsets, fills, kept, names)
@@ -180,7 +230,8 @@ class TableFit:
         layout = [(column.slot, column.width, column.codes) for column in kept]
         key = content_key(self._digest.hexdigest(), self.rows, layout)
         facts = {"encoding": featuriser.state(), "key": key, "rows": self.rows}
-        return {**facts, "gaps": bool(self._totals[1].any()), "notes": notes}
+        told = {"notes": notes, "warnings": [list(warning) for warning in warnings if warning]}
+        return {**facts, "gaps": bool(self._totals[1].any()), **told}
 
     def _lay_out(self) -> None:
         width = 0
@@ -214,20 +265,30 @@ class TableFit:
     def _reason_to_drop(self, column: Column, files: int) -> str | None:
         counts = self._counts.get(column.name, Counter())
         if column.kind == "other":
-            return "free text or an identifier" if counts else "neither numbers, dates nor text"
+            return _TEXT if counts else "neither numbers, dates nor text"
         if np.isnan(self._low[column.slots]).all():
             return "empty"
         varies = (self._low[column.slots] < self._high[column.slots]).any()
         if not varies and not (counts and counts.total() < self.rows):
             return "constant" if self.rows > 1 else None
-        if column.name in self._chosen:
+        if column.name in self._named:
             return None
-        if len(counts) > max(counts.total() // 2, FEW_VALUES) or len(counts) == self.rows:
-            return "free text or an identifier"
+        if mostly_distinct(counts) or len(counts) == self.rows:
+            return _TEXT
         if len(counts) > FEW_VALUES and named_as_id(column.name):
             return "an identifier"
         whole = self._whole.get(column.name)
         return whole.reason_to_drop(files) if whole else None
+
+    def _loss(self, column: Column, reason: str | None) -> Loss | None:
+        name, named_in = column.name, self._named.get(column.name)
+        counts = self._counts.get(name, Counter())
+        if name in self._unread:
+            return Loss(name, named_in, self._unread[name], f"is dropped as {reason}")
+        if reason == _TEXT:
+            rows = counts.total() if column.kind == "other" else self.rows  # counting had stopped
+            return Loss(name, named_in, Bulk.of_counts(counts, rows), f"is dropped as {reason}")
+        return None if reason or not counts else category_loss(name, named_in, counts, self.rows)
 
 
 def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
@@ -243,4 +304,5 @@ def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
         rows = converted(rows, featuriser.encode, featuriser.width)
     elif isinstance(values, Path):
         rows = converted(rows, np.asarray, featuriser.width)
-    return Features(rows, featuriser, facts["key"], facts["notes"])
+    warnings = [(message, advice) for message, advice in facts.get("warnings", ())]
+    return Features(rows, featuriser, facts["key"], facts["notes"], warnings=warnings)

@@ -4,6 +4,7 @@ Files are often sorted by class, so such a column would predict the label and me
 """
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -17,6 +18,10 @@ _LEAST_ROWS = 8
 def named_as_id(name: str) -> bool:
     words = _words(name)
     return name.startswith("__index_level_") or words[-1] in _ID_WORDS or words[0] == "id"
+
+
+def mostly_distinct(counts: Counter[str]) -> bool:
+    return len(counts) > max(counts.total() // 2, FEW_VALUES)
 
 
 def _words(name: str) -> list[str]:

@@ -1,0 +1,37 @@
+"""Text formats that are not read, told by their content, since they are often named .txt."""
+
+import re
+
+from mdrl_scale.errors import InputError
+
+_HEAD_BYTES = 1 << 18
+_ARFF = re.compile(rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s")
+_VALUE = rb"[+-]?[\d.]++(?:[eE][+-]?\d++)?"
+_SVMLIGHT_LINE = re.compile(
+    rb"(?:%s(?:,%s)*+)?(?:\s+qid:\d+)?((?:\s++\d++:%s)*+)\s*" % (_VALUE, _VALUE, _VALUE)
+)
+_CLOCK_TIMES = re.compile(rb"(?:\s++[0-2]?\d:[0-5]\d\b(?!\.))*+")
+
+
+def refuse_foreign_format(head: bytes, origin: object) -> None:
+    if _ARFF.match(head):
+        raise InputError(
+            f"{origin} is in Weka's ARFF format, which is not read. Save it as CSV in Weka, or "
+            "replace all down to @data with one line of the attributes' names, between commas."
+        )
+    if _is_svmlight(head):
+        raise InputError(
+            f"{origin} is in the svmlight (libsvm) format, which is not read. Convert it with "
+            "X, y = sklearn.datasets.load_svmlight_file(FILE); scipy.sparse.save_npz('X.npz', X); "
+            "numpy.save('y.npy', y), and set data.path=X.npz data.labels=y.npy."
+        )
+
+
+def _is_svmlight(head: bytes) -> bool:
+    """Each line is a label, then index:value pairs that could not be times of day."""
+    if len(head) > _HEAD_BYTES:
+        head = head[:_HEAD_BYTES].rpartition(b" ")[0]
+    lines = [_SVMLIGHT_LINE.fullmatch(line.partition(b"#")[0]) for line in head.splitlines()[:100]]
+    pairs = [line[1] for line in lines if line]
+    telling = (text.count(b":") > 1 and not _CLOCK_TIMES.fullmatch(text) for text in pairs)
+    return all(lines) and any(telling)
