@@ -16,6 +16,7 @@ Marks = dict[str, str | None]  # each text column's decimal mark
 UNIT = r"(?P<digit>\d)\s*(?P<unit>[\p{L}°][\p{L}/²³]{0,7})$"
 
 _CURRENCY = r"(?:(?:us|r|a|c|nz|hk)?\p{Sc}|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|kr\.?|zł)"
+_LONGEST_NUMBER = 400  # the largest float, written out
 _GAP = "[ \u00a0\u202f\u2009'’_]"
 
 
@@ -28,7 +29,7 @@ _NUMBER = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
 
 
 def looks_numeric(cells: Sequence[str]) -> np.ndarray:
-    bare = _bare(tidied(pa.array(cells, pa.string())))
+    bare = _bare(tidied(_without_long(pa.array(cells, pa.string()))))
     return matches(bare, _NUMBER["."]) | matches(bare, _NUMBER[","])
 
 
@@ -103,6 +104,7 @@ class DecimalMarks:
 
     def _learn(self, table: pa.Table, names: list[str]) -> set[str]:
         cells = pa.concat_arrays([flat(table[name]).cast(pa.string()) for name in names])
+        cells = _without_long(cells)
         marked = np.flatnonzero(matches(cells, r"[.,]\d"))
         cells = pc.replace_substring_regex(_bare(tidied(cells.take(marked))), UNIT, r"\1")
         owners = marked // max(len(table), 1)
@@ -119,6 +121,11 @@ class DecimalMarks:
 
 def matches(cells: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def _without_long(cells: pa.Array) -> pa.Array:
+    """Patterns are slow on an embedding. Its stand-in has a decimal mark too, and is no number."""
+    return pc.if_else(pc.greater(pc.binary_length(cells), _LONGEST_NUMBER), "[0.5]", cells)
 
 
 def _bare(cells: pa.Array) -> pa.Array:

@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.cells import DecimalMarks, Marks
+from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
 from mdrl_scale.data.formats.files import reading
@@ -70,10 +70,9 @@ class ParquetFile(TypedFile):
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
             for batch in file.iter_batches(self._step, columns=columns):
                 table = pa.table(batch).select(columns)
-                for name in self._categories.intersection(columns):
-                    table = table.set_column(
-                        columns.index(name), name, table[name].dictionary_encode()
-                    )
+                for number, name in enumerate(columns):
+                    if name in self._categories and is_numeric(table[name].type):
+                        table = table.set_column(number, name, table[name].dictionary_encode())
                 yield table
 
 

@@ -65,10 +65,12 @@ def typed_vectors(cells: pa.Array) -> Vectors | None:
     if _is_list(items.type) and counts.max(initial=0) <= 1:  # a batch of one, [[0.5, 2]]
         counts[counts == 1] = _lengths(items)
         items = flat(items.flatten())
-    if not is_numeric(items.type) and items.null_count < len(items):
+    if items.null_count == len(items):
+        items = pa.nulls(len(items), pa.float64())
+    if not is_numeric(items.type):
         return None
     if not pa.types.is_floating(items.type):
-        items = items.cast(pa.float64(), safe=False) if len(items) else pa.array([], pa.float64())
+        items = items.cast(pa.float64(), safe=False)
     return _dense_rows(items.to_numpy(zero_copy_only=False), counts)
 
 
