@@ -211,6 +211,11 @@ def _presets(hydra: Any, composed: Any) -> Iterator[str]:
         chosen = composed.hydra.runtime.choices[f"hydra/{kind}"]
         if chosen in hydra.config_loader.get_group_options(kind):
             yield f"{kind}={chosen}"
+    if composed.hydra.runtime.choices["hydra/launcher"] == "submitit_slurm":
+        # The plugin's schema lacks this key of submitit's, so no file of conf/ can set it.
+        flags = ["--kill-on-bad-exit", *composed.hydra.launcher.get("srun_args", [])]
+        listed = ",".join(overrides.quote(str(flag)) for flag in flags)
+        yield f"++hydra.launcher.srun_args=[{listed}]"
     # Seeded, the same command proposes the same trials, and so resumes. Not all samplers have one.
     if OmegaConf.select(composed, "hydra.sweeper.sampler.seed", default="absent") is None:
         yield "hydra.sweeper.sampler.seed=0"

@@ -17,5 +17,5 @@ if [[ $# -eq 0 || $1 =~ ^[a-z_.]+= ]]; then
   exit 2
 fi
 
-srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+srun --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
   mdrl-scale output="$1/$SLURM_ARRAY_TASK_ID" cache="$1/stages" seed="$SLURM_ARRAY_TASK_ID" "${@:2}"

@@ -14,5 +14,5 @@
 set -euo pipefail
 
 # Only what srun starts gets the warning signal. It does not inherit --cpus-per-task.
-srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
+srun --kill-on-bad-exit --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" \
   mdrl-scale output="runs/$SLURM_JOB_ID" "$@"

@@ -7,5 +7,3 @@ hydra:
   launcher:
     max_num_timeout: 20 # a trial resumes where it stopped, so it may outlast many time limits
     stderr_to_stdout: true
-    setup:
-      - export SLURM_KILL_BAD_EXIT=1

@@ -17,6 +17,7 @@ OPTIONS = ("--std=c++17",)
 # cupy's sparse indices are int32, and wrap silently. Far fewer also keeps the temporaries small.
 BLOCK_ENTRIES = 1 << 27
 RESIDENT_SHARE = 0.5  # of the GPU's free memory; blocks past it are sent again for each pass
+SOLVED_COLUMNS = 16  # at once, where the rows are many
 _BLOCK_THREADS = 256
 _MOST_THREADS = 1 << 18  # about as many as a large GPU runs at once
 
@@ -43,7 +44,13 @@ class CudaKernels(Kernels):
         self._no_sums = cupy.empty(0, np.float64)
 
     def upload(self, values: np.ndarray, dtype: Any = np.float32) -> Array:
-        return self.xp.asarray(np.ascontiguousarray(values, dtype))
+        # Not `asarray`, which goes through a pinned copy on the host that cupy then keeps.
+        values = np.ascontiguousarray(values, dtype)
+        on_gpu = self.xp.empty(values.shape, dtype)
+        if values.size:
+            on_gpu.set(values)
+            self.xp.cuda.get_current_stream().synchronize()
+        return on_gpu
 
     def download(self, values: Array) -> np.ndarray:
         return values.get()
@@ -53,7 +60,7 @@ class CudaKernels(Kernels):
 
     def matrix(self, weights: Csr) -> Matrix:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        room = RESIDENT_SHARE * free
+        room = min(RESIDENT_SHARE * free, free - solve_bytes(weights.shape[0], SOLVED_COLUMNS))
         blocks = []
         for first, stop in _row_blocks(weights):
             part = weights[first:stop].copy()
@@ -65,7 +72,7 @@ class CudaKernels(Kernels):
             )
             room -= sum(array.nbytes for array in arrays)
             if room > 0:
-                arrays = tuple(self.xp.asarray(array) for array in arrays)
+                arrays = tuple(self.upload(array, array.dtype) for array in arrays)
             blocks.append(_Block(slice(first, stop), part.shape, arrays))
         return blocks
 
@@ -140,7 +147,10 @@ class CudaKernels(Kernels):
 
     def _blocks(self, matrix: Matrix) -> Iterator[tuple[_Block, list[Array]]]:
         for block in matrix:
-            yield block, [self.xp.asarray(array) for array in block.arrays]
+            if isinstance(block.arrays[0], np.ndarray):
+                yield block, [self.upload(array, array.dtype) for array in block.arrays]
+            else:
+                yield block, list(block.arrays)
 
     def _border(self, border: Array) -> tuple[Any, ...]:
         return np.int32(len(border) > 0), border
@@ -156,6 +166,14 @@ class CudaKernels(Kernels):
         sizes = np.int64(rows), np.int32(width), np.int32(slots)
         self._module.get_function(name)((grid,), (_BLOCK_THREADS,), (*sizes, sums, *arguments))
         return sums.sum(axis=2).get() if lines else np.zeros((0, width))
+
+
+def solve_bytes(rows: float, columns: int) -> float:
+    """What a solve holds on the GPU beside the weights.
+
+    That is four tables, under half of one for the coarse levels, and nine numbers for each row.
+    """
+    return 4 * rows * (4.4 * columns + 9)
 
 
 def _row_blocks(weights: Csr) -> Iterator[tuple[int, int]]:

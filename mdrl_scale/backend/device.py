@@ -1,9 +1,13 @@
 """Choose between the CPU and a GPU."""
 
 import sys
+import warnings
 
+from mdrl_scale.backend import faiss_probe
 from mdrl_scale.backend.kernels import Kernels
 from mdrl_scale.errors import InputError
+
+_LEAST_DRIVER = {12: 525, 13: 580}  # NVIDIA's driver, for each major release of CUDA
 
 
 def resolve_device(device: str) -> str:
@@ -15,23 +19,76 @@ def resolve_device(device: str) -> str:
     obstacle = why_no_cuda()
     if obstacle and device == "cuda":
         raise InputError(f"device=cuda needs a GPU, but {obstacle}. Or use device=cpu.")
-    return "cpu" if obstacle else "cuda"
+    if obstacle:
+        return "cpu"
+    import cupy
+
+    faiss_probe.run_if_exclusive(cupy.cuda.runtime.getDevice())
+    return "cuda"
 
 
 def why_no_cuda() -> str | None:
     """What keeps this process off a GPU, or None if nothing does."""
     try:
         import cupy
-    except ImportError:
-        return "cupy cannot be imported: install mdrl-scale[gpu]"
+    except ImportError as error:
+        if error.name == "cupy":
+            return "cupy is not installed: install mdrl-scale[gpu]"
+        words = " ".join(str(error).replace("==", "").split())
+        return f"cupy cannot be imported ({words}): install mdrl-scale[gpu] again"
+    runtime = cupy.cuda.runtime
     try:
-        if cupy.cuda.runtime.getDeviceCount() == 0:
-            return "none is visible: check CUDA_VISIBLE_DEVICES"
+        if runtime.getDeviceCount() == 0:
+            return "no GPU is visible: check CUDA_VISIBLE_DEVICES"
     except RuntimeError as error:
-        return f"CUDA finds none ({error}): check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        return _driver_fault("cupy", runtime.runtimeGetVersion() // 1000) or (
+            f"CUDA finds no GPU ({error}): check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        )
     import torch
 
-    return None if torch.cuda.is_available() else "torch cannot use it: install its CUDA build"
+    with warnings.catch_warnings(action="ignore"):  # of an old driver, which is named below
+        if torch.cuda.is_available():
+            return None
+    if torch.version.cuda is None:
+        return f"torch {torch.__version__} is built without CUDA: install its CUDA build"
+    return _driver_fault("torch", int(torch.version.cuda.split(".")[0])) or (
+        "torch cannot use the GPU: check torch.cuda.is_available()"
+    )
+
+
+def _driver_fault(library: str, cuda: int) -> str | None:
+    """CUDA gives one error for an old driver and for none, so the driver is asked its version."""
+    import cupy
+
+    served = cupy.cuda.runtime.driverGetVersion()
+    if served == 0:
+        return "no NVIDIA driver is found: check nvidia-smi, and that a container is given the GPU"
+    if served // 1000 >= cuda:
+        return None
+    needed = f"driver {_LEAST_DRIVER[cuda]} or later" if cuda in _LEAST_DRIVER else "a newer one"
+    return (
+        f"the NVIDIA driver serves CUDA {served // 1000}.{served % 1000 // 10}, and this {library} "
+        f"is built for CUDA {cuda}, which needs {needed}: update the driver, or install cupy and "
+        f"torch for CUDA {served // 1000}"
+    )
+
+
+def visible_gpus() -> list[str]:
+    """Their UUIDs, which are the same in every process, as their numbers are not."""
+    import torch
+
+    gpus = range(torch.cuda.device_count())
+    return [str(torch.cuda.get_device_properties(gpu).uuid) for gpu in gpus]
+
+
+def take_gpu(gpu: int) -> None:
+    """Make it the current GPU of torch and of cupy."""
+    import cupy
+    import torch
+
+    faiss_probe.run_if_exclusive(gpu)
+    torch.cuda.set_device(gpu)
+    cupy.cuda.Device(gpu).use()
 
 
 def release_gpu_caches() -> None:
@@ -40,6 +97,7 @@ def release_gpu_caches() -> None:
         torch.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):
         cupy.get_default_memory_pool().free_all_blocks()
+        cupy.get_default_pinned_memory_pool().free_all_blocks()
 
 
 def kernels_for(device: str) -> Kernels:

@@ -64,3 +64,6 @@ class TrainerSettings:
     num_nodes: int = setting(1, "Nodes of the job.", least=1)
     mixed_precision: bool = setting(True, "Train in bfloat16 on a GPU that has it.")
     checkpoint_seconds: float = setting(60.0, "Time between checkpoints of training.", least=0)
+    heartbeat_seconds: float = setting(
+        600.0, "Time after which a rank that gives no sign of life ends the job.", least=1
+    )

@@ -19,7 +19,11 @@ from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.runtime.job import Job
 
-_BANNER_LOGS = ("pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero")
+_BANNER_LOGS = (
+    "pytorch_lightning.utilities.rank_zero",
+    "lightning_fabric.utilities.rank_zero",
+    "pytorch_lightning.accelerators.cuda",
+)
 
 
 def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
@@ -29,7 +33,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     strategy: Any = "auto"
     if job.ranks.size > 1:
         strategy = _JoinedDDP(find_unused_parameters=module.config.architecture["kind"] == "own")
-    with _quiet():
+    with _quiet(), _same_gpu_numbers():
         trainer = pl.Trainer(
             accelerator=job.device,
             devices=[torch.cuda.current_device()] if on_gpu else 1,
@@ -94,6 +98,18 @@ def _mean_in_float64(_: None, bucket: dist.GradBucket) -> torch.futures.Future[t
     three ranks or more. In float32, a resumed run would then round differently."""
     summed = dist.all_reduce(bucket.buffer().double(), async_op=True).get_future()
     return summed.then(lambda done: bucket.buffer().copy_(done.value()[0] / dist.get_world_size()))
+
+
+@contextmanager
+def _same_gpu_numbers() -> Iterator[None]:
+    """Lightning exports an order of GPUs too late for this process, but not for its children."""
+    order = os.environ.get("CUDA_DEVICE_ORDER")
+    try:
+        yield
+    finally:
+        os.environ.pop("CUDA_DEVICE_ORDER", None)
+        if order is not None:
+            os.environ["CUDA_DEVICE_ORDER"] = order
 
 
 @contextmanager

@@ -1,4 +1,5 @@
 """From a checked config to running processes: ranks, signals, the output folder and sweeps.
 
-Nothing here imports numpy or torch at the top: thread counts and signal handlers come first.
+Thread counts and signal handlers come before numpy and torch. So `devices`, `doctor` and `checks`
+are imported late, and nothing else here imports those two at the top.
 """

@@ -5,16 +5,26 @@ import math
 import os
 import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from mdrl_scale import __version__
-from mdrl_scale.config import Config, EmbedSettings, TrainerSettings
+from mdrl_scale.backend.device import take_gpu, why_no_cuda
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import Config
 from mdrl_scale.launch import failure
+from mdrl_scale.launch.checks import (
+    Check,
+    check_embedding,
+    check_ranks,
+    check_search,
+    check_solvers,
+)
+from mdrl_scale.launch.devices import join_on_device
+from mdrl_scale.launch.rendezvous import Rendezvous
 from mdrl_scale.launch.threads import usable_cpus
-from mdrl_scale.launch.topology import Topology
 from mdrl_scale.runtime.limits import cgroup_cpus, memory_limit
 
-Check = tuple[str, float, bool]  # its name, the relative difference, and whether it passed
+Show = Callable[[str, str], None]
 
 _LIBRARIES = (
     *("torch", "pytorch-lightning", "numpy", "scipy", "numba", "scikit-learn", "xgboost"),
@@ -22,16 +32,18 @@ _LIBRARIES = (
     "wandb",
 )
 _BUILDS = ("-cpu", "-gpu", "-cuda")  # what may follow a library's name, as in cupy-cuda13x
+_BACKENDS = {"cpu": "gloo", "cuda": "NCCL"}
 
 
-def examine(config: Config, topology: Topology) -> int:
-    """Print the findings, and return the exit status. Under srun, each task examines its node."""
-    from mdrl_scale.backend import resolve_device
+def examine(config: Config, rendezvous: Rendezvous) -> int:
+    """A collective: print the findings, and return the exit status."""
+    ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
 
     def show(heading: str, text: str) -> None:
-        rank = f"rank {topology.rank}: " if topology.size > 1 else ""
+        rank = f"rank {ranks.rank}: " if ranks.size > 1 else ""
         print(f"{rank}{heading:<25}{text}\n", end="", flush=True)
 
+    rendezvous.gather()
     installed = _installed()
     for heading, text in (*_machine(), *installed.items(), *_gpus()):
         show(heading, text)
@@ -39,61 +51,52 @@ def examine(config: Config, topology: Topology) -> int:
     if not healthy:
         show("FAILED", "Two faiss packages overwrite each other. Uninstall both, and install one.")
 
-    device = resolve_device(config.device)
-    reference = "the GPU against the CPU" if device == "cuda" else "the CPU against dense formulas"
-    show("Checks", f"{reference} (relative differences)")
-    parts: list[Callable[[str], Iterator[Check]]] = [check_solvers, check_search]
-    for part in [*parts, check_embedding] if device == "cuda" else parts:
+    choice = join_on_device(config, rendezvous)
+    if choice.warning and ranks.first:
+        show("WARNING", " ".join(choice.warning))
+    if choice.device == "cpu":
+        show("Checks", "the CPU against dense formulas (relative differences)")
+        healthy &= _check_alone("cpu", show)
+    for gpu in reversed(choice.gpus):  # so that it ends on its own
+        show("Checks", f"GPU {gpu} against the CPU (relative differences)")
+        healthy &= _check_alone("cuda", show, gpu)
+    # An error in what follows would leave the others waiting, so it ends the job.
+    if ranks.size > 1 and not ranks.any(not healthy):
+        show("Checks", f"{ranks.size} ranks together, by {_BACKENDS[choice.device]}")
+        healthy = _all_pass(check_ranks(choice.device, ranks), show)
+
+    failed = [str(rank) for rank, well in enumerate(ranks.gather(healthy)) if not well]
+    if ranks.first and failed:
+        where = f", on rank {', '.join(failed)}" if ranks.size > 1 else ""
+        show("Result", f"NOT ready: see FAILED above{where}")
+    elif ranks.first:
+        together = f", with {ranks.size} ranks" if ranks.size > 1 else ""
+        idle = ", but see WARNING above" if choice.warning else ""
+        show("Result", f"ready, on {choice.device}{together}{idle}")
+    ranks.barrier()  # the first rank to exit with 1 may end the others
+    rendezvous.stop_listening()
+    return failure.FAILED if failed else 0
+
+
+def _check_alone(device: str, show: Show, gpu: int | None = None) -> bool:
+    healthy = True
+    for part in [check_solvers, check_search, *([check_embedding] if device == "cuda" else [])]:
         try:
-            for name, difference, passed in part(device):
-                show(f"  {name}", f"{difference:.1e}  {'ok' if passed else 'FAILED'}")
-                healthy &= passed
+            if gpu is not None:
+                take_gpu(gpu)
+            healthy &= _all_pass(part(device), show)
         except Exception as error:  # a broken install is what this task is there to find
             show("  FAILED", f"{part.__name__}: {type(error).__name__}: {error}")
             healthy = False
-    show("Result", f"ready, on {device}" if healthy else "NOT ready: see FAILED above")
-    return 0 if healthy else failure.FAILED
+    return healthy
 
 
-def check_solvers(device: str) -> Iterator[Check]:
-    from mdrl_scale.propagate.selfcheck import compare_devices
-
-    for check in compare_devices(device):
-        yield check["name"], check["difference"], check["passed"]
-
-
-def check_search(device: str) -> Iterator[Check]:
-    import numpy as np
-    from scipy.spatial.distance import cdist
-
-    from mdrl_scale.graph import knn_graph, nearest_neighbours
-
-    points = np.random.default_rng(0).normal(size=(2000, 16)).astype(np.float32)
-    found, _ = nearest_neighbours(points, 10, recall=1, device=device)
-    expected = np.sort(cdist(points, points), axis=1)[:, 1:11]
-    gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
-    yield "neighbours", gap, gap <= 1e-3
-    if device == "cuda":  # enough rows for the approximate search, which stays on the GPU
-        points = np.random.default_rng(0).normal(size=(12_000, 8)).astype(np.float32)
-        graph, exact = knn_graph(points, device=device), knn_graph(points, recall=1, device="cpu")
-        gap = float(abs(graph - exact).sum() / exact.sum())
-        yield "graph", gap, gap <= 0.15
-
-
-def check_embedding(device: str) -> Iterator[Check]:
-    """Train briefly on `device`, then embed the same rows there and on the CPU."""
-    import numpy as np
-
-    from mdrl_scale.embed import fit_embedding
-    from mdrl_scale.runtime.job import Job
-
-    y = np.arange(300, dtype=np.int32) % 3
-    rows = (np.random.default_rng(0).normal(size=(300, 8)) + 2 * np.eye(3, 8)[y]).astype(np.float32)
-    settings = EmbedSettings(name="mdrl", steps=20)
-    network = fit_embedding(rows, y, settings, TrainerSettings(), Job(device=device))
-    found, expected = network.transform(rows, device), network.transform(rows, "cpu")
-    gap = float(np.linalg.norm(found - expected) / np.linalg.norm(expected))
-    yield "embedding", gap, gap <= 2e-2  # a GPU may multiply in reduced precision
+def _all_pass(checks: Iterable[Check], show: Show) -> bool:
+    healthy = True
+    for name, difference, passed in checks:
+        show(f"  {name}", f"{difference:.1e}  {'ok' if passed else 'FAILED'}")
+        healthy &= passed
+    return healthy
 
 
 def _installed() -> dict[str, str]:
@@ -125,11 +128,11 @@ def _machine() -> Iterator[tuple[str, str]]:
 def _gpus() -> Iterator[tuple[str, str]]:
     import torch
 
-    from mdrl_scale.backend.device import why_no_cuda
-
-    for gpu in range(torch.cuda.device_count()):
+    obstacle = why_no_cuda()
+    # With too old a driver, torch counts GPUs that it cannot describe.
+    for gpu in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
         about = torch.cuda.get_device_properties(gpu)
         memory = f"{about.total_memory / 1e9:.0f} GB"
         yield f"GPU {gpu}", f"{about.name}, {memory}, sm_{about.major}{about.minor}"
-    if obstacle := why_no_cuda():
+    if obstacle:
         yield "GPU", f"not in use, as {obstacle}"

@@ -14,11 +14,15 @@ from mdrl_scale.launch.topology import Topology
 
 
 def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
-    rendezvous = Rendezvous(topology)
+    rendezvous = Rendezvous(topology, request)
     try:
-        rendezvous.gather()
-        _run(request, rendezvous, signals)
-        status = 0
+        if request.config.task == "doctor":
+            from mdrl_scale.launch.doctor import examine
+
+            status = examine(request.config, rendezvous)
+        else:
+            _run(request, rendezvous, signals)
+            status = 0
     except Preempted:
         status = failure.PREEMPTED
         # A parent or a sweep hears the same signal, and speaks for the whole job.
@@ -40,14 +44,14 @@ def after_preemption(signals: Signals) -> None:
 
 
 def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
-    from mdrl_scale.backend import resolve_device
+    rendezvous.gather()
     from mdrl_scale.backend.ranks import Ranks
+    from mdrl_scale.launch.devices import join_on_device
     from mdrl_scale.runtime.job import Job, Watcher
 
     config, cache = request.config, output.cache_folder(request.config)
     ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
-    device = resolve_device(config.device)
-    rendezvous.connect(device)
+    choice = join_on_device(config, rendezvous)
     with ExitStack() as stack:
         audience = None
         if ranks.first:
@@ -63,11 +67,13 @@ def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
         ranks.barrier()
         from mdrl_scale.tasks import run_task
 
-        job = Job(
-            device, config.seed, ranks, cache, watcher=audience or Watcher(), stop=signals.stop
-        )
+        watcher = audience or Watcher()
+        job = Job(choice.device, config.seed, ranks, cache, watcher=watcher, stop=signals.stop)
+        if choice.warning:
+            job.warn(*choice.warning)
         outcome = run_task(config, job)
         ranks.barrier()
+        rendezvous.stop_listening()  # the others may leave while the first uploads
         if audience is not None:
             output.write_config(config)
             audience.finish(outcome)

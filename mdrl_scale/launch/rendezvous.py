@@ -1,5 +1,6 @@
 """Bring the ranks together, and let them part in order when one of them fails."""
 
+import json
 import os
 import re
 import time
@@ -7,21 +8,26 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from mdrl_scale.errors import InputError
-from mdrl_scale.launch import slurm
+from mdrl_scale.errors import MDRLError
+from mdrl_scale.launch import failure, slurm
+from mdrl_scale.launch.heartbeat import OVER, Heartbeat
+from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.topology import RENDEZVOUS_FILE, Topology
 
 _ARRIVAL = timedelta(minutes=10)
-# A dead rank shows as a closed connection, so a slow one may take all the time it needs.
+# The heartbeat finds a dead rank, so a slow one may take all the time it needs.
 _COLLECTIVE = timedelta(hours=24)
 
 
 class Rendezvous:
     """With one process there is nobody to meet, and torch is not imported."""
 
-    def __init__(self, topology: Topology) -> None:
+    def __init__(self, topology: Topology, request: Request) -> None:
         self.topology = topology
+        self.seconds = request.config.trainer.heartbeat_seconds
+        self._error_file = request.error_file
         self._store: Any = None
+        self._heartbeat: Heartbeat | None = None
 
     def gather(self) -> None:
         """Open the small key-value store through which ranks find each other."""
@@ -36,23 +42,63 @@ class Rendezvous:
 
         if topology.starter == "parent":
             self._store = dist.FileStore(os.environ[RENDEZVOUS_FILE], topology.size)
-        else:
-            self._store, _, _ = next(dist.rendezvous("env://", timeout=_ARRIVAL))
+            return
+        try:
+            store, _, _ = next(dist.rendezvous("env://", timeout=_ARRIVAL))
+        except dist.DistError as error:
+            raise MDRLError(
+                f"The ranks did not meet at {os.environ['MASTER_ADDR']}, port "
+                f"{os.environ['MASTER_PORT']} ({str(error).splitlines()[0]}). Check that every "
+                "task started, or export another MASTER_ADDR or MASTER_PORT."
+            ) from None
+        # torchrun keeps its store when it starts the ranks again.
+        self._store = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
+
+    def share(self, name: str, value: Any) -> list[Any]:
+        """A collective that needs no process group: every rank's JSON `value`."""
+        keys = [f"{name}/{rank}" for rank in range(self.topology.size)]
+        self._store.set(keys[self.topology.rank], json.dumps(value))
+        deadline = time.monotonic() + max(_ARRIVAL.total_seconds(), self.seconds)
+        while not self._store.check(keys):
+            if time.monotonic() > deadline or self._store.check([OVER]):
+                absent = next((n for n, key in enumerate(keys) if not self._store.check([key])), 0)
+                raise MDRLError(f"Rank {absent} did not join the job. Look at its node.")
+            time.sleep(0.05)
+        return [json.loads(text) for text in self._store.multi_get(keys)]
+
+    def listen_for_losses(self) -> None:
+        """From now until `stop_listening`, this process ends if another rank falls silent."""
+        store = self._store.clone()  # a connection of its own: a call that waits blocks the others
+        store.set_timeout(_COLLECTIVE)
+        self._heartbeat = Heartbeat(store, self.topology, self.seconds, self._lose)
+
+    def stop_listening(self) -> None:
+        if self._heartbeat is not None:
+            self._heartbeat.stop()
+
+    def abandon(self, error: MDRLError) -> None:
+        """From any thread: end a rank that is stuck. As after `kill -9`, stage files are whole."""
+        try:
+            failure.report(error, error_file=self._error_file)
+        finally:
+            os._exit(failure.FAILED)
+
+    def _lose(self, silent: int | None) -> None:
+        if silent is None:
+            self._error_file = None  # which holds the cause
+            self.abandon(MDRLError(f"Rank {self.topology.rank} stops, as another rank has ended."))
+        self.abandon(
+            MDRLError(
+                f"Rank {silent} has given no sign of life for {self.seconds:g} s: it was killed or "
+                "is frozen, or its node is lost. The same command goes on from the last finished "
+                "stage. If it was only slow, raise trainer.heartbeat_seconds."
+            )
+        )
 
     def connect(self, device: str) -> None:
-        """Take this rank's GPU, and start torch.distributed's default group."""
-        if self.topology.size == 1:
-            return
-        import torch
+        """Start torch.distributed's default group."""
         import torch.distributed as dist
 
-        if device == "cuda":
-            gpu = choose_gpu(self.topology, torch.cuda.device_count())
-            torch.cuda.set_device(gpu)
-            with suppress(ImportError):
-                import cupy
-
-                cupy.cuda.Device(gpu).use()
         dist.init_process_group(
             "cpu:gloo,cuda:nccl" if device == "cuda" else "gloo",
             store=dist.PrefixStore("ranks", self._store),
@@ -90,20 +136,9 @@ class Rendezvous:
                 # If it is not closing soon, it is waiting for this rank, and must see it go.
                 patience = 300 if together or self._store.check(["closing"]) else 3
                 if time.monotonic() - started > patience:
-                    return
+                    break
                 time.sleep(0.05)
-
-
-def choose_gpu(topology: Topology, visible: int) -> int:
-    if visible >= topology.local_size:
-        return topology.local_rank
-    bound = any(name in os.environ for name in ("SLURM_GPUS_PER_TASK", "SLURM_GPU_BIND"))
-    if topology.starter == "srun" and bound and visible == 1:
-        return 0
-    raise InputError(
-        f"trainer.devices={topology.local_size} needs as many GPUs on each node, and {visible} "
-        f"can be seen. Set trainer.devices={visible}, ask for more GPUs, or set device=cpu."
-    )
+            self._store.set(OVER, "")
 
 
 def lost_contact(error: BaseException) -> bool:

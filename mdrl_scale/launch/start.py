@@ -18,17 +18,15 @@ from mdrl_scale.launch.topology import find_topology
 def start(request: Request, signals: Signals) -> int:
     """Returns the exit status."""
     topology, trainer = find_topology(os.environ), request.config.trainer
-    if request.config.task == "doctor":
-        limit_threads(topology)
-        from mdrl_scale.launch.doctor import examine
-
-        return examine(request.config, topology)
-    topology.check(trainer)
-    request = replace(request, config=output.settle_output(request.config))
+    is_job = request.config.task != "doctor"  # which tests whatever was started, and writes nothing
+    if is_job:
+        topology.check(trainer)
+        request = replace(request, config=output.settle_output(request.config))
     is_parent = topology.size == 1 and trainer.devices > 1
     if not is_parent:
         limit_threads(topology)
-    if topology.size == 1:  # before anything slow. Among ranks, the first looks once they have met.
+    # Before anything slow. Among ranks, the first looks once they have met.
+    if is_job and topology.size == 1:
         output.check_folder(Path(request.config.output))
     if not is_parent:
         return run_rank(request, topology, signals)

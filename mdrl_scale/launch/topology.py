@@ -41,7 +41,7 @@ class Topology:
         if self.starter == "torchrun":
             line = f"torchrun --nnodes={nodes} --nproc-per-node={devices} -m mdrl_scale"
         else:
-            line = f"srun --nodes={nodes} --ntasks-per-node={devices} mdrl-scale"
+            line = f"srun --kill-on-bad-exit --nodes={nodes} --ntasks-per-node={devices} mdrl-scale"
         advice = f"Use: {line} {asked} ..."
         if self.size == 1:
             raise InputError(f"{asked} needs a process on each node, but this is one. {advice}")

@@ -1,6 +1,7 @@
 """One W&B run a job. Whatever goes wrong in it is a warning, never the job's failure."""
 
 import os
+import shlex
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,7 +18,9 @@ from mdrl_scale.store.atomic import write_text
 
 DEFAULT_PROJECT = "mdrl-scale"
 
-_UPLOAD_SECONDS = 600
+_CONNECT_SECONDS = 10
+_UPLOAD_SECONDS = 20  # a stopped job waits for this, and TERM gives it 30 s in all
+_ARTIFACT_SECONDS = 600  # only a finished job has artifacts, and it needs no requeue
 _ROW_FILES = ("predictions.parquet", "review.csv")
 
 
@@ -44,31 +47,53 @@ class Tracker:
                 write_text(
                     self._unfinished, os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12]
                 )
-            chosen = self._config.wandb
-            self._run = wandb.init(
-                id=self._unfinished.read_text(encoding="utf-8"),
-                resume="allow",
-                mode=mode,  # type: ignore[arg-type]
-                dir=self._output,
-                project=chosen.project or os.environ.get("WANDB_PROJECT", DEFAULT_PROJECT),
-                entity=chosen.entity,
-                name=chosen.name or os.environ.get("WANDB_NAME", self._output.name),
-                group=chosen.group or group,
-                tags=chosen.tags or None,
-                job_type=self._config.task,
-                config={k: v for k, v in self._config.to_dict().items() if k != "ids"},
-                settings=wandb.Settings(
-                    console="off",  # messages may quote the user's rows
-                    save_code=False,
-                    disable_git=True,
-                    x_disable_meta=True,
-                    x_save_requirements=False,
-                    # The system monitor can ask a cloud's metadata server about the machine.
-                    x_disable_stats=mode == "offline",
-                    x_disable_machine_info=mode == "offline",
-                    finish_timeout=_UPLOAD_SECONDS,
-                ),
-            )
+            try:
+                self._run = self._open(mode, group)
+            except (wandb.Error, TimeoutError) as error:
+                if mode == "offline":
+                    raise
+                wandb.teardown(1)  # or its service would go on trying
+                self._run = self._open("offline", group)
+                log.warning(
+                    "W&B could not start online (%s), so this run is kept offline. %s",
+                    " ".join(str(error).split()),
+                    self._how_to_sync(),
+                )
+
+    def _open(self, mode: str, group: str | None) -> Any:
+        import wandb
+
+        chosen = self._config.wandb
+        return wandb.init(
+            id=self._unfinished.read_text(encoding="utf-8"),
+            resume="allow",
+            mode=mode,  # type: ignore[arg-type]
+            dir=self._output,
+            project=chosen.project or os.environ.get("WANDB_PROJECT", DEFAULT_PROJECT),
+            entity=chosen.entity,
+            name=chosen.name or os.environ.get("WANDB_NAME", self._output.name),
+            group=chosen.group or group,
+            tags=chosen.tags or None,
+            job_type=self._config.task,
+            config={k: v for k, v in self._config.to_dict().items() if k != "ids"},
+            settings=wandb.Settings(
+                console="off",  # messages may quote the user's rows
+                save_code=False,
+                disable_git=True,
+                x_disable_meta=True,
+                x_save_requirements=False,
+                # The system monitor can ask a cloud's metadata server about the machine.
+                x_disable_stats=mode == "offline",
+                x_disable_machine_info=mode == "offline",
+                init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", _CONNECT_SECONDS)),
+                finish_timeout=_UPLOAD_SECONDS if mode == "online" else _ARTIFACT_SECONDS,
+                finish_timeout_raises=True,
+            ),
+        )
+
+    def _how_to_sync(self) -> str:
+        folder = shlex.quote(str(self._run.settings.sync_dir))
+        return f"Upload it later, from a machine with a network: wandb sync {folder}"
 
     def record(self, series: str, values: Mapping[str, float]) -> None:
         if self._run is None or self._failed:
@@ -103,7 +128,11 @@ class Tracker:
             with self._shielded():
                 if isinstance(error, Preempted):
                     self._run.mark_preempting()
-                self._run.finish(exit_code=exit_code)
+                advice = self._how_to_sync()
+                try:
+                    self._run.finish(exit_code=exit_code)
+                except TimeoutError:
+                    log.warning("W&B did not take all of this run in time. %s", advice)
         with suppress(Exception):
             if error is None:
                 self._unfinished.unlink(missing_ok=True)
@@ -120,7 +149,9 @@ class Tracker:
         for path in present:
             (artifact.add_dir if path.is_dir() else artifact.add_file)(str(path))
         if present:
-            self._run.log_artifact(artifact)
+            logged = self._run.log_artifact(artifact)
+            if not self._run.offline:  # it may be far too large for the last upload
+                logged.wait(_ARTIFACT_SECONDS)
 
     @contextmanager
     def _shielded(self) -> Iterator[None]:

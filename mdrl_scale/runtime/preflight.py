@@ -1,5 +1,6 @@
 """Refuse at once what would fail after long work."""
 
+from mdrl_scale.backend.cuda import BLOCK_ENTRIES, SOLVED_COLUMNS, solve_bytes
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.errors import InputError
@@ -47,21 +48,36 @@ def peak_bytes(rows: int, width: int, classes: int, config: Config, ranks: int) 
     return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
 
 
+def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
+    """The least that a solve needs of a GPU. Scores are kept on the host, and search is tiled."""
+    share, columns = rows / ranks, min(classes, SOLVED_COLUMNS)
+    edges = _edge_bytes(rows, share, config)
+    if config.graph.name != "complete":  # sparse weights can come a block at a time
+        edges = min(edges, 8 * BLOCK_ENTRIES)
+    if config.propagate.name == "spreading":  # which also judges each row against its own size
+        return {"graph": edges, "scores": solve_bytes(share, columns + 1) + 4 * share * columns}
+    return {"graph": edges, "scores": solve_bytes(share, columns)}
+
+
+def _edge_bytes(rows: int, share: float, config: Config) -> float:
+    graph = config.graph
+    if graph.name == "complete":
+        return min(4.0 * rows * share, max(4 * graph.landmarks * share, graph.dense_gb * 1e9))
+    return 8 * (graph.degree or 1.5 * (graph.k or 10)) * share
+
+
 def _stage_bytes(
     rows: int, width: int, classes: int, config: Config, ranks: int
 ) -> tuple[dict[str, float], dict[str, float]]:
     """What a process holds while it searches, and while it solves."""
-    embed, graph, share = config.embed, config.graph, rows / ranks
+    embed, share = config.embed, rows / ranks
     raw = width if embed.name in ("identity", "selected") else min(width, COMPONENTS)
     learned = embed.width or _LEARNED_WIDTH
     joins = embed.join or (embed.join is None and embed.name in ("auto", "mdrl"))
     space = raw if embed.name in ("identity", "selected") else learned + raw * bool(joins)
-    degree = graph.degree or 1.5 * (graph.k or 10)
     kept = classes if classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
     members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
-    edges = 8 * degree * share
-    if graph.name == "complete":
-        edges = min(4.0 * rows * share, max(4 * graph.landmarks * share, graph.dense_gb * 1e9))
+    edges = _edge_bytes(rows, share, config)
     searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
     solving = {"graph": 1.5 * edges, "scores": 4 * share * (6 * max(16, kept) + members * kept)}
     return searching, solving
@@ -77,9 +93,7 @@ def _check_memory(
     if solves_on_gpu:
         import torch
 
-        solving = _stage_bytes(*sizes)[1]
-        if config.graph.name != "complete":  # search is tiled, and sparse weights can stream
-            del solving["graph"]
+        solving = gpu_bytes(rows, classes, config, job.ranks.size)
         needs.append(("GPU memory", solving, torch.cuda.mem_get_info()[1]))
     remedies = {
         "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
@@ -87,6 +101,8 @@ def _check_memory(
         "scores": "effort=fast or a named solver such as propagate=poisson",
     }
     for kind, parts, has in needs:
+        if kind == "GPU memory":  # which holds one solve at a time, whatever the effort
+            remedies["scores"] = "more GPUs (trainer.devices)"
         need = sum(parts.values())
         largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
         if job.ranks.any(need > has):

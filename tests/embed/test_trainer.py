@@ -1,5 +1,6 @@
 """What the job assumes of Lightning. These must pass before its version's bound is raised."""
 
+import logging
 import os
 import signal
 import sys
@@ -7,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning.accelerators import CPUAccelerator, CUDAAccelerator
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.embed.module import Siamese
@@ -93,6 +95,18 @@ EXPECTED = SIGNALS * (len(HOOKS) + STEPS)  # one hook runs at each step, and one
 @pytest.mark.parametrize("under_slurm", [False, True])
 def test_the_jobs_handlers_receive_every_signal(under_slurm):
     assert signalled_fit(Ranks(), under_slurm) == EXPECTED
+
+
+def test_setting_up_a_gpu_prints_nothing_and_keeps_the_gpus_order(monkeypatch, caplog):
+    monkeypatch.delenv("CUDA_DEVICE_ORDER", raising=False)
+    monkeypatch.setattr(CPUAccelerator, "setup", CUDAAccelerator.setup)
+    flags = staticmethod(CUDAAccelerator.set_nvidia_flags)
+    monkeypatch.setattr(CPUAccelerator, "set_nvidia_flags", flags, raising=False)
+    monkeypatch.setattr(logging.getLogger("pytorch_lightning"), "handlers", [caplog.handler])
+    fit(X, Y, Job(), steps=1)
+    assert (caplog.text, os.environ.get("CUDA_DEVICE_ORDER")) == ("", None)
+    CUDAAccelerator.set_nvidia_flags(0)
+    assert "LOCAL_RANK" in caplog.text and os.environ.pop("CUDA_DEVICE_ORDER")
 
 
 def test_the_jobs_handlers_receive_every_signal_under_ddp(two_ranks):

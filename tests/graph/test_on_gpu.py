@@ -23,7 +23,7 @@ from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 from mdrl_scale.graph.neighbours import Neighbours, find_neighbours
 from mdrl_scale.graph.placement import fits_on_gpu
 from mdrl_scale.graph.sparse import from_neighbours
-from mdrl_scale.launch.doctor import check_search
+from mdrl_scale.launch.checks import check_search
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.stages import Stages
 from tests.support import embedding, faiss_gpu

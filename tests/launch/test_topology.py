@@ -1,15 +1,17 @@
 """Ranks, GPUs and threads, as read from the environments that launchers make."""
 
 import math
+import re
 
 import pytest
 
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.rendezvous import choose_gpu
+from mdrl_scale.launch.devices import assign_gpus
 from mdrl_scale.launch.threads import thread_count
 from mdrl_scale.launch.topology import Topology, find_topology
 from mdrl_scale.runtime.limits import cgroup_cpus
+from tests.support.command import ROOT
 
 
 def srun(tasks, per_node):
@@ -39,7 +41,7 @@ def test_torchrun_inside_srun_decides():
 def test_a_mismatch_gives_both_ways_out():
     with pytest.raises(InputError) as refusal:
         find_topology(srun(4, "2(x2)")).check(TrainerSettings(devices=4, num_nodes=2))
-    assert "srun --nodes=2 --ntasks-per-node=4 mdrl-scale" in str(refusal.value)
+    assert "srun --kill-on-bad-exit --nodes=2 --ntasks-per-node=4 mdrl-scale" in str(refusal.value)
     assert "set trainer.num_nodes=2 trainer.devices=2" in str(refusal.value)
 
 
@@ -48,13 +50,35 @@ def test_uneven_nodes_are_refused():
         find_topology(srun(4, "3,1")).check(TrainerSettings(devices=2, num_nodes=2))
 
 
-def test_each_rank_gets_a_card_of_its_own(monkeypatch):
-    topology = Topology("srun", 6, 8, 2, (4, 4))
-    assert choose_gpu(topology, visible=4) == 2
-    with pytest.raises(InputError, match=r"trainer\.devices=1"):
-        choose_gpu(topology, visible=1)
-    monkeypatch.setenv("SLURM_GPUS_PER_TASK", "1")
-    assert choose_gpu(topology, visible=1) == 0
+def test_every_srun_line_that_we_show_ends_the_job_with_its_first_failure():
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("slurm/*")]
+    lines = [line for file in files for line in re.findall(r"\bsrun -.*", file.read_text())]
+    assert len(lines) >= 6
+    assert [line for line in lines if "--kill-on-bad-exit" not in line] == []
+
+
+def on_nodes(*ranks):
+    """ "n1:ab" is a rank on the node n1 that sees the GPUs a and b."""
+    return [[(rank[:2], gpu) for gpu in rank[3:]] for rank in ranks]
+
+
+@pytest.mark.parametrize(
+    ("ranks", "gpus"),
+    [
+        (["n1:ab", "n1:ab", "n2:ab", "n2:ab"], [[0], [1], [0], [1]]),
+        (["n1:a", "n1:b", "n1:c"], [[0], [0], [0]]),  # one is bound to each task
+        (["n1:ab", "n1:cd", "n1:ab", "n1:cd"], [[0], [0], [1], [1]]),  # the closest are
+        (["n1:ab", "n1:a"], [[1], [0]]),
+        (["n1:abcd", "n1:abcd"], [[0, 2, 3], [1]]),  # the doctor tests the spare ones too
+    ],
+)
+def test_each_rank_gets_a_gpu_of_its_own(ranks, gpus):
+    assert assign_gpus(on_nodes(*ranks)) == gpus
+
+
+def test_ranks_that_would_share_a_gpu_are_refused():
+    with pytest.raises(InputError, match=r"2 ranks on n2 see 1 .*rank 3.*trainer\.devices=1"):
+        assign_gpus(on_nodes("n1:a", "n1:b", "n2:c", "n2:c"))
 
 
 FOUR_WORKERS, FOUR_TASKS = Topology("parent", 0, 4, 0, (4,)), Topology("srun", 0, 8, 0, (4, 4))

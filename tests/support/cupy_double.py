@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import types
+import weakref
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -36,6 +37,27 @@ extern "C" void launch_{name}(unsigned grid, unsigned block, {parameters}) {{
 """
 C_TYPES = {"Index": np.int64, "int": np.int32, "float": np.float32, "double": np.float64}
 transfers = []  # the number of elements in each copy to or from the "GPU"
+pinned = []  # the bytes of each buffer on the host that cupy would keep
+
+
+class Memory:
+    """The bytes of the arrays that are alive on the "GPU", and the most that there were."""
+
+    def __init__(self):
+        self.sizes, self.peak = {}, 0
+
+    @property
+    def used(self):
+        return sum(list(self.sizes.values()))
+
+    def note(self, values):
+        if values.base is None and id(values) not in self.sizes:
+            self.sizes[id(values)] = values.nbytes
+            weakref.finalize(values, self.sizes.pop, id(values))
+            self.peak = max(self.peak, self.used)
+
+
+memory = Memory()
 
 
 def _inside(value):
@@ -59,6 +81,7 @@ class DeviceArray:
 
     def __init__(self, values):
         self._values = np.asarray(values)
+        memory.note(self._values)
 
     def __array__(self, *arguments, **options):
         raise TypeError("A device array was used as a host array.")
@@ -85,6 +108,12 @@ class DeviceArray:
         transfers.append(self._values.size)
         return self._values.copy()
 
+    def set(self, values):
+        if (type(values), values.dtype, values.shape) != (np.ndarray, self.dtype, self.shape):
+            raise TypeError("`set` takes a host array of the same type and shape.")
+        transfers.append(values.size)
+        self._values[...] = values
+
 
 for _name in ("getitem", "sub", "mul", "matmul", "iadd", "isub", "imul", "abs", "and", "ge", "gt"):
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
@@ -94,6 +123,7 @@ def asarray(values):
     if isinstance(values, DeviceArray):
         return values
     transfers.append(values.size)
+    pinned.append(values.nbytes)
     return DeviceArray(values.copy())
 
 
@@ -191,14 +221,25 @@ class RawModule:
 
 
 @contextmanager
-def pretend_gpu(free_bytes=1 << 34):
+def pretend_gpu(free_bytes=1 << 34, exclusive=False):
     """Within this, `device="cuda"` works. Yields the list of transfers."""
-    space = types.SimpleNamespace
+    space, held_before = types.SimpleNamespace, memory.used
+    runtime = space(
+        memGetInfo=lambda: (free_bytes - memory.used + held_before, free_bytes),
+        getDevice=lambda: 0,
+        cudaDevAttrComputeMode=20,
+        deviceGetAttribute=lambda attribute, gpu: {20: 3 * exclusive}[attribute],
+    )
     cupy = space(
         RawModule=RawModule,
         asarray=asarray,
         empty=lambda shape, dtype: DeviceArray(np.full(shape, 2**30, dtype)),  # never zeros
-        cuda=space(runtime=space(memGetInfo=lambda: (free_bytes, free_bytes))),
+        cuda=space(
+            runtime=runtime,
+            get_current_stream=lambda: space(synchronize=lambda: None),
+            Device=lambda gpu: space(use=lambda: None),
+        ),
+        get_default_pinned_memory_pool=lambda: space(free_all_blocks=pinned.clear),
         get_default_memory_pool=lambda: space(free_bytes=lambda: 0, free_all_blocks=lambda: None),
         from_dlpack=lambda tensor: DeviceArray(memory_of(tensor)),
         **{
@@ -217,6 +258,7 @@ def pretend_gpu(free_bytes=1 << 34):
     real = {name: sys.modules[name] for name in modules if name in sys.modules}
     sys.modules.update(modules)
     transfers.clear()
+    pinned.clear()
     try:
         with mock.patch("mdrl_scale.backend.device.why_no_cuda", return_value=None):
             yield transfers

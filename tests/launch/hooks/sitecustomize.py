@@ -32,6 +32,14 @@ def use_interruptions(module):
     interruptions.install(module.Job)
 
 
+def use_pretend_gpus(module):
+    import pretend_gpus
+
+    pretend_gpus.install(module)
+
+
+if "MDRL_TEST_GPUS" in os.environ:
+    sys.meta_path.insert(0, AfterImport("mdrl_scale.launch.devices", use_pretend_gpus))
 if "MDRL_TEST_STAND_IN" in os.environ:
     sys.meta_path.insert(0, AfterImport("mdrl_scale.runtime.job", use_stand_in))
 elif "MDRL_TEST_INTERRUPT" in os.environ:

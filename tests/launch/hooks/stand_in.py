@@ -20,6 +20,14 @@ def run_task(config, job):
         raise ZeroDivisionError("the real cause")
     if behaviour == "crash" and last:
         os.kill(os.getpid(), signal.SIGKILL)
+    if behaviour == "stuck":  # as in a collective of NCCL's, which sees no connection close
+        (output / f"waiting-{ranks.rank}-{os.getpid()}").touch()
+        time.sleep(1000)
+    if behaviour == "long" and ranks.first:
+        (output / f"waiting-0-{os.getpid()}").touch()
+        deadline = time.monotonic() + 2 * config.trainer.heartbeat_seconds
+        while time.monotonic() < deadline:
+            pass
     if behaviour == "fill_disk":
         Path("/dev/full").write_text("more")
     if behaviour == "wait":
@@ -27,6 +35,9 @@ def run_task(config, job):
     seen = {
         "rank": ranks.rank,
         "sum": int(ranks.sum(ranks.rank + 1)),
+        "device": job.device,
+        "gpu": os.environ.get("MDRL_TEST_TAKEN"),
+        "backend": os.environ.get("MDRL_TEST_BACKEND"),
         "cache": str(job.cache),
         "hydra": "hydra" in sys.modules,
         "threads": os.environ["NUMBA_NUM_THREADS"],
@@ -37,6 +48,7 @@ def run_task(config, job):
         "task": config.task,
         "estimated_accuracy": 0.9 - abs((config.graph.k or 10) - 10) / 100,
         "seconds": {"total": 1.0},
+        "warnings": job.warnings,
         "ranks": ranks.gather(seen),
     }
     if ranks.first:
