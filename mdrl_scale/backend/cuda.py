@@ -60,7 +60,8 @@ class CudaKernels(Kernels):
 
     def matrix(self, weights: Csr) -> Matrix:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        room = min(RESIDENT_SHARE * free, free - solve_bytes(weights.shape[0], SOLVED_COLUMNS))
+        kept_free = solve_bytes(weights.shape[0], SOLVED_COLUMNS) + streamed_bytes(8 * weights.nnz)
+        room = min(RESIDENT_SHARE * free, free - kept_free)
         blocks = []
         for first, stop in _row_blocks(weights):
             part = weights[first:stop].copy()
@@ -171,9 +172,14 @@ class CudaKernels(Kernels):
 def solve_bytes(rows: float, columns: int) -> float:
     """What a solve holds on the GPU beside the weights.
 
-    That is four tables, under half of one for the coarse levels, and nine numbers for each row.
+    That is four tables, half of one for the coarse levels, and nine numbers for each row.
     """
-    return 4 * rows * (4.4 * columns + 9)
+    return 4 * rows * (4.5 * columns + 9)
+
+
+def streamed_bytes(whole: float) -> float:
+    """What sparse weights of `whole` bytes take if none stay: the block in use, and the next."""
+    return min(whole, 2 * 8 * BLOCK_ENTRIES)
 
 
 def _row_blocks(weights: Csr) -> Iterator[tuple[int, int]]:

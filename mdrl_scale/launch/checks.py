@@ -1,6 +1,7 @@
 """The doctor's checks: small jobs whose right results are known."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from mdrl_scale.config import EmbedSettings, PropagateSettings, TrainerSettings
 from mdrl_scale.runtime.job import Job
 
 Check = tuple[str, float, bool]  # its name, the relative difference, and whether it passed
+
+_BRIEF = EmbedSettings(name="mdrl", steps=20)
 
 
 def check_solvers(device: str) -> Iterator[Check]:
@@ -35,7 +38,7 @@ def check_search(device: str) -> Iterator[Check]:
 
 def check_embedding(device: str) -> Iterator[Check]:
     """Train briefly on `device`, then embed the same rows there and on the CPU."""
-    found, expected = _embedded(Job(device), device, "cpu")
+    found, expected = _embedded(Job(device), _BRIEF, TrainerSettings(), device, "cpu")
     yield _compared("embedding", found, expected, 2e-2)  # a GPU may multiply in reduced precision
 
 
@@ -58,17 +61,21 @@ def check_ranks(device: str, ranks: Ranks) -> Iterator[Check]:
     expected = solve(make_operator(weights), y, 3, settings, Job()).scores[own]
     yield _compared("solve across ranks", found, expected, 1e-3)
 
-    # Each rank sees its own part of a batch, so only shared gradients give all the same network.
-    (points,) = _embedded(Job(device, ranks=ranks), "cpu")
-    yield _compared("DDP training", points, ranks.agreed(points), 1e-3)
+    # The ranks split each batch, so only shared gradients give the network of one process.
+    alike = replace(_BRIEF, batch_size=96 + 2 * ranks.size), TrainerSettings(mixed_precision=False)
+    (found,) = _embedded(Job(device, ranks=ranks), *alike, "cpu")
+    (expected,) = _embedded(Job(device), *alike, "cpu")
+    yield _compared("DDP training", found, expected, 2e-2)
 
 
-def _embedded(job: Job, *devices: str) -> list[np.ndarray]:
+def _embedded(
+    job: Job, settings: EmbedSettings, trainer: TrainerSettings, *devices: str
+) -> list[np.ndarray]:
     from mdrl_scale.embed import fit_embedding
 
     y = np.arange(300, dtype=np.int32) % 3
     rows = (np.random.default_rng(0).normal(size=(300, 8)) + 2 * np.eye(3, 8)[y]).astype(np.float32)
-    network = fit_embedding(rows, y, EmbedSettings(name="mdrl", steps=20), TrainerSettings(), job)
+    network = fit_embedding(rows, y, settings, trainer, job)
     return [network.transform(rows, device) for device in devices]
 
 

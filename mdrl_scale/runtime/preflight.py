@@ -1,6 +1,6 @@
 """Refuse at once what would fail after long work."""
 
-from mdrl_scale.backend.cuda import BLOCK_ENTRIES, SOLVED_COLUMNS, solve_bytes
+from mdrl_scale.backend.cuda import SOLVED_COLUMNS, solve_bytes, streamed_bytes
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.errors import InputError
@@ -52,11 +52,11 @@ def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, 
     """The least that a solve needs of a GPU. Scores are kept on the host, and search is tiled."""
     share, columns = rows / ranks, min(classes, SOLVED_COLUMNS)
     edges = _edge_bytes(rows, share, config)
-    if config.graph.name != "complete":  # sparse weights can come a block at a time
-        edges = min(edges, 8 * BLOCK_ENTRIES)
-    if config.propagate.name == "spreading":  # which also judges each row against its own size
-        return {"graph": edges, "scores": solve_bytes(share, columns + 1) + 4 * share * columns}
-    return {"graph": edges, "scores": solve_bytes(share, columns)}
+    if config.graph.name != "complete":
+        edges = streamed_bytes(edges)
+    # Spreading takes a fifth table, to judge each row against its own size.
+    more = 4 / 3 if config.propagate.name == "spreading" else 1
+    return {"graph": edges, "scores": more * solve_bytes(share, columns)}
 
 
 def _edge_bytes(rows: int, share: float, config: Config) -> float:

@@ -14,7 +14,7 @@ from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.watch import watching
 from tests.support.wandb_files import offline_runs
 
-pytestmark = pytest.mark.slow
+RUN_ID = "abc123"
 
 
 @pytest.fixture
@@ -35,6 +35,7 @@ def online(tmp_path, monkeypatch):
     monkeypatch.setattr(wandb, "init", init_with_no_monitor)
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    monkeypatch.setenv("WANDB_RUN_ID", RUN_ID)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     return configure
@@ -66,7 +67,7 @@ class TakesNoUploads(BaseHTTPRequestHandler):
             self.server.closing.wait()
             return
         project = {"name": "mdrl-scale", "entity": {"name": "team"}}
-        bucket = {"id": "1", "name": "run", "displayName": "run", "project": project}
+        bucket = {"id": "1", "name": RUN_ID, "displayName": "run", "project": project}
         answer = json.dumps({"data": {"upsertBucket": {"bucket": bucket}}}).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(answer)))

@@ -15,7 +15,7 @@ def install(devices):
     start, exchange = dist.init_process_group, devices._exchange
 
     def why_no_cuda():
-        if HOW == f"no driver on rank {os.environ['RANK']}":
+        if f"no driver on rank {os.environ['RANK']}" == HOW:
             return "no NVIDIA driver is found"
         return None
 
