@@ -16,11 +16,13 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from mdrl_scale.backend import resolve_device
+from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model, build_model
@@ -92,10 +94,14 @@ class MDRLClassifier(
             raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled)
+        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled, categorical=self.categorical)
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
+        for message, advice in filter(None, [*data.warnings, unused_gpu(config.device)]):
+            job.warn(message, advice)
+        early = len(job.warnings)  # said before the long work
+        _warn(job.warnings)
         result = label_rows(data, config, job)
         metrics = plain({**describe(data, result, job), "warnings": job.warnings})
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
@@ -104,8 +110,7 @@ class MDRLClassifier(
         self.transduction_ = self.classes_[result.predictions.best()[0]]
         self.graph_ = main_graph(result)
         self.metrics_ = metrics
-        for warning in job.warnings:
-            warnings.warn(warning["message"], stacklevel=2)
+        _warn(job.warnings[early:])
         return self
 
     @property
@@ -118,10 +123,22 @@ class MDRLClassifier(
         return _summing_to_one(self.model_.probabilities(features, self._job()))
 
     def predict(self, X: Any) -> np.ndarray:
-        features, job = self._features(X), self._job()
-        spans = blocks(slice(0, features.shape[0]), max(stored_width(features), len(self.classes_)))
-        codes = [self.model_.probabilities(features[span], job).argmax(axis=1) for span in spans]
-        return self.classes_[np.concatenate(codes)]
+        check_is_fitted(self)
+        return self.classes_[self._codes(X)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on those rows of `X` that have a label in `y`."""
+        check_is_fitted(self)
+        codes, predicted = class_numbers(y, self.classes_, self.unlabelled), self._codes(X)
+        weights = np.ones(len(codes)) if sample_weight is None else np.asarray(sample_weight)
+        check_consistent_length(predicted, codes, weights)
+        labelled = codes >= 0
+        if not labelled.any():
+            raise InputError(
+                "y has no label to score against. In cross-validation, use fewer folds, or "
+                "shuffle them, so that each holds labelled rows."
+            )
+        return float(np.average((predicted == codes)[labelled], weights=weights[labelled]))
 
     def transform(self, X: Any) -> np.ndarray:
         """The rows in the space of the main graph."""
@@ -185,9 +202,20 @@ class MDRLClassifier(
     def _job(self) -> Job:
         return Job(resolve_device(self.device))
 
+    def _codes(self, X: Any) -> np.ndarray:
+        features, job = self._features(X), self._job()
+        spans = blocks(slice(0, features.shape[0]), max(stored_width(features), len(self.classes_)))
+        codes = [self.model_.probabilities(features[span], job).argmax(axis=1) for span in spans]
+        return np.concatenate(codes)
+
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
         return self.model_.featuriser.transform(X)
+
+
+def _warn(found: list[dict[str, str]]) -> None:
+    for warning in found:
+        warnings.warn(f"{warning['message']} {warning['advice']}", stacklevel=3)
 
 
 def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:

@@ -1,17 +1,22 @@
 """What the data stage hands on, and how arrays in memory become it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.data.extremes import find_extremes
 from mdrl_scale.data.featurisers import Featuriser
 from mdrl_scale.data.featurisers.tabular.fit import fit_in_memory
 from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.ids import RowIndex
-from mdrl_scale.data.labels import Classes, check_length, raw_labels, vector
+from mdrl_scale.data.labels import Classes, check_length, labels_in_memory
 from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.tails import Tails
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import content_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +33,25 @@ class Dataset:
     edges: Any = None  # symmetric scipy CSR
     from_text: bool = False  # a text file or a workbook
     warnings: list[tuple[str, str]] = field(default_factory=list)  # for `Job.warn`
+    tails: Tails | None = None  # how every scaling draws in extreme cells
+    variant: str = ""  # how the features differ from format 1's of the same `key`, if they do
 
     @property
     def featuriser(self) -> Featuriser:
         return self.encoding
+
+    @property
+    def stage_key(self) -> str:
+        """Of the features as the stages see them."""
+        if self.tails is None and not self.variant:
+            return self.key
+        return content_key(self.key, self.variant, self.tails)
+
+    def with_tails(self, place: Place, job: Job) -> "Dataset":
+        """A collective: with the extreme cells found, and named in the notes."""
+        extremes = find_extremes(self.features, self.sparse, job)
+        notes = self.notes + extremes.notes(self.featuriser.describe, place)
+        return replace(self, tails=extremes.tails, notes=notes)
 
     def ids_of(self, rows: slice | np.ndarray) -> pa.Array:
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
@@ -53,9 +73,7 @@ def dataset_from_arrays(
     rows = features.rows.shape[0]
     classes = Classes(rows, unlabelled, guess=False)
     if y is not None:
-        cells = memory.as_labels(y)
-        cells = vector(cells, "y") if isinstance(cells, np.ndarray) else cells
-        classes.add(check_length(raw_labels(cells, "y"), rows, "X"))
+        classes.add(check_length(labels_in_memory(y), rows, "X"))
     codes, names = classes.finish(need_labels=y is not None)
     notes = features.notes + classes.notes
     return Dataset(
@@ -66,5 +84,6 @@ def dataset_from_arrays(
         features.key,
         notes,
         features.sparse,
-        warnings=features.warnings,
-    )
+        warnings=classes.warnings + features.warnings,
+        variant=features.variant,
+    ).with_tails(memory.place, Job())

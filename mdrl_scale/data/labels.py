@@ -221,12 +221,19 @@ def labels_in_memory(y: Any) -> RawLabels:
     return raw_labels(vector(cells, "y") if isinstance(cells, np.ndarray) else cells, "y")
 
 
-def labelled_mask(y: Any, unlabelled: Any = -1) -> np.ndarray:
-    """Which entries of Python's `y` are labels, as `fit` reads them. Any number of classes do."""
+def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray:
+    """Python's `y`, read as `fit` reads it: places in `known`, its length if absent, -1 if none."""
     given = labels_in_memory(y)
-    classes = Classes(len(given.index), unlabelled, guess=False)
+    places = {class_key(value, True): place for place, value in enumerate(known.tolist())}
+    marker = None if class_key(unlabelled, True) in places else unlabelled  # -1 may be a class
+    classes = Classes(len(given.index), marker, guess=False)
     classes.add(given)
-    return classes.labelled
+    exact = {class_key(value, False): place for place, value in enumerate(known.tolist())}
+    numbers = [
+        exact.get(class_key(value, False), places.get(class_key(value, True), len(known)))
+        for value in given.values
+    ]
+    return np.where(classes.labelled, np.array([*numbers, -1])[given.index], -1)
 
 
 def check_length(given: RawLabels, rows: int, data: object) -> RawLabels:

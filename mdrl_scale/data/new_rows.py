@@ -13,13 +13,13 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_name, require_name
 from mdrl_scale.data.labels import vector
 from mdrl_scale.data.load import open_data, read_ids
-from mdrl_scale.data.rows import blocks
+from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.data.sources import feature_array
 
 
 @dataclass(frozen=True)
 class NewRows:
-    """Iterating gives (ids, float32 features), a block at a time."""
+    """Iterating gives (ids, float32 features), a block at a time. Very wide ones are CSR."""
 
     from_text: bool
     _ids: pa.Array | None
@@ -28,7 +28,7 @@ class NewRows:
     def __iter__(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
         first = 0
         for block in self._blocks():
-            last = first + len(block)
+            last = first + block.shape[0]
             ids = pa.array(np.arange(first, last)) if self._ids is None else self._ids[first:last]
             yield ids, block
             first = last
@@ -47,7 +47,7 @@ def read_new_rows(settings: DataSettings, encoding: Featuriser) -> NewRows:
         matrix = feature_array(data, reserved, settings)
         rows = encoding.transform_matrix(matrix, data.origin, data.place)
         ids = None if cells is None else read_ids(cells, rows.shape[0], data)
-        spans = list(blocks(slice(0, rows.shape[0]), rows.shape[1]))
+        spans = list(blocks(slice(0, rows.shape[0]), stored_width(rows)))
         return NewRows(False, ids, lambda: (rows[span] for span in spans))
     read = partial(encoding.transform_table, data, reserved, settings)
     read()  # refuses missing columns now, before any output is begun

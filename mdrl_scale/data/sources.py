@@ -43,7 +43,7 @@ def read_features(
     notes = loaded.features.notes + [
         f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
         "data.truth or data.ignore."
-        for kept in featuriser.columns or ()
+        for kept in getattr(featuriser, "columns", None) or ()
         if folded(kept.name) in ("label", "class", "target", "truth")
     ]
     return replace(loaded, features=replace(loaded.features, featuriser=featuriser, notes=notes))

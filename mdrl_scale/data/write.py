@@ -1,5 +1,6 @@
 """Write predictions and other tables, atomically."""
 
+import codecs
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,7 +43,9 @@ def table_writer(path: Path, csv: Path | None = None) -> Iterator[Callable[[pa.T
                 _write_rows(text, table, header=writer is None)
             if writer is None:
                 few = [name for name in table.column_names if name.startswith(("label", "source"))]
-                writer = pyarrow.parquet.ParquetWriter(parquet, table.schema, use_dictionary=few)
+                writer = pyarrow.parquet.ParquetWriter(
+                    parquet, table.schema, use_dictionary=few, write_page_checksum=True
+                )
                 stack.enter_context(writer)
             writer.write_table(table.cast(writer.schema))
 
@@ -51,12 +54,14 @@ def table_writer(path: Path, csv: Path | None = None) -> Iterator[Callable[[pa.T
             raise ValueError(f"There are no rows to write to {path}.")
 
 
-def write_csv(path: Path, table: pa.Table, ids: Collection[str] = ()) -> None:
+def write_csv(path: Path, table: pa.Table, ids: Collection[str] = (), marked: bool = False) -> None:
     """UTF-8 with a header. Text that a spreadsheet would run gets a leading apostrophe.
 
-    In the columns `ids`, so does all that a spreadsheet would change.
+    In the columns `ids`, so does all that a spreadsheet would change. `marked` puts a
+    byte-order mark first.
     """
     with atomic_file(path) as partial, partial.open("wb") as file:
+        file.write(codecs.BOM_UTF8 * marked)
         _write_rows(file, table, header=True, ids=ids)
 
 

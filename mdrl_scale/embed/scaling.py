@@ -55,8 +55,9 @@ class Scaling:
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Scaling":
-        tails = state.get("tails")  # format 1 has none
-        return cls(**state | {"tails": tails and Tails(**tails)})
+        state = {**state}
+        tails = state.pop("tails", None)  # format 1 has none
+        return cls(**state, tails=tails and Tails(**tails))
 
     def _prepared(self, block: Any) -> Any:
         block = block if self.tails is None else self.tails.compress(block)

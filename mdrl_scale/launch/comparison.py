@@ -7,6 +7,7 @@ from typing import Any
 
 from mdrl_scale.launch.trial import Sweep
 from mdrl_scale.store import atomic_file
+from mdrl_scale.text import printable
 
 _MOST_PLOTTED = 40
 _SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
@@ -65,7 +66,7 @@ def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
             return "-"
         if column in _SCORES:
             return format(row[column], ".1f" if column == "seconds" else ".1%")
-        return str(row[column])
+        return printable(row[column])
 
     lines = [columns, *([cell(row, column) for column in columns] for row in rows)]
     widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
@@ -74,7 +75,7 @@ def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
     for row in rows:
         if row["error"]:
-            print(f"Trial {row['trial']}: {row['error']}")
+            print(f"Trial {row['trial']}: {printable(row['error'])}")
 
 
 def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mdrl_scale.errors import InputError, MDRLError
+from mdrl_scale.text import printable
 
 FAILED = 1
 REFUSED = 2
@@ -34,7 +35,7 @@ def report(error: BaseException, *, where: str = "", error_file: str | None = No
 
 def say(text: str) -> None:
     """One write, so that the lines of several ranks do not mix."""
-    sys.stderr.write(text + "\n")
+    sys.stderr.write("".join(f"{printable(line)}\n" for line in text.split("\n")))
     sys.stderr.flush()
 
 

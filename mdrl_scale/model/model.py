@@ -89,7 +89,7 @@ class Model:
         trust_code: bool = True,
         warn: Callable[[str, str], None] = warn_in_python,
     ) -> "Model":
-        """From a model folder, or the run folder that holds one. `warn` hears of any import first."""
+        """From a model folder, or a run folder that holds one. `warn` hears of an import first."""
         folder = find_model(folder)
         stored = load_bundle(folder)
         if not format1.is_model(stored):
@@ -133,9 +133,13 @@ class Model:
     def _try_out(self) -> None:
         """With no checksums to go by, use each part once, so that a broken one shows now."""
         row, job = np.zeros((1, self.featuriser.width), np.float32), Job()
-        self.probabilities(row, job), self.is_far(row, job)
+        self.probabilities(row, job)
+        self.is_far(row, job)
         self.examples.reference.nearest(self.transform(row, job), 1, job)
-        Config.from_dict(self.about["config"])
+        try:
+            Config.from_dict(self.about["config"])
+        except InputError as error:
+            raise ValueError(error) from None
 
     def _blocks(self, features: Rows) -> Iterator[np.ndarray]:
         width = max(stored_width(features), 4 * self.target.width, 128)

@@ -1,5 +1,6 @@
 """`review.csv`: what to label next, and which labels to check."""
 
+import codecs
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def as_table(
     )
 
 
-def write_review(folder: Path, table: pa.Table, job: Job) -> None:
+def write_review(folder: Path, table: pa.Table, job: Job, encoding: str | None = None) -> None:
     """An earlier list that the user filled in where it lay is kept under another name."""
     path = folder / "review.csv"
     if path.exists() and _has_answers(path):
@@ -52,7 +53,9 @@ def write_review(folder: Path, table: pa.Table, job: Job) -> None:
             f"review.csv held your answers, so it is now {kept.name}.",
             "Name that file in data.labels from now on.",
         )
-    write_csv(path, table, ids=["id"])
+    # With no mark, the answers would be read back in the data's encoding.
+    other = encoding is not None and not codecs.lookup(encoding).name.startswith("utf-8")
+    write_csv(path, table, ids=["id"], marked=other)
 
 
 def _has_answers(path: Path) -> bool:

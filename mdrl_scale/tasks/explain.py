@@ -7,16 +7,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
+import scipy.sparse as sp
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
+from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, write_json
+from mdrl_scale.store import Bundle, DamagedError, write_json
 from mdrl_scale.targets import Scores
 
 _NEAREST = 5
@@ -25,7 +27,7 @@ _NEAREST = 5
 def run(config: Config, job: Job) -> Outcome:
     """Rows come from `data.path` if it is set, and otherwise from the data of the model's run."""
     folder = find_model(Path(str(config.model)).expanduser())
-    model = Model.load(folder)
+    model = Model.load(folder, config.trust_code, job.warn)
     ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
@@ -59,19 +61,19 @@ def run(config: Config, job: Job) -> Outcome:
     return Outcome({"files": ["explanation.json"], "text": text})
 
 
-def _features(ids: list[str], config: Config, model: Model, job: Job) -> np.ndarray:
+def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
     settings = config.data
     if settings.path is None:
         return _rows_of_the_run(ids, model, job)
-    found: dict[str, np.ndarray] = {}
+    found: dict[str, Rows] = {}
     for names, block in read_new_rows(settings, model.featuriser):
-        found.update({name: block[row].copy() for row, name in _among(names, ids)})
+        found.update({name: block[[row]] for row, name in _among(names, ids)})
     if missing := [name for name in ids if name not in found]:
         raise InputError(f"{settings.path} has no row with the id {missing[0]!r}. Check `ids`.")
-    return np.stack([found[name] for name in ids])
+    return _stacked([found[name] for name in ids])
 
 
-def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> np.ndarray:
+def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
     if "data_key" not in model.about:
         raise InputError("This model was fitted from Python. Name its rows with data.path=FILE.")
     settings = parse(DataSettings, model.about["config"]["data"])
@@ -85,18 +87,37 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> np.ndarray:
             f"{settings.path} has changed since the run. To explain its rows as new ones, "
             "name it with data.path."
         )
-    return data.features[data.rows_of(ids)]
+    rows = data.rows_of(ids)
+    if not data.variant:
+        return data.features[rows]
+    # A model of format 1 has other features of this file than a new run would.
+    found, first = {}, 0
+    for names, block in read_new_rows(replace(settings, id=None), model.featuriser):
+        here = rows[(rows >= first) & (rows < first + len(names))]
+        found.update({row: block[[row - first]] for row in here})
+        first += len(names)
+    return _stacked([found[row] for row in rows])
+
+
+def _stacked(rows: list) -> Rows:
+    return sp.vstack(rows, "csr") if sp.issparse(rows[0]) else np.vstack(rows)
 
 
 def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[str, float]]:
     """The run's own scores, which a model moved away from its run folder goes without."""
-    stamp = pyarrow.parquet.read_schema(path).metadata if path.exists() else None
-    if (stamp or {}).get(b"run_key", b"").decode() != model.about["run_key"]:
-        return {}
     stored = {}
-    for batch in pyarrow.parquet.ParquetFile(path).iter_batches():
-        for row, name in _among(batch["id"], ids):
-            stored[name] = _likeliest(batch.columns[1:], row)
+    try:
+        with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
+            stamp = file.schema_arrow.metadata or {}
+            if stamp.get(b"run_key") != model.about["run_key"].encode():
+                return {}
+            for batch in file.iter_batches():
+                for row, name in _among(batch["id"], ids):
+                    stored[name] = _likeliest(batch.columns[1:], row)
+    except FileNotFoundError:
+        return {}
+    except (OSError, pa.ArrowException) as error:
+        raise DamagedError(path, str(error).splitlines()[0]) from None
     return stored
 
 

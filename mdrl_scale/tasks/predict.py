@@ -25,7 +25,7 @@ def run(config: Config, job: Job) -> Outcome:
             "task=predict runs in one process. Set trainer.devices=1, and give each job a shard."
         )
     with job.clock.measure("read"):
-        model = Model.load(Path(str(config.model)).expanduser())
+        model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, job.warn)
         new_rows = read_new_rows(config.data, model.featuriser)
     target, counts = model.target, np.zeros(3, np.int64)
 
@@ -41,7 +41,7 @@ def run(config: Config, job: Job) -> Outcome:
     def batches(write_scores: Callable[[pa.Table], None]) -> Iterator[pa.Table]:
         with job.watcher.progress("predict", None) as advance:
             for ids, features in new_rows:
-                for span in blocks(slice(0, len(features)), target.width):
+                for span in blocks(slice(0, features.shape[0]), target.width):
                     job.stop_if_asked()
                     predictions, scores = labelled(ids[span], features[span])
                     write_scores(scores)

@@ -25,7 +25,7 @@ def run(config: Config, job: Job) -> Outcome:
         rows = pool[first_rows_to_label(points, target_of(data).take(pool).labelled, count)]
     if job.ranks.first:
         table = as_table(data, rows, rows[:0], pa.nulls(len(rows), pa.string()))
-        write_review(Path(config.output), table, job)
+        write_review(Path(config.output), table, job, config.data.encoding)
     text = [
         f"Fill in `label` for as many of the {len(rows):,} rows as you can, from the top.",
         "Then run again without task=suggest, and name that file in data.labels.",

@@ -5,9 +5,13 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.labels import Classes, labelled_mask, labels_in_memory
+from mdrl_scale.data.labels import Classes, class_numbers, labels_in_memory
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, write
+
+
+def labelled_mask(y, unlabelled=-1):
+    return class_numbers(y, np.array([]), unlabelled) >= 0
 
 
 def warnings_of(y, unlabelled=-1):

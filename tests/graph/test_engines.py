@@ -161,12 +161,14 @@ def test_faiss_padding_never_passes_for_a_row(emulated, monkeypatch):
     ("gpus", "probe", "expected"),
     [(0, "pass", "torch"), (1, "import os; os._exit(134)", "torch"), (1, "pass", "faiss-gpu")],
 )
-def test_a_faiss_that_cannot_use_the_gpu_is_passed_over(gpus, probe, expected, monkeypatch):
+def test_a_faiss_that_cannot_use_the_gpu_is_passed_over(gpus, probe, expected, monkeypatch, caplog):
     monkeypatch.setattr("faiss.get_num_gpus", lambda: gpus)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    monkeypatch.setattr(engine, "_runs_on", engine._runs_on.__wrapped__)
-    monkeypatch.setattr(engine, "_PROBE", probe)
+    monkeypatch.setattr(engine.faiss_probe, "failure", engine.faiss_probe.failure.__wrapped__)
+    monkeypatch.setattr(engine.faiss_probe, "_PROBE", probe)
+    monkeypatch.setattr(engine, "_said", set())
     assert engine.choose_engine(Job("cuda")) == expected
+    assert ("exit status 134" in caplog.text) == ("134" in probe)
 
 
 @pytest.mark.gpu

@@ -68,3 +68,13 @@ def test_a_run_with_every_stage_damaged_gives_the_same_labels(tmp_path, caplog):
     for name, column in predictions(tmp_path / "run").items():
         np.testing.assert_array_equal(column, expected[name])
     assert caplog.text.count("is damaged") == len(stages) > 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", [cut, flip])
+def test_explain_refuses_damaged_scores(damage, tmp_path):
+    X, y, _ = clusters()
+    task(tmp_path / "run", data=saved(tmp_path, path=X, labels=y))
+    damage(tmp_path / "run/scores.parquet")
+    with pytest.raises(InputError, match=r"scores\.parquet is damaged"):
+        task(tmp_path / "why", task="explain", model=str(tmp_path / "run"), ids="3")

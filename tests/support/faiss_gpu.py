@@ -97,7 +97,7 @@ def install(monkeypatch, *, gpus=1, free_bytes=1 << 34, scratch_bytes=1 << 31, c
     if not cagra:
         monkeypatch.delattr(faiss, "GpuIndexCagra")
     monkeypatch.setattr(engine, "free_bytes", lambda gpu: free_bytes)
-    monkeypatch.setattr(engine, "_runs_on", lambda gpu: True)
+    monkeypatch.setattr(engine.faiss_probe, "failure", lambda gpu: None)
     monkeypatch.setattr(exact, "gpu_resources", exact.gpu_resources.__wrapped__)
     monkeypatch.setattr("mdrl_scale.graph.index.gpu.faiss_kinds.gpu_resources", exact.gpu_resources)
     return record

@@ -255,3 +255,17 @@ def test_a_rerun_leaves_nothing_outdated_and_explain_notices_changed_data(tmp_pa
     saved(tmp_path, path=X[::-1])
     with pytest.raises(InputError, match="has changed since the run"):
         task(tmp_path / "why", task="explain", model=output, ids=[1])
+
+
+def test_the_review_file_reads_back_beside_data_in_a_named_encoding(tmp_path):
+    rows = "".join(f"女{row},{row / 7},{'模女'[row % 2] * (row < 8)}\n" for row in range(40))
+    (tmp_path / "t.csv").write_bytes(f"id,x,kind\n{rows}".encode("gbk"))
+    data = {"path": str(tmp_path / "t.csv"), "id": "id", "label": "kind", "encoding": "gbk"}
+    task(tmp_path / "run", task="suggest", data=data)
+    header, first, *_ = (tmp_path / "run/review.csv").read_text("utf-8").splitlines()
+    name = first.split(",")[0].strip('"')
+    (tmp_path / "answers.csv").write_text(f"{header}\n{name},label_next,模,\n", "utf-8")
+    task(tmp_path / "next", data=data | {"labels": str(tmp_path / "answers.csv")})
+    found = predictions(tmp_path / "next")
+    assert found["source"][found["id"] == name].tolist() == ["given"]
+    assert set(found["label"]) == {"模", "女"}

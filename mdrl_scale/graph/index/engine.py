@@ -1,26 +1,15 @@
 """Which library searches: faiss where it is installed and can use the device, else torch."""
 
-import functools
 import importlib
 import logging
-import subprocess
-import sys
 from typing import Literal
 
+from mdrl_scale.backend import faiss_probe
 from mdrl_scale.runtime.job import Job
 
 Engine = Literal["faiss", "faiss-gpu", "torch"]
 
 log = logging.getLogger("mdrl_scale")
-
-# A faiss wheel with no kernels for the GPU aborts its process, so another process goes first.
-_PROBE = """
-import sys, faiss, numpy
-index = faiss.index_cpu_to_gpu(faiss.StandardGpuResources(), int(sys.argv[1]), faiss.IndexFlatL2(8))
-points = numpy.eye(8, dtype="float32")
-index.add(points)
-sys.exit(index.search(points, 1)[1].ravel().tolist() != list(range(8)))
-"""
 
 
 def choose_engine(job: Job) -> Engine:
@@ -34,8 +23,8 @@ def choose_engine(job: Job) -> Engine:
         # StandardGpuResources exists in a GPU build whether or not there is a GPU.
         if faiss.get_num_gpus() == 0:
             reason = "this faiss has no GPU support"
-        elif not _runs_on(current_gpu()):
-            reason = "this faiss cannot run on the GPU"
+        elif failure := faiss_probe.failure(current_gpu()):
+            reason = f"this faiss cannot run on the GPU ({failure})"
         else:
             return "faiss-gpu"
     _say_once(reason, "gpu" if job.device == "cuda" else "cpu", job.ranks.first)
@@ -55,16 +44,7 @@ def usable_gpus(job: Job) -> list[int]:
 
     if job.ranks.size > 1 or (dist.is_initialized() and dist.get_world_size() > 1):
         return [current_gpu()]
-    return [gpu for gpu in range(faiss.get_num_gpus()) if _runs_on(gpu)]
-
-
-@functools.cache
-def _runs_on(gpu: int) -> bool:
-    command = [sys.executable, "-c", _PROBE, str(gpu)]
-    try:
-        return subprocess.run(command, capture_output=True, timeout=300).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    return [gpu for gpu in range(faiss.get_num_gpus()) if not faiss_probe.failure(gpu)]
 
 
 _said: set[str] = set()

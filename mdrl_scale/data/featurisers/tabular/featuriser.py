@@ -47,7 +47,7 @@ class TabularFeaturiser:
     def width(self) -> int:
         return len(self.offsets if self.columns is None else self._layout[0])
 
-    @property
+    @cached_property
     def feature_names(self) -> list[str]:
         if self.columns is None:
             return [f"x{number}" for number in range(self.width)]
@@ -60,6 +60,14 @@ class TabularFeaturiser:
             else:
                 names.append(column.name)
         return names
+
+    def describe(self, feature: int, value: float) -> tuple[str, str]:
+        if self.columns is None:
+            return f"column {feature}", f"{self.offsets[feature] + value:.7g}"
+        slot = int(self._layout[0][feature])
+        value += self.offsets[slot]
+        text = np.datetime64(round(value), "D") if slot in self._date_slots else f"{value:.7g}"
+        return self.feature_names[feature], str(text)
 
     def state(self) -> Bundle:
         return dataclasses.asdict(self)
@@ -82,7 +90,7 @@ class TabularFeaturiser:
         if len(columns) == 1 and columns[0].width == matrix.shape[1] > 1:
             convert = self._from_vectors  # fitted on one list column
         else:
-            self._check_width(matrix.shape[1], origin)
+            stats.check_width(matrix.shape[1], self.input_width, origin)
             convert = self._by_position if columns else self.shift_and_encode
         stats.check_finite(matrix, place)
         if hasattr(matrix, "tocsr"):
@@ -124,6 +132,10 @@ class TabularFeaturiser:
         )
 
     @cached_property
+    def _date_slots(self) -> set[int]:
+        return {column.slot for column in self.columns or () if column.kind == "date"}
+
+    @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's slot, and the code that it stands for or else -1."""
         pairs = [
@@ -140,10 +152,10 @@ class TabularFeaturiser:
         if self.columns is None:
             if len(names) == 1 and self.width > 1:
                 return [Column(names[0], "vector", width=self.width)]
-            self._check_width(len(names), origin)
+            stats.check_width(len(names), self.input_width, origin)
             return [Column(name, "number", slot) for slot, name in enumerate(names)]
         if self.input_names is None:  # a matrix with categories
-            self._check_width(len(names), origin)
+            stats.check_width(len(names), self.input_width, origin)
             return [dataclasses.replace(column, name=names[column.slot]) for column in self.columns]
         # Where two columns differ only in case, one must not stand in for the other.
         exact, known = set(names), set(self.input_names)
@@ -182,10 +194,3 @@ class TabularFeaturiser:
         parsed = np.zeros((len(block), len(self.offsets)))
         parsed[:, self._layout[0]] = block
         return self.shift_and_encode(parsed)
-
-    def _check_width(self, found: int, origin: object) -> None:
-        if found != self.input_width:
-            raise InputError(
-                f"{origin} has {found} features, but MDRLClassifier is expecting "
-                f"{self.input_width} features as input."
-            )

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 import xxhash
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.extremes import robust_fills
+from mdrl_scale.data.featurisers.sparse import WIDE, SparseFeaturiser
 from mdrl_scale.data.featurisers.tabular import stats
 from mdrl_scale.data.featurisers.tabular.columns import MOST_CATEGORIES, Column, could_be_codes
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser, dense
@@ -34,24 +36,27 @@ from mdrl_scale.data.formats import limits, memory
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import as_list, find_name, listed
-from mdrl_scale.data.formats.matrices import FileMatrix, converted
+from mdrl_scale.data.formats.matrices import Converted, FileMatrix, converted
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 
 _TEXT = "free text or an identifier"
+_MEDIANS = "median fills"
+_MEDIANS_NOTE = "The median stands in for a mean that extreme cells have pulled from its column."
 _FREE_TEXT = 100_000  # more different values than any category has
 
 
 @dataclass(frozen=True)
 class Features:
     rows: Rows
-    featuriser: TabularFeaturiser
+    featuriser: TabularFeaturiser | SparseFeaturiser
     key: str
     notes: list[str] = field(default_factory=list)
     sparse: Any = None
     warnings: list[tuple[str, str]] = field(default_factory=list)  # each with its advice
+    variant: str = ""  # see `Dataset`
 
 
 def fit_in_memory(X: Any, categorical: Any = None) -> Features:
@@ -67,6 +72,7 @@ def fit_in_memory(X: Any, categorical: Any = None) -> Features:
         raise InputError("categorical needs a dense X. One-hot encode a sparse one first.")
     settings = DataSettings(features=names, categorical=picked)  # no column is taken for an id
     features = _fit_table(memory.positional_table(X), settings)
+    assert isinstance(features.featuriser, TabularFeaturiser)
     return replace(features, featuriser=replace(features.featuriser, input_names=None))
 
 
@@ -84,13 +90,16 @@ def fit_matrix(matrix: Any, place: Place, job: Job) -> Features:
         return _fit_sparse(matrix, place)
     offsets = stats.huge_offsets(matrix[: stats.HEAD_ROWS])
     totals, key = stats.scan(matrix, offsets, place, job)
-    featuriser = TabularFeaturiser(offsets, stats.means(totals, matrix.shape[0]))
-    notes = _filled_note(totals[1])
+    means = stats.means(totals, matrix.shape[0])
+    parsed = Converted(matrix, lambda block: stats.shifted(block, offsets), matrix.shape)
+    featuriser = TabularFeaturiser(offsets, robust_fills(means, parsed))
+    variant = _MEDIANS * bool(totals[1, featuriser.fills != means].any())
+    notes = _filled_note(totals[1]) + [_MEDIANS_NOTE] * bool(variant)
     as_it_is = not notes and not offsets.any() and matrix[:1].dtype == np.float32
     if not (as_it_is and isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous):
         convert = np.ascontiguousarray if as_it_is else featuriser.shift_and_encode
         matrix = converted(matrix, convert, matrix.shape[1])
-    return Features(matrix, featuriser, key, notes)
+    return Features(matrix, featuriser, key, notes, variant=variant)
 
 
 def _fit_sparse(matrix: Any, place: Place) -> Features:
@@ -99,18 +108,28 @@ def _fit_sparse(matrix: Any, place: Place) -> Features:
     stats.check_finite(matrix, place)
     matrix = scipy.sparse.csr_matrix(matrix, dtype=np.float32, copy=True)
     matrix.sum_duplicates()
-    gaps, width = np.isnan(matrix.data), matrix.shape[1]
-    sums = np.bincount(matrix.indices, np.where(gaps, 0, matrix.data), width)
-    totals = np.stack([sums, np.bincount(matrix.indices[gaps], minlength=width)])
-    featuriser = TabularFeaturiser(np.zeros(width), stats.means(totals, matrix.shape[0]))
-    matrix.data[gaps] = featuriser.fills[matrix.indices[gaps]]
+    gaps, (rows, width) = np.isnan(matrix.data), matrix.shape
+    used, columns = np.arange(min(width, WIDE)), matrix.indices
+    if width > WIDE:
+        used, columns = np.unique(matrix.indices, return_inverse=True)
+    sums = np.bincount(columns, np.where(gaps, 0, matrix.data), len(used))
+    totals = np.stack([sums, np.bincount(columns[gaps], minlength=len(used))])
+    fills, notes = stats.means(totals, rows), _filled_note(totals[1], used)
+    matrix.data[gaps] = fills[columns[gaps]]
     key = content_key(matrix.shape, matrix.indptr, matrix.indices, matrix.data)
-    rows = converted(matrix, dense, width)
-    return Features(rows, featuriser, key, _filled_note(totals[1]), matrix)
+    featuriser: TabularFeaturiser | SparseFeaturiser
+    if width > WIDE:
+        featuriser, variant = SparseFeaturiser(used, fills, width), "columns in use"
+        cells = matrix.data, columns, matrix.indptr
+        matrix = scipy.sparse.csr_matrix(cells, (rows, featuriser.width))
+    else:
+        featuriser, variant = TabularFeaturiser(np.zeros(width), fills), ""
+    features = converted(matrix, dense, featuriser.width)
+    return Features(features, featuriser, key, notes, matrix, variant=variant)
 
 
-def _filled_note(gaps: np.ndarray) -> list[str]:
-    columns = np.flatnonzero(gaps).tolist()
+def _filled_note(gaps: np.ndarray, numbers: np.ndarray | None = None) -> list[str]:
+    columns = (np.flatnonzero(gaps) if numbers is None else numbers[gaps > 0]).tolist()
     note = f"Filled {int(gaps.sum()):,} missing values with the mean of their column: "
     return [f"{note}{listed(columns)} (counting from 0)."] if columns else []
 
@@ -231,7 +250,7 @@ class TableFit:
         key = content_key(self._digest.hexdigest(), self.rows, layout)
         facts = {"encoding": featuriser.state(), "key": key, "rows": self.rows}
         told = {"notes": notes, "warnings": [list(warning) for warning in warnings if warning]}
-        return {**facts, "gaps": bool(self._totals[1].any()), **told}
+        return {**facts, "gaps": self._totals[1] > 0, **told}
 
     def _lay_out(self) -> None:
         width = 0
@@ -300,9 +319,17 @@ def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
         rows = FileMatrix(values, 0, np.dtype(np.float32), shape)
     else:
         rows = np.frombuffer(values.getbuffer(), np.float32).reshape(shape)
-    if facts["gaps"] or not featuriser.keeps_slots:
+    means = featuriser.fills
+    fills = robust_fills(means, rows)
+    numeric = np.zeros(len(means), bool)
+    for column in featuriser.columns or ():
+        numeric[column.slots] = column.kind != "category"
+    featuriser = replace(featuriser, fills=np.where(numeric, fills, means))
+    variant = _MEDIANS * bool((facts["gaps"] & (featuriser.fills != means)).any())
+    if facts["gaps"].any() or not featuriser.keeps_slots:
         rows = converted(rows, featuriser.encode, featuriser.width)
     elif isinstance(values, Path):
         rows = converted(rows, np.asarray, featuriser.width)
-    warnings = [(message, advice) for message, advice in facts.get("warnings", ())]
-    return Features(rows, featuriser, facts["key"], facts["notes"], warnings=warnings)
+    warnings = [(message, advice) for message, advice in facts["warnings"]]
+    notes = facts["notes"] + [_MEDIANS_NOTE] * bool(variant)
+    return Features(rows, featuriser, facts["key"], notes, warnings=warnings, variant=variant)

@@ -53,6 +53,14 @@ def refuse_infinities(values: np.ndarray, cell: Callable[..., str]) -> None:
         )
 
 
+def check_width(found: int, expected: int, origin: object) -> None:
+    if found != expected:
+        raise InputError(
+            f"{origin} has {found} features, but MDRLClassifier is expecting {expected} features "
+            "as input."
+        )
+
+
 def check_finite(matrix: Any, place: Place) -> None:
     """Refuse a dense or CSR matrix with a value that would be infinite in float32."""
 
