@@ -127,7 +127,10 @@ def test_a_runs_config_and_a_users_experiment_are_starting_points(tmp_path):
         (["-m", "graph.k=5,10", "rounds=0"], "rounds must be at least 1"),
         (["-m", "propagate=harmonic,poison"], "Did you mean propagate=poisson?"),
         (["-m", "graph.k=interval(5,9)"], "does not support sweep type"),
-        (["trainer.num_nodes=2"], "srun --nodes=2 --ntasks-per-node=1 mdrl-scale"),
+        (
+            ["trainer.num_nodes=2"],
+            "srun --kill-on-bad-exit --nodes=2 --ntasks-per-node=1 mdrl-scale",
+        ),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )

@@ -26,8 +26,9 @@ class Graph:
     size: int
     weights: sp.csr_matrix | np.ndarray | LowRank
     diagnostics: dict[str, Any]
-    # cupy's starts, columns and values of the same weights, if they were built on a GPU
-    on_gpu: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)
+    # cupy's starts, columns and values of the same weights, if they were built on a GPU. It is no
+    # argument, so that `replace` drops it with the weights.
+    on_gpu: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
 
     def operator(self, job: Job) -> Operator:
         """A collective: the weights as the solvers use them."""
@@ -58,7 +59,7 @@ class Graph:
         if isinstance(held, LowRank):
             weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())
             return replace(self, rows=self.rows[span], weights=weights)
-        return replace(self, rows=self.rows[span], weights=held[span].copy(), on_gpu=None)
+        return replace(self, rows=self.rows[span], weights=held[span].copy())
 
     def state(self) -> Bundle:
         weights = self.weights

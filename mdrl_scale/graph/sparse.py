@@ -41,7 +41,9 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     weights, on_gpu = symmetrise(directed, join, found.bounds, job.ranks), None
     if is_tensor(values):
         weights, on_gpu = weights.get(), (weights.indptr, weights.indices, weights.data)
-    return Graph(found.rows, size, weights, facts | found.facts | describe(weights, job), on_gpu)
+    graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
+    object.__setattr__(graph, "on_gpu", on_gpu)
+    return graph
 
 
 def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:

@@ -151,7 +151,7 @@ def find_model(folder: Path) -> Path:
         if (place / "index.json").is_file():
             return place
     raise InputError(
-        f"There is no model (index.json) in {folder}. Name the output folder of a finished run."
+        f"There is no model in {folder} (no index.json). Name the output folder of a finished run."
     )
 
 

@@ -45,7 +45,7 @@ def run(config: Config, job: Job) -> Outcome:
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:
-            write_review(folder, review, job)
+            write_review(folder, review, job, config.data.encoding)
             model.save(folder / "model")
     return Outcome({**metrics, "files": files}, shown)
 

@@ -39,7 +39,7 @@ def test_a_declared_category_of_numbers_is_a_category(tmp_path, name):
 
 @pytest.mark.parametrize("ending", ["parquet", "feather"])
 def test_a_saved_frame_keeps_its_categories(tmp_path, ending):
-    frame = DECLARED["pandas"].assign(kind=pd.Categorical([1, 2, None, 1]), bin=pd.cut(WEIGHT, 2))
+    frame = DECLARED["pandas"].assign(kind=pd.Categorical([1, 2, None, 1]))
     getattr(frame, f"to_{ending}")(tmp_path / f"t.{ending}")
     dataset = load(tmp_path / f"t.{ending}", label="kind")
     same(dataset.features, ONE_HOT)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.store import FORMAT_VERSION
@@ -17,3 +18,9 @@ def test_a_stored_model_predicts_as_it_did(version, name):
     rows, model = pd.read_csv(folder / "expected.csv"), MDRLClassifier.load(folder / name)
     assert model.classes_.tolist() == ["ash", "elm", "oak"]
     np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows[name], atol=1e-3)
+
+
+def test_a_stored_model_of_wide_sparse_rows_predicts_as_it_did():
+    folder = Path(__file__).parent / "format_2"
+    found = MDRLClassifier.load(folder / "sparse").predict_proba(sp.load_npz(folder / "rows.npz"))
+    np.testing.assert_allclose(found, np.load(folder / "sparse.npy"), atol=1e-3)

@@ -27,6 +27,7 @@ def online(tmp_path, monkeypatch):
         return Config.from_dict({"output": tmp_path / "run", "wandb": {"mode": "online"}})
 
     def init_with_no_monitor(*, settings, **options):
+        assert wandb.setup().settings.base_url.startswith("http://127.0.0.1:")
         # The system monitor could ask a cloud's metadata server.
         settings.x_disable_stats = settings.x_disable_machine_info = True
         return init(settings=settings, **options)
@@ -38,7 +39,9 @@ def online(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_RUN_ID", RUN_ID)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    return configure
+    wandb.teardown()  # or it keeps the settings of an earlier test
+    yield configure
+    wandb.teardown()
 
 
 @pytest.mark.parametrize("listens", [False, True])  # it refuses, or never answers
