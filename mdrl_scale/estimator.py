@@ -151,7 +151,7 @@ class MDRLClassifier(
         return self.model_.is_far(features, self._job())
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a model folder, for `load` or `task=predict`. It holds no pickle."""
+        """Write a model folder, for `load` or `task=predict`. It holds no pickle; see `load`."""
         check_is_fitted(self)
         self.model_.save(Path(folder))
 
