@@ -39,7 +39,8 @@ def online(tmp_path, monkeypatch):
     monkeypatch.setenv("WANDB_RUN_ID", RUN_ID)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    wandb.teardown()  # or it keeps the settings of an earlier test
+    wandb.teardown()  # or it keeps the settings and the run of an earlier test
+    wandb.run = None
     yield configure
     wandb.teardown()
 
