@@ -12,7 +12,7 @@ from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
-from mdrl_scale.errors import InputError, MDRLError, warn_in_python
+from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.model import format1, predictors
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import Predictor
@@ -109,8 +109,8 @@ class Model:
             model = cls._from_state(format1.from_stored(stored))
             if not has_checksums(folder):
                 model._try_out()
-        except MDRLError:
-            raise
+        except InputError as error:
+            raise InputError(f"{folder}: {error}") from None
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             cause = f"its parts do not fit index.json: {type(error).__name__}: {error}"
             raise DamagedError(folder, cause.splitlines()[0]) from None

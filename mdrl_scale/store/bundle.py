@@ -82,9 +82,12 @@ def load_bundle(folder: Path) -> Bundle:
             return value
         if _ARRAY in value:
             return _array(folder / Path(value[_ARRAY]).name)
+        if unchecked and len(value) == 1 and (name := str(*value.values())) in unchecked:
+            raise ValueError(f"index.json has a wrong key for {name}")
         return {key.removeprefix("$"): decode(item) for key, item in value.items()}
 
     index = _checked_index(folder)
+    unchecked = () if "checksums" in index else {path.name for path in folder.glob("*.npy")}
     try:
         for name, checksum in index.get("checksums", {}).items():
             if file_key(folder / Path(name).name) != checksum:
