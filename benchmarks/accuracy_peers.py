@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
+from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
 from mdrl_scale.graph import nearest_neighbours
 
@@ -21,7 +22,9 @@ class Peers:
         import scipy.sparse as sp
 
         self.features, rows = features, len(features)
-        self.scaled = fit_scaling(features, likely_scaling(features), None, 0).transform(features)
+        tails = dataset_from_arrays(features).tails
+        robust = features if tails is None else tails.compress(features)
+        self.scaled = fit_scaling(robust, likely_scaling(robust), None, 0).transform(robust)
         distances, ids = nearest_neighbours(self.scaled, _NEIGHBOURS)
         ids = np.column_stack([np.arange(rows), ids])
         distances = np.column_stack([np.zeros(rows), np.maximum(distances, 1e-9)])
