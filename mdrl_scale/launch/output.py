@@ -109,7 +109,10 @@ def _check_format(folder: Path) -> None:
     try:
         newer = json.loads((folder / MARKER).read_bytes())["format"] > FORMAT_VERSION
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / MARKER} is damaged. Name another output folder.") from None
+        raise InputError(
+            f'{folder / MARKER} is damaged. Write {{"format": {FORMAT_VERSION}}} in it to go on '
+            "here, or name another output folder."
+        ) from None
     if newer:
         raise InputError(
             f"A later release wrote {folder}. Upgrade mdrl_scale, or name another output folder."

@@ -18,7 +18,14 @@ from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import Predictor
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, DamagedError, has_checksums, load_bundle, save_bundle
+from mdrl_scale.store import (
+    Bundle,
+    DamagedError,
+    checked_index,
+    has_checksums,
+    load_bundle,
+    save_bundle,
+)
 from mdrl_scale.targets import TARGETS, Blend, Multiclass, Target
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -136,6 +143,8 @@ class Model:
         self.probabilities(row, job)
         self.is_far(row, job)
         self.examples.reference.nearest(self.transform(row, job), 1, job)
+        if ("data_key" in self.about) != ("run_key" in self.about):
+            raise KeyError("data_key and run_key")
         try:
             Config.from_dict(self.about["config"])
         except InputError as error:
@@ -163,6 +172,8 @@ def check_replaceable(folder: Path) -> None:
         index = (folder / "index.json").read_text(encoding="utf-8", errors="replace")
     ours = {"index.json", *re.findall(r'"([^"]+\.npy)"', index)} if '"format":' in index else set()
     others = sorted(names - ours - _FILE_BROWSER_LITTER)
+    if "examples.reference.npy" in names and others:
+        checked_index(folder)  # a model's own files seem foreign once its index is damaged
     if others or folder.is_file():
         example = f", such as {others[0]}" if others else ""
         raise InputError(f"{folder} holds other files{example}. Move them, or name another folder.")

@@ -11,9 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.errors import Preempted
+from mdrl_scale.errors import InputError, MDRLError, Preempted
 from mdrl_scale.runtime.clock import Clock
-from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
+from mdrl_scale.store import (
+    Bundle,
+    content_key,
+    has_checksums,
+    has_zeroed_block,
+    load_if_whole,
+    save_bundle,
+)
 
 log = logging.getLogger("mdrl_scale")
 
@@ -47,10 +54,13 @@ class Job:
     warnings: list[dict[str, str]] = field(default_factory=list)
     logs_warnings: bool = True
     clock: Clock = field(default_factory=Clock)
+    unchecked: list[Path] = field(default_factory=list)  # what it took up with no checksums
 
     def alone(self) -> "Job":
         """For small work that this rank does by itself: unwatched, unstored, uninterrupted."""
-        return Job(device=self.device, seed=self.seed, logs_warnings=False)
+        return Job(
+            device=self.device, seed=self.seed, logs_warnings=False, unchecked=self.unchecked
+        )
 
     def warn(self, message: str, advice: str) -> None:
         """Tell the user once, in the log and the report, what is amiss and what to do."""
@@ -92,9 +102,29 @@ class Job:
             save_bundle(self.scratch / name, piece)
         return piece
 
+    @contextmanager
+    def suspecting_unchecked(self) -> Iterator[None]:
+        """Damage to a stage file of format 1 shows only as an error where it is used."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            if isinstance(error, MDRLError) or not self.unchecked:
+                raise
+            raise InputError(
+                f"The job failed ({type(error).__name__}: {error}) on stage files that have no "
+                f"checksums and may be damaged, last {self.unchecked[-1]}. Delete the stages "
+                f"in {self.cache}, and run again."
+            ) from None
+
     def _load(self, folder: Path) -> Bundle | None:
         """A collective: None for all ranks, unless each one's bundle is whole."""
         bundle = load_if_whole(folder)
+        if bundle is not None and not has_checksums(folder):
+            if has_zeroed_block(folder):
+                log.warning("%s may be damaged (4 KB of zeros), so it is computed again.", folder)
+                bundle = None
+            else:
+                self.unchecked.append(folder)
         return None if self.ranks.any(bundle is None) else bundle
 
     def _stored(self, name: str, folder: Path, compute: Callable[["Job"], Bundle]) -> Bundle:
@@ -104,7 +134,8 @@ class Job:
         with self._turn(folder):
             if (stored := self._load(part)) is not None:
                 if self.ranks.first:
-                    log.info("%s: reused", name)
+                    caveat = ", with no checksums to check it by" * (part in self.unchecked)
+                    log.info("%s: reused%s", name, caveat)
                 self.warnings.extend(w for w in stored["warnings"] if w not in self.warnings)
                 return stored["result"]
             scratch.mkdir(exist_ok=True)

@@ -6,6 +6,7 @@ format 2 the index holds a checksum of each array's file, and one of itself.
 
 import json
 import logging
+import mmap
 import re
 from pathlib import Path
 from tokenize import TokenError
@@ -24,6 +25,7 @@ log = logging.getLogger("mdrl_scale")
 FORMAT_VERSION = 2
 _ARRAY = "$array"
 _MAPPED_FROM_BYTES = 1 << 24
+_ZEROED_BLOCK = bytes(4096)
 
 
 class DamagedError(InputError):
@@ -86,7 +88,7 @@ def load_bundle(folder: Path) -> Bundle:
             raise ValueError(f"index.json has a wrong key for {name}")
         return {key.removeprefix("$"): decode(item) for key, item in value.items()}
 
-    index = _checked_index(folder)
+    index = checked_index(folder)
     unchecked = () if "checksums" in index else {path.name for path in folder.glob("*.npy")}
     try:
         for name, checksum in index.get("checksums", {}).items():
@@ -109,10 +111,20 @@ def load_if_whole(folder: Path) -> Bundle | None:
 
 
 def has_checksums(folder: Path) -> bool:
-    return "checksums" in _checked_index(folder)
+    return "checksums" in checked_index(folder)
 
 
-def _checked_index(folder: Path) -> dict[str, Any]:
+def has_zeroed_block(folder: Path) -> bool:
+    """What a crash or a bad disk leaves. Sound arrays seldom hold one, so it is only a sign."""
+    for path in folder.glob("*.npy"):
+        if path.stat().st_size >= len(_ZEROED_BLOCK):
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as m:
+                if m.find(_ZEROED_BLOCK) >= 0:
+                    return True
+    return False
+
+
+def checked_index(folder: Path) -> dict[str, Any]:
     try:
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
         version, checksum = int(index["format"]), index.pop("checksum", None)

@@ -15,7 +15,7 @@ def run_task(config: Config, job: Job) -> Outcome:
     from mdrl_scale.tasks.facts import device_facts
 
     started, folder = time.perf_counter(), Path(config.output)
-    with job.clock.watching_memory():
+    with job.clock.watching_memory(), job.suspecting_unchecked():
         outcome: Outcome = import_module(f"{__name__}.{config.task}").run(config, job)
     metrics = outcome.metrics
     metrics.update(device_facts(job), task=config.task, warnings=job.warnings)

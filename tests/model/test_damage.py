@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from mdrl_scale import MDRLClassifier
+from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.tasks import run_task
 from tests.support.damage import DAMAGES, cut, empty, flip, remove
 from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
 
@@ -78,3 +82,31 @@ def test_explain_refuses_damaged_scores(damage, tmp_path):
     damage(tmp_path / "run/scores.parquet")
     with pytest.raises(InputError, match=r"scores\.parquet is damaged"):
         task(tmp_path / "why", task="explain", model=str(tmp_path / "run"), ids="3")
+
+
+@pytest.mark.parametrize("damage", [cut, empty, remove])
+def test_saving_over_a_damaged_index_names_the_damage(damage, tmp_path):
+    model = MDRLClassifier.load(RELEASED / "blend")
+    model.save(tmp_path)
+    damage(tmp_path / "index.json")
+    with pytest.raises(InputError, match=r"is damaged.*index\.json"):
+        model.save(tmp_path)
+
+
+@pytest.mark.parametrize("key", ["run_key", "data_key"])
+def test_a_released_run_with_a_bad_key_for_its_data_is_refused(key, tmp_path):
+    folder = shutil.copytree(RELEASED / "runs/finished/model", tmp_path / "model")
+    index = folder / "index.json"
+    index.write_text(index.read_text().replace(key, "wrong"))
+    with pytest.raises(InputError, match="model is damaged"):
+        MDRLClassifier.load(folder)
+
+
+@pytest.mark.parametrize("key", ["warnings", "result", "recipes", "reached", "centre"])
+def test_a_bad_key_in_a_released_stage_is_refused(key, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED / "runs", tmp_path / "runs"))
+    for index in Path().glob("finished/stages/*/rank-0/index.json"):
+        index.write_text(index.read_text().replace(f'"{key}":', '"wrong":'))
+    config = Config.from_dict(yaml.safe_load(Path("finished/config.yaml").read_text()))
+    with pytest.raises(InputError, match=r"no checksums and may be damaged.*finished/stages"):
+        run_task(config, Job(cache=Path("finished/stages")))

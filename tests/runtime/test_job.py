@@ -1,3 +1,4 @@
+import json
 import threading
 import time
 
@@ -93,3 +94,22 @@ def test_a_damaged_piece_of_unfinished_work_is_computed_again(damage, tmp_path):
     assert job.resumable("piece", dict)["values"].sum() == 2000
     damage(tmp_path / "piece/values.npy")
     assert job.resumable("piece", lambda: {"again": True}) == {"again": True}
+
+
+@pytest.mark.parametrize(("checksums", "zeros", "reused"), [(0, 0, 1), (0, 1, 0), (1, 1, 1)])
+def test_zeros_are_suspect_only_with_no_checksums(checksums, zeros, reused, tmp_path):
+    job, values = Job(cache=tmp_path), np.ones(2000)
+    values[700:1213] = not zeros
+    job.stage("s", 0, lambda _: {"values": values})
+    if not checksums:
+        (index,) = tmp_path.glob("s-*/rank-0/index.json")
+        content = json.loads(index.read_text())["content"]
+        index.write_text(json.dumps({"format": 1, "content": content}))
+    assert ("values" in job.stage("s", 0, lambda _: {})) == reused
+
+
+def test_an_error_is_left_alone_if_every_stage_was_checked(tmp_path):
+    job = Job(cache=tmp_path)
+    job.stage("s", 0, lambda _: {})
+    with pytest.raises(KeyError), job.suspecting_unchecked():
+        job.stage("s", 0, lambda _: {})["absent"]
