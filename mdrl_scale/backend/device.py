@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from typing import Any
 
 from mdrl_scale.backend import faiss_probe
 from mdrl_scale.backend.kernels import Kernels
@@ -73,12 +74,17 @@ def _driver_fault(library: str, cuda: int) -> str | None:
     )
 
 
-def visible_gpus() -> list[str]:
-    """Their UUIDs, which are the same in every process, as their numbers are not."""
+def gpu_properties() -> list[Any]:
+    """torch's description of each GPU that CUDA offers. None of them is taken."""
     import torch
 
-    gpus = range(torch.cuda.device_count())
-    return [str(torch.cuda.get_device_properties(gpu).uuid) for gpu in gpus]
+    torch.cuda.init()  # before it, torch counts by NVML, which under MIG finds more than CUDA does
+    return [torch.cuda.get_device_properties(gpu) for gpu in range(torch.cuda.device_count())]
+
+
+def visible_gpus() -> list[str]:
+    """Their UUIDs, which are the same in every process, as their numbers are not."""
+    return [str(about.uuid) for about in gpu_properties()]
 
 
 def take_gpu(gpu: int) -> None:

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from mdrl_scale.backend import device
+from mdrl_scale.errors import warn_in_python
 
 _DEVICE_FILES = Path("/dev")
 _NONE_VISIBLE = ("", "-1", "NoDevFiles")  # the last is an older SLURM's, for a job with no GPU
@@ -23,6 +24,13 @@ def unused_gpu(asked: str) -> tuple[str, str] | None:
     if obstacle is None or _hidden() or not (_allocated() or _present()):
         return None
     return running_on_cpu(obstacle)
+
+
+def resolve_and_warn(asked: str) -> str:
+    """`resolve_device` for a call from Python, which has no job to warn through."""
+    if asked == "auto" and (idle := unused_gpu(asked)):
+        warn_in_python(*idle)
+    return device.resolve_device(asked)
 
 
 def running_on_cpu(obstacle: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 
 from mdrl_scale import __version__
-from mdrl_scale.backend.device import take_gpu, why_no_cuda
+from mdrl_scale.backend.device import gpu_properties, take_gpu, why_no_cuda
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.launch import failure
@@ -130,8 +130,7 @@ def _gpus() -> Iterator[tuple[str, str]]:
 
     obstacle = why_no_cuda()
     # With too old a driver, torch counts GPUs that it cannot describe.
-    for gpu in range(torch.cuda.device_count() if torch.cuda.is_available() else 0):
-        about = torch.cuda.get_device_properties(gpu)
+    for gpu, about in enumerate(gpu_properties() if torch.cuda.is_available() else []):
         memory = f"{about.total_memory / 1e9:.0f} GB"
         yield f"GPU {gpu}", f"{about.name}, {memory}, sm_{about.major}{about.minor}"
     if obstacle:

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend import LowRank, Operator, make_operator, resolve_device
+from mdrl_scale.backend import LowRank, Operator, make_operator
 from mdrl_scale.backend.ordering import with_neighbours_together
+from mdrl_scale.backend.unused_gpu import resolve_and_warn
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
@@ -94,8 +95,9 @@ def _run(
     if isinstance(W, Operator) and W.ranks.size > 1:
         raise InputError("This graph is split between ranks: call `solve` on each of them.")
     order = None
+    if not isinstance(W, Operator):
+        device = resolve_and_warn(device)
     if not isinstance(W, Operator | LowRank):
-        device = resolve_device(device)
         W = checked_weights(W, keep_loops=settings.normalise is False)
         if device == "cpu":
             W, order = with_neighbours_together(W)

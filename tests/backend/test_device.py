@@ -4,10 +4,14 @@ import os
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 from mdrl_scale.backend import device, faiss_probe, unused_gpu
+from mdrl_scale.graph import knn_graph
+from mdrl_scale.propagate import harmonic
+from mdrl_scale.propagate.boosted import boosted
 from tests.support.cupy_double import pretend_gpu
 
 
@@ -147,3 +151,30 @@ def test_a_shared_gpu_is_not_probed_until_search_needs_it():
     with pretend_gpu():
         device.resolve_device("auto")
     assert faiss_probe.failure.cache_info().currsize == 0
+
+
+def test_gpus_are_counted_by_cuda_and_not_by_nvml(monkeypatch):
+    """Under MIG, NVML counts every card, and CUDA offers one instance."""
+    count, offered = [4], [SimpleNamespace(uuid="instance")]
+    monkeypatch.setattr(torch.cuda, "init", lambda: count.append(1))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: count[-1])
+    monkeypatch.setattr(torch.cuda, "get_device_properties", offered.__getitem__)
+    assert device.visible_gpus() == ["instance"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X, W, y, **device: knn_graph(X, 3, **device),
+        lambda X, W, y, **device: harmonic(W, y, **device),
+        lambda X, W, y, **device: boosted(W, y, X, 0.5, trees=2, **device),
+    ],
+)
+def test_the_functions_warn_of_an_idle_gpu(monkeypatch, recwarn, call):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.setenv("SLURM_JOB_GPUS", "0")
+    arguments = np.arange(24.0).reshape(12, 2), 1 - np.eye(12), np.arange(12) % 3 - 1
+    call(*arguments, device="cpu")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="runs on the CPU, as cupy is not installed"):
+        call(*arguments)

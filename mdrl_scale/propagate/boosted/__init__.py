@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend import LowRank, Operator, resolve_device
+from mdrl_scale.backend import LowRank, Operator
+from mdrl_scale.backend.unused_gpu import resolve_and_warn
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
@@ -57,7 +58,7 @@ def boosted(
     settings = _settings(alpha, trees, depth, learning_rate)
     W, rows = _checked_graph(W)
     codes, classes = checked_labels(y, rows)
-    model = fit_boosted(X, codes, W, len(classes), settings, Job(resolve_device(device), seed))
+    model = fit_boosted(X, codes, W, len(classes), settings, Job(resolve_and_warn(device), seed))
     return BoostedResult(model, model.scores(X), classes)
 
 
@@ -87,7 +88,7 @@ def boosted_regression(
             f"Row {faulty.argmax()} of y is infinite or partly NaN. Give all of a row's targets, "
             "or make them all NaN."
         )
-    model = fit_targets(X, targets, labelled, W, settings, Job(resolve_device(device), seed))
+    model = fit_targets(X, targets, labelled, W, settings, Job(resolve_and_warn(device), seed))
     return BoostedResult(model, model.scores(X), None)
 
 
