@@ -102,7 +102,8 @@ def _try_links(device: str, rendezvous: Rendezvous) -> None:
             f"The ranks' {between} cannot exchange data ({how}). {_LINK_ADVICE[device]}"
         )
 
-    timer = threading.Timer(seconds, rendezvous.abandon, [failed(f"no answer in {seconds:g} s")])
+    silence = failed(f"no answer in {seconds:g} s, which is trainer.heartbeat_seconds")
+    timer = threading.Timer(seconds, rendezvous.abandon, [silence])
     timer.start()
     try:
         right = _exchange(device, topology.rank, topology.size)
