@@ -26,8 +26,13 @@ _NEAREST = 5
 
 def run(config: Config, job: Job) -> Outcome:
     """Rows come from `data.path` if it is set, and otherwise from the data of the model's run."""
+
+    def warn(message: str, advice: str) -> None:
+        job.warn(message, advice)
+        job.ranks.barrier()  # only the first rank prints, and none may import before it has
+
     folder = find_model(Path(str(config.model)).expanduser())
-    model = Model.load(folder, config.trust_code, job.warn)
+    model = Model.load(folder, config.trust_code, warn)
     ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 import warnings
 from pathlib import Path
 
@@ -11,8 +12,10 @@ import pytest
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import load_bundle, save_bundle
 from tests.support.labelling import BRIEF_TRAINING, clusters, saved, task
+from tests.support.ranks import on_ranks
 
 RELEASED = Path(__file__).parent / "format_1"
 NAME = "my_encoders.Encoder"
@@ -77,3 +80,20 @@ def test_a_stage_file_cannot_bring_an_encoder_of_its_own(folder, tmp_path):
     with pytest.raises(InputError, match=NAME):
         task(tmp_path / "run", **settings)
     assert "my_encoders" not in sys.modules
+
+
+def explain_with_a_slow_warning(ranks, folder):
+    def warn(job, message, advice):
+        if ranks.first:  # the only one that prints it
+            time.sleep(3)
+            (folder.parent / "warned").touch()
+
+    Job.warn = warn
+    with pytest.raises(InputError, match="ids is empty"):
+        task(folder.parent / "out", ranks, task="explain", model=str(folder), ids=[])
+    return (folder.parent / "warned").exists()
+
+
+@pytest.mark.slow
+def test_no_rank_imports_before_the_first_has_warned(folder):
+    assert on_ranks(2, explain_with_a_slow_warning, folder) == [True, True]
