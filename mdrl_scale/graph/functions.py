@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.backend import LowRank, resolve_device
+from mdrl_scale.backend import LowRank
+from mdrl_scale.backend.unused_gpu import resolve_and_warn
 from mdrl_scale.config.graph import GraphSettings, WeightsName
 from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
@@ -84,7 +85,7 @@ def complete_graph(
 
 
 def _job(device: str, seed: int) -> Job:
-    return Job(device=resolve_device(device), seed=seed)
+    return Job(device=resolve_and_warn(device), seed=seed)
 
 
 def _weights(X: Any, values: dict[str, Any], device: str, seed: int) -> Any:

@@ -43,7 +43,7 @@ def rows_to_label(
     count = min(count, int((~labelled).sum()))
     if count == 0 or len(points) < 2:
         return np.flatnonzero(~labelled)[:count]
-    weights = knn_graph(points, k=min(10, len(points) - 1))
+    weights = knn_graph(points, k=min(10, len(points) - 1), device="cpu")
     weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
     walk = (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
     back = walk.T.tocsr()

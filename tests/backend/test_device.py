@@ -9,6 +9,7 @@ import pytest
 import torch
 
 from mdrl_scale.backend import device, faiss_probe, unused_gpu
+from mdrl_scale.graph import knn_graph
 from mdrl_scale.propagate import harmonic
 from mdrl_scale.propagate.boosted import boosted
 from tests.support.cupy_double import pretend_gpu
@@ -164,6 +165,7 @@ def test_gpus_are_counted_by_cuda_and_not_by_nvml(monkeypatch):
 @pytest.mark.parametrize(
     "call",
     [
+        lambda X, W, y, **device: knn_graph(X, 3, **device),
         lambda X, W, y, **device: harmonic(W, y, **device),
         lambda X, W, y, **device: boosted(W, y, X, 0.5, trees=2, **device),
     ],

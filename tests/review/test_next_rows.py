@@ -13,3 +13,10 @@ def test_suggestions_go_where_the_doubt_is_and_skip_labelled_rows():
     X, y, truth = clusters(apart=15)
     rows = rows_to_label(X, np.where(truth == 1, 0.5, 1e-4), y >= 0, 4)
     assert (truth[rows] == 1).all() and (y[rows] == -1).all() and len(set(rows)) == 4
+
+
+def test_the_choice_takes_no_gpu(monkeypatch):
+    """The job may have been told to use none."""
+    monkeypatch.setattr("mdrl_scale.backend.device.why_no_cuda", None)
+    points = np.random.default_rng(0).normal(size=(30, 2)).astype(np.float32)
+    assert len(rows_to_label(points, np.ones(30), np.zeros(30, bool), 3)) == 3
