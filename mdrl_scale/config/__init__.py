@@ -92,5 +92,11 @@ class Config:
         """Check nested plain values, and fill in the defaults."""
         return parse(cls, values)
 
+    def to_key(self) -> dict[str, Any]:
+        """For stored keys: without the settings that change no result and that format 1 lacks."""
+        settings = self.to_dict()
+        del settings["trust_code"], settings["trainer"]["heartbeat_seconds"]
+        return settings
+
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

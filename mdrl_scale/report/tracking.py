@@ -33,9 +33,7 @@ class Tracker:
         self._failed = False
         self._series: set[str] = set()
         # While this file exists, the same command continues the run that it names.
-        settings: dict[str, Any] = {**config.to_dict(), "wandb": None, "output": None}
-        del settings["trust_code"], settings["trainer"]["heartbeat_seconds"]  # no result differs
-        job = content_key(settings)
+        job = content_key({**config.to_key(), "wandb": None, "output": None})
         self._unfinished = self._output / "wandb" / f"unfinished-{job}"
 
     def start(self, mode: str, group: str | None) -> None:

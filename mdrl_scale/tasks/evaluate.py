@@ -74,16 +74,8 @@ def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
 
     edges = None if data.edges is None else content_key(data.edges.indices, data.edges.data)
     settings = replace(config, output="", cache=None, evaluate=Config().evaluate)
-    key = data.stage_key, data.y, known, edges, _that_decide(settings)
+    key = data.stage_key, data.y, known, edges, settings.to_key()
     return job.stage("evaluate", key, compute)["accuracy"]
-
-
-def _that_decide(config: Config) -> Bundle:
-    """Without the settings that change no result and that format 1's keys lack."""
-    trainer = {**vars(config.trainer)}
-    settings = {**vars(config), "trainer": trainer}
-    del settings["trust_code"], trainer["heartbeat_seconds"]
-    return settings
 
 
 def _row(point: Bundle) -> Bundle:
