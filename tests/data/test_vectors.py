@@ -61,6 +61,9 @@ PRINTED = {
     "tuple of scalars": lambda row: str(tuple(row)),
     "postgres": lambda row: "{" + joined(row, gap=",") + "}",
     "spark": spark_text,
+    "array in a list": lambda row: str([row]),
+    "tensor in a list": lambda row: f"[tensor([{joined(row)}])]",
+    "r": lambda row: f"c({joined(row)})",
 }
 
 
@@ -169,6 +172,7 @@ def test_a_sparse_vector_with_wrong_indices_is_refused(tmp_path, monkeypatch, in
         ("7", " has 1 values"),
         (str(LISTS[0]).replace("0.0", "x", 1), ": '["),
         ("[1. 2. 3. ... 4. 5. 6.]", ": the vector was printed with '...'"),
+        (str(LISTS[0])[:-2], ": the vector is cut off"),
     ],
 )
 def test_a_wrong_cell_is_refused_by_row(tmp_path, row, cell, message):
@@ -196,8 +200,29 @@ def test_vectors_printed_with_dots_are_refused(tmp_path, printed):
         (["[a]", "[]"] * 15, ["v=[]", "v=[a]"]),
         ([f"({n * n + 1},200)" for n in range(30)], ["v"]),
         ([str(list(range(n, n + n % 4))) for n in range(30)], []),
+        ([str(list(range(n, n + 1 + n % 2))) for n in range(30)], []),
+        ([f"[{n}] the parcel was late ..." for n in range(30)], []),
+        ([f"(555) 123 {4000 + n}" for n in range(30)], []),
     ],
-    ids=["bins", "few pairs", "tags", "debts", "sets of ids"],
+    ids=["bins", "few pairs", "tags", "debts", "sets of ids", "one or two ids", "dots", "phones"],
 )
 def test_brackets_alone_make_no_vector(tmp_path, cells, names):
     assert load(save(tmp_path / "t.csv", cells)).featuriser.feature_names == [*names, "w"]
+
+
+@pytest.mark.parametrize("odd", ["timeout", "0"])
+def test_vectors_among_many_odd_cells_are_no_categories(tmp_path, odd):
+    path = save(tmp_path / "t.csv", [*map(str, LISTS[:8]), *[odd] * 22])
+    assert "line 10, column 'v'" in refusal(path)
+    same(load(path, missing=odd).features, expected(*range(8, 30)))
+
+
+def test_vectors_that_are_all_cut_off_are_refused(tmp_path):
+    path = save(
+        tmp_path / "t.csv", [f"[{joined(row, '{:+.3f}')}]".replace("+", " ")[:85] for row in V]
+    )
+    assert "line 2, column 'v': the vector is cut off after 85 characters" in refusal(path)
+
+
+def test_a_list_of_several_arrays_is_not_read_as_their_first_numbers(tmp_path):
+    assert "not read" in refusal(save(tmp_path / "t.csv", [str([row, row]) for row in V]))

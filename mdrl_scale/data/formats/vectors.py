@@ -11,10 +11,13 @@ import pyarrow.compute as pc
 
 from mdrl_scale.data.formats.cells import MISSING, flat, is_numeric, matches, numbers, tidied
 
-OPENING = r"^(?:[\[({]|[\w.]+\(\s*\[)"  # of tidied text
-ELLIPSIS = r"\.\.\.|…"
-_CALL_AROUND = r"^[\w.]+\(\s*\[|\](?:,[^\[\]]*)?\)$"  # tensor([0.5, 2.], device='cuda:0')
-_CALL_ON_ITEM = r"[a-z][\w.]*\(([^(),]*)[^()]*\)"  # np.float32(0.5)
+OPENING = r"^(?:[\[({]|c\(|[\w.]+\(\s*\[)"  # of tidied text
+# The start of a list of numbers, and then "..." or the end of the cell in place of the rest.
+ELIDED = r"^(?:[\w.]+\(\s*)?[\[(]+\s*-?\d[\d\s,.e+-]*(?:\.\.\.|…)"
+CUT_OFF = r"^\[+\s*-?\d[\d\s,.e+-]*$"
+# tensor([0.5, 2.], device='cuda:0'), perhaps alone in a list
+_CALL_AROUND = r"^\[?[\w.]+\(\s*\[|\](?:,[^\[\]]*)?\)\]?$"
+_CALL_ON_ITEM = r"[a-z][\w.]*\(([^(),\[]*)(?:,[^()]*)?\)"  # np.float32(0.5)
 _SPARSE = r"^\((?P<size>\d{1,9}),\s*\[(?P<indices>[^\]]*)\],\s*\[(?P<values>[^\]]*)\]\)$"
 _SPARK_FIELDS = frozenset(("type", "size", "indices", "values"))
 
@@ -75,7 +78,7 @@ def typed_vectors(cells: pa.Array) -> Vectors | None:
 
 
 def printed_vectors(text: pa.Array) -> Vectors:
-    """From tidied text, as Python, numpy, torch, Spark and Postgres print a vector."""
+    """From tidied text, as Python, numpy, torch, R, Spark and Postgres print a vector."""
     if not matches(text, r"^\(\d+,\s*\[").any():
         return _printed_rows(text)
     parts = pc.extract_regex(text, _SPARSE)
@@ -148,10 +151,9 @@ def _with_indices(values: Vectors, size: pa.Array, indices: Vectors) -> Vectors:
 
 
 def _printed_rows(text: pa.Array) -> Vectors:
-    elided = matches(text, ELLIPSIS)
-    if elided.any():
-        text = pc.replace_substring_regex(text, ELLIPSIS, " ")
+    cut = matches(text, r"^\[") & ~np.asarray(pc.ends_with(text, "]").fill_null(True))
     if matches(text, r"[(){}]").any():
+        text = pc.replace_substring_regex(text, r"^c\(", "(")
         enclosed = pc.match_substring_regex(text, r"(?s)^(?:\([^\[\]]*\)|\{.*\})$")
         text = pc.if_else(enclosed, pc.utf8_slice_codeunits(text, 1, -1), text)
         text = pc.replace_substring_regex(text, _CALL_AROUND, "")
@@ -164,8 +166,8 @@ def _printed_rows(text: pa.Array) -> Vectors:
     except pa.ArrowInvalid:
         words = tidied(words)
         items = numbers(words, ".")
-        unread = np.isnan(items) & np.asarray(words.is_valid())
-    return replace(_dense_rows(items, counts), wrong=elided | _rows_with(unread, counts))
+        unread = (np.isnan(items) & np.asarray(words.is_valid())) | matches(words, r"\(")
+    return replace(_dense_rows(items, counts), wrong=cut | _rows_with(unread, counts))
 
 
 def _dense_rows(items: np.ndarray, counts: np.ndarray) -> Vectors:

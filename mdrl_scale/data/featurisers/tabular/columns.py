@@ -30,6 +30,7 @@ from mdrl_scale.errors import InputError
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
 MOST_CATEGORIES = 64  # the commonest get a feature each
 _SAMPLE = 2000
+_SHORT = 4  # numbers; a bin, a colour or a shape has no more
 
 
 @dataclass
@@ -171,23 +172,25 @@ class Column:
         return values
 
     def _printed_sample(self, cells: pa.Array) -> vectors.Vectors | None:
-        """Some of the cells as vectors, if that is what most of them are."""
+        """Some of the cells as vectors, if that is what most of the different ones are."""
         sample = tidied(cells[:: max(1, len(cells) // _SAMPLE)], [*MISSING, *self.missing])
         if sample.null_count < len(sample) and not matches(sample, vectors.OPENING).any():
             return None
         cells = tidied(cells, [*MISSING, *self.missing]).drop_null()
         distinct = pc.unique(cells)
-        few = len(distinct) <= min(MOST_CATEGORIES, len(cells) // 2)
-        sample = distinct if few else cells[:: max(1, len(cells) // _SAMPLE)]
+        sample = distinct[:: max(1, len(distinct) // _SAMPLE)]  # so that "error" counts once
         found, opened = vectors.printed_vectors(sample), matches(sample, vectors.OPENING)
-        read = ~found.wrong | (matches(sample, vectors.ELLIPSIS) & (found.sizes > 1))
+        read = ~found.wrong | matches(sample, f"{vectors.ELIDED}|{vectors.CUT_OFF}")
         if 2 * (read & opened).sum() < max(len(sample), 1):
             return None
-        if few and not (read & matches(sample, r"\[")).all():
+        few = len(distinct) <= min(MOST_CATEGORIES, len(cells) // 2)
+        if few and found.sizes[read].max() <= _SHORT and not (read & matches(sample, r"\[")).all():
             return None  # categories, such as the bins [0, 5] and (5, 10]
         if looks_numeric(sample[:100].to_pylist()).mean() > 0.5:
             return None  # (1,200) is a debt
-        if len(set(found.sizes[read]) - {0}) > 2 and (found.items == np.floor(found.items)).all():
+        _, counts = np.unique(found.sizes[read & (found.sizes > 0)], return_counts=True)
+        ragged = len(counts) > 2 or counts.max(initial=0) < 0.9 * counts.sum()
+        if ragged and (found.items == np.floor(found.items)).all():
             return None  # sets of ids
         return found
 
@@ -209,10 +212,15 @@ class Column:
                 f"{where} has {sizes[row]} values, and other rows have {self.width}. Make the "
                 "lists equally long, or add it to data.ignore."
             )
-        if re.search(vectors.ELLIPSIS, text) and sizes[row] > 1:
+        if re.match(vectors.ELIDED, text.strip().lower()):
             raise InputError(
                 f"{where}: the vector was printed with '...' in place of most of its numbers. "
                 "Write the file again with vector.tolist() in each cell, or as Parquet."
+            )
+        if re.match(vectors.CUT_OFF, text.strip().lower()):
+            raise InputError(
+                f"{where}: the vector is cut off after {len(text):,} characters (Excel keeps "
+                "32,767). Write the file again from its source, as CSV or Parquet."
             )
         raise InputError(
             f"{where}: {text[:60]!r} is not a vector of {self.width} numbers like the rest of the "
