@@ -17,6 +17,7 @@ ALIKE = 4.0  # columns share a unit if none is this many times the size of most
 
 _SAMPLE_VALUES = 2_000_000
 _NAMED = 5
+_STRAYS = 3
 _USUAL_RANGE = 6.0  # in spreads: about that of a normal column
 _NARROW = 128  # a sparse matrix of more columns holds counts, which share a unit
 _FINDS_LINES_UP_TO = 200_000  # finding a row's line reads its file again
@@ -64,6 +65,8 @@ def find_extremes(features: Rows, sparse: Any, job: Job) -> Extremes:
         return _among_counts(sparse)
     sample = _sample(features)
     medians, spreads = medians_and_spreads(sample)
+    # In an otherwise constant column, a few extreme cells would be their own measure.
+    spreads[(sample != medians).sum(axis=0) <= min(_STRAYS, len(sample) // 100)] = np.nan
     own, spreads = spreads, _at_least_the_shared(spreads, np.ptp(sample, axis=0))
     cells = _far_cells(features, medians, spreads, job)
     fitted = {}
@@ -71,7 +74,7 @@ def find_extremes(features: Rows, sparse: Any, job: Job) -> Extremes:
         if not np.isnan(own[column]):
             low, high, centre, scale = fit_tail(sample[:, column])
         else:
-            low, high = medians[column] + np.array([-FAR, FAR]) * spreads[column]
+            low, high = medians[column] + np.array([-1, 1]) * spreads[column]
             centre = scale = 0.0
         values = cells["value"][cells["column"] == column]
         if scale or values.min() < low or values.max() > high:

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.data import dataset_from_arrays, extremes
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.scaling import likely_scaling
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 from tests.support.ranks import on_ranks
@@ -67,6 +68,14 @@ def test_a_cell_outside_the_sample_is_found(monkeypatch):
     X = with_cells(np.c_[NORMAL, np.zeros(2000)], (1, 0, 1e7), (2, 3, 1e7))
     assert extremes._sample(X).max() < 10
     assert dataset_from_arrays(X).tails.compress(X).max() < 100
+
+
+@pytest.mark.parametrize("cell", [(5, 0), (5, slice(None))], ids=["cell", "row"])
+def test_an_extreme_cell_in_a_constant_column_is_named_and_keeps_the_shared_unit(cell):
+    X = with_cells(load_digits().data, (*cell, 1e7))
+    dataset = dataset_from_arrays(X)
+    assert "1e+07 in 'column " in dataset.notes[0]
+    assert likely_scaling(dataset.tails.compress(X)) == "common"
 
 
 def test_one_count_among_many_columns_is_clipped():
