@@ -104,7 +104,7 @@ def _is_slip(typed: str, meant: str) -> bool:
     for first, last in words:
         if not removed and start in (first, last):  # larkk, but not lark2, lark+ or groupB
             hump = typed[start].isupper() and not meant[first:last].isupper() and start == last
-            if added.isalpha() and not hump:
+            if (added.isalpha() or added == "?") and not hump:
                 return True
         elif first <= start and end <= last:
             code = last - first == 3 and meant[first:last].isupper()  # AUS and AUT

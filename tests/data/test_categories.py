@@ -101,3 +101,10 @@ def test_a_code_stored_in_scientific_notation_still_matches():
 def test_a_wrong_choice_of_categories_is_refused(X, categorical, message):
     with pytest.raises(InputError, match=message):
         dataset_from_arrays(X, categorical=categorical)
+
+
+def test_the_bins_of_pandas_cut_are_categories():
+    frame = FRAME.assign(shop=pd.cut([1, 7, np.nan, 2], [0, 5, 10]))
+    dataset = dataset_from_arrays(frame)
+    assert dataset.featuriser.feature_names == ["w", "shop=(0, 5]", "shop=(5, 10]"]
+    same(dataset.featuriser.transform(frame[1:]), np.c_[WEIGHT, [1, 0, 0, 1], [0, 1, 0, 0]][1:])

@@ -33,6 +33,7 @@ def logged(path, **settings):
         *(("cta", "cat"), ("ct", "cat"), ("DGO", "DOG"), ("ture", "true"), ("noo", "no")),
         *(("calss_1", "class_1"), ("class1", "class_1"), ("red-fox", "red fox")),
         *(("RedFxo", "RedFox"), ("lark.", "lark"), ("cafe", "café"), ("кошак", "кошка")),
+        ("lark?", "lark"),
     ],
 )
 def test_a_slip_is_named_with_its_row_and_the_likely_class(slip, meant):
@@ -136,6 +137,7 @@ def test_a_saved_array_of_strings_is_read_like_pythons(tmp_path):
         (np.array([-1, 1, np.nan]), None, [1, 1, 0]),
         (np.array(["a", -1, "", "nan"]), -1, [1, 0, 0, 0]),
         (pd.Series([0, 1, None], dtype="Int64"), 0, [0, 1, 0]),
+        (np.array(["a", np.nan], np.dtypes.StringDType(na_object=np.nan)), -1, [1, 0]),
         ([], -1, []),
     ],
 )

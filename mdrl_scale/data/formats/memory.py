@@ -108,6 +108,8 @@ def as_labels(y: Any) -> Any:
     if np.ma.isMaskedArray(y):
         y = y.tolist()
     y = np.array(y, object) if isinstance(y, list | tuple) else np.asarray(_from_torch(y))
+    if y.dtype.kind == "T":  # numpy's strings of any length
+        return y.astype(object)
     return y.astype(y.dtype.newbyteorder("="), copy=False)
 
 
@@ -151,6 +153,8 @@ def _column(values: Any) -> pa.Array:
         check_numeric(values.dtype, "X")
     if hasattr(values, "sparse"):
         values = values.sparse.to_dense()
+    if hasattr(values, "cat") and hasattr(values.cat.categories, "closed"):  # the bins of `cut`
+        values = values.cat.rename_categories(str)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):
