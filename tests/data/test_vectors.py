@@ -185,7 +185,16 @@ def test_a_wrong_cell_is_refused_by_row(tmp_path, row, cell, message):
         dataset_from_arrays(frame(replaced(list(V), row, cell)))
 
 
-@pytest.mark.parametrize("printed", [str, repr, lambda row: str(row.tolist())[:46] + "..."])
+@pytest.mark.parametrize(
+    "printed",
+    [
+        str,
+        repr,
+        lambda row: str([row]),
+        lambda row: str(row.tolist())[:46] + "...",
+        lambda row: str(list(row))[:46] + "...",
+    ],
+)
 def test_vectors_printed_with_dots_are_refused(tmp_path, printed):
     path = save(tmp_path / "t.csv", [printed(row) for row in RANDOM.normal(size=(30, 1001))])
     assert "column 'v': the vector was printed with '...'" in refusal(path)

@@ -13,7 +13,7 @@ from mdrl_scale.data.formats.cells import MISSING, flat, is_numeric, matches, nu
 
 OPENING = r"^(?:[\[({]|c\(|[\w.]+\(\s*\[)"  # of tidied text
 # The start of a list of numbers, and then "..." or the end of the cell in place of the rest.
-ELIDED = r"^(?:[\w.]+\(\s*)?[\[(]+\s*-?\d[\d\s,.e+-]*(?:\.\.\.|…)"
+ELIDED = r"^(?:(?:[\w.]+\(\s*)?[\[(]+\s*-?\d[\d\s,.e+-]*|\[[\w.]+\(\[?\s*-?\d[^\]]*)(?:\.\.\.|…)"
 CUT_OFF = r"^\[+\s*-?\d[\d\s,.e+-]*$"
 # tensor([0.5, 2.], device='cuda:0'), perhaps alone in a list
 _CALL_AROUND = r"^\[?[\w.]+\(\s*\[|\](?:,[^\[\]]*)?\)\]?$"
