@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featurisers.tabular.fit import Features, TableFit, fit_matrix, table_features
+from mdrl_scale.data.featurisers.tabular.fit import TableFit, table_features
+from mdrl_scale.data.featurisers.tabular.fit_matrix import Features, fit_matrix
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import as_list, folded, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape

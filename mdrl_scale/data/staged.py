@@ -10,7 +10,8 @@ import filelock
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featurisers.tabular.fit import Features, table_features
+from mdrl_scale.data.featurisers.tabular.fit import table_features
+from mdrl_scale.data.featurisers.tabular.fit_matrix import Features
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
