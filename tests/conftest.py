@@ -33,3 +33,8 @@ def real_gpu():
 def gpu(request):
     """The test runs on the stand-ins, and again on a real GPU where there is one."""
     request.getfixturevalue(request.param)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time of day, and all workers must collect the same names."""
+    return argname if isinstance(val, bytes) else None
