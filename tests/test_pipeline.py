@@ -225,5 +225,8 @@ def test_a_job_that_cannot_fit_in_memory_says_what_to_change():
 def test_a_solve_that_cannot_fit_on_the_gpu_is_refused_though_search_takes_more(monkeypatch):
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda: (1000, 1000))
     X, y = clusters()[:2]
-    with pytest.raises(InputError, match=r"GPU memory.*takes most.*device=cpu"):
-        label_rows(dataset_from_arrays(np.tile(X, 60), y), Config(), Job("cuda"))
+    data = dataset_from_arrays(np.tile(X, 60), y)
+    with pytest.raises(InputError, match=r"GPU memory.*The scores.*device=cpu"):
+        label_rows(data, Config.from_dict({"graph": {"k": 5}}), Job("cuda"))
+    with pytest.raises(InputError, match=r"GPU memory.*The graph.*device=cpu"):
+        label_rows(data, Config(), Job("cuda"))
