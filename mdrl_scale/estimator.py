@@ -1,7 +1,6 @@
 """The pipeline as a scikit-learn estimator."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,13 +23,13 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.tasks.export import main_graph
-from mdrl_scale.tasks.facts import describe
+from mdrl_scale.tasks.facts import describe, device_facts
 
 _GROUPS = ("embed", "graph", "propagate")
 
@@ -103,7 +102,9 @@ class MDRLClassifier(
         early = len(job.warnings)  # said before the long work
         _warn(job.warnings)
         result = label_rows(data, config, job)
-        metrics = plain({**describe(data, result, job), "warnings": job.warnings})
+        metrics = plain(
+            {**describe(data, result, job), **device_facts(job), "warnings": job.warnings}
+        )
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
         self._adopt(build_model(data, result, about))
         self._probabilities = result.predictions
@@ -215,7 +216,7 @@ class MDRLClassifier(
 
 def _warn(found: list[dict[str, str]]) -> None:
     for warning in found:
-        warnings.warn(f"{warning['message']} {warning['advice']}", stacklevel=3)
+        warn_in_python(**warning)
 
 
 def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:

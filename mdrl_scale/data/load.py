@@ -63,7 +63,8 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     for file in label_files:
         classes.add(file.read(index))
     y, names = classes.finish(need_labels=need_labels, ids=ids)
-    for message, advice in classes.warnings + features.warnings:
+    warnings = classes.warnings + features.warnings
+    for message, advice in warnings:
         job.warn(message, advice)
     if ids is not None and "id" in columns:
         _warn_of_rounded_ids(ids, columns["id"], data, settings, job)
@@ -81,7 +82,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         truth=classes.truth(truth) if truth else None,
         edges=edges,
         from_text=data.from_text,
-        warnings=classes.warnings + features.warnings,
+        warnings=warnings,
         variant=features.variant,
     ).with_tails(data.place, job)
 

@@ -63,7 +63,7 @@ def private_randomness(device: str) -> Iterator[None]:
 
 
 def _users_encoder(inputs: int, description: dict[str, Any]) -> nn.Module:
-    arguments = {**description}
+    arguments = {**description}  # refuses a list of pairs, in which `own_code` sees no name
     target = str(arguments.pop("_target_", ""))
     module_name, _, class_name = target.rpartition(".")
     if not module_name or not all(part.isidentifier() for part in target.split(".")):

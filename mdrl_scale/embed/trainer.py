@@ -17,6 +17,7 @@ from pytorch_lightning.strategies import DDPStrategy
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.module import Siamese
+from mdrl_scale.runtime.environment import restoring
 from mdrl_scale.runtime.job import Job
 
 _BANNER_LOGS = (
@@ -33,7 +34,8 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     strategy: Any = "auto"
     if job.ranks.size > 1:
         strategy = _JoinedDDP(find_unused_parameters=module.config.architecture["kind"] == "own")
-    with _quiet(), _same_gpu_numbers():
+    # Lightning exports an order of GPUs too late for this process, but not for its children.
+    with _quiet(), restoring(["CUDA_DEVICE_ORDER"]):
         trainer = pl.Trainer(
             accelerator=job.device,
             devices=[torch.cuda.current_device()] if on_gpu else 1,
@@ -98,18 +100,6 @@ def _mean_in_float64(_: None, bucket: dist.GradBucket) -> torch.futures.Future[t
     three ranks or more. In float32, a resumed run would then round differently."""
     summed = dist.all_reduce(bucket.buffer().double(), async_op=True).get_future()
     return summed.then(lambda done: bucket.buffer().copy_(done.value()[0] / dist.get_world_size()))
-
-
-@contextmanager
-def _same_gpu_numbers() -> Iterator[None]:
-    """Lightning exports an order of GPUs too late for this process, but not for its children."""
-    order = os.environ.get("CUDA_DEVICE_ORDER")
-    try:
-        yield
-    finally:
-        os.environ.pop("CUDA_DEVICE_ORDER", None)
-        if order is not None:
-            os.environ["CUDA_DEVICE_ORDER"] = order
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.errors import Preempted
 from mdrl_scale.report import panels
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.runtime.environment import restoring
 from mdrl_scale.runtime.job import log
 from mdrl_scale.store import content_key
 from mdrl_scale.store.atomic import write_text
@@ -183,10 +184,8 @@ def tracking(config: Config, group: str | None) -> Iterator[Tracker]:
     }
     if mode == "offline":
         variables |= {"WANDB_MODE": mode, "WANDB_CONFIG_DIR": str(folder / "config")}
-    with ExitStack() as undo:
-        for name, value in variables.items():
-            undo.callback(_set_variable, name, os.environ.get(name))
-            _set_variable(name, value)
+    with restoring(variables), ExitStack() as undo:
+        os.environ.update(variables)
         undo.push(lambda kind, error, trace: tracker.close(error))
         tracker.start(mode, group)
         yield tracker
@@ -198,10 +197,3 @@ def _mode(config: Config) -> str:
     if "disabled" in asked or config.task == "doctor":
         return "disabled"
     return "offline" if asked & {"offline", "dryrun"} else "online"
-
-
-def _set_variable(name: str, value: str | None) -> None:
-    if value is None:
-        os.environ.pop(name, None)
-    else:
-        os.environ[name] = value

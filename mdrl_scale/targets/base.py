@@ -170,9 +170,17 @@ class Target(ABC):
 
     @abstractmethod
     def metrics(
-        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, job: Job
+        self,
+        predictions: Scores,
+        sources: dict[str, np.ndarray],
+        held_out: HeldOut,
+        truth: np.ndarray | None,
+        job: Job,
     ) -> Bundle:
-        """A collective: the estimate, with warnings where it is weak, and the score on `truth`."""
+        """A collective: the estimate, with warnings where it is weak, and the score on `truth`.
+
+        `sources` marks this rank's "predicted" and "unreached" rows.
+        """
 
     @abstractmethod
     def as_given(self, values: np.ndarray) -> pa.Array:

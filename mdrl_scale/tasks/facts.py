@@ -25,12 +25,9 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     plan, stages, ensemble, target = result.plan, result.stages, result.ensemble, result.target
     sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
     _warn(sources[UNREACHED], len(plan.left_out), job)
-    measured = target.metrics(result.predictions, plan.held_out, data.truth, job)
-    if "per_class" in measured:
-        _count_by_source(measured["per_class"], result, job)
+    unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
     return {
-        **measured,
-        **device_facts(job),
+        **target.metrics(result.predictions, unlabelled, plan.held_out, data.truth, job),
         "data": data_facts(data),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),
@@ -68,15 +65,6 @@ def device_facts(job: Job) -> Bundle:
         name = torch.cuda.get_device_name()
     names = " and ".join(dict.fromkeys(job.ranks.gather(name)))
     return {"device": job.device, "device_name": names, "ranks": job.ranks.size}
-
-
-def _count_by_source(per_class: list[Bundle], result: Labelling, job: Job) -> None:
-    """A collective. A class's rows are its `labelled`, `predicted` and `unreached` ones."""
-    codes = result.target.decide(result.predictions)[0]
-    for source in (PREDICTED, UNREACHED):
-        counts = np.bincount(codes[result.sources == source], minlength=len(per_class))
-        for figures, count in zip(per_class, job.ranks.sum(counts).tolist(), strict=True):
-            figures[SOURCES[source]] = count
 
 
 def picture(result: Labelling, job: Job) -> Picture:

@@ -143,9 +143,14 @@ class Multiclass(Target):
         return {"classes": names, "labels_per_class": self.counts.tolist()}
 
     def metrics(
-        self, predictions: Scores, held_out: HeldOut, truth: np.ndarray | None, job: Job
+        self,
+        predictions: Scores,
+        sources: dict[str, np.ndarray],
+        held_out: HeldOut,
+        truth: np.ndarray | None,
+        job: Job,
     ) -> Bundle:
-        return metrics.measure(self, predictions.best()[0], held_out, truth, job)
+        return metrics.measure(self, predictions.best()[0], sources, held_out, truth, job)
 
     def as_given(self, values: np.ndarray) -> pa.Array:
         return pa.array(self.classes).take(np.ascontiguousarray(values))

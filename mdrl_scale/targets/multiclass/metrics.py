@@ -11,16 +11,25 @@ _Z = 1.96
 
 
 def measure(
-    target: Target, codes: np.ndarray, held_out: HeldOut, truth: np.ndarray | None, job: Job
+    target: Target,
+    codes: np.ndarray,
+    sources: dict[str, np.ndarray],
+    held_out: HeldOut,
+    truth: np.ndarray | None,
+    job: Job,
 ) -> Bundle:
     """A collective. `codes` are the classes decided for this rank's local rows."""
-    predicted = job.ranks.sum(np.bincount(codes, minlength=target.width))
-    estimated = estimate(held_out, target.values, predicted / predicted.sum())
+
+    def by_class(codes: np.ndarray) -> np.ndarray:
+        return job.ranks.sum(np.bincount(codes, minlength=target.width))
+
+    totals = by_class(codes)
+    estimated = estimate(held_out, target.values, totals / totals.sum())
     _warn(estimated["estimated_accuracy_interval"], target.counts, held_out.shares, job)
     columns = {
         "class": target.facts()["classes"],
         "labelled": target.counts.tolist(),
-        "predicted": predicted.tolist(),
+        **{name: by_class(codes[rows]).tolist() for name, rows in sources.items()},
         "precision": estimated.pop("precision", [None] * target.width),
         "recall": estimated.pop("recall", [None] * target.width),
     }

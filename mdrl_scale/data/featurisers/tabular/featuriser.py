@@ -50,7 +50,7 @@ class TabularFeaturiser:
     @cached_property
     def feature_names(self) -> list[str]:
         if self.columns is None:
-            return [f"x{number}" for number in range(self.width)]
+            return memory.numbered_names(self.width)
         names = []
         for column in self.columns:
             if column.kind == "category":
