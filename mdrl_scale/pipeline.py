@@ -37,7 +37,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     plan = choose(features, target, config, job)
 
     stages = Stages(features, target.hide(plan.left_out), config, job)
-    for round, ensemble in enumerate(plan.ensembles, start=1):
+    stages.adopt(plan.networks)
+    for round, ensemble in list(enumerate(plan.ensembles, start=1))[-1 if plan.networks else 0 :]:
         # Fit: train, embed, build the graph and score, for each member on all rows.
         scores = ensemble.run(stages)
         predictions = ensemble.predict(scores)

@@ -4,7 +4,7 @@ Each cross-validation fold and the run on all rows has its own `Stages`, so what
 runs. Every method that computes is a collective.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,7 @@ from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed import Embedding, fit_embedding, load_embedding
 from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search
 from mdrl_scale.methods import MethodInput, MethodOutput, method_of
@@ -35,8 +36,8 @@ class Stages:
         self.features, self.target, self.config, self.job = features, target, config, job
         self.networks: dict[int, Embedding] = {}  # by round
         self.outputs: dict[Candidate, MethodOutput] = {}
-        self._rounds = {1: Round(target)}
-        self._cache = StageCache(features, self._rounds, config, job, fold)
+        self.rounds = {1: Round(target)}
+        self._cache = StageCache(features, self.rounds, config, job, fold)
 
     def run(self, candidate: Candidate) -> MethodOutput:
         """The candidate's scores for this rank's local rows."""
@@ -50,27 +51,34 @@ class Stages:
             self.outputs[candidate] = self.score(candidate, points, graph, prior)
         return self.outputs[candidate]
 
-    def train(self, choice: SpaceChoice) -> Embedding | None:
-        """The network of the space's round, which goes on from that of the round before."""
+    def train(
+        self, choice: SpaceChoice, fit: Callable[[Job], Embedding] | None = None
+    ) -> Embedding | None:
+        """The network of the space's round. If it is not stored, `fit` may supply it."""
         if choice.round and choice.round not in self.networks:
-            round = self._rounds[choice.round]
-            start = self.train(replace(choice, round=choice.round - 1))
-
-            def fit(job: Job) -> Bundle:
-                neighbours = self._neighbours(round.teacher)
-                self._cache.evict_all()  # training needs the memory, and leads to a new graph
-                return fit_embedding(
-                    self.features.scaled(choice),
-                    round.target.groups,
-                    self.config.embed.for_training,
-                    self.config.trainer,
-                    job,
-                    start=start,
-                    neighbours=neighbours,
-                ).state()
-
-            self.networks[choice.round] = load_embedding(self._cache.network(choice, fit))
+            self.train(replace(choice, round=choice.round - 1))
+            fit = fit or partial(self.fit_alone, choice)
+            state = self._cache.network(choice, lambda job: fit(job).state())
+            self.networks[choice.round] = load_embedding(state)
         return self.networks.get(choice.round)
+
+    def training_data(self, choice: SpaceChoice) -> TrainingData:
+        """A round's network goes on from that of the round before."""
+        round, start = self.rounds[choice.round], self.networks.get(choice.round - 1)
+        neighbours = self._neighbours(round.teacher)
+        self._cache.evict_all()  # training needs the memory, and leads to a new graph
+        return TrainingData(self.features.scaled(choice), round.target.groups, start, neighbours)
+
+    def fit_alone(self, choice: SpaceChoice, job: Job) -> Embedding:
+        data, settings = self.training_data(choice), self.config.embed.for_training
+        continuing = {"start": data.start, "neighbours": data.neighbours}
+        return fit_embedding(data.features, data.y, settings, self.config.trainer, job, **continuing)  # type: ignore[arg-type]
+
+    def adopt(self, networks: dict[int, Embedding]) -> None:
+        """Use networks that were trained on other rows, by round."""
+        self.networks.update(networks)
+        for round, network in networks.items():
+            self._cache.set_network_key(round, network.state())
 
     def embed(self, choice: SpaceChoice, network: Embedding | None) -> EmbeddedRows:
         """The rows in a space. They stream through the network as the next stages read them."""
@@ -114,12 +122,16 @@ class Stages:
 
     def set_pseudo_labels(self, round: int, labels: Target, teacher: Candidate) -> None:
         """A later round's network learns these labels, on triplets from the teacher's graph."""
-        self._rounds[round] = Round(labels, teacher)
+        self.rounds[round] = Round(labels, teacher)
 
     def release(self, keep: Collection[Candidate]) -> None:
         """Drop the points and the graph last used, and the outputs not in `keep`."""
-        self._cache.evict_all()
+        self._cache.evict_latest()
         self.outputs = {one: output for one, output in self.outputs.items() if one in keep}
+
+    def key(self, candidate: Candidate) -> object:
+        """All that the candidate's scores depend on."""
+        return self._cache.scores_key(candidate)
 
     def rows_in(self, choice: SpaceChoice) -> EmbeddedRows:
         """The first two stages alone."""

@@ -53,6 +53,11 @@ class Ranks:
         dist.all_gather_object(values, value)
         return values
 
+    def gather_by_key(self, values: dict[int, T]) -> list[T]:
+        """The values of all ranks' dicts, in the order of their keys."""
+        merged = {key: value for part in self.gather(values) for key, value in part.items()}
+        return [merged[key] for key in sorted(merged)]
+
     def agreed(self, value: T) -> T:
         """The first rank's value. Unlike CPUs round differently, and ranks must not part ways."""
         return self.gather(value if self.first else None)[0]  # type: ignore[return-value]

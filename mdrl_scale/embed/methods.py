@@ -1,5 +1,7 @@
 """Fit or load an embedding by its method's name."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mdrl_scale.config import EmbedSettings, TrainerSettings
@@ -11,6 +13,16 @@ from mdrl_scale.embed.linear import Columns, Linear
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """What one network learns from; see `fit_embedding`."""
+
+    features: Rows
+    y: np.ndarray
+    start: Embedding | None
+    neighbours: np.ndarray | None
 
 
 def fit_embedding(

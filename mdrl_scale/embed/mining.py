@@ -12,10 +12,12 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from mdrl_scale.backend.jit import kernel
 from mdrl_scale.backend.ranks import Ranks
 
 LOCAL_POSITIVES = 5
 _PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
+_COMPARED_UP_TO = 256  # positives of an anchor
 _ALONE = Ranks()
 
 
@@ -35,34 +37,40 @@ def triplet_loss(
 
     With `relative`, distances are in units of the batch's spread. Then the network gains nothing
     by shrinking, which collapses batch-hard mining, or by growing, which starves semi-hard.
+
+    Given a stack of batches, (networks, rows, width), it returns a loss for each.
     """
-    own = ranks.local_rows(len(labels))
-    points = points.float()
+    if points.ndim == 2:
+        stacked = points[None], labels[None]
+        return triplet_loss(*stacked, margin, mining, relative=relative, ranks=ranks)[0]
+    size = labels.shape[1]
+    own, points = ranks.local_rows(size), points.float()
     with torch.no_grad(), torch.autocast(points.device.type, enabled=False):
         batch = points
         if ranks.size > 1:
-            batch = points.new_zeros(len(labels), points.shape[1])
-            batch[own] = points
+            batch = points.new_zeros(*labels.shape, points.shape[2])
+            batch[:, own] = points
             dist.all_reduce(batch)
-        unit = spread(batch) if relative else 1.0
-        batch = (batch - batch.mean(0)) / unit
+        unit = spread(batch)[:, None, None] if relative else 1.0
+        batch = (batch - batch.mean(1, keepdim=True)) / unit
         if mining == "random":
-            sums = _listed(batch, margin)
+            sums = torch.stack([_listed(one, margin) for one in batch])
         else:
             sums = _mine(batch, labels, own, margin, mining)
             if ranks.size > 1:
                 dist.all_reduce(sums)
-        means = sums / sums[-1].clamp(min=1)
-        gradient = means[:-2].view_as(batch)
+        means = sums / sums[:, -1:].clamp(min=1)
+        gradient = means[:, :-2].view_as(batch)
         if relative:
-            gradient = (gradient - batch * ((gradient * batch).sum() / len(batch))) / unit
-    return _Known.apply(points, means[-2], gradient[own] * ranks.size)
+            along = (gradient * batch).sum((1, 2), keepdim=True) / size
+            gradient = (gradient - batch * along) / unit
+    return _Known.apply(points, means[:, -2], gradient[:, own] * ranks.size)
 
 
 def spread(points: Tensor) -> Tensor:
     """The root mean square distance from the centre, kept above the points' rounding error."""
-    size = (points - points.mean(0)).square().sum(1).mean().sqrt()
-    return size + 1e-5 * points.abs().max() + 1e-20
+    size = (points - points.mean(-2, keepdim=True)).square().sum(-1).mean(-1).sqrt()
+    return size + 1e-5 * points.abs().amax((-2, -1)) + 1e-20
 
 
 class _Known(torch.autograd.Function):
@@ -75,7 +83,7 @@ class _Known(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *outer: Tensor) -> tuple[Tensor, None, None]:
-        return outer[0] * context.saved_tensors[0], None, None
+        return outer[0][:, None, None] * context.saved_tensors[0], None, None
 
 
 def _listed(batch: Tensor, margin: float) -> Tensor:
@@ -90,42 +98,46 @@ def _listed(batch: Tensor, margin: float) -> Tensor:
 
 
 def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: str) -> Tensor:
-    """Sums over the triplets of the anchors `own`, in one vector: gradient, loss, count."""
-    sums = batch.new_zeros(batch.numel() + 2)
-    gradient = sums[:-2].view_as(batch)
-    squares = batch.square().sum(1)
+    """For each batch, sums over the triplets of the anchors `own`: gradient, loss, count."""
+    stack, size, width = batch.shape
+    gradient, loss, count = torch.zeros_like(batch), *batch.new_zeros(2, stack)
+    squares = batch.square().sum(2, keepdim=True)
     members, codes = _members(labels, batch.device)
-    numbers = torch.arange(len(batch), device=batch.device)
-    step = max(1, _PAIRS_AT_ONCE[batch.device.type] // len(batch))
+    numbers = torch.arange(size, device=batch.device)[:, None]
+    step = max(1, _PAIRS_AT_ONCE[batch.device.type] // labels.size)
     for start in range(own.start, own.stop, step):
         rows = slice(start, min(start + step, own.stop))
-        anchors = batch[rows]
-        distances = torch.addmm(squares, anchors, batch.T, alpha=-2).add_(squares[rows, None])
+        anchors = batch[:, rows]
+        distances = torch.baddbmm(squares.mT, anchors, batch.mT, alpha=-2).add_(squares[:, rows])
         distances.clamp_(min=0).sqrt_()
 
         # Infinite distances stand for what is no positive, or no negative.
-        mates = members[codes[rows]]
-        mates = torch.where(mates < 0, numbers[rows, None], mates)
-        to_mates = distances.gather(1, mates).masked_fill_(mates == numbers[rows, None], torch.inf)
-        to_others = distances.scatter(1, mates, torch.inf)
-        pulls, pushes = _MINERS[mining](to_mates, to_others, margin)
+        mates = members[codes[:, rows]]
+        mates = torch.where(mates < 0, numbers[rows], mates)
+        to_mates = distances.gather(2, mates).masked_fill_(mates == numbers[rows], torch.inf)
+        to_others = distances.scatter(2, mates, torch.inf)
+        pulls, pushes = _MINERS[mining](to_mates.flatten(0, 1), to_others.flatten(0, 1), margin)
 
-        weights = pushes.neg_().scatter_add_(1, mates, pulls)
-        count = pulls.sum()
-        sums[-1] += count
-        sums[-2] += margin * count + (weights * distances).sum()
+        pulls = pulls.view_as(to_mates)
+        weights = pushes.view_as(distances).neg_().scatter_add_(2, mates, pulls)
+        count += pulls.sum((1, 2))
+        loss += (weights * distances).sum((1, 2))
         # Rows that coincide have no direction between them.
         weights.div_(distances).nan_to_num_(0, 0, 0)
-        gradient[rows] += weights.sum(1, keepdim=True) * anchors - weights @ batch
-        gradient += weights.sum(0)[:, None] * batch - weights.T @ anchors
-    return sums
+        gradient[:, rows] += weights.sum(2, keepdim=True) * anchors - weights @ batch
+        gradient += weights.sum(1)[:, :, None] * batch - weights.mT @ anchors
+    totals = torch.stack([loss + margin * count, count], 1)
+    return torch.cat([gradient.view(stack, size * width), totals], 1)
 
 
 def _members(labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    """A table of each class's rows, padded with -1, and each row's line of it."""
-    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    """A table of each class's rows in each batch, padded with -1, and each row's line of it."""
+    apart = labels.astype(np.int64) * len(labels) + np.arange(len(labels))[:, None]
+    _, codes, counts = np.unique(apart.ravel(), return_inverse=True, return_counts=True)
     table = np.full((len(counts), counts.max()), -1)
-    table[np.arange(counts.max()) < counts[:, None]] = np.argsort(codes, kind="stable")
+    rows = np.argsort(codes, kind="stable") % labels.shape[1]
+    table[np.arange(counts.max()) < counts[:, None]] = rows
+    codes = codes.reshape(labels.shape)
     return torch.from_numpy(table).to(device), torch.from_numpy(codes).to(device)
 
 
@@ -134,17 +146,14 @@ def _members(labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
 
 def _all(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
     """Every triplet with a loss: `d(a, n) < d(a, p) + μ`."""
-    ascending, order = to_mates.sort(1)
-    pulls, pushes = _nearer_than(ascending + margin, to_others)
-    return torch.empty_like(pulls).scatter_(1, order, pulls), pushes
+    return _nearer_than(to_mates + margin, to_others)
 
 
 def _semi_hard(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
     """Those in the right order, but by less than the margin: `d(a, p) ≤ d(a, n) < d(a, p) + μ`."""
-    ascending, order = to_mates.sort(1)
-    pulls, pushes = _nearer_than(ascending + margin, to_others)
-    hard_pulls, hard_pushes = _nearer_than(ascending, to_others)
-    return torch.empty_like(pulls).scatter_(1, order, pulls - hard_pulls), pushes.sub_(hard_pushes)
+    pulls, pushes = _nearer_than(to_mates + margin, to_others)
+    hard_pulls, hard_pushes = _nearer_than(to_mates, to_others)
+    return pulls.sub_(hard_pulls), pushes.sub_(hard_pushes)
 
 
 def _local(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
@@ -167,14 +176,37 @@ def _nearer_than(limits: Tensor, to_others: Tensor) -> tuple[Tensor, Tensor]:
     """Count the pairs with `d(a, n) < limit`, by limit and by negative.
 
     A negative's place among the ascending limits gives its own count, and a running sum of the
-    places gives each limit's. Only the few positives are ever sorted.
+    places gives each limit's. Only the few positives are ever sorted. Where they are fewer
+    still, a CPU is quicker to compare every pair.
     """
+    if limits.device.type == "cpu" and limits.shape[1] <= _COMPARED_UP_TO:
+        counts = torch.zeros_like(limits), torch.zeros_like(to_others)
+        _compare(limits.numpy(), to_others.numpy(), *(one.numpy() for one in counts))
+        return counts
+    limits, order = limits.sort(1)
     real = limits.isfinite()
     places = torch.searchsorted(limits, to_others, right=True)
     tally = limits.new_zeros(len(limits), limits.shape[1] + 1)
     tally.scatter_add_(1, places, limits.new_ones(1).expand_as(places))
     by_negative = (real.sum(1, keepdim=True) - places).clamp_(min=0)
-    return tally.cumsum(1)[:, :-1] * real, by_negative.to(limits.dtype)
+    by_limit = torch.empty_like(limits).scatter_(1, order, tally.cumsum(1)[:, :-1] * real)
+    return by_limit, by_negative.to(limits.dtype)
+
+
+@kernel(fastmath={"reassoc"})
+def _compare(
+    limits: np.ndarray, to_others: np.ndarray, by_limit: np.ndarray, by_negative: np.ndarray
+) -> None:
+    for anchor in range(len(limits)):
+        distances, counts = to_others[anchor], by_negative[anchor]
+        for mate, limit in enumerate(limits[anchor]):
+            if limit < np.inf:
+                total = np.float32(0)
+                for other in range(len(distances)):
+                    nearer = np.float32(1) if distances[other] < limit else np.float32(0)
+                    counts[other] += nearer
+                    total += nearer
+                by_limit[anchor, mate] = total
 
 
 _MINERS = {"all": _all, "semi_hard": _semi_hard, "local": _local, "batch_hard": _batch_hard}

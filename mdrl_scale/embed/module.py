@@ -3,10 +3,12 @@
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
@@ -14,12 +16,19 @@ from torch import Tensor, nn
 from mdrl_scale.embed.mining import triplet_loss
 from mdrl_scale.embed.network import encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
-from mdrl_scale.embed.sampler import Sampler
+from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, load_if_whole, save_bundle
 
 _CHECKS = 20  # of the held-out labels, in a full run
 _STEPS_A_POLL = 10  # asking whether any rank was signalled is a collective
+
+
+class Batches(Protocol):
+    config: TrainingConfig
+
+    def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """This rank's inputs, and what the loss holds them against."""
 
 
 @dataclass
@@ -28,7 +37,7 @@ class Progress:
 
     step: int = 0
     finished: bool = False
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)  # a stack has a list of losses
     recent_losses: list[Any] = field(default_factory=list)  # tensors, to spare a GPU a wait
     best_loss: float | None = None
     best_weights: Bundle | None = None
@@ -41,7 +50,7 @@ class Siamese(pl.LightningModule):
     def __init__(
         self,
         encoder: nn.Module,
-        sampler: Sampler,
+        sampler: Batches,
         held_out: Probe | None,
         job: Job,
         checkpoint: Path | None,
@@ -55,6 +64,8 @@ class Siamese(pl.LightningModule):
         self.progress = Progress()
         self._moments: Bundle = {}
         self._saved_at = time.monotonic()
+        self._ahead: dict[int, Future] = {}
+        self._maker = ThreadPoolExecutor(1)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         options: dict[str, Any] = {"weight_decay": self.config.weight_decay, "fused": True}
@@ -75,18 +86,17 @@ class Siamese(pl.LightningModule):
         self.optimiser.param_groups[0]["lr"] = config.rate_at(step)
         if config.architecture["kind"] == "own":
             self._seed_dropout(step)
-        inputs, labels = self.sampler.batch(step)
+        inputs, labels = self._batch(step)
         points = self.encoder(torch.from_numpy(inputs).to(self.device, non_blocking=True))
-        loss = triplet_loss(
-            points,
-            labels,
-            config.margin,
-            config.mining,
-            relative=config.relative,
-            ranks=self.job.ranks,
-        )
+        loss = self.loss(points, labels)
         self.progress.recent_losses.append(loss.detach())
-        return loss
+        return loss.sum()
+
+    def loss(self, points: Tensor, labels: np.ndarray) -> Tensor:
+        config, ranks = self.config, self.job.ranks
+        return triplet_loss(
+            points, labels, config.margin, config.mining, relative=config.relative, ranks=ranks
+        )
 
     def on_train_batch_end(self, *_: Any) -> None:
         progress, steps = self.progress, self.config.steps
@@ -106,7 +116,7 @@ class Siamese(pl.LightningModule):
         self._saved_at = time.monotonic()
         if self.checkpoint is None or not self.job.ranks.first:
             return
-        self.progress.recent_losses = [float(loss) for loss in self.progress.recent_losses]
+        self.progress.recent_losses = _plain(self.progress.recent_losses)
         moments = {
             str(number): {name: value.cpu().numpy() for name, value in state.items()}
             for number, state in self.optimiser.state_dict()["state"].items()
@@ -127,10 +137,19 @@ class Siamese(pl.LightningModule):
             set_weights(self.encoder, saved["weights"])
             self._moments, self.progress = saved["moments"], Progress(**saved["progress"])
 
+    def _batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """For a GPU, a thread makes each batch during the step before it."""
+        if self.job.device == "cpu":
+            return self.sampler.batch(step)
+        batch = self._ahead.pop(step, None) or self._maker.submit(self.sampler.batch, step)
+        if step + 1 < self.config.steps:
+            self._ahead[step + 1] = self._maker.submit(self.sampler.batch, step + 1)
+        return batch.result()
+
     def _check(self) -> None:
         progress, ranks = self.progress, self.job.ranks
         losses, progress.recent_losses = progress.recent_losses, []
-        point = {"step": progress.step, "loss": sum(map(float, losses)) / len(losses)}
+        point = {"step": progress.step, "loss": np.mean(_plain(losses), axis=0).tolist()}
         if self.held_out is not None:
             points = encode(self.encoder, self.held_out.inputs, self.device.type)
             self.encoder.train()
@@ -149,3 +168,7 @@ class Siamese(pl.LightningModule):
         torch.default_generator.manual_seed(seed % 2**63)
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed % 2**63)
+
+
+def _plain(losses: list[Any]) -> list[Any]:
+    return [loss.tolist() if isinstance(loss, Tensor) else loss for loss in losses]

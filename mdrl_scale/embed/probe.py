@@ -29,6 +29,13 @@ class Probe:
         self.inputs = np.asarray(features[rows], np.float32)
         self._places = places.reshape(3, -1)
 
+    @classmethod
+    def on_training_rows(
+        cls, features: Rows, y: np.ndarray, training: RowsByClass, seed: int
+    ) -> "Probe":
+        anchors = training.draw(np.resize(training.present, _TRIPLETS), np.random.default_rng(seed))
+        return cls(features, y, training, anchors, seed)
+
     def loss(self, points: np.ndarray, config: TrainingConfig) -> float:
         """The mean loss of the triplets, where `points` embeds `inputs`."""
         near, far = self._distances(points, config)

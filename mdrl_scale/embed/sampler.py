@@ -13,6 +13,7 @@ from mdrl_scale.embed.training_config import TrainingConfig
 
 CACHE_BYTES = 1 << 26
 _LEAST_A_CLASS = 4
+_STEPS_AT_ONCE = 16
 
 
 class Sampler:
@@ -42,9 +43,7 @@ class Sampler:
         if step not in self._cached_steps:
             self._read_ahead(step)
         values = self._cached[np.searchsorted(self._cached_rows, rows[:, own])]
-        inputs = values[0]
-        if self.config.class_noise:
-            inputs += self.config.class_noise * (values[1] - values[2])
+        inputs = _with_class_noise(values, self.config)
         if self.config.noise:
             noise = random.standard_normal((rows.shape[1], inputs.shape[1]), np.float32)
             inputs += self.config.noise * noise[own]
@@ -53,33 +52,40 @@ class Sampler:
     def rows(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
         """The batch's row numbers; under them, for class noise, two more of each one's class."""
         random = np.random.default_rng([self.seed, step])
+        return self.draw(1, random)[:, 0], random
+
+    def draw(self, batches: int, random: np.random.Generator) -> np.ndarray:
+        """As `rows`, for several batches: (1 or 3, batches, rows)."""
         if self.config.mining == "random":
-            rows = self._random_triplets(random)
+            rows = self._random_triplets(batches, random)
         elif self.neighbours is not None:
-            rows = self._graph_triplets(self.neighbours, random)
+            rows = self._graph_triplets(self.neighbours, batches, random)
         else:
-            rows = self._balanced(self.size, random)
+            rows = self._balanced(self.size, batches, random)
         if not self.config.class_noise:
-            return rows[None], random
-        return np.vstack([rows, self.classes.draw(np.tile(self.y[rows], (2, 1)), random)]), random
+            return rows[None]
+        return np.vstack([rows[None], self.classes.draw(np.stack([self.y[rows]] * 2), random)])
 
-    def _balanced(self, size: int, random: np.random.Generator) -> np.ndarray:
+    def _balanced(self, size: int, batches: int, random: np.random.Generator) -> np.ndarray:
         """Equally many rows of each class; of a random few, where there are too many classes."""
-        codes = random.permutation(self.classes.present)[: max(2, size // _LEAST_A_CLASS)]
-        return self.classes.draw(codes[np.arange(size) % len(codes)], random)
+        codes = random.permuted(np.tile(self.classes.present, (batches, 1)), axis=1)
+        codes = codes[:, : max(2, size // _LEAST_A_CLASS)]
+        return self.classes.draw(codes[:, np.arange(size) % codes.shape[1]], random)
 
-    def _random_triplets(self, random: np.random.Generator) -> np.ndarray:
-        anchors = random.choice(self.classes.rows, self.size // 3)
+    def _random_triplets(self, batches: int, random: np.random.Generator) -> np.ndarray:
+        anchors = random.choice(self.classes.rows, (batches, self.size // 3))
         codes = self.y[anchors]
         others = self.classes.draw(codes, random), self.classes.draw_outside(codes, random)
-        return np.concatenate([anchors, *others])
+        return np.hstack([anchors, *others])
 
-    def _graph_triplets(self, neighbours: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def _graph_triplets(
+        self, neighbours: np.ndarray, batches: int, random: np.random.Generator
+    ) -> np.ndarray:
         """Anchors, a graph neighbour of each in its class, and one in another class.
 
         Where there is no such neighbour, a random row of the anchor's class takes its place.
         """
-        anchors = self._balanced(self.size // 3, random)
+        anchors = self._balanced(self.size // 3, batches, random).ravel()
         near, codes = neighbours[anchors], self.y[anchors]
         near_codes = np.where(near >= 0, self.y[near], -1)
         same = near_codes == codes[:, None]
@@ -87,7 +93,7 @@ class Sampler:
         for wanted in (same, ~same & (near_codes >= 0)):
             drawn = near[np.arange(len(near)), (lots * wanted).argmax(axis=1)]
             rows.append(np.where(wanted.any(axis=1), drawn, self.classes.draw(codes, random)))
-        return np.concatenate(rows)
+        return np.hstack([part.reshape(batches, -1) for part in rows])
 
     def _read_ahead(self, step: int) -> None:
         """Read all training rows if they fit the cache, or else those of the coming steps."""
@@ -101,3 +107,38 @@ class Sampler:
             own = [rows[:, self.ranks.local_rows(rows.shape[1])] for rows in coming]
             self._cached_rows = np.unique(np.concatenate(own, axis=None))
         self._cached = np.asarray(self.features[self._cached_rows], np.float32)
+
+
+class StackSampler:
+    """A batch for each network of a stack, in one process. Several steps' are made at once."""
+
+    def __init__(self, samplers: list[Sampler]) -> None:
+        self.samplers, self.config, self.seed = samplers, samplers[0].config, samplers[0].seed
+        self._made: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Noisy inputs, (networks, rows, columns), and their labels."""
+        run, place = divmod(step, _STEPS_AT_ONCE)
+        if run not in self._made:
+            self._made = {run: self._make(run)}
+        inputs, labels = self._made[run]
+        return inputs[place], labels[place]
+
+    def _make(self, run: int) -> tuple[np.ndarray, np.ndarray]:
+        inputs, labels = [], []
+        for sampler in self.samplers:
+            rows = sampler.draw(_STEPS_AT_ONCE, np.random.default_rng([self.seed, run]))
+            values = sampler.features[rows.ravel()].reshape(*rows.shape, -1)
+            inputs.append(_with_class_noise(values, self.config))
+            labels.append(sampler.y[rows[0]])
+        stacked = np.stack(inputs, axis=1)
+        # The networks never meet, so one draw of noise serves them all.
+        noise = np.random.default_rng([self.seed, run, 1]).standard_normal(inputs[0].shape, "f")
+        stacked += self.config.noise * noise[:, None]
+        return stacked, np.stack(labels, axis=1)
+
+
+def _with_class_noise(values: np.ndarray, config: TrainingConfig) -> np.ndarray:
+    if config.class_noise:
+        return values[0] + config.class_noise * (values[1] - values[2])
+    return values[0]

@@ -16,6 +16,7 @@ from pytorch_lightning.strategies import DDPStrategy
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
+from mdrl_scale.embed.encoders import private_randomness
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.runtime.environment import restoring
 from mdrl_scale.runtime.job import Job
@@ -27,8 +28,27 @@ _BANNER_LOGS = (
 )
 
 
+def train(module: Siamese, title: str, settings: TrainerSettings, one_thread: bool) -> None:
+    """A collective: take up the module's checkpoint, and run the steps that it has left."""
+    job, threads = module.job, torch.get_num_threads()
+    module.resume()
+    if module.progress.finished:
+        return
+    with (
+        job.watcher.progress(title, module.config.steps) as module.advance,
+        private_randomness(job.device),
+        torch.enable_grad(),
+    ):
+        module.advance(module.progress.step)
+        torch.set_num_threads(1 if one_thread else threads)
+        try:
+            run_steps(module.train(), settings, job)
+        finally:
+            torch.set_num_threads(threads)
+
+
 def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
-    """Train `module` for the steps that it has left: under DDP if the job has several ranks."""
+    """Under DDP if the job has several ranks."""
     on_gpu = job.device == "cuda"
     mixed = on_gpu and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
     strategy: Any = "auto"

@@ -1,8 +1,6 @@
 """Train the network: `embed=mdrl` once, and `embed=thesis` for each of a few architectures."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,13 +9,13 @@ import torch
 from mdrl_scale.config import EmbedSettings, TrainerSettings
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass, hold_out
-from mdrl_scale.embed.encoders import build_encoder, private_randomness
+from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.mining import spread
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network, encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
 from mdrl_scale.embed.sampler import Sampler
-from mdrl_scale.embed.trainer import run_steps
+from mdrl_scale.embed.trainer import train
 from mdrl_scale.embed.training_config import TrainingConfig, mdrl_config, thesis_configs
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
@@ -63,14 +61,13 @@ def fit_network(
     classes = RowsByClass(shown)
     judged = np.flatnonzero(held_out & (y >= 0))
     judged = judged[np.isin(y[judged], classes.present)]
-    some = classes.draw(np.resize(classes.present, 2048), np.random.default_rng(job.seed))
     material = _Material(
         features,
         shown,
         neighbours,
         start,
         held_out=Probe(features, y, classes, judged, job.seed) if len(judged) else None,
-        trained_on=Probe(features, y, classes, some, job.seed),
+        trained_on=Probe.on_training_rows(features, y, classes, job.seed),
     )
     inputs, architecture = features.shape[1], start.architecture if start else None
     if settings.name == "thesis":
@@ -156,33 +153,25 @@ def _train(
     module = Siamese(
         encoder, sampler, material.held_out, job, checkpoint, trainer.checkpoint_seconds
     )
-    module.resume()
-    progress = module.progress
-    if not progress.finished:
-        with (
-            job.watcher.progress("train", config.steps) as module.advance,
-            private_randomness(job.device),
-            _threads_for(config),
-            torch.enable_grad(),
-        ):
-            module.advance(progress.step)
-            run_steps(module.train(), trainer, job)
+    small = config.batch_size <= _ONE_THREAD_UP_TO and config.architecture["kind"] != "own"
+    train(module, "train", trainer, one_thread=small)
 
+    progress = module.progress
     set_weights(encoder.cpu(), progress.best_weights or weights_of(encoder))
-    points = encode(encoder, material.trained_on.inputs, "cpu")
-    centre, unit = torch.from_numpy(points).mean(0).numpy(), float(spread(torch.from_numpy(points)))
-    collapsed = material.trained_on.collapsed(points, config)
-    network = Network(
-        config.architecture,
-        encoder,
-        centre,
-        unit if config.relative else 1.0,
-        progress.history,
-        collapsed,
-    )
+    network = as_network(encoder, config, material.trained_on, progress.history)
     if job.ranks.size > 1:  # ranks may differ in batch statistics, or in their CPU's rounding
         network = Network.from_state(job.ranks.agreed(network.state()))
     return network, progress.best_loss or 0.0
+
+
+def as_network(
+    encoder: torch.nn.Module, config: TrainingConfig, probe: Probe, history: list[dict[str, float]]
+) -> Network:
+    """A trained encoder, centred and scaled on the probe's rows."""
+    points = encode(encoder, probe.inputs, "cpu")
+    centre, unit = torch.from_numpy(points).mean(0).numpy(), float(spread(torch.from_numpy(points)))
+    unit, collapsed = unit if config.relative else 1.0, probe.collapsed(points, config)
+    return Network(config.architecture, encoder, centre, unit, history, collapsed)
 
 
 def _check_own(encoder: torch.nn.Module, rows: np.ndarray) -> None:
@@ -198,14 +187,3 @@ def _check_own(encoder: torch.nn.Module, rows: np.ndarray) -> None:
         raise InputError(f"The encoder {name} must return (rows, width), not {shape} for 2 rows.")
     if not any(parameter.requires_grad for parameter in encoder.parameters()):
         raise InputError(f"The encoder {name} has nothing to train. Use embed=identity instead.")
-
-
-@contextmanager
-def _threads_for(config: TrainingConfig) -> Iterator[None]:
-    threads = torch.get_num_threads()
-    if config.batch_size <= _ONE_THREAD_UP_TO and config.architecture["kind"] != "own":
-        torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -63,6 +63,16 @@ def mdrl_config(
     return _overridden(config, settings)
 
 
+def stack_config(
+    settings: EmbedSettings, rows: int, inputs: int, classes: int, start: Architecture | None
+) -> TrainingConfig:
+    """Retraining on a sample's guesses gains little after a few passes over them."""
+    config = mdrl_config(settings, rows, inputs, classes, start)
+    if start is None or settings.steps is not None:
+        return config
+    return replace(config, steps=min(config.steps, round(6 * math.sqrt(rows))))
+
+
 def thesis_configs(
     settings: EmbedSettings, inputs: int, start: Architecture | None
 ) -> list[TrainingConfig]:

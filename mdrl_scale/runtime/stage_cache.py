@@ -19,6 +19,7 @@ from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.graph import Graph
+from mdrl_scale.graph.sparse import KNN_NAMES
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, file_key
 from mdrl_scale.targets import Target
@@ -44,6 +45,12 @@ def embed_key(settings: EmbedSettings) -> str:
     return content_key(settings)
 
 
+def refuse_unnamed_encoders(state: Bundle, config: Config, job: Job) -> None:
+    wanted = named_classes(config.embed.encoder)
+    way_out = "embed.encoder does not name it. Delete that folder, and run again."
+    refuse_other_classes(state, wanted, f"A stage file in {job.cache}", way_out)
+
+
 class StageCache:
     """Each method is a collective, and calls `compute` only if its result is not at hand."""
 
@@ -56,13 +63,12 @@ class StageCache:
         self._job = job.alone() if fold else job
         self._network_keys: dict[int, str] = {}
         self._latest: dict[str, tuple[Any, Any]] = {}
+        self._fold, self._fold_graphs = fold, dict[str | None, Graph]()
 
     def network(self, choice: SpaceChoice, compute: Callable[[Job], Bundle]) -> Bundle:
         job = self._training_job
         state = job.stage(self._training_stage, self._network_key(choice), compute)
-        wanted = named_classes(self._config.embed.encoder)
-        way_out = "embed.encoder does not name it. Delete that folder, and run again."
-        refuse_other_classes(state, wanted, f"A stage file in {job.cache}", way_out)
+        refuse_unnamed_encoders(state, self._config, job)
         return state
 
     def points(self, choice: SpaceChoice, compute: Callable[[Job], np.ndarray]) -> np.ndarray:
@@ -87,24 +93,40 @@ class StageCache:
             state = self._job.stage("graph", key, build)
             return built[0] if built else Graph.from_state(state)  # a new one may be on the GPU
 
-        return self._in_memory("graph", key, candidate.space, stored)
+        if key in self._fold_graphs:
+            return self._fold_graphs[key]
+        graph = self._in_memory("graph", key, candidate.space, stored)
+        if self._fold and candidate.graph and candidate.graph.name in KNN_NAMES:
+            self._fold_graphs[key] = graph  # the next round draws its triplets from one of them
+        return graph
 
     def operator(self, candidate: Candidate, compute: Callable[[], T]) -> T:
         """Solves on one graph share its operator, and so its preconditioner."""
         return self._in_memory("operator", self._graph_key(candidate), candidate.space, compute)
 
     def scores(self, candidate: Candidate, compute: Callable[[Job], Bundle]) -> Bundle:
+        name = "classify" if candidate.graph is None else "propagate"
+        return self._job.stage(name, self.scores_key(candidate), compute)
+
+    def scores_key(self, candidate: Candidate) -> object:
         labels = self._rounds[1].target.values
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
-        name = "classify" if candidate.graph is None else "propagate"
-        return self._job.stage(name, (inputs, candidate.method, candidate.strength), compute)
+        return inputs, candidate.method, candidate.strength
+
+    def set_network_key(self, round: int, state: Bundle) -> None:
+        self._network_keys[round] = content_key(state)
+
+    def evict_latest(self) -> None:
+        self._latest.clear()
 
     def evict_all(self) -> None:
         self._latest.clear()
+        self._fold_graphs.clear()
 
     def _network_key(self, choice: SpaceChoice) -> str:
-        round, teacher = choice.round, self._rounds[choice.round].teacher
+        round = choice.round
         if round not in self._network_keys:
+            teacher = self._rounds[round].teacher
             self._network_keys[round] = content_key(
                 self._space_key(replace(choice, kind="raw", round=0)),
                 teacher and self._network_key(replace(choice, round=round - 1)),

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from mdrl_scale.config import Config
+from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.stage_cache import embed_key
+from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.select.candidates import SearchSpace, added_entries, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import EFFORTS
@@ -33,6 +34,7 @@ class Plan:
     left_out: np.ndarray  # rows whose given label is very likely wrong
     candidates: list[Bundle]  # how each scored
     rounds: list[Bundle]
+    networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
 
     def state(self) -> Bundle:
         """With the names of format 1."""
@@ -44,13 +46,16 @@ class Plan:
             "distrusted": self.left_out,
             "candidates": self.candidates,
             "rounds": self.rounds,
+            "networks": [network.state() for network in self.networks.values()],
         }
 
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"])
-        return cls(ensembles, held_out, state["distrusted"], state["candidates"], state["rounds"])
+        networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
+        tables = state["candidates"], state["rounds"]
+        return cls(ensembles, held_out, state["distrusted"], *tables, networks)
 
 
 def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
@@ -58,6 +63,7 @@ def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Pl
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
     state = job.stage("choose", key, lambda job: _plan(features, target, config, job).state())
+    refuse_unnamed_encoders(state, config, job)
     return Plan.from_state(state, target)
 
 
@@ -68,7 +74,12 @@ def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Pla
     edges = features.edges if search.graph_name == "given" else None
     rows, fair = sample_rows(target, effort.sample, edges, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
-    validation = CrossValidation(features.sample(rows), sample, fair, effort.folds, config, job)
+    # Unless the user has a say in training, the final networks are trained beside the folds'.
+    trains_final = search.blends and config.embed == EmbedSettings() and config.rounds is None
+    trains_final &= bool(sample.labelled.sum() == target.labelled.sum())
+    validation = CrossValidation(
+        features.sample(rows), sample, fair, effort.folds, config, job, trains_final
+    )
     selector = EnsembleSelector(validation, search.blends, None if is_all else effort)
     search = with_best_degree(search, selector, most=400 if is_all else 60)
 
@@ -83,12 +94,15 @@ def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Pla
 
     last, held_out_rows = selections[-1], rows[validation.rows]
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
+    left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
+    used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
         held_out=sample.held_out(held_out_rows, last.predictions, last.ensemble.blend),
-        left_out=held_out_rows[wrong & search.blends],
+        left_out=left_out,
         candidates=_table(selector, last.ensemble),
         rounds=history,
+        networks={n: one for n, one in networks.items() if used and n <= len(selections)},
     )
 
 
@@ -105,7 +119,8 @@ def _run_rounds(
         if selections:
             if not stated and not _worth_retraining(selections, validation):
                 break
-            validation.set_pseudo_labels(round, selections[-1].fold_ensembles)
+            last = selections[-1]
+            validation.set_pseudo_labels(round, last.fold_ensembles, last.ensemble)
         fresh = search.candidates(round)
         validation.run(fresh)
         # A retrained network takes its forerunner's place.

@@ -1,28 +1,30 @@
 """Each fold runs the stages without the labels that it is judged on."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.deal import deal
 from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.fold_training import train_folds
 from mdrl_scale.select.scaler import NormalisedScores, normalise
 from mdrl_scale.stages import Stages
 from mdrl_scale.targets import Target
-
-T = TypeVar("T")
 
 _FOLD_TOLERANCE = 1e-3  # enough to rank candidates
 _MOST_VALUES = 5_000_000
 
 
 class CrossValidation:
-    """The folds are dealt among the ranks. Every method is a collective."""
+    """Every method is a collective.
+
+    Each fold has an owner among the ranks, which trains its networks and keeps its scores.
+    """
 
     def __init__(
         self,
@@ -32,8 +34,13 @@ class CrossValidation:
         folds: int,
         config: Config,
         job: Job,
+        with_all_labels: bool = False,
     ) -> None:
-        """`fair` marks the unlabelled rows that stand for all unlabelled rows."""
+        """`fair` marks the unlabelled rows that stand for all unlabelled rows.
+
+        `with_all_labels` adds a last fold that hides no label. It is not judged, but trains the
+        networks of the final run.
+        """
         self.target, self.fair, self.job = target, fair, job
         fold_of = target.folds(folds, job.seed)
         self.count = int(fold_of.max()) + 1
@@ -42,23 +49,77 @@ class CrossValidation:
         self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
         self.column_means: dict[Candidate, np.ndarray] = {}
         alone = replace(job.alone(), cache=job.cache)
-        self._stages = {
-            fold: Stages(features, target.hide(fold_of == fold), config, alone, fold=True)
-            for fold in range(job.ranks.rank, self.count, job.ranks.size)
-        }
+        self._stages = [
+            Stages(features, target.hide(fold_of == fold), config, alone, fold=True)
+            for fold in range(self.count + with_all_labels)
+        ]
+        self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
 
     def run(self, candidates: list[Candidate]) -> None:
-        def one_fold(fold: int, stages: Stages) -> list[tuple[np.ndarray, np.ndarray]]:
-            for one in candidates:
-                tolerance = max(one.method.tolerance, _FOLD_TOLERANCE)
-                quick = replace(one, method=replace(one.method, tolerance=tolerance))
-                self._fold_scores[fold, one] = normalise(stages, quick)
-            stages.release(keep=())
-            rows, scores = self.rows[self.fold == fold], self._scores_in(fold, candidates)
-            return [(one[rows], one.scaler.column_mean) for one in scores]
+        ranks = self.job.ranks
+        if learned := next((one.space for one in candidates if one.space.round), None):
+            train_folds([self._stages[fold] for fold in self._own], learned, self.job)
+        tasks, for_others = deal(candidates, self.count, ranks), {}
+        with self.job.watcher.progress("choose", len(tasks)) as advance:
+            for fold, group in tasks:
+                if self.job.stop.is_set():
+                    break
+                kept = self._fold_scores if fold in self._own else for_others
+                kept.update({(fold, one): self._score(fold, one) for one in group})
+                self._stages[fold].release(keep=())
+                advance(1)
+        self.job.stop_if_asked()
+        for part in ranks.gather(for_others):
+            self._fold_scores.update({key: one for key, one in part.items() if key[0] in self._own})
+        self._collect(candidates)
 
-        by_fold = self._in_each_fold("choose", one_fold)
+    def set_pseudo_labels(self, round: int, by_fold: list[Ensemble], final: Ensemble) -> None:
+        """Each fold's own ensemble picks the rows from which its next network learns."""
+        for fold in self._own:
+            stages, ensemble = self._stages[fold], [*by_fold, final][fold]
+            predictions = ensemble.predict(self._scores_in(fold, ensemble.members))
+            confident = stages.target.pseudo_labels(predictions, stages.job.ranks)
+            stages.set_pseudo_labels(round, confident, teacher=ensemble.main)
+
+    def predict_unlabelled(self, ensembles: list[Ensemble]) -> np.ndarray:
+        """For some unlabelled rows, each by one fold, as the held-out rows are."""
+        rows, width = np.flatnonzero(self.fair), self.target.width
+        rows, mine = rows[:: 1 + len(rows) * width // _MOST_VALUES], {}
+        for fold in self._judged:
+            scores = self._scores_in(fold, ensembles[fold].members)
+            mine[fold] = ensembles[fold].blend.predict(z[rows[fold :: self.count]] for z in scores)
+        return np.concatenate([np.empty((0, width)), *self.job.ranks.gather_by_key(mine)])
+
+    def final_networks(self) -> dict[int, Embedding]:
+        """By round, those of the fold that hides no label; none if there is no such fold."""
+        networks = self._stages[self.count].networks if self.count in self._own else {}
+        states = self.job.ranks.gather_by_key({n: one.state() for n, one in networks.items()})
+        return dict(enumerate(map(load_embedding, states), start=1))
+
+    @property
+    def _judged(self) -> list[int]:
+        return [fold for fold in self._own if fold < self.count]
+
+    def _score(self, fold: int, candidate: Candidate) -> NormalisedScores:
+        tolerance = max(candidate.method.tolerance, _FOLD_TOLERANCE)
+        quick = replace(candidate, method=replace(candidate.method, tolerance=tolerance))
+        return normalise(self._stages[fold], quick)
+
+    def _scores_in(self, fold: int, candidates: list[Candidate]) -> list[NormalisedScores]:
+        """The fold that hides no label runs a candidate only once it is asked for."""
+        for one in candidates:
+            if (fold, one) not in self._fold_scores:
+                self._fold_scores[fold, one] = self._score(fold, one)
+        return [self._fold_scores[fold, one] for one in candidates]
+
+    def _collect(self, candidates: list[Candidate]) -> None:
+        """Give every rank the held-out rows' scores."""
+        mine = {}
+        for fold in self._judged:
+            rows, scores = self.rows[self.fold == fold], self._scores_in(fold, candidates)
+            mine[fold] = [(one[rows], one.scaler.column_mean) for one in scores]
+        by_fold = self.job.ranks.gather_by_key(mine)
         for place, candidate in enumerate(candidates):
             self.scores[candidate] = np.empty((len(self.rows), self.target.width), np.float32)
             for fold, results in enumerate(by_fold):
@@ -66,37 +127,3 @@ class CrossValidation:
             if by_fold and (self.fair != self.target.labelled).all():
                 means = [results[place][1] for results in by_fold]
                 self.column_means[candidate] = np.mean(means, axis=0)
-
-    def set_pseudo_labels(self, round: int, ensembles: list[Ensemble]) -> None:
-        """Each fold's own ensemble picks the rows from which its next network learns."""
-        for fold, stages in self._stages.items():
-            predictions = ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
-            confident = stages.target.pseudo_labels(predictions, stages.job.ranks)
-            stages.set_pseudo_labels(round, confident, teacher=ensembles[fold].main)
-
-    def predict_unlabelled(self, ensembles: list[Ensemble]) -> np.ndarray:
-        """For some unlabelled rows, each by one fold, as the held-out rows are."""
-        rows, width = np.flatnonzero(self.fair), self.target.width
-        rows = rows[:: 1 + len(rows) * width // _MOST_VALUES]
-
-        def one_fold(fold: int, _: Stages) -> np.ndarray:
-            scores = self._scores_in(fold, ensembles[fold].members)
-            return ensembles[fold].blend.predict(one[rows[fold :: self.count]] for one in scores)
-
-        return np.concatenate([np.empty((0, width)), *self._in_each_fold(None, one_fold)])
-
-    def _scores_in(self, fold: int, candidates: list[Candidate]) -> list[NormalisedScores]:
-        return [self._fold_scores[fold, one] for one in candidates]
-
-    def _in_each_fold(self, title: str | None, work: Callable[[int, Stages], T]) -> list[T]:
-        ranks, results = self.job.ranks, []
-        watcher = (self.job if title else self.job.alone()).watcher
-        with watcher.progress(title or "", self.count) as advance:
-            for first in range(0, self.count, ranks.size):
-                fold = first + ranks.rank
-                mine = [work(fold, self._stages[fold])] if fold in self._stages else []
-                done = [result for part in ranks.gather(mine) for result in part]
-                results += done
-                advance(len(done))
-                self.job.stop_if_asked()
-        return results

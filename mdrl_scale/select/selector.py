@@ -32,15 +32,17 @@ class EnsembleSelector:
     budget: Effort | None  # None where all rows are the sample, and members cost little
 
     def select(self, pool: list[Candidate]) -> Selection:
-        validation, labels = self.validation, self.validation.labels
-        folds = [self._ensemble(pool, validation.fold != fold) for fold in range(validation.count)]
+        """A collective."""
+        validation, labels, ranks = self.validation, self.validation.labels, self.validation.job.ranks
+        own = range(ranks.rank, validation.count + 1, ranks.size)  # the last leaves out no fold
+        fitted = {fold: self._ensemble(pool, validation.fold != fold) for fold in own}
+        *folds, final = ranks.gather_by_key(fitted)
         predictions = np.empty((len(labels), labels.width), np.float32)
         for fold, ensemble in enumerate(folds):
             rows = validation.fold == fold
             scores = (validation.scores[member][rows] for member in ensemble.members)
             predictions[rows] = ensemble.blend.predict(scores)
-        ensemble = self._ensemble(pool, np.ones(len(labels), bool))
-        return Selection(ensemble, folds, predictions, labels.losses(predictions))
+        return Selection(final, folds, predictions, labels.losses(predictions))
 
     def losses_alone(self, candidate: Candidate) -> np.ndarray:
         """A candidate's loss on each held-out row, at its own best temperature."""
