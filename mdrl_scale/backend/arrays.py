@@ -1,11 +1,14 @@
 """What lets one piece of code serve numpy arrays on the host and torch tensors on a GPU."""
 
 import sys
+import weakref
 from typing import Any
 
 import numpy as np
 
 Array = Any  # numpy's or torch's
+
+_uploaded: dict[tuple[int, str], Array] = {}  # by the id of the host array, and the device
 
 
 def is_tensor(values: Any) -> bool:
@@ -32,3 +35,58 @@ def to_tensor(values: Array, device: Any) -> Array:
 def placed_like(values: Array, other: Array) -> Array:
     """`values` where `other` is. There is no copy if they are there already."""
     return to_tensor(values, other.device) if is_tensor(other) else to_host(values)
+
+
+def to_device(block: Any, device: str) -> Any:
+    """A dense block on a job's device. A sparse one stays on the host."""
+    return to_tensor(block, device) if device == "cuda" and isinstance(block, np.ndarray) else block
+
+
+def constant_like(values: np.ndarray, other: Array) -> Array:
+    """A fitted array where `other` is, and as float32 if it holds real numbers.
+
+    It goes to a GPU once, and stays there for as long as `values` lives. So write to neither.
+    """
+    key = id(values), str(other.device)
+    if key in _uploaded:
+        return _uploaded[key]
+    single = values.astype(np.float32, copy=False) if values.dtype.kind == "f" else values
+    placed = placed_like(single, other)
+    if key[1] != "cpu":
+        _uploaded[key] = placed
+        weakref.finalize(values, _uploaded.pop, key, None)
+    return placed
+
+
+def as_float32(values: Array) -> Array:
+    return values.float() if is_tensor(values) else np.asarray(values, np.float32)
+
+
+def row_sums(values: Array) -> Array:
+    """As a column. numpy's `sum` takes several times as long over short rows."""
+    return (values.sum(1) if is_tensor(values) else np.einsum("ij->i", values))[:, None]
+
+
+def squared_lengths(rows: Array) -> Array:
+    return rows.square().sum(1) if is_tensor(rows) else np.einsum("ij,ij->i", rows, rows)
+
+
+def softmax(scores: Array) -> Array:
+    """Of each row."""
+    if is_tensor(scores):
+        return scores.softmax(1)
+    # numpy finds the largest of each short row far sooner if the rows lie side by side.
+    largest = (np.asfortranarray(scores) if scores.shape[1] < 64 else scores).max(axis=1)
+    powers = scores - largest[:, None]
+    np.exp(powers, out=powers)
+    powers /= row_sums(powers)
+    return powers
+
+
+def arcsinh(values: Array) -> Array:
+    """To about 1e-7, for sizes up to 1e18. Without AVX-512, numpy's own is not vectorised."""
+    if is_tensor(values):
+        return values.arcsinh()
+    sizes = np.abs(values).clip(0, 1e18)
+    sizes += np.sqrt(sizes * sizes + 1)
+    return np.copysign(np.log(sizes, out=sizes), values, out=sizes)

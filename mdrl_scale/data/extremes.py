@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import Rows, blocks, draw_rows
@@ -115,7 +116,7 @@ def _far_cells(features: Rows, medians: np.ndarray, spreads: np.ndarray, job: Jo
         low, high = ((medians + side * FAR * spreads).astype(np.float32) for side in (-1, 1))
 
     def farthest(cells: np.ndarray) -> np.ndarray:
-        sides = 2 * cells["column"] + (cells["value"] > medians[cells["column"]])
+        sides = _sides(cells, medians)
         order = np.lexsort((cells["row"], -cells["far"], sides))
         sides = sides[order]
         return cells[order[np.arange(len(sides)) - np.searchsorted(sides, sides) <= _NAMED]]
@@ -124,14 +125,33 @@ def _far_cells(features: Rows, medians: np.ndarray, spreads: np.ndarray, job: Jo
     for span in blocks(job.ranks.local_rows(features.shape[0]), features.shape[1]):
         if job.stop.is_set():
             break
-        block = features[span]
-        rows, columns = np.divmod(np.flatnonzero((block < low) | (block > high)), block.shape[1])
-        values = block[rows, columns]
+        rows, columns, values = _beyond(to_device(features[span], job.device), low, high)
         far = np.abs(values - medians[columns]) / spreads[columns]
         kept = farthest(np.concatenate([kept, _cells(span.start + rows, columns, values, far)]))
+        # Once a side has its few, a later cell counts only if it is farther than the last of them.
+        sides = _sides(kept, medians)
+        for last in kept[_NAMED:][sides[_NAMED:] == sides[:-_NAMED]]:
+            (high if last["value"] > medians[last["column"]] else low)[last["column"]] = last[
+                "value"
+            ]
     job.stop_if_asked()
     kept = farthest(np.concatenate(job.ranks.gather(kept)))
     return kept[np.argsort(-kept["far"], kind="stable")]
+
+
+def _sides(cells: np.ndarray, medians: np.ndarray) -> np.ndarray:
+    return 2 * cells["column"] + (cells["value"] > medians[cells["column"]])
+
+
+def _beyond(block: Array, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The rows, columns and values of the cells outside their column's limits, on the host."""
+    if low.max() <= float(block.min()) and float(block.max()) <= high.min():
+        return np.empty(0, int), np.empty(0, int), np.empty(0, np.float32)
+    outside = block < placed_like(low, block)
+    outside |= block > placed_like(high, block)
+    places = namespace(block).where(outside.ravel())[0]
+    rows, columns = places // len(low), places % len(low)
+    return to_host(rows), to_host(columns), to_host(block[rows, columns])
 
 
 def _among_counts(matrix: sp.csr_matrix) -> Extremes:

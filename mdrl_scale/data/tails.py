@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import Array, constant_like, namespace
 from mdrl_scale.store import Bundle
 
 FAR = 15.0  # in spreads from the median: 17 standard deviations of a normal column
@@ -28,10 +29,11 @@ class Tails:
     scale: np.ndarray
 
     def compress(self, block: Any) -> Any:
-        """A copy of a dense or CSR block."""
+        """A copy of a dense or CSR block, where the block is."""
         if not sp.issparse(block):
-            block = np.array(block, np.float32)
-            block[:, self.columns] = self._of_columns(block[:, self.columns])
+            xp, columns = namespace(block), constant_like(self.columns, block)
+            block = xp.asarray(block, dtype=xp.float32, copy=True)
+            block[:, columns] = self._of_columns(block[:, columns])
             return block
         part = sp.csr_matrix(self._of_columns(block[:, self.columns].toarray()))
         rest = block.copy()
@@ -42,9 +44,11 @@ class Tails:
     def state(self) -> Bundle:
         return dict(vars(self))
 
-    def _of_columns(self, values: np.ndarray) -> np.ndarray:
-        values, bent = np.clip(values, self.low, self.high), self.scale > 0
-        values[:, bent] = _bend(values[:, bent], self.centre[bent], self.scale[bent])
+    def _of_columns(self, values: Array) -> Array:
+        limits = self.low, self.high, self.centre, self.scale
+        low, high, centre, scale = (constant_like(one, values) for one in limits)
+        values, bent = values.clip(low, high), scale > 0
+        values[:, bent] = _bend(values[:, bent], centre[bent], scale[bent])
         return values
 
 
@@ -87,8 +91,8 @@ def _ordinary_range(values: np.ndarray) -> tuple[float, float]:
     return ordinary.min() - margin, ordinary.max() + margin
 
 
-def _bend(values: np.ndarray, centre: Any, scale: Any) -> np.ndarray:
-    return centre + scale * np.arcsinh((values - centre) / scale)
+def _bend(values: Array, centre: Any, scale: Any) -> Array:
+    return centre + scale * namespace(values).arcsinh((values - centre) / scale)
 
 
 def _quantile(sample: np.ndarray, share: float) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from mdrl_scale.backend.arrays import Array, namespace, to_tensor
+from mdrl_scale.backend.arrays import Array, namespace, to_host, to_tensor
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -32,7 +32,7 @@ def embed_rows(
 
     def embedded(rows: slice) -> Array:
         if not on_gpu:
-            return transform(features[rows])
+            return to_host(transform(features[rows]))
         job.stop_if_asked()
         return transform(to_tensor(features[rows], "cuda"))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import Array, as_float32, constant_like, namespace
 from mdrl_scale.data.extremes import ALIKE
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.store import Bundle
@@ -32,16 +33,18 @@ class Scaling:
     def width(self) -> int:
         return len(self.factor) if self.projection is None else self.projection.shape[1]
 
-    def transform(self, block: Any) -> np.ndarray:
-        """Scale a dense or sparse block of rows to a dense one."""
+    def transform(self, block: Any) -> Array:
+        """Scale a dense or sparse block of rows to a dense one, where the block is."""
         block = self._prepared(block)
         if sp.issparse(block) and self.projection is not None:
             scaled = self._times_factor(block) @ self.projection
             return np.asarray(scaled - self._projected_centre, np.float32)
-        scaled = (block.toarray() if sp.issparse(block) else block) * self.factor - self.centre
+        block = block.toarray() if sp.issparse(block) else block
+        scaled = block * constant_like(self.factor, block)
+        scaled -= constant_like(self.centre, block)
         if self.projection is not None:
-            scaled = scaled @ self.projection
-        return np.asarray(scaled, np.float32)
+            scaled = as_float32(scaled) @ constant_like(self.projection, block)
+        return as_float32(scaled)
 
     def squared_lengths(self, block: sp.csr_matrix) -> np.ndarray:
         """Of sparse rows before the projection, without making them dense."""
@@ -118,8 +121,9 @@ def _unit_rows(block: Any) -> Any:
         from sklearn.preprocessing import normalize
 
         return normalize(block)
-    lengths = np.linalg.norm(block, axis=1, keepdims=True)
-    return block / np.where(lengths > 0, lengths, 1)
+    xp = namespace(block)
+    lengths = xp.linalg.norm(block, axis=1, keepdims=True)
+    return block / xp.where(lengths > 0, lengths, 1)
 
 
 def _moments(rows: Any) -> tuple[np.ndarray, np.ndarray]:

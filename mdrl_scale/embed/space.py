@@ -1,11 +1,11 @@
 """A space: scaled features, a learned embedding of them, or the two side by side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, namespace
+from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device
 from mdrl_scale.data.rows import Rows, stored_width
 from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.scaling import Scaling
@@ -25,8 +25,14 @@ class Space:
         raw = scaled_sample.var(axis=0, dtype=np.float64).sum()
         return cls(scaling, embedding, float(np.sqrt(learned / raw)) if learned * raw > 0 else 1.0)
 
-    def transform(self, block: Any, device: str = "cpu") -> np.ndarray:
-        return self.from_scaled(self.scaling.transform(block), device)
+    def transform(self, block: Any, device: str = "cpu") -> Array:
+        """The work is done on `device`. The result is where `block` is."""
+        return placed_like(self.on_device(block, device), block)
+
+    def on_device(self, block: Any, device: str) -> Array:
+        """The result stays on `device`. A sparse block is scaled on the host first."""
+        scaled = self.scaling.transform(to_device(block, device))
+        return self.from_scaled(to_device(scaled, device), device)
 
     def from_scaled(self, scaled: Array, device: str = "cpu") -> Array:
         """A network runs on `device`. The result is where `scaled` is."""
@@ -35,7 +41,7 @@ class Space:
         learned = self.embedding.transform(scaled, device)
         if self.join_factor is None:
             return learned
-        return namespace(scaled).hstack([learned, scaled * np.float32(self.join_factor)])
+        return namespace(scaled).hstack([learned, scaled * float(self.join_factor)])
 
     def state(self) -> Bundle:
         embedding = None if self.embedding is None else self.embedding.state()
@@ -53,18 +59,26 @@ class ScaledRows:
 
     features: Rows
     scaling: Scaling
+    device: str = "cpu"  # where dense rows are scaled, and left
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.features.shape[0], self.scaling.width
 
-    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+    def __getitem__(self, index: slice | np.ndarray, /) -> Array:
         # Wide rows are read a few at a time, so that only their narrow result is held whole.
         rows = np.arange(*index.indices(self.shape[0])) if isinstance(index, slice) else index
         step = max(256, 2**23 // max(stored_width(self.features), self.scaling.width))
         if len(rows) <= step:
-            return self.scaling.transform(self.features[index])
+            return self.scaling.transform(to_device(self.features[index], self.device))
         pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
-        if isinstance(index, slice):
-            return np.vstack([self[slice(piece[0], piece[-1] + 1)] for piece in pieces])
-        return np.vstack([self[piece] for piece in pieces])
+        runs = (
+            [slice(one[0], one[-1] + 1) for one in pieces] if isinstance(index, slice) else pieces
+        )
+        scaled = [self[run] for run in runs]
+        return namespace(scaled[0]).vstack(scaled)
+
+
+def scaled_on(rows: Rows, device: str) -> Rows:
+    """The same rows, scaled on `device` if they are not scaled yet."""
+    return replace(rows, device=device) if isinstance(rows, ScaledRows) else rows

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from mdrl_scale.backend import Operator
+from mdrl_scale.backend.arrays import Array
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.graph import Graph
@@ -19,6 +20,7 @@ BLOCK_WIDTH = 512  # rows are scored in blocks that allow for this many columns 
 
 # Besides its graph: the rows in the candidate's space, the features as they came, or neither.
 Reads = Literal["points", "features", "nothing"]
+Scorer = Callable[[Array], Array]  # from a block of rows to their scores, on the same device
 
 
 @dataclass(frozen=True)
@@ -79,14 +81,17 @@ class Method(ABC):
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
         """A collective: learn from the labels, and score this rank's local rows."""
 
-    def scorer(self, model: Bundle) -> Callable[[np.ndarray], np.ndarray]:
-        """From the `model` of an output, the function that scores new rows."""
+    def scorer(self, model: Bundle) -> Scorer:
+        """From the `model` of an output, the function that scores new rows.
+
+        With `runs_on_gpu` it may be given a tensor on the GPU. Otherwise it gets numpy arrays.
+        """
         raise NotImplementedError(f"{self.name} returns a model, so it must define `scorer`.")
 
     def prerequisite(self, candidate: Candidate) -> Candidate | None:
         """Another candidate, whose output this one starts from."""
         return None
 
-    def normalise(self, scores: np.ndarray) -> np.ndarray:
-        """Make the scores of different rows comparable."""
+    def normalise(self, scores: Array) -> Array:
+        """Make the scores of different rows comparable. They come as `scorer`'s rows do."""
         return scores

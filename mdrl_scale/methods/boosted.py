@@ -1,12 +1,10 @@
 """Boosted trees on the unscaled features, under a penalty on differences across the graph."""
 
-from collections.abc import Callable
-
-import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import placed_like, to_host
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.methods.base import BLOCK_WIDTH, Grid, Method, MethodInput, MethodOutput
+from mdrl_scale.methods.base import BLOCK_WIDTH, Grid, Method, MethodInput, MethodOutput, Scorer
 from mdrl_scale.propagate.boosted import BoostedModel, fit_boosted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -34,5 +32,6 @@ class Boosted(Method):
         facts = {"graph": graph.diagnostics, "solver": solver}
         return MethodOutput(scores, model=model.state(), facts=facts)
 
-    def scorer(self, model: Bundle) -> Callable[[np.ndarray], np.ndarray]:
-        return BoostedModel.from_state(model).scores
+    def scorer(self, model: Bundle) -> Scorer:
+        scores = BoostedModel.from_state(model).scores  # its trees predict on the host
+        return lambda block: placed_like(scores(to_host(block)), block)

@@ -1,7 +1,6 @@
 """Supervised models that need no graph, kept as plain arrays so that no model is a pickle."""
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
@@ -9,9 +8,11 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import softmax
 
+from mdrl_scale.backend.arrays import Array, as_float32, namespace, to_host
+from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.errors import MDRLError
-from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput
+from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput, Scorer
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
@@ -37,8 +38,11 @@ class Classifier(Method):
         """What was learned: arrays and JSON values, by name."""
 
     @abstractmethod
-    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        """(rows, classes), higher for a likelier class, on any scale."""
+    def scores(self, points: Array, fitted: Bundle) -> Array:
+        """(rows, classes), higher for a likelier class, on any scale.
+
+        `points` is a numpy array or, only with `runs_on_gpu`, a tensor on the job's GPU.
+        """
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         """The scores as rough, uncalibrated probabilities."""
@@ -55,18 +59,22 @@ class Classifier(Method):
             job.seed,
             points.take(background) if len(background) else None,
         )
-        model = {"name": self.name, "arrays": self.fit(training)}
-        width = max(training.points.shape[1], target.width, BLOCK_WIDTH)
-        pieces = map(points.read, blocks(job.ranks.local_rows(len(target)), width))
-        scores = (self._checked(self.scorer(model)(piece), piece, target.width) for piece in pieces)
+        rows, columns = training.points.shape
+        with blas_threads_for(rows * columns * max(columns, target.width)):
+            model = {"name": self.name, "arrays": self.fit(training)}
+        scorer, read = self.scorer(model), points.on_device if self.runs_on_gpu else points.read
+        width = max(columns, target.width, BLOCK_WIDTH)
+        pieces = map(read, blocks(job.ranks.local_rows(len(target)), width))
+        scores = (self._checked(scorer(piece), piece, target.width) for piece in pieces)
         return MethodOutput(Scores.from_rows(scores, target.width), model=model)
 
-    def scorer(self, model: Bundle) -> Callable[[np.ndarray], np.ndarray]:
+    def scorer(self, model: Bundle) -> Scorer:
         return partial(self._in_float32, fitted=model["arrays"])
 
-    def _checked(self, scores: np.ndarray, points: np.ndarray, width: int) -> np.ndarray:
+    def _checked(self, scores: Array, points: Array, width: int) -> Array:
         """One bad score would spoil the scale of all, and with it the whole blend."""
-        if scores.shape != (len(points), width) or not np.isfinite(scores).all():
+        if scores.shape != (len(points), width) or not namespace(scores).isfinite(scores).all():
+            scores = to_host(scores)
             raise MDRLError(
                 f"{self.name} must give {len(points)} × {width} finite scores, but gave an array "
                 f"of shape {scores.shape} with {np.sum(~np.isfinite(scores))} that are not. Mend "
@@ -74,5 +82,5 @@ class Classifier(Method):
             )
         return scores
 
-    def _in_float32(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        return np.asarray(self.scores(np.asarray(points, np.float32), fitted), np.float32)
+    def _in_float32(self, points: Array, fitted: Bundle) -> Array:
+        return as_float32(self.scores(as_float32(points), fitted))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, namespace
 from mdrl_scale.graph import search
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
@@ -27,13 +28,14 @@ class Density(Logistic):
         line = super().fit(replace(training, points=levels))
         return {"background": background, "floor": floor, **line}
 
-    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        levels = np.log(_gaps(points, fitted["background"]) + fitted["floor"])[:, None]
+    def scores(self, points: Array, fitted: Bundle) -> Array:
+        gaps = _gaps(points, fitted["background"])
+        levels = namespace(gaps).log(gaps + fitted["floor"])[:, None]
         return super().scores(levels, fitted)
 
 
-def _gaps(points: np.ndarray, background: np.ndarray) -> np.ndarray:
+def _gaps(points: Array, background: np.ndarray) -> Array:
     """Each row's mean distance to its five nearest background rows, other than itself."""
     distances = search(points, background, min(6, len(background)), Job())[0]
     itself = distances[:, 0] <= 1e-3 * distances[:, -1]
-    return np.where(itself, distances[:, 1:].mean(axis=1), distances[:, :-1].mean(axis=1))
+    return namespace(points).where(itself, distances[:, 1:].mean(1), distances[:, :-1].mean(1))

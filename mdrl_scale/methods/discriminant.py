@@ -2,16 +2,20 @@
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, constant_like, namespace, squared_lengths
+from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
 _FREEDOM = 8  # of Student's tails, which keep one far-out row from getting a boundless margin
+_LARGEST = 1e38  # that a float32 holds
 
 
 class Discriminant(Classifier):
     """The strength is the shrinkage of the pooled covariance."""
 
     name = "discriminant"
+    runs_on_gpu = True
     slow_with_many_classes = True
     most_columns = 256  # it keeps their square for each class
 
@@ -31,7 +35,14 @@ class Discriminant(Classifier):
             offsets.append(np.log(count) - np.log(np.diag(factor)).sum())
         return {"means": means, "whiteners": np.stack(whiteners), "offsets": np.array(offsets)}
 
-    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        classes = zip(fitted["means"], fitted["whiteners"], strict=True)
-        squares = np.stack([np.square((points - m) @ w).sum(axis=1) for m, w in classes], axis=1)
-        return fitted["offsets"] - (_FREEDOM + points.shape[1]) / 2 * np.log1p(squares / _FREEDOM)
+    def scores(self, points: Array, fitted: Bundle) -> Array:
+        xp, names = namespace(points), ("means", "whiteners", "offsets")
+        means, whiteners, offsets = (constant_like(fitted[name], points) for name in names)
+
+        def score(run: Array) -> Array:
+            classes = zip(means, whiteners, strict=True)
+            squares = xp.stack([squared_lengths((run - m) @ w) for m, w in classes], 1)
+            tails = xp.log1p(squares.clip(0, _LARGEST) / _FREEDOM)
+            return offsets - (_FREEDOM + run.shape[1]) / 2 * tails
+
+        return map_rows(score, points, max(means.shape))

@@ -4,6 +4,8 @@ import warnings
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, constant_like
+from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
@@ -12,6 +14,7 @@ class Logistic(Classifier):
     """The strength is C, for points whose columns have a mean variance of 1."""
 
     name = "logistic"
+    runs_on_gpu = True
 
     def fit(self, training: TrainingSet) -> Bundle:
         from sklearn.exceptions import ConvergenceWarning
@@ -27,5 +30,6 @@ class Logistic(Classifier):
             weights, offsets = np.hstack([-weights, weights]) / 2, np.r_[-offsets, offsets] / 2
         return {"weights": weights.astype(np.float32), "offsets": offsets.astype(np.float32)}
 
-    def scores(self, points: np.ndarray, fitted: Bundle) -> np.ndarray:
-        return points @ fitted["weights"] + fitted["offsets"]
+    def scores(self, points: Array, fitted: Bundle) -> Array:
+        weights, offsets = (constant_like(fitted[name], points) for name in ("weights", "offsets"))
+        return map_rows(lambda run: run @ weights + offsets, points, len(offsets))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.methods.base import Grid, MethodInput
 from mdrl_scale.methods.classifier import Classifier
@@ -26,9 +27,9 @@ class Spreading(GraphSolver):
     name = "spreading"
     grid = Grid("alpha", (0.99, 0.9, 0.5))
 
-    def normalise(self, scores: np.ndarray) -> np.ndarray:
+    def normalise(self, scores: Array) -> Array:
         """Its rows sum to anything, mostly by their distance from a label."""
-        return scores / np.maximum(np.abs(scores).sum(axis=1, keepdims=True), 1e-30)
+        return scores / row_sums(abs(scores)).clip(1e-30, None)
 
 
 class Poisson(GraphSolver):

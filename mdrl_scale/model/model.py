@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import to_device, to_host
 from mdrl_scale.config import Config
 from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
@@ -65,15 +67,19 @@ class Model:
         return self.featuriser
 
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
-        pieces = self._blocks(features)
-        sums = (sum(one.scores(block, job) for one in self.predictors) for block in pieces)
-        return np.vstack([self.blend.link(total) for total in sums])  # type: ignore[arg-type]
+        def linked(block: Any) -> np.ndarray:
+            total = sum(one.scores(block, job) for one in self.predictors)
+            return to_host(self.blend.link(to_device(total, job.device)))
+
+        return np.vstack([linked(block) for block in self._blocks(features, job)])
 
     def transform(self, features: Rows, job: Job) -> np.ndarray:
-        return np.vstack([self.space.transform(b, job.device) for b in self._blocks(features)])
+        pieces = self._blocks(features, job)
+        return np.vstack([to_host(self.space.on_device(block, job.device)) for block in pieces])
 
     def is_far(self, features: Rows, job: Job) -> np.ndarray:
-        return np.concatenate([self.novelty.is_far(b, job) for b in self._blocks(features)])
+        pieces = self._blocks(features, job)
+        return np.concatenate([to_host(self.novelty.is_far(block, job)) for block in pieces])
 
     def save(self, folder: Path) -> None:
         check_replaceable(folder)
@@ -150,9 +156,11 @@ class Model:
         except InputError as error:
             raise ValueError(error) from None
 
-    def _blocks(self, features: Rows) -> Iterator[np.ndarray]:
+    def _blocks(self, features: Rows, job: Job) -> Iterator[Any]:
+        """Dense blocks come on the job's device."""
         width = max(stored_width(features), 4 * self.target.width, 128)
-        return (features[span] for span in blocks(slice(0, features.shape[0]), width))
+        spans = blocks(slice(0, features.shape[0]), width)
+        return (to_device(features[span], job.device) for span in spans)
 
 
 def find_model(folder: Path) -> Path:

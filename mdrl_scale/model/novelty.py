@@ -1,18 +1,33 @@
 """Tell new rows that lie far from every row of the run."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.data.rows import blocks, stored_width
+from mdrl_scale.backend.arrays import (
+    Array,
+    as_float32,
+    constant_like,
+    namespace,
+    placed_like,
+    squared_lengths,
+    to_device,
+    to_host,
+)
+from mdrl_scale.backend.row_runs import map_rows
+from mdrl_scale.data.rows import blocks, draw_rows, stored_width
 from mdrl_scale.embed.scaling import Scaling
+from mdrl_scale.graph.index.exact import exact_search
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep
+_LANDMARKS = 32, 256, 2048  # reference rows that are tried in turn, before all are searched
+_ROUNDING = 1e-4  # of the squared lengths: more than a product loses
 
 
 @dataclass(frozen=True)
@@ -25,13 +40,31 @@ class Novelty:
 
     @classmethod
     def fit(cls, scaling: Scaling, sample: Any, job: Job) -> "Novelty":
-        distinct = Reference(np.unique(_place(scaling, sample), axis=0))
-        probes = distinct.points[:: 1 + len(distinct.points) // 3000]
-        gaps = distinct.nearest(probes, 2, job)[0][:, -1]
-        return cls(scaling, distinct, max(_MARGIN * float(np.quantile(gaps, 0.999)), 1e-3))
+        points = _distinct(to_host(_place(scaling, to_device(sample, job.device))))
+        probes = points[:: 1 + len(points) // 3000]
+        gaps = np.sqrt(exact_search(probes, points, min(2, len(points)), job)[0][:, -1])
+        radius = max(_MARGIN * float(np.quantile(gaps, 0.999)), 1e-3)
+        return cls(scaling, Reference(points), radius)
 
-    def is_far(self, block: np.ndarray, job: Job) -> np.ndarray:
-        return self.reference.nearest(_place(self.scaling, block), 1, job)[0][:, 0] > self.radius
+    def is_far(self, block: Any, job: Job) -> Array:
+        """The work is done on the job's device. The result is where `block` is."""
+        points = to_device(_place(self.scaling, to_device(block, job.device)), job.device)
+        xp = namespace(points)
+        far = xp.zeros(len(points), dtype=xp.bool, device=points.device)
+        rows = xp.arange(len(points), device=points.device)
+        # Nearly every row is within the radius of a landmark, and needs no search.
+        for landmarks in self._landmarks:
+            bound = partial(_nearest_at_most, constant_like(landmarks, points))
+            doubtful = ~(map_rows(bound, points, len(landmarks)) <= self.radius**2)
+            rows, points = rows[doubtful], points[doubtful]
+        if len(rows):
+            far[rows] = self.reference.nearest(points, 1, job)[0][:, 0] > self.radius
+        return placed_like(far, block)
+
+    @cached_property
+    def _landmarks(self) -> list[np.ndarray]:
+        points = self.reference.points
+        return [points[draw_rows(len(points), count, 0)] for count in _LANDMARKS]
 
     def state(self) -> Bundle:
         scaling, points = self.scaling.state(), self.reference.points
@@ -44,11 +77,24 @@ class Novelty:
         )
 
 
-def _place(scaling: Scaling, rows: Any) -> np.ndarray:
+def _nearest_at_most(landmarks: Array, points: Array) -> Array:
+    """No less than each point's squared distance to its nearest landmark."""
+    rough = landmarks @ (-2 * points).T
+    rough += (1 + _ROUNDING) * squared_lengths(landmarks)[:, None]
+    return namespace(points).amin(rough, 0) + (1 + _ROUNDING) * squared_lengths(points)
+
+
+def _distinct(points: np.ndarray) -> np.ndarray:
+    """Rows are compared as bytes, which is many times quicker. Adding 0 turns −0 into 0."""
+    points = np.ascontiguousarray(points + 0.0)
+    return points[np.sort(np.unique(points.view(f"V{points[0].nbytes}"), return_index=True)[1])]
+
+
+def _place(scaling: Scaling, rows: Any) -> Array:
     """Scaled rows, and one more column for what the principal components leave out."""
     if scaling.projection is None:
         return scaling.transform(rows)
-    lengths = np.sqrt(np.einsum("ij,ij->j", scaling.projection, scaling.projection))
+    xp, lengths = namespace(rows), placed_like(np.sqrt(squared_lengths(scaling.projection.T)), rows)
     unreduced, parts = replace(scaling, projection=None), []
     for span in blocks(slice(0, rows.shape[0]), max(stored_width(rows), scaling.width)):
         block = rows[span]
@@ -56,7 +102,8 @@ def _place(scaling: Scaling, rows: Any) -> np.ndarray:
             kept, squares = scaling.transform(block) / lengths, scaling.squared_lengths(block)
         else:
             whole = unreduced.transform(block)
-            kept, squares = whole @ scaling.projection / lengths, np.square(whole).sum(axis=1)
-        rest = squares - np.square(kept).sum(axis=1)
-        parts.append(np.column_stack([kept, np.sqrt(np.maximum(rest, 0))]))
-    return np.vstack(parts, dtype=np.float32)
+            kept = whole @ constant_like(scaling.projection, whole) / lengths
+            squares = (whole * whole).sum(1)
+        rest = squares - (kept * kept).sum(1)
+        parts.append(as_float32(xp.column_stack([kept, xp.sqrt(rest.clip(0, None))])))
+    return xp.vstack(parts)

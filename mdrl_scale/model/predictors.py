@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
-import numpy as np
-
+from mdrl_scale.backend.arrays import Array, namespace, placed_like, row_sums, to_device, to_host
 from mdrl_scale.embed.space import Space
 from mdrl_scale.methods import get_method
+from mdrl_scale.methods.base import Scorer
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.scaler import ScoreScaler
@@ -19,8 +19,11 @@ _NEIGHBOURS = 10
 
 
 class Predictor(Protocol):
-    def scores(self, features: np.ndarray, job: Job) -> np.ndarray:
-        """Its part of the blend's sum: normalised, and times its weight."""
+    def scores(self, features: Any, job: Job) -> Array:
+        """Its part of the blend's sum: normalised, and times its weight.
+
+        The work is done on the job's device. The result is where `features` is.
+        """
 
     def state(self) -> Bundle:
         """With its key in `KINDS` under "kind"."""
@@ -34,13 +37,13 @@ class NeighbourPredictor:
     reference: Reference
     reference_scores: Scores
 
-    def scores(self, features: np.ndarray, job: Job) -> np.ndarray:
-        points = self.space.transform(features, job.device)
+    def scores(self, features: Any, job: Job) -> Array:
+        points = self.space.on_device(features, job.device)
         distances, ids = self.reference.nearest(points, _NEIGHBOURS, job)
-        weights = np.exp(-4 * np.square(distances / np.maximum(distances[:, -1:], 1e-30)))
-        weights /= weights.sum(axis=1, keepdims=True)
-        nearest = zip(weights.T, ids.T, strict=True)
-        return sum(w[:, None] * self.reference_scores[rows] for w, rows in nearest)  # type: ignore[return-value]
+        ratios = distances / distances[:, -1:].clip(1e-30, None)
+        weights = namespace(ratios).exp(-4 * ratios**2)
+        weights /= row_sums(weights)
+        return placed_like(self.reference_scores.weighted_sums(ids, weights), features)
 
     def state(self) -> Bundle:
         return {
@@ -65,12 +68,15 @@ class ModelPredictor:
     scaler: ScoreScaler
     weight: float
 
-    def scores(self, features: np.ndarray, job: Job) -> np.ndarray:
-        points = features if self.space is None else self.space.transform(features, job.device)
-        return np.float32(self.weight) * self.scaler(self._scorer(points))
+    def scores(self, features: Any, job: Job) -> Array:
+        points = features if self.space is None else self.space.on_device(features, job.device)
+        if not get_method(self.scaler.method).runs_on_gpu:
+            points = to_host(points)
+        scaled = self.scaler(to_device(self._scorer(points), job.device))
+        return placed_like(float(self.weight) * scaled, features)
 
     @cached_property
-    def _scorer(self) -> Callable[[np.ndarray], np.ndarray]:
+    def _scorer(self) -> Scorer:
         return get_method(self.scaler.method).scorer(self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array
 from mdrl_scale.graph import Searcher
 from mdrl_scale.runtime.job import Job
 
@@ -16,7 +17,7 @@ class Reference:
     points: np.ndarray
     _searchers: dict[str, Searcher] = field(default_factory=dict, repr=False)
 
-    def nearest(self, points: np.ndarray, k: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, points: Array, k: int, job: Job) -> tuple[Array, Array]:
         if job.device not in self._searchers:
             self._searchers[job.device] = Searcher(self.points, Job(device=job.device))
         return self._searchers[job.device].search(points, min(k, len(self.points)))

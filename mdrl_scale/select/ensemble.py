@@ -26,8 +26,8 @@ class Ensemble:
 
     def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
         rows, width = len(scores[0].scores), scores[0].scores.classes
-        spans = blocks(slice(0, rows), 8 * width)
-        pieces = (self.blend.predict(one[span] for one in scores) for span in spans)
+        spans = blocks(slice(0, rows), width if scores[0].device == "cuda" else 8 * width)
+        pieces = (self.blend.predict(one.on_device(span) for one in scores) for span in spans)
         return Scores.from_rows(pieces, width)
 
     def shifted(self, label_shift: np.ndarray) -> "Ensemble":

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, arcsinh, constant_like, is_tensor, placed_like, to_host
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.config.candidate import Candidate
-from mdrl_scale.methods import get_method
+from mdrl_scale.methods import Method, get_method
 from mdrl_scale.stages import Stages
 from mdrl_scale.targets import TARGETS, Scores, Target
 
@@ -41,7 +43,7 @@ class ScoreScaler:
         """
         rows = _measured_rows(target)
         sample = scores.moved(lambda array: ranks.take(array, rows, len(target)))[:]
-        sample = _centred(sample, method, target.name)
+        sample = target.centre(_normalised(sample, method))
         mean = sample.mean(axis=0, dtype=np.float64)
         scale = float(np.sqrt(np.mean(np.square(sample - mean)))) or 1.0
         # A column's score stands out more among many columns; this keeps the gap to the next alike.
@@ -49,9 +51,15 @@ class ScoreScaler:
         shift = np.zeros_like(mean) if column_mean is None else mean - column_mean * scale
         return cls(method, target.name, shift.astype(np.float32), scale, (mean - shift) / scale)
 
-    def __call__(self, scores: np.ndarray) -> np.ndarray:
-        shifted = _centred(scores, self.method, self.target) - self.shift
-        return _SOFT_LIMIT * np.arcsinh(shifted / np.float32(_SOFT_LIMIT * self.scale))
+    def __call__(self, scores: Array) -> Array:
+        """The result is where `scores` is."""
+        scores, shift = _normalised(scores, self.method), constant_like(self.shift, scores)
+
+        def scaled(run: Array) -> Array:
+            shifted = TARGETS[self.target].centre(run) - shift
+            return _SOFT_LIMIT * arcsinh(shifted / float(_SOFT_LIMIT * self.scale))
+
+        return map_rows(scaled, scores, len(shift))
 
 
 @dataclass(frozen=True)
@@ -60,9 +68,13 @@ class NormalisedScores:
 
     scores: Scores
     scaler: ScoreScaler
+    device: str = "cpu"
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        return self.scaler(self.scores[rows])
+        return to_host(self.on_device(rows))
+
+    def on_device(self, rows: slice | np.ndarray) -> Array:
+        return self.scaler(self.scores.on_device(rows, self.device))
 
 
 def normalise(
@@ -71,7 +83,7 @@ def normalise(
     """A collective: run the candidate, and fit the scaler of its scores."""
     name, scores = candidate.method.name, stages.run(candidate).scores
     scaler = ScoreScaler.fit(name, scores, stages.target, stages.job.ranks, column_mean)
-    return NormalisedScores(scores, scaler)
+    return NormalisedScores(scores, scaler, stages.job.device)
 
 
 def _measured_rows(target: Target) -> np.ndarray:
@@ -82,5 +94,9 @@ def _measured_rows(target: Target) -> np.ndarray:
     return unlabelled if len(unlabelled) >= _FEWEST_ROWS else rows
 
 
-def _centred(scores: np.ndarray, method: str, target: str) -> np.ndarray:
-    return TARGETS[target].centre(get_method(method).normalise(scores))
+def _normalised(scores: Array, name: str) -> Array:
+    method = get_method(name)
+    # A method that knows no tensors normalises on the host, if it does so at all.
+    if is_tensor(scores) and not method.runs_on_gpu and type(method).normalise != Method.normalise:
+        return placed_like(method.normalise(to_host(scores)), scores)
+    return method.normalise(scores)

@@ -8,6 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.arrays import Array
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -20,13 +21,14 @@ class Blend(ABC):
 
     weights: np.ndarray
 
-    def predict(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+    def predict(self, scores: Iterable[Array]) -> Array:
         """`scores` has a (rows, width) array for each weight."""
-        weighted = (np.float32(w) * part for w, part in zip(self.weights, scores, strict=True))
-        return self.link(sum(weighted))  # type: ignore[arg-type]
+        weighted = (float(w) * part for w, part in zip(self.weights, scores, strict=True))
+        return self.link(sum(weighted))
 
     @abstractmethod
-    def link(self, total: np.ndarray) -> np.ndarray: ...
+    def link(self, total: Array) -> Array:
+        """The predictions, where `total` is."""
 
     @abstractmethod
     def shifted(self, label_shift: np.ndarray) -> Self:
@@ -112,7 +114,7 @@ class Target(ABC):
 
     @staticmethod
     @abstractmethod
-    def centre(scores: np.ndarray) -> np.ndarray:
+    def centre(scores: Array) -> Array:
         """Scores less what the link ignores."""
 
     @abstractmethod
@@ -147,7 +149,7 @@ class Target(ABC):
         """Each row's value, and the confidence in it."""
 
     @abstractmethod
-    def unsure(self, predictions: np.ndarray) -> np.ndarray:
+    def unsure(self, predictions: Array) -> Array:
         """The same decisions with next to no confidence."""
 
     @abstractmethod

@@ -5,6 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import (
+    Array,
+    as_float32,
+    constant_like,
+    is_tensor,
+    namespace,
+    to_device,
+    to_host,
+)
+from mdrl_scale.backend.jit import kernel
 from mdrl_scale.store import Bundle
 
 KEPT_CLASSES = 16
@@ -21,8 +31,14 @@ class Scores:
     rest: np.ndarray | None = None
 
     @classmethod
-    def of(cls, dense: np.ndarray) -> "Scores":
-        return cls.from_columns([dense], dense.shape[1])
+    def of(cls, dense: Array) -> "Scores":
+        """On the host. Of a tensor, only what is kept comes down."""
+        classes = dense.shape[1]
+        if classes <= DENSE_UP_TO or not is_tensor(dense):
+            return cls.from_columns([to_host(dense)], classes)
+        values, codes = dense.float().topk(KEPT_CLASSES, dim=1)
+        rest = _mean_of_rest(dense.sum(1, dtype=namespace(dense).float64), values, classes)
+        return cls(to_host(values), classes, to_host(codes.int()), to_host(rest))
 
     @classmethod
     def from_columns(cls, pieces: Iterable[np.ndarray], classes: int) -> "Scores":
@@ -35,21 +51,12 @@ class Scores:
             if done == 0:
                 values = np.full((len(piece), KEPT_CLASSES), -np.inf, np.float32)
                 codes, total = np.zeros(values.shape, np.int32), np.zeros(len(piece))
-            total += piece.sum(axis=1, dtype=np.float64)
-            numbers = np.arange(done, done + piece.shape[1], dtype=np.int32)
-            contenders = np.flatnonzero(piece.max(axis=1) > values.min(axis=1))
-            for rows in np.array_split(contenders, 1 + piece.size // 2**22):
-                both = np.hstack([values[rows], piece[rows]])
-                best = np.argpartition(-both, KEPT_CLASSES - 1, axis=1)[:, :KEPT_CLASSES]
-                named = np.hstack([codes[rows], np.tile(numbers, (len(rows), 1))])
-                values[rows] = np.take_along_axis(both, best, axis=1)
-                codes[rows] = np.take_along_axis(named, best, axis=1)
+            _keep_best(np.require(piece, np.float32, ["C", "W", "E"]), done, values, codes, total)
             done += piece.shape[1]
-        rest = (total - values.sum(axis=1, dtype=np.float64)) / (classes - KEPT_CLASSES)
-        return cls(values, classes, codes, rest.astype(np.float32))
+        return cls(values, classes, codes, _mean_of_rest(total, values, classes))
 
     @classmethod
-    def from_rows(cls, pieces: Iterable[np.ndarray], classes: int) -> "Scores":
+    def from_rows(cls, pieces: Iterable[Array], classes: int) -> "Scores":
         """From dense blocks of rows, top to bottom."""
         parts = [cls.of(np.empty((0, classes), np.float32)), *map(cls.of, pieces)]
         arrays = zip(*(part.arrays for part in parts), strict=True)
@@ -65,13 +72,34 @@ class Scores:
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         """Some rows, with a column for every class."""
-        if self.codes is None or self.rest is None:
-            return self.values[rows]
-        dense = np.repeat(self.rest[rows][:, None], self.classes, axis=1)
-        np.put_along_axis(dense, self.codes[rows], self.values[rows], axis=1)
+        return self.on_device(rows, "cpu")
+
+    def on_device(self, rows: slice | np.ndarray, device: str) -> Array:
+        """As `self[rows]`. Only what is kept goes up."""
+        values, *others = (to_device(array[rows], device) for array in self.arrays)
+        if not others:
+            return values
+        (codes, rest), xp = others, namespace(values)
+        dense = xp.empty((len(rest), self.classes), dtype=rest.dtype, device=rest.device)
+        dense[:] = rest[:, None]
+        dense[xp.arange(len(rest), device=rest.device)[:, None], codes] = values
         return dense
 
-    def put(self, rows: np.ndarray, dense: np.ndarray) -> None:
+    def weighted_sums(self, rows: Array, weights: Array) -> Array:
+        """Σ_j weights[:, j] · self[rows[:, j]], where `weights` is."""
+        values, *others = (constant_like(array, weights) for array in self.arrays)
+        xp, device = namespace(weights), weights.device
+        if not others:
+            return (weights[:, None] @ values[rows])[:, 0]
+        codes, rest = others
+        total = xp.empty((len(rows), self.classes), dtype=xp.float32, device=device)
+        total[:] = (weights * rest[rows]).sum(1)[:, None]
+        each = xp.arange(len(rows), device=device)[:, None]
+        for weight, one in zip(weights.T, rows.T, strict=True):
+            total[each, codes[one]] += weight[:, None] * (values[one] - rest[one][:, None])
+        return total
+
+    def put(self, rows: np.ndarray, dense: Array) -> None:
         for array, values in zip(self.arrays, Scores.of(dense).arrays, strict=True):
             array[rows] = values
 
@@ -95,3 +123,31 @@ class Scores:
 
     def state(self) -> Bundle:
         return dict(vars(self))
+
+
+def _mean_of_rest(total: Array, kept: Array, classes: int) -> Array:
+    rest = total - kept.sum(1, dtype=namespace(kept).float64)
+    return as_float32(rest / (classes - KEPT_CLASSES))
+
+
+@kernel(_nrt=False, fastmath={"reassoc"})
+def _keep_best(
+    piece: np.ndarray, first: int, values: np.ndarray, codes: np.ndarray, total: np.ndarray
+) -> None:
+    """Merge the columns from class `first` on into each row's best, which descend."""
+    for row in range(len(piece)):
+        added = 0.0
+        for column in range(piece.shape[1]):
+            added += piece[row, column]
+        total[row] += added
+        least = values[row, KEPT_CLASSES - 1]
+        for column in range(piece.shape[1]):
+            value = piece[row, column]
+            if value > least:
+                place = KEPT_CLASSES - 1
+                while place > 0 and values[row, place - 1] < value:
+                    values[row, place] = values[row, place - 1]
+                    codes[row, place] = codes[row, place - 1]
+                    place -= 1
+                values[row, place], codes[row, place] = value, first + column
+                least = values[row, KEPT_CLASSES - 1]

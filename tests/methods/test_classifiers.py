@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
-from sklearn.tree import ExtraTreeClassifier
 
+from mdrl_scale.backend import row_runs
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import TrainingSet, get_method
+from mdrl_scale.methods.extra_trees.grow import grow_trees
 from tests.support.labelling import clusters
 
 X, _, Y = clusters((30, 30, 30), apart=1.5)
@@ -20,11 +23,72 @@ def fit(name, points, y, **given):
     return arrays, method.scorer({"arrays": arrays})
 
 
-def test_stored_trees_score_as_scikit_learns_do():
-    (arrays, scores), random = fit("extra_trees", X, Y, seed=3), np.random.RandomState(3)
-    trees = [ExtraTreeClassifier(random_state=random).fit(X, Y) for _ in arrays["roots"]]
-    expected = np.mean([tree.predict_proba(NEW) for tree in trees], axis=0)
-    np.testing.assert_allclose(scores(NEW), expected, atol=1e-5)
+def walked(arrays, points):
+    """The stored trees' mean shares, a row and a step at a time."""
+
+    def leaf(node, row):
+        while arrays["children"][node, 0] >= 0:
+            right = row[arrays["columns"][node]] > arrays["thresholds"][node]
+            node = arrays["children"][node, int(right)]
+        return node
+
+    leaves = [[leaf(root, row) for root in arrays["roots"]] for row in points]
+    return arrays["shares"][leaves].mean(axis=1)
+
+
+def test_trees_are_as_large_and_as_accurate_as_scikit_learns():
+    points, y = load_digits(return_X_y=True)  # some columns are constant
+    arrays, scores = fit("extra_trees", points[:300], y[:300])
+    peer = ExtraTreesClassifier(150, random_state=0).fit(points[:300], y[:300])
+    found, expected = scores(points[300:]), peer.predict_proba(points[300:])
+    assert (found.argmax(1) == y[300:]).mean() > (expected.argmax(1) == y[300:]).mean() - 0.015
+    assert np.abs(found - expected).mean() < 0.025
+    nodes = sum(tree.tree_.node_count for tree in peer.estimators_)
+    assert len(arrays["children"]) == pytest.approx(nodes, rel=0.02)
+    np.testing.assert_array_equal(scores(points[:300]), np.eye(10)[y[:300]])
+
+
+def test_trees_with_few_leaves_take_the_best_splits_first():
+    points, y = load_digits(return_X_y=True)
+    arrays = grow_trees(points, y, 150, 12, seed=0)
+    peer = ExtraTreesClassifier(150, max_leaf_nodes=12, random_state=0).fit(points, y)
+    assert len(arrays["children"]) == 150 * 23
+    found = get_method("extra_trees").scores(points, arrays)
+    own, peers = (shares[np.arange(len(y)), y] for shares in (found, peer.predict_proba(points)))
+    assert own.mean() == pytest.approx(peers.mean(), abs=0.02)
+    np.testing.assert_allclose(found[:21], walked(arrays, points[:21]), atol=1e-6)
+
+
+def test_trees_follow_their_seed():
+    first, again, other = (fit("extra_trees", X, Y, seed=seed)[1](NEW) for seed in (3, 3, 4))
+    assert (first == again).all() and (first != other).any()
+
+
+def test_equal_rows_of_different_classes_share_a_leaf():
+    scores = fit("extra_trees", np.ones((4, 3)), np.array([0, 1, 1, 1]))[1]
+    np.testing.assert_allclose(scores(np.zeros((1, 3))), [[0.25, 0.75]])
+
+
+def test_a_row_beside_a_threshold_goes_to_its_own_side():
+    arrays, scores = fit("extra_trees", X[:, :1], Y)
+    points = arrays["thresholds"][arrays["roots"][:50], None].astype(np.float32)
+    np.testing.assert_allclose(scores(points), walked(arrays, points), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["extra_trees", "svm", "discriminant"])
+def test_threads_change_no_score(name, monkeypatch):
+    scores, points = fit(name, X, Y)[1], np.tile(NEW, (2000, 1))
+    found = []
+    for threads in 1, 2:
+        monkeypatch.setattr(row_runs, "thread_count", lambda threads=threads: threads)
+        found.append(scores(points))
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[1][-len(NEW) :], scores(NEW), atol=1e-4)
+
+
+def test_trees_that_read_a_missing_column_are_refused():
+    with pytest.raises(InputError, match="damaged"):
+        fit("extra_trees", X, Y)[1](NEW[:, :-1])
 
 
 def test_trees_that_point_outside_themselves_are_refused():

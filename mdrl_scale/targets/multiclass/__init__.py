@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.runtime.job import Job
@@ -84,8 +85,8 @@ class Multiclass(Target):
         return folds
 
     @staticmethod
-    def centre(scores: np.ndarray) -> np.ndarray:
-        return scores - scores.mean(axis=1, keepdims=True)
+    def centre(scores: Array) -> Array:
+        return scores - row_sums(scores) / scores.shape[1]
 
     def fit_blend(
         self, scores: np.ndarray, prior_weights: np.ndarray, biased: bool
@@ -121,7 +122,7 @@ class Multiclass(Target):
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         return predictions.best()
 
-    def unsure(self, predictions: np.ndarray) -> np.ndarray:
+    def unsure(self, predictions: Array) -> Array:
         return 0.1 * predictions + 0.9 / self.width
 
     def vote(self, neighbours: np.ndarray) -> np.ndarray:

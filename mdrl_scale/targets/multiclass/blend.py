@@ -10,8 +10,9 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import softmax
 
+from mdrl_scale.backend.arrays import Array, constant_like, softmax
+from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import Blend
 from mdrl_scale.targets.multiclass.shares import reweigh
@@ -22,6 +23,7 @@ _WEIGHT_SPREAD = 0.7
 _BIAS_SPREAD = 0.5
 _CLEAN_LABELS = 5  # the prior on ρ: as if this many labels had been seen to be right
 _MOST_VALUES = 8_000_000
+_LEAST_LOGIT = -35  # far below the noise, and far above the slow subnormal numbers
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,11 @@ class SoftmaxBlend(Blend):
     noise: float
     share_ratio: np.ndarray | None = None  # see `Multiclass.label_shift`
 
-    def link(self, total: np.ndarray) -> np.ndarray:
-        clean = softmax(total + self.bias.astype(np.float32), axis=1)
+    def link(self, total: Array) -> Array:
+        return map_rows(self._link, total, len(self.bias))
+
+    def _link(self, total: Array) -> Array:
+        clean = softmax(total + constant_like(self.bias, total))
         blurred = (1 - self.noise) * clean + self.noise / len(self.bias)
         return blurred if self.share_ratio is None else reweigh(blurred, self.share_ratio)
 
@@ -57,17 +62,25 @@ def fit_blend(
         return SoftmaxBlend(prior * _USUAL_SHARPNESS / 1.5, np.zeros(classes), 0.05)
     thinned = slice(None, None, -(-scores.size // _MOST_VALUES))
     scores, y = scores[:, thinned], y[thinned]
-    flat = np.ascontiguousarray(scores.transpose(0, 2, 1), np.float64).reshape(count, -1)
-    right = y, np.arange(len(y))
+    flat = np.ascontiguousarray(scores.transpose(0, 2, 1), np.float32).reshape(count, -1)
+    right = y * np.int64(len(y)) + np.arange(len(y))
+    # One float32 table of (classes, rows) serves as logits, their powers, and then slopes.
+    table = np.empty((classes, len(y)), np.float32)
+    cells = table.ravel()
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias, noise = values[:count], values[count:-1], values[-1] / 10
-        clean = softmax((weights @ flat).reshape(classes, -1) + bias[:, None], axis=0)
-        likelihood = (1 - noise) * clean[right] + noise / classes
-        pull = (1 - noise) * clean[right] / likelihood
-        slope_noise = ((clean[right] - 1 / classes) / likelihood).sum()
-        slopes = clean * pull
-        slopes[right] -= pull
+        np.dot(weights.astype(np.float32), flat, out=cells)
+        np.add(table, bias.astype(np.float32)[:, None], out=table)
+        np.subtract(table, table.max(axis=0), out=table)
+        np.exp(np.maximum(table, _LEAST_LOGIT, out=table), out=table)
+        sums = table.sum(axis=0, dtype=np.float64)
+        clean = cells[right] / sums
+        likelihood = (1 - noise) * clean + noise / classes
+        pull = (1 - noise) * clean / likelihood
+        slope_noise = ((clean - 1 / classes) / likelihood).sum()
+        np.multiply(table, (pull / sums).astype(np.float32), out=table)
+        cells[right] = pull * (clean - 1)
         sharpness = weights.sum()
         stray = (weights - sharpness * prior) / _WEIGHT_SPREAD
         excess = (sharpness - _USUAL_SHARPNESS) / _SHARPNESS_SPREAD
@@ -75,10 +88,10 @@ def fit_blend(
         total = penalty - np.log(likelihood).sum() - _CLEAN_LABELS * np.log1p(-noise)
         return total, np.concatenate(
             [
-                flat @ slopes.ravel()
+                flat @ cells
                 + (stray - stray @ prior) / _WEIGHT_SPREAD
                 + excess / _SHARPNESS_SPREAD,
-                slopes.sum(axis=1) + bias / _BIAS_SPREAD**2,
+                table.sum(axis=1) + bias / _BIAS_SPREAD**2,
                 [(slope_noise + _CLEAN_LABELS / (1 - noise)) / 10],
             ]
         )
@@ -89,5 +102,6 @@ def fit_blend(
     # A class that is never the label here would only be pushed down.
     bias_range = (None, None) if biased and len(np.unique(y)) == classes else (0, 0)
     bounds = [(least_weight, None)] * count + [bias_range] * classes + [(5 / (rows + 50), 7)]
-    best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    with blas_threads_for(flat.size):
+        best = minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
     return SoftmaxBlend(best[:count], best[count:-1], float(best[-1] / 10))

@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import chdtri, softmax
 
+from mdrl_scale.backend.arrays import Array, constant_like, row_sums
+from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.errors import InputError
 
 _CHANCE = 0.01  # a mismatch this rare under equal shares starts to count as a real one
@@ -49,8 +51,9 @@ def estimate_shares(
         return (weight @ gap**2 - np.log(shares).sum()) / 2, shares * (slope - shares @ slope)
 
     logs, bounds = np.log(label_shares), [(-20, 20)] * classes
-    for _ in range(2):
-        logs = minimize(loss, logs, (precision(softmax(logs)),), jac=True, bounds=bounds).x
+    with blas_threads_for(classes**2):
+        for _ in range(2):
+            logs = minimize(loss, logs, (precision(softmax(logs)),), jac=True, bounds=bounds).x
     return softmax(firmness * logs + (1 - firmness) * np.log(label_shares))
 
 
@@ -72,7 +75,7 @@ def _folded(name: str) -> str:
     return name.strip().casefold().removesuffix(".0")  # blanks turn whole numbers into floats
 
 
-def reweigh(probabilities: np.ndarray, ratio: np.ndarray) -> np.ndarray:
+def reweigh(probabilities: Array, ratio: np.ndarray) -> Array:
     """Bayes's rule, for classes that are `ratio` times as common as among the labels."""
-    weighted = probabilities * ratio.astype(np.float32)
-    return weighted / weighted.sum(axis=1, keepdims=True)
+    weighted = probabilities * constant_like(ratio, probabilities)
+    return weighted / row_sums(weighted)

@@ -1,0 +1,47 @@
+"""Work through a block of rows in runs that suit the device, and keep idle threads asleep."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import Any
+
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace
+from mdrl_scale.backend.cpu import thread_count
+
+_CACHED_VALUES = 1 << 16
+_GPU_VALUES = 1 << 26
+_FEWEST_ROWS = 256  # with fewer, a matrix product spends its time reading the other factor
+_RUNS_PER_THREAD = 4
+_SHARED_FROM = 1e8  # multiplications in one product
+
+
+def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Array:
+    """`function(block)`, where it treats each row alone and holds `width` numbers for each.
+
+    On the CPU a run stays in the cache from step to step, and the threads share out the runs.
+    """
+    values = _GPU_VALUES if is_tensor(block) else _CACHED_VALUES
+    step = max(_FEWEST_ROWS, values // max(width, 1))
+    runs = [block[start : start + step] for start in range(0, max(len(block), 1), step)]
+    threads = 1 if is_tensor(block) else min(thread_count(), len(runs) // _RUNS_PER_THREAD)
+    with blas_threads_for(0):
+        if threads > 1:
+            with ThreadPoolExecutor(threads) as pool:
+                results = list(pool.map(function, runs))
+        else:
+            results = [function(run) for run in runs]
+    return results[0] if len(results) == 1 else namespace(block).concatenate(results)
+
+
+def blas_threads_for(multiplications: float) -> AbstractContextManager[Any]:
+    """One thread for small products: the others would spin for longer than the work takes."""
+    return nullcontext() if multiplications >= _SHARED_FROM else _blas().limit(limits=1)
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,34 @@
+"""Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), stored as flat arrays."""
+
+import numpy as np
+
+from mdrl_scale.backend.arrays import Array
+from mdrl_scale.methods.base import Scorer
+from mdrl_scale.methods.classifier import Classifier, TrainingSet
+from mdrl_scale.methods.extra_trees.forest import Forest
+from mdrl_scale.methods.extra_trees.grow import grow_trees
+from mdrl_scale.store import Bundle
+
+_TREES = 150
+_MOST_LEAF_VALUES = 40_000_000
+
+
+class ExtraTrees(Classifier):
+    name = "extra_trees"
+    runs_on_gpu = True
+    slow_with_many_classes = True
+
+    def fit(self, training: TrainingSet) -> Bundle:
+        rows, classes = len(training.y), int(training.y.max()) + 1
+        count = int(np.clip(_MOST_LEAF_VALUES // (2 * rows * classes), 10, _TREES))
+        most_leaves = min(rows, _MOST_LEAF_VALUES // (2 * count * classes))
+        return grow_trees(training.points, training.y, count, most_leaves, training.seed)
+
+    def scores(self, points: Array, fitted: Bundle) -> Array:
+        return Forest(**fitted).mean_shares(points)
+
+    def scorer(self, model: Bundle) -> Scorer:
+        return Forest(**model["arrays"]).mean_shares  # which packs the trees only once
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        return scores
