@@ -65,6 +65,9 @@ class Config:
         None, "Memory that each process may use. Null asks the system.", above=0
     )
     export: bool = setting(False, "Also write the embedding and the graph, for other tools.")
+    parts: bool = setting(
+        False, "Write predictions and scores as folders of Parquet files, one from each rank."
+    )
     data: DataSettings = field(default_factory=DataSettings)
     embed: EmbedSettings = field(default_factory=EmbedSettings)
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
@@ -95,7 +98,7 @@ class Config:
     def to_key(self) -> dict[str, Any]:
         """For stored keys: without the settings that change no result and that format 1 lacks."""
         settings = self.to_dict()
-        del settings["trust_code"], settings["trainer"]["heartbeat_seconds"]
+        del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

@@ -2,15 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featurisers import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_name, require_name
+from mdrl_scale.data.formats.matrices import run_of
+from mdrl_scale.data.formats.share import Share
+from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
 from mdrl_scale.data.load import open_data, read_ids
 from mdrl_scale.data.rows import blocks, stored_width
@@ -24,9 +31,10 @@ class NewRows:
     from_text: bool
     _ids: pa.Array | None
     _blocks: Callable[[], Iterator[np.ndarray]]
+    _first: int = 0  # the rows before this rank's
 
     def __iter__(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
-        first = 0
+        first = self._first
         for block in self._blocks():
             last = first + block.shape[0]
             ids = pa.array(np.arange(first, last)) if self._ids is None else self._ids[first:last]
@@ -34,8 +42,14 @@ class NewRows:
             first = last
 
 
-def read_new_rows(settings: DataSettings, encoding: Featuriser) -> NewRows:
-    """Columns are matched by name and others ignored. Training's id column is used if present."""
+def read_new_rows(
+    settings: DataSettings, encoding: Featuriser, ranks: Ranks | None = None
+) -> NewRows:
+    """Columns are matched by name and others ignored. Training's id column is used if present.
+
+    With `ranks` it is a collective, and each gets its own run of the rows, which may be empty.
+    """
+    ranks = ranks or Ranks()
     data = open_data(settings, [*(encoding.input_names or ()), *filter(None, [settings.id])])
     id_name = find_name(encoding.id_name, data.names)
     if settings.id is not None:
@@ -43,16 +57,56 @@ def read_new_rows(settings: DataSettings, encoding: Featuriser) -> NewRows:
     others = (find_name(name, data.names) for name in (settings.label, settings.truth))
     reserved = [name for name in (id_name, *others) if name]
     if isinstance(data, ArrayFiles):
-        cells = vector(data.values(id_name), "data.id") if id_name else None
-        matrix = feature_array(data, reserved, settings)
-        rows = encoding.transform_matrix(matrix, data.origin, data.place)
-        ids = None if cells is None else read_ids(cells, rows.shape[0], data)
-        spans = list(blocks(slice(0, rows.shape[0]), stored_width(rows)))
-        return NewRows(False, ids, lambda: (rows[span] for span in spans))
-    read = partial(encoding.transform_table, data, reserved, settings)
-    read()  # refuses missing columns now, before any output is begun
-    ids = None
+        return _of_arrays(data, id_name, reserved, settings, encoding, ranks)
+    encoding.transform_table(data, reserved, settings)  # refuses missing columns before any output
+    own = data.shared(Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1))))
+    read = partial(encoding.transform_table, own, reserved, settings)
+    return _of_table(data, own, id_name, read, ranks)
+
+
+def _of_arrays(
+    files: ArrayFiles,
+    id_name: str | None,
+    reserved: list[str],
+    settings: DataSettings,
+    encoding: Featuriser,
+    ranks: Ranks,
+) -> NewRows:
+    cells = vector(files.values(id_name), "data.id") if id_name else None
+    matrix = feature_array(files, reserved, settings)
+    local, held = ranks.local_rows(matrix.shape[0]), []
+
+    def check() -> None:
+        if local.stop > local.start:
+            own = run_of(matrix, local)
+            held.append(
+                encoding.transform_matrix(own, files.origin, lambda n: files.place(local.start + n))
+            )
+
+    def read() -> Iterator[np.ndarray]:
+        for rows in held:
+            yield from (rows[span] for span in blocks(slice(0, rows.shape[0]), stored_width(rows)))
+
+    gather_or_raise(check, ranks)
+    ids = None if cells is None else read_ids(cells, matrix.shape[0], files)
+    return NewRows(False, ids, read, local.start)
+
+
+def _of_table(
+    table: Table,
+    own: Table,
+    id_name: str | None,
+    read: Callable[[], Iterator[np.ndarray]],
+    ranks: Ranks,
+) -> NewRows:
     if id_name:  # read first, since their type and their uniqueness depend on all of them
-        column = data.read([id_name])[id_name]
-        ids = read_ids(column, len(column), data)
-    return NewRows(data.from_text, ids, read)
+        names = [id_name]
+        cells = gather_or_raise(lambda: [b.table[0] for b in own.batches(names, names)], ranks)
+        counts = [sum(map(len, parts)) for parts in cells]
+    elif ranks.size > 1:
+        counts = gather_or_raise(own.count, ranks)
+    else:
+        return NewRows(table.from_text, None, read)
+    table.check_rows(sum(counts))
+    ids = read_ids(joined(list(chain(*cells))), sum(counts), table) if id_name else None
+    return NewRows(table.from_text, ids, read, sum(counts[: ranks.rank]))

@@ -1,8 +1,8 @@
-"""Write predictions and other tables, atomically."""
+"""Write tables as Parquet and CSV."""
 
 import codecs
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,43 +15,17 @@ from mdrl_scale.data.escaping import escaped, escaped_ids
 from mdrl_scale.store import atomic_file
 
 
-def write_predictions(folder: Path, batches: Iterable[pa.Table], *, also_csv: bool) -> None:
-    text = folder / "predictions.csv"
-    write_batches(folder / "predictions.parquet", batches, text if also_csv else None)
-    if not also_csv:
-        text.unlink(missing_ok=True)
-
-
-def write_batches(path: Path, batches: Iterable[pa.Table], csv: Path | None = None) -> None:
-    with table_writer(path, csv) as write:
-        for table in batches:
-            write(table)
-
-
 @contextmanager
-def table_writer(path: Path, csv: Path | None = None) -> Iterator[Callable[[pa.Table], None]]:
-    """Stream tables to one Parquet file, and to a CSV if one is named."""
-    with ExitStack() as stack:
-        parquet = stack.enter_context(atomic_file(path))
-        text = writer = None
-        if csv is not None:
-            text = stack.enter_context(stack.enter_context(atomic_file(csv)).open("wb"))
-
-        def write(table: pa.Table) -> None:
-            nonlocal writer
-            if text is not None:
-                _write_rows(text, table, header=writer is None)
-            if writer is None:
-                few = [name for name in table.column_names if name.startswith(("label", "source"))]
-                writer = pyarrow.parquet.ParquetWriter(
-                    parquet, table.schema, use_dictionary=few, write_page_checksum=True
-                )
-                stack.enter_context(writer)
-            writer.write_table(table.cast(writer.schema))
-
-        yield write
-        if writer is None:
-            raise ValueError(f"There are no rows to write to {path}.")
+def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+    """Stream tables to one file, which is whole or absent."""
+    few = [name for name in schema.names if name.startswith(("label", "source"))]
+    with (
+        atomic_file(path) as partial,
+        pyarrow.parquet.ParquetWriter(
+            partial, schema, use_dictionary=few, write_page_checksum=True
+        ) as writer,
+    ):
+        yield lambda table: writer.write_table(table.cast(schema))
 
 
 def write_csv(path: Path, table: pa.Table, ids: Collection[str] = (), marked: bool = False) -> None:
@@ -62,10 +36,10 @@ def write_csv(path: Path, table: pa.Table, ids: Collection[str] = (), marked: bo
     """
     with atomic_file(path) as partial, partial.open("wb") as file:
         file.write(codecs.BOM_UTF8 * marked)
-        _write_rows(file, table, header=True, ids=ids)
+        write_rows(file, table, header=True, ids=ids)
 
 
-def _write_rows(
+def write_rows(
     file: BinaryIO, table: pa.Table, *, header: bool, ids: Collection[str] = ()
 ) -> None:
     if header:

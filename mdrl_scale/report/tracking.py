@@ -148,7 +148,10 @@ class Tracker:
         artifact = wandb.Artifact(f"{kind}-{self._run.id}", type=kind)
         present = [path for path in paths if path.exists()]
         for path in present:
-            (artifact.add_dir if path.is_dir() else artifact.add_file)(str(path))
+            if path.is_dir():  # a folder of parts keeps its name beside the other files
+                artifact.add_dir(str(path), path.name if len(paths) > 1 else None)
+            else:
+                artifact.add_file(str(path))
         if present:
             logged = self._run.log_artifact(artifact)
             if not self._run.offline:  # it may be far too large for the last upload

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
+from mdrl_scale.data.results import SCORES, parquet_files
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.model.model import Model, find_model
@@ -20,25 +21,21 @@ from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
 from mdrl_scale.targets import Scores
+from mdrl_scale.tasks.predict import load_model
 
 _NEAREST = 5
 
 
 def run(config: Config, job: Job) -> Outcome:
     """Rows come from `data.path` if it is set, and otherwise from the data of the model's run."""
-
-    def warn(message: str, advice: str) -> None:
-        job.warn(message, advice)
-        job.ranks.barrier()  # only the first rank prints, and none may import before it has
-
     folder = find_model(Path(str(config.model)).expanduser())
-    model = Model.load(folder, config.trust_code, warn)
+    model = load_model(config, job)
     ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
     features = _features(ids, config, model, job)
     stored = (
-        {} if config.data.path else _stored_scores(folder.parent / "scores.parquet", model, ids)
+        {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
     )
     examples, target, far = model.examples, model.target, model.is_far(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
@@ -111,18 +108,19 @@ def _stacked(rows: list) -> Rows:
 def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[str, float]]:
     """The run's own scores, which a model moved away from its run folder goes without."""
     stored = {}
-    try:
-        with pyarrow.parquet.ParquetFile(path, page_checksum_verification=True) as file:
-            stamp = file.schema_arrow.metadata or {}
-            if stamp.get(b"run_key") != model.about["run_key"].encode():
-                return {}
-            for batch in file.iter_batches():
-                for row, name in _among(batch["id"], ids):
-                    stored[name] = _likeliest(batch.columns[1:], row)
-    except FileNotFoundError:
-        return {}
-    except (OSError, pa.ArrowException) as error:
-        raise DamagedError(path, str(error).splitlines()[0]) from None
+    for part in parquet_files(path):
+        try:
+            with pyarrow.parquet.ParquetFile(part, page_checksum_verification=True) as file:
+                stamp = file.schema_arrow.metadata or {}
+                if stamp.get(b"run_key") != model.about["run_key"].encode():
+                    return {}
+                for batch in file.iter_batches():
+                    for row, name in _among(batch["id"], ids):
+                        stored[name] = _likeliest(batch.columns[1:], row)
+        except FileNotFoundError:
+            return {}
+        except (OSError, pa.ArrowException) as error:
+            raise DamagedError(part, str(error).splitlines()[0]) from None
     return stored
 
 

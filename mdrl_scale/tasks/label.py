@@ -41,7 +41,8 @@ def run(config: Config, job: Job) -> Outcome:
             # While metrics.json is absent, the folder is between two runs.
             for name in ("metrics.json", *EXPORTED):
                 (folder / name).unlink(missing_ok=True)
-        files = [*write_labels(folder, data, result, about["run_key"], job), "review.csv", "model"]
+        files = write_labels(folder, data, result, about["run_key"], job, config.parts)
+        files += ["review.csv", "model"]
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:

@@ -1,36 +1,35 @@
-"""`task=predict`: label new rows with a saved model, a block at a time."""
+"""`task=predict`: label new rows with a saved model, each rank its own share, block by block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data import read_new_rows
+from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.write import table_writer, write_predictions
-from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.targets import Scores
-from mdrl_scale.tasks.writing import prediction_table, result_files, score_table
+from mdrl_scale.tasks.writing import prediction_table, score_table
 
 
 def run(config: Config, job: Job) -> Outcome:
-    if job.ranks.size > 1:
-        raise InputError(
-            "task=predict runs in one process. Set trainer.devices=1, and give each job a shard."
-        )
     with job.clock.measure("read"):
-        model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, job.warn)
-        new_rows = read_new_rows(config.data, model.featuriser)
+        model = load_model(config, job)
+        new_rows = read_new_rows(config.data, model.featuriser, job.ranks)
     target, counts = model.target, np.zeros(3, np.int64)
+    # Shares differ in their number of blocks, so nothing done to a block may be a collective.
+    local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
 
     def labelled(ids: pa.Array, features: np.ndarray) -> tuple[pa.Table, pa.Table]:
-        predictions, far = model.probabilities(features, job), model.is_far(features, job)
+        predictions, far = model.probabilities(features, local), model.is_far(features, local)
         predictions[far] = target.unsure(predictions[far])
         sources = np.where(far, UNREACHED, PREDICTED)
         counts[:] += np.bincount(sources, minlength=3)
@@ -38,28 +37,36 @@ def run(config: Config, job: Job) -> Outcome:
         table = prediction_table(ids, target, *target.decide(scores), sources)
         return table.append_column("far", pa.array(far)), score_table(ids, target, scores)
 
-    def batches(write_scores: Callable[[pa.Table], None]) -> Iterator[pa.Table]:
-        with job.watcher.progress("predict", None) as advance:
-            for ids, features in new_rows:
-                for span in blocks(slice(0, features.shape[0]), target.width):
-                    job.stop_if_asked()
-                    predictions, scores = labelled(ids[span], features[span])
-                    write_scores(scores)
-                    yield predictions
-                    advance(span.stop - span.start)
+    def results() -> Iterator[tuple[pa.Table, pa.Table]]:
+        for ids, features in new_rows:
+            for span in blocks(slice(0, features.shape[0]), target.width):
+                local.stop_if_asked()
+                yield labelled(ids[span], features[span])
+                advance(span.stop - span.start)
 
     folder, also_csv = Path(config.output), new_rows.from_text
-    with job.clock.measure("predict"), table_writer(folder / "scores.parquet") as write_scores:
-        write_predictions(folder, batches(write_scores), also_csv=also_csv)
-    if counts[UNREACHED]:
+    with job.clock.measure("predict"), job.watcher.progress("predict", None) as advance:
+        files = write_results(folder, results(), job.ranks, also_csv=also_csv, parts=config.parts)
+    total = job.ranks.sum(counts)
+    if total[UNREACHED]:
         job.warn(
-            f"{counts[UNREACHED]:,} rows lie far from all that the model saw (column `far`).",
+            f"{total[UNREACHED]:,} rows lie far from all that the model saw (column `far`).",
             "Check their units, or add them to the data and label some of them.",
         )
     return Outcome(
         {
-            "data": {"rows": int(counts.sum()), "features": model.featuriser.width},
-            "sources": {"predicted": int(counts[PREDICTED]), "unreached": int(counts[UNREACHED])},
-            "files": result_files(also_csv),
+            "data": {"rows": int(total.sum()), "features": model.featuriser.width},
+            "sources": {"predicted": int(total[PREDICTED]), "unreached": int(total[UNREACHED])},
+            "files": files,
         }
     )
+
+
+def load_model(config: Config, job: Job) -> Model:
+    """A collective."""
+
+    def warn(message: str, advice: str) -> None:
+        job.warn(message, advice)
+        job.ranks.barrier()  # only the first rank prints, and none may import before it has
+
+    return Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)

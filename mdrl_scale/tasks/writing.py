@@ -1,8 +1,7 @@
-"""Stream every rank's results to the first, which writes them in input order."""
+"""The tables of a job's results, and the means to write every rank's rows in input order."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.write import write_batches, write_predictions
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import SOURCES
@@ -21,28 +20,21 @@ T = TypeVar("T")
 
 
 def write_labels(
-    folder: Path, data: Dataset, result: Labelling, run_key: str, job: Job
+    folder: Path, data: Dataset, result: Labelling, run_key: str, job: Job, parts: bool = False
 ) -> list[str]:
     """A collective: `predictions.*`, and the scores behind them in `scores.parquet`."""
-    target = result.target
+    target, first = result.target, job.ranks.local_rows(len(result.target)).start
 
-    def predictions() -> Iterator[pa.Table]:
-        columns = [*target.decide(result.predictions), result.sources]
-        for span, (values, confidence, sources) in in_order(columns, len(target), job):
-            yield prediction_table(data.ids_of(span), target, values, confidence, sources)
+    def tables(span: slice) -> tuple[pa.Table, pa.Table]:
+        ids = data.ids_of(slice(first + span.start, first + span.stop))
+        scores = result.predictions.moved(lambda array: array[span])
+        return (
+            prediction_table(ids, target, *target.decide(scores), result.sources[span]),
+            score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),
+        )
 
-    def scores() -> Iterator[pa.Table]:
-        for span, (values, *others) in in_order(result.predictions.arrays, len(target), job):
-            table = score_table(data.ids_of(span), target, Scores(values, target.width, *others))
-            yield table.replace_schema_metadata({"run_key": run_key})
-
-    on_first_rank(partial(write_predictions, folder, also_csv=data.from_text), predictions(), job)
-    on_first_rank(partial(write_batches, folder / "scores.parquet"), scores(), job)
-    return result_files(data.from_text)
-
-
-def result_files(also_csv: bool) -> list[str]:
-    return ["predictions.parquet", *["predictions.csv"] * also_csv, "scores.parquet"]
+    results = map(tables, blocks(slice(0, len(result.sources)), 64))
+    return write_results(folder, results, job.ranks, also_csv=data.from_text, parts=parts)
 
 
 def score_table(ids: pa.Array, target: Target, scores: Scores) -> pa.Table:

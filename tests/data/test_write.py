@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdrl_scale.data.write import write_csv, write_predictions
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.data.results import write_results
+from mdrl_scale.data.write import write_csv
 from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks.writing import prediction_table
 from tests.support.tables import labels_of, load
@@ -18,6 +20,10 @@ def batch(ids, codes, classes):
     confidence, far = np.full(count, 0.5, np.float32), pa.array(np.zeros(count, bool))
     table = prediction_table(pa.array(ids), target, target.values, confidence, np.arange(count))
     return table.append_column("far", far)
+
+
+def write_predictions(folder, batches, **options):
+    write_results(folder, ((table, table.select(["id"])) for table in batches), Ranks(), **options)
 
 
 def cells_of(path):
@@ -74,7 +80,7 @@ def test_a_failure_leaves_earlier_files_and_success_removes_an_outdated_csv(tmp_
             write_predictions(tmp_path, failing(), also_csv=also_csv)
         assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
     write_predictions(tmp_path, [batch([3], [0], classes)], also_csv=False)
-    assert [path.name for path in tmp_path.iterdir()] == ["predictions.parquet"]
+    assert {path.name for path in tmp_path.iterdir()} == {"predictions.parquet", "scores.parquet"}
 
 
 TEXT = st.text("=+-@'\" ,;\t\n1", max_size=4).map(lambda text: text + "x")

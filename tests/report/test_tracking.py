@@ -143,6 +143,16 @@ def test_artifacts_when_asked_for_and_curves_of_reused_stages(tmp_path):
     assert run.latest["train/step"] == 1000
 
 
+def test_predictions_in_parts_are_an_artifact_under_their_name(tmp_path):
+    (with_results(tmp_path) / "predictions.parquet").mkdir()
+    (tmp_path / "predictions.parquet/part-00000.parquet").write_text("rows")
+    with watching(settings(tmp_path, wandb={"log_rows": True})) as watcher:
+        watcher.finish(Outcome({}))
+    (artifact,) = offline_runs(tmp_path)[0].of("artifact")
+    files = {entry.path for entry in artifact.manifest.contents}
+    assert files == {"predictions.parquet/part-00000.parquet", "review.csv"}
+
+
 def test_job_outlives_its_wandb_service(tmp_path, capsys):
     with watching(settings(tmp_path)) as watcher:
         (service,) = wandb_services()

@@ -130,6 +130,10 @@ class TextFile:
         return unpacked / packed
 
 
+def likely_chunks(size: int) -> int:
+    return -(-size // CHUNK_BYTES)
+
+
 def count_lines(chunk: bytes) -> int:
     return chunk.count(b"\n") + chunk.count(b"\r") - chunk.count(b"\r\n")
 

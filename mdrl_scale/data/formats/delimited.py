@@ -13,10 +13,11 @@ import pyarrow.csv
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks, Marks
-from mdrl_scale.data.formats.chunks import TextFile, count_lines
+from mdrl_scale.data.formats.chunks import TextFile, count_lines, likely_chunks
 from mdrl_scale.data.formats.dialect import guess_dialect, is_blank, rows_of
 from mdrl_scale.data.formats.files import LineError
 from mdrl_scale.data.formats.foreign import refuse_foreign_format
+from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.workbook import Sheet
 
 _NULLS = sorted({spelling for word in MISSING_SPELLINGS for spelling in (word, word.lower())})
@@ -52,21 +53,34 @@ class DelimitedFile:
         self._mark = self._marks.usual or ("" if dialect.delimiter == ";" else ".")
         self._plain = _plain_columns(sample, self._mark)
 
-    def batches(self, columns: list[str], text: set[str]) -> Iterator[tuple[pa.Table, Marks]]:
+    def batches(
+        self, columns: list[str], text: set[str], share: Share = WHOLE
+    ) -> Iterator[tuple[pa.Table, Marks]]:
         """Columns of plain numbers come as numbers, unless they are in `text`."""
-        for _, table in self._parsed(columns, self._plain - text):
+        for _, table in self._parsed(columns, self._plain - text, share):
             yield table, self._marks.of(table, skip=text)
 
-    def place(self, row: int, first: int = 0) -> str:
+    def count(self, share: Share) -> int:
+        return sum(len(table) for _, table in self._parsed(self.names[:1], set(), share))
+
+    def place(self, row: int, first: int = 0, share: Share = WHOLE) -> str:
         """Reads the file again, since counting lines as it goes would slow every good file."""
-        row, line = row + first, self.dialect.skip
-        for chunk, table in self._parsed(self.names[:1], set()):
+        row, line = row + first, self._lines_before(self._numbers(share)[0])
+        for chunk, table in self._parsed(self.names[:1], set(), share):
             if row < len(table):
                 numbers = [number for number, _ in self._careful_rows(chunk)]
                 line += numbers[min(row, len(numbers) - 1)]
                 break
             row, line = row - len(table), line + count_lines(chunk)
         return f"{self._origin}, line {line}"
+
+    def _numbers(self, share: Share) -> tuple[int, int | None]:
+        """Where a share's chunks start and stop. The last share takes all that are left."""
+        span = share.of(likely_chunks(self._text.size))
+        return span.start, span.stop if share.stop < 1 else None
+
+    def _lines_before(self, chunk: int) -> int:
+        return self.dialect.skip + sum(map(count_lines, islice(self._chunks(), chunk)))
 
     def _chunks(self) -> Iterator[bytes]:
         chunks = self._text.chunks(quoted=True)
@@ -92,13 +106,13 @@ class DelimitedFile:
         return chunk[:start]
 
     def _parsed(
-        self, columns: Sequence[str], numeric: set[str]
+        self, columns: Sequence[str], numeric: set[str], share: Share
     ) -> Iterator[tuple[bytes, pa.Table]]:
         threads = min(pa.cpu_count(), _MOST_THREADS)
         waiting: deque[tuple[int, bytes, Future[pa.Table]]] = deque()
         parse = self._parser(columns, numeric)
         with ThreadPoolExecutor(threads) as pool:
-            for number, chunk in enumerate(self._chunks()):
+            for number, chunk in islice(enumerate(self._chunks()), *self._numbers(share)):
                 waiting.append((number, chunk, pool.submit(parse, chunk)))
                 if len(waiting) > threads:
                     yield self._result(*waiting.popleft())
@@ -110,8 +124,7 @@ class DelimitedFile:
             return chunk, work.result()
         except LineError as error:
             origin, line, fault = error.args
-            before = self.dialect.skip + sum(map(count_lines, islice(self._chunks(), number)))
-            raise LineError(origin, before + line, fault) from None
+            raise LineError(origin, self._lines_before(number) + line, fault) from None
 
     def _parser(self, columns: Sequence[str], numeric: set[str]) -> Callable[[bytes], pa.Table]:
         dialect = self.dialect

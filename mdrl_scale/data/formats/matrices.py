@@ -113,6 +113,28 @@ class Converted:
         return self.convert(self.source[index])
 
 
+@dataclass(frozen=True)
+class _Run:
+    source: Rows
+    first: int
+    shape: tuple[int, int]
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        if isinstance(index, slice) and index.step in (None, 1):
+            start, stop, _ = index.indices(self.shape[0])
+            return self.source[self.first + start : self.first + stop]
+        return self.source[self.first + row_numbers(index, self.shape[0])]
+
+
+def run_of(matrix: Any, span: slice) -> Any:
+    """Some rows of a matrix, as a matrix. Those of a file stay there until they are asked for."""
+    if span == slice(0, matrix.shape[0]):
+        return matrix
+    if hasattr(matrix, "tocsr"):
+        return matrix[span]
+    return _Run(matrix, span.start, (span.stop - span.start, matrix.shape[1]))
+
+
 def converted(source: Any, convert: Callable[[Any], np.ndarray], width: int) -> Rows:
     """Features from a matrix: made now if they are small, and else as they are asked for."""
     rows = Converted(source, convert, (source.shape[0], width))

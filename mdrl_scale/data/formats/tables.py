@@ -1,9 +1,11 @@
 """A table in any format, in one file or many, read batch by batch."""
 
+import copy
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,6 +18,7 @@ from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.delimited import DelimitedFile
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
+from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.errors import InputError
@@ -35,28 +38,49 @@ class Table:
         self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
         self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
         self.headless = first.headless
-        sizes = [path.stat().st_size for path in paths]
+        self._sizes = sizes = [path.stat().st_size for path in paths]
         self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
         self.notes = first.notes
         self._rows: list[int] = []
+        self._share = WHOLE
         if not self.names:
             raise InputError(f"{paths[0]} is empty.")
+
+    def shared(self, share: Share) -> "Table":
+        """A table of just that run of the rows. Shards are weighed by their bytes."""
+        if share == self._share:
+            return self
+        table = copy.copy(self)
+        table._share = share
+        return table
 
     def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """`text` names the columns in which no text is to be taken for a number."""
         self._rows = []
-        for number, path in enumerate(self.paths):
-            file = self._file(number)
+        for path, file, share in self._files():
             own = self._own_names(file, path)
             self._rows.append(0)
-            wanted = [own[name] for name in columns]
-            for table, marks in file.batches(wanted, {own[name] for name in text}):
+            wanted, as_text = [own[name] for name in columns], {own[name] for name in text}
+            if share.start and not as_text.issuperset(wanted):
+                next(file.batches(wanted, as_text), None)  # its start shows its decimal marks
+            for table, marks in file.batches(wanted, as_text, share):
                 if len(table):
                     decimals = {name: marks.get(own[name], ".") for name in columns}
-                    place = partial(file.place, first=self._rows[-1])
+                    place = partial(file.place, first=self._rows[-1], share=share)
                     self._rows[-1] += len(table)
                     yield Batch(table.rename_columns(columns), place, decimals)
-        if not sum(self._rows):
+        if self._share == WHOLE:
+            self.check_rows(sum(self._rows))
+
+    def opening(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """The whole table's first batch, unless this share starts with it."""
+        return islice(self.shared(WHOLE).batches(columns), 1 if self._share.start else 0)
+
+    def count(self) -> int:
+        return sum(file.count(share) for _, file, share in self._files())
+
+    def check_rows(self, count: int) -> None:
+        if not count:
             raise InputError(f"{self.origin} is empty: it has no rows.")
 
     def read(self, columns: Sequence[str]) -> dict[str, pa.ChunkedArray]:
@@ -71,6 +95,14 @@ class Table:
         while number + 1 < len(self._rows) and row >= self._rows[number]:
             row, number = row - self._rows[number], number + 1
         return self._file(number).place(row)
+
+    def _files(self) -> Iterator[tuple[Path, DelimitedFile | TypedFile, Share]]:
+        """Those that hold some of this share, each with its part of it. No other is opened."""
+        ends = list(accumulate(self._sizes))
+        for number, (size, end) in enumerate(zip(self._sizes, ends, strict=True)):
+            share = self._share.within(end - size, size, ends[-1])
+            if share.start < share.stop:
+                yield self.paths[number], self._file(number), share
 
     def _file(self, number: int) -> DelimitedFile | TypedFile:
         if number == 0:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
@@ -14,6 +16,7 @@ from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
 from mdrl_scale.data.formats.files import reading
+from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
 
@@ -31,13 +34,42 @@ class TypedFile:
         self.notes: list[str] = []
         self._marks = DecimalMarks(settings.decimal)
 
-    def batches(self, columns: list[str], text: set[str]) -> Iterator[tuple[pa.Table, Marks]]:
+    def batches(
+        self, columns: list[str], text: set[str], share: Share = WHOLE
+    ) -> Iterator[tuple[pa.Table, Marks]]:
         with reading(self.path, pa.ArrowException):
-            for table in self._tables(columns):
+            for table in self._tables(columns) if share == WHOLE else self._run(columns, share):
                 yield table, self._marks.of(table, skip=text)
 
-    def place(self, row: int, first: int = 0) -> str:
-        return f"{self.path}, row {first + row} (counting from 0)"
+    def count(self, share: Share) -> int:
+        span = share.of(self._rows)
+        return span.stop - span.start
+
+    def place(self, row: int, first: int = 0, share: Share = WHOLE) -> str:
+        """`first + row` counts from the start of the share."""
+        return self._place(first + row + (share.of(self._rows).start if share.start else 0))
+
+    def _place(self, row: int) -> str:
+        return f"{self.path}, row {row} (counting from 0)"
+
+    @cached_property
+    def _rows(self) -> int:
+        with reading(self.path, pa.ArrowException):
+            return sum(map(len, self._tables(self.names[:1])))
+
+    def _run(self, columns: Sequence[str], share: Share) -> Iterator[pa.Table]:
+        span = share.of(self._rows)
+        first, tables = self._tables_around(columns, span)
+        for table in tables:
+            last = first + len(table)
+            if last > span.start:
+                yield table[max(span.start - first, 0) : span.stop - first]
+            if (first := last) >= span.stop:
+                return
+
+    def _tables_around(self, columns: Sequence[str], span: slice) -> tuple[int, Iterator[pa.Table]]:
+        """Tables that hold at least the rows `span`, and the number of their first row."""
+        return 0, self._tables(columns)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         raise NotImplementedError
@@ -64,11 +96,20 @@ class ParquetFile(TypedFile):
         limits.check_columns(width, path)
         width += _sparse_sizes(metadata)
         self.parsed_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
+        self._rows, self._metadata = metadata.num_rows, metadata
 
-    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def _tables_around(self, columns: Sequence[str], span: slice) -> tuple[int, Iterator[pa.Table]]:
+        groups = map(self._metadata.row_group, range(self._metadata.num_row_groups))
+        bounds = np.cumsum([0, *(group.num_rows for group in groups)])
+        wanted = np.flatnonzero((bounds[1:] > span.start) & (bounds[:-1] < span.stop)).tolist()
+        return (int(bounds[wanted[0]]), self._tables(columns, wanted)) if wanted else (0, iter(()))
+
+    def _tables(
+        self, columns: Sequence[str], groups: list[int] | None = None
+    ) -> Iterator[pa.Table]:
         # Without a buffer size, a whole row group is read at once, and it may be the whole file.
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
-            for batch in file.iter_batches(self._step, columns=columns):
+            for batch in file.iter_batches(self._step, groups, columns):
                 table = pa.table(batch).select(columns)
                 for number, name in enumerate(columns):
                     if name in self._categories and is_numeric(table[name].type):
@@ -112,14 +153,15 @@ class JsonFile(TypedFile):
         self._text = TextFile(path, settings.encoding)
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
         names: dict[str, Any] = {}
+        self._rows = 0
         for _, records in self._records():  # a key, such as the label, may first come late
             for record in records:
                 names.update(record)
             limits.check_columns(len(names), path)
+            self._rows += len(records)
         self.names = list(names)
 
-    def place(self, row: int, first: int = 0) -> str:
-        row += first
+    def _place(self, row: int) -> str:
         for lines, _ in self._records():
             if row < len(lines):
                 return f"{self.path}, {lines[row]}"

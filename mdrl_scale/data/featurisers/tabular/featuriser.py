@@ -107,6 +107,11 @@ class TabularFeaturiser:
             names = [name for name in names if name not in left_out]
         columns = [column.with_settings(settings) for column in self._match(names, table.origin)]
         text = [column.name for column in columns if column.kind == "category"]
+        if dates := [column for column in columns if column.kind == "date"]:
+            # The start of the table shows a later share whether the day or the month comes first.
+            for batch in table.opening([column.name for column in dates]):
+                for column in dates:
+                    column.values(flat(batch.table[column.name]), batch)
         batches = table.batches([column.name for column in columns], text)
         return self._from_batches(batches, columns)
 
