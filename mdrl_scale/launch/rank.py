@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mdrl_scale.errors import Preempted
 from mdrl_scale.launch import failure, output, slurm
+from mdrl_scale.launch.interpreter import collect_less, drop_lazy_cupy
 from mdrl_scale.launch.rendezvous import Rendezvous, lost_contact
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals
@@ -14,6 +15,7 @@ from mdrl_scale.launch.topology import Topology
 
 
 def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
+    collect_less()
     rendezvous = Rendezvous(topology, request)
     try:
         if request.config.task == "doctor":
@@ -52,6 +54,8 @@ def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
     config, cache = request.config, output.cache_folder(request.config)
     ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
     choice = join_on_device(config, rendezvous)
+    if choice.device == "cpu":
+        drop_lazy_cupy()
     with ExitStack() as stack:
         audience = None
         if ranks.first:

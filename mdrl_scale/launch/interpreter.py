@@ -1,0 +1,29 @@
+"""Spare a job's process the seconds that Python would spend on its large libraries."""
+
+import atexit
+import gc
+import sys
+
+_LAZY_IN_CUPY = ("cupyx", "cupy.testing")
+
+
+def collect_less() -> None:
+    """torch and its kin make a million objects that never die, and a full collection visits all.
+
+    That happens a dozen times as they are imported, and again at exit. Young objects are
+    collected as usual.
+    """
+    young, older, _ = gc.get_threshold()
+    gc.set_threshold(young, older, 1000)
+    atexit.register(gc.freeze)
+
+
+def drop_lazy_cupy() -> None:
+    """For a job on the CPU, which has imported cupy only to look for a GPU.
+
+    W&B and torch call `inspect.getmodule`, which touches every module. That would load cupy's
+    lazy ones, and through them Optuna, pandas, matplotlib and pytest.
+    """
+    for name in _LAZY_IN_CUPY:
+        if type(sys.modules.get(name)).__name__ == "_LazyModule":
+            del sys.modules[name]
