@@ -24,7 +24,7 @@ from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
-from mdrl_scale.model import Model, build_model
+from mdrl_scale.model import Model
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
@@ -106,7 +106,7 @@ class MDRLClassifier(
             {**describe(data, result, job), **device_facts(job), "warnings": job.warnings}
         )
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
-        self._adopt(build_model(data, result, about))
+        self._adopt(replace(result.model(), about=about))
         self._probabilities = result.predictions
         self.transduction_ = self.classes_[result.predictions.best()[0]]
         self.graph_ = main_graph(result)

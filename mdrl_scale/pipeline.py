@@ -1,18 +1,22 @@
 """Select, fit, self-train, decide. The command, the estimator and a cluster job all run this."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.model import Model, build_model
+from mdrl_scale.model.extend import extend
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.preflight import preflight
+from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import Plan, choose
-from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.ensemble import Ensemble, Fit
 from mdrl_scale.select.finalise import finalise
-from mdrl_scale.select.scaler import NormalisedScores
+from mdrl_scale.select.graph_rows import draw_graph_rows
 from mdrl_scale.stages import Stages
 from mdrl_scale.targets import Scores, Target, target_of
 
@@ -21,11 +25,15 @@ from mdrl_scale.targets import Scores, Target, target_of
 class Labelling:
     target: Target  # all the given labels
     plan: Plan
-    stages: Stages
-    ensemble: Ensemble  # of the last round
-    scores: list[NormalisedScores]  # of its members, for this rank's local rows like the next two
-    predictions: Scores
+    fit: Fit  # of the last round, on the rows of the graphs
+    stages: Stages  # of all rows, with the same networks
+    model: Callable[[], Model]  # a collective
+    predictions: Scores  # for this rank's local rows, like the next
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
+
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.fit.ensemble
 
 
 def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
@@ -35,21 +43,31 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Select: cross-validate the candidates on a sample, and blend the best for each round.
     plan = choose(features, target, config, job)
+    check_memory(features, target, plan.graph_rows, config, job)
+    rows, trusted = draw_graph_rows(target, plan.graph_rows, job.seed), target.hide(plan.left_out)
+    stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
-    stages = Stages(features, target.hide(plan.left_out), config, job)
+    # Self-train, unless selection has: the surest predictions teach the next round's network.
     stages.adopt(plan.networks)
-    for round, ensemble in list(enumerate(plan.ensembles, start=1))[-1 if plan.networks else 0 :]:
-        # Fit: train, embed, build the graph and score, for each member on all rows.
-        scores = ensemble.run(stages)
-        predictions = ensemble.predict(scores)
-        if round < len(plan.ensembles):
-            # Self-train: the surest predictions are the labels of the next round's network.
-            confident = stages.target.pseudo_labels(predictions, job.ranks)
-            stages.set_pseudo_labels(round + 1, confident, teacher=ensemble.main)
-            del scores, predictions
-            stages.release(keep=plan.ensembles[round].members)
+    for round, teacher in enumerate([] if plan.networks else plan.ensembles[:-1], start=2):
+        confident = stages.target.pseudo_labels(teacher.predict(teacher.run(stages)), job.ranks)
+        stages.set_pseudo_labels(round, confident, teacher.main)
+        stages.release(keep=plan.ensembles[round - 1].members)
+
+    # Fit: train, embed, build the graph and score, for each member.
+    ensemble, given = plan.ensembles[-1], target.take(rows)
+    scores = ensemble.run(stages)
+    predictions, outputs = ensemble.predict(scores), [stages.run(one) for one in ensemble.members]
 
     # Decide: a given label stands, and a row that no label reaches is marked.
-    outputs = [stages.run(member) for member in ensemble.members]
-    sources = finalise(predictions, outputs, target.take(job.ranks.local_rows(len(target))))
-    return Labelling(target, plan, stages, ensemble, scores, predictions, sources)
+    sources = finalise(predictions, outputs, given.take(job.ranks.local_rows(len(given))))
+    fit = Fit(rows, given, stages, ensemble, scores, predictions, sources)
+    model = cache(partial(build_model, data, fit))
+    if isinstance(rows, slice):
+        return Labelling(target, plan, fit, stages, model, predictions, sources)
+
+    # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.
+    extended, predictions, sources = extend(model(), fit, features)
+    stages = Stages(features, trusted, config, job)
+    stages.adopt(fit.stages.networks)
+    return Labelling(target, plan, fit, stages, lambda: extended, predictions, sources)

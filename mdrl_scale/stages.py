@@ -72,7 +72,9 @@ class Stages:
     def fit_alone(self, choice: SpaceChoice, job: Job) -> Embedding:
         data, settings = self.training_data(choice), self.config.embed.for_training
         continuing = {"start": data.start, "neighbours": data.neighbours}
-        return fit_embedding(data.features, data.y, settings, self.config.trainer, job, **continuing)  # type: ignore[arg-type]
+        return fit_embedding(
+            data.features, data.y, settings, self.config.trainer, job, **continuing
+        )  # type: ignore[arg-type]
 
     def adopt(self, networks: dict[int, Embedding]) -> None:
         """Use networks that were trained on other rows, by round."""

@@ -56,6 +56,11 @@ class Config:
     rounds: int | None = setting(
         None, "Times to train, build and propagate. Null goes on while it helps.", least=1
     )
+    graph_rows: int | None = setting(
+        None,
+        "Most unlabelled rows in the graphs; a distilled network labels the rest. Null chooses.",
+        least=1000,
+    )
     class_shares: Literal["estimate", "labels"] | dict[str, float] = setting(
         "estimate",
         "Share of each class in all rows: estimated, as in the labels, or given.",
@@ -99,6 +104,8 @@ class Config:
         """For stored keys: without the settings that change no result and that format 1 lacks."""
         settings = self.to_dict()
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
+        if self.graph_rows is None:
+            del settings["graph_rows"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

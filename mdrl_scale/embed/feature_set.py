@@ -30,6 +30,7 @@ class Scalings:
     def __init__(self, features: Any, key: str, job: Job, tails: Tails | None = None) -> None:
         self.features, self.key, self.job, self.tails = features, key, job, tails
         self._fitted: dict[tuple[str, int | None], Scaling] = {}
+        self._scaled: dict[tuple[str, int | None], np.ndarray] = {}
 
     @cached_property
     def likely(self) -> str:
@@ -48,6 +49,14 @@ class Scalings:
             state = alone.stage("scale", (self.key, wanted, alone.seed), fit)
             self._fitted[wanted] = Scaling.from_state(state)
         return self._fitted[wanted]
+
+    def scaled_sample(self, space: SpaceChoice) -> np.ndarray:
+        """The same few of all rows, whichever sample of them asks."""
+        wanted = space.scaling, space.components
+        if wanted not in self._scaled:
+            rows = draw_rows(self.features.shape[0], _JOIN_SAMPLE, self.job.seed)
+            self._scaled[wanted] = ScaledRows(self.features, self.of(space))[rows]
+        return self._scaled[wanted]
 
     def _sample(self, tails: Tails | None) -> Any:
         rows, width = self.features.shape
@@ -79,7 +88,10 @@ class FeatureSet:
         edges = self.edges
         return None if edges is None else content_key(edges.indptr, edges.indices, edges.data)
 
-    def sample(self, rows: np.ndarray) -> "FeatureSet":
+    def sample(self, rows: slice | np.ndarray) -> "FeatureSet":
+        """A slice stands for all rows."""
+        if isinstance(rows, slice):
+            return self
         if len(rows) == len(self):
             return replace(self, shared={})
         edges = None if self.edges is None else self.edges[rows][:, rows]
@@ -105,5 +117,4 @@ class FeatureSet:
         scaling = self.scalings.of(choice)
         if network is None or choice.kind != "joined":
             return Space(scaling, network)
-        sample = draw_rows(len(self), _JOIN_SAMPLE, self.scalings.job.seed)
-        return Space.joined(scaling, network, self.scaled(choice)[sample])
+        return Space.joined(scaling, network, self.scalings.scaled_sample(choice))

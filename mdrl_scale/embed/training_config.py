@@ -73,6 +73,16 @@ def stack_config(
     return replace(config, steps=min(config.steps, round(6 * math.sqrt(rows))))
 
 
+def student_config(rows: int, inputs: int, classes: int) -> TrainingConfig:
+    """As for `mdrl`, but the last layer has a column for each class, and no triplet is mined."""
+    hidden = [256, 256] if classes > 30 or inputs > 64 else [128, 128]
+    steps = round(max(200, min(5 * math.sqrt(rows), 1500))) * (2 if classes > 30 else 1)
+    settings = EmbedSettings(
+        hidden=hidden, width=classes, steps=steps, batch_size=512, weight_decay=0.1
+    )
+    return replace(mdrl_config(settings, rows, inputs, classes, None), learning_rate=0.01)
+
+
 def thesis_configs(
     settings: EmbedSettings, inputs: int, start: Architecture | None
 ) -> list[TrainingConfig]:

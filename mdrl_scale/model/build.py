@@ -13,9 +13,8 @@ from mdrl_scale.model.model import Examples, Model
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor, Predictor
 from mdrl_scale.model.reference import Reference
-from mdrl_scale.pipeline import Labelling
+from mdrl_scale.select.ensemble import Fit
 from mdrl_scale.select.scaler import NormalisedScores
-from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
 
 _REFERENCE_ROWS = 100_000
@@ -23,16 +22,17 @@ _NOVELTY_ROWS = 20_000
 _EXAMPLE_ROWS = 50_000
 
 
-def build_model(data: Dataset, result: Labelling, about: Bundle) -> Model:
-    """A collective."""
-    stages, target = result.stages, result.target
+def build_model(data: Dataset, result: Fit) -> Model:
+    """A collective. Its `about` is left empty."""
+    stages, target = result.stages, result.given
     job, features = stages.job, stages.features
     labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
     rows = np.union1d(draw_rows(len(target), _REFERENCE_ROWS, job.seed), labelled)
     main = stages.rows_in(result.ensemble.main.space.without_graph)
     most = min(_NOVELTY_ROWS, 20_000_000 // stored_width(features.rows) + 2000)
     seen = features.rows[draw_rows(len(target), most, job.seed)]
-    ids = labelled if data.ids is None else data.ids.take(labelled).to_pylist()
+    numbers = labelled if isinstance(result.rows, slice) else result.rows[labelled]
+    ids = data.ids_of(numbers).to_pylist()
     return Model(
         data.featuriser,
         main.space,
@@ -40,13 +40,13 @@ def build_model(data: Dataset, result: Labelling, about: Bundle) -> Model:
         result.ensemble.blend,
         Novelty.fit(features.scalings.of(features.raw_space(stages.config.embed)), seen, job),
         Examples(Reference(main.take(labelled)), target.take(labelled), list(map(str, ids))),
-        about,
+        {},
     )
 
 
-def _predictors(result: Labelling, rows: np.ndarray) -> Iterator[Predictor]:
+def _predictors(result: Fit, rows: np.ndarray) -> Iterator[Predictor]:
     """Members with no model for a lone row share a predictor by space, which holds `rows`."""
-    stages, ensemble, target = result.stages, result.ensemble, result.target
+    stages, ensemble, target = result.stages, result.ensemble, result.given
     by_space: dict[SpaceChoice, list[tuple[float, NormalisedScores]]] = {}
     weights = ensemble.blend.weights.tolist()
     for member, weight, scores in zip(ensemble.members, weights, result.scores, strict=True):

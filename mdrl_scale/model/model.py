@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import to_device, to_host
+from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
 from mdrl_scale.config import Config
 from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
@@ -19,6 +19,7 @@ from mdrl_scale.model import format1, predictors
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import Predictor
 from mdrl_scale.model.reference import Reference
+from mdrl_scale.model.student import Student
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
     Bundle,
@@ -51,6 +52,7 @@ class Model:
     novelty: Novelty
     examples: Examples
     about: Bundle  # the run's settings and its estimate
+    student: Student | None = None  # if the graphs held only some of the rows
 
     @property
     def target(self) -> Target:
@@ -67,11 +69,21 @@ class Model:
         return self.featuriser
 
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
-        def linked(block: Any) -> np.ndarray:
-            total = sum(one.scores(block, job) for one in self.predictors)
-            return to_host(self.blend.link(to_device(total, job.device)))
+        pieces = self._blocks(features, job)
+        return np.vstack([to_host(self.predict_block(block, job)) for block in pieces])
 
-        return np.vstack([linked(block) for block in self._blocks(features, job)])
+    def predict_block(self, block: Any, job: Job) -> Array:
+        """The probabilities, on the job's device."""
+        if self.student is None:
+            return self._blended(block, job)
+        found = self.student.probabilities(block, job)
+        sure = namespace(found).amax(found, 1) >= self.student.least_confidence
+        if not sure.all():
+            found[~sure] = self._blended(block[placed_like(~sure, block)], job)
+        return found
+
+    def block_width(self, features: Rows) -> int:
+        return max(stored_width(features), 4 * self.target.width, 128)
 
     def transform(self, features: Rows, job: Job) -> np.ndarray:
         pieces = self._blocks(features, job)
@@ -92,6 +104,7 @@ class Model:
             "novelty": self.novelty.state(),
             "examples": {"reference": points, "labels": self.target.state(), "ids": ids},
             "about": self.about,
+            "student": self.student and self.student.state(),
         }
         save_bundle(folder, format1.to_stored(state))
 
@@ -141,6 +154,7 @@ class Model:
             Novelty.from_state(state["novelty"]),
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
+            Student.from_state(state["student"]) if state.get("student") else None,
         )
 
     def _try_out(self) -> None:
@@ -156,10 +170,13 @@ class Model:
         except InputError as error:
             raise ValueError(error) from None
 
+    def _blended(self, block: Any, job: Job) -> Array:
+        total = sum(one.scores(block, job) for one in self.predictors)
+        return self.blend.link(to_device(total, job.device))
+
     def _blocks(self, features: Rows, job: Job) -> Iterator[Any]:
         """Dense blocks come on the job's device."""
-        width = max(stored_width(features), 4 * self.target.width, 128)
-        spans = blocks(slice(0, features.shape[0]), width)
+        spans = blocks(slice(0, features.shape[0]), self.block_width(features))
         return (to_device(features[span], job.device) for span in spans)
 
 

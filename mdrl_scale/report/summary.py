@@ -56,6 +56,9 @@ def _read(data: dict[str, Any]) -> Iterator[str]:
 def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
     if summary := metrics.get("chosen", {}).get("summary"):
         yield summary
+    if metrics.get("chosen", {}).get("student"):
+        rows = metrics["chosen"]["rows_in_graphs"]
+        yield f"run on {rows:,} rows, and distilled into a network for the rest (see graph_rows)"
     scored = [one for one in metrics.get("candidates", []) if "accuracy" in one]
     if len(scored) > 1:
         yield f"the best of {len(scored)} candidates, on held-out labels:"

@@ -8,6 +8,7 @@ from mdrl_scale.methods import get_method
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.limits import memory_limit
 from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.select.graph_rows import least_graph_rows
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO, KEPT_CLASSES
 
@@ -37,13 +38,17 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
         )
     if len(target) < 2 * job.ranks.size:
         raise InputError(f"{len(target)} rows are too few for {job.ranks.size} processes.")
-    solves_on_gpu = job.device == "cuda" and (method is None or method.runs_on_gpu)
-    _check_memory(len(features), features.rows.shape[1], target.width, solves_on_gpu, config, job)
+    if config.graph_rows and features.edges is not None and config.graph.name in ("auto", "given"):
+        raise InputError("A given graph runs whole, as a sample tears it. Leave graph_rows out.")
+    check_memory(features, target, least_graph_rows(features, target, config), config, job)
 
 
-def peak_bytes(rows: int, width: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
+def peak_bytes(
+    rows: int, in_graphs: int, width: int, classes: int, config: Config, ranks: int
+) -> dict[str, float]:
     """One process's memory at its fullest, by what takes it."""
-    stages = _stage_bytes(rows, width, classes, config, ranks)
+    predicted = {"output": 4 * (_kept(classes) + 4) * rows / ranks}
+    stages = *_stage_bytes(in_graphs, width, classes, config, ranks), predicted
     fullest = max(stages, key=lambda parts: sum(parts.values()))
     return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
 
@@ -57,6 +62,10 @@ def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, 
     # Spreading takes a fifth table, to judge each row against its own size.
     more = 4 / 3 if config.propagate.name == "spreading" else 1
     return {"graph": edges, "scores": more * solve_bytes(share, columns)}
+
+
+def _kept(classes: int) -> int:
+    return classes if classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
 
 
 def _edge_bytes(rows: int, share: float, config: Config) -> float:
@@ -75,7 +84,7 @@ def _stage_bytes(
     learned = embed.width or _LEARNED_WIDTH
     joins = embed.join or (embed.join is None and embed.name in ("auto", "mdrl"))
     space = raw if embed.name in ("identity", "selected") else learned + raw * bool(joins)
-    kept = classes if classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
+    kept = _kept(classes)
     members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
     edges = _edge_bytes(rows, share, config)
     searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
@@ -83,22 +92,26 @@ def _stage_bytes(
     return searching, solving
 
 
-def _check_memory(
-    rows: int, width: int, classes: int, solves_on_gpu: bool, config: Config, job: Job
+def check_memory(
+    features: FeatureSet, target: Target, graph_rows: int | None, config: Config, job: Job
 ) -> None:
-    sizes = rows, width, classes, config, job.ranks.size
+    """A collective. `graph_rows` counts the unlabelled rows in the graphs, or is None for all."""
+    rows, classes, name = len(features), target.width, config.propagate.name
+    in_graphs = rows if graph_rows is None else graph_rows + int(target.labelled.sum())
+    sizes = rows, in_graphs, features.rows.shape[1], classes, config, job.ranks.size
     on_node = max(1, job.ranks.size // config.trainer.num_nodes)
     limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
     needs = [("memory", peak_bytes(*sizes), limit)]
-    if solves_on_gpu:
+    if job.device == "cuda" and (name == "auto" or get_method(name).runs_on_gpu):
         import torch
 
-        solving = gpu_bytes(rows, classes, config, job.ranks.size)
+        solving = gpu_bytes(in_graphs, classes, config, job.ranks.size)
         needs.append(("GPU memory", solving, torch.cuda.mem_get_info()[1]))
     remedies = {
         "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
         "graph": "graph=knn with a smaller graph.k",
         "scores": "effort=fast or a named solver such as propagate=poisson",
+        "output": "a part of the rows, with task=predict for the others",
     }
     for kind, parts, has in needs:
         if kind == "GPU memory":  # which holds one solve at a time, whatever the effort
@@ -106,8 +119,11 @@ def _check_memory(
         need = sum(parts.values())
         largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
         if job.ranks.any(need > has):
+            remedy = remedies[largest]
+            if largest != "output" and features.edges is None:
+                remedy += ", a smaller graph_rows"
             raise InputError(
                 f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in a process that may "
-                f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedies[largest]}, or "
+                f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedy}, or "
                 f"more nodes (trainer.num_nodes). {_OTHERWISE[kind]}"
             )

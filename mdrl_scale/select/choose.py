@@ -15,8 +15,9 @@ from mdrl_scale.select.candidates import SearchSpace, added_entries, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.sample import sample_rows
-from mdrl_scale.select.selector import EnsembleSelector, Selection
+from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
@@ -35,6 +36,7 @@ class Plan:
     candidates: list[Bundle]  # how each scored
     rounds: list[Bundle]
     networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
+    graph_rows: int | None  # unlabelled rows in the final graphs; None for all
 
     def state(self) -> Bundle:
         """With the names of format 1."""
@@ -47,6 +49,7 @@ class Plan:
             "candidates": self.candidates,
             "rounds": self.rounds,
             "networks": [network.state() for network in self.networks.values()],
+            "graph_rows": self.graph_rows,
         }
 
     @classmethod
@@ -55,13 +58,16 @@ class Plan:
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"])
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables = state["candidates"], state["rounds"]
-        return cls(ensembles, held_out, state["distrusted"], *tables, networks)
+        return cls(
+            ensembles, held_out, state["distrusted"], *tables, networks, state.get("graph_rows")
+        )
 
 
 def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
     """A collective."""
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
+    key += (config.graph_rows,) if config.graph_rows else ()
     state = job.stage("choose", key, lambda job: _plan(features, target, config, job).state())
     refuse_unnamed_encoders(state, config, job)
     return Plan.from_state(state, target)
@@ -71,6 +77,8 @@ def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Pla
     search, effort = SearchSpace(config, features, target, job.ranks.size), EFFORTS[config.effort]
     if target.width > DENSE_UP_TO and config.effort == "standard":
         effort = replace(EFFORTS["fast"], sample=effort.sample)  # every solve is that much wider
+    if config.effort == "standard" and len(target) > effort.sample and _many_labels(target):
+        effort = replace(effort, folds=3)
     edges = features.edges if search.graph_name == "given" else None
     rows, fair = sample_rows(target, effort.sample, edges, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
@@ -103,6 +111,7 @@ def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Pla
         candidates=_table(selector, last.ensemble),
         rounds=history,
         networks={n: one for n, one in networks.items() if used and n <= len(selections)},
+        graph_rows=grown_graph_rows(features, target, config, selector, last.ensemble),
     )
 
 
@@ -122,11 +131,17 @@ def _run_rounds(
             last = selections[-1]
             validation.set_pseudo_labels(round, last.fold_ensembles, last.ensemble)
         fresh = search.candidates(round)
+        if selections and search.blends and not stated:
+            fresh = _successors(fresh, selections[-1].ensemble)
         validation.run(fresh)
         # A retrained network takes its forerunner's place.
         pool = [one for one in pool if not one.space.round and search.blends] + fresh
         new = ranks.agreed(selector.select(pool))
-        helps = not selections or stated or _helps(new, selections[-1])
+        helps = (
+            not selections
+            or stated
+            or gains(selections[-1].losses, new.losses, _LEAST_ROUND_GAIN, 0.5)
+        )
         marks = _marks(validation, new.predictions, new.losses)
         history.append({"round": round, **marks, "kept": helps})
         if not helps:
@@ -140,10 +155,24 @@ def _run_rounds(
     return selections, history
 
 
+def _many_labels(target: Target) -> bool:
+    """So many that a fold which lacks a third of them does nearly as well."""
+    return bool(target.counts.sum() >= 500 and np.median(target.counts) >= 50)
+
+
 def _most_rounds(search: SearchSpace, affordable: int) -> int:
     if not search.candidates(2):
         return 1
     return search.config.rounds or (affordable if search.config.embed.name == "auto" else 1)
+
+
+def _successors(fresh: list[Candidate], ensemble: Ensemble) -> list[Candidate]:
+    """Those in the kind of learned space that had the most weight, as each needs its own graph."""
+    weights = {one.space.kind: 0.0 for one in fresh}
+    for member, weight in zip(ensemble.members, ensemble.blend.weights, strict=True):
+        if member.space.kind in weights:
+            weights[member.space.kind] += weight
+    return [one for one in fresh if one.space.kind == max(weights, key=weights.__getitem__)]
 
 
 def _worth_retraining(selections: list[Selection], validation: CrossValidation) -> bool:
@@ -157,12 +186,6 @@ def _worth_retraining(selections: list[Selection], validation: CrossValidation) 
         and validation.target.labelled.mean() < 0.5
         and weights[learned].sum() >= _NETWORK_SHARE * weights.sum()
     )
-
-
-def _helps(new: Selection, old: Selection) -> bool:
-    gains = old.losses - new.losses
-    chance = gains.std() / np.sqrt(len(gains))
-    return bool(gains.mean() > max(_LEAST_ROUND_GAIN * old.losses.mean(), 0.5 * chance))
 
 
 def _marks(validation: CrossValidation, scores: np.ndarray, losses: np.ndarray) -> Bundle:

@@ -11,11 +11,13 @@ class Effort:
     rounds: int  # most rounds, when `rounds` is left to choose
     graphs: int  # most graphs, and then members, of a blend that runs on more than the sample
     members: int
-    graph_rows: int = 100_000  # unlabelled rows in the graphs of such a blend
+    graph_rows: int = 50_000  # unlabelled rows in the graphs of such a blend, at least
 
 
 EFFORTS = {
     "fast": Effort(level=0, folds=3, sample=5_000, rounds=2, graphs=1, members=2),
     "standard": Effort(level=1, folds=5, sample=15_000, rounds=4, graphs=2, members=5),
-    "thorough": Effort(level=2, folds=10, sample=40_000, rounds=6, graphs=4, members=10, graph_rows=1_000_000),
+    "thorough": Effort(
+        level=2, folds=10, sample=40_000, rounds=6, graphs=4, members=10, graph_rows=400_000
+    ),
 }

@@ -25,6 +25,13 @@ class Selection:
         return replace(self, ensemble=self.ensemble.shifted(label_shift), fold_ensembles=folds)
 
 
+def gains(old: np.ndarray, new: np.ndarray, least: float, standard_errors: float) -> bool:
+    """Whether the held-out rows' losses fell by a share of `least`, and by more than chance."""
+    falls = old - new
+    chance = standard_errors * falls.std() / np.sqrt(len(falls))
+    return bool(falls.mean() > max(least * old.mean(), chance))
+
+
 @dataclass(frozen=True)
 class EnsembleSelector:
     validation: CrossValidation
@@ -33,7 +40,11 @@ class EnsembleSelector:
 
     def select(self, pool: list[Candidate]) -> Selection:
         """A collective."""
-        validation, labels, ranks = self.validation, self.validation.labels, self.validation.job.ranks
+        validation, labels, ranks = (
+            self.validation,
+            self.validation.labels,
+            self.validation.job.ranks,
+        )
         own = range(ranks.rank, validation.count + 1, ranks.size)  # the last leaves out no fold
         fitted = {fold: self._ensemble(pool, validation.fold != fold) for fold in own}
         *folds, final = ranks.gather_by_key(fitted)

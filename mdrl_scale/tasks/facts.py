@@ -22,9 +22,10 @@ _PICTURED_ROWS = 3000
 
 def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     """A collective."""
-    plan, stages, ensemble, target = result.plan, result.stages, result.ensemble, result.target
+    plan, stages, ensemble, target = result.plan, result.fit.stages, result.ensemble, result.target
     sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
     _warn(sources[UNREACHED], len(plan.left_out), job)
+    student = None if plan.graph_rows is None else result.model().student
     unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
     return {
         **target.metrics(result.predictions, unlabelled, plan.held_out, data.truth, job),
@@ -38,6 +39,8 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
             ],
             "class_shares": plan.held_out.shares.tolist(),
             "labels_left_out": len(plan.left_out),
+            "rows_in_graphs": len(stages.target),
+            "student": student and student.facts,
         },
         "candidates": plan.candidates,
         "rounds": plan.rounds,

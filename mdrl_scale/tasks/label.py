@@ -5,7 +5,6 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data import load_dataset
-from mdrl_scale.model import build_model
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
@@ -32,7 +31,7 @@ def run(config: Config, job: Job) -> Outcome:
             "run_key": content_key(data.key, data.y, result.ensemble.state()),
             "estimated_accuracy": metrics["estimated_accuracy"],
         }
-        model = build_model(data, result, about)
+        model = replace(result.model(), about=about)
         review = review_table(data, result, model, config.review, job)
         shown = picture(result, job)
     job.stop_if_asked()

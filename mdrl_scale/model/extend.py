@@ -1,0 +1,105 @@
+"""Label the rows that the graphs did not hold, in one pass on the job's device."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.backend.arrays import Array, constant_like, to_device, to_host
+from mdrl_scale.data.rows import blocks, draw_among, draw_rows
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.model.model import Model
+from mdrl_scale.model.reference import Reference
+from mdrl_scale.model.student import Student
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.ensemble import Fit
+from mdrl_scale.select.finalise import PREDICTED, UNREACHED
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Scores
+
+_TEACHING_VALUES = 32_000_000
+_REFERENCE_ROWS = 100_000
+_PIECE_ROWS = 2_000_000  # of a rank. Each piece is a stage, so a stopped job repeats one at most
+
+
+def extend(model: Model, fit: Fit, features: FeatureSet) -> tuple[Model, Scores, np.ndarray]:
+    """A collective: the model with its student, and the local rows' predictions and sources."""
+    job, total = fit.stages.job, len(features)
+    state = job.stage("distil", fit.key, lambda job: _student(fit, job).state())
+    model = replace(model, student=Student.from_state(state))
+    local, label = job.ranks.local_rows(total), partial(_label, model, _cut_off(model, fit))
+
+    size, columns = local.stop - local.start, []
+    with job.watcher.progress("label", size) as advance:
+        for first in range(0, int(job.ranks.max(size)), _PIECE_ROWS):
+            last = min(first + _PIECE_ROWS, size)
+            span = slice(local.start + first, local.start + last)
+            piece = job.stage("label", (fit.key, first), partial(label, features, span))["columns"]
+            columns = columns or [np.empty((size, *one.shape[1:]), one.dtype) for one in piece]
+            for whole, part in zip(columns, piece, strict=True):
+                whole[first:last] = part
+            advance(last - first)
+
+    # The rows of the graphs keep what the blend itself gave them.
+    assert isinstance(fit.rows, np.ndarray)
+    places = np.arange(*np.searchsorted(fit.rows, [local.start, local.stop]))
+    for whole, part in zip(columns, [fit.sources, *fit.predictions.arrays], strict=True):
+        whole[fit.rows[places] - local.start] = job.ranks.take(part, places, len(fit.rows))
+    sources, values, *others = columns
+    return model, Scores(values, model.target.width, *others), sources
+
+
+def _student(fit: Fit, job: Job) -> Student:
+    features, config, size = fit.stages.features, fit.stages.config, len(fit.given)
+    raw = features.raw_space(config.embed)
+    scaling = features.scalings.of(raw)
+    rows = draw_rows(size, _TEACHING_VALUES // max(scaling.width, 128), job.seed)
+    teacher = fit.predictions.moved(lambda array: job.ranks.take(array, rows, size))
+    return Student.fit(scaling, features.scaled(raw)[rows], teacher, config.trainer, job)
+
+
+def _cut_off(model: Model, fit: Fit) -> Callable[[Any, Job], Array] | None:
+    """A collective: a test of whether a row lies in a part of the graph that no label reaches."""
+    job, size = fit.stages.job, len(fit.given)
+    if not job.ranks.any(bool((fit.sources == UNREACHED).any())):
+        return None
+    unreached = job.ranks.concatenate(fit.sources) == UNREACHED
+    rows = draw_among(np.flatnonzero(unreached), _REFERENCE_ROWS, job.seed)
+    rows = np.union1d(rows, draw_rows(size, _REFERENCE_ROWS, job.seed))
+    reference = Reference(fit.stages.rows_in(fit.ensemble.main.space).take(rows))
+    flags = unreached[rows]
+
+    def test(block: Any, job: Job) -> Array:
+        nearest = reference.nearest(model.space.on_device(block, job.device), 1, job)[1][:, 0]
+        return constant_like(flags, nearest)[nearest]
+
+    return test
+
+
+def _label(
+    model: Model,
+    cut_off: Callable[[Any, Job], Array] | None,
+    features: FeatureSet,
+    span: slice,
+    job: Job,
+) -> Bundle:
+    sources = [np.empty(0, np.int8)]
+
+    def predictions() -> Iterator[Array]:
+        for rows in blocks(span, model.block_width(features.rows)):
+            if job.stop.is_set():
+                return
+            block = to_device(features.rows[rows], job.device)
+            found = model.predict_block(block, job)
+            lost = to_device(model.novelty.is_far(block, job), job.device)
+            if cut_off is not None:
+                lost |= cut_off(block, job)
+            found[lost] = model.target.unsure(found[lost])
+            sources.append(np.where(to_host(lost), UNREACHED, PREDICTED).astype(np.int8))
+            yield found
+
+    scores = Scores.from_rows(predictions(), model.target.width)
+    job.stop_if_asked()
+    return {"columns": [np.concatenate(sources), *scores.arrays]}

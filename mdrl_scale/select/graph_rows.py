@@ -1,0 +1,71 @@
+"""How many unlabelled rows the final graphs hold, and which. A student labels the others."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.config import Config
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.select.cross_validation import CrossValidation
+from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.selector import EnsembleSelector, gains
+from mdrl_scale.targets import Target
+from mdrl_scale.targets.scores import DENSE_UP_TO
+
+_SLACK = 1.5  # so many times the rows cost less in the graph than a student would
+_ROWS_A_CLASS, _ROWS_A_LABEL = 100, 2
+_GROWTH, _MOST_GROWTHS = 4, 2
+_LEAST_GAIN, _STANDARD_ERRORS = 0.1, 2
+
+
+def least_graph_rows(features: FeatureSet, target: Target, config: Config) -> int | None:
+    """None for all. What the user names runs on all rows, unless `graph_rows` is set."""
+    labels = int(target.labelled.sum())
+    if config.graph_rows is not None:
+        return config.graph_rows if config.graph_rows < len(target) - labels else None
+    chooses = config.propagate.name == config.graph.name == "auto" and config.rounds is None
+    if not chooses or features.edges is not None:
+        return None
+    least = EFFORTS[config.effort].graph_rows
+    return _or_all(max(least, _ROWS_A_CLASS * target.width, _ROWS_A_LABEL * labels), target)
+
+
+def grown_graph_rows(
+    features: FeatureSet, target: Target, config: Config, judge: EnsembleSelector, blend: Ensemble
+) -> int | None:
+    """A collective: more than the least, for as long as the main graph gains from more rows.
+
+    A learned space carries over to new rows, so only a graph of the features is put to the test.
+    """
+    size, before, main = least_graph_rows(features, target, config), judge.validation, blend.main
+    same_labels = before.target.labelled.sum() == target.labelled.sum()
+    testable = main.graph and not main.space.round and before.count and same_labels
+    if config.graph_rows or not testable or target.width > DENSE_UP_TO:
+        return size
+    losses, job = judge.losses_alone(main), before.job
+    for _ in range(_MOST_GROWTHS):
+        if size is None:
+            break
+        rows = draw_graph_rows(target, size, job.seed)
+        sample, labels = features.sample(rows), target.take(rows)
+        larger = CrossValidation(sample, labels, ~labels.labelled, before.count, config, job)
+        larger.run([main])
+        earlier, losses = losses, replace(judge, validation=larger).losses_alone(main)
+        if not job.ranks.agreed(gains(earlier, losses, _LEAST_GAIN, _STANDARD_ERRORS)):
+            break
+        size = _or_all(_GROWTH * size, target)
+    return size
+
+
+def draw_graph_rows(target: Target, size: int | None, seed: int) -> slice | np.ndarray:
+    """Every labelled row, and `size` others."""
+    if size is None:
+        return slice(None)
+    labelled = target.labelled
+    return np.union1d(np.flatnonzero(labelled), draw_among(np.flatnonzero(~labelled), size, seed))
+
+
+def _or_all(size: int, target: Target) -> int | None:
+    return size if len(target) > _SLACK * (size + target.labelled.sum()) else None
