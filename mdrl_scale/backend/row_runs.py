@@ -1,8 +1,9 @@
 """Work through a block of rows in runs that suit the device, and keep idle threads asleep."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -14,6 +15,7 @@ _GPU_VALUES = 1 << 26
 _FEWEST_ROWS = 256  # with fewer, a matrix product spends its time reading the other factor
 _RUNS_PER_THREAD = 4
 _SHARED_FROM = 1e8  # multiplications in one product
+_limiting = threading.Lock()
 
 
 def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Array:
@@ -34,9 +36,18 @@ def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Ar
     return results[0] if len(results) == 1 else namespace(block).concatenate(results)
 
 
-def blas_threads_for(multiplications: float) -> AbstractContextManager[Any]:
+@contextmanager
+def blas_threads_for(multiplications: float) -> Iterator[None]:
     """One thread for small products: the others would spin for longer than the work takes."""
-    return nullcontext() if multiplications >= _SHARED_FROM else _blas().limit(limits=1)
+    # The limit is the process's, so only the first to ask sets it, and restores it.
+    if multiplications >= _SHARED_FROM or not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
 
 
 @cache
@@ -44,4 +55,7 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    # A BLAS on OpenMP, as faiss's is, would change OpenMP's count for torch too.
+    pools = ThreadpoolController().select(user_api="blas")
+    own = [one["filepath"] for one in pools.info() if one.get("threading_layer") != "openmp"]
+    return pools.select(filepath=own)

@@ -1,17 +1,21 @@
 """The nearest stored rows to new rows."""
 
+from functools import cached_property
+
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like, is_tensor
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
-from mdrl_scale.graph.index.exact import exact_search
+from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.exact import exact_search, middle
 from mdrl_scale.graph.index.shard import nearest_regions
 from mdrl_scale.graph.index.sharded import ShardedIndex
 from mdrl_scale.graph.points import checked_count, checked_on_gpu, checked_points
 from mdrl_scale.runtime.job import Job
 
 _SPARE = 4  # candidates beyond k, as products round and may misorder the last
+_NARROW = 64  # up to this many columns, the CPU is quicker with differences than with products
 
 
 class Searcher:
@@ -24,29 +28,17 @@ class Searcher:
         self.job, self.recall = (job or Job()).alone(), recall
         self._tuned: tuple[int, ShardedIndex, float] | None = None
 
-    def search(self, queries: Array, k: int) -> tuple[Array, Array]:
-        """Euclidean distances, ascending, and row numbers: (queries, min(k, rows)) each.
-
-        For a tensor on the GPU the search is exact, and the results stay there.
-        """
-        on_gpu, (rows, width) = (
-            is_tensor(queries) and queries.device.type == "cuda",
-            self.reference.shape,
-        )
-        if not on_gpu:
-            queries = checked_points(queries)
-        elif len(queries):
-            queries = checked_on_gpu(queries)
+    def search(self, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        """Euclidean distances, ascending, and row numbers: (queries, min(k, rows)) each."""
+        queries, (rows, width) = checked_points(queries), self.reference.shape
         if queries.shape[1] != width:
             raise InputError(f"The queries have {queries.shape[1]} columns, the rows {width}.")
         k = min(checked_count(k), rows)
-        if on_gpu:
-            return self._on_gpu(queries, k)
         distances, ids = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), int)
         if not len(queries):
             return distances, ids
         if rows <= neighbours.EXACT_ROWS or k == rows:
-            distances[:], ids[:] = exact_search(queries, self.reference, k, self.job)
+            distances[:], ids[:] = exact_nearest(queries, self.reference, k, self.job)
             return np.sqrt(distances), ids
         index, breadth = self._index_for(k)
         shard, step = index.shard, index.block_rows(k)
@@ -58,14 +50,21 @@ class Searcher:
             distances[some], ids[some] = np.sqrt(lists.squared), shard.rows[lists.ids]
         return distances, ids
 
-    def _on_gpu(self, queries: Array, k: int) -> tuple[Array, Array]:
+    def nearest(self, queries: Array, k: int) -> tuple[Array, Array]:
+        """As `search`, but for a tensor on the GPU it is exact, and the results stay there."""
+        if not is_tensor(queries):
+            return self.search(queries, k)
         from mdrl_scale.graph.index.gpu.distances import measured, nearest_by_products
 
-        points = constant_like(self.reference, queries)
-        origin = points[:: max(1, len(points) // 255)].median(0).values
+        queries = checked_on_gpu(queries) if len(queries) else queries
+        points, origin = (constant_like(one, queries) for one in (self.reference, self._origin))
         ids = nearest_by_products(queries, points, k + _SPARE, origin)[1]
         squared, ids = measured(queries, points, ids, 0)
         return squared[:, :k].sqrt(), ids[:, :k].long()
+
+    @cached_property
+    def _origin(self) -> np.ndarray:
+        return middle(self.reference)
 
     def _index_for(self, k: int) -> tuple[ShardedIndex, float]:
         if self._tuned is None or self._tuned[0] != k:
@@ -75,8 +74,17 @@ class Searcher:
         return self._tuned[1:]
 
 
+def exact_nearest(
+    queries: np.ndarray, reference: np.ndarray, k: int, job: Job
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances and ids of the k nearest, ascending, with no index to build."""
+    if job.device == "cpu" and reference.shape[1] <= _NARROW:
+        return nearest_in_tiles(queries, to_tiles(reference), k)
+    return exact_search(queries, reference, k, job)
+
+
 def search(
-    queries: Array, reference: np.ndarray, k: int, job: Job | None = None
-) -> tuple[Array, Array]:
+    queries: np.ndarray, reference: np.ndarray, k: int, job: Job | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Each query's k nearest rows of `reference`, in this process. See `Searcher.search`."""
     return Searcher(reference, job).search(queries, k)

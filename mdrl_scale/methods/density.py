@@ -8,10 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace
-from mdrl_scale.graph import search
+from mdrl_scale.graph import Searcher
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
-from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 
@@ -36,6 +35,6 @@ class Density(Logistic):
 
 def _gaps(points: Array, background: np.ndarray) -> Array:
     """Each row's mean distance to its five nearest background rows, other than itself."""
-    distances = search(points, background, min(6, len(background)), Job())[0]
+    distances = Searcher(background).nearest(points, 6)[0]
     itself = distances[:, 0] <= 1e-3 * distances[:, -1]
     return namespace(points).where(itself, distances[:, 1:].mean(1), distances[:, :-1].mean(1))

@@ -20,7 +20,7 @@ from mdrl_scale.backend.arrays import (
 from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.data.rows import blocks, draw_rows, stored_width
 from mdrl_scale.embed.scaling import Scaling
-from mdrl_scale.graph.index.exact import exact_search
+from mdrl_scale.graph.searcher import exact_nearest
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -42,7 +42,7 @@ class Novelty:
     def fit(cls, scaling: Scaling, sample: Any, job: Job) -> "Novelty":
         points = _distinct(to_host(_place(scaling, to_device(sample, job.device))))
         probes = points[:: 1 + len(points) // 3000]
-        gaps = np.sqrt(exact_search(probes, points, min(2, len(points)), job)[0][:, -1])
+        gaps = np.sqrt(exact_nearest(probes, points, min(2, len(points)), job)[0][:, -1])
         radius = max(_MARGIN * float(np.quantile(gaps, 0.999)), 1e-3)
         return cls(scaling, Reference(points), radius)
 

@@ -20,7 +20,7 @@ class Reference:
     def nearest(self, points: Array, k: int, job: Job) -> tuple[Array, Array]:
         if job.device not in self._searchers:
             self._searchers[job.device] = Searcher(self.points, Job(device=job.device))
-        return self._searchers[job.device].search(points, min(k, len(self.points)))
+        return self._searchers[job.device].nearest(points, min(k, len(self.points)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reference, (self.points,)  # a copy builds its own index

@@ -37,7 +37,8 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
         )
     if len(target) < 2 * job.ranks.size:
         raise InputError(f"{len(target)} rows are too few for {job.ranks.size} processes.")
-    solves_on_gpu = job.device == "cuda" and (method is None or method.runs_on_gpu)
+    solves = method is None or (method.runs_on_gpu and method.needs_graph)
+    solves_on_gpu = job.device == "cuda" and solves
     _check_memory(len(features), features.rows.shape[1], target.width, solves_on_gpu, config, job)
 
 

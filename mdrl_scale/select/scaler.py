@@ -89,7 +89,7 @@ def normalise(
 def _measured_rows(target: Target) -> np.ndarray:
     """Rows spread evenly over the unlabelled ones, or over all if nearly all are labelled."""
     wanted = max(_MEASURED_VALUES // target.width, 5000)
-    rows = np.unique(np.linspace(0, len(target) - 1, min(len(target), wanted)).astype(np.int64))
+    rows = np.linspace(0, len(target) - 1, min(len(target), wanted)).astype(np.int64)
     unlabelled = rows[~target.take(rows).labelled]
     return unlabelled if len(unlabelled) >= _FEWEST_ROWS else rows
 

@@ -6,6 +6,7 @@ from sklearn.datasets import load_digits
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.data import dataset_from_arrays, extremes
+from mdrl_scale.data.extremes import find_extremes
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import likely_scaling
 from mdrl_scale.runtime.job import Job
@@ -132,3 +133,11 @@ def test_accuracy_is_that_of_clean_rows(method, fault, tmp_path):
     model.save(tmp_path)
     for found in model.transduction_, MDRLClassifier.load(tmp_path).predict(faulty * UNITS):
         assert np.mean(found == truth) > np.mean(clean.transduction_ == truth) - 0.03
+
+
+def test_the_farthest_cells_do_not_depend_on_the_blocks(monkeypatch):
+    rows = np.random.default_rng(0).standard_cauchy((5000, 3)).astype(np.float32).round()
+    whole = find_extremes(rows, None, Job()).cells
+    monkeypatch.setattr("mdrl_scale.data.rows.BLOCK_BYTES", 1200)
+    assert len(whole) == 3 * 2 * 6
+    np.testing.assert_array_equal(find_extremes(rows, None, Job()).cells, whole)

@@ -42,7 +42,7 @@ def test_trees_are_as_large_and_as_accurate_as_scikit_learns():
     peer = ExtraTreesClassifier(150, random_state=0).fit(points[:300], y[:300])
     found, expected = scores(points[300:]), peer.predict_proba(points[300:])
     assert (found.argmax(1) == y[300:]).mean() > (expected.argmax(1) == y[300:]).mean() - 0.015
-    assert np.abs(found - expected).mean() < 0.025
+    assert np.abs(found - expected).mean() < 0.02  # two seeds of the peer differ by 0.018
     nodes = sum(tree.tree_.node_count for tree in peer.estimators_)
     assert len(arrays["children"]) == pytest.approx(nodes, rel=0.02)
     np.testing.assert_array_equal(scores(points[:300]), np.eye(10)[y[:300]])

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -42,3 +43,12 @@ def test_each_class_gives_its_surest_rows_to_the_next_round():
 def test_suspects_are_the_contradicted_labels_firmest_first():
     held_out = np.array([[0.9, 0.1], [0.4, 0.6], [0.01, 0.99]])
     assert multiclass([0, 0, 0], 2).contradicted(held_out, 5).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("classes", [3, 50])
+def test_weighted_sums_are_those_of_the_full_rows(classes):
+    random = np.random.default_rng(0)
+    scores = Scores.of(random.normal(size=(30, classes)).astype(np.float32))
+    rows, weights = random.integers(30, size=(8, 5)), random.random((8, 5), np.float32)
+    expected = np.einsum("ij,ijk->ik", weights, scores[:][rows])
+    np.testing.assert_allclose(scores.weighted_sums(rows, weights), expected, atol=1e-5)

@@ -10,7 +10,7 @@ from mdrl_scale.backend.jit import kernel
 from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.errors import InputError
 
-_LANES = 8
+_LANES = 16
 
 
 @dataclass(frozen=True)

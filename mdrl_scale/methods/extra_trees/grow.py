@@ -18,7 +18,7 @@ def grow_trees(
 ) -> Bundle:
     """The arrays of a `Forest`. Each tree grows until its leaves are pure or too many."""
     most_nodes = count * (2 * max(most_leaves, 1) - 1)
-    nodes = {
+    nodes: dict[str, np.ndarray] = {
         "children": np.full((most_nodes, 2), -1, np.int32),
         "columns": np.zeros(most_nodes, np.int32),
         "thresholds": np.zeros(most_nodes),

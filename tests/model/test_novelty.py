@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+from mdrl_scale.embed.scaling import fit_scaling
+from mdrl_scale.model.novelty import Novelty
+from mdrl_scale.model.reference import Reference
+from mdrl_scale.runtime.job import Job
+
+
+def fitted(rows):
+    return Novelty.fit(fit_scaling(rows, "none", None, 0), rows, Job())
+
+
+@pytest.mark.parametrize(("width", "offset"), [(2, 0), (20, 0), (2, 3000)])
+def test_a_row_is_far_if_no_row_of_the_run_is_within_the_radius(width, offset):
+    random = np.random.default_rng(0)
+    rows = (random.normal(size=(4000, width)) + offset).astype(np.float32)
+    new = (1.7 * random.normal(size=(2000, width)) + offset).astype(np.float32)
+    novelty = fitted(rows)
+    expected = cdist(new, rows).min(axis=1) > novelty.radius
+    assert 0.01 < expected.mean() < 0.9
+    np.testing.assert_array_equal(novelty.is_far(new, Job()), expected)
+
+
+def test_few_ordinary_rows_are_searched_for(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(9000, 8)).astype(np.float32)
+    novelty, nearest, searched = fitted(rows[:4000]), Reference.nearest, []
+
+    def counted(self, points, k, job):
+        searched.append(len(points))
+        return nearest(self, points, k, job)
+
+    monkeypatch.setattr(Reference, "nearest", counted)
+    rows[-1] += 100
+    assert novelty.is_far(rows[4000:], Job())[-1]
+    assert 0 < sum(searched) < 10
+
+
+def test_copies_of_rows_do_not_shrink_the_radius():
+    rows = np.random.default_rng(0).normal(size=(300, 3)).astype(np.float32)
+    rows[:, 0] = 0
+    copies = np.vstack([rows, rows * np.float32([-1, 1, 1])])
+    assert fitted(copies).radius == fitted(rows).radius > 0.1
