@@ -102,7 +102,8 @@ def check_memory(
     on_node = max(1, job.ranks.size // config.trainer.num_nodes)
     limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
     needs = [("memory", peak_bytes(*sizes), limit)]
-    if job.device == "cuda" and (name == "auto" or get_method(name).runs_on_gpu):
+    method = None if name == "auto" else get_method(name)
+    if job.device == "cuda" and (method is None or (method.runs_on_gpu and method.needs_graph)):
         import torch
 
         solving = gpu_bytes(in_graphs, classes, config, job.ranks.size)
