@@ -18,6 +18,7 @@ import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks.cuvs_peer import cuvs_peers
 from benchmarks.datasets import load
 from benchmarks.timing import learned_embedding, median_seconds, report
 from mdrl_scale.backend import resolve_device
@@ -161,7 +162,7 @@ def knn_row(step: str, points: np.ndarray, target: str, options: argparse.Namesp
     seconds, _ = ours(points, GraphSettings("knn", k=K), options)
     recall = task.recall(nearest_neighbours(points, K, device=options.device)[1][task.rows])
     if options.device == "cuda":
-        peers = {"faiss-gpu IVF": inverted_lists(task, "cuda")}
+        peers = {"faiss-gpu IVF": inverted_lists(task, "cuda")} | cuvs_peers(task, K, RECALL)
     else:
         peers = {"pynndescent": descent(task), "faiss IVF": inverted_lists(task)}
         peers["faiss HNSW"] = hnsw(task)

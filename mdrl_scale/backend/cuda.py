@@ -1,6 +1,6 @@
 """The kernels on the current GPU: cuSPARSE for W X, and `cuda_passes.cu` for the rest."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -77,10 +77,19 @@ class CudaKernels(Kernels):
             blocks.append(_Block(slice(first, stop), part.shape, arrays))
         return blocks
 
-    def shared_matrix(self, weights: Csr, on_gpu: tuple[Any, ...]) -> Matrix:
-        """As `matrix`, in the memory of cupy arrays that hold `weights` with sorted columns."""
+    def shared_matrix(
+        self, weights: Csr, on_gpu: tuple[Any, ...], renumber: Callable[[Array], Array] | None
+    ) -> Matrix:
+        """As `matrix`, from cupy arrays that hold `weights` with sorted columns.
+
+        It shares their memory, unless `renumber` has to turn their columns into those of `weights`.
+        """
         release_gpu_caches()  # what building them left behind
         starts, columns, values = on_gpu
+        if renumber:
+            local = self._csr((values.copy(), renumber(columns), starts), shape=weights.shape)
+            local.sort_indices()
+            columns, values = local.indices, local.data
         blocks = []
         for first, stop in _row_blocks(weights):
             low, high = map(int, weights.indptr[[first, stop]])

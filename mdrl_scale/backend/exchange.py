@@ -58,12 +58,16 @@ class Halo:
         self._boundary = asked - self.start
         self._boundary_on_device = link.kernels.upload(self._boundary, np.int64)
 
-    def renumber(self, columns: np.ndarray) -> np.ndarray:
-        """Columns as rows of a vector: this rank's own first, then the ghosts."""
-        outside = (columns < self.start) | (columns >= self.stop)
-        local = np.empty(len(columns), np.int32)
-        np.subtract(columns, self.start, out=local, casting="unsafe")
-        local[outside] = self.stop - self.start + np.searchsorted(self.ghosts, columns[outside])
+    def renumber(self, columns: Array) -> Array:
+        """Columns as rows of a vector: this rank's own first, then the ghosts. Host or device."""
+        ghosts, kernels = self.ghosts, self.link.kernels
+        local = (columns - self.start).astype(np.int32, copy=False)
+        if len(ghosts):
+            if not isinstance(columns, np.ndarray):
+                ghosts = kernels.upload(ghosts, columns.dtype)
+            outside = (columns < self.start) | (columns >= self.stop)
+            places = ghosts.searchsorted(columns[outside]).astype(np.int32)
+            local[outside] = places + (self.stop - self.start)
         return local
 
     def fill(self, vector: Array) -> None:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, is_tensor
+
 T = TypeVar("T")
 
 
@@ -12,7 +14,8 @@ T = TypeVar("T")
 class Ranks:
     """This process's place in the job. Every rank must call each method, in the same order.
 
-    With `size` above 1, torch.distributed's default group is up, and carries CPU tensors.
+    With `size` above 1, torch.distributed's default group is up. gloo carries what is on the
+    host, and NCCL what is on a GPU.
     """
 
     rank: int = 0
@@ -61,8 +64,11 @@ class Ranks:
         """Every rank's rows in rank order, on every rank."""
         return values if self.size == 1 else self.exchange([values] * self.size)[0]
 
-    def exchange(self, outgoing: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Send `outgoing[r]` to rank r. Returns the rows received, and their count by sender."""
+    def exchange(self, outgoing: list[Array]) -> tuple[Array, np.ndarray]:
+        """Send `outgoing[r]` to rank r. Returns the rows received, and their count by sender.
+
+        The rows are numpy's on every rank, or on every rank they are tensors, which stay put.
+        """
         counts = np.array([len(part) for part in outgoing], np.int64)
         if self.size == 1:
             return outgoing[0], counts
@@ -71,6 +77,12 @@ class Ranks:
 
         expected = np.empty_like(counts)
         dist.all_to_all_single(torch.from_numpy(expected), torch.from_numpy(counts))
+        if is_tensor(outgoing[0]):
+            leaving = torch.cat(outgoing).contiguous()
+            arrived = leaving.new_empty((int(expected.sum()), *leaving.shape[1:]))
+            if all(leaving.shape[1:]):  # rows of no columns hold nothing to send
+                dist.all_to_all_single(arrived, leaving, expected.tolist(), counts.tolist())
+            return arrived, expected
         sent = np.ascontiguousarray(np.concatenate(outgoing))
         received = np.empty((expected.sum(), *sent.shape[1:]), sent.dtype)
         row_bytes = sent.itemsize * int(np.prod(sent.shape[1:]))

@@ -29,8 +29,9 @@ class SparseOperator(Operator):
             self.ghosts = len(self.halo.ghosts)
             arrays = weights.data, self.halo.renumber(weights.indices), weights.indptr
             self.local = sparse.csr_array(arrays, (self.rows, self.rows + self.ghosts))
-        if on_gpu and isinstance(self.kernels, CudaKernels):
-            self.matrix = self.kernels.shared_matrix(self.local, on_gpu)
+        if on_gpu and weights.nnz and isinstance(self.kernels, CudaKernels):
+            renumber = self.halo.renumber if self.halo else None
+            self.matrix = self.kernels.shared_matrix(self.local, on_gpu, renumber)
         else:
             self.matrix = self.kernels.matrix(self.local)
 

@@ -27,13 +27,14 @@ def embed_rows(
 ) -> Array:
     """`transform` of a run of rows, a block at a time. Not a collective.
 
-    With `on_gpu`, which is for a job of one rank, each block goes up and the result stays there.
+    With `on_gpu`, each block goes up and the result stays there.
     """
 
     def embedded(rows: slice) -> Array:
         if not on_gpu:
             return transform(features[rows])
-        job.stop_if_asked()
+        if job.ranks.size == 1:  # ranks may differ in their number of blocks
+            job.stop_if_asked()
         return transform(to_tensor(features[rows], "cuda"))
 
     start, stop, _ = span.indices(features.shape[0])

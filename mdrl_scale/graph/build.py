@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mdrl_scale.backend.arrays import is_tensor
+from mdrl_scale.backend.arrays import Array, is_tensor
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
@@ -27,12 +27,7 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
     ranks = job.ranks
     size = int(ranks.sum(len(points)))
     _check(size, many)
-    shape: tuple[int, ...] = getattr(points, "shape", ())
-    placed = is_tensor(points) and points.device.type == "cuda"
-    if len(shape) == 2 and fits_on_gpu(size, shape[1], many, job, placed):
-        points = checked_on_gpu(points)
-    else:
-        points = checked_points(points, ranks.local_rows(size).start)
+    points = _placed(points, size, many, job)
     if ranks.size > 1 and size <= neighbours.EXACT_ROWS:
         # So few rows are not worth sharding: each rank builds it all and keeps its run.
         whole = build_graphs(
@@ -55,6 +50,21 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
 
             graphs[settings] = build_complete(points, size, settings, job)
     return [graphs[settings] for settings in many]
+
+
+def _placed(points: Any, size: int, many: Sequence[GraphSettings], job: Job) -> Array:
+    """A collective: checked points, on every rank's GPU or on none. All refuse one's bad value."""
+    ranks, shape, fault = job.ranks, getattr(points, "shape", ()), None
+    placed = is_tensor(points) and points.device.type == "cuda"
+    on_gpu = not ranks.any(len(shape) != 2) and fits_on_gpu(size, shape[1], many, job, placed)
+    check = checked_on_gpu if on_gpu else checked_points
+    try:
+        points = check(points, ranks.local_rows(size).start)
+    except InputError as error:
+        fault = str(error)
+    if faults := [fault for fault in ranks.gather(fault) if fault]:
+        raise InputError(faults[0])
+    return points
 
 
 def _check(size: int, many: Sequence[GraphSettings]) -> None:

@@ -10,7 +10,8 @@ from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_host
 from mdrl_scale.graph.copies import link_copies
 from mdrl_scale.graph.index.base import Lists
 from mdrl_scale.graph.index.exact import exact_search
-from mdrl_scale.graph.index.search_breadth import EXACT, least_breadth, search_facts
+from mdrl_scale.graph.index.in_parts import goes_by_part, nearest_by_part, tune_breadth
+from mdrl_scale.graph.index.search_breadth import EXACT, search_facts
 from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -43,17 +44,8 @@ def find_neighbours(points: Array, size: int, k: int, recall: float, job: Job) -
     job = own_scratch(job, points, k, recall)
     index = ShardedIndex(points, size, k, job)
     shard, tuned = index.shard, job.resumable("effort", lambda: tune(index, k, recall))
-
-    def search(positions: np.ndarray) -> Bundle:
-        lists = index.nearest(index.own(positions, k + 1), k + 1, tuned["effort"])
-        return _without_self(lists, positions)._asdict()
-
-    first, done = shard.span.start, 0
-    squared, ids = Lists.empty(len(shard.span), k, like=points)
-    for block in index.in_blocks(search, k):
-        run = slice(done, done + len(block["ids"]))
-        squared[run], ids[run], done = block["squared"], block["ids"], run.stop
-    copies = np.flatnonzero(to_host(squared[:, -1] == 0))
+    squared, ids = _search_own_rows(index, k, tuned["effort"])
+    first, copies = shard.span.start, to_host(namespace(ids).where(squared[:, -1] == 0)[0])
     link_copies(ids, copies, to_host(index.local.points_at(first + copies)), first)
     facts = search_facts(job, index.local.name, tuned)
     return Neighbours(shard.rows, shard.bounds, squared, ids, facts)
@@ -67,11 +59,28 @@ def tune(index: ShardedIndex, k: int, recall: float) -> Bundle:
     # A row as near as the true k-th is as good a neighbour.
     furthest = index.nearest(sample, k + 1, math.inf).squared[:, -1:] * TIE
 
-    def hits_at(breadth: float) -> np.ndarray:
-        near = index.nearest(sample, k + 1, breadth).squared <= furthest
-        return np.maximum(to_host(near.sum(1)) - 1, 0)
+    def found_at(breadth: float) -> np.ndarray:
+        return to_host((index.nearest(sample, k + 1, breadth).squared <= furthest).sum(1))
 
-    return least_breadth(hits_at, np.full(len(furthest), k), recall, index.job.ranks)
+    return tune_breadth(index, found_at, np.full(len(furthest), k), recall, own=1)
+
+
+def _search_own_rows(index: ShardedIndex, k: int, breadth: float) -> Lists:
+    """A collective: the lists of all this rank's rows, on the device that holds its points."""
+    span = index.shard.span
+    if goes_by_part(index, breadth):
+        lists = nearest_by_part(index, k + 1, breadth)
+        return _without_self(lists, np.arange(span.start, span.stop))
+
+    def search(positions: np.ndarray) -> Bundle:
+        lists = index.nearest(index.own(positions, k + 1), k + 1, breadth)
+        return _without_self(lists, positions)._asdict()
+
+    lists, done = Lists.empty(len(span), k, like=index.local.points_at(np.arange(0))), 0
+    for block in index.in_blocks(search, k):
+        run = slice(done, done + len(block["ids"]))
+        lists.squared[run], lists.ids[run], done = block["squared"], block["ids"], run.stop
+    return lists
 
 
 def _without_self(lists: Lists, own: np.ndarray) -> Lists:

@@ -26,10 +26,10 @@ def checked_points(points: Any, first_row: int = 0) -> np.ndarray:
     return np.ascontiguousarray(points, np.float32)
 
 
-def checked_on_gpu(points: Any) -> Array:
+def checked_on_gpu(points: Any, first_row: int = 0) -> Array:
     """As `checked_points`, in a tensor on the GPU. A tensor does not pass through the host."""
     if not is_tensor(points) or not all(abs(float(x)) <= _LARGEST for x in points.aminmax()):
-        points = checked_points(points)  # which names a bad value
+        points = checked_points(points, first_row)  # which names a bad value
     return to_tensor(points, "cuda").detach().float()
 
 

@@ -11,7 +11,8 @@ import scipy.sparse as sp
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.index.base import Pairs, Queries
-from mdrl_scale.graph.index.search_breadth import EXACT, least_breadth, search_facts
+from mdrl_scale.graph.index.in_parts import blocks_by_part, goes_by_part, tune_breadth
+from mdrl_scale.graph.index.search_breadth import EXACT, search_facts
 from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
 from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
 from mdrl_scale.runtime.job import Job
@@ -54,8 +55,12 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
         block = sp.csr_matrix((squared, (query, ids)), shape=(len(positions), size))
         return {"squared": block.data, "ids": block.indices, "counts": np.diff(block.indptr)}
 
-    blocks, pairs = [], 0
-    for block in index.in_blocks(search, plan["degree"]):
+    blocks, pairs, by_part = [], 0, goes_by_part(index, plan["effort"])
+    for block in (
+        blocks_by_part(index, search, plan["degree"], plan["effort"])
+        if by_part
+        else index.in_blocks(search, plan["degree"])
+    ):
         blocks.append(block)
         pairs += int(job.ranks.sum(len(block["ids"])))
         budget.check(pairs / size, epsilon)  # the sample may have missed a dense spot
@@ -63,7 +68,12 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
         np.concatenate([block.pop(name) for block in blocks])
         for name in ("squared", "ids", "counts")
     )
-    matrix = sp.csr_matrix((squared, ids, np.append(0, np.cumsum(counts))), (len(counts), size))
+    shape = len(index.shard.span), size
+    if by_part:  # a row comes once for each part that it visits
+        rows = np.concatenate([block["rows"] for block in blocks]).astype(np.int32)
+        matrix = sp.csr_matrix((squared, (np.repeat(rows, counts), ids)), shape)
+    else:
+        matrix = sp.csr_matrix((squared, ids, np.append(0, np.cumsum(counts))), shape)
     facts = search_facts(job, index.local.name, plan)
     return Near(index.shard.rows, index.shard.bounds, matrix, plan["epsilons"], facts)
 
@@ -109,7 +119,8 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
     if degrees:
         # Lists miss neighbours and are cut short, so the radius that they give is too large.
         k = min(size, math.ceil(4 * most) + 2)
-        lists = index.nearest(index.own(positions, k), k, 1.0).squared[:, 1:]
+        breadth = 1.0 if index.parts == 1 else math.inf  # which indexes no part
+        lists = index.nearest(index.own(positions, k), k, breadth).squared[:, 1:]
         ample = _radius_holding(ranks.concatenate(lists.ravel()), most * sampled)
         truth = true_pairs(max(given, ample), _ROUGH)
     else:
@@ -128,11 +139,11 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
         wanted = np.bincount(inside, minlength=len(positions))
         queries = _with_radius(sample, epsilon)
 
-        def hits_at(breadth: float) -> np.ndarray:
+        def found_at(breadth: float) -> np.ndarray:
             found = _without_self(index.within(queries, breadth), positions)
-            return np.minimum(np.bincount(found.query, minlength=len(positions)), wanted)
+            return np.bincount(found.query, minlength=len(positions))
 
-        tuned = least_breadth(hits_at, wanted, target, ranks)
+        tuned = tune_breadth(index, found_at, wanted, target)
     return {"epsilons": epsilons, "degree": degree, **tuned}
 
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.backend.arrays import Array, is_tensor, namespace
-from mdrl_scale.backend.device import release_gpu_caches
+from mdrl_scale.backend.arrays import namespace
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph.diagnostics import describe
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.neighbours import Neighbours
 from mdrl_scale.graph.radius import Near, bound_of
-from mdrl_scale.graph.symmetric import Join, symmetrise
+from mdrl_scale.graph.symmetric import Edges, Join, symmetrise
 from mdrl_scale.graph.weights import weigh, weights_name
 from mdrl_scale.runtime.job import Job
 
@@ -37,9 +36,9 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     values = weigh(name, squared, squared[:, -1:], facts.get("sigma"))
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
     starts = namespace(values).arange(rows + 1, device=values.device) * k
-    directed = _csr(values.ravel(), found.ids[:, :k].flatten(), starts, (rows, size))
+    directed = Edges(values.ravel(), found.ids[:, :k].flatten(), starts, (rows, size))
     weights, on_gpu = symmetrise(directed, join, found.bounds, job.ranks), None
-    if is_tensor(values):
+    if not sp.issparse(weights):
         weights, on_gpu = weights.get(), (weights.indptr, weights.indices, weights.data)
     graph = Graph(found.rows, size, weights, facts | found.facts | describe(weights, job))
     object.__setattr__(graph, "on_gpu", on_gpu)
@@ -64,19 +63,6 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
     return Graph(
         found.rows, squared.shape[1], weights, facts | found.facts | describe(weights, job)
     )
-
-
-def _csr(values: Array, columns: Array, starts: Array, shape: tuple[int, int]) -> Any:
-    """scipy's matrix, or cupy's if the arrays are on a GPU."""
-    if not is_tensor(values):
-        return sp.csr_matrix((values, columns, starts), shape)
-    import cupy
-    from cupyx.scipy.sparse import csr_matrix
-
-    release_gpu_caches()  # what the search left behind
-    arrays = tuple(map(cupy.from_dlpack, (values, columns, starts.int())))
-    # A copy, as its columns get sorted, and the lists may serve another graph.
-    return csr_matrix(arrays, shape=shape, copy=True)
 
 
 def _typical_reach(squared: Any, bounds: np.ndarray, job: Job) -> float:

@@ -88,6 +88,7 @@ def build_on_stand_ins(ranks):
     """By each engine: k-nn and ε graphs, and one of copies, which leave a rank empty."""
     job, local, graphs = Job("cuda", ranks=ranks), ranks.local_rows(MANY), []
     with pretend_torch_gpus(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("mdrl_scale.graph.placement.has_room", lambda *_: False)
         for with_faiss in (False, True):
             if with_faiss:
                 double.install(patch)

@@ -97,7 +97,7 @@ def test_padding_never_passes_for_a_row(emulated, monkeypatch):
     monkeypatch.setattr(
         "mdrl_scale.graph.index.gpu.faiss_kinds.probes_for", lambda breadth: 1
     )  # a list holds about 40 rows
-    monkeypatch.setattr(neighbours, "least_breadth", lambda *_: {"effort": 1.0, "recall": 1.0})
+    monkeypatch.setattr(neighbours, "tune", lambda *_: {"effort": 1.0, "recall": 1.0})
     check_lists(X, k=150)
 
 

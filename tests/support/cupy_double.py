@@ -98,7 +98,7 @@ class DeviceArray:
     def __getattr__(self, name):
         if name in ("shape", "dtype", "nbytes", "ndim", "__dlpack__", "__dlpack_device__"):
             return getattr(self._values, name)
-        if name in ("astype", "copy", "sum", "take"):
+        if name in ("astype", "copy", "searchsorted", "sum", "take"):
             return _on_device(getattr(self._values, name))
         if name == "T":
             return DeviceArray(self._values.T)
@@ -115,7 +115,8 @@ class DeviceArray:
         self._values[...] = values
 
 
-for _name in ("getitem", "sub", "mul", "matmul", "iadd", "isub", "imul", "abs", "and", "ge", "gt"):
+_ARITHMETIC = "add", "sub", "mul", "matmul", "iadd", "isub", "imul", "abs"
+for _name in ("getitem", *_ARITHMETIC, "and", "or", "ge", "gt", "lt"):
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
 
 
@@ -130,7 +131,10 @@ def asarray(values):
 class CsrMatrix:
     """cupyx's `csr_matrix`, as far as it is used."""
 
-    def __init__(self, arrays, shape, copy=False):
+    def __init__(self, arrays, shape=None, dtype=None, copy=False):
+        if shape is None:  # `arrays` is the shape of a matrix with no entry
+            empty = sparse.csr_array(arrays, dtype=dtype)
+            shape, arrays = arrays, map(DeviceArray, (empty.data, empty.indices, empty.indptr))
         self.data, self.indices, self.indptr = (part.copy() if copy else part for part in arrays)
         weights, columns, starts = _inside((self.data, self.indices, self.indptr))
         if columns.dtype != np.int32 or starts.dtype != np.int32:

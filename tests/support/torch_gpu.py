@@ -51,6 +51,8 @@ class _Gpus(TorchFunctionMode):
             if not assigning and name != "__getitem__":
                 raise TypeError(f"{name} mixes a host array with tensors on the GPU.")
             self.record.up += [x.size for x in arrays]
+        if name == "all_to_all_single":
+            self.record.sent.append((gpu is not None, tensors[1].nbytes))
         if gpu is not None and name == "tolist":
             self.record.down.append(arguments[0].numel())
 
@@ -76,8 +78,11 @@ class _Gpus(TorchFunctionMode):
 
 @contextmanager
 def pretend_torch_gpus(free_bytes=1 << 34):
-    """Within this, torch takes `device="cuda"`. Yields the sizes of the copies `up` and `down`."""
-    record = SimpleNamespace(up=[], down=[])
+    """Within this, torch takes `device="cuda"`. Yields the sizes of the copies `up` and `down`.
+
+    `sent` says of each exchange between ranks whether it was on the GPU, and its bytes.
+    """
+    record = SimpleNamespace(up=[], down=[], sent=[])
     answers = {
         "_lazy_init": lambda: None,
         "current_device": lambda: 0,

@@ -11,10 +11,10 @@ from mdrl_scale.graph.index.shard import Shard
 
 class Queries(NamedTuple):
     points: Array
-    bounds: np.ndarray  # only points below these squared distances are wanted
-    hints: np.ndarray  # a row for each query: what the index noted when it prepared them
+    bounds: Array  # only points below these squared distances are wanted
+    hints: Array  # a row for each query: what the index noted when it prepared them
 
-    def take(self, rows: np.ndarray | slice) -> "Queries":
+    def take(self, rows: Array | slice) -> "Queries":
         return Queries(*(column[rows] for column in self))
 
 
@@ -74,8 +74,8 @@ class NeighbourIndex(Protocol):
     def prepare(self, points: Array, regions: np.ndarray, k: int) -> Queries:
         """Queries for the k nearest to points that lie in these regions, which ascend."""
 
-    def route(self, queries: Queries, breadth: float) -> list[np.ndarray]:
-        """For each rank, the queries that visit any of its regions."""
+    def route(self, queries: Queries, breadth: float) -> list[Array]:
+        """For each rank, the queries that visit any of its regions. On the queries' device."""
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
         """On the device of the queries."""

@@ -4,7 +4,7 @@ The *search breadth* is one number for every index. Stage files and metrics.json
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from mdrl_scale.store import Bundle
 EXACT = {"effort": math.inf, "recall": 1.0}
 _FIRST, _LEAST, _MOST, _STEP = 0.7, 0.1, 50.0, 1.4
 _BISECTIONS = 2
+# In half steps from the first breadth. The first ladder, of 3 to 116 probes, nearly always serves.
+_LADDERS = range(-4, 9), range(9, 16), range(16, 26, 2)
 _STANDARD_ERRORS = 3
 _SPARE = 0.1  # of the misses allowed: a check on other rows has a sampling error of its own
 
@@ -31,12 +33,8 @@ def least_breadth(
     recalls: dict[float, float] = {}
 
     def suffices(breadth: float) -> bool:
-        hits = ranks.concatenate(hits_at(breadth))
-        total = wanted.sum()
-        recall = recalls[breadth] = float(hits.sum() / total) if total else 1.0
-        # Whole rows are sampled, so this is the error of a ratio of two sums over rows.
-        error = np.sqrt(np.square(hits - recall * wanted).sum()) / max(total, 1)
-        return bool(recall - _STANDARD_ERRORS * error >= target + _SPARE * (1 - target))
+        recalls[breadth], enough = _judged(ranks.concatenate(hits_at(breadth)), wanted, target)
+        return enough
 
     low, high = _FIRST / _STEP, _FIRST
     while not suffices(high):
@@ -50,6 +48,33 @@ def least_breadth(
         between = math.sqrt(low * high)
         low, high = (low, between) if suffices(between) else (between, high)
     return {"effort": high, "recall": recalls[high]}
+
+
+def least_on_ladders(
+    hits_at_each: Callable[[Sequence[float]], Iterable[np.ndarray]],
+    wanted: np.ndarray,
+    target: float,
+    ranks: Ranks,
+) -> Bundle:
+    """A collective: as `least_breadth`, where trying many breadths costs little more than one."""
+    wanted = ranks.concatenate(wanted).astype(np.float64)
+    for ladder in _LADDERS:
+        breadths = [_FIRST * _STEP ** (rung / 2) for rung in ladder]
+        for breadth, hits in zip(breadths, hits_at_each(breadths), strict=True):
+            recall, enough = _judged(ranks.concatenate(hits), wanted, target)
+            # A sample with no miss may hold too few neighbours to speak for a narrow search.
+            if enough and (recall < 1 or breadth >= _FIRST):
+                return {"effort": breadth, "recall": recall}
+    return EXACT
+
+
+def _judged(hits: np.ndarray, wanted: np.ndarray, target: float) -> tuple[float, bool]:
+    """The sample's recall, and whether it shows that the target is met."""
+    total = wanted.sum()
+    recall = float(hits.sum() / total) if total else 1.0
+    # Whole rows are sampled, so this is the error of a ratio of two sums over rows.
+    error = np.sqrt(np.square(hits - recall * wanted).sum()) / max(total, 1)
+    return recall, bool(recall - _STANDARD_ERRORS * error >= target + _SPARE * (1 - target))
 
 
 def search_facts(job: Job, index: str = "exact", tuned: Bundle = EXACT) -> Bundle:

@@ -10,12 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, is_tensor, to_host
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host, to_tensor
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.cpu.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.cpu.split import compact_order
 from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, search_all, to_tiles
-from mdrl_scale.graph.index.exact import kmeans, middle, nearest_on_torch
+from mdrl_scale.graph.index.exact import kmeans, middle
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
@@ -24,11 +24,12 @@ _REGIONS_PER_ROOT = {"cpu": 0.5, "cuda": 2}  # of the number of rows
 _SAMPLE_PER_REGION = {"cpu": 48, "cuda": 32}
 _RADIUS_K = 15  # about as many rows as a radius holds
 MOVED_BYTES = 1 << 22
+_MOVED_ON_GPU = 1 << 27  # bytes: each step waits for the GPU
 _ASSIGNED_ROWS = 2048
 _ROTATED_FROM = 10_000  # rows
 
 # Runs of the points that this rank is to hold, each with their regions and positions.
-Arrivals = Iterator[tuple[Array, np.ndarray, np.ndarray]]
+Arrivals = Iterator[tuple[Array, Array, Array]]
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,8 @@ def make_shard(points: Array, size: int, k: int | None, job: Job) -> tuple[Shard
     found = job.resumable("regions", lambda: _find_regions(points, size, k, job))
     centres, region = np.array(found["centres"]), found["region"]
     rotation = Rotation(**found["rotation"])
-    counts = ranks.concatenate(np.bincount(region, minlength=len(centres))[None])
+    own_counts = namespace(region).bincount(region, minlength=len(centres))
+    counts = ranks.concatenate(to_host(own_counts)[None])
     sizes = counts.sum(axis=0)
     starts = np.append(0, np.cumsum(sizes))
     owners = np.searchsorted(starts[:-1] + sizes / 2, ranks.bounds(size))
@@ -98,9 +100,13 @@ def _find_regions(points: Array, size: int, k: int, job: Job) -> Bundle:
     return {"rotation": asdict(rotation), "centres": centres, "region": region}
 
 
-def nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray, job: Job) -> np.ndarray:
+def nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray, job: Job) -> Array:
+    """Each point's region, as int32 on the device of the points."""
     if job.device == "cuda":
-        return nearest_on_torch(points, centres, 1, middle(centres), job)[:, 0].astype(np.int32)
+        from mdrl_scale.graph.index.gpu.distances import nearest_by_products
+
+        placed, origin = to_tensor(centres, job.device), to_tensor(middle(centres), job.device)
+        return placed_like(nearest_by_products(points, placed, 1, origin)[1][:, 0].int(), points)
     tiles, region = to_tiles(centres), np.empty(len(points), np.int32)
 
     def assign(chunk: slice) -> None:
@@ -110,31 +116,33 @@ def nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray, job:
     return region
 
 
-def _move_rows(
-    points: Array, region: np.ndarray, free: np.ndarray, shard: Shard, job: Job
-) -> Arrivals:
+def _move_rows(points: Array, region: Array, free: Array, shard: Shard, job: Job) -> Arrivals:
     """Send rows to their regions a little at a time. `free` is each region's next position."""
-    ranks = job.ranks
+    ranks, xp, on_gpu = job.ranks, namespace(region), is_tensor(region)
     first_row = ranks.local_rows(int(shard.starts[-1])).start
-    step = max(1024, MOVED_BYTES // (4 * shard.width))
+    step = max(1024, (_MOVED_ON_GPU if on_gpu else MOVED_BYTES) // (4 * shard.width))
+    free = placed_like(free, region)
+    held = free.new_empty(len(shard.rows)) if on_gpu else shard.rows
     for start in range(0, int(ranks.max(len(points))), step):
         regions = region[start : start + step]
-        order = np.argsort(regions.astype(np.min_scalar_type(len(free))), kind="stable")
-        counts = np.bincount(regions, minlength=len(free))
-        ends = np.cumsum(counts)
-        positions = np.arange(len(order)) + np.repeat(free - ends + counts, counts)
+        keys = regions if on_gpu else regions.astype(np.min_scalar_type(len(free)))
+        order, counts = xp.argsort(keys, stable=True), xp.bincount(regions, minlength=len(free))
+        regions, ends = regions[order], counts.cumsum(0)
+        positions = xp.arange(len(order), device=order.device) + (free - ends + counts)[regions]
         free += counts
-        cuts = list(pairwise(np.append(0, ends)[shard.owners]))
+        cuts = list(pairwise(np.append(0, to_host(ends))[shard.owners].tolist()))
         leaving = _rotated(points, start + order, shard.rotation)
         values, regions, positions, rows = (
             ranks.exchange([part[a:b] for a, b in cuts])[0]
-            for part in (leaving, regions[order], positions, first_row + start + order)
+            for part in (leaving, regions, positions, first_row + start + order)
         )
-        shard.rows[positions - shard.span.start] = rows
+        held[positions - shard.span.start] = rows
         yield values, regions, positions
+    if on_gpu:
+        shard.rows[:] = to_host(held)
 
 
-def _rotated(points: Array, rows: np.ndarray, rotation: Rotation) -> Array:
+def _rotated(points: Array, rows: Array, rotation: Rotation) -> Array:
     if is_tensor(points):
         return points[rows]
     values = np.empty((len(rows), points.shape[1]), np.float32)

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, is_tensor, to_host
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.base import Lists, NeighbourIndex, Pairs, Queries
 from mdrl_scale.graph.index.cpu.cells import CellIndex
@@ -16,16 +18,33 @@ from mdrl_scale.graph.index.engine import choose_engine
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 
+if TYPE_CHECKING:
+    from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
+
 _BLOCK_ENTRIES = {"cpu": 1 << 23, "cuda": 1 << 27}
 
 
 class ShardedIndex:
-    """Every rank's `NeighbourIndex` as one. Between ranks, queries travel on the host."""
+    """Every rank's `NeighbourIndex` as one. Queries travel on the device of the points."""
 
     def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
         """A collective. See `make_shard`."""
         self.local, self.job = _local_index(points, size, k, job), job
         self.shard = self.local.shard
+        self.parts: int = getattr(self.local, "parts", 1)  # that take turns on each rank's GPU
+        self._whole = True
+        # On a GPU, a rank needs room for the queries of all.
+        self._senders = job.ranks.size if is_tensor(points) else 1
+
+    @contextmanager
+    def kept_to(self, part: int) -> Iterator[None]:
+        """Within this, a search looks in one part of each rank, and its lists may be short."""
+        local = cast("TorchIndex", self.local)
+        local.only, self._whole = part, False
+        try:
+            yield
+        finally:
+            local.only, self._whole = None, True
 
     def own(self, positions: np.ndarray, k: int) -> Queries:
         """This rank's rows at ascending positions, as queries for k neighbours."""
@@ -40,23 +59,29 @@ class ShardedIndex:
     def block_rows(self, results: float) -> int:
         """Queries to search at once, when each has about this many results."""
         fitting = int(_BLOCK_ENTRIES[self.job.device] / (self.shard.width + 4 * results))
-        return max(256, min(self.local.block_rows, fitting))
+        return max(256, min(self.local.block_rows, fitting // self._senders))
 
-    def in_blocks(self, search: Callable[[np.ndarray], Bundle], results: float) -> Iterator[Bundle]:
+    def in_blocks(
+        self,
+        search: Callable[[np.ndarray], Bundle],
+        results: float,
+        name: str = "block",
+        title: str = "search",
+    ) -> Iterator[Bundle]:
         """A collective: `search` of each block of this rank's positions, stored as it finishes."""
         step, span = self.block_rows(results), self.shard.span
         most = int(np.diff(self.shard.bounds).max())  # every rank takes as many blocks
-        with self.job.watcher.progress("search", len(span)) as advance:
+        with self.job.watcher.progress(title, len(span)) as advance:
             for number, start in enumerate(range(span.start, span.start + most, step)):
                 positions = np.arange(start, min(start + step, span.stop))
-                yield self.job.resumable(f"block-{number}", partial(search, positions))
+                yield self.job.resumable(f"{name}-{number}", partial(search, positions))
                 advance(len(positions))
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
         """A collective: full lists. An index may pad with -1, which must never pass for a row."""
         lists = self._nearest(queries, k, breadth)
-        short = np.flatnonzero(to_host(lists.ids[:, -1] < 0))
-        if self.job.ranks.any(len(short) > 0):
+        short = namespace(lists.ids).where(lists.ids[:, -1] < 0)[0]
+        if self._whole and self.job.ranks.any(len(short) > 0):
             lists.squared[short], lists.ids[short] = self._nearest(queries.take(short), k, math.inf)
         return lists
 
@@ -83,8 +108,9 @@ class ShardedIndex:
         if ranks.size == 1:
             return self.local.nearest(queries, k, breadth)
         sent, received, counts = self._send(queries, breadth)
+        cuts = list(pairwise([0, *np.cumsum(counts).tolist()]))
         squared, ids = (
-            ranks.exchange(np.split(part, np.cumsum(counts)[:-1]))[0]
+            ranks.exchange([part[start:stop] for start, stop in cuts])[0]
             for part in self.local.nearest(received, k, breadth)
         )
         lists, start = Lists.empty(len(queries.points), k, like=squared), 0

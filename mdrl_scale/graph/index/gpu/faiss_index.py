@@ -33,7 +33,7 @@ class FaissIndex(TorchIndex):
 
     def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
         super().__init__(points, size, k, job)
-        rows, width = len(self.points) // max(len(self.cuts) - 1, 1), self.shard.width
+        rows, width = len(self.points) // self.parts, self.shard.width
         own = engine.current_gpu()
         needed = _COPIES * 4 * rows * width + 2 * faiss_kinds.SEARCH_BYTES
         others = engine.usable_gpus(job) if rows >= _SHARED_FROM_ROWS else []

@@ -1,7 +1,7 @@
 """The `NeighbourIndex` of a GPU: each query *probes* its nearest regions, by matrix products.
 
 Points that came on the GPU stay there. Others are held by the host, and cut into *parts* that fit
-on the GPU and take turns.
+on the GPU and take turns. Every rank has as many parts.
 """
 
 import math
@@ -17,6 +17,7 @@ from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.base import Lists, Pairs, Queries
 from mdrl_scale.graph.index.exact import middle
 from mdrl_scale.graph.index.gpu.distances import measured, nearest_by_products, runs
+from mdrl_scale.graph.index.room import has_room
 from mdrl_scale.graph.index.search_breadth import probes_for
 from mdrl_scale.graph.index.shard import make_shard
 from mdrl_scale.runtime.job import Job
@@ -32,26 +33,43 @@ class TorchIndex:
 
     def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
         self.shard, arrivals = make_shard(points, size, k, job)
-        self.job, span, xp = job, self.shard.span, namespace(points)
-        self.points = xp.empty((len(span), points.shape[1]), dtype=xp.float32, device=points.device)
+        self.job, span, ranks, width = job, self.shard.span, job.ranks, points.shape[1]
+        stays = is_tensor(points)
+        if stays:  # a region is never split, so copies can give a rank far more than its share
+            crowded = len(span) > len(points) and not has_room(len(span), width, k or 0)
+            stays = not ranks.any(crowded)
+        shape = len(span), width
+        self.points = points.new_empty(shape) if stays else np.empty(shape, np.float32)
         for values, _, positions in arrivals:
-            self.points[positions - span.start] = values
+            rows = placed_like(positions - span.start, self.points)
+            self.points[rows] = placed_like(values, self.points)
         self.centres = to_tensor(self.shard.centres, job.device)
         self.origin = to_tensor(middle(self.shard.centres), job.device)
         room = self.part_share * engine.free_bytes(engine.current_gpu())
-        parts = 1 if is_tensor(points) else math.ceil(self.points.nbytes / room)
-        self.cuts = np.linspace(span.start, span.stop, parts + 1).astype(int).tolist()
+        self.parts = 1 if stays else int(ranks.max(math.ceil(self.points.nbytes / room)))
+        bounds = self.shard.bounds
+        cuts = np.linspace(bounds[:-1], bounds[1:], self.parts + 1, axis=1).astype(int)
+        self.cuts = cuts[ranks.rank].tolist()
+        self._holds = _overlaps(self.shard.starts, cuts)
+        self.only: int | None = None  # the one part of each rank that searches look in
         self._loaded, self._part = -1, torch.empty(0)
 
     def points_at(self, positions: np.ndarray) -> Array:
         return self.points[positions - self.shard.span.start]
 
     def prepare(self, points: Array, regions: np.ndarray, k: int) -> Queries:
-        return Queries(points, np.full(len(points), np.inf, np.float32), np.empty((len(points), 0)))
+        xp, count, device = namespace(points), len(points), points.device
+        bounds = xp.full((count,), xp.inf, dtype=xp.float32, device=device)
+        return Queries(points, bounds, xp.empty((count, 0), device=device))
 
-    def route(self, queries: Queries, breadth: float) -> list[np.ndarray]:
-        visitors = self._visitors(queries.points, breadth, self.shard.bounds.tolist())
-        return [to_host(rows) for rows in visitors]
+    def route(self, queries: Queries, breadth: float) -> list[Array]:
+        holds = self._holds.any(2) if self.only is None else self._holds[:, :, self.only]
+        visitors = self._visitors(queries.points, breadth, holds)
+        return [placed_like(rows, queries.points) for rows in visitors]
+
+    def parts_visited(self, points: Array, breadth: float) -> np.ndarray:
+        """(points, parts): whether the point probes a region in that part, on any rank."""
+        return to_host(self._visits(points, breadth, self._holds.any(1)))
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
         asking = to_tensor(queries.points, self.job.device)
@@ -63,9 +81,10 @@ class TorchIndex:
                 ids = torch.nn.functional.pad(ids, (0, k - ids.shape[1]), value=-1)
                 lists.absorb(everyone, Lists(*measured(asking, points, ids, first)))
         else:
-            visitors = self._visitors(asking, breadth, self.cuts)
+            visitors = self._visitors(asking, breadth, self._holds[:, self.job.ranks.rank])
+            parts = range(self.parts) if self.only is None else [self.only]
             # The part that is on the GPU goes first.
-            for part in sorted(range(len(visitors)), key=lambda part: part != self._loaded):
+            for part in sorted(parts, key=lambda part: part != self._loaded):
                 if len(rows := visitors[part]):
                     lists.absorb(rows, self._search_part(part, asking[rows], k, breadth))
         return Lists(*(placed_like(column, queries.points) for column in lists))
@@ -101,16 +120,19 @@ class TorchIndex:
     def _probes(self, breadth: float) -> int:
         return min(probes_for(breadth), len(self.centres))
 
-    def _visitors(self, queries: Array, breadth: float, cuts: list[int]) -> list[Tensor]:
-        """For each run of positions between `cuts`, the queries that probe a region of it."""
-        if len(cuts) <= 2 or math.isinf(breadth):
-            return [torch.arange(len(queries), device=self.job.device)] * (len(cuts) - 1)
-        overlaps = np.diff(self.shard.starts[:, None].clip(cuts[:-1], cuts[1:]), axis=0) > 0
-        holds, probes, visiting = to_tensor(overlaps, self.job.device), self._probes(breadth), []
-        for run in runs(len(queries), probes * len(cuts)):
+    def _visitors(self, queries: Array, breadth: float, holds: np.ndarray) -> list[Tensor]:
+        """For each column of `holds`, the queries that probe a region which it marks."""
+        if holds.shape[1] == 1 or math.isinf(breadth):
+            return [torch.arange(len(queries), device=self.job.device)] * holds.shape[1]
+        visits = self._visits(queries, breadth, holds)
+        return [column.nonzero()[:, 0] for column in visits.unbind(1)]
+
+    def _visits(self, queries: Array, breadth: float, holds: np.ndarray) -> Tensor:
+        marks, probes, visiting = to_tensor(holds, self.job.device), self._probes(breadth), []
+        for run in runs(len(queries), probes * holds.shape[1]):
             regions = nearest_by_products(queries[run], self.centres, probes, self.origin)[1]
-            visiting.append(holds[regions].any(1))
-        return [column.nonzero()[:, 0] for column in torch.cat(visiting).unbind(1)]
+            visiting.append(marks[regions].any(1))
+        return torch.cat(visiting)
 
     def _search_part(self, part: int, queries: Tensor, k: int, breadth: float) -> Lists:
         if part != self._loaded:
@@ -149,3 +171,10 @@ class TorchIndex:
                 ids[visits[own], : least.shape[1]] = found + first
         places = rough.view(len(queries), -1).topk(k, largest=False, sorted=False).indices
         return ids.view(len(queries), -1).gather(1, places)
+
+
+def _overlaps(starts: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    """(regions, ranks, parts): whether the region has a position in that rank's part."""
+    first, stop = starts[:-1, None, None], starts[1:, None, None]
+    low, high = cuts[:, :-1], cuts[:, 1:]
+    return (first < high) & (low < stop) & (first < stop) & (low < high)

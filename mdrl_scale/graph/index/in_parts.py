@@ -1,0 +1,96 @@
+"""Search points that the GPU holds a *part* at a time, with the parts as the outer loop.
+
+Indexing a part costs as much as searching it. So each part meets all its visitors while it is on
+the GPU: once for the search, and once to tune it. Every function here is a collective.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from mdrl_scale.graph.index.base import Lists
+from mdrl_scale.graph.index.search_breadth import least_breadth, least_on_ladders
+from mdrl_scale.graph.index.sharded import ShardedIndex
+from mdrl_scale.store import Bundle
+
+if TYPE_CHECKING:
+    from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
+
+Search = Callable[[np.ndarray], Bundle]  # of the rows at some positions
+
+
+def goes_by_part(index: ShardedIndex, breadth: float) -> bool:
+    """An exact search builds no index, and streams the points past each block."""
+    return index.parts > 1 and math.isfinite(breadth)
+
+
+def tune_breadth(
+    index: ShardedIndex,
+    found_at: Callable[[float], np.ndarray],
+    wanted: np.ndarray,
+    target: float,
+    own: int = 0,
+) -> Bundle:
+    """`least_breadth`, where `found_at` counts each sampled row's true neighbours and `own`."""
+
+    def hits(found: np.ndarray) -> np.ndarray:
+        return np.clip(found - own, 0, wanted)
+
+    def in_one_pass(breadths: Sequence[float]) -> np.ndarray:
+        found = np.zeros((len(breadths), len(wanted)), np.int64)
+        for part in reversed(range(index.parts)):  # the last is then in place for the search
+            index.job.stop_if_asked()
+            with index.kept_to(part):
+                found += np.stack([found_at(breadth) for breadth in breadths])
+        return hits(found)
+
+    if index.parts > 1:
+        return least_on_ladders(in_one_pass, wanted, target, index.job.ranks)
+    return least_breadth(lambda breadth: hits(found_at(breadth)), wanted, target, index.job.ranks)
+
+
+def blocks_by_part(
+    index: ShardedIndex, search: Search, results: float, breadth: float
+) -> Iterator[Bundle]:
+    """As `in_blocks`, for each part in turn. A block's "rows" are those that visit the part."""
+    local, parts = cast("TorchIndex", index.local), index.parts
+
+    def route(positions: np.ndarray) -> Bundle:
+        return {"visits": local.parts_visited(local.points_at(positions), breadth)}
+
+    # The parts depend on the free memory, so a resumed job may have others.
+    routes = index.in_blocks(route, results, f"routes-{parts}", "route")
+    visits = np.concatenate([block["visits"] for block in routes])
+    for part in range(parts):
+        visitors = partial(_search_chosen, index, search, visits[:, part])
+        name, title = f"part-{part}-of-{parts}", f"search {part + 1}/{parts}"
+        with index.kept_to(part):
+            yield from index.in_blocks(visitors, results, name, title)
+
+
+def nearest_by_part(index: ShardedIndex, k: int, breadth: float) -> Lists:
+    """`index.nearest` for all of this rank's rows."""
+
+    def search(positions: np.ndarray, breadth: float = breadth) -> Bundle:
+        return index.nearest(index.own(positions, k), k, breadth)._asdict()
+
+    lists = Lists.empty(len(index.shard.span), k, like=index.shard.rows)
+    for block in blocks_by_part(index, search, k, breadth):
+        lists.absorb(block["rows"], Lists(block["squared"], block["ids"]))
+    short = lists.ids[:, -1] < 0
+    if index.job.ranks.any(short.any()):
+        exact = partial(_search_chosen, index, partial(search, breadth=math.inf), short)
+        for block in index.in_blocks(exact, k, f"short-{index.parts}"):
+            lists.squared[block["rows"]], lists.ids[block["rows"]] = block["squared"], block["ids"]
+    return lists
+
+
+def _search_chosen(
+    index: ShardedIndex, search: Search, chosen: np.ndarray, positions: np.ndarray
+) -> Bundle:
+    """`chosen` marks some of this rank's rows."""
+    rows = positions - index.shard.span.start
+    return search(positions[chosen[rows]]) | {"rows": rows[chosen[rows]]}

@@ -1,0 +1,16 @@
+"""How much of a GPU it takes to build a k-nn graph there."""
+
+from mdrl_scale.backend.device import release_gpu_caches
+from mdrl_scale.graph.index import engine
+
+_USED_SHARE = 0.7  # of the GPU's free memory
+_COPIES = 5  # of the points: as given, in order, centred, and an index that grows
+_BYTES_PER_LINK = 160  # both its directions, while they are sorted and joined
+_WORK_BYTES = 3 << 30  # tiles of distances, or faiss's scratch
+
+
+def has_room(rows: int, width: int, k: int, graphs: int = 1, placed: bool = True) -> bool:
+    """For so many rows on this rank's GPU. `placed` says that the given points are there."""
+    release_gpu_caches()
+    needed = rows * ((_COPIES - placed) * 4 * width + _BYTES_PER_LINK * k * graphs) + _WORK_BYTES
+    return needed <= _USED_SHARE * engine.free_bytes(engine.current_gpu()) and 2 * rows * k < 2**31
