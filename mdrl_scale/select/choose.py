@@ -1,5 +1,6 @@
 """Choose, on a sample and from its labels alone, what will run on all rows."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -23,7 +24,8 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
-_LEAST_ROUND_GAIN = 0.02  # of the loss
+_ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
+_ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
 _PROMISING_GAIN = 0.08
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
 
@@ -57,10 +59,8 @@ class Plan:
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"])
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
-        tables = state["candidates"], state["rounds"]
-        return cls(
-            ensembles, held_out, state["distrusted"], *tables, networks, state.get("graph_rows")
-        )
+        tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
+        return cls(ensembles, held_out, state["distrusted"], *tables, networks, graph_rows)
 
 
 def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
@@ -73,20 +73,24 @@ def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Pl
     return Plan.from_state(state, target)
 
 
-def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
+def _plan(
+    features: FeatureSet, target: Target, config: Config, job: Job, all_folds: bool = False
+) -> Plan:
     search, effort = SearchSpace(config, features, target, job.ranks.size), EFFORTS[config.effort]
     if target.width > DENSE_UP_TO and config.effort == "standard":
         effort = replace(EFFORTS["fast"], sample=effort.sample)  # every solve is that much wider
-    if config.effort == "standard" and len(target) > effort.sample and _many_labels(target):
-        effort = replace(effort, folds=3)
     edges = features.edges if search.graph_name == "given" else None
     rows, fair = sample_rows(target, effort.sample, edges, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
     trains_final = search.blends and config.embed == EmbedSettings() and config.rounds is None
     trains_final &= bool(sample.labelled.sum() == target.labelled.sum())
+    judged = effort.folds
+    if not (all_folds or is_all or config.effort == "thorough"):
+        needed = math.ceil(effort.folds * _ENOUGH_HELD_OUT / sample.counts.sum())
+        judged = min(judged, max(needed, _FEWEST_FOLDS))
     validation = CrossValidation(
-        features.sample(rows), sample, fair, effort.folds, config, job, trains_final
+        features.sample(rows), sample, fair, effort.folds, config, job, trains_final, judged
     )
     selector = EnsembleSelector(validation, search.blends, None if is_all else effort)
     search = with_best_degree(search, selector, most=400 if is_all else 60)
@@ -103,6 +107,8 @@ def _plan(features: FeatureSet, target: Target, config: Config, job: Job) -> Pla
     last, held_out_rows = selections[-1], rows[validation.rows]
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
+    if len(left_out) and judged < effort.folds:  # the other folds hold wrong labels too
+        return _plan(features, target, config, job, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
@@ -137,11 +143,7 @@ def _run_rounds(
         # A retrained network takes its forerunner's place.
         pool = [one for one in pool if not one.space.round and search.blends] + fresh
         new = ranks.agreed(selector.select(pool))
-        helps = (
-            not selections
-            or stated
-            or gains(selections[-1].losses, new.losses, _LEAST_ROUND_GAIN, 0.5)
-        )
+        helps = not selections or stated or gains(selections[-1].losses, new.losses, *_ROUND_GAIN)
         marks = _marks(validation, new.predictions, new.losses)
         history.append({"round": round, **marks, "kept": helps})
         if not helps:
@@ -153,11 +155,6 @@ def _run_rounds(
         )
         selections.append(new.shifted(ranks.agreed(shift)))
     return selections, history
-
-
-def _many_labels(target: Target) -> bool:
-    """So many that a fold which lacks a third of them does nearly as well."""
-    return bool(target.counts.sum() >= 500 and np.median(target.counts) >= 50)
 
 
 def _most_rounds(search: SearchSpace, affordable: int) -> int:

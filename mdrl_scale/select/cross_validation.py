@@ -35,14 +35,16 @@ class CrossValidation:
         config: Config,
         job: Job,
         with_all_labels: bool = False,
+        judged: int | None = None,
     ) -> None:
         """`fair` marks the unlabelled rows that stand for all unlabelled rows.
 
         `with_all_labels` adds a last fold that hides no label. It is not judged, but trains the
-        networks of the final run.
+        networks of the final run. With `judged`, only so many of the folds are run.
         """
         self.target, self.fair, self.job = target, fair, job
-        fold_of = target.folds(folds, job.seed)
+        fold_of, self.folds = target.folds(folds, job.seed), folds
+        fold_of[fold_of >= (judged or folds)] = -1
         self.count = int(fold_of.max()) + 1
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
         self.fold, self.labels = fold_of[self.rows], target.take(self.rows)

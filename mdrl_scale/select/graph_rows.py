@@ -50,7 +50,9 @@ def grown_graph_rows(
             break
         rows = draw_graph_rows(target, size, job.seed)
         sample, labels = features.sample(rows), target.take(rows)
-        larger = CrossValidation(sample, labels, ~labels.labelled, before.count, config, job)
+        larger = CrossValidation(
+            sample, labels, ~labels.labelled, before.folds, config, job, judged=before.count
+        )
         larger.run([main])
         earlier, losses = losses, replace(judge, validation=larger).losses_alone(main)
         if not job.ranks.agreed(gains(earlier, losses, _LEAST_GAIN, _STANDARD_ERRORS)):

@@ -40,11 +40,8 @@ class EnsembleSelector:
 
     def select(self, pool: list[Candidate]) -> Selection:
         """A collective."""
-        validation, labels, ranks = (
-            self.validation,
-            self.validation.labels,
-            self.validation.job.ranks,
-        )
+        validation = self.validation
+        labels, ranks = validation.labels, validation.job.ranks
         own = range(ranks.rank, validation.count + 1, ranks.size)  # the last leaves out no fold
         fitted = {fold: self._ensemble(pool, validation.fold != fold) for fold in own}
         *folds, final = ranks.gather_by_key(fitted)
