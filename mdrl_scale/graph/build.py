@@ -54,7 +54,8 @@ def build_graphs(points: Any, many: Sequence[GraphSettings], job: Job) -> list[G
 
 def _placed(points: Any, size: int, many: Sequence[GraphSettings], job: Job) -> Array:
     """A collective: checked points, on every rank's GPU or on none. All refuse one's bad value."""
-    ranks, shape, fault = job.ranks, getattr(points, "shape", ()), None
+    ranks, fault = job.ranks, None
+    shape: tuple[int, ...] = getattr(points, "shape", ())
     placed = is_tensor(points) and points.device.type == "cuda"
     on_gpu = not ranks.any(len(shape) != 2) and fits_on_gpu(size, shape[1], many, job, placed)
     check = checked_on_gpu if on_gpu else checked_points

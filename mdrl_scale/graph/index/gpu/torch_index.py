@@ -50,7 +50,7 @@ class TorchIndex:
         bounds = self.shard.bounds
         cuts = np.linspace(bounds[:-1], bounds[1:], self.parts + 1, axis=1).astype(int)
         self.cuts = cuts[ranks.rank].tolist()
-        self._holds = _overlaps(self.shard.starts, cuts)
+        self._holds: Array = _overlaps(self.shard.starts, cuts)
         self.only: int | None = None  # the one part of each rank that searches look in
         self._loaded, self._part = -1, torch.empty(0)
 
