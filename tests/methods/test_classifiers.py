@@ -5,6 +5,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
+from sklearn.tree import ExtraTreeClassifier
 
 from mdrl_scale.backend import row_runs
 from mdrl_scale.errors import InputError
@@ -36,16 +37,16 @@ def walked(arrays, points):
     return arrays["shares"][leaves].mean(axis=1)
 
 
-def test_trees_are_as_large_and_as_accurate_as_scikit_learns():
-    points, y = load_digits(return_X_y=True)  # some columns are constant
-    arrays, scores = fit("extra_trees", points[:300], y[:300])
-    peer = ExtraTreesClassifier(150, random_state=0).fit(points[:300], y[:300])
-    found, expected = scores(points[300:]), peer.predict_proba(points[300:])
-    assert (found.argmax(1) == y[300:]).mean() > (expected.argmax(1) == y[300:]).mean() - 0.015
-    assert np.abs(found - expected).mean() < 0.02  # two seeds of the peer differ by 0.018
-    nodes = sum(tree.tree_.node_count for tree in peer.estimators_)
-    assert len(arrays["children"]) == pytest.approx(nodes, rel=0.02)
-    np.testing.assert_array_equal(scores(points[:300]), np.eye(10)[y[:300]])
+@pytest.mark.parametrize("constant_columns", [False, True])
+def test_stored_trees_score_as_scikit_learns_do(constant_columns):
+    digits, numbers = load_digits(return_X_y=True)
+    points, y, new = (
+        (digits[:300], numbers[:300], digits[300:]) if constant_columns else (X, Y, NEW)
+    )
+    (arrays, scores), random = fit("extra_trees", points, y, seed=3), np.random.RandomState(3)
+    trees = [ExtraTreeClassifier(random_state=random).fit(points, y) for _ in arrays["roots"]]
+    expected = np.mean([tree.predict_proba(new) for tree in trees], axis=0)
+    np.testing.assert_allclose(scores(new), expected, atol=1e-5)
 
 
 def test_trees_with_few_leaves_take_the_best_splits_first():
@@ -57,11 +58,6 @@ def test_trees_with_few_leaves_take_the_best_splits_first():
     own, peers = (shares[np.arange(len(y)), y] for shares in (found, peer.predict_proba(points)))
     assert own.mean() == pytest.approx(peers.mean(), abs=0.02)
     np.testing.assert_allclose(found[:21], walked(arrays, points[:21]), atol=1e-6)
-
-
-def test_trees_follow_their_seed():
-    first, again, other = (fit("extra_trees", X, Y, seed=seed)[1](NEW) for seed in (3, 3, 4))
-    assert (first == again).all() and (first != other).any()
 
 
 def test_equal_rows_of_different_classes_share_a_leaf():

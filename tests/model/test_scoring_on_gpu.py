@@ -95,14 +95,14 @@ def test_a_predictor_answers_where_the_block_is(gpu, name):
 
 
 @pytest.mark.parametrize("name", [*CLASSIFIERS, "neighbours", "many classes"])
-def test_a_second_block_moves_nothing(name):
+def test_a_second_block_moves_no_fitted_rows(name):
     one = predictor(name)
     with pretend_torch_gpus() as record:
         block = to_tensor(X, "cuda")
         one.scores(block, GPU)
         record.up.clear()
         one.scores(block, GPU)
-    assert record.up == [SPACE.embedding.matrix.size] and record.down == []
+    assert sum(record.up) <= 20 and record.down == []  # a linear map, and the origin of a search
 
 
 def test_a_users_classifier_gets_numpy_arrays(gpu, monkeypatch):

@@ -1,6 +1,7 @@
-"""Grow trees by the rules of scikit-learn's `ExtraTreeClassifier`, in one compiled loop.
+"""Grow the trees of scikit-learn's `ExtraTreeClassifier`, in one compiled loop.
 
-On a few hundred rows, scikit-learn spends far longer around each tree than on it.
+On a few hundred rows, scikit-learn spends far longer around each tree than on it. The random
+draws are its own, in its order, so that a seed gives the trees that stored runs were made with.
 """
 
 import heapq
@@ -10,7 +11,8 @@ import numpy as np
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.store import Bundle
 
-_CONSTANT = 1e-7  # a column with no more range than this in a node cannot split it
+_CONSTANT = np.float32(1e-7)  # a column with no more range than this in a node cannot split it
+_LARGEST_DRAW = 2**31 - 1
 
 
 def grow_trees(
@@ -25,8 +27,8 @@ def grow_trees(
         "shares": np.zeros((most_nodes, int(y.max()) + 1), np.float32),
     }
     by_column, roots = np.array(points.T, np.float32, order="C"), np.zeros(count, np.int32)
-    random = np.random.default_rng(seed)
-    used = _grow(by_column, y.astype(np.uint32), most_leaves, random, roots, *nodes.values())
+    seeds = np.random.RandomState(seed).randint(0, _LARGEST_DRAW, (count, 1), np.int64)
+    used = _grow(by_column, y.astype(np.uint32), most_leaves, seeds, roots, *nodes.values())
     return {"roots": roots, **{name: array[:used].copy() for name, array in nodes.items()}}
 
 
@@ -35,95 +37,129 @@ def _grow(
     by_column: np.ndarray,
     y: np.ndarray,
     most_leaves: int,
-    random: np.random.Generator,
+    seeds: np.ndarray,
     roots: np.ndarray,
     children: np.ndarray,
     columns: np.ndarray,
     thresholds: np.ndarray,
     shares: np.ndarray,
 ) -> int:
-    """Returns the number of nodes. The split that gains most goes first, in case leaves run out."""
+    """Returns the number of nodes. Depth first or, if leaves may run out, the best split first."""
     rows = np.arange(len(y), dtype=np.uint32)  # each node owns a run of these
-    deck, values = np.arange(len(by_column)), np.empty(len(y), np.float32)
     counts, left = np.zeros(shares.shape[1], np.int64), np.zeros(shares.shape[1], np.int64)
-    labels, present, used = np.empty_like(y), np.empty_like(y), 0
+    labels, present, values = np.empty_like(y), np.empty_like(y), np.empty(len(y), np.float32)
+    depth_first, used = most_leaves >= len(y), 0
     for tree in range(len(roots)):
         roots[tree], leaves = used, 1
-        splits = [(0.0, 0, 0, 0) for _ in range(0)]  # a heap of (-gain, node, start, stop)
-        start, middle, stop = 0, len(y), len(y)
-        while True:
-            for first, last in (start, middle), (middle, stop):
-                if first == last:
-                    continue  # the root has no sibling
-                size, kinds = last - first, 0
-                for place in range(size):
-                    code = labels[place] = y[rows[first + place]]
-                    present[kinds] = code
-                    kinds += counts[code] == 0
-                    counts[code] += 1
-                if kinds > 1:
-                    tally = labels, present[:kinds], counts, left
-                    gain, columns[used], thresholds[used] = _best_split(
-                        by_column, rows[first:last], tally, deck, values, random
-                    )
-                    if gain > -np.inf:
-                        heapq.heappush(splits, (-gain, used, first, last))
-                for code in present[:kinds]:
-                    shares[used, code], counts[code] = counts[code] / size, 0
-                used += 1
-            if len(splits) == 0 or leaves >= most_leaves:
-                break
-            _, node, start, stop = heapq.heappop(splits)
-            middle = start + _partition(
-                by_column[columns[node]], thresholds[node], rows[start:stop]
-            )
-            children[node, 0], children[node, 1] = used, used + 1
-            leaves += 1
+        deck, constants = np.arange(len(by_column)), np.arange(len(by_column))
+        new = [(-1, 0, 0, len(y), 0)]  # parent, side, start, stop, columns known to be constant
+        splits = [(0.0, 0, 0, 0, 0) for _ in range(0)]  # a heap of -gain, node, and the last three
+        while len(new):
+            parent, side, start, stop, known = new.pop()
+            if parent >= 0:
+                children[parent, side] = used
+            kinds = 0
+            for place in range(stop - start):
+                code = labels[place] = y[rows[start + place]]
+                present[kinds] = code
+                kinds += counts[code] == 0
+                counts[code] += 1
+            if kinds > 1:
+                tally = labels, present[:kinds], counts, left
+                gain, columns[used], thresholds[used], known = _best_split(
+                    by_column, rows[start:stop], tally, deck, constants, known, values, seeds[tree]
+                )
+                if gain > -np.inf:
+                    heapq.heappush(splits, (-gain, used, start, stop, known if depth_first else 0))
+            for code in present[:kinds]:
+                shares[used, code], counts[code] = counts[code] / (stop - start), 0
+            used += 1
+            if len(splits) and leaves < most_leaves and (depth_first or len(new) == 0):
+                _, node, start, stop, known = heapq.heappop(splits)
+                column = by_column[columns[node]]
+                middle = start + _partition(column, thresholds[node], rows[start:stop])
+                new.append((node, 1, middle, stop, known))
+                new.append((node, 0, start, middle, known))
+                leaves += 1
     return used
 
 
-@kernel(_nrt=False, fastmath={"nnan", "nsz"})
+@kernel(_nrt=False)
 def _best_split(
     by_column: np.ndarray,
     rows: np.ndarray,
     tally: tuple[np.ndarray, ...],
     deck: np.ndarray,
+    constants: np.ndarray,
+    known: int,
     values: np.ndarray,
-    random: np.random.Generator,
-) -> tuple[float, int, float]:
-    """The fall in Gini impurity, column and threshold of the best of √columns random cuts.
+    state: np.ndarray,
+) -> tuple[float, int, float, int]:
+    """The gain, column and threshold of the best of √columns random cuts, and the new `known`.
 
-    More columns are drawn only if all of those are constant here.
+    More columns are drawn only if all of those are constant here. `deck` holds, in turn: known
+    constants that were drawn, the other known ones, those found here, columns that are yet to be
+    drawn, and those that were tried. The first `known` of `constants` are the ancestors' own.
     """
-    labels, present, counts, left = tally
-    size, width, best = len(rows), len(deck), (-np.inf, 0, 0.0)
-    for drawn in range(width):
-        if drawn >= int(np.sqrt(width)) and best[0] > -np.inf:
+    best, unseen, redrawn, found = (-np.inf, 0, 0.0), len(deck), 0, 0
+    for visited in range(len(deck)):
+        if unseen <= known + found or (visited >= int(np.sqrt(len(deck))) and unseen < len(deck)):
             break
-        other = drawn + int(random.random() * (width - drawn))
-        deck[drawn], deck[other] = deck[other], deck[drawn]
-        column = by_column[deck[drawn]]
+        at = redrawn + _draw(state) % (unseen - found - redrawn)
+        if at < known:
+            deck[at], deck[redrawn] = deck[redrawn], deck[at]
+            redrawn += 1
+            continue
+        at += found
+        column = by_column[deck[at]]
         low = high = column[rows[0]]
-        for place in range(size):
+        for place in range(len(rows)):
             value = values[place] = column[rows[place]]
             low, high = min(low, value), max(high, value)
         if high <= low + _CONSTANT:
+            deck[at], deck[known + found] = deck[known + found], deck[at]
+            found += 1
             continue
-        threshold = low + random.random() * (np.float64(high) - low)
+        unseen -= 1
+        deck[at], deck[unseen] = deck[unseen], deck[at]
+        threshold = (np.float64(high) - low) * _draw(state) / _LARGEST_DRAW + low
         threshold = threshold if threshold < high else low
-        for place in range(size):
-            left[labels[place]] += values[place] <= threshold
-        on_left = squares_left = squares_right = squares = 0
-        for code in present:
-            on_left += left[code]
-            squares_left += left[code] ** 2
-            squares_right += (counts[code] - left[code]) ** 2
-            squares += counts[code] ** 2
-            left[code] = 0
-        gain = squares_left / on_left + squares_right / (size - on_left) - squares / size
-        if gain > best[0]:
-            best = gain, deck[drawn], threshold
-    return best
+        purity = -_impurity(values[: len(rows)], threshold, tally)
+        if purity > best[0]:
+            best = purity, deck[unseen], threshold
+    for at in range(known + found):
+        deck[at] = constants[at] = constants[at] if at < known else deck[at]
+    squares = 0
+    for code in tally[1]:
+        squares += tally[2][code] ** 2
+    return best[0] + len(rows) - squares / len(rows), best[1], best[2], known + found
+
+
+@kernel(_nrt=False)
+def _impurity(values: np.ndarray, threshold: float, tally: tuple[np.ndarray, ...]) -> float:
+    """Gini's impurity on each side of a cut, times the rows there."""
+    labels, present, counts, left = tally
+    for place in range(len(values)):
+        left[labels[place]] += values[place] <= threshold
+    on_left = squares_left = squares_right = 0
+    for code in present:
+        on_left += left[code]
+        squares_left += left[code] ** 2
+        squares_right += (counts[code] - left[code]) ** 2
+        left[code] = 0
+    on_right = len(values) - on_left
+    return on_right * (1 - squares_right / on_right**2) + on_left * (1 - squares_left / on_left**2)
+
+
+@kernel(_nrt=False)
+def _draw(state: np.ndarray) -> int:
+    """Marsaglia's 32-bit xorshift."""
+    bits = max(state[0], 1)
+    bits ^= bits << 13 & 0xFFFFFFFF
+    bits ^= bits >> 17
+    bits ^= bits << 5 & 0xFFFFFFFF
+    state[0] = bits
+    return bits & _LARGEST_DRAW
 
 
 @kernel(_nrt=False)
