@@ -21,4 +21,5 @@ METHODS: dict[str, str | type] = {
     "logistic": "mdrl_scale.methods.logistic:Logistic",
     "discriminant": "mdrl_scale.methods.discriminant:Discriminant",
     "density": "mdrl_scale.methods.density:Density",
+    "mixture": "mdrl_scale.methods.mixture:Mixture",
 }

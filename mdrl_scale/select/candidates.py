@@ -57,6 +57,7 @@ _DEFAULT_BLEND = [
     Entry(1, "raw", "discriminant", 0.5, {"strength": 0.01}),
     Entry(2, "raw", "discriminant", 0.5, {"strength": 1.0}),
     Entry(1, "raw", "density", 1),
+    Entry(0, "raw", "mixture", 1),
     # On a given graph only:
     Entry(0, "smoothed", "logistic", 12, {"strength": 0.03}),
     Entry(1, "smoothed", "svm", 2, {"strength": 1.0}),
