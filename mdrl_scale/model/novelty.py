@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from mdrl_scale.backend.arrays import (
     to_device,
     to_host,
 )
-from mdrl_scale.backend.row_runs import map_rows
+from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.data.rows import blocks, draw_rows, stored_width
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.graph.searcher import exact_nearest
@@ -26,7 +27,8 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep
-_LANDMARKS = 32, 256, 2048  # reference rows that are tried in turn, before all are searched
+_FIRST_TRIED = 32  # reference rows; in many dimensions nearly every row is close enough to one
+_CELLS = 128
 _ROUNDING = 1e-4  # of the squared lengths: more than a product loses
 
 
@@ -52,19 +54,44 @@ class Novelty:
         xp = namespace(points)
         far = xp.zeros(len(points), dtype=xp.bool, device=points.device)
         rows = xp.arange(len(points), device=points.device)
-        # Nearly every row is within the radius of a landmark, and needs no search.
-        for landmarks in self._landmarks:
-            bound = partial(_nearest_at_most, constant_like(landmarks, points))
-            doubtful = ~(map_rows(bound, points, len(landmarks)) <= self.radius**2)
+        # Any reference row within the radius settles it, so few rows need the full search.
+        for bound in self._to_a_few, self._to_own_cell:
+            doubtful = ~(bound(points) <= self.radius**2)
             rows, points = rows[doubtful], points[doubtful]
-        if len(rows):
-            far[rows] = self.reference.nearest(points, 1, job)[0][:, 0] > self.radius
+            if not len(rows):
+                return placed_like(far, block)
+        far[rows] = self.reference.nearest(points, 1, job)[0][:, 0] > self.radius
         return placed_like(far, block)
 
+    def _to_a_few(self, points: Array) -> Array:
+        few = constant_like(self._few, points)
+        return map_rows(partial(_nearest_at_most, few), points, points.shape[1])
+
+    def _to_own_cell(self, points: Array) -> Array:
+        """A *cell* holds the reference rows that are nearest to one centre."""
+        xp, (centres, cells) = namespace(points), self._cells
+        own = _nearest_centre(constant_like(centres, points), points)
+        order, sizes = xp.argsort(own), xp.bincount(own, minlength=len(cells)).tolist()
+        bounds = xp.full((len(points),), xp.inf, dtype=xp.float32, device=points.device)
+        with blas_threads_for(0):
+            for cell, size, stop in zip(cells, sizes, accumulate(sizes), strict=True):
+                if size and len(cell):
+                    rows, near = order[stop - size : stop], constant_like(cell, points)
+                    bounds[rows] = map_rows(
+                        partial(_nearest_at_most, near), points[rows], len(cell)
+                    )
+        return bounds
+
     @cached_property
-    def _landmarks(self) -> list[np.ndarray]:
+    def _few(self) -> np.ndarray:
+        return self.reference.points[draw_rows(len(self.reference.points), _FIRST_TRIED, 0)]
+
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, list[np.ndarray]]:
         points = self.reference.points
-        return [points[draw_rows(len(points), count, 0)] for count in _LANDMARKS]
+        centres = points[draw_rows(len(points), _CELLS, 0)]
+        own = _nearest_centre(centres, points)
+        return centres, [points[own == number] for number in range(len(centres))]
 
     def state(self) -> Bundle:
         scaling, points = self.scaling.state(), self.reference.points
@@ -82,6 +109,11 @@ def _nearest_at_most(landmarks: Array, points: Array) -> Array:
     rough = landmarks @ (-2 * points).T
     rough += (1 + _ROUNDING) * squared_lengths(landmarks)[:, None]
     return namespace(points).amin(rough, 0) + (1 + _ROUNDING) * squared_lengths(points)
+
+
+def _nearest_centre(centres: Array, points: Array) -> Array:
+    halves = squared_lengths(centres) / 2
+    return map_rows(lambda run: (halves - run @ centres.T).argmin(1), points, len(centres))
 
 
 def _distinct(points: np.ndarray) -> np.ndarray:

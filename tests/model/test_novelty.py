@@ -23,8 +23,9 @@ def test_a_row_is_far_if_no_row_of_the_run_is_within_the_radius(width, offset):
     np.testing.assert_array_equal(novelty.is_far(new, Job()), expected)
 
 
-def test_few_ordinary_rows_are_searched_for(monkeypatch):
-    rows = np.random.default_rng(0).normal(size=(9000, 8)).astype(np.float32)
+@pytest.mark.parametrize("width", [2, 20])
+def test_few_ordinary_rows_are_searched_for(width, monkeypatch):
+    rows = np.random.default_rng(0).random((9000, width), np.float32)
     novelty, nearest, searched = fitted(rows[:4000]), Reference.nearest, []
 
     def counted(self, points, k, job):
@@ -34,7 +35,7 @@ def test_few_ordinary_rows_are_searched_for(monkeypatch):
     monkeypatch.setattr(Reference, "nearest", counted)
     rows[-1] += 100
     assert novelty.is_far(rows[4000:], Job())[-1]
-    assert 0 < sum(searched) < 10
+    assert 0 < sum(searched) < 50
 
 
 def test_copies_of_rows_do_not_shrink_the_radius():

@@ -161,7 +161,8 @@ def test_a_model_takes_features_up_and_brings_results_down():
         expected = use(X, CPU)
         with pretend_torch_gpus() as record:
             close(use(X, GPU), expected)
-        assert X.size in record.up and record.down == [expected.size]
+        assert X.size in record.up and record.down[-1] == expected.size
+        assert sum(record.down[:-1]) <= 128  # how many rows each cell of `Novelty` has
 
 
 def test_rows_for_the_host_are_scaled_and_embedded_on_the_gpu():
