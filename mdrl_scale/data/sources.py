@@ -1,21 +1,23 @@
 """Read `data.path`, a table or arrays, into features and its label, id and truth columns."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featurisers.tabular.fit import TableFit, table_features
+from mdrl_scale.data.featurisers.tabular.fit import table_features
 from mdrl_scale.data.featurisers.tabular.fit_matrix import Features, fit_matrix
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import as_list, folded, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape
-from mdrl_scale.data.formats.tables import Table, joined
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.labels import vector
+from mdrl_scale.data.parsing import TableParser
 from mdrl_scale.data.staged import staged_table
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
@@ -93,26 +95,21 @@ def _read_rows(
     if not names:
         raise InputError(f"{table.origin} has no column to learn from besides the label and id.")
 
-    def parse(write: Callable[[Any], Any], check: Callable[[], None]) -> tuple[dict, pa.Table]:
-        fit = TableFit(names, settings, write)
-        parts: dict[str, list[pa.ChunkedArray]] = {name: [] for name in reserved}
-        with job.watcher.progress("Reading", None) as advance:
-            for batch in table.batches([*names, *reserved], text):
-                check()
-                fit.add(batch)
-                for name in reserved:
-                    parts[name].append(batch.table[name])
-                advance(len(batch.table))
-        facts = fit.finish(table.origin, len(table.paths))
-        facts["notes"] = table.notes + notes + facts["notes"]
-        return facts, pa.table({name: joined(parts[name]) for name in reserved})
-
+    make_parser = partial(TableParser, names, reserved, text, settings, notes)
     most = SPILL_BYTES if job.ranks.size == 1 else SHARED_SPILL_BYTES
-    if job.cache is None or table.parsed_bytes <= most:
+    with job.watcher.progress("Reading", None) as advance:
+        if job.cache is not None and table.parsed_bytes > most:
+            return LoadedTable(*staged_table(table, settings, reserved, make_parser, advance, job))
+
+        def tick(rows: int) -> None:
+            job.stop_if_asked()
+            advance(rows)
+
         buffer = io.BytesIO()
-        facts, columns = parse(buffer.write, job.stop_if_asked)
-        return LoadedTable(table_features(facts, buffer), columns)
-    return LoadedTable(*staged_table(table, settings, reserved, parse, job))
+        parser = make_parser(buffer.write, tick)
+        parser.parse(table)
+        facts, columns = parser.finish(table)
+    return LoadedTable(table_features(facts, buffer), columns)
 
 
 def _named(data: Table | ArrayFiles, settings: DataSettings, setting: str) -> list[str]:

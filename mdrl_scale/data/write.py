@@ -39,9 +39,7 @@ def write_csv(path: Path, table: pa.Table, ids: Collection[str] = (), marked: bo
         write_rows(file, table, header=True, ids=ids)
 
 
-def write_rows(
-    file: BinaryIO, table: pa.Table, *, header: bool, ids: Collection[str] = ()
-) -> None:
+def write_rows(file: BinaryIO, table: pa.Table, *, header: bool, ids: Collection[str] = ()) -> None:
     if header:
         names = escaped(pa.array(table.column_names, pa.string())).to_pylist()
         file.write((",".join(map(_quoted_if_needed, names)) + "\n").encode())

@@ -34,9 +34,7 @@ def run(config: Config, job: Job) -> Outcome:
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
     features = _features(ids, config, model, job)
-    stored = (
-        {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
-    )
+    stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
     examples, target, far = model.examples, model.target, model.is_far(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
     predicted = target.score_columns(Scores(model.probabilities(features, job), target.width))

@@ -62,7 +62,7 @@ def shares(size, path, featuriser, **settings):
 
 
 def together(found):
-    return [sum((share[part] for share in found), []) for part in (0, 1)]
+    return [[item for share in found for item in share[part]] for part in (0, 1)]
 
 
 @pytest.mark.parametrize("cuts", [[], [10, 11, 200]])

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import rows, sources
+from mdrl_scale.data import parsing, rows, sources
 from mdrl_scale.data.formats import matrices
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
@@ -36,7 +36,7 @@ def test_a_large_table_is_parsed_once_on_disk(tmp_path, shards, monkeypatch):
     job.stop.clear()
     load(shards, job, label="kind")
     with monkeypatch.context() as patch:
-        patch.setattr(sources, "TableFit", None)  # a second reading would fail
+        patch.setattr(parsing, "TableFit", None)  # a second reading would fail
         streamed = load(shards, job, label="kind")
     assert not isinstance(streamed.features, np.ndarray)
     same(streamed.features, held.features)

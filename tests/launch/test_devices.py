@@ -1,8 +1,10 @@
 """Real processes settle on a device, with a stand-in for their GPUs."""
 
+import sys
+
 import pytest
 
-from tests.support.command import STAND_IN, metrics, run
+from tests.support.command import ROOT, STAND_IN, metrics, run
 
 pytestmark = pytest.mark.slow
 
@@ -53,3 +55,15 @@ def test_a_lone_process_warns_of_an_idle_gpu(tmp_path):
     text = run(tmp_path, *job, SLURM_JOB_GPUS="0", CUDA_VISIBLE_DEVICES="0", **STAND_IN)
     (warning,) = metrics(tmp_path / "run")["warnings"]
     assert "leaves it idle" in warning["message"] and warning["message"] in text
+
+
+def test_a_job_on_the_cpu_does_not_load_the_rest_of_cupy():
+    pytest.importorskip("cupy")
+    script = (
+        "import cupy, inspect, sys\n"
+        "from mdrl_scale.launch.interpreter import drop_lazy_cupy\n"
+        "drop_lazy_cupy()\n"
+        "inspect.getmodule(sys._getframe())\n"
+        "print([name for name in sys.modules if name.startswith(('cupyx.', 'cupy.testing.'))])"
+    )
+    assert run(ROOT, "-c", script, command=[sys.executable]).strip() == "[]"

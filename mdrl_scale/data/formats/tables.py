@@ -4,8 +4,9 @@ import copy
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
-from itertools import accumulate, islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -54,6 +55,13 @@ class Table:
         table._share = share
         return table
 
+    def dealt(self, count: int) -> list["Table"]:
+        """At most `count` runs of whole shards, as even as can be."""
+        ends, total = list(accumulate(self._sizes)), sum(self._sizes)
+        cuts = {min(ends, key=lambda end: abs(end * count - total * n)) for n in range(1, count)}
+        bounds = [Fraction(cut, total) for cut in sorted({0, *cuts, total})]
+        return [self.shared(Share(*pair)) for pair in pairwise(bounds)]
+
     def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """`text` names the columns in which no text is to be taken for a number."""
         self._rows = []
@@ -72,9 +80,9 @@ class Table:
         if self._share == WHOLE:
             self.check_rows(sum(self._rows))
 
-    def opening(self, columns: Sequence[str]) -> Iterator[Batch]:
+    def opening(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """The whole table's first batch, unless this share starts with it."""
-        return islice(self.shared(WHOLE).batches(columns), 1 if self._share.start else 0)
+        return islice(self.shared(WHOLE).batches(columns, text), 1 if self._share.start else 0)
 
     def count(self) -> int:
         return sum(file.count(share) for _, file, share in self._files())

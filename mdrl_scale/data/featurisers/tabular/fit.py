@@ -37,6 +37,7 @@ from mdrl_scale.data.featurisers.tabular.losses import (
     category_loss,
     judge,
 )
+from mdrl_scale.data.featurisers.tabular.parsed import Parsed
 from mdrl_scale.data.formats import limits, memory
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
@@ -97,7 +98,13 @@ class TableFit:
         self._low: np.ndarray
         self._high: np.ndarray
 
-    def add(self, batch: Batch) -> None:
+    @property
+    def assumptions(self) -> list[tuple[bool, bool | None]]:
+        """What later batches can still change in the way that a column is parsed."""
+        return [(column.kind == "empty", column.day_first) for column in self.columns]
+
+    def add(self, batch: Batch, keep: Callable[[Parsed], None] = lambda parsed: None) -> None:
+        """`keep` sees the rows in the form that another fit can `absorb`."""
         fresh = {column.name for column in self.columns if column.kind == "empty"}
         for column in self.columns:
             if column.name in fresh:
@@ -105,8 +112,24 @@ class TableFit:
         if not self.rows:
             self._lay_out()
         for piece in batch.pieces(len(self._offsets)):
-            self._parse(piece, fresh)
+            parsed = self._parse(piece, fresh)
+            keep(parsed)
+            self.absorb(parsed)
             fresh = set()
+
+    def absorb(self, parsed: Parsed) -> None:
+        for column in self.columns:
+            if column.name in parsed.words:
+                parsed.recode(column.slot, self._codes(column, parsed.words[column.name]))
+        for name, values in parsed.exact.items():
+            self._whole[name].add(values)
+        self._totals += parsed.figures[:2]
+        self._low = np.fmin(self._low, parsed.figures[2])
+        self._high = np.fmax(self._high, parsed.figures[3])
+        data = np.ascontiguousarray(parsed.values).reshape(-1).view(np.uint8).data
+        self._digest.update(data)
+        self._write(data)
+        self.rows += len(parsed.values)
 
     def _guess_kind(self, column: Column, batch: Batch) -> None:
         cells = flat(batch.table[column.name])
@@ -123,31 +146,27 @@ class TableFit:
             sample = cells[:: max(1, len(cells) // SAMPLE_CELLS)]
             self._unread[column.name] = Bulk.of(cell.as_py() or "" for cell in sample)
 
-    def _parse(self, batch: Batch, fresh: set[str]) -> None:
+    def _parse(self, batch: Batch, fresh: set[str]) -> Parsed:
+        words, exact = {}, {}
         cells = [flat(batch.table[column.name]) for column in self.columns]
         parsed = np.empty((len(batch.table), len(self._offsets)), np.float32, self._order)
         for column, part in zip(self.columns, cells, strict=True):
             if column.kind == "category":
-                self._count(column, part)
+                words[column.name] = found = _counted(column.words(part))
+                column = replace(column, categories=list(found), codes=list(range(len(found))))
             values = column.values(part, batch)
             if column.name in fresh and column.kind in ("number", "date", "vector"):
                 self._offsets[column.slots] = stats.huge_offsets(values)
                 head = values[: stats.HEAD_ROWS, 0]
                 if column.kind == "number" and WholeNumbers.worth_following(column.name, head):
                     self._whole[column.name] = WholeNumbers(column.name, head)
-            if column.name in self._whole:
-                self._whole[column.name].add(values[:, 0])
+            if column.name in self._whole and self._whole[column.name].whole:
+                exact[column.name] = values[:, 0]
             with np.errstate(over="ignore"):
                 np.subtract(values, self._offsets[column.slots], out=parsed[:, column.slots])
-        self._totals += stats.sums_and_gaps(
-            parsed, lambda row, slot: batch.cell(row, self._name_at(slot))
-        )
-        self._low = np.fmin(self._low, np.fmin.reduce(parsed))
-        self._high = np.fmax(self._high, np.fmax.reduce(parsed))
-        data = np.ascontiguousarray(parsed).reshape(-1).view(np.uint8).data
-        self._digest.update(data)
-        self._write(data)
-        self.rows += len(parsed)
+        totals = stats.sums_and_gaps(parsed, lambda row, slot: batch.cell(row, self._name_at(slot)))
+        figures = np.vstack([totals, np.fmin.reduce(parsed), np.fmax.reduce(parsed)])
+        return Parsed(parsed, figures, words, exact)
 
     def finish(self, origin: object, files: int = 1) -> Bundle:
         """What `table_features` needs beside the parsed rows, in a form that can be stored."""
@@ -206,14 +225,17 @@ class TableFit:
     def _name_at(self, slot: int) -> str:
         return [column.name for column in self.columns if column.slot <= slot][-1]
 
-    def _count(self, column: Column, cells: pa.Array) -> None:
+    def _codes(self, column: Column, found: dict[str, int]) -> list[float]:
+        """Count the words. Their codes follow the order in which the table first shows them."""
         counts = self._counts[column.name]
-        found = pc.value_counts(column.words(cells).drop_null())
-        words = found.field("values").to_pylist()
-        counts.update(dict(zip(words, found.field("counts").to_pylist(), strict=True)))
-        column.categories, column.codes = list(counts), list(range(len(counts)))
+        if column.kind == "category":
+            counts.update(found)
+            column.categories, column.codes = list(counts), list(range(len(counts)))
         if len(counts) > _FREE_TEXT:
             column.kind = "other"
+            return [np.nan] * len(found)
+        codes = dict(zip(column.categories, column.codes, strict=True))
+        return [codes[word] for word in found]
 
     def _commonest(self, column: Column, notes: list[str]) -> Column:
         counts = self._counts[column.name]
@@ -250,6 +272,11 @@ class TableFit:
             rows = counts.total() if column.kind == "other" else self.rows  # counting had stopped
             return Loss(name, named_in, Bulk.of_counts(counts, rows), f"is dropped as {reason}")
         return None if reason or not counts else category_loss(name, named_in, counts, self.rows)
+
+
+def _counted(words: pa.Array) -> dict[str, int]:
+    found = pc.value_counts(words.drop_null())
+    return dict(zip(*(field.to_pylist() for field in found.flatten()), strict=True))
 
 
 def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
