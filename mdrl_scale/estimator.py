@@ -28,7 +28,7 @@ from mdrl_scale.model import Model
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.tasks.export import main_graph
+from mdrl_scale.tasks.export import LaterGraph, main_graph
 from mdrl_scale.tasks.facts import describe, device_facts
 
 _GROUPS = ("embed", "graph", "propagate")
@@ -43,7 +43,7 @@ class MDRLClassifier(
     ----------
     embed, graph, propagate : str or dict
         An option of the group, as on the command line, or its settings: `{"name": "knn", "k": 15}`.
-    effort, rounds, class_shares, device
+    effort, rounds, graph_rows, class_shares, device
         As on the command line.
     categorical : list or None
         Columns of numbers that are codes, not quantities: their names, positions, or a mask.
@@ -74,6 +74,7 @@ class MDRLClassifier(
         unlabelled: Any = -1,
         random_state: Any = None,
         categorical: Any = None,
+        graph_rows: int | None = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -85,6 +86,7 @@ class MDRLClassifier(
         self.unlabelled = unlabelled
         self.random_state = random_state
         self.categorical = categorical
+        self.graph_rows = graph_rows
 
     def fit(self, X: Any, y: Any, edges: Any = None) -> "MDRLClassifier":
         """`edges` is your own graph over the rows of `X`, as a square matrix of weights."""
@@ -109,7 +111,9 @@ class MDRLClassifier(
         self._adopt(replace(result.model(), about=about))
         self._probabilities = result.predictions
         self.transduction_ = self.classes_[result.predictions.best()[0]]
-        self.graph_ = main_graph(result)
+        self._graph = (
+            main_graph(result) if result.plan.graph_rows is None else LaterGraph.of(result)
+        )
         self.metrics_ = metrics
         _warn(job.warnings[early:])
         return self
@@ -118,6 +122,13 @@ class MDRLClassifier(
     def label_distributions_(self) -> np.ndarray:
         """Made when asked for: with many classes it dwarfs all else."""
         return _summing_to_one(self._probabilities[:])
+
+    @property
+    def graph_(self) -> sp.csr_matrix | None:
+        """If the fit's graphs held only some rows, this one is built when first asked for."""
+        if isinstance(self._graph, LaterGraph):
+            self._graph = self._graph.build(self._job().device)
+        return self._graph
 
     def predict_proba(self, X: Any) -> np.ndarray:
         features = self._features(X)
@@ -165,7 +176,7 @@ class MDRLClassifier(
         model = Model.load(Path(folder), trust_code)
         config = model.about["config"]
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
-        estimator = cls(**shared, random_state=config["seed"])
+        estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
         estimator._adopt(model)
         return estimator
 
@@ -194,6 +205,7 @@ class MDRLClassifier(
                 **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
                 "effort": self.effort,
                 "rounds": self.rounds,
+                "graph_rows": self.graph_rows,
                 "class_shares": self.class_shares,
                 "device": self.device,
                 "seed": seed,

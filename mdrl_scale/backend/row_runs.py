@@ -50,6 +50,13 @@ def blas_threads_for(multiplications: float) -> Iterator[None]:
         _limiting.release()
 
 
+def one_thread() -> AbstractContextManager[Any]:
+    """For every pool of BLAS and OpenMP, torch's and faiss's too."""
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
+
+
 @cache
 def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (it brings a BLAS of its own)

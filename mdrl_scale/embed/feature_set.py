@@ -20,7 +20,7 @@ from mdrl_scale.store import Bundle, content_key
 COMPONENTS = 128  # principal ones, of wider features
 MOST_UNREDUCED = 4096
 _SCALING_VALUES = 10_000_000
-_SMALL_VALUES = 8_000_000
+_SMALL_VALUES = 16_000_000
 _JOIN_SAMPLE = 4096
 
 

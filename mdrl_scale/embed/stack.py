@@ -21,8 +21,6 @@ from mdrl_scale.embed.training_config import stack_config
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
-_THREADED_FROM_ROWS = 5000  # on less data a run is short, and waiting threads cost more CPU time
-
 
 class StackedLinear(nn.Module):
     def __init__(self, layers: list[nn.Linear]) -> None:
@@ -61,7 +59,7 @@ def fit_stack(
     module = Siamese(
         stack, StackSampler(samplers), None, job, checkpoint, trainer.checkpoint_seconds
     )
-    train(module, "train", trainer, one_thread=len(first.y) < _THREADED_FROM_ROWS)
+    train(module, "train", trainer, one_thread=len(data) == 1)
 
     networks, weights = [], weights_of(stack)
     for place, (encoder, sampler) in enumerate(zip(encoders, samplers, strict=True)):

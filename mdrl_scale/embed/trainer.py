@@ -5,7 +5,7 @@ import os
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
@@ -38,13 +38,13 @@ def train(module: Siamese, title: str, settings: TrainerSettings, one_thread: bo
         job.watcher.progress(title, module.config.steps) as module.advance,
         private_randomness(job.device),
         torch.enable_grad(),
+        ExitStack() as undo,
     ):
         module.advance(module.progress.step)
-        torch.set_num_threads(1 if one_thread else threads)
-        try:
-            run_steps(module.train(), settings, job)
-        finally:
-            torch.set_num_threads(threads)
+        if one_thread and threads > 1:
+            torch.set_num_threads(1)
+            undo.callback(torch.set_num_threads, threads)
+        run_steps(module.train(), settings, job)
 
 
 def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:

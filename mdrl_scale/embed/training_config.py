@@ -54,13 +54,17 @@ def mdrl_config(
         margin=0.4 if mining in ("all", "random") else 0.2,
         noise=min(inputs / 300, 0.3),
         class_noise=min(0.7, 25 / rows**0.7) if rows < 10_000 else 0.0,
-        steps=round(max(100, min(1.8 * rows, 22 * math.sqrt(rows), 125 * rows**0.25))),
+        steps=mdrl_steps(rows),
         batch_size=batch_size,
         learning_rate=0.008 if start or rows <= 120 else 0.015,
         weight_decay=0.3,
         patience=settings.patience,
     )
     return _overridden(config, settings)
+
+
+def mdrl_steps(rows: int) -> int:
+    return round(max(100, min(1.8 * rows, 22 * math.sqrt(rows), 125 * rows**0.25)))
 
 
 def stack_config(
@@ -76,7 +80,7 @@ def stack_config(
 def student_config(rows: int, inputs: int, classes: int) -> TrainingConfig:
     """As for `mdrl`, but the last layer has a column for each class, and no triplet is mined."""
     hidden = [256, 256] if classes > 30 or inputs > 64 else [128, 128]
-    steps = round(max(200, min(5 * math.sqrt(rows), 1500))) * (2 if classes > 30 else 1)
+    steps = round(max(200, min(5 * math.sqrt(rows), 1500))) + classes // 2
     settings = EmbedSettings(
         hidden=hidden, width=classes, steps=steps, batch_size=512, weight_decay=0.1
     )

@@ -42,13 +42,27 @@ def extend(model: Model, fit: Fit, features: FeatureSet) -> tuple[Model, Scores,
                 whole[first:last] = part
             advance(last - first)
 
-    # The rows of the graphs keep what the blend itself gave them.
+    sources, values, *others = columns
+    predictions = Scores(values, model.target.width, *others)
+    _join(fit, predictions, sources, local)
+    return model, predictions, sources
+
+
+def _join(fit: Fit, predictions: Scores, sources: np.ndarray, local: slice) -> None:
+    """A collective. A row of the graphs gets the mean of the blend's and the student's prediction.
+
+    One that is given or unreached keeps the blend's.
+    """
     assert isinstance(fit.rows, np.ndarray)
     places = np.arange(*np.searchsorted(fit.rows, [local.start, local.stop]))
-    for whole, part in zip(columns, [fit.sources, *fit.predictions.arrays], strict=True):
-        whole[fit.rows[places] - local.start] = job.ranks.take(part, places, len(fit.rows))
-    sources, values, *others = columns
-    return model, Scores(values, model.target.width, *others), sources
+    take = partial(fit.stages.job.ranks.take, wanted=places, rows=len(fit.rows))
+    rows, blended = fit.rows[places] - local.start, fit.predictions.moved(take)
+    own = take(fit.sources)
+    both = (own == PREDICTED) & (sources[rows] == PREDICTED)
+    for span in blocks(slice(0, len(rows)), 4 * predictions.classes):
+        mean = (blended[span] + predictions[rows[span]]) / 2
+        predictions.put(rows[span], np.where(both[span, None], mean, blended[span]))
+    sources[rows] = own
 
 
 def _student(fit: Fit, job: Job) -> Student:

@@ -1,11 +1,13 @@
 """Choose, on a sample and from its labels alone, what will run on all rows."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backend.row_runs import one_thread
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed import Embedding, load_embedding
@@ -17,6 +19,7 @@ from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
+from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
 from mdrl_scale.select.sample import sample_rows
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
@@ -26,6 +29,7 @@ from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
+_THREADED_FROM_ROWS = 5000  # with fewer, threads spend more time waiting than they save
 _PROMISING_GAIN = 0.08
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
 
@@ -83,8 +87,7 @@ def _plan(
     rows, fair = sample_rows(target, effort.sample, edges, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
-    trains_final = search.blends and config.embed == EmbedSettings() and config.rounds is None
-    trains_final &= bool(sample.labelled.sum() == target.labelled.sum())
+    trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
     judged = effort.folds
     if not (all_folds or is_all or config.effort == "thorough"):
         needed = math.ceil(effort.folds * _ENOUGH_HELD_OUT / sample.counts.sum())
@@ -102,7 +105,9 @@ def _plan(
             "`identity`, or the solver needs only the given graph.",
             "Leave them out, or use embed=mdrl graph=knn.",
         )
-    selections, history = _run_rounds(search, selector, _most_rounds(search, effort.rounds))
+    small = len(rows) < _THREADED_FROM_ROWS and _all_left_to_choose(config)
+    with one_thread() if small else nullcontext():
+        selections, history = _run_rounds(search, selector, _most_rounds(search, effort.rounds))
 
     last, held_out_rows = selections[-1], rows[validation.rows]
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
@@ -139,6 +144,8 @@ def _run_rounds(
         fresh = search.candidates(round)
         if selections and search.blends and not stated:
             fresh = _successors(fresh, selections[-1].ensemble)
+        if round == 1 and selector.budget and _all_left_to_choose(search.config):
+            fresh = _without_hopeless_networks(fresh, selector)
         validation.run(fresh)
         # A retrained network takes its forerunner's place.
         pool = [one for one in pool if not one.space.round and search.blends] + fresh
@@ -155,6 +162,24 @@ def _run_rounds(
         )
         selections.append(new.shifted(ranks.agreed(shift)))
     return selections, history
+
+
+def _all_left_to_choose(config: Config) -> bool:
+    blends = config.propagate.name == "auto"
+    return blends and config.embed == EmbedSettings() and config.rounds is None
+
+
+def _without_hopeless_networks(
+    candidates: list[Candidate], selector: EnsembleSelector
+) -> list[Candidate]:
+    validation = selector.validation
+    learned = next((one.space for one in candidates if one.space.round), None)
+    if learned is None or not worth_probing(validation):
+        return candidates
+    others = [one for one in candidates if not one.space.round]
+    validation.run(others)
+    hopeless = network_is_hopeless(validation, learned, selector.select(others).predictions)
+    return others if validation.job.ranks.agreed(hopeless) else candidates
 
 
 def _most_rounds(search: SearchSpace, affordable: int) -> int:

@@ -42,7 +42,8 @@ class CrossValidation:
         `with_all_labels` adds a last fold that hides no label. It is not judged, but trains the
         networks of the final run. With `judged`, only so many of the folds are run.
         """
-        self.target, self.fair, self.job = target, fair, job
+        self.features, self.target, self.fair = features, target, fair
+        self.config, self.job = config, job
         fold_of, self.folds = target.folds(folds, job.seed), folds
         fold_of[fold_of >= (judged or folds)] = -1
         self.count = int(fold_of.max()) + 1
@@ -59,7 +60,7 @@ class CrossValidation:
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
 
     def run(self, candidates: list[Candidate]) -> None:
-        ranks = self.job.ranks
+        ranks, candidates = self.job.ranks, [one for one in candidates if one not in self.scores]
         if learned := next((one.space for one in candidates if one.space.round), None):
             train_folds([self._stages[fold] for fold in self._own], learned, self.job)
         tasks, for_others = deal(candidates, self.count, ranks), {}

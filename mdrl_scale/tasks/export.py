@@ -1,11 +1,18 @@
 """`export=true`: the embedding and the graph, for numpy, scipy and PyTorch Geometric."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import GraphSettings
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.embed.embedded_rows import embed_local_rows
+from mdrl_scale.embed.space import ScaledRows, Space
+from mdrl_scale.graph import Graph, build_graph
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
@@ -46,8 +53,34 @@ def export(folder: Path, result: Labelling, job: Job) -> list[str]:
 def main_graph(result: Labelling) -> sp.csr_matrix | None:
     """A collective: the heaviest member's graph in input order, whole on the first rank."""
     main, stages = result.ensemble.main, result.stages
-    ranks, size = stages.job.ranks, len(result.target)
-    graph = stages.graph(main, stages.rows_in(main.space))
+    return _in_input_order(stages.graph(main, stages.rows_in(main.space)), stages.job.ranks)
+
+
+@dataclass(frozen=True)
+class LaterGraph:
+    """What one process needs to build the main graph of all rows. It does not copy the rows."""
+
+    scaled: Rows
+    space: Space
+    settings: GraphSettings | None
+    seed: int
+
+    @classmethod
+    def of(cls, result: Labelling) -> "LaterGraph":
+        main = result.ensemble.main
+        space = result.fit.stages.rows_in(main.space).space
+        scaled = ScaledRows(result.stages.features.rows, space.scaling)
+        return cls(scaled, space, main.graph, result.stages.job.seed)
+
+    def build(self, device: str) -> sp.csr_matrix | None:
+        if self.settings is None:
+            return None
+        job = Job(device, self.seed)
+        points = embed_local_rows(self.space, self.scaled, job)
+        return _in_input_order(build_graph(points, self.settings, job), job.ranks)
+
+
+def _in_input_order(graph: Graph | None, ranks: Ranks) -> sp.csr_matrix | None:
     if graph is None or not sp.issparse(graph.weights):
         return None
     edges, row_at = sp.coo_matrix(graph.weights), ranks.concatenate(np.asarray(graph.rows))
@@ -55,4 +88,4 @@ def main_graph(result: Labelling) -> sp.csr_matrix | None:
         ranks.exchange([array] + [array[:0]] * (ranks.size - 1))[0]
         for array in (edges.data, graph.rows[edges.row], row_at[edges.col])
     )
-    return sp.csr_matrix((weights, (sources, targets)), shape=(size, size))
+    return sp.csr_matrix((weights, (sources, targets)), shape=(graph.size, graph.size))

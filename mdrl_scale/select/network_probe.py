@@ -1,0 +1,51 @@
+"""A brief training in one fold, to tell whether the folds' networks are worth their time."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.config.candidate import SpaceChoice
+from mdrl_scale.embed.methods import TrainingData
+from mdrl_scale.embed.training_config import mdrl_steps
+from mdrl_scale.graph import search
+from mdrl_scale.select.cross_validation import CrossValidation
+
+_STEPS = 200
+_VOTERS = 5
+_LEARNT = 0.9  # share of its own labels that a network gets right once it has stopped gaining
+
+
+def worth_probing(validation: CrossValidation) -> bool:
+    """Only where training in full takes much longer than the probe."""
+    labels = int(validation.target.counts.sum())
+    return bool(validation.count) and mdrl_steps(labels) > 2 * _STEPS
+
+
+def network_is_hopeless(
+    validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray
+) -> bool:
+    """Whether the network learns its labels by heart, yet does worse on others than `predictions`.
+
+    These are for the held-out rows, from the candidates that need no network.
+    """
+    from mdrl_scale.embed.stack import fit_stack
+
+    config, job, in_fold = validation.config, validation.job.alone(), validation.fold == 0
+    known = np.flatnonzero(validation.target.hide(validation.rows[in_fold]).labelled)
+    scaled, labels = validation.features.scaled(space), validation.target.take(known)
+    data = TrainingData(scaled[known], labels.groups, None, None)
+    brief = replace(config.embed.for_training, steps=_STEPS)
+    (network,) = fit_stack([data], len(known), brief, config.trainer, job)
+    if network.collapsed:
+        return False
+    points = network.transform(scaled[known])
+    others = search(points, points, _VOTERS + 1, job)[1][:, 1:]
+    nearest = search(network.transform(scaled[validation.rows[in_fold]]), points, _VOTERS, job)[1]
+
+    def right(guesses: np.ndarray, rows: np.ndarray) -> float:
+        given = validation.target.take(rows)
+        return given.marks(guesses, given.losses(guesses))["accuracy"]
+
+    held_out = validation.rows[in_fold]
+    learnt = right(labels.vote(others), known) >= _LEARNT
+    return learnt and right(labels.vote(nearest), held_out) < right(predictions[in_fold], held_out)
