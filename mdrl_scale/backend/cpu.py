@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -17,6 +18,7 @@ from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
 _WORK_PER_THREAD = 400_000  # edges or numbers; with fewer, waking a thread costs more than it saves
 _PIECES_PER_THREAD = 16
 _CACHE_LINE = 64
+_COUNTED_EDGES = 12  # in ordering, rows with more edges than this to those taken are all alike
 
 
 def thread_count() -> int:
@@ -38,6 +40,18 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "mdrl_scale")
 
 
+def together(work: Callable[[], None], threads: int) -> None:
+    """Call `work`, which takes tasks until none is left, on this thread and on others."""
+    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
+    try:
+        work()
+    finally:
+        # One that has not started has nothing left to do, and may be queued behind this caller.
+        for other in others:
+            if not other.cancel():
+                other.result()
+
+
 def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> np.ndarray:
     """Run a pass over all the rows, and return its sums."""
     rows, width = shape
@@ -55,10 +69,7 @@ def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> 
         for piece in pieces:
             function(*piece, *arguments)
 
-    others = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
-    work()
-    for other in others:
-        other.result()
+    together(work, threads)
     return parts.sum(axis=0)
 
 
@@ -133,6 +144,18 @@ class CpuKernels(Kernels):
         work = np.zeros(shape[1]), np.full(shape[1], -1, np.int32)
         filled = cpu_graph.contract(matrix, groups, self.matrix(members)[:2], work, out)
         return sparse.csr_array((out[2][:filled], out[1][:filled], _narrow(out[0])), shape)
+
+    def reordered(self, weights: Csr) -> tuple[Csr, np.ndarray]:
+        """W[order][:, order] in float32, and an order in which neighbours lie together."""
+        matrix, rows = self.matrix(weights), weights.shape[0]
+        order, places = np.empty(rows, np.int32), np.empty(rows, np.int32)
+        stacks = np.empty((_COUNTED_EDGES, rows), np.int32)
+        cpu_graph.order_by_most_edges(matrix, np.zeros(rows, np.uint8), stacks, order)
+        places[order] = np.arange(rows)
+        starts = np.append(0, np.cumsum(np.diff(weights.indptr)[order], dtype=np.int64))
+        out = starts, np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+        _run(cpu_graph.permute, (rows, 1), int(starts[-1]), matrix, order, places, out)
+        return sparse.csr_array((out[2], out[1], _narrow(starts)), weights.shape), order
 
     def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
         extra_work = 4 * shape[0] if name == "recur" else 0  # it divides in every row

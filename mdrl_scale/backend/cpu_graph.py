@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.jit import kernel
+from mdrl_scale.backend.lanes import LANES, prefetch
 
 Array = Any
+_ROWS_AHEAD = 16
 
 
 @kernel
@@ -58,22 +60,55 @@ def contract(matrix: Any, groups: Array, members: Any, work: Any, out: Any) -> i
 
 
 @kernel
-def grow_balls(matrix: Any, ball: int, places: Array, order: Array) -> None:
-    """Order the rows by breadth-first balls of up to `ball` rows. `places` starts at −1."""
+def order_by_most_edges(matrix: Any, counts: Array, stacks: Array, order: Array) -> None:
+    """Take next the row with most edges to those taken: a maximum cardinality search.
+
+    `counts` starts at 0. stacks[c] lists the rows that have reached c + 1 edges. The last to arrive
+    is taken first, so that rows which follow each other share their neighbours.
+    """
     starts, columns, _ = matrix
-    placed = 0
+    column_table = columns.reshape((-1, 1))
+    most, heights = len(stacks), np.zeros(len(stacks), np.int64)
+    taken, placed = most + 1, 0
     for seed in range(len(order)):
-        if places[seed] < 0:
-            head, limit = placed, placed + ball
-            places[seed], order[placed] = placed, seed
+        stacks[0, 0], heights[0], level = seed, 1, 0
+        while level >= 0:
+            if heights[level] == 0:
+                level -= 1
+                continue
+            heights[level] -= 1
+            i = np.uint32(stacks[level, heights[level]])
+            if counts[i] == taken:
+                continue
+            counts[i], order[placed] = taken, i
             placed += 1
-            while head < placed < limit:
-                i = order[head]
-                head += 1
-                for edge in range(starts[i], starts[i + 1]):
-                    if places[columns[edge]] < 0:
-                        places[columns[edge]], order[placed] = placed, columns[edge]
-                        placed += 1
+            for edge in range(starts[i], starts[i + 1]):
+                other = columns[edge]
+                count = counts[other]
+                if count < most:
+                    counts[other], stacks[count, heights[count]] = count + 1, other
+                    heights[count] += 1
+                    level = max(level, count)
+                    prefetch(column_table, starts[other], 0)
+
+
+@kernel
+def permute(
+    start: int, stop: int, sums: Array, matrix: Any, order: Array, places: Array, out: Any
+) -> None:
+    """Row i of `out`, whose starts are given, is row order[i], with its columns at their places."""
+    starts, columns, weights = matrix
+    column_table, weight_table = columns.reshape((-1, 1)), weights.reshape((-1, 1))
+    out_starts, out_columns, out_weights = out
+    for i in range(start, stop):
+        upcoming = starts[order[min(i + _ROWS_AHEAD, stop - 1)]]
+        for line in (upcoming, upcoming + np.uint64(LANES)):
+            prefetch(column_table, line, 0)
+            prefetch(weight_table, line, 0)
+        entry = np.uint64(out_starts[i])
+        for edge in range(starts[order[i]], starts[order[i] + 1]):
+            out_columns[entry], out_weights[entry] = places[columns[edge]], weights[edge]
+            entry += np.uint64(1)
 
 
 @kernel

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import sparse
 
 _FITS_IN_CACHE = 1 << 18  # rows
-_BALL = 4096
+_BALL = 4096  # rows so near each other count as together
 
 
 def with_neighbours_together(weights: Any) -> tuple[Any, np.ndarray | None]:
-    """W[order][:, order] and the order, or W and None where that would not pay."""
+    """W[order][:, order] in float32 and the order, or W and None where that would not pay."""
     if not sparse.issparse(weights) or weights.shape[0] < _FITS_IN_CACHE or weights.nnz == 0:
         return weights, None
     edges = np.linspace(0, weights.nnz - 1, 1000).astype(weights.indptr.dtype)
@@ -18,9 +18,5 @@ def with_neighbours_together(weights: Any) -> tuple[Any, np.ndarray | None]:
     if np.mean(np.abs(rows - weights.indices[edges]) < _BALL) > 0.2:
         return weights, None
     from mdrl_scale.backend.cpu import CpuKernels
-    from mdrl_scale.backend.cpu_graph import grow_balls
 
-    places, order = np.full(weights.shape[0], -1, np.int32), np.empty(weights.shape[0], np.int32)
-    grow_balls(CpuKernels().matrix(weights), _BALL, places, order)
-    moved = weights[order]
-    return sparse.csr_array((moved.data, places[moved.indices], moved.indptr), moved.shape), order
+    return CpuKernels().reordered(weights)

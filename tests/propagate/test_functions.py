@@ -112,6 +112,19 @@ def test_reordering_leaves_the_result_in_the_users_order(monkeypatch):
     assert np.mean(result.labels == plain.labels) > 0.999
 
 
+def test_reordering_restores_a_shuffled_band_and_keeps_its_weights(monkeypatch):
+    monkeypatch.setattr(ordering, "_FITS_IN_CACHE", 100)
+    monkeypatch.setattr(ordering, "_BALL", 20)
+    random, rows = np.random.default_rng(0), 60_000  # enough edges for several threads
+    offsets = range(1, 9)
+    band = sparse.diags_array([random.random(rows - i) for i in offsets], offsets=offsets)
+    shuffle = random.permutation(rows)
+    weights = (band + band.T).tocsr()[shuffle][:, shuffle]
+    moved, order = ordering.with_neighbours_together(weights)
+    assert (moved != weights[order][:, order].astype(np.float32)).nnz == 0
+    assert np.mean(np.abs(np.subtract(*moved.nonzero())) < 20) > 0.99
+
+
 def test_the_self_check_passes_and_notices_a_wrong_kernel(monkeypatch):
     assert [check for check in compare_devices("cpu") if not check["passed"]] == []
     monkeypatch.setattr("mdrl_scale.backend.cpu.CpuKernels.multiply", lambda *a: a[-1].fill(1))
