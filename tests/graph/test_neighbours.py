@@ -10,13 +10,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components, shortest_path
 from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import Searcher, build_graph, knn_graph, nearest_neighbours, search
 from mdrl_scale.graph.index.cpu.cells import CellIndex
-from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.cpu.tiles import in_threads, nearest_ids, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.exact import kmeans
 from mdrl_scale.graph.index.search_breadth import least_breadth
 from mdrl_scale.graph.index.shard import make_shard
 from mdrl_scale.runtime.job import Job
@@ -42,6 +44,7 @@ def test_the_kernel_keeps_the_nearest_and_gives_ties_to_the_lower_id(rows, width
     np.testing.assert_array_equal(ids[:, :rows], np.argsort(truth, kind="stable")[:, :k])
     np.testing.assert_array_equal(squared[:, :rows], np.sort(truth)[:, :k])
     assert (ids[:, rows:] == -1).all()
+    np.testing.assert_array_equal(nearest_ids(points[:7], to_tiles(points[7:])), ids[:, 0])
 
 
 @pytest.mark.slow
@@ -100,6 +103,54 @@ def test_rows_as_wide_as_images_get_a_short_head():
     X = blobs(MANY, 800, 40)
     assert make_shard(X, MANY, 10, Job())[0].rotation.head <= 40
     assert checked_recall(X, *nearest_neighbours(X)) >= 0.95
+
+
+def fading(rows, width):
+    """Rows whose variance falls slowly from axis to axis, so that the tails matter."""
+    random = np.random.default_rng(0)
+    axes = np.linalg.qr(random.normal(size=(width, width)))[0]
+    X = random.normal(size=(rows, width)) * np.arange(1, width + 1) ** -0.8
+    return (X @ axes).astype(np.float32)
+
+
+def test_wide_rows_keep_their_own_columns_and_lose_no_neighbour_to_the_head():
+    X = fading(MANY, 300)
+    X[1:40] = X[0]
+    shard = make_shard(X, MANY, 10, Job())[0]
+    assert shard.rotation.whole_tails and shard.width == 300 + shard.rotation.head
+    assert checked_recall(X, *nearest_neighbours(X, recall=1)) == 1
+    distances, ids = nearest_neighbours(X)
+    assert checked_recall(X, distances, ids) >= 0.95 and not distances[:40].any()
+    truth = np.sort(cdist(X[100:200] * 1.1, X))[:, :5]
+    assert np.mean(search(X[100:200] * 1.1, X, 5)[0] <= truth[:, 4:] * 1.0001) >= 0.95
+
+
+@pytest.mark.parametrize("width", [5, 64, 300])
+@pytest.mark.parametrize("k", [1, 11, 70])
+def test_the_first_look_bounds_the_kth_distance(width, k):
+    index = CellIndex(fading(MANY, width), MANY, k, Job())
+    positions = np.arange(0, MANY, 50)
+    points = index.points_at(np.arange(MANY))
+    bounds = index.prepare(points[positions], index.shard.region_at(positions), k).bounds
+    rows = points[:, -width:]
+    kth = np.sort(cdist(rows[positions], rows, "sqeuclidean"))[:, k - 1]
+    assert (bounds > kth * (1 - 1e-6)).all() and np.median(bounds - 2 * kth) < 1e-30
+
+
+@pytest.mark.parametrize("width", [3, 200])
+def test_kmeans_takes_lloyds_steps(width):
+    X = blobs(900, width, 3)
+    first = X[np.random.default_rng(0).permutation(900)[:40]]
+    expected = KMeans(40, init=first, max_iter=8, tol=0).fit(X).cluster_centers_
+    np.testing.assert_allclose(kmeans(X, 40, Job(seed=0)), expected, atol=1e-3)
+
+
+def test_tasks_may_start_tasks_and_their_errors_arrive(monkeypatch):
+    monkeypatch.setattr(numba, "get_num_threads", lambda: 300)  # more than the pool has
+    sums = in_threads(lambda count: sum(in_threads(abs, range(count))), range(300))
+    assert sums == [sum(range(count)) for count in range(300)]
+    with pytest.raises(ZeroDivisionError):
+        in_threads(lambda number: 1 / number, range(-9, 9))
 
 
 def test_the_threads_of_the_scan_change_nothing(monkeypatch):

@@ -1,4 +1,4 @@
-"""Exact search and k-means by matrix products, on faiss or torch."""
+"""Exact search and k-means: in tiles for narrow rows on a CPU, else on faiss or torch."""
 
 import functools
 from typing import Any
@@ -7,13 +7,21 @@ import numpy as np
 
 from mdrl_scale.backend.arrays import Array, to_host, to_tensor
 from mdrl_scale.backend.jit import kernel
-from mdrl_scale.graph.index.cpu.scan import squared_gap
-from mdrl_scale.graph.index.cpu.tiles import for_kernels, nearest_in_tiles, to_tiles
+from mdrl_scale.graph.index.cpu.lanes import squared_gap
+from mdrl_scale.graph.index.cpu.tiles import (
+    chunks,
+    for_kernels,
+    in_threads,
+    nearest_ids,
+    nearest_in_tiles,
+    to_tiles,
+)
 from mdrl_scale.graph.index.engine import choose_engine, current_gpu
 from mdrl_scale.runtime.job import Job
 
 GPU_MOST_K = 2048
 _KMEANS_STEPS = 8
+_TILES_MOST_COLUMNS, _TILES_MOST_K = 192, 64
 # Products lose about 1e-7 of |x|², which may reorder neighbours nearer than this share of it.
 _DOUBTFUL = 1e-3
 
@@ -27,7 +35,10 @@ def exact_search(
     queries: np.ndarray, reference: np.ndarray, k: int, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
     """Squared distances and int32 ids of the k nearest, ascending. k is at most the rows."""
-    queries, reference, centre = for_kernels(queries), for_kernels(reference), middle(reference)
+    queries, reference = for_kernels(queries), for_kernels(reference)
+    if _suits_tiles(reference, job) and k <= _TILES_MOST_K:
+        return nearest_in_tiles(queries, to_tiles(reference), k)
+    centre = middle(reference)
     centred = queries - centre
     ids = _by_products(centred, reference - centre, k, job).astype(np.int32)
     squared = np.empty(ids.shape, np.float32)
@@ -47,6 +58,8 @@ def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
     centre = middle(points)
     points = for_kernels(points - centre)
     centres = points[np.random.default_rng(job.seed).permutation(len(points))[:count]]
+    if _suits_tiles(points, job):
+        return _kmeans_in_tiles(points, centres) + centre
     if choose_engine(job) == "faiss":
         import faiss
 
@@ -61,6 +74,29 @@ def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
         used, starts, sizes = np.unique(nearest[order], return_index=True, return_counts=True)
         centres[used] = np.add.reduceat(points[order], starts, dtype=np.float64) / sizes[:, None]
     return centres + centre
+
+
+def _suits_tiles(points: np.ndarray, job: Job) -> bool:
+    """For narrow rows, picking the least of a matrix product takes longer than the product."""
+    return job.device == "cpu" and points.shape[1] <= _TILES_MOST_COLUMNS
+
+
+def _kmeans_in_tiles(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    runs = [points[run] for run in chunks(len(points), len(points))]
+    for _ in range(_KMEANS_STEPS):
+        nearest = in_threads(functools.partial(nearest_ids, tiles=to_tiles(centres)), runs)
+        sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
+        _add_up(points, np.concatenate(nearest), sums, sizes)
+        centres[sizes > 0] = sums[sizes > 0] / sizes[sizes > 0, None]
+    return centres
+
+
+@kernel(_nrt=False)
+def _add_up(points: np.ndarray, groups: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> None:
+    for i, group in enumerate(groups):
+        sizes[group] += 1
+        for j in range(points.shape[1]):
+            sums[group, j] += points[i, j]
 
 
 @functools.cache
@@ -102,4 +138,4 @@ def _measure_pairs(
 ) -> None:
     for i in range(len(ids)):
         for place in range(ids.shape[1]):
-            squared[i, place] = squared_gap(queries[i], reference[ids[i, place]])
+            squared[i, place] = squared_gap(queries, i, reference, ids[i, place])

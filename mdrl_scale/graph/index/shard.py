@@ -14,7 +14,7 @@ from mdrl_scale.backend.arrays import Array, is_tensor, to_host
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.cpu.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.cpu.split import compact_order
-from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, search_all, to_tiles
+from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, nearest_ids, to_tiles
 from mdrl_scale.graph.index.exact import kmeans, middle, nearest_on_torch
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -35,7 +35,9 @@ Arrivals = Iterator[tuple[Array, np.ndarray, np.ndarray]]
 class Shard:
     """Where every region lies, and which are this rank's. Its index holds their points."""
 
-    rotation: Rotation  # the shard's points are rotated, and its centres have only the head
+    rotation: (
+        Rotation  # the shard's points are rotated, and its centres have only the first columns
+    )
     width: int
     centres: np.ndarray  # of every rank's regions
     starts: np.ndarray  # the first position of every region, and the end
@@ -79,7 +81,7 @@ def make_shard(points: Array, size: int, k: int | None, job: Job) -> tuple[Shard
     owners[-1] = len(centres)
     regions = range(owners[ranks.rank], owners[ranks.rank + 1])
     rows = np.empty(starts[regions.stop] - starts[regions.start], np.int64)
-    shard = Shard(rotation, points.shape[1], centres, starts, owners, regions, rows)
+    shard = Shard(rotation, rotation.width(points.shape[1]), centres, starts, owners, regions, rows)
     first_free = starts[:-1] + counts[: ranks.rank].sum(axis=0)
     return shard, _move_rows(points, region, first_free, shard, job)
 
@@ -91,7 +93,7 @@ def _find_regions(points: Array, size: int, k: int, job: Job) -> Bundle:
     # A GPU multiplies whole rows. Ranks on unlike machines may round differently: the first rules.
     rotating = job.device == "cpu" and size >= _ROTATED_FROM
     rotation = job.ranks.agreed(fit_rotation(sample) if rotating else Rotation(sample.shape[1]))
-    centres = kmeans(rotation(sample, rotation.head), count, job)
+    centres = kmeans(rotation(sample, rotation.coarse), count, job)
     centres = job.ranks.concatenate(centres if job.ranks.first else centres[:0])
     centres = centres[compact_order(centres, 1)]
     region = nearest_regions(points, rotation, centres, job)
@@ -104,7 +106,7 @@ def nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray, job:
     tiles, region = to_tiles(centres), np.empty(len(points), np.int32)
 
     def assign(chunk: slice) -> None:
-        region[chunk] = search_all(rotation(points[chunk], rotation.head), tiles, 1).ids[:, 0]
+        region[chunk] = nearest_ids(rotation(points[chunk], rotation.coarse), tiles)
 
     in_threads(assign, chunks(len(points), _ASSIGNED_ROWS))
     return region
@@ -137,7 +139,7 @@ def _move_rows(
 def _rotated(points: Array, rows: np.ndarray, rotation: Rotation) -> Array:
     if is_tensor(points):
         return points[rows]
-    values = np.empty((len(rows), points.shape[1]), np.float32)
+    values = np.empty((len(rows), rotation.width(points.shape[1])), np.float32)
 
     def rotate(chunk: slice) -> None:
         values[chunk] = rotation(points[rows[chunk]])

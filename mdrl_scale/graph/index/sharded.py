@@ -109,7 +109,7 @@ def own_scratch(job: Job, points: Array, *settings: Any) -> Job:
     if job.scratch is None or is_tensor(points):
         return replace(job, scratch=None)
     # A breadth that was tuned for one index says nothing of another.
-    index = "cpu" if job.device == "cpu" else choose_engine(job)
+    index = "cells-2" if job.device == "cpu" else choose_engine(job)
     key = content_key(job.ranks.gather(content_key(points, *settings)), job.seed, index)
     return replace(job, scratch=job.scratch / f"search-{key}")
 

@@ -1,7 +1,7 @@
 """The `NeighbourIndex` of the CPU: each query visits the cells within its limits.
 
-A first look at the few nearest cells bounds the query's k-th distance, r. Its limits then grow
-with r and with the breadth, so that a row at a border or in a sparse place looks further.
+A first look at the few nearest cells finds the query's reach r, within which k heads lie. Its
+limits grow with r and the breadth, so that a row at a border or in a sparse place looks further.
 """
 
 import math
@@ -9,8 +9,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from mdrl_scale.backend.cpu import aligned
 from mdrl_scale.graph.index.base import Lists, Pairs, Queries
 from mdrl_scale.graph.index.cpu import scan
+from mdrl_scale.graph.index.cpu.first_look import look_in_own_region
 from mdrl_scale.graph.index.cpu.lanes import LANES
 from mdrl_scale.graph.index.cpu.layout import CellLayout
 from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, nearest_in_tiles, to_tiles
@@ -20,6 +22,7 @@ from mdrl_scale.runtime.job import Job
 _CHUNK = 4096
 _FIRST_CELLS = 2
 _USUAL_DEGREE = 512  # room that is not used is never touched, and costs nothing
+_ALL_HEADS = 4  # the breadth at which a query adds the tail to every head within its bound
 _WHOLE_REGION = 8  # the breadth at which a query takes cells as far away as its region's centre
 
 
@@ -39,7 +42,7 @@ class CellIndex:
         centres = to_tiles(np.where(listed[:, None] < 0, np.inf, self.layout.centres[listed]))
         self._regions_by_rank = [to_tiles(shard.centres[a:b]) for a, b in pairwise(shard.owners)]
         regions = self._regions_by_rank[job.ranks.rank].values
-        self.directory = scan.Directory(regions, starts, centres, listed)
+        self.directory = scan.Directory(regions, starts, centres.values, listed)
 
     def points_at(self, positions: np.ndarray) -> np.ndarray:
         return self.layout.points_at(positions)
@@ -47,24 +50,20 @@ class CellIndex:
     def prepare(self, points: np.ndarray, regions: np.ndarray, k: int) -> Queries:
         """The first look, in each query's own region.
 
-        Its hints are the squared distances to the centres of that region, of the nearest cell,
-        and of the last cell that it visited.
+        Its hints are squared distances between heads: to the centres of that region, of the
+        nearest cell and of the last cell that it visited, and to the k-th nearest row there.
         """
-        bounds, hints = np.empty(len(points), np.float32), np.empty((len(points), 3), np.float32)
+        bounds, hints = np.empty(len(points), np.float32), np.empty((len(points), 4), np.float32)
+        directory, tiles, centres = self.directory, self.layout.tiles, self.shard.centres
+        cells, most_tiles = _FIRST_CELLS + 2 * k // LANES, np.diff(directory.starts).max(initial=0)
 
         def look_at(chunk: slice) -> None:
             block, own = points[chunk], regions[chunk]
-            unbounded = np.full(len(block), np.inf, np.float32)
-            centres = scan.new_found(unbounded, _FIRST_CELLS + 2 * k // LANES)
-            found, limits = scan.new_found(unbounded, k), np.zeros(len(block), np.float32)
-            local, work = own - self.shard.regions.start, scan.new_work(len(block))
-            tiles = self.layout.tiles
-            scan.scan_own_region(self.directory, tiles, block, local, centres, limits, found, work)
-            gaps = block[:, : self.shard.rotation.head] - self.shard.centres[own]
-            bounds[chunk] = found.squared[:, k - 1] * scan.ABOVE + scan.TINY
+            space = np.empty(cells, np.int64), aligned((cells + most_tiles, LANES))
+            local, results = own - self.shard.regions.start, (bounds[chunk], hints[chunk])
+            look_in_own_region(directory, tiles, block, local, k, *space, *results)
+            gaps = block[:, : centres.shape[1]] - centres[own]
             hints[chunk, 0] = np.einsum("ij,ij->i", gaps, gaps) * 1.001 + 1e-30
-            hints[chunk, 1] = centres.squared[:, 0]
-            hints[chunk, 2] = np.maximum(limits, centres.squared[:, centres.k - 1])
 
         in_threads(look_at, chunks(len(points), _CHUNK))
         return Queries(points, bounds, hints)
@@ -105,22 +104,31 @@ class CellIndex:
 
     def _scan(self, queries: Queries, breadth: float, k: int = 0, room: int = 0) -> scan.Found:
         found, work = scan.new_found(queries.bounds, k, room), scan.new_work(len(queries.points))
-        limits = _limits(queries, breadth)
-        scan.scan_near(self.directory, self.layout.tiles, queries.points, *limits, found, work)
+        regions, cells, found.limits[:] = _limits(queries, breadth)
+        tiles = self.layout.tiles
+        scan.scan_near(self.directory, tiles, queries.points, regions, cells, found, work)
         return found
 
 
-def _limits(queries: Queries, breadth: float) -> tuple[np.ndarray, np.ndarray]:
-    """With r² the bound, take regions below d² + breadth·d·r, and cells below d² + breadth·r².
+def _limits(queries: Queries, breadth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The squared distances below which a query takes regions, cells, and the heads of rows.
 
+    With r its reach, those are d² + breadth·d·r for regions, and d² + breadth·r² for cells.
     A border between two regions is crossed within r if their squared distances differ by less
     than 2r times their separation, which is about d. Cells are about r apart. Where r is far less
     than that, a large breadth still opens whole regions, which spares a search of everything.
+
+    A tail is seldom 0, so a head that is only just within the bound is seldom a neighbour's. The
+    limit for heads starts at r², and rises with the breadth to the bound, where none is lost.
     """
     if math.isinf(breadth):
         unlimited = np.full_like(queries.bounds, np.inf)
-        return unlimited, unlimited
-    region, nearest_cell, last_cell = queries.hints.T
-    regions = region + breadth * np.sqrt(region) * np.sqrt(queries.bounds)
+        return unlimited, unlimited, queries.bounds
+    region, nearest_cell, last_cell, reach = queries.hints.T
+    reach = np.minimum(reach, queries.bounds)
+    regions = region + breadth * np.sqrt(region) * np.sqrt(reach)
     least = np.maximum(last_cell, (breadth / _WHOLE_REGION) ** 2 * region)
-    return regions, np.maximum(least, nearest_cell + breadth * queries.bounds)
+    cells, share = np.maximum(least, nearest_cell + breadth * reach), (breadth / _ALL_HEADS) ** 2
+    if share >= 1:
+        return regions, cells, queries.bounds
+    return regions, cells, np.maximum(reach, (1 - share) * reach + share * queries.bounds)

@@ -18,26 +18,34 @@ RUN = 16  # places of a neighbour list that one instruction shifts
 _LINE = 16  # floats in a cache line
 _STRETCH = 64  # columns between two checks of whether any sum is still below its limit
 
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FLOAT, _INT, _BITS = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _TURN, _GROUP = types.UniTuple(types.intp, 2), types.UniTuple(types.intp, GROUP)
 _intrinsic: Any = extending.intrinsic  # its stubs count the typing context as an argument
 
 
 @_intrinsic
-def measure(
-    typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any, limits: Any
+def measure_below(
+    typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any, limits: Any
 ) -> Any:
-    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[tile[0]].
+    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[turn[0]].
 
-    A sum may be left unfinished once it has reached limits[g]. Meanwhile tiles[tile[1]] is
-    fetched into the cache.
+    Returns two words, with a bit for each place of `out` that is below limits[g]. The other sums
+    may be left unfinished. Meanwhile tiles[turn[1]] is fetched into the cache.
     """
-    signature = types.void(tiles, _TURN, queries, _GROUP, out, types.UniTuple(types.float32, GROUP))
+    limits = types.UniTuple(types.float32, GROUP)
+    signature = types.UniTuple(types.int64, 2)(tiles, _TURN, queries, _GROUP, out, limits)
     return signature, partial(_emit_tile_sums, differences=True)
 
 
 @_intrinsic
-def multiply(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: Any) -> Any:
+def measure(typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any) -> Any:
+    """As `measure_below` with no limits, for a group of one query or of `GROUP`."""
+    signature = types.void(tiles, _TURN, queries, types.UniTuple(types.intp, len(group)), out)
+    return signature, partial(_emit_tile_sums, differences=True)
+
+
+@_intrinsic
+def multiply(typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any) -> Any:
     """As `measure`, for dot products."""
     signature = types.void(tiles, _TURN, queries, _GROUP, out)
     return signature, partial(_emit_tile_sums, differences=False)
@@ -45,31 +53,37 @@ def multiply(typing: Any, tiles: Any, tile: Any, queries: Any, group: Any, out: 
 
 def _emit_tile_sums(
     context: Any, builder: Any, signature: Any, arguments: Any, *, differences: bool
-) -> None:
+) -> Any:
     address = _addresser(context, builder, signature, arguments)
-    # Without AVX-512's 32 wide registers, the sums fit only half a tile at a time.
-    step = LANES if "+avx512f" in context.codegen().magic_tuple()[2] else LANES // 2
+    rows = [address(2, query, 0) for query in cgutils.unpack_tuple(builder, arguments[3])]
+    limits = cgutils.unpack_tuple(builder, arguments[5]) if len(arguments) > 5 else []
+    # Without AVX-512's 32 wide registers, a group's sums fit only half a tile at a time.
+    whole = len(rows) == 1 or "+avx512f" in context.codegen().magic_tuple()[2]
+    step = LANES if whole else LANES // 2
     vector = ir.VectorType(_FLOAT, step)
-    multiply_add = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{step}f32"
-    )
     shape = context.make_array(signature.args[0])(context, builder, arguments[0]).shape
     width = builder.extract_value(shape, 1)
-    rows = [address(2, builder.extract_value(arguments[3], g), 0) for g in range(GROUP)]
     tile, upcoming = cgutils.unpack_tuple(builder, arguments[1])
 
     def add_column(column: Any, lane: int, sums: list[Any]) -> None:
         points = _load(builder, address(0, tile, column, lane), vector)
-        for line in range(lane, lane + step, _LINE):
+        for line in range(lane, lane + step, _LINE) if limits else ():
             _prefetch(builder, address(0, upcoming, column, line))
         for row, total in zip(rows, sums, strict=True):
             value = _spread(builder, builder.load(builder.gep(row, [column])), step)
             factors = [builder.fsub(points, value)] * 2 if differences else [points, value]
-            builder.store(builder.call(multiply_add, [*factors, builder.load(total)]), total)
+            _add_product(builder, total, *factors)
 
+    def tests(sums: list[Any]) -> list[Any]:
+        return [
+            builder.fcmp_ordered("<", builder.load(total), _spread(builder, limit, step))
+            for total, limit in zip(sums, limits, strict=False)
+        ]
+
+    words = [_BITS(0), _BITS(0)]
     for lane in range(0, LANES, step):
         sums = [cgutils.alloca_once_value(builder, vector([0.0] * step)) for _ in rows]
-        done, stretch = builder.append_basic_block(), width.type(_STRETCH)
+        done, stretch = builder.append_basic_block(), width.type(_STRETCH) if limits else width
         with cgutils.for_range_slice(builder, width.type(0), width, stretch) as (first, _):
             stop = builder.add(first, stretch)
             more = builder.icmp_signed("<", stop, width)
@@ -77,22 +91,66 @@ def _emit_tile_sums(
                 add_column(loop.index, lane, sums)
             with builder.if_then(builder.not_(more)):
                 builder.branch(done)
-            if differences:
-                with builder.if_then(_none_below(builder, sums, arguments[5])):
+            if limits:
+                passing = _bits(builder, reduce(builder.or_, tests(sums)))
+                with builder.if_then(cgutils.is_null(builder, passing)):
                     builder.branch(done)
         builder.branch(done)
         builder.position_at_end(done)
         for g, total in enumerate(sums):
             _store(builder, builder.load(total), address(4, g, lane))
+        for g, test in enumerate(tests(sums)):
+            word, place = divmod(g * LANES + lane, 64)
+            words[word] = builder.or_(words[word], builder.shl(_bits(builder, test), _BITS(place)))
+    return cgutils.pack_array(builder, words) if limits else None
 
 
-def _none_below(builder: Any, sums: list[Any], limits: Any) -> Any:
-    tests = []
-    for total, limit in zip(sums, cgutils.unpack_tuple(builder, limits), strict=True):
-        lanes = builder.load(total)
-        tests.append(builder.fcmp_ordered("<", lanes, _spread(builder, limit, lanes.type.count)))
-    bits = builder.bitcast(reduce(builder.or_, tests), ir.IntType(lanes.type.count))
-    return cgutils.is_null(builder, bits)
+@_intrinsic
+def squared_gap(typing: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
+    """The squared distance from left[i] to as many of the last columns of right[j].
+
+    LLVM's own vector loop would leave up to 31 columns, often all there are, to scalar code.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _addresser(context, builder, signature, arguments)
+        width, wider = (
+            builder.extract_value(context.make_array(kind)(context, builder, array).shape, 1)
+            for kind, array in zip(signature.args[::2], arguments[::2], strict=True)
+        )
+        rows = address(0, arguments[1], 0), address(2, arguments[3], builder.sub(wider, width))
+        start, sums = width.type(0), ir.VectorType(_FLOAT, LANES)([0.0] * LANES)
+        for step in (LANES, 8, 1):
+            while sums.type.count > step:
+                sums = builder.fadd(*_halves(builder, sums))
+            total = cgutils.alloca_once_value(builder, sums)
+            stop = builder.and_(width, width.type(-step))
+            with cgutils.for_range_slice(builder, start, stop, width.type(step)) as (column, _):
+                a, b = (_load(builder, builder.gep(row, [column]), sums.type) for row in rows)
+                _add_product(builder, total, *[builder.fsub(a, b)] * 2)
+            start, sums = stop, builder.load(total)
+        return builder.extract_element(sums, _INT(0))
+
+    return types.float32(left, types.intp, right, types.intp), emit
+
+
+@_intrinsic
+def least(typing: Any, values: Any, row: Any) -> Any:
+    """The least lane of values[row], of which none is negative, and the first that holds it."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _addresser(context, builder, signature, arguments)
+        # Such floats are in the order of their bits, and whole numbers have no NaN to allow for.
+        lanes = low = _load(builder, address(0, arguments[1], 0), ir.VectorType(_INT, LANES))
+        while low.type.count > 1:
+            a, b = _halves(builder, low)
+            low = builder.select(builder.icmp_unsigned("<", a, b), a, b)
+        low = builder.extract_element(low, _INT(0))
+        holding = _bits(builder, builder.icmp_unsigned("==", lanes, _spread(builder, low, LANES)))
+        found = builder.bitcast(low, _FLOAT), builder.cttz(holding, ir.IntType(1)(1))
+        return context.make_tuple(builder, signature.return_type, found)
+
+    return types.Tuple((types.float32, types.int64))(values, types.intp), emit
 
 
 @_intrinsic
@@ -102,8 +160,8 @@ def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _addresser(context, builder, signature, arguments)
         lanes = _load(builder, address(0, arguments[1], 0), ir.VectorType(_FLOAT, LANES))
-        less = builder.fcmp_ordered("<", lanes, _spread(builder, arguments[2], LANES))
-        return builder.zext(builder.bitcast(less, ir.IntType(LANES)), ir.IntType(64))
+        limit = _spread(builder, arguments[2], LANES)
+        return _bits(builder, builder.fcmp_ordered("<", lanes, limit))
 
     return types.int64(values, types.intp, types.float32), emit
 
@@ -114,6 +172,14 @@ def trailing_zeros(typing: Any, bits: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
+
+
+@_intrinsic
+def bit_count(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), emit
 
@@ -155,6 +221,22 @@ def _addresser(context: Any, builder: Any, signature: Any, arguments: Any) -> An
         return cgutils.get_item_pointer(context, builder, kind, array, index)
 
     return address
+
+
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> None:
+    kind, name = ir.FunctionType(a.type, [a.type] * 3), f"llvm.fmuladd.v{a.type.count}f32"
+    multiply_add = cgutils.get_or_insert_function(builder.module, kind, name)
+    builder.store(builder.call(multiply_add, [a, b, builder.load(total)]), total)
+
+
+def _bits(builder: Any, tests: Any) -> Any:
+    return builder.zext(builder.bitcast(tests, ir.IntType(tests.type.count)), _BITS)
+
+
+def _halves(builder: Any, vector: Any) -> list[Any]:
+    half = vector.type.count // 2
+    places = (ir.VectorType(_INT, half)(list(range(at, at + half))) for at in (0, half))
+    return [builder.shuffle_vector(vector, vector, some) for some in places]
 
 
 def _spread(builder: Any, value: Any, width: int) -> Any:

@@ -3,11 +3,14 @@
 import numpy as np
 
 from mdrl_scale.backend.cpu import aligned
+from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.cpu.lanes import LANES
-from mdrl_scale.graph.index.cpu.scan import Tiles
+from mdrl_scale.graph.index.cpu.scan import INNER, Tiles
 from mdrl_scale.graph.index.cpu.split import cell_order
-from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads
+from mdrl_scale.graph.index.cpu.tiles import chunks, fill_tiles, for_kernels, in_threads
 from mdrl_scale.graph.index.shard import MOVED_BYTES, Arrivals, Shard
+
+_PAGE, _RUNS = 1024, 16  # floats in a page of memory; runs of pages that threads share out
 
 
 class CellLayout:
@@ -20,33 +23,31 @@ class CellLayout:
         self.first_cell = np.append(0, np.cumsum(counts))  # of each region, and the end
         padding, count = self.first_cell[:-1] * LANES - starts[:-1], self.first_cell[-1]
         first = (np.arange(count) * LANES - np.repeat(padding, counts)).astype(np.int32)
-        tails = aligned((count, LANES, shard.width - head))
-        self.tiles = Tiles(aligned((count, head, LANES)), tails, first)
+        tails = aligned((count * LANES, shard.width - head))
+        self.tiles = Tiles(aligned((count, head, LANES)), tails, first, shard.rotation.whole_tails)
         self.centres = np.empty((count, head), np.float32)
-        heads, tails = self._as_rows(slice(None))
+        heads, tails = self._as_rows(slice(0, count))
         # Mapping fresh memory costs more than filling it, so all threads share in that first.
-        in_threads(lambda rows: heads[rows].fill(0), chunks(len(heads), len(heads)))
+        for part in (heads, tails):
+            in_threads(lambda run: run[::_PAGE].fill(0), np.array_split(part.ravel(), _RUNS))
         for values, regions, positions in arrivals:
             slots = positions + padding[regions - shard.regions.start]
-            heads[slots], tails[slots] = values[:, :head], values[:, head:]
+            _place(for_kernels(values), slots, heads, tails)
         in_threads(self._cut_into_cells, shard.regions)
 
     def points_at(self, positions: np.ndarray) -> np.ndarray:
         shard, region = self.shard, self.shard.region_at(positions)
-        cell, lane = np.divmod(positions - shard.starts[region], LANES)
-        cell += self.first_cell[region - shard.regions.start]
-        points, head = np.empty((len(cell), shard.width), np.float32), shard.rotation.head
-
-        def gather(rows: slice) -> None:
-            points[rows, :head] = self.tiles.values[cell[rows], :, lane[rows]]
-            points[rows, head:] = self.tiles.tails[cell[rows], lane[rows]]
-
-        in_threads(gather, chunks(len(cell), MOVED_BYTES // (4 * shard.width) + 1))
+        slots = positions - shard.starts[region]
+        slots += self.first_cell[region - shard.regions.start] * LANES
+        points = aligned((len(slots), shard.width))
+        runs = chunks(len(slots), MOVED_BYTES // (4 * shard.width) + 1)
+        in_threads(lambda run: _gather(self.tiles, slots[run], points[run]), runs)
         return points
 
     def needed_cells(self, copies: int | None) -> np.ndarray:
         """All cells, less those that only repeat a row of which `copies` are listed already."""
-        tiles, tails, _ = self.tiles
+        tiles = self.tiles.values
+        tails = self.tiles.tails.reshape(len(tiles), LANES, self.tiles.tails.shape[1])
         needed = np.ones(len(tiles), bool)
         seen: dict[bytes, int] = {}
         if copies is None:
@@ -60,9 +61,9 @@ class CellLayout:
 
     def _as_rows(self, cells: slice) -> tuple[np.ndarray, np.ndarray]:
         """The memory of these cells, seen as rows: their heads, and their tails."""
-        tiles, tails = self.tiles.values[cells], self.tiles.tails[cells]
-        rows = len(tiles) * LANES
-        return tiles.reshape(rows, tiles.shape[1]), tails.reshape(rows, tails.shape[2])
+        tiles, tails = self.tiles.values[cells], self.tiles.tails
+        rows = slice(cells.start * LANES, cells.stop * LANES)
+        return tiles.reshape(len(tiles) * LANES, tiles.shape[1]), tails[rows]
 
     def _cut_into_cells(self, region: int) -> None:
         """Reorder a region's rows into compact cells, and turn them into tiles where they lie."""
@@ -72,10 +73,41 @@ class CellLayout:
         tiles, (heads, tails) = self.tiles.values[cells], self._as_rows(cells)
         order = cell_order(heads[: stop - start], LANES)
         shard.rows[start:stop] = shard.rows[start:stop][order]
-        # Spare lanes repeat the last row while the centres are taken, and are then blanked.
-        spare = -len(order) % LANES
-        order = np.append(order, np.repeat(order[-1:], spare))
-        tails[:], padded = tails[order], heads[order].reshape(len(tiles), LANES, heads.shape[1])
-        self.centres[cells] = np.einsum("clw->cw", padded) / LANES
-        tiles[:] = padded.transpose(0, 2, 1)
-        tiles[-1:, :, LANES - spare :] = np.inf
+        rows = heads.take(order, axis=0)
+        fill_tiles(rows, tiles)
+        _average_cells(rows, self.centres[cells])
+        tails[: len(order)] = tails.take(order, axis=0)
+        tails[len(order) :] = 0
+
+
+@kernel(inline="always", **INNER)
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for j in range(len(target)):
+        target[j] = source[j]
+
+
+@kernel(_nrt=False)
+def _place(values: np.ndarray, slots: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> None:
+    for i, slot in enumerate(slots):
+        _copy(values[i], heads[slot])
+        _copy(values[i, heads.shape[1] :], tails[slot])
+
+
+@kernel(_nrt=False)
+def _gather(tiles: Tiles, slots: np.ndarray, points: np.ndarray) -> None:
+    head = tiles.values.shape[1]
+    for i, slot in enumerate(slots):
+        _copy(tiles.values[slot // LANES, :, slot % LANES], points[i, :head])
+        _copy(tiles.tails[slot], points[i, head:])
+
+
+@kernel(_nrt=False)
+def _average_cells(rows: np.ndarray, centres: np.ndarray) -> None:
+    """By gaps from each cell's first row, so that a cell of copies has them as its centre."""
+    for cell in range(len(centres)):
+        own, centre = rows[cell * LANES : (cell + 1) * LANES], centres[cell]
+        share = np.float32(1 / len(own))
+        _copy(own[0], centre)
+        for i in range(1, len(own)):
+            for j in range(len(centre)):
+                centre[j] += (own[i, j] - own[0, j]) * share

@@ -14,9 +14,9 @@ from mdrl_scale.graph.index.cpu.lanes import (
     GROUP,
     LANES,
     RUN,
-    below,
-    measure,
+    measure_below,
     shift_in,
+    squared_gap,
     trailing_zeros,
 )
 
@@ -29,11 +29,12 @@ _leaf, _inner = kernel(_nrt=False), kernel(**INNER)
 
 
 class Tiles(NamedTuple):
-    """Points in tiles. Spare lanes hold infinity. Columns past the head stay row by row."""
+    """Points in tiles. Spare lanes hold infinity. The tails stay row by row."""
 
     values: np.ndarray  # (tiles, head, LANES)
-    tails: np.ndarray  # (tiles, LANES, width − head)
+    tails: np.ndarray  # (tiles × LANES, width − head)
     first: np.ndarray  # int32: the id of each tile's first lane
+    whole_tails: bool = False  # a tail gives the whole distance, not just what the head leaves
 
 
 class Directory(NamedTuple):
@@ -41,8 +42,8 @@ class Directory(NamedTuple):
 
     regions: np.ndarray  # the regions' centres, in tiles
     starts: np.ndarray  # where each region's tiles start in `centres`
-    centres: Tiles  # the cells' centres
-    cells: np.ndarray  # the cell of each id of `centres`
+    centres: np.ndarray  # the cells' centres, in tiles
+    cells: np.ndarray  # the cell of each lane of `centres`
 
 
 class Found(NamedTuple):
@@ -51,6 +52,7 @@ class Found(NamedTuple):
     k: int
     squared: np.ndarray  # (queries, a multiple of RUN), ascending; starts as the query's bound
     ids: np.ndarray
+    limits: np.ndarray  # (queries,): a point is passed over unless its head is nearer than this
     pairs: np.ndarray  # int32 (2, room): query, id
     pair_squared: np.ndarray
     met: np.ndarray  # one number: the pairs met, which may be more than there was room for
@@ -64,7 +66,6 @@ class Work(NamedTuple):
     counts: np.ndarray
 
 
-_SHORT_LIST = 4  # its bound falls so fast that a second comparison spares most insertions
 EVERYONE = 2 * LANES
 Turn = tuple[int, int]  # a tile, and the one that comes next
 
@@ -78,15 +79,20 @@ def new_work(queries: int) -> Work:
 def new_found(bounds: np.ndarray, k: int, room: int = 0) -> Found:
     squared = np.repeat(bounds[:, None], -(-k // RUN) * RUN or 1, axis=1)
     pairs = np.empty((2, room), np.int32), np.empty(room, np.float32), np.zeros(1, np.int64)
-    return Found(k, squared, np.full(squared.shape, -1, np.int32), *pairs)
+    return Found(k, squared, np.full(squared.shape, -1, np.int32), bounds.copy(), *pairs)
 
 
-@kernel(fastmath={"reassoc", "contract"}, **INNER)
-def squared_gap(a: np.ndarray, b: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for j in range(len(a)):
-        total += (a[j] - b[j]) * (a[j] - b[j])
-    return total
+@kernel(inline="always", **INNER)
+def with_tail(tiles: Tiles, row: int, queries: np.ndarray, query: int, head: Any) -> Any:
+    """The squared distance to a row of the tiles, of which the head's part is known."""
+    tail = squared_gap(tiles.tails, row, queries, query)
+    # Whatever the rounding, no distance is below the head's, by which others were passed over.
+    return max(head, tail) if tiles.whole_tails else head + tail
+
+
+@kernel(**INNER)
+def _query(who: np.ndarray, at: int) -> Any:
+    return np.uint32(who[np.uint32(at)])  # unsigned: no check for a negative index
 
 
 @kernel(inline="always", **INNER)
@@ -98,51 +104,56 @@ def _measure(
     at: int,
     limits: np.ndarray,
     out: np.ndarray,
-) -> int:
-    """Measure the next group of `who`, and return its size. A short one repeats its last."""
-    last = len(who) - 1
-    a, b = np.uint32(who[at]), np.uint32(who[min(at + 1, last)])
-    c, d = np.uint32(who[min(at + 2, last)]), np.uint32(who[min(at + 3, last)])
+) -> tuple[int, int]:
+    """`measure_below` for the next group of `who`. A short one repeats its last, to no effect."""
+    last, none = len(who) - 1, np.float32(0)
+    a, b = _query(who, at), _query(who, min(at + 1, last))
+    c, d = _query(who, min(at + 2, last)), _query(who, min(at + 3, last))
+    below = limits[a], limits[b], limits[c], limits[d]
+    if at + GROUP > len(who):
+        below = below[0], none if b == a else below[1], none if c == b else below[2], none
     turn = turn if at == 0 else (turn[0], turn[0])  # the next tile is fetched once
-    measure(tiles, turn, queries, (a, b, c, d), out, (limits[a], limits[b], limits[c], limits[d]))
-    return min(GROUP, len(who) - at)
+    return measure_below(tiles, turn, queries, (a, b, c, d), out, below)
+
+
+@kernel(inline="always", **INNER)
+def _next_place(low: int, high: int) -> tuple[Any, Any, int, int]:
+    """The query within its group, and the lane, of the first bit of two words; and the rest."""
+    place = np.uint32(trailing_zeros(low) if low else 64 + trailing_zeros(high))
+    rest = low & (low - 1), high if low else high & (high - 1)
+    return place // np.uint32(LANES), place % np.uint32(LANES), rest[0], rest[1]
 
 
 @_inner
 def _visit(
     tiles: Tiles, turn: Turn, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
 ) -> None:
-    squared, ids, last = found.squared, found.ids, max(found.k - 1, 0)
-    tile, head = turn[0], tiles.values.shape[1]
+    squared, ids, limits = found.squared, found.ids, found.limits
+    tile, last = turn[0], max(found.k - 1, 0)
+    first = tiles.first[tile]
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(tiles.values, turn, queries, who, at, squared[:, last], out)):
-            query = np.uint32(who[at + g])
-            lanes = below(out, g, squared[query, last])
-            while lanes:
-                lane = trailing_zeros(lanes)
-                lanes &= lanes - 1
-                distance = out[g, lane]
-                if tiles.tails.shape[2]:
-                    distance += squared_gap(tiles.tails[tile, lane], queries[query, head:])
-                    if distance >= squared[query, last]:
-                        continue
-                new = distance, np.int32(tiles.first[tile] + lane)
-                if found.k == 0:
-                    count = found.met[0]
-                    found.met[0] += 1
-                    if count < len(found.pair_squared):
-                        found.pairs[0, count] = query
-                        found.pair_squared[count], found.pairs[1, count] = new
-                    continue
-                for start in range(last - last % RUN, 0, -RUN):
-                    previous = squared[query, start - 1], ids[query, start - 1]
-                    shift_in(squared, ids, query, start, new, previous)
-                    if previous[0] <= new[0]:
-                        break
-                else:
-                    shift_in(squared, ids, query, 0, new, (np.float32(-1), np.int32(-1)))
-                if found.k <= _SHORT_LIST:
-                    lanes &= below(out, g, squared[query, last])
+        low, high = _measure(tiles.values, turn, queries, who, at, limits, out)
+        while low | high:
+            g, lane, low, high = _next_place(low, high)
+            query, distance = _query(who, at + g), out[g, lane]
+            if tiles.tails.shape[1]:
+                distance = with_tail(tiles, tile * LANES + lane, queries, query, distance)
+            new = distance, np.int32(first + lane)
+            if found.k == 0:
+                count = found.met[0]
+                found.met[0] += distance < squared[query, 0]
+                if count < len(found.pair_squared):
+                    found.pairs[0, count] = query
+                    found.pair_squared[count], found.pairs[1, count] = new
+                continue
+            for start in range(last - last % RUN, 0, -RUN):
+                previous = squared[query, start - 1], ids[query, start - 1]
+                shift_in(squared, ids, query, start, new, previous)
+                if previous[0] <= new[0]:
+                    break
+            else:
+                shift_in(squared, ids, query, 0, new, (np.float32(-1), np.int32(-1)))
+            limits[query] = min(limits[query], squared[query, np.uint32(last)])
 
 
 @_inner
@@ -160,14 +171,12 @@ def _enlist(
         work.counts[first_list + lane] = 0
     turn = tile, min(tile + 1, len(centres) - 1)
     for at in range(0, len(who), GROUP):
-        for g in range(_measure(centres, turn, queries, who, at, limits, work.distances)):
-            query = np.uint32(who[at + g])
-            lanes = below(work.distances, g, limits[query])
-            while lanes:
-                row = first_list + trailing_zeros(lanes)
-                lanes &= lanes - 1
-                work.visitors[row, work.counts[row]] = query
-                work.counts[row] += 1
+        low, high = _measure(centres, turn, queries, who, at, limits, work.distances)
+        while low | high:
+            g, lane, low, high = _next_place(low, high)
+            row = np.uint32(first_list + lane)
+            work.visitors[row, np.uint32(work.counts[row])] = _query(who, at + g)
+            work.counts[row] += 1
 
 
 @_inner
@@ -182,7 +191,7 @@ def _visit_region(
     work: Work,
 ) -> None:
     for tile in range(directory.starts[region], directory.starts[region + 1]):
-        _enlist(directory.centres.values, tile, queries, who, limits, work, np.int64(0))
+        _enlist(directory.centres, tile, queries, who, limits, work, np.int64(0))
         lanes, listed = 0, directory.cells[tile * LANES :]
         for lane in range(LANES):
             lanes |= (work.counts[lane] > 0) << lane
@@ -223,30 +232,3 @@ def scan_near(
             if count:
                 who, region = work.visitors[LANES + lane, :count], tile * LANES + lane
                 _visit_region(directory, cells, region, queries, who, cell_limits, found, work)
-
-
-@_leaf
-def scan_own_region(
-    directory: Directory,
-    cells: Tiles,
-    queries: np.ndarray,
-    regions: np.ndarray,
-    centres: Found,
-    cell_limits: np.ndarray,
-    found: Found,
-    work: Work,
-) -> None:
-    """Find the nearest `centres` in each query's own region, and search those few cells."""
-    start = 0
-    for stop in range(1, len(queries) + 1):
-        region = regions[start]
-        if stop < len(queries) and regions[stop] == region:
-            continue
-        who = work.visitors[EVERYONE, start:stop]
-        for tile in range(directory.starts[region], directory.starts[region + 1]):
-            _visit(directory.centres, (tile, tile), queries, who, centres, work.distances)
-        if found.k:
-            for query in who:
-                cell_limits[query] = centres.squared[query, centres.k - 1] * ABOVE + TINY
-            _visit_region(directory, cells, region, queries, who, cell_limits, found, work)
-        start = stop

@@ -1,13 +1,15 @@
 """Put points in tiles, and search them exactly on all this process's threads."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numba
 import numpy as np
 
-from mdrl_scale.backend.cpu import aligned
+from mdrl_scale.backend.cpu import aligned, together
+from mdrl_scale.backend.jit import kernel
+from mdrl_scale.graph.index.cpu.first_look import nearest_lanes
 from mdrl_scale.graph.index.cpu.lanes import GROUP, LANES
 from mdrl_scale.graph.index.cpu.scan import Found, Tiles, new_found, scan_all
 
@@ -21,8 +23,17 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
     threads = min(numba.get_num_threads(), len(tasks)) if len(tasks) > 1 else 1
     if threads == 1:
         return [function(task) for task in tasks]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, tasks))
+    waiting, results = iter(range(len(tasks))), {}
+
+    def work() -> None:
+        try:
+            for number in waiting:
+                results[number] = function(tasks[number])
+        finally:
+            deque(waiting, 0)  # after an error, the other threads start nothing more
+
+    together(work, threads)
+    return [results[number] for number in range(len(tasks))]
 
 
 def chunks(count: int, most: int) -> list[slice]:
@@ -32,12 +43,19 @@ def chunks(count: int, most: int) -> list[slice]:
 
 
 def to_tiles(points: np.ndarray) -> Tiles:
-    count, width = -(-len(points) // LANES), points.shape[1]
-    padded = np.full((count * LANES, width), np.inf, np.float32)
-    padded[: len(points)] = points
-    values = aligned((count, width, LANES))
-    values[:] = padded.reshape(count, LANES, width).transpose(0, 2, 1)
-    return Tiles(values, aligned((count, LANES, 0)), np.arange(count, dtype=np.int32) * LANES)
+    count = -(-len(points) // LANES)
+    values = aligned((count, points.shape[1], LANES))
+    fill_tiles(for_kernels(points), values)
+    return Tiles(values, aligned((count * LANES, 0)), np.arange(count, dtype=np.int32) * LANES)
+
+
+@kernel(_nrt=False)
+def fill_tiles(points: np.ndarray, tiles: np.ndarray) -> None:
+    for tile in range(len(tiles)):
+        own = points[tile * LANES : (tile + 1) * LANES]
+        for j in range(tiles.shape[1]):
+            for lane in range(LANES):
+                tiles[tile, j, lane] = own[lane, j] if lane < len(own) else np.inf
 
 
 def for_kernels(values: np.ndarray) -> np.ndarray:
@@ -52,6 +70,13 @@ def search_all(queries: np.ndarray, tiles: Tiles, k: int) -> Found:
     out = np.empty((GROUP, LANES), np.float32)
     scan_all(tiles, for_kernels(queries), everyone, found, out)
     return found
+
+
+def nearest_ids(queries: np.ndarray, tiles: Tiles) -> np.ndarray:
+    """The nearest of a few points to the leading columns of each query, on this thread."""
+    ids = np.zeros(len(queries), np.int32)
+    nearest_lanes(tiles.values, for_kernels(queries), ids, aligned((GROUP + 1, LANES)))
+    return ids
 
 
 def nearest_in_tiles(queries: np.ndarray, tiles: Tiles, k: int) -> tuple[np.ndarray, np.ndarray]:
