@@ -1,6 +1,6 @@
-"""Time and peak memory of the command as rows, classes and ranks grow.
+"""Time and peak memory of the command as rows and ranks grow, and of `task=predict`.
 
-python -m benchmarks.growth rows classes ranks [--scale 0.1] [--set effort=fast ...]
+python -m benchmarks.growth rows two_ranks four_ranks predict [--scale 0.1] [--set effort=fast ...]
 """
 
 import argparse
@@ -13,24 +13,39 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow.parquet as pq
+
 from benchmarks.timing import OUT, report, sheets_folder
+from mdrl_scale.data.generators import sheets
+
+_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
-def command(folder: Path, *settings: str) -> dict[str, Any]:
-    """Run the job in a fresh process. The peak is that of its largest process, by the kernel."""
+def process(*settings: str, threads: int | None = None) -> tuple[float, float]:
+    """The command's seconds, and the peak GB of its largest process, as the kernel counts it."""
+    limits = dict.fromkeys(_THREADS, str(threads)) if threads else {}
+    arguments, started = [sys.executable, "-m", "mdrl_scale", *settings], time.perf_counter()
+    _, status, usage = os.wait4(subprocess.Popen(arguments, env=os.environ | limits).pid, 0)
+    if status:
+        raise SystemExit(f"The job failed: {' '.join(arguments)}")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def data_settings(folder: Path) -> list[str]:
     files = {"path": "features.npy", "labels": "labels.npy", "truth": "truth.npy"}
-    data = [f"data.{key}={folder / name}" for key, name in files.items()]
+    return [f"data.{key}={folder / name}" for key, name in files.items()]
+
+
+def command(folder: Path, *settings: str, threads: int | None = None) -> dict[str, Any]:
+    """Label the folder's rows in a fresh process."""
     with tempfile.TemporaryDirectory(dir=OUT) as output:
-        started = time.perf_counter()
-        arguments = [sys.executable, "-m", "mdrl_scale", *data, *settings, f"output={output}"]
-        _, status, usage = os.wait4(subprocess.Popen(arguments).pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            raise SystemExit(f"The job failed: {' '.join(arguments)}")
+        given = *data_settings(folder), *settings, f"output={output}"
+        seconds, peak = process(*given, threads=threads)
         metrics = json.loads(Path(output, "metrics.json").read_text())
     return {
         "wall": round(seconds, 1),
-        "peak_gb": round(usage.ru_maxrss * 1024 / 1e9, 2),
+        "peak_gb": round(peak, 2),
         "accuracy": round(metrics["accuracy"], 4),
         "stages": {stage: round(time, 1) for stage, time in metrics["seconds"].items()},
         "memory_mb": metrics["memory_mb"],
@@ -41,15 +56,28 @@ def command(folder: Path, *settings: str) -> dict[str, Any]:
 def rows(million: int, settings: list[str]) -> None:
     large, small = (command(sheets_folder(n * million), *settings) for n in (10, 1))
     peers = {"a tenth of the rows": small["wall"]}
-    report("ten times the rows", large["wall"], peers, "15x at most, 12 GB", **large, tenth=small)
+    report("ten times the rows", large["wall"], peers, "8x at most, 12 GB", **large, tenth=small)
 
 
-def classes(million: int, settings: list[str]) -> None:
-    found = command(sheets_folder(million, classes=1000, labels_per_class=10), *settings)
-    report("1,000 classes", found["wall"], {}, "8 GB", **found)
+def two_ranks(million: int, settings: list[str]) -> None:
+    folder = sheets_folder(million)
+    one, two = (command(folder, f"trainer.devices={n}", *settings, threads=1) for n in (1, 2))
+    report("two ranks of one thread", two["wall"], {"one": one["wall"]}, "1.6x", **two, one=one)
 
 
-def ranks(million: int, settings: list[str]) -> None:
+def predict(million: int, settings: list[str]) -> None:
+    """The new rows are the next million of the same sheets."""
+    features, truth = (array[million:] for array in sheets(2 * million))
+    with tempfile.TemporaryDirectory(dir=OUT) as name:
+        new, run, output = (Path(name, part) for part in ("new.npy", "run", "output"))
+        np.save(new, features)
+        labelling = process(*data_settings(sheets_folder(million)), *settings, f"output={run}")[0]
+        seconds = process("task=predict", f"model={run}", f"data.path={new}", f"output={output}")[0]
+        labels = pq.read_table(output / "predictions.parquet")["label"].to_numpy()
+    report("predict", seconds, {"labelling": labelling}, "3x", accuracy=np.mean(labels == truth))
+
+
+def four_ranks(million: int, settings: list[str]) -> None:
     """A process's idle size is its peak in the same job on 2,000 rows."""
     named = "embed=mdrl embed.join=false graph=knn graph.k=10 propagate=harmonic effort=fast"
     above_idle, found = {}, {}
@@ -64,12 +92,13 @@ def ranks(million: int, settings: list[str]) -> None:
 
 
 def main() -> None:
-    studies = {study.__name__: study for study in (rows, classes, ranks)}
+    studies = {study.__name__: study for study in (rows, two_ranks, four_ranks, predict)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--scale", type=float, default=1.0, help="of the number of rows")
     parser.add_argument("--set", nargs="*", default=[], help="more settings for the command")
     options = parser.parse_args()
+    command(sheets_folder(20_000), "graph_rows=5000")  # compiles the kernels
     for name in options.studies:
         studies[name](round(options.scale * 1_000_000), options.set)
 

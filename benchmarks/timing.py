@@ -52,6 +52,18 @@ def sheets_folder(rows: int, classes: int = 10, labels_per_class: int = 100) -> 
     return folder
 
 
+def arrays_folder(name: str, make: Callable[[], tuple[np.ndarray, ...]]) -> Path:
+    """As `sheets_folder`, for the features, labels and truth that `make` returns."""
+    from mdrl_scale.store import atomic_folder
+
+    folder = OUT / name
+    if not folder.exists():
+        with atomic_folder(folder) as partial:
+            for part, array in zip(("features", "labels", "truth"), make(), strict=True):
+                np.save(partial / f"{part}.npy", array)
+    return folder
+
+
 def learned_embedding(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Points, labels and truth: the sheets as the network embeds them from 100 labels a class."""
     path = OUT / f"embedding-{rows}.npz"

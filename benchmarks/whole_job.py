@@ -33,7 +33,7 @@ JOBS = {
         "5x, as accurate",
     ),
     "named": ("one round of mdrl, knn, harmonic", NAMED, "5x, as accurate"),
-    "default": ("the default", {}, "0.5x, at 92% or more"),
+    "default": ("the default", {}, "3x, at 95.3% or more"),
 }
 
 

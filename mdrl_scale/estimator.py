@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -111,9 +112,10 @@ class MDRLClassifier(
         self._adopt(replace(result.model(), about=about))
         self._probabilities = result.predictions
         self.transduction_ = self.classes_[result.predictions.best()[0]]
-        self._graph = (
-            main_graph(result) if result.plan.graph_rows is None else LaterGraph.of(result)
-        )
+        vars(self).pop("graph_", None)
+        self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
+        if self._later_graph is None:
+            self.graph_ = main_graph(result)
         self.metrics_ = metrics
         _warn(job.warnings[early:])
         return self
@@ -123,12 +125,11 @@ class MDRLClassifier(
         """Made when asked for: with many classes it dwarfs all else."""
         return _summing_to_one(self._probabilities[:])
 
-    @property
+    @cached_property
     def graph_(self) -> sp.csr_matrix | None:
         """If the fit's graphs held only some rows, this one is built when first asked for."""
-        if isinstance(self._graph, LaterGraph):
-            self._graph = self._graph.build(self._job().device)
-        return self._graph
+        assert self._later_graph is not None
+        return self._later_graph.build(self._job().device)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         features = self._features(X)
