@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from mdrl_scale import MDRLClassifier, stages
+from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.embed import stack
 from mdrl_scale.errors import InputError
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
@@ -54,14 +55,15 @@ def test_no_round_of_a_fold_learns_from_its_held_out_labels(monkeypatch):
     X, y, _ = clusters(apart=6, per_class=9)
     y[np.flatnonzero(y == 0)[0]], seen = 1, []  # a wrong label, which propagation never repeats
     wrong = np.flatnonzero((y == 1) & (X[:, 0] > 3))[0]
-    real = stages.fit_embedding
+    real = stack.fit_stack
 
-    def spy(features, targets, *arguments, start, neighbours):
-        assert (neighbours is None) == (start is None)
-        seen.append((start is not None, targets[wrong] == 1, (targets >= 0).sum()))
-        return real(features, targets, *arguments, start=start, neighbours=neighbours)
+    def spy(data, *arguments):
+        for one in data:
+            assert (one.neighbours is None) == (one.start is None)
+            seen.append((one.start is not None, one.y[wrong] == 1, (one.y >= 0).sum()))
+        return real(data, *arguments)
 
-    monkeypatch.setattr(stages, "fit_embedding", spy)
+    monkeypatch.setattr(stack, "fit_stack", spy)
     fit(X, y, embed=BRIEF_TRAINING, propagate="poisson", rounds=2)
     first, second = seen[:3], seen[3:6]
     assert [rows for *_, rows in first] == [18] * 3

@@ -8,7 +8,6 @@ from functools import cache
 from typing import Any
 
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace
-from mdrl_scale.backend.cpu import thread_count
 
 _CACHED_VALUES = 1 << 16
 _GPU_VALUES = 1 << 26
@@ -23,6 +22,8 @@ def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Ar
 
     On the CPU a run stays in the cache from step to step, and the threads share out the runs.
     """
+    from mdrl_scale.backend.cpu import thread_count  # numba is slow to import
+
     values = _GPU_VALUES if is_tensor(block) else _CACHED_VALUES
     step = max(_FEWEST_ROWS, values // max(width, 1))
     runs = [block[start : start + step] for start in range(0, max(len(block), 1), step)]

@@ -14,7 +14,6 @@ from mdrl_scale.backend.arrays import (
     to_device,
     to_host,
 )
-from mdrl_scale.backend.jit import kernel
 from mdrl_scale.store import Bundle
 
 KEPT_CLASSES = 16
@@ -46,12 +45,14 @@ class Scores:
         if classes <= DENSE_UP_TO:
             whole = list(pieces)
             return cls(whole[0] if len(whole) == 1 else np.hstack(whole), classes)
+        from mdrl_scale.targets.keep_best import keep_best  # numba is slow to import
+
         done = 0
         for piece in pieces:
             if done == 0:
                 values = np.full((len(piece), KEPT_CLASSES), -np.inf, np.float32)
                 codes, total = np.zeros(values.shape, np.int32), np.zeros(len(piece))
-            _keep_best(np.require(piece, np.float32, ["C", "W", "E"]), done, values, codes, total)
+            keep_best(np.require(piece, np.float32, ["C", "W", "E"]), done, values, codes, total)
             done += piece.shape[1]
         return cls(values, classes, codes, _mean_of_rest(total, values, classes))
 
@@ -128,26 +129,3 @@ class Scores:
 def _mean_of_rest(total: Array, kept: Array, classes: int) -> Array:
     rest = total - kept.sum(1, dtype=namespace(kept).float64)
     return as_float32(rest / (classes - KEPT_CLASSES))
-
-
-@kernel(_nrt=False, fastmath={"reassoc"})
-def _keep_best(
-    piece: np.ndarray, first: int, values: np.ndarray, codes: np.ndarray, total: np.ndarray
-) -> None:
-    """Merge the columns from class `first` on into each row's best, which descend."""
-    for row in range(len(piece)):
-        added = 0.0
-        for column in range(piece.shape[1]):
-            added += piece[row, column]
-        total[row] += added
-        least = values[row, KEPT_CLASSES - 1]
-        for column in range(piece.shape[1]):
-            value = piece[row, column]
-            if value > least:
-                place = KEPT_CLASSES - 1
-                while place > 0 and values[row, place - 1] < value:
-                    values[row, place] = values[row, place - 1]
-                    codes[row, place] = codes[row, place - 1]
-                    place -= 1
-                values[row, place], codes[row, place] = value, first + column
-                least = values[row, KEPT_CLASSES - 1]

@@ -9,11 +9,13 @@ import pytest
 from mdrl_scale.backend import cuda, make_operator
 from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.config import Config
+from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime import preflight
 from mdrl_scale.runtime.job import Job
 from tests.support import cupy_double
 from tests.support.graphs import blobs, run
+from tests.support.labelling import multiclass
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulation needs g++")
 
@@ -47,12 +49,15 @@ def test_a_solve_fits_in_what_is_asked_and_needs_most_of_it(name, classes):
 def test_100m_rows_of_ten_classes(monkeypatch, gigabytes, fits):
     monkeypatch.undo()
     monkeypatch.setattr("torch.cuda.mem_get_info", lambda: (0, gigabytes * 1e9))
-    sizes = 100_000_000, 64, 10, True, Config(memory_gb=1000), Job("cuda")
+    rows = 100_000_000
+    features = FeatureSet(np.broadcast_to(np.float32(0), (rows, 64)), None, None, None, None)
+    sizes = features, multiclass(np.arange(10)), None, Config(memory_gb=1000), Job("cuda")
     if fits:
-        preflight._check_memory(*sizes)
+        preflight.check_memory(*sizes)
     else:
         with pytest.raises(InputError, match=r"GPU memory.*trainer\.devices"):
-            preflight._check_memory(*sizes)
+            preflight.check_memory(*sizes)
+    preflight.check_memory(*sizes[:2], 50_000, *sizes[3:])
 
 
 def test_no_pinned_buffer_is_left_on_the_host(emulated):

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
+from sklearn.neighbors import NearestCentroid
 from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
 
-from mdrl_scale.backend import row_runs
+from mdrl_scale.backend import cpu
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import TrainingSet, get_method
 from mdrl_scale.methods.extra_trees.grow import grow_trees
@@ -76,7 +78,7 @@ def test_threads_change_no_score(name, monkeypatch):
     scores, points = fit(name, X, Y)[1], np.tile(NEW, (2000, 1))
     found = []
     for threads in 1, 2:
-        monkeypatch.setattr(row_runs, "thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr(cpu, "thread_count", lambda threads=threads: threads)
         found.append(scores(points))
     np.testing.assert_array_equal(*found)
     np.testing.assert_allclose(found[1][-len(NEW) :], scores(NEW), atol=1e-4)
@@ -123,3 +125,20 @@ def test_density_tells_a_scattered_class_from_a_tight_one():
     scores = fit("density", points[:10], y[:10], background=points[:300])[1]
     right = scores(points).argmax(axis=1) == y
     assert right[:300].mean() > 0.95 and right[300:].mean() > 0.95
+
+
+def test_a_mixture_with_classes_that_do_not_overlap_is_the_discriminant_of_the_truth():
+    points, y, truth = clusters((100, 100, 100), apart=14, per_class=25)
+    known = y >= 0
+    _, scores = fit("mixture", points[known], y[known], background=points[~known], strength=1e-9)
+    peer = LinearDiscriminantAnalysis(solver="lsqr").fit(points, truth)
+    gaps = scores(NEW) - peer.decision_function(NEW)
+    np.testing.assert_allclose(gaps - gaps.mean(axis=1, keepdims=True), 0, atol=0.02)
+
+
+def test_a_mixture_places_its_classes_by_unlabelled_rows():
+    points, y, truth = clusters((60,) * 30, apart=4.5, per_class=3, width=30)
+    known = y >= 0
+    _, scores = fit("mixture", points[known], y[known], background=points)
+    by_labels = NearestCentroid().fit(points[known], y[known]).score(points, truth)
+    assert (scores(points).argmax(axis=1) == truth).mean() > by_labels + 0.04

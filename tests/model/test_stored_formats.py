@@ -24,3 +24,11 @@ def test_a_stored_model_of_wide_sparse_rows_predicts_as_it_did():
     folder = Path(__file__).parent / "format_2"
     found = MDRLClassifier.load(folder / "sparse").predict_proba(sp.load_npz(folder / "rows.npz"))
     np.testing.assert_allclose(found, np.load(folder / "sparse.npy"), atol=1e-3)
+
+
+def test_a_stored_model_with_a_student_predicts_as_it_did():
+    folder = Path(__file__).parent / "format_2"
+    rows, expected = np.hsplit(np.load(folder / "student.npy"), 2)
+    model = MDRLClassifier.load(folder / "student")
+    assert model.model_.student is not None
+    np.testing.assert_allclose(model.predict_proba(rows), expected, atol=1e-3)

@@ -31,3 +31,8 @@ if __name__ == "__main__":
     model.save(FOLDER / "sparse")
     sp.save_npz(FOLDER / "rows.npz", wide[:20])
     np.save(FOLDER / "sparse.npy", model.predict_proba(wide[:20]))
+
+    X, y, _ = clusters((400, 400, 400), apart=1.5, per_class=10, width=3)
+    model = MDRLClassifier("identity", effort="fast", graph_rows=1000).fit(X, y)
+    model.save(FOLDER / "student")
+    np.save(FOLDER / "student.npy", np.c_[X[:40], model.predict_proba(X[:40])])

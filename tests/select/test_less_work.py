@@ -1,0 +1,95 @@
+"""How the default shares out its work, and what it leaves undone."""
+
+import numpy as np
+import pytest
+
+from mdrl_scale import MDRLClassifier
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import Config
+from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select import effort, network_probe
+from mdrl_scale.select.candidates import SearchSpace
+from mdrl_scale.select.choose import choose
+from mdrl_scale.select.deal import deal
+from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
+from tests.support.embedding import blobs
+from tests.support.labelling import clusters, multiclass
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def parts(X, y):
+    return FeatureSet.of(dataset_from_arrays(X, y), Job()), multiclass(y)
+
+
+@pytest.fixture
+def small_sample(monkeypatch):
+    """Makes a few hundred rows count as large data."""
+    monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 100, 1, 1, 2, graph_rows=400))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 8, 16])
+def test_every_task_is_dealt_once_and_no_rank_idles(size):
+    candidates = SearchSpace(Config(), *parts(*clusters()[:2]), size).candidates(1)
+    hands = [deal(candidates, 5, Ranks(rank, size)) for rank in range(size)]
+    work = [[(fold, one) for fold, group in hand for one in group] for hand in hands]
+    dealt = [task for own in work for task in own]
+    assert len(dealt) == len(set(dealt)) == 5 * len(candidates)
+    for rank, own in enumerate(work):
+        assert 0 < len(own) <= 2 * len(dealt) / size
+        assert all(fold % size == rank for fold, one in own if one.space.round)
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "expected"),
+    [
+        (70_000, {}, None),
+        (80_000, {}, 50_000),
+        (80_000, {"effort": "thorough"}, None),
+        (80_000, {"propagate": {"name": "harmonic"}}, None),
+        (80_000, {"graph": {"name": "knn"}}, None),
+        (80_000, {"rounds": 1}, None),
+        (80_000, {"propagate": {"name": "harmonic"}, "graph_rows": 1000}, 1000),
+        (80_000, {"graph_rows": 80_000}, None),
+    ],
+)
+def test_what_the_user_names_runs_on_all_rows(rows, settings, expected):
+    X, y, _ = clusters((rows // 2,) * 2, width=2)
+    assert least_graph_rows(*parts(X, y), Config.from_dict(settings)) == expected
+
+
+def test_the_graphs_hold_every_labelled_row():
+    y = clusters()[1]
+    rows = draw_graph_rows(multiclass(y), 40, seed=0)
+    assert (y[rows] >= 0).sum() == 15 and len(np.unique(rows)) == 55
+
+
+def spirals(rows):
+    """Two arms, which a graph follows only once it has a few thousand rows."""
+    random = np.random.default_rng(0)
+    truth, turn = random.integers(2, size=rows), 2 * np.pi * np.sqrt(random.uniform(1, 36, rows))
+    X = np.c_[np.cos(turn + np.pi * truth), np.sin(turn + np.pi * truth)] * turn[:, None]
+    return X.astype(np.float32), hide_labels(truth, per_class=30), truth
+
+
+def test_the_graphs_grow_only_while_held_out_labels_gain(monkeypatch):
+    monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 1000, 1, 1, 2, graph_rows=3000))
+    config = Config.from_dict({"effort": "fast", "embed": {"name": "identity"}})
+    blurred = clusters((15_000,) * 2, apart=2, per_class=30)
+    assert choose(*parts(*blurred[:2]), config, Job()).graph_rows == 3000
+    assert choose(*parts(*spirals(30_000)[:2]), config, Job()).graph_rows in (12_000, None)
+
+
+def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, monkeypatch):
+    monkeypatch.setattr(network_probe, "_STEPS", 100)
+
+    def tried_a_network(X, y):
+        candidates = MDRLClassifier(effort="fast").fit(X, y).metrics_["candidates"]
+        return any("learned" in one["name"] for one in candidates)
+
+    X, truth = blobs(600)
+    assert tried_a_network(X, hide_labels(truth, per_class=40))
+    assert not tried_a_network(*clusters((300,) * 3, apart=3, per_class=40, width=150)[:2])
