@@ -112,7 +112,7 @@ def _plan(
     last, held_out_rows = selections[-1], rows[validation.rows]
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
-    if len(left_out) and judged < effort.folds:  # the other folds hold wrong labels too
+    if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
         return _plan(features, target, config, job, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     return Plan(
@@ -146,6 +146,8 @@ def _run_rounds(
             fresh = _successors(fresh, selections[-1].ensemble)
         if round == 1 and selector.budget and _all_left_to_choose(search.config):
             fresh = _without_hopeless_networks(fresh, selector)
+        if round == 1 and not any(one.space.round for one in fresh):
+            validation.judge_all_folds()  # with no network to train, a fold costs little
         validation.run(fresh)
         # A retrained network takes its forerunner's place.
         pool = [one for one in pool if not one.space.round and search.blends] + fresh

@@ -43,39 +43,22 @@ class CrossValidation:
         networks of the final run. With `judged`, only so many of the folds are run.
         """
         self.features, self.target, self.fair = features, target, fair
-        self.config, self.job = config, job
-        fold_of, self.folds = target.folds(folds, job.seed), folds
-        fold_of[fold_of >= (judged or folds)] = -1
-        self.count = int(fold_of.max()) + 1
-        self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
-        self.fold, self.labels = fold_of[self.rows], target.take(self.rows)
-        self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
-        self.column_means: dict[Candidate, np.ndarray] = {}
-        alone = replace(job.alone(), cache=job.cache)
-        self._stages = [
-            Stages(features, target.hide(fold_of == fold), config, alone, fold=True)
-            for fold in range(self.count + with_all_labels)
-        ]
-        self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
+        self.folds, self.config, self.job = folds, config, job
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
+        self._hold_out(judged or folds, with_all_labels)
 
     def run(self, candidates: list[Candidate]) -> None:
-        ranks, candidates = self.job.ranks, [one for one in candidates if one not in self.scores]
+        candidates = [one for one in candidates if one not in self.scores]
         if learned := next((one.space for one in candidates if one.space.round), None):
             train_folds([self._stages[fold] for fold in self._own], learned, self.job)
-        tasks, for_others = deal(candidates, self.count, ranks), {}
-        with self.job.watcher.progress("choose", len(tasks)) as advance:
-            for fold, group in tasks:
-                if self.job.stop.is_set():
-                    break
-                kept = self._fold_scores if fold in self._own else for_others
-                kept.update({(fold, one): self._score(fold, one) for one in group})
-                self._stages[fold].release(keep=())
-                advance(1)
-        self.job.stop_if_asked()
-        for part in ranks.gather(for_others):
-            self._fold_scores.update({key: one for key, one in part.items() if key[0] in self._own})
-        self._collect(candidates)
+        self._run_in(range(self.count), candidates)
+
+    def judge_all_folds(self) -> None:
+        """Before any network is trained: catch up on the folds that were left out."""
+        if self.skips_folds:
+            done, candidates = self.count, list(self.scores)
+            self._hold_out(self.folds, with_all_labels=False)
+            self._run_in(range(done, self.count), candidates)
 
     def set_pseudo_labels(self, round: int, by_fold: list[Ensemble], final: Ensemble) -> None:
         """Each fold's own ensemble picks the rows from which its next network learns."""
@@ -103,6 +86,38 @@ class CrossValidation:
     @property
     def _judged(self) -> list[int]:
         return [fold for fold in self._own if fold < self.count]
+
+    def _hold_out(self, judged: int, with_all_labels: bool) -> None:
+        target, job = self.target, self.job
+        fold_of = target.folds(self.folds, job.seed)
+        self.skips_folds = bool(fold_of.max() >= judged)
+        fold_of[fold_of >= judged] = -1
+        self.count = int(fold_of.max()) + 1
+        self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
+        self.fold, self.labels = fold_of[self.rows], target.take(self.rows)
+        self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
+        self.column_means: dict[Candidate, np.ndarray] = {}
+        alone = replace(job.alone(), cache=job.cache)
+        self._stages = [
+            Stages(self.features, target.hide(fold_of == fold), self.config, alone, fold=True)
+            for fold in range(self.count + with_all_labels)
+        ]
+        self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
+
+    def _run_in(self, folds: range, candidates: list[Candidate]) -> None:
+        tasks, for_others = deal(candidates, folds, self.job.ranks), {}
+        with self.job.watcher.progress("choose", len(tasks)) as advance:
+            for fold, group in tasks:
+                if self.job.stop.is_set():
+                    break
+                kept = self._fold_scores if fold in self._own else for_others
+                kept.update({(fold, one): self._score(fold, one) for one in group})
+                self._stages[fold].release(keep=())
+                advance(1)
+        self.job.stop_if_asked()
+        for part in self.job.ranks.gather(for_others):
+            self._fold_scores.update({key: one for key, one in part.items() if key[0] in self._own})
+        self._collect(candidates)
 
     def _score(self, fold: int, candidate: Candidate) -> NormalisedScores:
         tolerance = max(candidate.method.tolerance, _FOLD_TOLERANCE)

@@ -10,14 +10,14 @@ Task = tuple[int, list[Candidate]]  # a fold, and candidates that share a space 
 _GRAPH_COST = 3  # of building one, in candidates
 
 
-def deal(candidates: list[Candidate], folds: int, ranks: Ranks) -> list[Task]:
+def deal(candidates: list[Candidate], folds: range, ranks: Ranks) -> list[Task]:
     """This rank's tasks. Not a collective.
 
     A task in a learned space goes to the owner of its fold, which has the network. The others
     level the ranks' loads. They go in runs, so that few ranks build the same graph.
     """
     groups = [list(group) for _, group in groupby(candidates, lambda one: (one.space, one.graph))]
-    tasks = [(fold, group) for group in groups for fold in range(folds)]
+    tasks = [(fold, group) for group in groups for fold in folds]
     dealt: list[list[Task]] = [[] for _ in range(ranks.size)]
     loads, free = [0] * ranks.size, []
     for fold, group in tasks:

@@ -1,5 +1,7 @@
 """How the default shares out its work, and what it leaves undone."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -13,10 +15,12 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort, network_probe
 from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.choose import choose
+from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
 from tests.support.embedding import blobs
 from tests.support.labelling import clusters, multiclass
+from tests.support.threads import on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -28,13 +32,13 @@ def parts(X, y):
 @pytest.fixture
 def small_sample(monkeypatch):
     """Makes a few hundred rows count as large data."""
-    monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 100, 1, 1, 2, graph_rows=400))
+    monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 300, 1, 1, 2, graph_rows=400))
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8, 16])
 def test_every_task_is_dealt_once_and_no_rank_idles(size):
     candidates = SearchSpace(Config(), *parts(*clusters()[:2]), size).candidates(1)
-    hands = [deal(candidates, 5, Ranks(rank, size)) for rank in range(size)]
+    hands = [deal(candidates, range(5), Ranks(rank, size)) for rank in range(size)]
     work = [[(fold, one) for fold, group in hand for one in group] for hand in hands]
     dealt = [task for own in work for task in own]
     assert len(dealt) == len(set(dealt)) == 5 * len(candidates)
@@ -92,4 +96,23 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
 
     X, truth = blobs(600)
     assert tried_a_network(X, hide_labels(truth, per_class=40))
-    assert not tried_a_network(*clusters((300,) * 3, apart=3, per_class=40, width=150)[:2])
+    assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
+
+
+def scores_of_all_folds(ranks, judged):
+    features, target = parts(*clusters()[:2])
+    config = Config.from_dict({"effort": "fast", "embed": {"name": "identity"}})
+    validation = CrossValidation(
+        features, target, ~target.labelled, 5, config, Job(ranks=ranks), True, judged
+    )
+    validation.run(SearchSpace(config, features, target, 1).candidates(1))
+    assert len(validation.rows) == 3 * judged
+    validation.judge_all_folds()
+    return np.stack(list(validation.scores.values()))
+
+
+def test_folds_that_are_caught_up_on_score_as_if_they_had_run_at_once():
+    expected = scores_of_all_folds(Ranks(), 5)
+    np.testing.assert_array_equal(scores_of_all_folds(Ranks(), 3), expected)
+    for found in on_threads(2, partial(scores_of_all_folds, judged=3)):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
