@@ -66,7 +66,7 @@ def coarsen(
         components = np.append(components, -1).astype(np.int32)[groups]
         components[closed] = count + np.arange(len(closed))
         count += len(closed)
-        if depth >= own_levels:
+        if depth > own_levels:  # what closed below the pooling is one rank's own
             shared = count
     top = graph.toarray().astype(np.float64) if 0 < graph.shape[0] <= few else None
     return Hierarchy(levels, top, components, count, shared)
