@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, constant_like, to_device, to_host
+from mdrl_scale.backend.arrays import Array, constant_like, namespace, to_device, to_host
 from mdrl_scale.data.rows import blocks, draw_among, draw_rows
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.model.model import Model
@@ -111,7 +111,8 @@ def _label(
             if cut_off is not None:
                 lost |= cut_off(block, job)
             found[lost] = model.target.unsure(found[lost])
-            sources.append(np.where(to_host(lost), UNREACHED, PREDICTED).astype(np.int8))
+            xp = namespace(lost)
+            sources.append(to_host(xp.asarray(xp.where(lost, UNREACHED, PREDICTED), dtype=xp.int8)))
             yield found
 
     scores = Scores.from_rows(predictions(), model.target.width)

@@ -75,10 +75,11 @@ def picture(result: Labelling, job: Job) -> Picture:
     stages, target = result.stages, result.target
     rows = _sample(target, _PICTURED_ROWS, _PICTURED_ROWS // 10, job.seed)
     raw, learned = stages.features.raw_space(stages.config.embed), _learned_space(result.ensemble)
+    predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
     return Picture(
         _flatten(stages.rows_in(raw).take(rows)),
         _flatten(stages.rows_in(learned).take(rows)) if learned else None,
-        job.ranks.take(target.decide(result.predictions)[0], rows, len(target)),
+        target.decide(predictions)[0],
         target.take(rows).labelled,
     )
 
