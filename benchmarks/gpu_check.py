@@ -2,6 +2,8 @@
 
 python -m benchmarks.gpu_check [--device cuda] [--rows 1000000 10000000] [--json FILE]
 
+Where cuVS is installed, it also times the k-nn graph beside cuVS's.
+
 Each part is a process of `gpu_check_parts`, killed when its share of the deadline is spent. This
 one imports only the standard library, so that nothing can hold it up.
 """
@@ -28,6 +30,8 @@ ROOT = Path(__file__).parents[1]
 # At the default size, four seeds on one CPU agree on 96.4% to 96.9% of the predicted rows.
 LEAST_AGREEMENT = 0.94
 MOST_ACCURACY_LOST = 0.05  # by any run, beside the CPU's small one
+AIM_ROWS, AIM_SECONDS = 10_000_000, 60  # for the default on one H100
+PEER, PEER_ROWS = "beside cuVS", 1_000_000
 DISPENSABLE = {  # and what goes without each
     "hydra": "the command line; jobs start from Python",
     "faiss": "its search; torch finds the neighbours",
@@ -86,7 +90,10 @@ class Part:
 
 
 def run_parts(options: argparse.Namespace, scratch: Path, end: float) -> dict[str, Figures]:
-    """The checks and each size get equal shares of the time that is left when they begin."""
+    """The checks and each size get equal shares of the time that is left when they begin.
+
+    cuVS comes last, and gets what they leave.
+    """
     device, sizes = options.device, sorted(set(options.rows))
     labels = scratch / "small.labels", scratch / "cpu.labels"
 
@@ -115,6 +122,10 @@ def run_parts(options: argparse.Namespace, scratch: Path, end: float) -> dict[st
             part = start(f"{rows:,} rows", "job", device, rows)
             found[part.name] = part.finish(end_of_share(len(sizes) - done))
         found[cpu.name] = cpu.finish(end)  # a slow CPU holds up none of the GPU's work
+        if device == "cuda" and find_spec("cuvs"):
+            found[PEER] = start(PEER, "cuvs", PEER_ROWS).finish(end)
+        elif device == "cuda":
+            print("cuvs is missing. Left out: the k-nn graph beside its all-neighbours build.")
     if found[small.name]["status"] == found[cpu.name]["status"] == "ended":
         same = [a == b for a, b in zip(*(path.read_bytes() for path in labels), strict=True)]
         found[small.name]["agreement"] = share = sum(same) / len(same)
@@ -132,6 +143,11 @@ def describe(name: str, figures: Figures) -> list[str]:
     lines = [f"{name}: {status}"]
     if seconds := figures.get("seconds"):
         lines.append("  seconds: " + ", ".join(f"{k} {v:.1f}" for k, v in seconds.items()))
+    if figures.get("rows") == AIM_ROWS and figures["status"] == "ended":
+        verdict = "met" if seconds["total"] <= AIM_SECONDS else "MISSED"
+        lines.append(
+            f"  the aim, {AIM_SECONDS} s on one H100: {verdict} ({seconds['total']:.1f} s)"
+        )
     if tests := figures.get("tests"):
         lines.append("  tests: " + ", ".join(f"{count} {word}" for word, count in tests.items()))
     for why, places in figures.get("left_out", {}).items():
@@ -141,9 +157,9 @@ def describe(name: str, figures: Figures) -> list[str]:
 
 
 def faults(found: dict[str, Figures], device: str) -> list[str]:
-    wrong = [
-        f"{name}: {part['status']}" for name, part in found.items() if part["status"] != "ended"
-    ]
+    """Neither a missed aim nor a peer that fails says that this GPU computes wrongly."""
+    ours = {name: part["status"] for name, part in found.items() if name != PEER}
+    wrong = [f"{name}: {status}" for name, status in ours.items() if status != "ended"]
     if device == "cuda" and not found.get("GPU tests", {}).get("tests", {}).get("passed"):
         wrong.append("no GPU test passed")
     if found.get("small", {}).get("agreement", 1) < LEAST_AGREEMENT:

@@ -10,11 +10,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mdrl_scale.backend import resolve_device
-from mdrl_scale.config import Config
+from mdrl_scale.config import Config, GraphSettings
+from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.clock import Clock
 from mdrl_scale.runtime.job import Job
+
+K, RECALL = 10, 0.95
 
 
 def tell(folder: Path, **facts: Any) -> None:
@@ -37,6 +42,20 @@ class TellingClock(Clock):
             yield
         self._stages.pop()
         self._tell(seconds=self.seconds, doing=" > ".join(self._stages))
+
+
+class Sample:
+    """Rows on which to measure a recall. `benchmarks.graphs.Task` would need faiss."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        from mdrl_scale.graph.searcher import exact_nearest
+
+        self.points, self.rows = points, draw_rows(len(points), 2000, 1)
+        self.nearest = exact_nearest(points[self.rows], points, K + 1, Job("cuda"))[1]
+
+    def recall(self, ids: np.ndarray) -> float:
+        found = (self.nearest[:, :, None] == ids[:, None]).any(axis=2)
+        return float(found[self.nearest != self.rows[:, None]].mean())
 
 
 def device(folder: Path, wanted: str) -> None:
@@ -67,12 +86,36 @@ def job(folder: Path, device: str, rows: str, effort: str = "standard", labels: 
         predicted = [("source", "!=", "given")]
         table = pyarrow.parquet.read_table(output / "predictions.parquet", filters=predicted)
         Path(labels).write_bytes(bytes(table["label"].to_pylist()))
+    chosen = metrics["chosen"]
+    student = f"; {chosen['rows_in_graphs']:,} rows in the graphs, and a student for the rest"
     tell(
         folder,
-        summary=f"{metrics['accuracy']:.2%} right, by {metrics['chosen']['summary']}",
+        summary=f"{metrics['accuracy']:.2%} right, by {chosen['summary']}"
+        + (student if chosen["student"] else ""),
         warnings=[warning["message"] for warning in metrics["warnings"]],
         **{key: metrics[key] for key in ("accuracy", "seconds", "memory_mb")},
     )
+
+
+def cuvs(folder: Path, rows: str) -> None:
+    """The k-nn graph of the sheets beside cuVS's lists. Both start and end on the host."""
+    from benchmarks.cuvs_peer import cuvs_peers
+    from benchmarks.timing import median_seconds
+    from mdrl_scale.data.generators import sheets
+    from mdrl_scale.graph import build_graph
+
+    tell(folder, doing="our graph")
+    task, settings = Sample(sheets(int(rows))[0]), GraphSettings("knn", k=K, recall=RECALL)
+    build = partial(build_graph, settings=settings, job=Job("cuda"))
+    ours, _ = median_seconds(partial(build, task.points), 1, partial(build, task.points[:20_000]))
+    tell(folder, doing="cuVS", seconds={"ours": ours})
+    peers = cuvs_peers(task, K, RECALL)
+    if not peers:
+        sys.exit("cuVS is installed, but cannot be imported.")
+    (run,) = peers.values()
+    theirs, facts = run()
+    summary = f"{int(rows):,} rows at a recall of {RECALL}; cuVS reaches {facts['recall']}"
+    tell(folder, summary=summary, seconds={"ours": ours, "cuVS": theirs}, **facts)
 
 
 def tests(folder: Path, where: str = "tests") -> None:
@@ -134,6 +177,7 @@ def skipping_absent_packages() -> Iterator[None]:
 if __name__ == "__main__":
     folder, part, *arguments = sys.argv[1:]
     try:
-        {"device": device, "job": job, "tests": tests}[part](Path(folder), *arguments)
+        parts = {"device": device, "job": job, "cuvs": cuvs, "tests": tests}
+        parts[part](Path(folder), *arguments)
     except InputError as error:
         sys.exit(str(error))

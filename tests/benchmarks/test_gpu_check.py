@@ -119,7 +119,10 @@ def test_a_test_that_hangs_is_named_and_its_processes_are_killed(tmp_path):
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
-def test_the_parts_share_one_deadline_even_if_each_takes_all_its_time(tmp_path, monkeypatch):
+@pytest.mark.parametrize("has_cuvs", [False, True])
+def test_the_parts_share_one_deadline_even_if_each_takes_all_its_time(
+    tmp_path, monkeypatch, has_cuvs
+):
     now, ends = [0.0], {}
 
     class SlowPart:
@@ -134,10 +137,19 @@ def test_the_parts_share_one_deadline_even_if_each_takes_all_its_time(tmp_path, 
 
     monkeypatch.setattr(gpu_check, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(gpu_check, "Part", SlowPart)
+    monkeypatch.setattr(gpu_check, "find_spec", lambda name: has_cuvs)
     options = SimpleNamespace(device="cuda", rows=[100, 10], small=1)
     gpu_check.run_parts(options, tmp_path, 450)
     first = {"GPU tests": 150, "small": 150}
-    assert ends == {**first, "10 rows": 300, "100 rows": 450, "small on the CPU": 450}
+    peer = {gpu_check.PEER: 450} if has_cuvs else {}
+    assert ends == {**first, "10 rows": 300, "100 rows": 450, "small on the CPU": 450, **peer}
+
+
+@pytest.mark.parametrize(("total", "verdict"), [(59.0, "met (59.0 s)"), (61.0, "MISSED (61.0 s)")])
+def test_ten_million_rows_are_held_against_the_aim(total, verdict):
+    figures = {"status": "ended", "rows": 10_000_000, "seconds": {"total": total}}
+    assert gpu_check.describe("job", figures)[-1] == f"  the aim, 60 s on one H100: {verdict}"
+    assert "aim" not in "".join(gpu_check.describe("job", figures | {"rows": 1_000_000}))
 
 
 @pytest.mark.parametrize(
@@ -156,6 +168,7 @@ def test_each_fault_fails_the_check(name, change, fault):
         "small": {"status": "ended", "accuracy": 0.92, "agreement": 0.96},
         "small on the CPU": {"status": "ended", "accuracy": 0.93},
         "large": {"status": "ended", "accuracy": 0.91},
+        gpu_check.PEER: {"status": "cut off"},
     }
     assert gpu_check.faults(found, "cuda") == []
     found[name] |= change
