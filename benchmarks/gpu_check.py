@@ -27,7 +27,7 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 # Training rounds differently on a GPU, so its labels differ from the CPU's as another seed's do.
-# At the default size, four seeds on one CPU agree on 96.4% to 96.9% of the predicted rows.
+# At the default size, four seeds on one CPU agree on 95.4% to 95.8% of the predicted rows.
 LEAST_AGREEMENT = 0.94
 MOST_ACCURACY_LOST = 0.05  # by any run, beside the CPU's small one
 AIM_ROWS, AIM_SECONDS = 10_000_000, 60  # for the default on one H100
@@ -113,7 +113,7 @@ def run_parts(options: argparse.Namespace, scratch: Path, end: float) -> dict[st
         if found["device"]["status"] != "ended":
             return found
         # These three run at once, so their seconds are no measurement. The default's choosing
-        # takes a CPU minutes at any size, so the small job has effort=fast.
+        # is slow on a CPU at any size, so the small job has effort=fast.
         tests = start("GPU tests", "tests")
         small = start("small", "job", device, options.small, "fast", labels[0])
         cpu = start("small on the CPU", "job", "cpu", options.small, "fast", labels[1])

@@ -31,7 +31,8 @@ def extend(model: Model, fit: Fit, features: FeatureSet) -> tuple[Model, Scores,
     model = replace(model, student=Student.from_state(state))
     local, label = job.ranks.local_rows(total), partial(_label, model, _cut_off(model, fit))
 
-    size, columns = local.stop - local.start, []
+    size = local.stop - local.start
+    columns: list[np.ndarray] = []
     with job.watcher.progress("label", size) as advance:
         for first in range(0, int(job.ranks.max(size)), _PIECE_ROWS):
             last = min(first + _PIECE_ROWS, size)
