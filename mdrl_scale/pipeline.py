@@ -50,7 +50,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     # Self-train, unless selection has: the surest predictions teach the next round's network.
     stages.adopt(plan.networks)
     for round, teacher in enumerate([] if plan.networks else plan.ensembles[:-1], start=2):
-        confident = stages.target.pseudo_labels(teacher.predict(teacher.run(stages)), job.ranks)
+        guesses, share = teacher.predict(teacher.run(stages)), plan.confident_shares[round - 2]
+        confident = stages.target.pseudo_labels(guesses, job.ranks, share)
         stages.set_pseudo_labels(round, confident, teacher.main)
         stages.release(keep=plan.ensembles[round - 1].members)
 

@@ -25,12 +25,14 @@ from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
+from mdrl_scale.targets.base import CONFIDENT_SHARE
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
 _THREADED_FROM_ROWS = 5000  # with fewer, threads spend more time waiting than they save
 _PROMISING_GAIN = 0.08
+_MOST_CONFIDENT_SHARE = 0.95
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
 
 
@@ -42,6 +44,7 @@ class Plan:
     candidates: list[Bundle]  # how each scored
     rounds: list[Bundle]
     networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
+    confident_shares: list[float]  # of each round's guesses, that teach the next
     graph_rows: int | None  # unlabelled rows in the final graphs; None for all
 
     def state(self) -> Bundle:
@@ -55,6 +58,7 @@ class Plan:
             "candidates": self.candidates,
             "rounds": self.rounds,
             "networks": [network.state() for network in self.networks.values()],
+            "confident_shares": self.confident_shares,
             "graph_rows": self.graph_rows,
         }
 
@@ -64,7 +68,8 @@ class Plan:
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"])
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
-        return cls(ensembles, held_out, state["distrusted"], *tables, networks, graph_rows)
+        shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
+        return cls(ensembles, held_out, state["distrusted"], *tables, networks, shares, graph_rows)
 
 
 def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
@@ -122,6 +127,7 @@ def _plan(
         candidates=_table(selector, last.ensemble),
         rounds=history,
         networks={n: one for n, one in networks.items() if used and n <= len(selections)},
+        confident_shares=[_confident_share(marks, config) for marks in history],
         graph_rows=grown_graph_rows(features, target, config, selector, last.ensemble),
     )
 
@@ -139,8 +145,8 @@ def _run_rounds(
         if selections:
             if not stated and not _worth_retraining(selections, validation):
                 break
-            last = selections[-1]
-            validation.set_pseudo_labels(round, last.fold_ensembles, last.ensemble)
+            last, share = selections[-1], _confident_share(history[-1], search.config)
+            validation.set_pseudo_labels(round, last.fold_ensembles, last.ensemble, share)
         fresh = search.candidates(round)
         if selections and search.blends and not stated:
             fresh = _successors(fresh, selections[-1].ensemble)
@@ -169,6 +175,12 @@ def _run_rounds(
 def _all_left_to_choose(config: Config) -> bool:
     blends = config.propagate.name == "auto"
     return blends and config.embed == EmbedSettings() and config.rounds is None
+
+
+def _confident_share(marks: Bundle, config: Config) -> float:
+    """The default learns from as many of a round's guesses as are likely to be right."""
+    likely_right = marks.get("accuracy", 0) if _all_left_to_choose(config) else 0
+    return float(np.clip(likely_right, CONFIDENT_SHARE, _MOST_CONFIDENT_SHARE))
 
 
 def _without_hopeless_networks(

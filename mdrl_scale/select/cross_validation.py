@@ -14,7 +14,8 @@ from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.fold_training import train_folds
 from mdrl_scale.select.scaler import NormalisedScores, normalise
 from mdrl_scale.stages import Stages
-from mdrl_scale.targets import Target
+from mdrl_scale.targets import Scores, Target
+from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _FOLD_TOLERANCE = 1e-3  # enough to rank candidates
 _MOST_VALUES = 5_000_000
@@ -60,13 +61,25 @@ class CrossValidation:
             self._hold_out(self.folds, with_all_labels=False)
             self._run_in(range(done, self.count), candidates)
 
-    def set_pseudo_labels(self, round: int, by_fold: list[Ensemble], final: Ensemble) -> None:
-        """Each fold's own ensemble picks the rows from which its next network learns."""
+    def set_pseudo_labels(
+        self, round: int, by_fold: list[Ensemble], final: Ensemble, share: float
+    ) -> None:
+        """Each fold's own ensemble picks the rows from which its next network learns.
+
+        The fold that hides no label may listen to all, whose errors partly cancel.
+        """
+        ensembles = [*by_fold, final]
+        guesses = {
+            fold: ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
+            for fold in self._own
+        }
+        if len(self._stages) > self.count and self.target.width <= DENSE_UP_TO:
+            everyones = self.job.ranks.gather_by_key(guesses)
+            guesses[self.count] = Scores.of(np.mean([one[:] for one in everyones], axis=0))
         for fold in self._own:
-            stages, ensemble = self._stages[fold], [*by_fold, final][fold]
-            predictions = ensemble.predict(self._scores_in(fold, ensemble.members))
-            confident = stages.target.pseudo_labels(predictions, stages.job.ranks)
-            stages.set_pseudo_labels(round, confident, teacher=ensemble.main)
+            stages = self._stages[fold]
+            confident = stages.target.pseudo_labels(guesses[fold], stages.job.ranks, share)
+            stages.set_pseudo_labels(round, confident, teacher=ensembles[fold].main)
 
     def predict_unlabelled(self, ensembles: list[Ensemble]) -> np.ndarray:
         """For some unlabelled rows, each by one fold, as the held-out rows are."""

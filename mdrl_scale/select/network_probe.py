@@ -24,7 +24,7 @@ def worth_probing(validation: CrossValidation) -> bool:
 def network_is_hopeless(
     validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray
 ) -> bool:
-    """Whether the network learns its labels by heart, yet does worse on others than `predictions`.
+    """Whether the network learns its labels by heart, yet does no better on others than `predictions`.
 
     These are for the held-out rows, from the candidates that need no network.
     """
@@ -47,5 +47,9 @@ def network_is_hopeless(
         return given.marks(guesses, given.losses(guesses))["accuracy"]
 
     held_out = validation.rows[in_fold]
-    learnt = right(labels.vote(others), known) >= _LEARNT
-    return learnt and right(labels.vote(nearest), held_out) < right(predictions[in_fold], held_out)
+    learnt, bar = (
+        right(labels.vote(others), known) >= _LEARNT,
+        right(predictions[in_fold], held_out),
+    )
+    chance = np.sqrt(bar * (1 - bar) / len(held_out))
+    return bool(learnt and right(labels.vote(nearest), held_out) <= bar + chance)

@@ -14,6 +14,8 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.scores import Scores
 
+CONFIDENT_SHARE = 0.7  # of the unlabelled rows, that teach the next round unless the plan says more
+
 
 @dataclass(frozen=True)
 class Blend(ABC):
@@ -99,7 +101,7 @@ class Target(ABC):
         """The scores that are exactly right, for the labelled rows alone."""
 
     @abstractmethod
-    def pseudo_labels(self, predictions: Scores, ranks: Ranks) -> Self:
+    def pseudo_labels(self, predictions: Scores, ranks: Ranks, share: float) -> Self:
         """A collective: these labels, and the surest of the local rows' predictions."""
 
     # Cross-validation and blending

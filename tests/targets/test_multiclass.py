@@ -35,7 +35,7 @@ def test_each_class_gives_its_surest_rows_to_the_next_round():
     sure, unsure = np.linspace(0.9, 0.99, 100), np.linspace(0.51, 0.6, 100)
     first = np.r_[sure, 1 - unsure, 0.99].astype(np.float32)
     y = np.r_[np.full(200, -1), 1]
-    labels = multiclass(y).pseudo_labels(Scores.of(np.c_[first, 1 - first]), Ranks()).values
+    labels = multiclass(y).pseudo_labels(Scores.of(np.c_[first, 1 - first]), Ranks(), 0.7).values
     assert (labels[:28] == -1).all() and (labels[32:100] == 0).all()
     assert (labels[100:128] == -1).all() and (labels[132:] == 1).all()
 

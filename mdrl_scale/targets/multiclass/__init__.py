@@ -64,8 +64,8 @@ class Multiclass(Target):
     def right_hand_side(self, columns: range | None = None) -> np.ndarray:
         return self.values[self.labelled, None] == np.array(columns or range(self.width))
 
-    def pseudo_labels(self, predictions: Scores, ranks: Ranks) -> Self:
-        return replace(self, values=confident_labels(predictions, self.values, ranks))
+    def pseudo_labels(self, predictions: Scores, ranks: Ranks, share: float) -> Self:
+        return replace(self, values=confident_labels(predictions, self.values, ranks, share))
 
     def sample_labelled(self, size: int, random: np.random.Generator) -> np.ndarray:
         rows = np.flatnonzero(self.labelled)

@@ -3,13 +3,15 @@
 import numpy as np
 
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.targets.base import CONFIDENT_SHARE
 from mdrl_scale.targets.scores import Scores
 
-CONFIDENT_SHARE = 0.7
 _BINS = 4096
 
 
-def confident_labels(probabilities: Scores, y: np.ndarray, ranks: Ranks) -> np.ndarray:
+def confident_labels(
+    probabilities: Scores, y: np.ndarray, ranks: Ranks, share: float = CONFIDENT_SHARE
+) -> np.ndarray:
     """A collective: `y`, and the surest share of each predicted class, for all rows.
 
     A share of each class, rather than of all rows, keeps easy classes from crowding out hard ones.
@@ -22,6 +24,6 @@ def confident_labels(probabilities: Scores, y: np.ndarray, ranks: Ranks) -> np.n
     cells = codes[given < 0] * np.int64(_BINS) + bins[given < 0]
     counts = ranks.sum(np.bincount(cells, minlength=probabilities.classes * _BINS))
     below = counts.reshape(-1, _BINS).cumsum(axis=1)
-    threshold = (below <= (1 - CONFIDENT_SHARE) * below[:, -1:]).sum(axis=1)
+    threshold = (below <= (1 - share) * below[:, -1:]).sum(axis=1)
     confident = np.where(bins >= threshold[codes], codes, -1)
     return ranks.concatenate(np.where(given >= 0, given, confident).astype(np.int32))
