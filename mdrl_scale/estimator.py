@@ -112,7 +112,7 @@ class MDRLClassifier(
         self._adopt(replace(result.model(), about=about))
         self._probabilities = result.predictions
         self.transduction_ = self.classes_[result.predictions.best()[0]]
-        vars(self).pop("graph_", None)
+        self.__dict__.pop("graph_", None)
         self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
         if self._later_graph is None:
             self.graph_ = main_graph(result)

@@ -1,5 +1,7 @@
 """Train a small network, the student, to give the probabilities that a costly teacher gave."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,22 +19,22 @@ from mdrl_scale.runtime.job import Job
 class _Batches:
     """Rows are drawn by `chances`, and weighed back to equal, so that no class is starved."""
 
-    def __init__(self, inputs: np.ndarray, teacher: Rows, chances: np.ndarray, job: Job) -> None:
-        self.inputs, self.teacher, self.job = inputs, teacher, job
+    def __init__(self, inputs: np.ndarray, teacher: Rows, chances: np.ndarray, seed: int) -> None:
+        self.inputs, self.teacher, self.seed = inputs, teacher, seed
         self.config = student_config(len(inputs), inputs.shape[1], teacher[:1].shape[1])
         self.edges = np.cumsum(chances) / chances.sum()
         mean = chances.sum() / np.count_nonzero(chances)
         self.weights = (mean / np.maximum(chances, 1e-30)).astype(np.float32)
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        ranks = self.job.ranks
-        size = max(self.config.batch_size // ranks.size, 1) * ranks.size
-        lots = np.random.default_rng([self.job.seed, step]).random(size)[ranks.local_rows(size)]
+        lots = np.random.default_rng([self.seed, step]).random(self.config.batch_size)
         rows = np.searchsorted(self.edges[:-1], lots, side="right")
         return self.inputs[rows], self.teacher[rows] * self.weights[rows, None]
 
 
 class _Student(Siamese):
+    series = "distil"
+
     def loss(self, points: Tensor, labels: np.ndarray) -> Tensor:
         wanted = torch.from_numpy(labels).to(points.device)
         return -(wanted * points.float().log_softmax(1)).sum() / len(points)
@@ -41,12 +43,22 @@ class _Student(Siamese):
 def distil(
     inputs: np.ndarray, teacher: Rows, chances: np.ndarray, trainer: TrainerSettings, job: Job
 ) -> Network:
-    """A collective: a network whose outputs are log probabilities, up to a constant a row."""
-    batches = _Batches(inputs, teacher, chances, job)
+    """A collective: a network whose outputs are log probabilities, up to a constant a row.
+
+    The first rank trains it, as summing so small a step's gradients takes longer than the step.
+    """
+    alone = replace(job.alone(), watcher=job.watcher)
+    state = _train(inputs, teacher, chances, trainer, alone).state() if job.ranks.first else {}
+    return Network.from_state(job.ranks.agreed(state))
+
+
+def _train(
+    inputs: np.ndarray, teacher: Rows, chances: np.ndarray, trainer: TrainerSettings, job: Job
+) -> Network:
+    batches = _Batches(inputs, teacher, chances, job.seed)
     architecture = batches.config.architecture
-    encoder, checkpoint = build_encoder(architecture, job.seed), job.scratch and job.scratch / "net"
-    module = _Student(encoder, batches, None, job, checkpoint, trainer.checkpoint_seconds)
-    train(module, "distil", trainer, one_thread=False)
+    encoder = build_encoder(architecture, job.seed)
+    module = _Student(encoder, batches, None, job, None, trainer.checkpoint_seconds)
+    train(module, trainer, one_thread=False, bare=True)
     centre = np.zeros(architecture["width"], np.float32)
-    network = Network(architecture, encoder.cpu(), centre, history=module.progress.history)
-    return Network.from_state(job.ranks.agreed(network.state()))
+    return Network(architecture, encoder.cpu(), centre, history=module.progress.history)

@@ -47,6 +47,8 @@ class Progress:
 class Siamese(pl.LightningModule):
     """A "batch" is a step's number, from which the sampler makes the rows."""
 
+    series = "train"  # names the progress bar and the curve
+
     def __init__(
         self,
         encoder: nn.Module,
@@ -98,6 +100,9 @@ class Siamese(pl.LightningModule):
             points, labels, config.margin, config.mining, relative=config.relative, ranks=ranks
         )
 
+    def on_train_batch_start(self, *_: Any) -> int | None:
+        return -1 if self.progress.finished else None  # Lightning's sign to stop
+
     def on_train_batch_end(self, *_: Any) -> None:
         progress, steps = self.progress, self.config.steps
         progress.step += 1
@@ -105,7 +110,7 @@ class Siamese(pl.LightningModule):
         if progress.step % math.ceil(steps / _CHECKS) == 0 or progress.step == steps:
             self._check()
         if progress.step == steps or progress.checks_since_best >= self.config.patience:
-            progress.finished = self.trainer.should_stop = True
+            progress.finished = True
         if progress.finished or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
             self.save()
         if progress.step % _STEPS_A_POLL == 0:
@@ -161,7 +166,7 @@ class Siamese(pl.LightningModule):
                 progress.best_loss, progress.best_weights = loss, weights_of(self.encoder)
                 progress.checks_since_best = 0
         progress.history.append(point)
-        self.job.watcher.record("train", point)
+        self.job.watcher.record(self.series, point)
 
     def _seed_dropout(self, step: int) -> None:
         seed = (self.job.seed * self.config.steps + step) * self.job.ranks.size + self.global_rank

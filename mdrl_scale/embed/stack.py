@@ -59,7 +59,7 @@ def fit_stack(
     module = Siamese(
         stack, StackSampler(samplers), None, job, checkpoint, trainer.checkpoint_seconds
     )
-    train(module, "train", trainer, one_thread=len(data) == 1)
+    train(module, trainer, one_thread=len(data) == 1, bare=True)
 
     networks, weights = [], weights_of(stack)
     for place, (encoder, sampler) in enumerate(zip(encoders, samplers, strict=True)):

@@ -28,14 +28,17 @@ _BANNER_LOGS = (
 )
 
 
-def train(module: Siamese, title: str, settings: TrainerSettings, one_thread: bool) -> None:
-    """A collective: take up the module's checkpoint, and run the steps that it has left."""
+def train(module: Siamese, settings: TrainerSettings, one_thread: bool, bare: bool = False) -> None:
+    """A collective: take up the module's checkpoint, and run the steps that it has left.
+
+    `bare` is for a small network in one process, whose steps the Trainer would slow by a third.
+    """
     job, threads = module.job, torch.get_num_threads()
     module.resume()
     if module.progress.finished:
         return
     with (
-        job.watcher.progress(title, module.config.steps) as module.advance,
+        job.watcher.progress(module.series, module.config.steps) as module.advance,
         private_randomness(job.device),
         torch.enable_grad(),
         ExitStack() as undo,
@@ -44,13 +47,24 @@ def train(module: Siamese, title: str, settings: TrainerSettings, one_thread: bo
         if one_thread and threads > 1:
             torch.set_num_threads(1)
             undo.callback(torch.set_num_threads, threads)
-        run_steps(module.train(), settings, job)
+        (run_bare if bare else run_steps)(module.train(), settings, job)
+
+
+def run_bare(module: Siamese, settings: TrainerSettings, job: Job) -> None:
+    """The same steps as the Trainer's."""
+    optimiser, mixed = module.to(job.device).configure_optimizers(), _mixed(settings, job)
+    while not module.progress.finished:
+        with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
+            loss = module.training_step(module.progress.step)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        module.on_train_batch_end()
 
 
 def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     """Under DDP if the job has several ranks."""
     on_gpu = job.device == "cuda"
-    mixed = on_gpu and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
     strategy: Any = "auto"
     if job.ranks.size > 1:
         strategy = _JoinedDDP(find_unused_parameters=module.config.architecture["kind"] == "own")
@@ -62,7 +76,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
             num_nodes=job.ranks.size,
             strategy=strategy,
             plugins=[_JobEnvironment(job.ranks)],
-            precision="bf16-mixed" if mixed else "32-true",
+            precision="bf16-mixed" if _mixed(settings, job) else "32-true",
             max_epochs=1,
             barebones=True,
             use_distributed_sampler=False,
@@ -80,6 +94,10 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
                 raise
             signal.signal(signal.SIGINT, on_interrupt)
             raise KeyboardInterrupt from None
+
+
+def _mixed(settings: TrainerSettings, job: Job) -> bool:
+    return job.device == "cuda" and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
 
 
 class _JobEnvironment(LightningEnvironment):

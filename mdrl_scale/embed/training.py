@@ -154,7 +154,7 @@ def _train(
         encoder, sampler, material.held_out, job, checkpoint, trainer.checkpoint_seconds
     )
     small = config.batch_size <= _ONE_THREAD_UP_TO and config.architecture["kind"] != "own"
-    train(module, "train", trainer, one_thread=small)
+    train(module, trainer, one_thread=small)
 
     progress = module.progress
     set_weights(encoder.cpu(), progress.best_weights or weights_of(encoder))

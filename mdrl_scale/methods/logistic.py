@@ -21,11 +21,13 @@ class Logistic(Classifier):
         from sklearn.linear_model import LogisticRegression
 
         spread = max(float(np.sqrt(training.points.var(axis=0, dtype=np.float64).mean())), 1e-12)
+        centre = training.points.mean(axis=0)  # far from the origin, the solver stops too early
         model = LogisticRegression(C=training.strength or 1.0, max_iter=200)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # held-out labels judge the result
-            model.fit(training.points / spread, training.y)
-        weights, offsets = model.coef_.T / spread, model.intercept_
+            model.fit((training.points - centre) / spread, training.y)
+        weights = model.coef_.T / spread
+        offsets = model.intercept_ - centre @ weights
         if weights.shape[1] == 1:
             weights, offsets = np.hstack([-weights, weights]) / 2, np.r_[-offsets, offsets] / 2
         return {"weights": weights.astype(np.float32), "offsets": offsets.astype(np.float32)}

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -16,7 +16,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.select.candidates import SearchSpace, added_entries, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
-from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
@@ -26,7 +26,6 @@ from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
 from mdrl_scale.targets.base import CONFIDENT_SHARE
-from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
@@ -85,16 +84,15 @@ def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Pl
 def _plan(
     features: FeatureSet, target: Target, config: Config, job: Job, all_folds: bool = False
 ) -> Plan:
-    search, effort = SearchSpace(config, features, target, job.ranks.size), EFFORTS[config.effort]
-    if target.width > DENSE_UP_TO and config.effort == "standard":
-        effort = replace(EFFORTS["fast"], sample=effort.sample)  # every solve is that much wider
+    search = SearchSpace(config, features, target, job.ranks.size)
+    effort = effort_for(config.effort, len(target), target.width)
     edges = features.edges if search.graph_name == "given" else None
     rows, fair = sample_rows(target, effort.sample, edges, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
     trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
     judged = effort.folds
-    if not (all_folds or is_all or config.effort == "thorough"):
+    if not (all_folds or is_all or effort.all_folds):
         needed = math.ceil(effort.folds * _ENOUGH_HELD_OUT / sample.counts.sum())
         judged = min(judged, max(needed, _FEWEST_FOLDS))
     validation = CrossValidation(

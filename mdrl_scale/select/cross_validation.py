@@ -118,7 +118,8 @@ class CrossValidation:
         self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
 
     def _run_in(self, folds: range, candidates: list[Candidate]) -> None:
-        tasks, for_others = deal(candidates, folds, self.job.ranks), {}
+        tasks = deal(candidates, folds, self.job.ranks)
+        for_others: dict[tuple[int, Candidate], NormalisedScores] = {}
         with self.job.watcher.progress("choose", len(tasks)) as advance:
             for fold, group in tasks:
                 if self.job.stop.is_set():

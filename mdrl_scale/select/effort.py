@@ -1,6 +1,10 @@
 """What `effort` buys."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from mdrl_scale.targets.scores import DENSE_UP_TO
+
+_AMPLE_ROWS = 500_000  # so many are worth a more careful choice
 
 
 @dataclass(frozen=True)
@@ -12,12 +16,30 @@ class Effort:
     graphs: int  # most graphs, and then members, of a blend that runs on more than the sample
     members: int
     graph_rows: int = 50_000  # unlabelled rows in the graphs of such a blend, at least
+    all_folds: bool = False  # are judged on a sample too, however many labels fewer would hold out
 
 
 EFFORTS = {
     "fast": Effort(level=0, folds=3, sample=5_000, rounds=2, graphs=1, members=2),
     "standard": Effort(level=1, folds=5, sample=15_000, rounds=3, graphs=2, members=5),
     "thorough": Effort(
-        level=2, folds=10, sample=40_000, rounds=6, graphs=4, members=10, graph_rows=400_000
+        level=2,
+        folds=10,
+        sample=40_000,
+        rounds=6,
+        graphs=4,
+        members=10,
+        graph_rows=400_000,
+        all_folds=True,
     ),
 }
+
+
+def effort_for(name: str, rows: int, classes: int) -> Effort:
+    """`standard` adapts to what the work costs."""
+    effort = EFFORTS[name]
+    if name == "standard" and classes > DENSE_UP_TO:  # every solve is that much wider
+        return replace(EFFORTS["fast"], sample=effort.sample)
+    if name == "standard" and rows >= _AMPLE_ROWS:
+        return replace(effort, rounds=effort.rounds + 1, all_folds=True)
+    return effort

@@ -24,9 +24,9 @@ def worth_probing(validation: CrossValidation) -> bool:
 def network_is_hopeless(
     validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray
 ) -> bool:
-    """Whether the network learns its labels by heart, yet does no better on others than `predictions`.
+    """Whether the network learns its labels by heart, yet does no better on held-out rows.
 
-    These are for the held-out rows, from the candidates that need no network.
+    `predictions` are for those rows, from the candidates that need no network.
     """
     from mdrl_scale.embed.stack import fit_stack
 
@@ -47,9 +47,7 @@ def network_is_hopeless(
         return given.marks(guesses, given.losses(guesses))["accuracy"]
 
     held_out = validation.rows[in_fold]
-    learnt, bar = (
-        right(labels.vote(others), known) >= _LEARNT,
-        right(predictions[in_fold], held_out),
-    )
+    learnt = right(labels.vote(others), known) >= _LEARNT
+    bar = right(predictions[in_fold], held_out)
     chance = np.sqrt(bar * (1 - bar) / len(held_out))
     return bool(learnt and right(labels.vote(nearest), held_out) <= bar + chance)

@@ -14,6 +14,7 @@ from mdrl_scale.targets import TARGETS, Scores, Target
 
 _MEASURED_VALUES = 400_000
 _FEWEST_ROWS = 20
+_MOST_OFFSET = 2  # of a graph-free model's columns, on the common scale
 _SOFT_LIMIT = 3  # deviations; scores spike next to a labelled row
 
 
@@ -45,7 +46,11 @@ class ScoreScaler:
         sample = scores.moved(lambda array: ranks.take(array, rows, len(target)))[:]
         sample = target.centre(_normalised(sample, method))
         mean = sample.mean(axis=0, dtype=np.float64)
-        scale = float(np.sqrt(np.mean(np.square(sample - mean)))) or 1.0
+        scale = float(np.sqrt(np.mean(np.square(sample - mean))))
+        if not get_method(method).needs_graph:
+            # A model that tells no rows apart must not have its offsets blown up into a verdict.
+            scale = max(scale, float(np.sqrt(np.mean(np.square(mean)))) / _MOST_OFFSET)
+        scale = scale or 1.0
         # A column's score stands out more among many columns; this keeps the gap to the next alike.
         scale *= max(1.0, np.sqrt(target.width / 10))
         shift = np.zeros_like(mean) if column_mean is None else mean - column_mean * scale

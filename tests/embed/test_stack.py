@@ -2,6 +2,7 @@ import numpy as np
 import torch
 
 from mdrl_scale.config import EmbedSettings, TrainerSettings
+from mdrl_scale.embed import trainer
 from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.mining import triplet_loss
@@ -37,6 +38,14 @@ def test_a_network_learns_nothing_from_the_others_in_its_stack():
     together, (alone,) = fit(FOLDS, 10), fit(FOLDS[1:2], 10)
     np.testing.assert_allclose(together[1].transform(X), alone.transform(X), atol=1e-3)
     assert not np.allclose(together[0].transform(X), alone.transform(X), atol=1e-2)
+
+
+def test_the_bare_loop_takes_the_steps_of_the_trainer(monkeypatch):
+    bare = fit(FOLDS, 25)
+    monkeypatch.setattr(trainer, "run_bare", trainer.run_steps)
+    for one, other in zip(bare, fit(FOLDS, 25), strict=True):
+        np.testing.assert_array_equal(one.transform(X), other.transform(X))
+        assert one.history == other.history and one.history[-1]["step"] == 25
 
 
 def test_every_network_of_a_stack_finds_the_classes():

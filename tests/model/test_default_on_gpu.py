@@ -2,7 +2,7 @@
 
 It labels some rows, and then the same rows and as many more, with the same samples. Whatever the
 second run does beyond the first is its work for each row. Reading and writing files are not part
-of that. Lightning cannot run on the stand-in, so the steps of training, alone, run on the CPU.
+of that. The stand-in has no gradients, so the steps of training, alone, run on the CPU.
 """
 
 import shutil
@@ -101,12 +101,12 @@ def fix_the_samples(patch):
 
 @contextmanager
 def gpu_that_trains_on_the_cpu():
-    run_steps = trainer.run_steps
+    run_bare = trainer.run_bare
 
     def on_the_cpu(module, settings, job):
         module.job = replace(job, device="cpu")
         with profiled(None), torch._C.DisableTorchFunction():
-            run_steps(module, settings, module.job)
+            run_bare(module, settings, module.job)
 
     with (
         pytest.MonkeyPatch.context() as patch,
@@ -114,7 +114,7 @@ def gpu_that_trains_on_the_cpu():
         pretend_torch_gpus() as copies,
     ):
         faiss_gpu.install(patch)
-        patch.setattr(trainer, "run_steps", on_the_cpu)
+        patch.setattr(trainer, "run_bare", on_the_cpu)
         patch.setattr(trainer, "private_randomness", lambda device: nullcontext())
         patch.setattr(torch.cuda, "get_device_name", lambda: "a stand-in")
         copies.cupy = cupy
