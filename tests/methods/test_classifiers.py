@@ -26,6 +26,11 @@ def fit(name, points, y, **given):
     return arrays, method.scorer({"arrays": arrays})
 
 
+def test_logistic_regression_does_not_depend_on_the_origin():
+    near, far = fit("logistic", X, Y)[1](NEW), fit("logistic", X + 1000, Y)[1](NEW + 1000)
+    np.testing.assert_allclose(far, near, atol=0.01)
+
+
 def walked(arrays, points):
     """The stored trees' mean shares, a row and a step at a time."""
 

@@ -1,6 +1,7 @@
 """How the default shares out its work, and what it leaves undone."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +19,8 @@ from mdrl_scale.select.choose import choose
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
+from mdrl_scale.stages import Stages
+from mdrl_scale.targets import Scores
 from tests.support.embedding import blobs
 from tests.support.labelling import clusters, multiclass
 from tests.support.threads import on_threads
@@ -97,6 +100,23 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
     X, truth = blobs(600)
     assert tried_a_network(X, hide_labels(truth, per_class=40))
     assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
+
+
+def test_a_judged_fold_learns_from_its_own_guesses_and_the_final_network_from_all(monkeypatch):
+    features, target = parts(*clusters((100, 100))[:2])
+    guesses = np.random.default_rng(0).dirichlet([1, 1], (4, 200)).astype(np.float32)
+    *by_fold, final = [
+        SimpleNamespace(members=[], main=None, predict=lambda _, own=own: Scores.of(own))
+        for own in guesses
+    ]
+    taught = []
+    monkeypatch.setattr(Stages, "set_pseudo_labels", lambda _, __, y, teacher: taught.append(y))
+    validation = CrossValidation(features, target, ~target.labelled, 3, Config(), Job(), True)
+    validation.set_pseudo_labels(2, by_fold, final, share=0.9)
+    for labels, heard in zip(taught, [*guesses[:3], guesses.mean(axis=0)], strict=True):
+        guessed = labels.labelled & ~target.labelled
+        assert guessed.sum() == pytest.approx(0.9 * (~target.labelled).sum(), abs=4)
+        np.testing.assert_array_equal(labels.values[guessed], heard.argmax(axis=1)[guessed])
 
 
 def scores_of_all_folds(ranks, judged):

@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.sample import sample_rows
 from mdrl_scale.select.scaler import ScoreScaler
 from mdrl_scale.select.tune import bisect
@@ -34,6 +35,28 @@ def test_the_samples_column_means_undo_an_offset_that_would_decide_every_row():
     means = ScoreScaler.fit("harmonic", Scores.of(signal), y, Ranks()).column_mean
     scaler = ScoreScaler.fit("harmonic", Scores.of(flattened), y, Ranks(), means)
     assert (scaler(flattened).argmax(1) == signal.argmax(1)).mean() > 0.99
+
+
+def test_a_model_that_tells_no_rows_apart_keeps_its_offsets_small():
+    signal = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
+    blind, y = 1e-3 * signal + np.float32([0.1, -0.1]), multiclass(np.full(500, -1), 2)
+    scaled = ScoreScaler.fit("density", Scores.of(blind), y, Ranks())(blind)
+    np.testing.assert_allclose(abs(scaled), 3 * np.arcsinh(2 / 3), atol=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "classes", "rounds", "all_folds"),
+    [
+        ("standard", 499_999, 10, 3, False),
+        ("standard", 500_000, 10, 4, True),
+        ("standard", 500_000, 33, 2, False),
+        ("fast", 500_000, 10, 2, False),
+        ("thorough", 100, 33, 6, True),
+    ],
+)
+def test_only_the_standard_effort_adapts_to_the_data(name, rows, classes, rounds, all_folds):
+    effort = effort_for(name, rows, classes)
+    assert (effort.rounds, effort.all_folds) == (rounds, all_folds)
 
 
 def test_bisection_finds_a_minimum():
