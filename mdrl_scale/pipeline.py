@@ -1,4 +1,4 @@
-"""Select, fit, self-train, decide. The command, the estimator and a cluster job all run this."""
+"""Select, self-train, fit, decide, extend. The command and the estimator both run this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
