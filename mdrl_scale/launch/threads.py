@@ -17,8 +17,11 @@ _POOLS = (
 
 def limit_threads(topology: Topology) -> None:
     """Call before numpy is imported. What the user has exported stays."""
-    # A spinning OpenMP thread beside one busy process can slow a job a hundredfold.
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # OpenMP's long spin starves a job beside one busy process. But with no spin at all, a virtual
+    # machine spends as long waking threads for a small network's steps as taking them.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     threads = thread_count(topology, os.environ, usable_cpus(), cgroup_cpus())
     for pool in _POOLS:
         os.environ[pool] = os.environ.get(pool) or str(threads)

@@ -1,7 +1,10 @@
 """Ranks, GPUs and threads, as read from the environments that launchers make."""
 
 import math
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -117,3 +120,18 @@ def test_both_kinds_of_control_group_are_read(membership, files, cpus, tmp_path)
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert cgroup_cpus(tmp_path, tmp_path / "self") == cpus
+
+
+@pytest.mark.parametrize(
+    ("exported", "spins"),
+    [({}, 3000), ({"OMP_WAIT_POLICY": "PASSIVE"}, 0), ({"GOMP_SPINCOUNT": "7"}, 7)],
+)
+def test_openmp_spins_briefly_unless_the_user_says_otherwise(exported, spins):
+    script = (
+        "from mdrl_scale.launch import threads, topology;"
+        "threads.limit_threads(topology.Topology()); import faiss"
+    )
+    clean = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    environment = clean | exported | {"OMP_DISPLAY_ENV": "verbose"}
+    shown = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert f"GOMP_SPINCOUNT = '{spins}'" in shown.stderr.decode()
