@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.row_runs import one_thread
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.linear import Columns, Linear
@@ -81,7 +82,8 @@ def lipschitz_bounds(embedding: Embedding) -> tuple[float, float] | None:
     if layers is None:
         return None
     matrices, factor = layers
-    spectral = math.prod(np.linalg.norm(matrix, 2) for matrix in matrices)
+    with one_thread():  # on a layer's small matrix, BLAS's threads only wait for each other
+        spectral = math.prod(np.linalg.norm(matrix, 2) for matrix in matrices)
     sums = [np.abs(matrix).sum(axis=1) for matrix in matrices]
     if len(matrices) > 1:
         sums[-2:] = [np.abs(matrices[-1]) @ sums[-2]]
