@@ -4,12 +4,16 @@ import re
 import sys
 import threading
 from collections import Counter
+from concurrent.futures import Future
 from contextlib import contextmanager
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
+from mdrl_scale.backend import cpu
 from tests.support.torch_gpu import gpu_of
 
 
@@ -57,5 +61,7 @@ def counting_host_values():
                 module = frame.f_globals["__name__"].removeprefix("mdrl_scale.")
                 counts[f"{module}.{_name(frame)}"] += size
 
-    with profiled(note):
+    # The pool's threads may be older than the profile. If they never start, the caller does all.
+    idle_pool = SimpleNamespace(submit=lambda work: Future())
+    with profiled(note), mock.patch.object(cpu, "_pool", return_value=idle_pool):
         yield counts
