@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.row_runs import one_thread
+from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.linear import Columns, Linear
@@ -82,7 +82,7 @@ def lipschitz_bounds(embedding: Embedding) -> tuple[float, float] | None:
     if layers is None:
         return None
     matrices, factor = layers
-    with one_thread():  # on a layer's small matrix, BLAS's threads only wait for each other
+    with blas_threads_for(0):  # a layer's matrix is small
         spectral = math.prod(np.linalg.norm(matrix, 2) for matrix in matrices)
     sums = [np.abs(matrix).sum(axis=1) for matrix in matrices]
     if len(matrices) > 1:
