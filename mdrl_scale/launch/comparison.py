@@ -5,12 +5,13 @@ import textwrap
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale.launch.trial import Sweep
+from mdrl_scale.launch.trial import Sweep, objective
 from mdrl_scale.store import atomic_file
 from mdrl_scale.text import printable
 
 _MOST_PLOTTED = 40
 _SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
+_PARTIAL = "accuracy_of_other_classes"
 
 
 def compare(sweep: Sweep) -> None:
@@ -25,18 +26,27 @@ def compare(sweep: Sweep) -> None:
     settings = [_flatten(record["settings"]) for record in records]
     keys = dict.fromkeys(key for trial in settings for key in trial)
     varied = [key for key in keys if len({trial.get(key) for trial in settings}) > 1]
+    results = [sweep.metrics(one["trial"]) if one["status"] == "done" else {} for one in records]
+    partial = any(metrics.get("partial_estimate") for metrics in results)
     rows: list[dict[str, Any]] = [
         {"trial": record["trial"]}
         | {key: trial.get(key) for key in varied}
-        | _scores(sweep.metrics(record["trial"]) if record["status"] == "done" else {})
+        | _scores(metrics)
         | {"status": record["status"], "error": record["error"]}
-        for record, trial in zip(records, settings, strict=True)
+        | ({_PARTIAL: objective(metrics)} if partial else {})
+        for record, trial, metrics in zip(records, settings, results, strict=True)
     ]
     # True labels never rank a trial: they only score it.
-    rows.sort(key=lambda row: (row["status"] != "done", -(row["estimated_accuracy"] or 0)))
+    ranked_by = _PARTIAL if partial else "estimated_accuracy"
+    rows.sort(key=lambda row: (row["status"] != "done", -(row[ranked_by] or 0)))
     write_csv(sweep.folder / "sweep.csv", pa.Table.from_pylist(rows))
     _plot(rows[:_MOST_PLOTTED], varied, sweep.folder / "sweep.png")
-    _print(rows, ["trial", *varied, "estimated_accuracy", "accuracy", "seconds", "status"])
+    _print(rows, ["trial", *varied, ranked_by, "accuracy", "seconds", "status"])
+    if partial:
+        print(
+            "The accuracy can't be estimated as a whole: a class has too few labels to hold one "
+            "out, so the order above says nothing of it. Give that class more labels."
+        )
     print(f"Compared in {sweep.folder / 'sweep.csv'} and sweep.png.", flush=True)
 
 
@@ -56,7 +66,8 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
 def _scores(metrics: dict[str, Any]) -> dict[str, float | None]:
     low, high = metrics.get("estimated_accuracy_interval") or (None, None)
     seconds = (metrics.get("seconds") or {}).get("total")
-    values = (metrics.get("estimated_accuracy"), low, high, metrics.get("accuracy"), seconds)
+    whole = None if metrics.get("partial_estimate") else metrics.get("estimated_accuracy")
+    values = (whole, low, high, metrics.get("accuracy"), seconds)
     return dict(zip(_SCORES, values, strict=True))
 
 
@@ -64,7 +75,7 @@ def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
     def cell(row: dict[str, Any], column: str) -> str:
         if row[column] is None:
             return "-"
-        if column in _SCORES:
+        if column in (*_SCORES, _PARTIAL):
             return format(row[column], ".1f" if column == "seconds" else ".1%")
         return printable(row[column])
 
@@ -95,6 +106,10 @@ def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
     places = range(len(rows))
     scores.hlines(places, column("low"), column("high"), color="C0", alpha=0.4, linewidth=3)
     scores.plot(column("estimated_accuracy"), places, "o", label="estimated, with 95% interval")
+    if _PARTIAL in rows[0]:
+        scores.plot(
+            column(_PARTIAL), places, "|", color="C2", label="of the held-out classes alone"
+        )
     if any(row["accuracy"] is not None for row in rows):
         scores.plot(column("accuracy"), places, "x", color="C1", label="against data.truth")
     scores.set_yticks(places, [name(row) for row in rows], parse_math=False)
@@ -103,6 +118,6 @@ def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
     scores.grid(axis="x", alpha=0.3)
     times.barh(places, [row["seconds"] or 0 for row in rows], height=0.5, color="0.6")
     times.set_xlabel("Seconds")
-    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     with atomic_file(path) as partial:
         figure.savefig(partial, dpi=120)

@@ -28,7 +28,7 @@ class Sweep:
     def run_trial(
         self, number: int, values: dict[str, Any], check: Callable[[dict[str, Any]], Config]
     ) -> float | None:
-        """Returns the estimated accuracy, or None if the trial fails."""
+        """Returns its `objective`, or None if the trial fails."""
         error_file = self.folder / RECORDS / f"{number}.error"
         places = {
             "output": str(self.folder / str(number)),
@@ -50,7 +50,7 @@ class Sweep:
         self._record(number, values, words.get(status, "failed"))
         if signals.received:
             _hand_on(signals)
-        return self.metrics(number).get("estimated_accuracy") if status == 0 else None
+        return objective(self.metrics(number)) if status == 0 else None
 
     def metrics(self, number: int) -> dict[str, Any]:
         path = self.folder / str(number) / "metrics.json"
@@ -71,6 +71,13 @@ class Sweep:
         if find_topology(os.environ).rank == 0:
             record = {"trial": number, "status": status, "settings": values}
             write_json(self.folder / RECORDS / f"{number}.json", record)
+
+
+def objective(metrics: dict[str, Any]) -> float | None:
+    """What trials are ranked by. Where a class is left out, it is so in each of them."""
+    if partial := metrics.get("partial_estimate"):
+        return partial["accuracy_of_others"]
+    return metrics.get("estimated_accuracy")
 
 
 def _hand_on(signals: Signals) -> None:

@@ -26,7 +26,7 @@ def write_page(path: Path, outcome: Outcome) -> None:
     templates.filters.update(
         percent=words.percent, number=words.number, duration=words.duration, text=words.printable
     )
-    templates.globals.update(colours=charts.COLOURS)
+    templates.globals.update(colours=charts.COLOURS, left_out=words.left_out)
     metrics = words.known(outcome.metrics)
     page = templates.get_template("page.html").render(
         m=metrics,

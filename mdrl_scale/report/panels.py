@@ -34,8 +34,10 @@ def figures(metrics: dict[str, Any]) -> dict[str, float]:
 
     metrics = known(metrics)
     found = {"warnings": float(len(metrics.get("warnings", [])))}
-    for name in ("estimated_accuracy", "accuracy", *_GROUPS):
+    for name in ("estimated_accuracy", "partial_estimate", "baselines", "accuracy", *_GROUPS):
         found.update(numbers(metrics.get(name), name))
+    if partial := metrics.get("partial_estimate"):
+        found["partial_estimate/classes_left_out"] = len(partial["classes_left_out"])
     interval = zip(("low", "high"), metrics.get("estimated_accuracy_interval", []), strict=False)
     found.update(numbers(dict(interval), "estimated_accuracy_interval"))
     return found

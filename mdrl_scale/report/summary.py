@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import device, duration, known, number, percent, printable
+from mdrl_scale.report.words import device, duration, known, left_out, number, percent, printable
 
-_MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES = 12, 8, 3
+_MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES, _MOST_COLUMNS = 12, 8, 3, 5
 
 
 def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]:
@@ -17,6 +17,7 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
         "Accuracy": _accuracy(metrics),
+        "Columns": _columns(metrics.get("column_importance", [])),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
         "Device": [device(metrics)] if "device_name" in metrics else [],
         "Time": _time(metrics.get("seconds", {})),
@@ -60,8 +61,10 @@ def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
         rows = metrics["chosen"]["rows_in_graphs"]
         yield f"run on {rows:,} rows, and distilled into a network for the rest (see graph_rows)"
     scored = [one for one in metrics.get("candidates", []) if "accuracy" in one]
-    if len(scored) > 1:
-        yield f"the best of {len(scored)} candidates, on held-out labels:"
+    partial = metrics.get("partial_estimate")
+    if len(scored) > 1 and (not partial or "accuracy_of_others" in partial):
+        caveat = " (not of every class)" if partial else ""
+        yield f"the best of {len(scored)} candidates, on held-out labels{caveat}:"
         for one in sorted(scored, key=lambda one: -one["accuracy"])[:_MOST_CANDIDATES]:
             yield f"{percent(one['accuracy']):>8}  {one['name']}"
 
@@ -72,12 +75,31 @@ def _sources(sources: dict[str, int]) -> Iterator[str]:
 
 
 def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
-    if "estimated_accuracy" in metrics:
-        ends = " to ".join(map(percent, metrics.get("estimated_accuracy_interval", [])))
+    ends = " to ".join(map(percent, metrics.get("estimated_accuracy_interval", [])))
+    if partial := metrics.get("partial_estimate"):
+        yield f"can't be estimated as a whole: {left_out(partial)}"
+        yield f"over all classes it may be anywhere from {ends}"
+        if "accuracy_of_others" in partial:
+            others = percent(partial["accuracy_of_others"])
+            yield f"on the other classes alone, {others} estimated from held-out labels"
+    elif "estimated_accuracy" in metrics:
         interval = f" (95% interval {ends})" if ends else ""
         yield f"{percent(metrics['estimated_accuracy'])} estimated from held-out labels{interval}"
+    if baselines := metrics.get("baselines"):
+        yield f"{percent(baselines['commonest_class'])} by always guessing the commonest class"
+        if "logistic" in baselines:
+            yield f"{percent(baselines['logistic'])} by logistic regression on the labels alone"
+        else:
+            yield "no logistic baseline: too costly here, or the stages are an earlier release's"
     if "accuracy" in metrics:
         yield f"{percent(metrics['accuracy'])} against the true labels"
+
+
+def _columns(columns: list[dict[str, Any]]) -> Iterator[str]:
+    top = [one for one in columns[:_MOST_COLUMNS] if one["importance"] >= 0.0005]
+    if top:
+        shown = (f"{printable(one['column'], 30)} ({percent(one['importance'])})" for one in top)
+        yield "predictions move most with " + ", ".join(shown)
 
 
 def _time(seconds: dict[str, float]) -> Iterator[str]:

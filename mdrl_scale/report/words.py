@@ -6,6 +6,7 @@ from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import printable as printable
 
 ABSENT = "–"
+_MOST_NAMED = 3
 
 
 def known(metrics: dict[str, Any]) -> dict[str, Any]:
@@ -25,6 +26,16 @@ def percent(share: Any) -> str:
     if 0.9995 <= share < 1:
         return ">99.9%"
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def left_out(partial: dict[str, Any]) -> str:
+    """Why an estimate is partial."""
+    classes = partial["classes_left_out"]
+    names = ", ".join(f"'{printable(name, 30)}'" for name in classes[:_MOST_NAMED])
+    if len(classes) > _MOST_NAMED:
+        names += f" and {len(classes) - _MOST_NAMED:,} more"
+    subject = f"class {names} has" if len(classes) == 1 else f"classes {names} have"
+    return f"{subject} too few labels to hold one out"
 
 
 def number(value: Any) -> str:

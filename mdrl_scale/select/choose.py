@@ -2,7 +2,7 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +14,7 @@ from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
+from mdrl_scale.select.baselines import supervised_guesses
 from mdrl_scale.select.candidates import SearchSpace, added_entries, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import effort_for
@@ -53,6 +54,7 @@ class Plan:
             "rows": self.held_out.rows,
             "held_out": self.held_out.predictions,
             "shares": self.held_out.shares,
+            "baseline": self.held_out.baseline,
             "distrusted": self.left_out,
             "candidates": self.candidates,
             "rounds": self.rounds,
@@ -64,7 +66,7 @@ class Plan:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        held_out = HeldOut(state["rows"], state["held_out"], state["shares"])
+        held_out = HeldOut(state["rows"], state["held_out"], state["shares"], state.get("baseline"))
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
         shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
@@ -118,9 +120,10 @@ def _plan(
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
         return _plan(features, target, config, job, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
+    held_out = sample.held_out(held_out_rows, last.predictions, last.ensemble.blend)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
-        held_out=sample.held_out(held_out_rows, last.predictions, last.ensemble.blend),
+        held_out=replace(held_out, baseline=supervised_guesses(validation)),
         left_out=left_out,
         candidates=_table(selector, last.ensemble),
         rounds=history,

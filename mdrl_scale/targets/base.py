@@ -47,6 +47,7 @@ class HeldOut:
     rows: np.ndarray  # the labelled rows that were held out
     predictions: np.ndarray  # for them, from models and weights that never saw them
     shares: np.ndarray  # of each column among the unlabelled rows
+    baseline: np.ndarray | None = None  # a plain supervised model's values for them, if it ran
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,17 @@
 """How right the labels are: estimated from held-out labels, and scored if the truth is given."""
 
+from itertools import compress
+
 import numpy as np
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import HeldOut, Target
+from mdrl_scale.targets.multiclass import doubts
 
 _Z = 1.96
+_NEGLIGIBLE = 0.05  # share of the rows that `estimated_accuracy` may leave out
 
 
 def measure(
@@ -24,8 +28,7 @@ def measure(
         return job.ranks.sum(np.bincount(codes, minlength=target.width))
 
     totals = by_class(codes)
-    estimated = estimate(held_out, target.values, totals / totals.sum())
-    _warn(estimated["estimated_accuracy_interval"], target.counts, held_out.shares, job)
+    estimated = estimate(held_out, target, totals / totals.sum(), job)
     columns = {
         "class": target.facts()["classes"],
         "labelled": target.counts.tolist(),
@@ -48,37 +51,67 @@ def _true_accuracy(
     return float(right / total) if total else None
 
 
-def estimate(held_out: HeldOut, y: np.ndarray, predicted_shares: np.ndarray) -> Bundle:
-    """Accuracy with its 95% interval, per-class figures, confusion and accuracy by confidence.
+def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, job: Job) -> Bundle:
+    """Accuracy with its 95% interval and baselines, per-class figures, confusion and coverage.
 
     Each held-out row counts for its class's share of the unlabelled rows, not of the labels.
     """
     if len(held_out.rows) == 0:
-        return {"estimated_accuracy": None, "estimated_accuracy_interval": None}
-    given, guesses = y[held_out.rows], held_out.predictions.argmax(axis=1)
-    classes = len(held_out.shares)
-    weights = (held_out.shares / np.maximum(np.bincount(given, minlength=classes), 1))[given]
-    # A class with one label is never held out. Its rows could be all right or all wrong.
-    never = np.bincount(given, minlength=classes) == 0
-    unjudged = max(predicted_shares[never].sum(), held_out.shares[never].sum(), never.mean())
+        doubts.warn_of_no_estimate(job)
+        return dict.fromkeys(
+            ("estimated_accuracy", "estimated_accuracy_interval", "partial_estimate", "baselines")
+        )
+    given, guesses = target.values[held_out.rows], held_out.predictions.argmax(axis=1)
+    counts = np.bincount(given, minlength=target.width)
+    weights = (held_out.shares / np.maximum(counts, 1))[given]
     weights /= weights.sum()
-    right = guesses == given
+    right, shares = guesses == given, np.bincount(given, weights, target.width)
     accuracy = min(float(weights @ right), 1.0)
+    low, high = wilson_interval(accuracy, 1 / float(weights @ weights))
+
+    # A class with one label is never held out. Its rows could be all right or all wrong.
+    never = counts == 0
+    left_out = float(max(predicted_shares[never].sum(), held_out.shares[never].sum()))
+    unjudged = max(left_out, never.mean())  # a class that is missed gets too small a share
+    telling = np.count_nonzero(counts) > 1  # on one class alone, a constant guess is perfect
+    partial = {
+        "classes_left_out": list(compress(target.facts()["classes"], never)),
+        "share_left_out": left_out,
+        "accuracy_of_others": accuracy if telling else None,
+    }
+    plain = held_out.baseline
+    baselines = {
+        "commonest_class": float(shares.max()),
+        "logistic": None if plain is None else min(float(weights @ (plain == given)), 1.0),
+    }
+    doubts.warn_of_left_out(target.counts[never], job)
+    if telling:
+        doubts.warn_if_wide([low, high], job)
+        margin = _Z * _standard_error(np.bincount(given, right, target.width), counts, shares)
+        doubts.warn_if_no_gain(accuracy, shares.max(), margin, bool(never.any()), job)
 
     def share(part: np.ndarray, whole: np.ndarray) -> list[float | None]:
-        totals = [np.bincount(codes, w, classes) for codes, w in ((given, part), (whole, weights))]
+        pairs = (given, part), (whole, weights)
+        totals = [np.bincount(codes, w, target.width) for codes, w in pairs]
         return [float(p / w) if w else None for p, w in zip(*totals, strict=True)]
 
-    cells, counts = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
-    low, high = wilson_interval(accuracy, 1 / float(weights @ weights))
+    cells = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
     return {
-        "estimated_accuracy": accuracy,
+        "estimated_accuracy": accuracy if telling and left_out <= _NEGLIGIBLE else None,
         "estimated_accuracy_interval": [low * (1 - unjudged), high + (1 - high) * unjudged],
+        "partial_estimate": partial if never.any() else None,
+        "baselines": baselines if telling else None,
         "precision": share(weights * right, guesses),
         "recall": share(weights * right, given),
-        "confusion": np.column_stack([cells, counts]).tolist(),
+        "confusion": np.column_stack(cells).tolist(),
         "coverage": _coverage(held_out.predictions.max(axis=1), right, weights),
     }
+
+
+def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
+    """Of the accuracy, at fixed shares: their own error moves a constant guess's accuracy too."""
+    recalls = (hits + 0.5) / (counts + 1)  # a few labels that all came out right prove little
+    return float(np.sqrt(shares**2 @ (recalls * (1 - recalls) / np.maximum(counts, 1))))
 
 
 def wilson_interval(share: float, count: float) -> list[float]:
@@ -106,27 +139,3 @@ def _coverage(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray) ->
         }
         for end in ends
     ]
-
-
-def _warn(interval: list[float] | None, counts: np.ndarray, shares: np.ndarray, job: Job) -> None:
-    if interval is None:
-        job.warn(
-            "With one label a class, none can be held out: accuracy is not estimated, and "
-            "confidence is not calibrated.",
-            "Label the `label_next` rows of review.csv.",
-        )
-    elif single := np.count_nonzero(counts == 1):
-        job.warn(
-            f"The estimated accuracy leaves out the classes with one label ({single:,} of them).",
-            "Give each class a second label.",
-        )
-    elif interval[1] - interval[0] > 0.25:
-        job.warn(
-            "There are too few labels to estimate the accuracy closely.",
-            "Label more rows, drawn at random.",
-        )
-    elif interval[0] <= shares.max() < 0.8:
-        job.warn(
-            "The result may be no better than always guessing the commonest class.",
-            "Check that the features can tell the classes apart, and that the labels line up.",
-        )

@@ -1,0 +1,75 @@
+"""The estimate beside its baselines, and what is said when it is weak or partial."""
+
+import numpy as np
+import pytest
+
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import HeldOut
+from mdrl_scale.targets.multiclass.metrics import estimate
+from tests.support.labelling import multiclass
+
+NO_GAIN = "no better than always guessing the commonest class"
+
+
+def judged(labels, wrong, shares=None, predicted=None, baseline=None):
+    """Class c has labels[c] labels, of which wrong[c] are taken for another when held out."""
+    classes, y = len(labels), np.repeat(np.arange(len(labels)), labels)
+    missed = np.concatenate([np.arange(n) < w for n, w in zip(labels, wrong, strict=True)])
+    guesses = np.where(missed, y == 0, y)
+    rows = np.flatnonzero(np.array(labels)[y] > 1)
+    shares = np.array(shares or labels) / sum(shares or labels)
+    plain = None if baseline is None else np.full(len(rows), baseline)
+    held_out, job = HeldOut(rows, np.eye(classes)[guesses[rows]], shares, plain), Job()
+    found = estimate(held_out, multiclass(y), np.array(predicted or shares), job)
+    return found, " ".join(warning["message"] for warning in job.warnings)
+
+
+def test_the_baselines_weigh_the_classes_as_the_estimate_does():
+    found, _ = judged([10, 10], [1, 5], shares=[0.2, 0.8], baseline=0)
+    assert found["estimated_accuracy"] == pytest.approx(0.2 * 0.9 + 0.8 * 0.5)
+    assert found["baselines"] == pytest.approx({"commonest_class": 0.8, "logistic": 0.2})
+    assert found["partial_estimate"] is None
+    assert judged([10, 10], [1, 5])[0]["baselines"]["logistic"] is None
+
+
+@pytest.mark.parametrize("common", [100, 140, 160, 180, 198])
+def test_a_constant_guess_is_warned_of_at_any_skew(common):
+    _, said = judged([common, 200 - common], [0, 200 - common])
+    assert f"looks {NO_GAIN}: {common / 200:.1%} against {common / 200:.1%}" in said
+
+
+@pytest.mark.parametrize(
+    ("labels", "wrong"), [([190, 10], [1, 1]), ([95, 5], [0, 1]), ([50, 50], [10, 10])]
+)
+def test_a_good_result_is_not_warned_of(labels, wrong):
+    assert judged(labels, wrong)[1] == ""
+
+
+def test_a_lead_within_chance_is_put_down_to_few_labels():
+    _, said = judged([10, 10], [0, 0], shares=[0.95, 0.05])
+    assert f"may be {NO_GAIN}: 100.0% against 95.0%" in said and "too few labels to tell" in said
+
+
+def test_no_warning_hides_another():
+    _, said = judged([6, 4, 1], [0, 4, 0])
+    assert "never held out" in said and "too few labels to estimate" in said
+    assert f"{NO_GAIN}: 60.0% against 60.0% on the held-out labels of the other classes" in said
+
+
+@pytest.mark.parametrize(("share", "whole"), [(0.02, pytest.approx(0.9)), (0.5, None)])
+def test_the_estimate_stands_only_if_what_it_leaves_out_is_negligible(share, whole):
+    found, _ = judged([100, 100, 1], [10, 10, 0], predicted=[0.5, 0.5 - share, share])
+    assert found["estimated_accuracy"] == whole
+    assert found["partial_estimate"] == {
+        "classes_left_out": ["2"],
+        "share_left_out": share,
+        "accuracy_of_others": pytest.approx(0.9),
+    }
+    assert found["estimated_accuracy_interval"][0] < 0.9 * (1 - max(share, 1 / 3))
+
+
+def test_one_held_out_class_gives_no_figure_even_if_the_other_is_never_predicted():
+    found, said = judged([500, 1], [0, 0], predicted=[1, 0])
+    assert found["estimated_accuracy"] is found["baselines"] is None
+    assert found["partial_estimate"]["accuracy_of_others"] is None
+    assert "can't be estimated as a whole" in said and NO_GAIN not in said
