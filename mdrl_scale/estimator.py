@@ -26,6 +26,7 @@ from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.model import Model
+from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
@@ -60,6 +61,7 @@ class MDRLClassifier(
     label_distributions_ : (rows, classes) array, their calibrated probabilities
     graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
     metrics_ : dict, as in `metrics.json`
+    feature_importances_ : (columns,) array, for a table: how far each moves the predictions
     """
 
     def __init__(
@@ -116,6 +118,8 @@ class MDRLClassifier(
         self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
         if self._later_graph is None:
             self.graph_ = main_graph(result)
+        self.__dict__.pop("feature_importances_", None)
+        self._rows_to_shuffle = rows_to_shuffle(data, config.seed)
         self.metrics_ = metrics
         _warn(job.warnings[early:])
         return self
@@ -130,6 +134,15 @@ class MDRLClassifier(
         """If the fit's graphs held only some rows, this one is built when first asked for."""
         assert self._later_graph is not None
         return self._later_graph.build(self._job().device)
+
+    @cached_property
+    def feature_importances_(self) -> np.ndarray:
+        """In the order of `feature_names_in_`, and measured when first asked for."""
+        rows = getattr(self, "_rows_to_shuffle", None)
+        if rows is None:
+            raise AttributeError("feature_importances_ needs a fit on a table with named columns.")
+        found = column_importance(self.model_, rows, self._job())
+        return np.array([found.get(name, 0.0) for name in self.feature_names_in_])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         features = self._features(X)

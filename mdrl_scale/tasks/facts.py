@@ -7,6 +7,8 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
+from mdrl_scale.model import Model
+from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
@@ -52,6 +54,15 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
         ],
         "sources": dict(zip(SOURCES, sources, strict=True)),
     }
+
+
+def column_facts(data: Dataset, model: Model, job: Job) -> list[Bundle] | None:
+    """A collective: a table's columns, those that move the predictions most first."""
+    rows = rows_to_shuffle(data, job.seed)
+    if rows is None:
+        return None
+    found = job.ranks.agreed(column_importance(model, rows, job.alone()) if job.ranks.first else {})
+    return [{"column": name, "importance": value} for name, value in found.items()]
 
 
 def data_facts(data: Dataset) -> Bundle:

@@ -12,7 +12,7 @@ from mdrl_scale.review.table import review_table, write_review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tasks.export import EXPORTED, export
-from mdrl_scale.tasks.facts import describe, picture
+from mdrl_scale.tasks.facts import column_facts, describe, picture
 from mdrl_scale.tasks.writing import write_labels
 
 
@@ -32,6 +32,7 @@ def run(config: Config, job: Job) -> Outcome:
             "estimated_accuracy": metrics["estimated_accuracy"],
         }
         model = replace(result.model(), about=about)
+        metrics["column_importance"] = column_facts(data, model, job)
         review = review_table(data, result, model, config.review, job)
         shown = picture(result, job)
     job.stop_if_asked()

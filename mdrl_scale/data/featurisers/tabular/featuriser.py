@@ -61,6 +61,11 @@ class TabularFeaturiser:
                 names.append(column.name)
         return names
 
+    def features_of(self, column: Column) -> np.ndarray:
+        """The numbers of the features that a column became."""
+        slots = self._layout[0]
+        return np.flatnonzero((slots >= column.slot) & (slots < column.slot + column.width))
+
     def describe(self, feature: int, value: float) -> tuple[str, str]:
         if self.columns is None:
             return f"column {feature}", f"{self.offsets[feature] + value:.7g}"

@@ -1,0 +1,75 @@
+"""Which of a table's columns a model uses: how far its predictions move when one is shuffled.
+
+A column's importance is the mean of ½ Σ |p − p′| over some rows, where p′ is the prediction with
+that column taken from another row. It needs no labels, of which there are few.
+"""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from mdrl_scale.data import Dataset, Featuriser
+from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.model.model import Model
+from mdrl_scale.runtime.job import Job
+
+_ROWS = 200
+_BUDGET = 1500  # predictions for each of the two passes
+_FEWEST_ROWS, _MOST_COLUMNS = 3, 1000
+_LEADERS = 15  # columns that the second pass measures closely
+_COORDINATE = re.compile(r"(emb|embed|embedding|dim|vec|vector|latent)[ _.-]?\d+", re.IGNORECASE)
+
+
+def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
+    """A few rows' features in a random order. None if the columns have no names that tell."""
+    if not 1 < len(_named_columns(data.featuriser)) <= _MOST_COLUMNS:
+        return None
+    rows = data.features[draw_rows(len(data.y), _ROWS, seed)]
+    return np.random.default_rng(seed).permutation(rows)
+
+
+def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, float]:
+    """By the user's names, the highest first. A category's features are shuffled together."""
+    columns, before = _named_columns(model.featuriser), model.probabilities(rows, job)
+    donors = np.roll(rows, 1, axis=0)
+    # A row that gets its own value back cannot move, so it is counted but not predicted.
+    changed = {
+        name: np.flatnonzero((rows[:, own] != donors[:, own]).any(axis=1))
+        for name, own in columns.items()
+    }
+
+    def measure(names: Collection[str]) -> dict[str, float]:
+        each = max(_BUDGET // len(names), _FEWEST_ROWS)
+        pairs = [(name, row) for name in names for row in changed[name][:each]]
+        moved = dict.fromkeys(names, 0.0)
+        for span in blocks(slice(0, len(pairs)), max(rows.shape[1], model.target.width)):
+            picked = [row for _, row in pairs[span]]
+            block = rows[picked]
+            for line, (name, row) in zip(block, pairs[span], strict=True):
+                line[columns[name]] = donors[row, columns[name]]
+            gaps = np.abs(model.probabilities(block, job) - before[picked]).sum(axis=1) / 2
+            for (name, _), gap in zip(pairs[span], gaps.tolist(), strict=True):
+                moved[name] += gap * max(len(changed[name]) / each, 1) / len(rows)
+        return moved
+
+    found = _highest_first(measure(columns))
+    if len(found) > 2 * _LEADERS:
+        found |= measure(list(found)[:_LEADERS])
+    return _highest_first(found)
+
+
+def _highest_first(values: dict[str, float]) -> dict[str, float]:
+    return dict(sorted(values.items(), key=lambda pair: -pair[1]))
+
+
+def _named_columns(featuriser: Featuriser) -> dict[str, np.ndarray]:
+    """Each column's features. Empty for a matrix, even one that is laid out as a table."""
+    if not isinstance(featuriser, TabularFeaturiser) or featuriser.input_names is None:
+        return {}
+    columns = featuriser.columns or []
+    places = {str(place) for place in range(len(featuriser.input_names) + 1)}
+    if all(one.name in places or _COORDINATE.fullmatch(one.name) for one in columns):
+        return {}
+    return {one.name: featuriser.features_of(one) for one in columns}
