@@ -30,6 +30,7 @@ def workspace(entity: str, project: str = DEFAULT_PROJECT) -> Any:
     sections = {
         "Result": [
             bars("Accuracy", "estimated_accuracy", "accuracy"),
+            bars("Baselines", "baselines/logistic", "baselines/commonest_class"),
             wr.ScatterPlot(
                 title="Accuracy against time",
                 x=wr.SummaryMetric("seconds/total"),

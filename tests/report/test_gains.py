@@ -14,7 +14,6 @@ from tests.support.labelling import clusters, saved, task
 from tests.support.outcomes import full_outcome
 
 WHOLE = full_outcome().metrics | {
-    "baselines": {"commonest_class": 0.4, "logistic": 0.85},
     "column_importance": [
         {"column": "age\x1b", "importance": 0.25},
         {"column": "unused", "importance": 0.0},

@@ -23,6 +23,7 @@ def full_outcome(classes=("cat", "dog", "fox"), sample=300) -> Outcome:
         "accuracy": 0.9312,
         "estimated_accuracy": 0.925,
         "estimated_accuracy_interval": [0.871, 0.963],
+        "baselines": {"commonest_class": 0.4, "logistic": 0.85},
         "seconds": {"data": 1.5, "embed": 40.0, "graph": 12.25, "total": 53.75},
         "memory_mb": {"data": 310.0, "embed": 1250.0, "graph": 980.0},
         "data": {
