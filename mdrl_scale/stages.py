@@ -10,12 +10,13 @@ from functools import partial
 
 import numpy as np
 
-from mdrl_scale.config import Config
+from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed import Embedding, fit_embedding, load_embedding
 from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.methods import TrainingData
+from mdrl_scale.embed.weighted import fit_weighted
 from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search
 from mdrl_scale.methods import MethodInput, MethodOutput, method_of
@@ -25,6 +26,7 @@ from mdrl_scale.runtime.stage_cache import Round, StageCache
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target
 
+_SMOOTHED_K = 10
 _MINED_NEIGHBOURS = 6
 _MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
 
@@ -36,6 +38,7 @@ class Stages:
         self.features, self.target, self.config, self.job = features, target, config, job
         self.networks: dict[int, Embedding] = {}  # by round
         self.outputs: dict[Candidate, MethodOutput] = {}
+        self._column_weights: dict[SpaceChoice, Embedding] = {}
         self.rounds = {1: Round(target)}
         self._cache = StageCache(features, self.rounds, config, job, fold)
 
@@ -55,6 +58,8 @@ class Stages:
         self, choice: SpaceChoice, fit: Callable[[Job], Embedding] | None = None
     ) -> Embedding | None:
         """The network of the space's round. If it is not stored, `fit` may supply it."""
+        if choice.kind == "weighted":
+            return self._weights_of(choice)
         if choice.round and choice.round not in self.networks:
             self.train(replace(choice, round=choice.round - 1))
             fit = fit or partial(self.fit_alone, choice)
@@ -91,9 +96,8 @@ class Stages:
         """The rows in a space. They stream through the network as the next stages read them."""
         space, scaled = self.features.space(choice, network), self.features.scaled(choice)
         stored = partial(self._cache.points, choice)
-        if choice.kind == "smoothed":
-            smooth = partial(smooth_local_rows, self.features.edges, scaled)
-            return SmoothedRows(space, scaled, self.job, lambda: stored(smooth))
+        if choice.uses_graph:
+            return SmoothedRows(space, scaled, self.job, partial(self._smoothed, choice))
         embed = partial(embed_local_rows, space, scaled)
         return EmbeddedRows(space, scaled, self.job, lambda: stored(embed))
 
@@ -143,6 +147,31 @@ class Stages:
     def rows_in(self, choice: SpaceChoice) -> EmbeddedRows:
         """The first two stages alone."""
         return self.embed(choice, self.train(choice))
+
+    def _weights_of(self, choice: SpaceChoice) -> Embedding:
+        def fit(job: Job) -> Bundle:
+            weights = fit_weighted(self.features.scaled(choice), self.target.groups, job.seed)
+            return job.ranks.agreed(weights.state())
+
+        if choice not in self._column_weights:
+            self._column_weights[choice] = load_embedding(self._cache.column_weights(choice, fit))
+        return self._column_weights[choice]
+
+    def _smoothed(self, choice: SpaceChoice) -> np.ndarray:
+        """Over the user's own graph or, if there is none, the k-nn graph that solvers use too."""
+        given, raw = self.features.edges is not None, choice.without_graph
+        settings = (
+            GraphSettings(name="given") if given else GraphSettings(name="knn", k=_SMOOTHED_K)
+        )
+
+        def smooth(job: Job) -> np.ndarray:
+            graph = self.graph(Candidate(raw, settings, PropagateSettings()), self.rows_in(raw))
+            assert graph is not None
+            return smooth_local_rows(
+                graph, "given" if given else choice.kind, self.features.scaled(choice), job
+            )
+
+        return self._cache.points(choice, smooth)
 
     def _neighbours(self, teacher: Candidate | None) -> np.ndarray | None:
         """Every row's nearest rows in the teacher's graph."""

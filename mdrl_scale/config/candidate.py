@@ -9,7 +9,7 @@ from mdrl_scale.config.propagate import PropagateSettings
 
 @dataclass(frozen=True)
 class SpaceChoice:
-    kind: Literal["raw", "learned", "joined", "smoothed"]
+    kind: Literal["raw", "learned", "joined", "smoothed", "denoised", "weighted"]
     scaling: str
     components: int | None = None  # principal components kept of wide features
     round: int = 0  # the round whose network it uses; 0 for none
@@ -19,9 +19,19 @@ class SpaceChoice:
         return replace(self, kind="learned")
 
     @property
+    def sees_labels(self) -> bool:
+        """Then each fold has its own."""
+        return bool(self.round) or self.kind == "weighted"
+
+    @property
+    def uses_graph(self) -> bool:
+        """Each row is mixed with its neighbours: far in `smoothed`, a little in `denoised`."""
+        return self.kind in ("smoothed", "denoised")
+
+    @property
     def without_graph(self) -> "SpaceChoice":
         """The nearest space that a row with no edges can be put in."""
-        return replace(self, kind="raw") if self.kind == "smoothed" else self
+        return replace(self, kind="raw") if self.uses_graph else self
 
     @property
     def name(self) -> str:

@@ -12,8 +12,10 @@ Mining = Literal["all", "semi_hard", "batch_hard", "local", "random"]
 @dataclass(frozen=True)
 class EmbedSettings:
     name: EmbedName = setting("auto", "The space in which neighbours are found.")
-    scaling: Literal["auto", "standard", "common", "unit", "none"] = setting(
-        "auto", "Scale each column, all columns by one factor, each row to length 1, or nothing."
+    scaling: Literal["auto", "standard", "common", "unit", "rank", "whiten", "none"] = setting(
+        "auto",
+        "Scale each column, all columns by one factor, each row to length 1, each column to its "
+        "ranks, each principal axis, or nothing.",
     )
     join: bool | None = setting(
         None, "Join the learned embedding to the scaled features. Null chooses."

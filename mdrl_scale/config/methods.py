@@ -18,8 +18,10 @@ METHODS: dict[str, str | type] = {
     "boosted": "mdrl_scale.methods.boosted:Boosted",
     "svm": "mdrl_scale.methods.svm:Svm",
     "extra_trees": "mdrl_scale.methods.extra_trees:ExtraTrees",
+    "gradient_boosting": "mdrl_scale.methods.gradient_boosting:GradientBoosting",
     "logistic": "mdrl_scale.methods.logistic:Logistic",
     "discriminant": "mdrl_scale.methods.discriminant:Discriminant",
     "density": "mdrl_scale.methods.density:Density",
     "mixture": "mdrl_scale.methods.mixture:Mixture",
+    "soft_mixture": "mdrl_scale.methods.mixture:SoftMixture",
 }

@@ -12,7 +12,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
-from mdrl_scale.embed.scaling import Scaling, fit_scaling, likely_scaling
+from mdrl_scale.embed.scaling import Scaling, fit_scaling, is_signal, likely_scaling
 from mdrl_scale.embed.space import ScaledRows, Space
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
@@ -35,6 +35,10 @@ class Scalings:
     @cached_property
     def likely(self) -> str:
         return likely_scaling(self._sample(self.tails))
+
+    @cached_property
+    def is_signal(self) -> bool:
+        return is_signal(self._sample(None))
 
     def of(self, space: SpaceChoice) -> Scaling:
         wanted = space.scaling, space.components

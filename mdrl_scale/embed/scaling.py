@@ -10,15 +10,19 @@ import scipy.sparse as sp
 from mdrl_scale.backend.arrays import Array, as_float32, constant_like, namespace
 from mdrl_scale.data.extremes import ALIKE
 from mdrl_scale.data.tails import Tails
+from mdrl_scale.embed.column_ranks import ColumnRanks
+from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
 # A standardised column that is nearly always constant would otherwise dwarf all the others.
 _MOST_DEVIATIONS = 8.0
+_SIGNAL_COLUMNS = 50
+_WHITENING_FLOOR = 0.03  # of the mean variance
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """x ↦ ((x or x/‖x‖) · factor − centre) @ projection, with a mean column variance of 1.
+    """x ↦ ((x, x/‖x‖ or ranks) · factor − centre) @ projection, of mean column variance 1.
 
     Extreme cells and heavy tails are drawn in first.
     """
@@ -28,6 +32,7 @@ class Scaling:
     centre: np.ndarray
     projection: np.ndarray | None = None
     tails: Tails | None = None
+    ranks: ColumnRanks | None = None
 
     @property
     def width(self) -> int:
@@ -54,16 +59,19 @@ class Scaling:
 
     def state(self) -> Bundle:
         state = {field.name: getattr(self, field.name) for field in fields(self)}
-        return state | {"tails": self.tails and self.tails.state()}
+        ranks = self.ranks and dict(vars(self.ranks))
+        return state | {"tails": self.tails and self.tails.state(), "ranks": ranks}
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Scaling":
         state = {**state}
-        tails = state.pop("tails", None)  # format 1 has none
-        return cls(**state, tails=tails and Tails(**tails))
+        tails, ranks = state.pop("tails", None), state.pop("ranks", None)  # format 1 has neither
+        return cls(**state, tails=tails and Tails(**tails), ranks=ranks and ColumnRanks(**ranks))
 
     def _prepared(self, block: Any) -> Any:
         block = block if self.tails is None else self.tails.compress(block)
+        if self.ranks is not None:
+            return self.ranks.transform(block.toarray() if sp.issparse(block) else block)
         return _unit_rows(block) if self.kind == "unit" else block
 
     def _times_factor(self, block: sp.csr_matrix) -> sp.csr_matrix:
@@ -83,23 +91,50 @@ def likely_scaling(sample: Any) -> str:
     return "common" if _ranges_alike(sample) else "standard"
 
 
+def is_signal(sample: Any) -> bool:
+    """Whether the columns are many measurements of one kind, as of an embedding or a picture.
+
+    Then no single one decides, as it may in a table.
+    """
+    if sp.issparse(sample):
+        return True
+    two_valued = ((sample == sample.min(axis=0)) | (sample == sample.max(axis=0))).all(axis=0)
+    varied = np.count_nonzero(~two_valued)
+    return bool(varied >= _SIGNAL_COLUMNS and varied > (two_valued & (_ranges(sample) > 0)).sum())
+
+
 def fit_scaling(sample: Any, kind: str, components: int | None, seed: int) -> Scaling:
     """Fit on a sample of rows. Past `components` columns, keep that many principal ones."""
     width = sample.shape[1]
     if kind == "none":
         scaling = Scaling(kind, np.ones(width, np.float32), np.zeros(width, np.float32))
     else:
+        if kind in ("rank", "whiten") and sp.issparse(sample):
+            raise InputError(f"embed.scaling={kind} is not for sparse rows. Use unit, or auto.")
+        ranks = ColumnRanks.fit(sample) if kind == "rank" else None
         rows = _unit_rows(sample) if kind == "unit" else sample
+        rows = rows if ranks is None else ranks.transform(rows)
         mean, deviation = _moments(rows)
-        if kind == "standard":
+        if kind == "standard" or (kind == "whiten" and not _ranges_alike(rows)):
             spread = np.maximum(deviation, _ranges(rows) / (2 * _MOST_DEVIATIONS))
         else:
             spread = np.full(width, np.sqrt(np.mean(deviation**2)))
         factor = 1 / np.where(spread > 0, spread, 1)
-        scaling = Scaling(kind, factor.astype(np.float32), (mean * factor).astype(np.float32))
+        centre = (mean * factor).astype(np.float32)
+        scaling = Scaling(kind, factor.astype(np.float32), centre, ranks=ranks)
+    if kind == "whiten":
+        return replace(scaling, projection=_whitening(scaling.transform(sample), components))
     if components is None or width <= components:
         return scaling
     return replace(scaling, projection=_principal_axes(sample, scaling, components, seed))
+
+
+def _whitening(rows: np.ndarray, components: int | None) -> np.ndarray:
+    """Columns that move together count once. The faintest axes are not blown up in full."""
+    variances, axes = np.linalg.eigh(rows.T.astype(np.float64) @ rows / len(rows))
+    variances, axes = variances[::-1][:components].clip(0), axes[:, ::-1][:, :components]
+    padded = variances + max(_WHITENING_FLOOR * variances.mean(), 1e-12)
+    return (axes / np.sqrt(padded * (np.mean(variances / padded) or 1))).astype(np.float32)
 
 
 def _principal_axes(sample: Any, scaling: Scaling, components: int, seed: int) -> np.ndarray:

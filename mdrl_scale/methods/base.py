@@ -76,6 +76,7 @@ class Method(ABC):
     slow: ClassVar[bool] = False  # so it is tried on one graph, and with no network
     slow_with_many_classes: ClassVar[bool] = False
     most_columns: ClassVar[float] = np.inf
+    most_classes: ClassVar[float] = np.inf
 
     @abstractmethod
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:

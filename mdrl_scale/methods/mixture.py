@@ -4,6 +4,8 @@ With many classes and few labels each, the labels place a class's mean only roug
 rows around it place it well (Nigam et al. 2000).
 """
 
+from typing import ClassVar
+
 import numpy as np
 
 from mdrl_scale.backend.arrays import softmax
@@ -17,6 +19,7 @@ _STEPS = 6
 _UNLABELLED_WEIGHT = 4  # of all unlabelled rows, at most, if the labelled ones weigh 1
 _LEAST_SHRINKAGE = 0.01
 _LEAST_SHARE = 1e-20
+_PULLS, _PULLED_VALUES = 10, 1_000_000
 
 
 class Mixture(Logistic):
@@ -25,6 +28,9 @@ class Mixture(Logistic):
     name = "mixture"
     background_rows = 100_000
     most_columns = 1024
+    shrinkage: ClassVar[float | None] = None
+    temperature: ClassVar[float] = 1  # of the E step
+    pull: ClassVar[float] = 0  # of the classes' totals towards their shares of the labels
 
     def fit(self, training: TrainingSet) -> Bundle:
         assert training.background is not None
@@ -33,7 +39,8 @@ class Mixture(Logistic):
         counts = np.bincount(y)
         sums = np.zeros((len(counts), points.shape[1]))
         np.add.at(sums, y, points)
-        shrinkage = training.strength or _shrinkage(points - (sums / counts[:, None])[y])
+        residuals = points - (sums / counts[:, None])[y]
+        shrinkage = training.strength or self.shrinkage or _shrinkage(residuals)
         weight = min(1.0, _UNLABELLED_WEIGHT * len(y) / len(others))
 
         with blas_threads_for(others.size * len(counts)):
@@ -41,12 +48,38 @@ class Mixture(Logistic):
             weights, offsets = _discriminant(counts, sums, scatter, shrinkage)
             scatter += weight * _scatter(others)
             for _ in range(_STEPS):
-                masses, totals = _expected(others, weights, offsets)
+                masses, totals = _expected(
+                    others, *self._softened(others, weights, offsets, counts)
+                )
                 masses, totals = counts + weight * masses, sums + weight * totals
                 weights, offsets = _discriminant(masses, totals, scatter, shrinkage)
-        # Other members keep the labels' class shares, and the blend shifts them all together.
-        offsets += np.log(counts / masses).astype(np.float32) - centre @ weights
-        return {"weights": weights, "offsets": offsets}
+            # Other members keep the labels' class shares, and the blend shifts them all together.
+            offsets += np.log(counts / masses).astype(np.float32)
+            weights, offsets = self._softened(others, weights, offsets, counts)
+        return {"weights": weights, "offsets": offsets - centre @ weights}
+
+    def _softened(
+        self, points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At the temperature, and with offsets that move the totals by Sinkhorn's iteration."""
+        weights, offsets = weights / self.temperature, offsets / self.temperature
+        if not self.pull:
+            return weights, offsets
+        some = points[:: 1 + len(points) * len(counts) // _PULLED_VALUES]
+        shares = softmax(some @ weights + offsets).clip(_LEAST_SHARE, None).astype(np.float64)
+        wanted = shares.sum(axis=0) ** (1 - self.pull) * counts**self.pull
+        factors = np.ones(len(counts))
+        for _ in range(_PULLS):
+            factors = wanted / (1 / (shares @ factors) @ shares)
+            factors /= factors.max()
+        return weights, offsets + np.log(factors).astype(np.float32)
+
+
+class SoftMixture(Mixture):
+    """For embeddings, whose classes are far from Gaussian: no class may swallow its neighbours."""
+
+    name = "soft_mixture"
+    shrinkage, temperature, pull = 0.2, 3, 0.7
 
 
 def _shrinkage(residuals: np.ndarray) -> float:

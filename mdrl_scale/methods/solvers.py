@@ -16,7 +16,6 @@ from mdrl_scale.runtime.job import Job
 class Centred(GraphSolver):
     name = "centred"
     grid = Grid("ratio", (1.01, 1.003, 1.05, 1.2, 2.0), rivals=("alpha", "e"))
-    sound_with_one_label = True
 
 
 class Harmonic(GraphSolver):
@@ -34,7 +33,6 @@ class Spreading(GraphSolver):
 
 class Poisson(GraphSolver):
     name = "poisson"
-    sound_with_one_label = True
 
 
 class Thesis(GraphSolver):

@@ -51,7 +51,7 @@ def _predictors(result: Fit, rows: np.ndarray) -> Iterator[Predictor]:
     weights = ensemble.blend.weights.tolist()
     for member, weight, scores in zip(ensemble.members, weights, result.scores, strict=True):
         model = stages.run(member).model
-        if model is None or member.space.kind == "smoothed":
+        if model is None or member.space.uses_graph:
             held = scores.scores.moved(lambda one: stages.job.ranks.take(one, rows, len(target)))
             members = by_space.setdefault(member.space.without_graph, [])
             members.append((weight, replace(scores, scores=held)))

@@ -71,6 +71,9 @@ class StageCache:
         refuse_unnamed_encoders(state, self._config, job)
         return state
 
+    def column_weights(self, choice: SpaceChoice, compute: Callable[[Job], Bundle]) -> Bundle:
+        return self._job.stage("weigh", self._space_key(choice), compute)
+
     def points(self, choice: SpaceChoice, compute: Callable[[Job], np.ndarray]) -> np.ndarray:
         key = self._space_key(choice)
 
@@ -139,7 +142,9 @@ class StageCache:
 
     def _space_key(self, choice: SpaceChoice) -> str:
         network = self._network_key(choice) if choice.round else None
-        edges = self._features.edges_key if choice.kind == "smoothed" else None
+        if choice.kind == "weighted":
+            network = content_key(self._rounds[1].target.values)
+        edges = self._features.edges_key if choice.uses_graph else None
         return content_key(self._features.key, choice, self._job.seed, network, edges)
 
     def _graph_key(self, candidate: Candidate) -> str | None:
@@ -151,7 +156,7 @@ class StageCache:
 
     def _in_memory(self, kind: str, key: Any, choice: SpaceChoice, make: Callable[[], T]) -> T:
         """Small things that no label shaped are shared. Of the rest, only the latest is held."""
-        if not choice.round and len(self._features) <= _SHARED_UP_TO_ROWS:
+        if not choice.sees_labels and len(self._features) <= _SHARED_UP_TO_ROWS:
             shared = self._features.shared
             if (kind, key) not in shared:
                 shared[kind, key] = make()

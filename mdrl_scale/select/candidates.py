@@ -1,75 +1,31 @@
 """The candidates worth trying, given what the user named and what they left at `auto`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
-from mdrl_scale.config.methods import METHODS
 from mdrl_scale.embed.feature_set import COMPONENTS, MOST_UNREDUCED, FeatureSet
 from mdrl_scale.methods import Method, get_method, method_of
-from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.select.default_blend import entries, usual_count
+from mdrl_scale.select.effort import effort_for
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
 _GRAPH_NAMES = {"mutual_knn": "mutual {k}-nn", "knn": "{k}-nn", "epsilon": "ε"}
 _STRENGTHS = ("alpha", "ratio", "e", "clamp", "eta", "a", "gamma")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One line of what `propagate=auto` blends."""
-
-    level: int  # of the effort from which it is tried
-    role: str  # of its space; see `SearchSpace._spaces`
-    method: str
-    prior_weight: float
-    settings: dict[str, Any] = field(default_factory=dict)
-    k: int = 10  # if the method needs a graph
-
-
-_DEFAULT_BLEND = [
-    Entry(0, "raw", "centred", 2),
-    Entry(0, "raw", "spreading", 0.5, {"alpha": 0.9}),
-    Entry(1, "raw", "harmonic", 1.5, {"clamp": 0.8}),
-    Entry(1, "raw", "spreading", 1, {"alpha": 0.99}, k=5),
-    Entry(2, "raw", "harmonic", 0.5),
-    Entry(2, "raw", "centred", 0.5, k=25),
-    Entry(2, "raw", "prior", 0.5, {"eta": 0.2}),
-    Entry(1, "other", "centred", 1),
-    Entry(1, "other", "poisson", 0.5),
-    Entry(0, "learned", "harmonic", 0.5),
-    Entry(0, "learned", "poisson", 0.5),
-    Entry(1, "joined", "spreading", 1, {"alpha": 0.99}),
-    Entry(2, "joined", "poisson", 0.5),
-    Entry(2, "joined", "harmonic", 0.5, {"clamp": 0.8}, k=25),
-    Entry(0, "columns", "extra_trees", 2),
-    Entry(0, "raw", "svm", 1, {"strength": 10.0}),
-    Entry(2, "raw", "svm", 0.5, {"strength": 1.0}),
-    Entry(1, "other", "svm", 0.5, {"strength": 5.0}),
-    Entry(1, "raw", "logistic", 0.5, {"strength": 10.0}),
-    Entry(2, "raw", "logistic", 0.5, {"strength": 0.1}),
-    Entry(1, "raw", "discriminant", 0.5, {"strength": 0.01}),
-    Entry(2, "raw", "discriminant", 0.5, {"strength": 1.0}),
-    Entry(1, "raw", "density", 1),
-    Entry(0, "raw", "mixture", 1),
-    # On a given graph only:
-    Entry(0, "smoothed", "logistic", 12, {"strength": 0.03}),
-    Entry(1, "smoothed", "svm", 2, {"strength": 1.0}),
-    Entry(1, "smoothed", "prior", 2, {"classifier": "logistic", "eta": 0.2}),
-]
-
-
-def added_entries() -> list[Entry]:
-    """For the methods that the table does not name, but that ask for a place in the blend."""
-    named = {entry.method for entry in _DEFAULT_BLEND}
-    others = (get_method(name) for name in METHODS if name not in named)
-    return [Entry(0, "raw", one.name, one.prior_weight) for one in others if one.prior_weight]
+_SMOOTHED_KINDS: dict[str, Any] = {
+    "given": "smoothed",
+    "smoothed": "smoothed",
+    "denoised": "denoised",
+}
+_MOST_WEIGHTED_COLUMNS = 1024
+_FEWEST_NETWORK_LABELS = 50
+_MOST_LABEL_SCORES = 1_000_000  # labels × classes, for a classifier on smoothed features
 
 
 def name_of(candidate: Candidate) -> str:
@@ -116,22 +72,21 @@ class SearchSpace:
 
     def _blended(self, round: int) -> Iterator[Candidate]:
         given = self.graph_name == "given"
-        many, effort = self.target.width > DENSE_UP_TO, self.config.effort
-        level = 0 if many and effort != "thorough" else EFFORTS[effort].level
+        many, signal = self.target.width > DENSE_UP_TO, self.features.scalings.is_signal
+        level = effort_for(self.config.effort, len(self.target), self.target.width).level
         columns = self._raw.components or self.features.rows.shape[1]
-        for entry in _DEFAULT_BLEND + added_entries():
-            method, weight = get_method(entry.method), entry.prior_weight
-            if not method.sound_with_one_label and entry.role != "smoothed":
-                weight *= float(np.clip((np.median(self.target.counts) - 1) / 6, 0, 1))
+        for entry in entries(self.target.counts, given):
+            method = get_method(entry.method)
+            weight = entry.signal_weight if signal else entry.table_weight
             if entry.level > level or weight == 0 or self.target.name not in method.targets:
                 continue
             if (many and method.slow_with_many_classes) or columns > method.most_columns:
                 continue
+            if self.target.width > method.most_classes:
+                continue
             if self.ranks > 1 and not method.runs_on_several_ranks:
                 continue
-            if entry.role == "smoothed" and not given:
-                continue
-            if given and method.needs_graph and entry.role != "smoothed":
+            if given and method.needs_graph and entry.role != "given":
                 spaces = [self._raw] if entry.role == "raw" else []  # no space shapes that graph
             else:
                 spaces = self._spaces(entry.role, round)
@@ -144,7 +99,7 @@ class SearchSpace:
         if given and method.reads != "points":
             spaces = [self._raw]
         else:
-            roles = ["joined", "raw", "learned"] + ["smoothed"] * given
+            roles = ["joined", "raw", "learned"] + ["given"] * given
             spaces = [space for role in roles for space in self._spaces(role, round)]
         graphs, strengths = self._graphs(method, len(set(spaces))), self._strengths(method)
         for place, space in enumerate(spaces):
@@ -193,7 +148,8 @@ class SearchSpace:
     def _spaces(self, role: str, round: int) -> list[SpaceChoice]:
         """The spaces that play an entry's role; a named embedding plays them all.
 
-        `other` is a second scaling, and `columns` the features as they are, for trees.
+        `other` is a second scaling, and `columns` the features as they are, for trees. `ranked` and
+        `weighted` replace a table's cells by their ranks, and the second weighs its columns.
         """
         embed, raw, rows = self.config.embed, self._raw, self.features.rows
         learned = replace(raw, kind="learned", round=round)
@@ -206,12 +162,35 @@ class SearchSpace:
             wanted = embed.name == "auto" and embed.join in (None, role == "joined")
             return [learned if role == "learned" else joined] * (wanted and self._worth_a_network)
         if role == "other" and embed.scaling == "auto":
-            other = {"common": "unit", "unit": "common", "standard": "common"}[raw.scaling]
+            other = "unit" if raw.scaling == "common" else "common"
             # Fewer components as well: the faint ones of wide data are often noise.
             return [replace(raw, scaling=other, components=raw.components and COMPONENTS // 2)]
         if role == "columns" and not sp.issparse(rows):
             return [SpaceChoice("raw", "none") if rows.shape[1] <= MOST_UNREDUCED else raw]
-        return [replace(raw, kind="smoothed") if role == "smoothed" else raw]
+        if role in ("smoothed", "denoised") and not self._worth_smoothing:
+            return []
+        if role == "whitened":
+            narrow = not sp.issparse(rows) and rows.shape[1] <= COMPONENTS
+            return [replace(raw, scaling="whiten")] * (narrow and embed.scaling == "auto")
+        if role in ("ranked", "weighted"):
+            return self._by_column(role)
+        return [replace(raw, kind=_SMOOTHED_KINDS.get(role, "raw"))]
+
+    def _by_column(self, role: str) -> list[SpaceChoice]:
+        embed, raw, rows = self.config.embed, self._raw, self.features.rows
+        if sp.issparse(rows) or rows.shape[1] > _MOST_WEIGHTED_COLUMNS:
+            return [raw] * (role == "ranked")
+        by_ranks = embed.scaling == "auto" and not self.features.scalings.is_signal
+        scaling = "rank" if by_ranks else raw.scaling
+        if role == "weighted" and embed.name == "auto":
+            return [SpaceChoice("weighted", scaling)]
+        return [replace(raw, scaling=scaling)]
+
+    @property
+    def _worth_smoothing(self) -> bool:
+        """Over a graph of its own, which would go against a named or a given one."""
+        free = self.config.graph == GraphSettings() and self.features.edges is None
+        return free and self.target.counts.sum() * self.target.width <= _MOST_LABEL_SCORES
 
     @property
     def _worth_a_network(self) -> bool:
@@ -220,7 +199,10 @@ class SearchSpace:
             return False
         # On a given graph a solver has no use for a space.
         unused = self.graph_name == "given" and (method is None or method.needs_graph)
-        enough_labels = bool(np.median(self.target.counts) >= 3)
+        enough_labels = (
+            usual_count(self.target.counts) >= 3
+            and self.target.counts.sum() >= _FEWEST_NETWORK_LABELS
+        )
         return (enough_labels and not unused) or (self.config.rounds or 1) > 1
 
     @property

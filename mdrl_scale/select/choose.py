@@ -15,8 +15,9 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.select.baselines import supervised_guesses
-from mdrl_scale.select.candidates import SearchSpace, added_entries, name_of
+from mdrl_scale.select.candidates import SearchSpace, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
+from mdrl_scale.select.default_blend import added_entries
 from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
@@ -120,7 +121,8 @@ def _plan(
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
         return _plan(features, target, config, job, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
-    held_out = sample.held_out(held_out_rows, last.predictions, last.ensemble.blend)
+    assert last.shift is not None
+    held_out = sample.held_out(held_out_rows, last.predictions, last.shift)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
         held_out=replace(held_out, baseline=supervised_guesses(validation)),

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
+_MOST_SCORES = 2_000_000  # rows × classes
 _AMPLE_ROWS = 500_000  # so many are worth a more careful choice
 
 
@@ -38,7 +39,7 @@ EFFORTS = {
 def effort_for(name: str, rows: int, classes: int) -> Effort:
     """`standard` adapts to what the work costs."""
     effort = EFFORTS[name]
-    if name == "standard" and classes > DENSE_UP_TO:  # every solve is that much wider
+    if name == "standard" and classes > DENSE_UP_TO and rows * classes > _MOST_SCORES:
         return replace(EFFORTS["fast"], sample=effort.sample)
     if name == "standard" and rows >= _AMPLE_ROWS:
         return replace(effort, rounds=effort.rounds + 1, all_folds=True)

@@ -41,7 +41,7 @@ def grown_graph_rows(
     """
     size, before, main = least_graph_rows(features, target, config), judge.validation, blend.main
     same_labels = before.target.labelled.sum() == target.labelled.sum()
-    testable = main.graph and not main.space.round and before.count and same_labels
+    testable = main.graph and not main.space.sees_labels and before.count and same_labels
     if config.graph_rows or not testable or target.width > DENSE_UP_TO:
         return size
     losses, job = judge.losses_alone(main), before.job

@@ -8,7 +8,7 @@ from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import Effort
 from mdrl_scale.select.ensemble import Ensemble
-from mdrl_scale.targets import Blend
+from mdrl_scale.targets import Blend, LabelShift
 
 _LEAST_SHARE = 0.02
 
@@ -19,10 +19,11 @@ class Selection:
     fold_ensembles: list[Ensemble]  # each fitted without its fold's
     predictions: np.ndarray  # of the held-out rows, each by its fold's ensemble
     losses: np.ndarray
+    shift: LabelShift | None = None  # that the ensembles apply, though not `predictions`
 
-    def shifted(self, label_shift: np.ndarray) -> "Selection":
-        folds = [ensemble.shifted(label_shift) for ensemble in self.fold_ensembles]
-        return replace(self, ensemble=self.ensemble.shifted(label_shift), fold_ensembles=folds)
+    def shifted(self, shift: LabelShift) -> "Selection":
+        final, *folds = (one.shifted(shift.ratio) for one in (self.ensemble, *self.fold_ensembles))
+        return replace(self, ensemble=final, fold_ensembles=folds, shift=shift)
 
 
 def gains(old: np.ndarray, new: np.ndarray, least: float, standard_errors: float) -> bool:

@@ -3,11 +3,20 @@
 from collections.abc import Mapping
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.targets.base import Blend, HeldOut, Target
+from mdrl_scale.targets.base import Blend, HeldOut, LabelShift, Target
 from mdrl_scale.targets.multiclass import Multiclass
 from mdrl_scale.targets.scores import Scores
 
-__all__ = ["TARGETS", "Blend", "HeldOut", "Multiclass", "Scores", "Target", "target_of"]
+__all__ = [
+    "TARGETS",
+    "Blend",
+    "HeldOut",
+    "LabelShift",
+    "Multiclass",
+    "Scores",
+    "Target",
+    "target_of",
+]
 
 TARGETS: dict[str, type[Target]] = {Multiclass.name: Multiclass}
 

@@ -41,6 +41,14 @@ class Blend(ABC):
 
 
 @dataclass(frozen=True)
+class LabelShift:
+    """How the unlabelled rows differ from the labelled ones."""
+
+    ratio: np.ndarray  # by which each column's prediction is multiplied
+    shares: np.ndarray  # of each column among the unlabelled rows
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """What cross-validation leaves to estimate the quality of a run from."""
 
@@ -134,12 +142,12 @@ class Target(ABC):
     @abstractmethod
     def label_shift(
         self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
-    ) -> np.ndarray:
+    ) -> LabelShift:
         """How all rows differ from the labelled ones, if stated, or if `unlabelled` predicts it."""
 
     @abstractmethod
-    def held_out(self, rows: np.ndarray, predictions: np.ndarray, blend: Blend) -> HeldOut:
-        """From predictions that were made before `blend` was shifted."""
+    def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
+        """From predictions that were made before the shift."""
 
     @abstractmethod
     def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Blend) -> np.ndarray:

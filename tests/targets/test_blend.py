@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from scipy.stats import binom
 
 from mdrl_scale.targets.multiclass.blend import fit_blend
 from mdrl_scale.targets.multiclass.metrics import wilson_interval
-from mdrl_scale.targets.multiclass.shares import estimate_shares, reweigh
+from mdrl_scale.targets.multiclass.shares import _Likelihood, estimate_shift, reweigh
 
 
 def drawn_from(probabilities, random):
@@ -33,30 +34,54 @@ def test_an_unbiased_blend_of_one_keeps_its_labels():
     assert (blend.predict(scores).argmax(1) == scores[0].argmax(1)).all()
 
 
-def posteriors(counts, random):
-    """Of two Gaussian classes, as a model fitted to even labels would give them."""
+def posteriors(counts, random, labels=(1, 1)):
+    """Of two Gaussian classes, as a model fitted to `labels` of each would give them."""
     truth = np.repeat([0, 1], counts)
     x = random.normal(size=len(truth)) + np.where(truth, 1.5, -1.5)
-    return softmax(np.stack([-1.5 * x, 1.5 * x], axis=1), axis=1), truth
+    return softmax(np.stack([-1.5 * x, 1.5 * x], axis=1) + np.log(labels), axis=1), truth
 
 
 @pytest.mark.parametrize(("labels", "rows"), [((100, 100), (9500, 500)), ((380, 20), (5000, 5000))])
 def test_shares_are_found_when_the_labels_misstate_them(labels, rows):
     random = np.random.default_rng(1)
-    held_out, answers = posteriors(labels, random)
-    found = estimate_shares(
-        held_out, answers, posteriors(rows, random)[0], np.divide(labels, sum(labels))
-    )
-    np.testing.assert_allclose(found, np.divide(rows, 10_000), atol=0.06)
+    held_out, answers = posteriors(labels, random, labels)
+    found = estimate_shift(held_out, answers, posteriors(rows, random, labels)[0], np.array(labels))
+    np.testing.assert_allclose(found.shares, np.divide(rows, 10_000), atol=0.06)
 
 
-def test_chance_seldom_moves_the_shares():
-    random, even = np.random.default_rng(2), np.array([0.5, 0.5])
-    found = [
-        estimate_shares(*posteriors((10, 10), random), posteriors((500, 500), random)[0], even)[0]
-        for _ in range(100)
+def shares_found(labels, rows, draws=100):
+    random = np.random.default_rng(2)
+    shifts = [
+        estimate_shift(*posteriors(labels, random), posteriors(rows, random)[0], np.array(labels))
+        for _ in range(draws)
     ]
-    assert np.mean(np.isclose(found, 0.5)) >= 0.95
+    return np.array([shift.shares[0] for shift in shifts])
+
+
+def test_chance_seldom_moves_the_shares_far():
+    assert np.mean(np.abs(shares_found((10, 10), (500, 500)) - 0.5) < 0.1) >= 0.9
+
+
+def test_twenty_even_labels_reveal_a_rare_class():
+    assert np.mean(shares_found((10, 10), (900, 100)) > 0.75) >= 0.9
+
+
+def test_the_slope_of_the_posterior_is_its_derivative():
+    random = np.random.default_rng(0)
+    held_out, unlabelled = (np.log(random.dirichlet(np.ones(4), rows)) for rows in (30, 200))
+    likelihood = _Likelihood(held_out, np.arange(30) % 4, unlabelled, np.log([0.1, 0.2, 0.3, 0.4]))
+    prior, bias = (random.normal(size=4), np.eye(4) - 0.25), random.normal(size=4)
+    expected = approx_fprime(bias, lambda at: likelihood._posterior(at, *prior)[0], 1e-7)
+    np.testing.assert_allclose(likelihood._posterior(bias, *prior)[1], expected, atol=1e-3)
+
+
+def test_held_out_rows_of_one_class_move_neither_weights_nor_probabilities():
+    scores = np.stack([np.tile([1.0, -1.0], (50, 1)), np.zeros((50, 2))])
+    blend = fit_blend(scores, np.zeros(50, int), np.ones(2))
+    assert blend.weights[0] == blend.weights[1]
+    others = np.repeat([[0.9, 0.1], [0.1, 0.9]], [25, 75], axis=0)
+    shift = estimate_shift(blend.predict(scores), np.zeros(50, int), others, np.array([50, 1]))
+    np.testing.assert_allclose([shift.ratio, shift.shares], [[1, 1], [0.3, 0.7]])
 
 
 def test_reweighing_is_bayes_rule():

@@ -21,7 +21,7 @@ class Forest:
     children: np.ndarray  # (nodes, 2), and -1 in a leaf
     columns: np.ndarray
     thresholds: np.ndarray
-    shares: np.ndarray  # (nodes, classes)
+    shares: np.ndarray  # (nodes, classes), or any other scores of the leaves
 
     def mean_shares(self, points: Array) -> Array:
         """The class shares of the leaf that each row falls in, averaged over the trees."""
@@ -62,7 +62,8 @@ class Forest:
     def _for_kernel(self) -> list[np.ndarray]:
         """With the class of each pure node, and otherwise -1."""
         best = self.shares.argmax(axis=1)
-        sole = np.where(self.shares[np.arange(len(best)), best] == 1, best, -1).astype(np.int32)
+        pure = (self.shares.max(axis=1) == 1) & (np.count_nonzero(self.shares, axis=1) == 1)
+        sole = np.where(pure, best, -1).astype(np.int32)
         nodes, shares = self._nodes, np.require(self.shares, np.float32, ["C", "W", "E"])
         views = nodes.view(np.uint32).ravel(), nodes.view(np.float32).ravel()
         return [np.array(self.roots, np.uint32), *views, sole, shares]

@@ -13,11 +13,11 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import HeldOut, Target
+from mdrl_scale.targets.base import HeldOut, LabelShift, Target
 from mdrl_scale.targets.multiclass import metrics
 from mdrl_scale.targets.multiclass.blend import SoftmaxBlend, fit_blend
 from mdrl_scale.targets.multiclass.pseudo_labels import confident_labels
-from mdrl_scale.targets.multiclass.shares import estimate_shares, reweigh, stated_shares
+from mdrl_scale.targets.multiclass.shares import estimate_shift, reweigh, stated_shares
 from mdrl_scale.targets.scores import Scores
 
 _LEAST_SAMPLED = 5  # labels of a class
@@ -101,16 +101,14 @@ class Multiclass(Target):
 
     def label_shift(
         self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
-    ) -> np.ndarray:
-        """Each class's share of all rows over its share of the labels."""
-        shares = self._label_shares if self.shares is None else self.shares
+    ) -> LabelShift:
         if self.shares is None and unlabelled is not None:
-            shares = estimate_shares(predictions, held_out.values, unlabelled(), shares)
-        return shares / self._label_shares
+            return estimate_shift(predictions, held_out.values, unlabelled(), self.counts)
+        shares = self._label_shares if self.shares is None else self.shares
+        return LabelShift(shares / self._label_shares, shares)
 
-    def held_out(self, rows: np.ndarray, predictions: np.ndarray, blend: Any) -> HeldOut:
-        ratio = blend.share_ratio
-        return HeldOut(rows, reweigh(predictions, ratio), ratio * self._label_shares)
+    def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
+        return HeldOut(rows, reweigh(predictions, shift.ratio), shift.shares)
 
     def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Any) -> np.ndarray:
         """Where many labels are wrong, those that noise explains far better than the model does."""

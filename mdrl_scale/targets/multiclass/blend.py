@@ -17,10 +17,10 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import Blend
 from mdrl_scale.targets.multiclass.shares import reweigh
 
-_USUAL_SHARPNESS = 3.0  # the sum of the weights, before any label is seen
-_SHARPNESS_SPREAD = 4.0
-_WEIGHT_SPREAD = 0.7
-_BIAS_SPREAD = 0.5
+_SHARPNESS_SPREAD = 0.4  # of the logarithm of the weights' sum, around log₂(classes) − 0.2
+_PRIOR_STRENGTH = 3.0  # times the divergence of the weights' shares from the prior's
+_BIAS_SPREAD = 0.3
+_LEAST_WEIGHT = 1e-4
 _CLEAN_LABELS = 5  # the prior on ρ: as if this many labels had been seen to be right
 _MOST_VALUES = 8_000_000
 _LEAST_LOGIT = -35  # far below the noise, and far above the slow subnormal numbers
@@ -57,9 +57,10 @@ def fit_blend(
 ) -> SoftmaxBlend:
     """Fit on `scores` (candidates, rows, classes). Without `biased`, no label can change."""
     count, rows, classes = scores.shape
-    prior = prior / prior.sum()
-    if rows == 0:
-        return SoftmaxBlend(prior * _USUAL_SHARPNESS / 1.5, np.zeros(classes), 0.05)
+    prior, usual_sharpness = prior / prior.sum(), np.log2(max(classes, 2)) - 0.2
+    # Rows of one class would favour whichever member always names it.
+    if len(np.unique(y)) < 2:
+        return SoftmaxBlend(prior * min(usual_sharpness, 2.0), np.zeros(classes), 0.05)
     thinned = slice(None, None, -(-scores.size // _MOST_VALUES))
     scores, y = scores[:, thinned], y[thinned]
     flat = np.ascontiguousarray(scores.transpose(0, 2, 1), np.float32).reshape(count, -1)
@@ -82,23 +83,23 @@ def fit_blend(
         np.multiply(table, (pull / sums).astype(np.float32), out=table)
         cells[right] = pull * (clean - 1)
         sharpness = weights.sum()
-        stray = (weights - sharpness * prior) / _WEIGHT_SPREAD
-        excess = (sharpness - _USUAL_SHARPNESS) / _SHARPNESS_SPREAD
-        penalty = (stray @ stray + excess**2 + bias @ bias / _BIAS_SPREAD**2) / 2
+        strays = np.log(weights / (sharpness * prior))
+        divergence = weights @ strays / sharpness
+        excess = np.log(sharpness / usual_sharpness) / _SHARPNESS_SPREAD
+        penalty = _PRIOR_STRENGTH * divergence + (excess**2 + bias @ bias / _BIAS_SPREAD**2) / 2
+        pulls = _PRIOR_STRENGTH * (strays - divergence) + excess / _SHARPNESS_SPREAD
         total = penalty - np.log(likelihood).sum() - _CLEAN_LABELS * np.log1p(-noise)
         return total, np.concatenate(
             [
-                flat @ cells
-                + (stray - stray @ prior) / _WEIGHT_SPREAD
-                + excess / _SHARPNESS_SPREAD,
+                flat @ cells + pulls / sharpness,
                 table.sum(axis=1) + bias / _BIAS_SPREAD**2,
                 [(slope_noise + _CLEAN_LABELS / (1 - noise)) / 10],
             ]
         )
 
     # Sharp weights with much noise are a second minimum, which only a start near it finds.
-    start = np.concatenate([prior * _USUAL_SHARPNESS, np.zeros(classes), [2.0]])
-    least_weight = 0.05 if count == 1 else 0.0
+    start = np.concatenate([prior * usual_sharpness, np.zeros(classes), [2.0]])
+    least_weight = 0.05 if count == 1 else _LEAST_WEIGHT
     # A class that is never the label here would only be pushed down.
     bias_range = (None, None) if biased and len(np.unique(y)) == classes else (0, 0)
     bounds = [(least_weight, None)] * count + [bias_range] * classes + [(5 / (rows + 50), 7)]

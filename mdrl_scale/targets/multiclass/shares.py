@@ -1,60 +1,109 @@
-"""The share of each class among the unlabelled rows, which need not be its share of the labels."""
+"""The share of each class among the unlabelled rows, which need not be its share of the labels.
+
+However labels were drawn, a row of class c comes from p(x | c) = p(x) q(c | x) / π_c. Here q is the
+model's probability with a bias added to its logarithms, and π is the mean of q over the unlabelled
+rows. So the held-out rows give the bias a likelihood, as in a case-control study whose population
+is known. It is weighed under two beliefs: that the shares are those of the labels, or are anything.
+"""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import chdtri, softmax
 
-from mdrl_scale.backend.arrays import Array, constant_like, row_sums
+from mdrl_scale.backend.arrays import Array, constant_like, row_sums, softmax
 from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.errors import InputError
+from mdrl_scale.targets.base import LabelShift
 
-_CHANCE = 0.01  # a mismatch this rare under equal shares starts to count as a real one
+# Standard deviations of logarithms
+_FREE_SPREAD = 1.2  # of shares that have nothing to do with the labels'
+_EVEN_SPREAD = 0.1  # of shares that are about equal
+_BIAS_SPREAD = 0.25  # of the bias, around what Bayes's rule asks for
+# How likely the labels' shares are to hold, before any prediction is seen
+_TRUST_IF_UNEVEN, _TRUST_IF_EVEN = 0.97, 0.5
+_USELESS = 0.3  # how likely the model is to know nothing
+_MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
+_SIZES = 1, 0.5, 0.1  # of a step, until one gains
+_MOST_CLASSES = 300  # a step costs the rows times their square
 
 
-def estimate_shares(
-    held_out: np.ndarray, y: np.ndarray, unlabelled: np.ndarray, label_shares: np.ndarray
-) -> np.ndarray:
-    """Find the mix of classes whose held-out probabilities average to the unlabelled rows'.
+def estimate_shift(
+    held_out: np.ndarray, y: np.ndarray, unlabelled: np.ndarray, counts: np.ndarray
+) -> LabelShift:
+    """From the probabilities of held-out and unlabelled rows, and each class's number of labels."""
+    label_shares, classes = counts / counts.sum(), len(counts)
+    if len(y) == 0 or len(unlabelled) < 2 or classes > _MOST_CLASSES:
+        return LabelShift(np.ones(classes), label_shares)
+    if len(np.unique(y)) < 2:  # then the probabilities were never calibrated
+        return LabelShift(np.ones(classes), unlabelled.mean(axis=0, dtype=np.float64))
+    logs = (np.log(one.astype(np.float64).clip(1e-12)) for one in (held_out, unlabelled))
+    likelihood = _Likelihood(next(logs), y, next(logs), np.log(label_shares))
+    # Labels that are this even were not drawn at random, so they hint at the shares only weakly.
+    even = np.ptp(counts) <= 1
+    variances = np.full(classes, _EVEN_SPREAD**2) if even else 1 / counts
+    trust = _TRUST_IF_EVEN if even else _TRUST_IF_UNEVEN
+    with blas_threads_for(unlabelled.size * classes):
+        near, near_evidence = likelihood.best_bias(np.log(label_shares), variances)
+        free, free_evidence = likelihood.best_bias(
+            np.zeros(classes), np.full(classes, _FREE_SPREAD**2)
+        )
+    # If the model tells no classes apart, an extreme bias would fit best merely by hiding that.
+    priors = (1 - _USELESS) * trust, (1 - _USELESS) * (1 - trust), _USELESS
+    belief = softmax(np.array([[near_evidence, free_evidence, 0]]) + np.log(priors))[0]
+    bias = belief[:2] @ [near, free]
+    return LabelShift(np.exp(bias), softmax(likelihood.unlabelled + bias).mean(axis=0))
 
-    This is black-box shift estimation (Lipton, Wang and Smola 2018), which holds even when the
-    probabilities are miscalibrated. It leaves the labels' shares as far as the evidence is firm.
-    """
-    classes = len(label_shares)
-    if len(y) == 0 or len(unlabelled) < 2:
-        return label_shares
-    counts = np.bincount(y, minlength=classes)
-    means, variances = np.eye(classes), np.zeros((classes, classes))
-    for code in np.flatnonzero(counts):
-        own = held_out[y == code]
-        means[code], variances[code] = own.mean(axis=0), own.var(axis=0)
-    # A few labels that all came out right understate the spread: allow for half a mistake.
-    doubt = 0.5 * (np.eye(classes) + 1 / classes) / (counts[:, None] + 1)
-    variances = (variances + doubt) / np.maximum(counts - 1, 1)[:, None]
-    observed = unlabelled.mean(axis=0, dtype=np.float64)
-    sampling = unlabelled.var(axis=0, dtype=np.float64) / len(unlabelled)
 
-    def precision(shares: np.ndarray) -> np.ndarray:
-        return (1 - 1 / classes) / (shares**2 @ variances + sampling)
+@dataclass(frozen=True)
+class _Likelihood:
+    held_out: np.ndarray  # logarithms of probabilities, like the other two
+    y: np.ndarray
+    unlabelled: np.ndarray
+    label_shares: np.ndarray
 
-    mismatch = precision(label_shares) @ (label_shares @ means - observed) ** 2
-    firmness = 1 - (chdtri(classes - 1, _CHANCE) / max(mismatch, 1e-12)) ** 2
-    if firmness <= 0:
-        return label_shares
+    def best_bias(self, mean: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
+        """Under a normal prior on log π, by Fisher scoring; and Laplace's log evidence for it."""
+        # Adding one number to every log share changes nothing.
+        precision = np.diag(1 / variances)
+        precision -= np.outer(1 / variances, 1 / variances) / (1 / variances).sum()
+        bias = np.zeros(len(mean))
+        value, slope, information = self._posterior(bias, mean, precision)
+        for _ in range(_MOST_STEPS):
+            step = np.linalg.solve(information, slope)
+            step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
+            tries = (
+                (size, self._posterior(bias + size * step, mean, precision)) for size in _SIZES
+            )
+            size, better = next((one for one in tries if one[1][0] > value), (0, None))
+            if better is None:
+                break
+            bias, gain = bias + size * step, better[0] - value
+            value, slope, information = better
+            if gain < _LEAST_GAIN:
+                break
+        widths = np.linalg.slogdet([precision + 1 / len(mean), information])[1]
+        return bias, value + (widths[0] - widths[1]) / 2
 
-    def loss(logs: np.ndarray, weight: np.ndarray) -> tuple[float, np.ndarray]:
-        shares = softmax(logs)
-        gap = shares @ means - observed
-        # The logarithm keeps a rare class, which has labels, from a share of zero.
-        slope = means @ (weight * gap) - 0.5 / shares
-        return (weight @ gap**2 - np.log(shares).sum()) / 2, shares * (slope - shares @ slope)
-
-    logs, bounds = np.log(label_shares), [(-20, 20)] * classes
-    with blas_threads_for(classes**2):
-        for _ in range(2):
-            logs = minimize(loss, logs, (precision(softmax(logs)),), jac=True, bounds=bounds).x
-    return softmax(firmness * logs + (1 - firmness) * np.log(label_shares))
+    def _posterior(
+        self, bias: np.ndarray, mean: np.ndarray, precision: np.ndarray
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Its logarithm, gradient and Fisher information."""
+        classes, y = len(bias), self.y
+        own, others = softmax(self.held_out + bias), softmax(self.unlabelled + bias)
+        counts, shares = np.bincount(y, minlength=classes), others.mean(axis=0)
+        class_means = others.T @ others / (len(others) * shares[:, None])  # of q, in each class
+        jacobian, centring = np.eye(classes) - class_means, np.eye(classes) - 1 / classes
+        stray = np.log(shares) - mean
+        excess = centring @ (bias - np.log(shares) + self.label_shares) / _BIAS_SPREAD
+        value = np.log(own[np.arange(len(y)), y]).sum() - counts @ np.log(shares)
+        value -= (stray @ precision @ stray + excess @ excess) / 2
+        slope = counts - own.sum(axis=0) - (counts + precision @ stray) @ jacobian
+        slope -= excess @ class_means / _BIAS_SPREAD
+        information = (others.T * (others @ (counts / shares))) @ others / len(others)
+        information += jacobian.T @ precision @ jacobian + 1 / classes
+        information += class_means.T @ (centring / _BIAS_SPREAD**2 - np.diag(counts)) @ class_means
+        return float(value), slope, information
 
 
 def stated_shares(shares: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
