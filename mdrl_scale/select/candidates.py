@@ -18,11 +18,6 @@ from mdrl_scale.targets.scores import DENSE_UP_TO
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
 _GRAPH_NAMES = {"mutual_knn": "mutual {k}-nn", "knn": "{k}-nn", "epsilon": "ε"}
 _STRENGTHS = ("alpha", "ratio", "e", "clamp", "eta", "a", "gamma")
-_SMOOTHED_KINDS: dict[str, Any] = {
-    "given": "smoothed",
-    "smoothed": "smoothed",
-    "denoised": "denoised",
-}
 _MOST_WEIGHTED_COLUMNS = 1024
 _FEWEST_NETWORK_LABELS = 50
 _MOST_LABEL_SCORES = 1_000_000  # labels × classes, for a classifier on smoothed features
@@ -174,7 +169,9 @@ class SearchSpace:
             return [replace(raw, scaling="whiten")] * (narrow and embed.scaling == "auto")
         if role in ("ranked", "weighted"):
             return self._by_column(role)
-        return [replace(raw, kind=_SMOOTHED_KINDS.get(role, "raw"))]
+        if role == "denoised":
+            return [replace(raw, kind="denoised")]
+        return [replace(raw, kind="smoothed") if role in ("smoothed", "given") else raw]
 
     def _by_column(self, role: str) -> list[SpaceChoice]:
         embed, raw, rows = self.config.embed, self._raw, self.features.rows

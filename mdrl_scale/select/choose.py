@@ -32,6 +32,7 @@ from mdrl_scale.targets.base import CONFIDENT_SHARE
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
 _THREADED_FROM_ROWS = 5000  # with fewer, threads spend more time waiting than they save
+_TOSSES = 2  # Laplace's rule of succession
 _PROMISING_GAIN = 0.08
 _MOST_CONFIDENT_SHARE = 0.95
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
@@ -56,6 +57,7 @@ class Plan:
             "held_out": self.held_out.predictions,
             "shares": self.held_out.shares,
             "baseline": self.held_out.baseline,
+            "tosses": self.held_out.tosses,
             "distrusted": self.left_out,
             "candidates": self.candidates,
             "rounds": self.rounds,
@@ -67,7 +69,8 @@ class Plan:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        held_out = HeldOut(state["rows"], state["held_out"], state["shares"], state.get("baseline"))
+        later = {name: state[name] for name in ("baseline", "tosses") if name in state}
+        held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
         shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
@@ -123,6 +126,8 @@ def _plan(
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     assert last.shift is not None
     held_out = sample.held_out(held_out_rows, last.predictions, last.shift)
+    # A blend's class shares are fitted to the rows that judge it, which flatters it a little.
+    held_out = replace(held_out, tosses=_TOSSES * search.blends)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
         held_out=replace(held_out, baseline=supervised_guesses(validation)),

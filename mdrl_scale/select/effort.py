@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from mdrl_scale.targets.scores import DENSE_UP_TO
-
-_MOST_SCORES = 2_000_000  # rows × classes
+_MANY_CLASSES = 200  # every solve is that wide
 _AMPLE_ROWS = 500_000  # so many are worth a more careful choice
 
 
@@ -39,7 +37,7 @@ EFFORTS = {
 def effort_for(name: str, rows: int, classes: int) -> Effort:
     """`standard` adapts to what the work costs."""
     effort = EFFORTS[name]
-    if name == "standard" and classes > DENSE_UP_TO and rows * classes > _MOST_SCORES:
+    if name == "standard" and classes > _MANY_CLASSES:
         return replace(EFFORTS["fast"], sample=effort.sample)
     if name == "standard" and rows >= _AMPLE_ROWS:
         return replace(effort, rounds=effort.rounds + 1, all_folds=True)

@@ -10,7 +10,7 @@ from mdrl_scale.data.rows import blocks
 from mdrl_scale.select.scaler import NormalisedScores, normalise
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Blend, Scores, Target
+from mdrl_scale.targets import Blend, LabelShift, Scores, Target
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Ensemble:
         pieces = (self.blend.predict(one.on_device(span) for one in scores) for span in spans)
         return Scores.from_rows(pieces, width)
 
-    def shifted(self, label_shift: np.ndarray) -> "Ensemble":
-        return replace(self, blend=self.blend.shifted(label_shift))
+    def shifted(self, shift: LabelShift) -> "Ensemble":
+        return replace(self, blend=self.blend.shifted(shift))
 
     @property
     def main(self) -> Candidate:

@@ -22,7 +22,7 @@ class Selection:
     shift: LabelShift | None = None  # that the ensembles apply, though not `predictions`
 
     def shifted(self, shift: LabelShift) -> "Selection":
-        final, *folds = (one.shifted(shift.ratio) for one in (self.ensemble, *self.fold_ensembles))
+        final, *folds = (one.shifted(shift) for one in (self.ensemble, *self.fold_ensembles))
         return replace(self, ensemble=final, fold_ensembles=folds, shift=shift)
 
 

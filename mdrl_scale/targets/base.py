@@ -33,7 +33,7 @@ class Blend(ABC):
         """The predictions, where `total` is."""
 
     @abstractmethod
-    def shifted(self, label_shift: np.ndarray) -> Self:
+    def shifted(self, shift: "LabelShift") -> Self:
         """The blend for rows that differ so from the labelled ones."""
 
     @abstractmethod
@@ -46,6 +46,7 @@ class LabelShift:
 
     ratio: np.ndarray  # by which each column's prediction is multiplied
     shares: np.ndarray  # of each column among the unlabelled rows
+    power: float = 1  # below 1, it softens predictions that rest on few labels
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class HeldOut:
     predictions: np.ndarray  # for them, from models and weights that never saw them
     shares: np.ndarray  # of each column among the unlabelled rows
     baseline: np.ndarray | None = None  # a plain supervised model's values for them, if it ran
+    tosses: int = 0  # of a coin, counted beside the rows so that a lucky few claim less
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestCentroid
@@ -147,3 +147,24 @@ def test_a_mixture_places_its_classes_by_unlabelled_rows():
     _, scores = fit("mixture", points[known], y[known], background=points)
     by_labels = NearestCentroid().fit(points[known], y[known]).score(points, truth)
     assert (scores(points).argmax(axis=1) == truth).mean() > by_labels + 0.04
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_stored_boosted_trees_give_scikit_learns_probabilities(classes):
+    points, y = X[classes > Y], Y[classes > Y]
+    points, y = points[5:], y[5:]  # uneven, so that the starting scores matter
+    scores = fit("gradient_boosting", points, y, seed=3)[1](NEW)
+    settings = {"min_samples_leaf": len(y) // 30, "max_features": 2, "random_state": 3}
+    peer = GradientBoostingClassifier(n_estimators=50, **settings).fit(points, y)
+    found = get_method("gradient_boosting").probabilities(scores)
+    np.testing.assert_allclose(found, peer.predict_proba(NEW), atol=1e-4)
+
+
+def test_the_soft_mixture_draws_the_classes_totals_towards_the_labels_shares():
+    rows, y, _ = clusters((1700, 300), apart=2, per_class=10)
+
+    def share_of_the_rare_class(name):
+        scores = fit(name, rows[y >= 0], y[y >= 0], background=rows)[1](rows)
+        return get_method(name).probabilities(scores)[:, 1].mean()
+
+    assert share_of_the_rare_class("mixture") + 0.05 < share_of_the_rare_class("soft_mixture") < 0.5

@@ -25,14 +25,14 @@ from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.scaler import NormalisedScores, ScoreScaler
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import LabelShift, Scores
 from mdrl_scale.targets.multiclass.blend import SoftmaxBlend
 from mdrl_scale.targets.scores import KEPT_CLASSES
 from tests.support.labelling import BRIEF_TRAINING, clusters, multiclass
 from tests.support.torch_gpu import pretend_torch_gpus
 
 CPU, GPU = Job(), Job("cuda")
-CLASSIFIERS = ["extra_trees", "svm", "logistic", "discriminant", "density"]
+CLASSIFIERS = ["extra_trees", "gradient_boosting", "svm", "logistic", "discriminant", "density"]
 X, Y, _ = clusters((500, 500, 500), width=7)
 X[:, 5] = np.exp(2 * X[:, 5])  # a heavy tail
 X[3, 6] = 1e6  # an extreme cell
@@ -105,6 +105,14 @@ def test_a_second_block_moves_no_fitted_rows(name):
     assert sum(record.up) <= 20 and record.down == []  # a linear map, and the origin of a search
 
 
+@pytest.mark.parametrize("kind", ["rank", "whiten"])
+def test_the_scalings_for_tables_agree_with_the_cpu(gpu, kind):
+    scaling = fit_scaling(TAILS.compress(X), kind, None, 0)
+    found = scaling.transform(to_tensor(X[10:], "cuda"))
+    assert found.device.type == "cuda"
+    close(found, scaling.transform(X[10:]))
+
+
 def test_a_users_classifier_gets_numpy_arrays(gpu, monkeypatch):
     class Own(Classifier):
         name = "own"
@@ -126,7 +134,7 @@ def test_a_users_classifier_gets_numpy_arrays(gpu, monkeypatch):
 @pytest.mark.parametrize("classes", [3, 50])
 def test_a_blend_moves_only_the_kept_scores(classes):
     blend = SoftmaxBlend(np.array([1.0, 2.0]), np.linspace(0, 1, classes), 0.1)
-    ensemble = Ensemble([], blend, []).shifted(np.linspace(1, 2, classes))
+    ensemble = Ensemble([], blend, []).shifted(LabelShift(np.linspace(1, 2, classes), None, 0.8))
 
     def predicted(device):
         scores = [Scores.of(random_scores(classes, seed)) for seed in (0, 1)]

@@ -48,8 +48,9 @@ def test_the_members_label_the_rows_on_which_the_student_is_unsure(sampled):
         model.student.probabilities(X, job),
         replace(model, student=None).probabilities(X, job),
     )
-    wary = replace(model, student=replace(model.student, least_confidence=0.99))
-    sure = own.max(axis=1, keepdims=True) >= 0.99
+    bar = float(np.median(own.max(axis=1)))
+    wary = replace(model, student=replace(model.student, least_confidence=bar))
+    sure = own.max(axis=1, keepdims=True) >= bar
     assert 0.1 < sure.mean() < 0.95 and not np.allclose(own, members, atol=1e-3)
     np.testing.assert_allclose(wary.probabilities(X, job), np.where(sure, own, members), atol=1e-5)
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import ortho_group
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
@@ -98,6 +99,7 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
         return any("learned" in one["name"] for one in candidates)
 
     X, truth = blobs(600)
+    X = X @ ortho_group.rvs(6, random_state=0)  # so that weighing the columns is not enough
     assert tried_a_network(X, hide_labels(truth, per_class=40))
     assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
 

@@ -88,6 +88,10 @@ def test_reweighing_is_bayes_rule():
     np.testing.assert_allclose(reweigh(np.array([[0.2, 0.8]]), np.array([4.0, 1.0])), [[0.5, 0.5]])
 
 
+def test_a_power_softens_the_odds():
+    np.testing.assert_allclose(reweigh(np.array([[0.1, 0.9]]), np.ones(2), 0.5), [[0.25, 0.75]])
+
+
 @pytest.mark.parametrize(("accuracy", "count"), [(0.6, 20), (0.9, 100), (0.99, 300)])
 def test_the_interval_covers_at_least_95_percent(accuracy, count):
     ends = np.array([wilson_interval(right / count, count) for right in range(count + 1)])

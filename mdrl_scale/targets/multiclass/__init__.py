@@ -22,6 +22,7 @@ from mdrl_scale.targets.scores import Scores
 
 _LEAST_SAMPLED = 5  # labels of a class
 _NOISY = 0.05  # share of random labels from which any is left out
+_SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
 _LIKELIEST = 3  # classes in scores.parquet
 
 
@@ -102,13 +103,17 @@ class Multiclass(Target):
     def label_shift(
         self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
     ) -> LabelShift:
-        if self.shares is None and unlabelled is not None:
-            return estimate_shift(predictions, held_out.values, unlabelled(), self.counts)
         shares = self._label_shares if self.shares is None else self.shares
-        return LabelShift(shares / self._label_shares, shares)
+        shift = LabelShift(shares / self._label_shares, shares)
+        if unlabelled is None:
+            return shift
+        if self.shares is None:
+            shift = estimate_shift(predictions, held_out.values, unlabelled(), self.counts)
+        count = len(held_out)
+        return replace(shift, power=count / (count + _SOFTENING) if count else 1)
 
     def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
-        return HeldOut(rows, reweigh(predictions, shift.ratio), shift.shares)
+        return HeldOut(rows, reweigh(predictions, shift.ratio, shift.power), shift.shares)
 
     def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Any) -> np.ndarray:
         """Where many labels are wrong, those that noise explains far better than the model does."""

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from mdrl_scale.backend.arrays import Array, constant_like, softmax
 from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend
+from mdrl_scale.targets.base import Blend, LabelShift
 from mdrl_scale.targets.multiclass.shares import reweigh
 
 _SHARPNESS_SPREAD = 0.4  # of the logarithm of the weights' sum, around log₂(classes) − 0.2
@@ -31,6 +31,7 @@ class SoftmaxBlend(Blend):
     bias: np.ndarray
     noise: float
     share_ratio: np.ndarray | None = None  # see `Multiclass.label_shift`
+    power: float = 1
 
     def link(self, total: Array) -> Array:
         return map_rows(self._link, total, len(self.bias))
@@ -38,13 +39,16 @@ class SoftmaxBlend(Blend):
     def _link(self, total: Array) -> Array:
         clean = softmax(total + constant_like(self.bias, total))
         blurred = (1 - self.noise) * clean + self.noise / len(self.bias)
-        return blurred if self.share_ratio is None else reweigh(blurred, self.share_ratio)
+        if self.share_ratio is None:
+            return blurred
+        return reweigh(blurred, self.share_ratio, self.power)
 
-    def shifted(self, label_shift: np.ndarray) -> Self:
-        return replace(self, share_ratio=label_shift)
+    def shifted(self, shift: LabelShift) -> Self:
+        return replace(self, share_ratio=shift.ratio, power=shift.power)
 
     def state(self) -> Bundle:
         fitted = {"weights": self.weights, "bias": self.bias, "noise": self.noise}
+        fitted |= {} if self.power == 1 else {"power": self.power}  # it is part of stage keys
         return {"blend": fitted, "share_ratio": self.share_ratio}
 
     @classmethod

@@ -69,6 +69,10 @@ def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, jo
     accuracy = min(float(weights @ right), 1.0)
     low, high = wilson_interval(accuracy, 1 / float(weights @ weights))
 
+    def claimed(right: np.ndarray) -> float:
+        hits = min(float(weights @ right), 1.0) * len(right) + held_out.tosses / 2
+        return hits / (len(right) + held_out.tosses)
+
     # A class with one label is never held out. Its rows could be all right or all wrong.
     never = counts == 0
     left_out = float(max(predicted_shares[never].sum(), held_out.shares[never].sum()))
@@ -77,12 +81,12 @@ def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, jo
     partial = {
         "classes_left_out": list(compress(target.facts()["classes"], never)),
         "share_left_out": left_out,
-        "accuracy_of_others": accuracy if telling else None,
+        "accuracy_of_others": claimed(right) if telling else None,
     }
     plain = held_out.baseline
     baselines = {
         "commonest_class": float(shares.max()),
-        "logistic": None if plain is None else min(float(weights @ (plain == given)), 1.0),
+        "logistic": None if plain is None else claimed(plain == given),
     }
     doubts.warn_of_left_out(target.counts[never], job)
     if telling:
@@ -97,7 +101,7 @@ def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, jo
 
     cells = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
     return {
-        "estimated_accuracy": accuracy if telling and left_out <= _NEGLIGIBLE else None,
+        "estimated_accuracy": claimed(right) if telling and left_out <= _NEGLIGIBLE else None,
         "estimated_accuracy_interval": [low * (1 - unjudged), high + (1 - high) * unjudged],
         "partial_estimate": partial if never.any() else None,
         "baselines": baselines if telling else None,

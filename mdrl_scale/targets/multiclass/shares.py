@@ -124,7 +124,8 @@ def _folded(name: str) -> str:
     return name.strip().casefold().removesuffix(".0")  # blanks turn whole numbers into floats
 
 
-def reweigh(probabilities: Array, ratio: np.ndarray) -> Array:
+def reweigh(probabilities: Array, ratio: np.ndarray, power: float = 1) -> Array:
     """Bayes's rule, for classes that are `ratio` times as common as among the labels."""
     weighted = probabilities * constant_like(ratio, probabilities)
+    weighted = weighted if power == 1 else weighted ** float(power)
     return weighted / row_sums(weighted)
