@@ -54,16 +54,16 @@ DEFAULT_BLEND = [
     Entry(2, "raw", "logistic", 0.3, 0.3, {"strength": 0.1}),
     Entry(1, "raw", "discriminant", 1, 0.3, {"strength": 0.01}),
     Entry(2, "raw", "discriminant", 0.3, 0.3, {"strength": 1.0}),
-    Entry(1, "raw", "density", 0.6, 0.4),
+    Entry(1, "raw", "density", 0.6, 0.1),
     Entry(0, "ranked", "mixture", 1.5, 1.2),
 ]
 
 # Added while labels are few. With many, these cost time and add nothing
 WITH_FEW_LABELS = [
-    Entry(1, "weighted", "mixture", 0, 0.3, {"strength": 0.3}),
+    Entry(1, "weighted", "mixture", 0, 0.15, {"strength": 0.3}),
     Entry(1, "denoised", "soft_mixture", 0, 2.5),
-    Entry(0, "smoothed", "logistic", 0.5, 1.2, {"strength": 0.25}),
-    Entry(1, "smoothed", "soft_mixture", 0, 0.8),
+    Entry(0, "smoothed", "logistic", 0.5, 1.5, {"strength": 0.25}),
+    Entry(1, "smoothed", "soft_mixture", 0, 1.5),
 ]
 
 # Added on a given graph, for features smoothed over it

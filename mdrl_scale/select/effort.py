@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+from mdrl_scale.targets.scores import DENSE_UP_TO
+
 _MANY_CLASSES = 200  # every solve is that wide
 _AMPLE_ROWS = 500_000  # so many are worth a more careful choice
 
@@ -39,6 +41,6 @@ def effort_for(name: str, rows: int, classes: int) -> Effort:
     effort = EFFORTS[name]
     if name == "standard" and classes > _MANY_CLASSES:
         return replace(EFFORTS["fast"], sample=effort.sample)
-    if name == "standard" and rows >= _AMPLE_ROWS:
+    if name == "standard" and rows >= _AMPLE_ROWS and classes <= DENSE_UP_TO:
         return replace(effort, rounds=effort.rounds + 1, all_folds=True)
     return effort

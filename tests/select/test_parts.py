@@ -49,7 +49,8 @@ def test_a_model_that_tells_no_rows_apart_keeps_its_offsets_small():
     [
         ("standard", 499_999, 10, 3, False),
         ("standard", 500_000, 10, 4, True),
-        ("standard", 500_000, 33, 2, False),
+        ("standard", 500_000, 33, 3, False),
+        ("standard", 500_000, 201, 2, False),
         ("fast", 500_000, 10, 2, False),
         ("thorough", 100, 33, 6, True),
     ],

@@ -66,6 +66,17 @@ def test_twenty_even_labels_reveal_a_rare_class():
     assert np.mean(shares_found((10, 10), (900, 100)) > 0.75) >= 0.9
 
 
+@pytest.mark.parametrize(("spread", "left"), [(0.1, 0.0), (0.4, 0.75)])
+def test_many_classes_totals_lose_the_spread_that_chance_explains(spread, left):
+    """With five labels each, that is a variance of 0.04 in their logarithms."""
+    logs = np.tile([-spread, spread], 10)
+    sure = 0.8 * np.eye(20) + 0.01
+    rows = np.repeat(sure, np.rint(500 * (softmax(logs) - 0.01) / 0.8 * 20).astype(int), axis=0)
+    shift = estimate_shift(sure, np.arange(20), rows, np.full(20, 5))
+    np.testing.assert_allclose(shift.shares, softmax(left * logs), rtol=0.02)
+    np.testing.assert_allclose(reweigh(rows, shift.ratio).mean(axis=0), shift.shares, rtol=0.02)
+
+
 def test_the_slope_of_the_posterior_is_its_derivative():
     random = np.random.default_rng(0)
     held_out, unlabelled = (np.log(random.dirichlet(np.ones(4), rows)) for rows in (30, 200))

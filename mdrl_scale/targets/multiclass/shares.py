@@ -3,7 +3,8 @@
 However labels were drawn, a row of class c comes from p(x | c) = p(x) q(c | x) / π_c. Here q is the
 model's probability with a bias added to its logarithms, and π is the mean of q over the unlabelled
 rows. So the held-out rows give the bias a likelihood, as in a case-control study whose population
-is known. It is weighed under two beliefs: that the shares are those of the labels, or are anything.
+is known. It is weighed under three beliefs: that the shares are those of the labels, that they are
+anything, and that the model knows nothing.
 """
 
 from collections.abc import Mapping
@@ -23,6 +24,8 @@ _BIAS_SPREAD = 0.25  # of the bias, around what Bayes's rule asks for
 # How likely the labels' shares are to hold, before any prediction is seen
 _TRUST_IF_UNEVEN, _TRUST_IF_EVEN = 0.97, 0.5
 _USELESS = 0.3  # how likely the model is to know nothing
+_TOTAL_VARIANCE = 0.2  # by chance, of the logarithm of the total of a class with one label
+_FEWEST_LEVELLED, _LEAST_PULL, _SINKHORN_STEPS = 10, 0.2, 20
 _MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
 _SIZES = 1, 0.5, 0.1  # of a step, until one gains
 _MOST_CLASSES = 300  # a step costs the rows times their square
@@ -33,14 +36,18 @@ def estimate_shift(
 ) -> LabelShift:
     """From the probabilities of held-out and unlabelled rows, and each class's number of labels."""
     label_shares, classes = counts / counts.sum(), len(counts)
-    if len(y) == 0 or len(unlabelled) < 2 or classes > _MOST_CLASSES:
+    if len(y) == 0 or len(unlabelled) < 2:
         return LabelShift(np.ones(classes), label_shares)
     if len(np.unique(y)) < 2:  # then the probabilities were never calibrated
         return LabelShift(np.ones(classes), unlabelled.mean(axis=0, dtype=np.float64))
-    logs = (np.log(one.astype(np.float64).clip(1e-12)) for one in (held_out, unlabelled))
-    likelihood = _Likelihood(next(logs), y, next(logs), np.log(label_shares))
     # Labels that are this even were not drawn at random, so they hint at the shares only weakly.
     even = np.ptp(counts) <= 1
+    if even and classes >= _FEWEST_LEVELLED and (shift := _levelled(unlabelled, counts.mean())):
+        return shift
+    if classes > _MOST_CLASSES:
+        return LabelShift(np.ones(classes), label_shares)
+    logs = (np.log(one.astype(np.float64).clip(1e-12)) for one in (held_out, unlabelled))
+    likelihood = _Likelihood(next(logs), y, next(logs), np.log(label_shares))
     variances = np.full(classes, _EVEN_SPREAD**2) if even else 1 / counts
     trust = _TRUST_IF_EVEN if even else _TRUST_IF_UNEVEN
     with blas_threads_for(unlabelled.size * classes):
@@ -53,6 +60,22 @@ def estimate_shift(
     belief = softmax(np.array([[near_evidence, free_evidence, 0]]) + np.log(priors))[0]
     bias = belief[:2] @ [near, free]
     return LabelShift(np.exp(bias), softmax(likelihood.unlabelled + bias).mean(axis=0))
+
+
+def _levelled(unlabelled: np.ndarray, labels: float) -> LabelShift | None:
+    """Draw the classes' totals together by as much of their spread as chance explains.
+
+    With a few `labels` each, one class takes rows of the next. Many classes show how far their
+    totals really differ (James and Stein 1961). None if they differ far more than by chance.
+    """
+    totals = unlabelled.mean(axis=0, dtype=np.float64)
+    pull = min(_TOTAL_VARIANCE / labels / max(np.log(totals).var(), 1e-12), 1.0)
+    if pull < _LEAST_PULL:
+        return None
+    shares, ratio = softmax((1 - pull) * np.log(totals)[None])[0], np.ones(len(totals))
+    for _ in range(_SINKHORN_STEPS):
+        ratio *= shares / reweigh(unlabelled, ratio).mean(axis=0, dtype=np.float64)
+    return LabelShift(ratio, shares)
 
 
 @dataclass(frozen=True)
