@@ -75,10 +75,15 @@ ON_GIVEN_GRAPH = [
 
 # In its place if most classes have one label, so that held-out labels can judge next to nothing
 WITH_ONE_LABEL = [
+    Entry(0, "raw", "poisson", 1, 0.7),
+    Entry(1, "other", "poisson", 0, 0.5),
+    Entry(0, "ranked", "mixture", 0.5, 0.3),
+]
+# And these, which fail with one label against many
+WITH_ONE_LABEL_EACH = [
     Entry(0, "raw", "centred", 1, 1),
     Entry(1, "other", "centred", 0.5, 1),
-    Entry(0, "raw", "poisson", 1, 0.7),
-    Entry(0, "ranked", "mixture", 0.5, 0.3),
+    Entry(1, "smoothed", "soft_mixture", 0, 0.7),
 ]
 
 
@@ -86,8 +91,7 @@ def entries(counts: np.ndarray, given: bool) -> list[Entry]:
     """For classes with these numbers of labels, with or without a given graph."""
     blend, added = DEFAULT_BLEND + WITH_FEW_LABELS * (usual_count(counts) < _FEW), added_entries()
     if usual_count(counts) == 1:
-        even = counts.max() <= _UNEVEN  # `centred` fails with one label against many
-        blend = [one for one in WITH_ONE_LABEL if even or one.method != "centred"]
+        blend = WITH_ONE_LABEL + WITH_ONE_LABEL_EACH * bool(counts.max() <= _UNEVEN)
         added = [one for one in added if get_method(one.method).sound_with_one_label]
     return blend + ON_GIVEN_GRAPH * given + added
 
