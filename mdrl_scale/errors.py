@@ -11,6 +11,10 @@ class InputError(MDRLError, ValueError):
     """A file, an array or a setting is refused. The command exits with 2."""
 
 
+class NoFeatures(InputError):
+    """No ordinary column of a table can be learnt from."""
+
+
 class Preempted(BaseException):
     """A signal asked the job to stop, and its work so far is saved.
 

@@ -22,6 +22,8 @@ from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
@@ -49,6 +51,10 @@ class MDRLClassifier(
         As on the command line.
     categorical : list or None
         Columns of numbers that are codes, not quantities: their names, positions, or a mask.
+    text, image : str, list or None
+        Columns of texts, and of images as paths, bytes or Pillow's. `X` may also be a plain list.
+    backbone : dict or None
+        The settings of that group: `{"text": "intfloat/e5-small-v2", "tune": False}`.
     unlabelled : object
         The value of `y` that means "no label". None and NaN always do.
     random_state : int, RandomState or None
@@ -78,6 +84,9 @@ class MDRLClassifier(
         random_state: Any = None,
         categorical: Any = None,
         graph_rows: int | None = None,
+        text: Any = None,
+        image: Any = None,
+        backbone: Mapping[str, Any] | None = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -90,6 +99,9 @@ class MDRLClassifier(
         self.random_state = random_state
         self.categorical = categorical
         self.graph_rows = graph_rows
+        self.text = text
+        self.image = image
+        self.backbone = backbone
 
     def fit(self, X: Any, y: Any, edges: Any = None) -> "MDRLClassifier":
         """`edges` is your own graph over the rows of `X`, as a square matrix of weights."""
@@ -98,7 +110,8 @@ class MDRLClassifier(
             raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
-        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled, categorical=self.categorical)
+        columns = {"categorical": self.categorical, "text": self.text, "image": self.image}
+        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled, **columns)
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
@@ -107,6 +120,7 @@ class MDRLClassifier(
         early = len(job.warnings)  # said before the long work
         _warn(job.warnings)
         result = label_rows(data, config, job)
+        data = result.data
         metrics = plain(
             {**describe(data, result, job), **device_facts(job), "warnings": job.warnings}
         )
@@ -182,15 +196,27 @@ class MDRLClassifier(
         self.model_.save(Path(folder))
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, trust_code: bool = True) -> "MDRLClassifier":
+    def load(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        trust_code: bool = True,
+        backbone: Mapping[str, Any] | None = None,
+    ) -> "MDRLClassifier":
         """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored.
 
         A model with its own encoder imports that class, after a warning, unless not `trust_code`.
+        `backbone={"text": FOLDER}` says where its backbone is now, if that has moved.
         """
         model = Model.load(Path(folder), trust_code)
         config = model.about["config"]
+        if backbone is not None:
+            model = model.moved(Config.from_dict({"backbone": backbone}).backbone)
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
+        if isinstance(model.featuriser, ContentFeaturiser):
+            estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
+            estimator.set_params(**model.featuriser.columns_by_kind)
         estimator._adopt(model)
         return estimator
 
@@ -217,6 +243,7 @@ class MDRLClassifier(
         return Config.from_dict(
             {
                 **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
+                "backbone": {} if self.backbone is None else self.backbone,
                 "effort": self.effort,
                 "rounds": self.rounds,
                 "graph_rows": self.graph_rows,
@@ -237,7 +264,15 @@ class MDRLClassifier(
 
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
-        return self.model_.featuriser.transform(X)
+        if not isinstance(self.model_.featuriser, ContentFeaturiser):
+            return self.model_.featuriser.transform(X)
+        features = self.model_.ready(self._job().device).featuriser.transform(X)
+        if lost := np.flatnonzero(self.model_.unreadable(features)).tolist():
+            warn_in_python(
+                f"{len(lost):,} rows have an empty text or an unreadable image: {listed(lost)}.",
+                "They get low confidence.",
+            )
+        return features
 
 
 def _warn(found: list[dict[str, str]]) -> None:

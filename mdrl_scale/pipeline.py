@@ -1,4 +1,4 @@
-"""Select, self-train, fit, decide, extend. The command and the estimator both run this."""
+"""Embed, select, tune, self-train, fit, decide, extend. The command and the estimator run this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.extend import extend
@@ -15,9 +16,11 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import Plan, choose
 from mdrl_scale.select.ensemble import Ensemble, Fit
-from mdrl_scale.select.finalise import finalise
+from mdrl_scale.select.finalise import doubt_unreadable, finalise
 from mdrl_scale.select.graph_rows import draw_graph_rows
+from mdrl_scale.select.tuning_rounds import tune_backbones
 from mdrl_scale.stages import Stages
+from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target, target_of
 
 
@@ -30,6 +33,8 @@ class Labelling:
     model: Callable[[], Model]  # a collective
     predictions: Scores  # for this rank's local rows, like the next
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
+    data: Dataset  # with the features of its texts and images
+    tuning: list[Bundle]  # the backbones' training curves
 
     @property
     def ensemble(self) -> Ensemble:
@@ -38,12 +43,17 @@ class Labelling:
 
 def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     """A collective. The true labels in `data.truth` are never looked at."""
+    data = embed_content(data, config, job)
     features, target = FeatureSet.of(data, job), target_of(data, config.class_shares)
     preflight(features, target, config, job)
 
     # Select: cross-validate the candidates on a sample, and blend the best for each round.
-    plan = choose(features, target, config, job)
+    plan = choose(features, target, config, job, data)
     check_memory(features, target, plan.graph_rows, config, job)
+
+    # Tune the backbones, where that gained. The plan then runs on the new features.
+    data, tuning = tune_backbones(data, target, plan, config, job)
+    features = FeatureSet.of(data, job) if tuning else features
     rows, trusted = draw_graph_rows(target, plan.graph_rows, job.seed), target.hide(plan.left_out)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
@@ -64,11 +74,13 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     sources = finalise(predictions, outputs, given.take(job.ranks.local_rows(len(given))))
     fit = Fit(rows, given, stages, ensemble, scores, predictions, sources)
     model = cache(partial(build_model, data, fit))
-    if isinstance(rows, slice):
-        return Labelling(target, plan, fit, stages, model, predictions, sources)
 
     # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.
-    extended, predictions, sources = extend(model(), fit, features)
-    stages = Stages(features, trusted, config, job)
-    stages.adopt(fit.stages.networks)
-    return Labelling(target, plan, fit, stages, lambda: extended, predictions, sources)
+    if not isinstance(rows, slice):
+        extended, predictions, sources = extend(model(), fit, features)
+        model, stages = cache(lambda: extended), Stages(features, trusted, config, job)
+        stages.adopt(fit.stages.networks)
+    if data.unreadable is not None:
+        lost = data.unreadable[job.ranks.local_rows(len(target))]
+        doubt_unreadable(predictions, sources, lost, target)
+    return Labelling(target, plan, fit, stages, model, predictions, sources, data, tuning)

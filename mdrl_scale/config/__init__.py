@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
 from mdrl_scale.config.graph import GraphSettings
@@ -14,6 +15,7 @@ from mdrl_scale.config.services import WandbSettings
 from mdrl_scale.errors import InputError
 
 __all__ = [
+    "BackboneSettings",
     "Config",
     "DataSettings",
     "EmbedSettings",
@@ -38,8 +40,8 @@ class EvaluateSettings:
 
 @dataclass(frozen=True)
 class Config:
-    task: Literal["label", "predict", "suggest", "explain", "evaluate", "doctor"] = setting(
-        "label", "What to do."
+    task: Literal["label", "predict", "suggest", "explain", "evaluate", "doctor", "fetch"] = (
+        setting("label", "What to do.")
     )
     output: str = setting("runs/latest", "The folder for results and stage files.")
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
@@ -81,6 +83,7 @@ class Config:
     review: ReviewSettings = field(default_factory=ReviewSettings)
     evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
+    backbone: BackboneSettings = field(default_factory=BackboneSettings)
 
     def __post_init__(self) -> None:
         if self.task in ("predict", "explain") and self.model is None:
@@ -106,6 +109,10 @@ class Config:
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
         if self.graph_rows is None:
             del settings["graph_rows"]
+        if self.backbone == BackboneSettings():
+            del settings["backbone"]
+        if self.data.text is None and self.data.image is None:
+            del settings["data"]["text"], settings["data"]["image"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

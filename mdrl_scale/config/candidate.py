@@ -9,10 +9,12 @@ from mdrl_scale.config.propagate import PropagateSettings
 
 @dataclass(frozen=True)
 class SpaceChoice:
-    kind: Literal["raw", "learned", "joined", "smoothed", "denoised", "weighted"]
+    kind: Literal["raw", "learned", "joined", "smoothed", "denoised", "weighted", "tuned"]
     scaling: str
     components: int | None = None  # principal components kept of wide features
     round: int = 0  # the round whose network it uses; 0 for none
+    # Of rows with several kinds of input: one text or image column, or "" for the ordinary ones.
+    part: str | None = field(default=None, metadata={"added": True})
 
     @property
     def learned(self) -> "SpaceChoice":
@@ -36,9 +38,9 @@ class SpaceChoice:
     @property
     def name(self) -> str:
         if not self.round:
-            return (
-                f"{self.kind} features ({'unscaled' if self.scaling == 'none' else self.scaling})"
-            )
+            part = "" if self.part is None else f" of {self.part or 'the other columns'}"
+            scaling = "unscaled" if self.scaling == "none" else self.scaling
+            return f"{self.kind} features{part} ({scaling})"
         return f"{self.kind} space" + (f" of round {self.round}" if self.round > 1 else "")
 
 
@@ -53,6 +55,8 @@ class Candidate:
     def state(self) -> dict[str, Any]:
         state = asdict(self)
         state["trust"] = state.pop("prior_weight")  # as format 1 names it
+        if self.space.part is None:
+            del state["space"]["part"]  # it is part of stage keys
         return state
 
     @classmethod

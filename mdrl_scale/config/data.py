@@ -34,3 +34,9 @@ class DataSettings:
         None, "The line of column names, from 1, or 0 for none. Null guesses.", least=0
     )
     sheet: str | None = setting(None, "The sheet of a workbook. Null takes the fullest.")
+    text: str | list[str] | None = setting(
+        None, "Columns of text. Null takes them only if there is nothing else.", added=True
+    )
+    image: str | list[str] | None = setting(
+        None, "Columns of images, as paths or bytes. Null is as for `text`.", added=True
+    )

@@ -34,13 +34,15 @@ def setting(
     most: float | None = None,
     below: float | None = None,
     options: Collection[str] | None = None,
+    added: bool = False,
 ) -> Any:
     """A dataclass field. The bounds apply to a number, or to each number of a list or mapping.
 
     `options` is a registry of the names that are allowed beside the default. It may grow later.
+    `added` is for a setting that the first release lacked: at its default it changes no stored key.
     """
     bounds = {"at least": least, "above": above, "at most": most, "below": below}
-    metadata = {"help": help, "options": options, **bounds}
+    metadata = {"help": help, "options": options, "added": added, **bounds}
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)

@@ -1,20 +1,27 @@
 """What the data stage hands on, and how arrays in memory become it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.in_memory import Frame, lone_values
+from mdrl_scale.data.content.vectors import Vectors
 from mdrl_scale.data.extremes import find_extremes
 from mdrl_scale.data.featurisers import Featuriser
+from mdrl_scale.data.featurisers.content import with_content
 from mdrl_scale.data.featurisers.tabular.fit import fit_in_memory
+from mdrl_scale.data.featurisers.tabular.fit_matrix import Features
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.data.labels import Classes, check_length, labels_in_memory
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.tails import Tails
+from mdrl_scale.errors import NoFeatures
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
@@ -35,6 +42,10 @@ class Dataset:
     warnings: list[tuple[str, str]] = field(default_factory=list)  # for `Job.warn`
     tails: Tails | None = None  # how every scaling draws in extreme cells
     variant: str = ""  # how the features differ from format 1's of the same `key`, if they do
+    content: Sequence[Content] = ()  # texts or images. `embed_content` then sets the next three
+    vectors: Mapping[str, list[Vectors]] = field(default_factory=dict)  # frozen, then any tuned
+    backbones: str = ""  # the key of what made them
+    unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
 
     @property
     def featuriser(self) -> Featuriser:
@@ -43,12 +54,16 @@ class Dataset:
     @property
     def stage_key(self) -> str:
         """Of the features as the stages see them."""
+        if self.backbones:
+            return content_key(self.key, self.variant, self.tails, self.backbones)
         if self.tails is None and not self.variant:
             return self.key
         return content_key(self.key, self.variant, self.tails)
 
     def with_tails(self, place: Place, job: Job) -> "Dataset":
         """A collective: with the extreme cells found, and named in the notes."""
+        if not self.features.shape[1]:
+            return self
         extremes = find_extremes(self.features, self.sparse, job)
         notes = self.notes + extremes.notes(self.featuriser.describe, place)
         return replace(self, tails=extremes.tails, notes=notes)
@@ -63,13 +78,20 @@ class Dataset:
 
 
 def dataset_from_arrays(
-    X: Any, y: Any = None, *, unlabelled: Any = -1, categorical: Any = None
+    X: Any,
+    y: Any = None,
+    *,
+    unlabelled: Any = -1,
+    categorical: Any = None,
+    text: Any = None,
+    image: Any = None,
 ) -> Dataset:
     """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too.
 
     `categorical` gives the columns whose numbers are codes: names, positions or a boolean mask.
+    `text` and `image` give those of texts and images, of which X may also be a plain list.
     """
-    features = fit_in_memory(X, categorical)
+    features, content = _features(X, categorical, text, image)
     rows = features.rows.shape[0]
     classes = Classes(rows, unlabelled, guess=False)
     if y is not None:
@@ -86,4 +108,27 @@ def dataset_from_arrays(
         features.sparse,
         warnings=classes.warnings + features.warnings,
         variant=features.variant,
+        content=content,
     ).with_tails(memory.place, Job())
+
+
+def _features(X: Any, categorical: Any, text: Any, image: Any) -> tuple[Features, list[Content]]:
+    if lone := lone_values(X):
+        content = [Content.scan(lone, Job())]
+        return with_content(None, content, None), content
+    if text is not None or image is not None:
+        values = (frame := Frame(X)).named(text, image)
+    else:
+        try:
+            return fit_in_memory(X, categorical), []
+        except NoFeatures:
+            if not (values := (frame := Frame(X)).guessed()):
+                raise
+    if not values:
+        return fit_in_memory(X, categorical), []
+    names = [one.name for one in values]
+    codes = memory.picked_columns(categorical, frame.names, "categorical")
+    rest = frame.without(names)
+    ordinary = None if rest is None else fit_in_memory(rest, codes, beside=names)
+    content = [Content.scan(one, Job()) for one in values]
+    return with_content(ordinary, content, frame.names), content

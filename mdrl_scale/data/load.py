@@ -19,6 +19,7 @@ from mdrl_scale.data.formats.files import (
     listed,
     require_name,
 )
+from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
@@ -33,10 +34,15 @@ DEMO_LABELS_PER_CLASS = 10
 
 
 def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) -> Dataset:
-    """A collective. With `need_labels`, fewer than two classes are refused."""
+    """A collective. With `need_labels`, fewer than two classes are refused.
+
+    Texts and images are only listed. `embed_content` turns them into features.
+    """
     if settings.path is None:
         return _demo(settings, job)
     data = open_data(settings, [name for name in (settings.label, settings.id) if name])
+    if isinstance(data, PictureTable):
+        settings = data.complete(settings)
     wanted = {"label": settings.label, "id": settings.id, "truth": settings.truth}
     columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
     label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
@@ -84,11 +90,14 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         from_text=data.from_text,
         warnings=warnings,
         variant=features.variant,
+        content=loaded.content,
     ).with_tails(data.place, job)
 
 
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
+    if pictures := open_pictures(settings, others, hints):
+        return pictures
     paths = find_files(settings.path or "", "data.path", apart=others)
     return open_files(paths, settings, hints)
 

@@ -13,20 +13,26 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featurisers import Featuriser
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_name, require_name
 from mdrl_scale.data.formats.matrices import run_of
+from mdrl_scale.data.formats.pictures import PictureTable
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
 from mdrl_scale.data.load import open_data, read_ids
 from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.data.sources import feature_array
+from mdrl_scale.errors import InputError
 
 
 @dataclass(frozen=True)
 class NewRows:
-    """Iterating gives (ids, float32 features), a block at a time. Very wide ones are CSR."""
+    """Iterating gives (ids, float32 features), a block at a time. Very wide ones are CSR.
+
+    A block of texts or images is `Rows`, and is embedded when it is indexed.
+    """
 
     from_text: bool
     _ids: pa.Array | None
@@ -50,7 +56,13 @@ def read_new_rows(
     With `ranks` it is a collective, and each gets its own run of the rows, which may be empty.
     """
     ranks = ranks or Ranks()
-    data = open_data(settings, [*(encoding.input_names or ()), *filter(None, [settings.id])])
+    parts = encoding.parts if isinstance(encoding, ContentFeaturiser) else []
+    hints = encoding.input_names or [part.name for part in parts]
+    data = open_data(settings, [*hints, *filter(None, [settings.id])])
+    if isinstance(data, PictureTable):
+        if not parts:
+            raise InputError(f"{data.origin} holds images, and the model was not made from any.")
+        settings = data.complete(settings)
     id_name = find_name(encoding.id_name, data.names)
     if settings.id is not None:
         id_name = require_name(settings.id, data.names, "data.id", data.origin)

@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.in_tables import named_values, with_guessed
+from mdrl_scale.data.featurisers.content import with_content
 from mdrl_scale.data.featurisers.tabular.fit import table_features
 from mdrl_scale.data.featurisers.tabular.fit_matrix import Features, fit_matrix
 from mdrl_scale.data.formats.arrays import ArrayFiles
@@ -19,7 +22,7 @@ from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.labels import vector
 from mdrl_scale.data.parsing import TableParser
 from mdrl_scale.data.staged import staged_table
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.runtime.job import Job
 
 # A table whose features pass this size goes to disk, where all ranks share it.
@@ -31,6 +34,7 @@ SHARED_SPILL_BYTES = 1 << 27
 class LoadedTable:
     features: Features
     reserved: pa.Table | dict[str, np.ndarray]  # the label, id and truth columns, by name
+    content: Sequence[Content] = ()
 
 
 def read_features(
@@ -39,14 +43,14 @@ def read_features(
     """Fit a featuriser on all but `columns`, which are those of the label, the id and the truth."""
     reserved = list(dict.fromkeys(columns.values()))
     if isinstance(data, Table):
-        loaded = _read_rows(data, reserved, settings, job)
+        loaded = _read_table(data, columns, settings, job)
     else:
         loaded = _read_arrays(data, reserved, settings, job)
     featuriser = replace(loaded.features.featuriser, id_name=columns.get("id"))
     notes = loaded.features.notes + [
         f"{kept.name!r} is used as a feature. If it holds labels, name it in data.label, "
         "data.truth or data.ignore."
-        for kept in getattr(featuriser, "columns", None) or ()
+        for kept in getattr(getattr(featuriser, "table", featuriser), "columns", None) or ()
         if folded(kept.name) in ("label", "class", "target", "truth")
     ]
     return replace(loaded, features=replace(loaded.features, featuriser=featuriser, notes=notes))
@@ -63,9 +67,9 @@ def _read_arrays(
 
 
 def feature_array(files: ArrayFiles, reserved: Sequence[str], settings: DataSettings) -> Any:
-    for setting in ("features", "ignore", "categorical", "missing"):
+    for setting in ("features", "ignore", "categorical", "missing", "text", "image"):
         if getattr(settings, setting) is not None and (
-            not files.names or setting in ("categorical", "missing")
+            not files.names or setting not in ("features", "ignore")
         ):
             raise InputError(f"data.{setting} is for a table, and {files.origin} is an array.")
     chosen = _named(files, settings, "features")
@@ -78,11 +82,37 @@ def feature_array(files: ArrayFiles, reserved: Sequence[str], settings: DataSett
     return matrix
 
 
+def _read_table(
+    table: Table, columns: dict[str, str], settings: DataSettings, job: Job
+) -> LoadedTable:
+    """Texts and images are used if they are named, or if there is nothing else."""
+    reserved = list(dict.fromkeys(columns.values()))
+    if not (values := named_values(table, settings, columns.get("label"))):
+        try:
+            return _read_rows(table, reserved, settings, job)
+        except NoFeatures:
+            labels = [name for setting, name in columns.items() if setting != "id"]
+            settings = with_guessed(table, settings, labels)
+            if not (values := named_values(table, settings)):
+                raise
+    try:
+        loaded = _read_rows(table, reserved, settings, job)
+        ordinary, cells = loaded.features, loaded.reserved
+    except NoFeatures:
+        ordinary, cells = None, pa.table(table.read(reserved) if reserved else {})
+    content = [Content.scan(one, job) for one in values]
+    table.check_rows(len(content[0].hashes))
+    names = [name for name in table.names if name not in reserved]
+    features = with_content(ordinary, content, names)
+    return LoadedTable(replace(features, notes=features.notes or table.notes), cells, content)
+
+
 def _read_rows(
     table: Table, reserved: Sequence[str], settings: DataSettings, job: Job
 ) -> LoadedTable:
     chosen = _named(table, settings, "features")
-    left_out = {*reserved, *_named(table, settings, "ignore")}
+    unread = (name for key in ("ignore", "text", "image") for name in _named(table, settings, key))
+    left_out = {*reserved, *unread}
     text = [*reserved, *_named(table, settings, "categorical")]
     names = [name for name in chosen or table.names if name not in left_out]
     notes = []
@@ -93,7 +123,7 @@ def _read_rows(
         )
         names = names[1:]
     if not names:
-        raise InputError(f"{table.origin} has no column to learn from besides the label and id.")
+        raise NoFeatures(f"{table.origin} has no column to learn from besides the label and id.")
 
     make_parser = partial(TableParser, names, reserved, text, settings, notes)
     most = SPILL_BYTES if job.ranks.size == 1 else SHARED_SPILL_BYTES

@@ -1,7 +1,7 @@
 """The rows that candidates work on, all or a sample, with nothing that depends on labels."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.featurisers.content import TABLE
 from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
@@ -27,25 +28,47 @@ _JOIN_SAMPLE = 4096
 class Scalings:
     """Scalings of one data set, each fitted once, on a seeded sample of its rows."""
 
-    def __init__(self, features: Any, key: str, job: Job, tails: Tails | None = None) -> None:
+    def __init__(
+        self,
+        features: Any,
+        key: str,
+        job: Job,
+        tails: Tails | None = None,
+        parts: dict[str, slice] | None = None,
+    ) -> None:
+        """`parts` has the features of each kind of input, if there are several."""
         self.features, self.key, self.job, self.tails = features, key, job, tails
-        self._fitted: dict[tuple[str, int | None], Scaling] = {}
-        self._scaled: dict[tuple[str, int | None], np.ndarray] = {}
+        self.parts = parts or {}
+        self._fitted: dict[tuple[Any, ...], Scaling] = {}
+        self._scaled: dict[tuple[Any, ...], np.ndarray] = {}
+        self._likely: dict[str | None, str] = {}
+        self._signal: dict[str | None, bool] = {}
 
-    @cached_property
-    def likely(self) -> str:
-        return likely_scaling(self._sample(self.tails))
+    def width(self, part: str | None) -> int:
+        span = slice(0, self.features.shape[1]) if part is None else self.parts[part]
+        return span.stop - span.start
 
-    @cached_property
-    def is_signal(self) -> bool:
-        return is_signal(self._sample(None))
+    def likely(self, part: str | None) -> str:
+        if part not in self._likely:
+            mixed = part is None and TABLE in self.parts
+            sample = partial(self._sample, self._tails_of(part), part)
+            self._likely[part] = "standard" if mixed else likely_scaling(sample())
+        return self._likely[part]
+
+    def is_signal(self, part: str | None) -> bool:
+        if part not in self._signal:
+            self._signal[part] = is_signal(self._sample(None, part))
+        return self._signal[part]
 
     def of(self, space: SpaceChoice) -> Scaling:
-        wanted = space.scaling, space.components
-        tails = None if space.scaling == "none" else self.tails
+        wanted, part = _scaling_key(space), space.part
+        tails = None if space.scaling == "none" else self._tails_of(part)
 
         def fit(job: Job) -> Bundle:
-            return replace(fit_scaling(self._sample(tails), *wanted, job.seed), tails=tails).state()
+            sample, even = self._sample(tails, part), self.parts.values() if part is None else ()
+            scaling = fit_scaling(sample, space.scaling, space.components, job.seed, even)
+            columns = None if part is None else [self.parts[part].start, self.parts[part].stop]
+            return replace(scaling, tails=tails, columns=columns).state()
 
         if wanted not in self._fitted:
             # Every rank fits the same scaling by itself, so one may ask while others do not.
@@ -56,17 +79,26 @@ class Scalings:
 
     def scaled_sample(self, space: SpaceChoice) -> np.ndarray:
         """The same few of all rows, whichever sample of them asks."""
-        wanted = space.scaling, space.components
+        wanted = _scaling_key(space)
         if wanted not in self._scaled:
             rows = draw_rows(self.features.shape[0], _JOIN_SAMPLE, self.job.seed)
             self._scaled[wanted] = ScaledRows(self.features, self.of(space))[rows]
         return self._scaled[wanted]
 
-    def _sample(self, tails: Tails | None) -> Any:
+    def _tails_of(self, part: str | None) -> Tails | None:
+        """They are those of the ordinary columns, which come first."""
+        return self.tails if part in (None, TABLE) else None
+
+    def _sample(self, tails: Tails | None, part: str | None) -> Any:
         rows, width = self.features.shape
         count = int(np.clip(_SCALING_VALUES // width, 4000, 50_000))
         sample = self.features[draw_rows(rows, count, self.job.seed)]
+        sample = sample if part is None else sample[:, self.parts[part]]
         return sample if tails is None else tails.compress(sample)
+
+
+def _scaling_key(space: SpaceChoice) -> tuple[Any, ...]:
+    return space.scaling, space.components, *([] if space.part is None else [space.part])
 
 
 @dataclass
@@ -81,8 +113,9 @@ class FeatureSet:
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
         rows = data.features if data.sparse is None else data.sparse
-        key = data.stage_key
-        return cls(rows, data.edges, key, Scalings(rows, key, job, data.tails))
+        key, spans = data.stage_key, getattr(data.featuriser, "spans", {})
+        scalings = Scalings(rows, key, job, data.tails, spans if len(spans) > 1 else {})
+        return cls(rows, data.edges, key, scalings)
 
     def __len__(self) -> int:
         return self.rows.shape[0]
@@ -101,18 +134,19 @@ class FeatureSet:
         edges = None if self.edges is None else self.edges[rows][:, rows]
         return FeatureSet(self.rows[rows], edges, content_key(self.key, rows), self.scalings)
 
-    def raw_space(self, embed: EmbedSettings) -> SpaceChoice:
+    def raw_space(self, embed: EmbedSettings, part: str | None = None) -> SpaceChoice:
         """The scaled features: what a network reads, and the space of a graph that uses none."""
-        scaling = self.scalings.likely if embed.scaling == "auto" else embed.scaling
+        scaling = self.scalings.likely(part) if embed.scaling == "auto" else embed.scaling
         reduces = embed.name in ("auto", "mdrl", "lmnn") and embed.encoder is None
         most = COMPONENTS if reduces and scaling != "none" else MOST_UNREDUCED
-        return SpaceChoice("raw", scaling, COMPONENTS if self.rows.shape[1] > most else None)
+        components = COMPONENTS if self.scalings.width(part) > most else None
+        return SpaceChoice("raw", scaling, components, part=part)
 
     def scaled(self, choice: SpaceChoice) -> Rows:
         rows = ScaledRows(self.rows, self.scalings.of(choice))
         if rows.shape[0] * rows.shape[1] > _SMALL_VALUES:
             return rows
-        key = "scaled", choice.scaling, choice.components
+        key = "scaled", _scaling_key(choice)
         if key not in self.shared:
             self.shared[key] = rows[:]
         return self.shared[key]

@@ -21,13 +21,12 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, load_if_whole, save_bundle
 
 _CHECKS = 20  # of the held-out labels, in a full run
-_STEPS_A_POLL = 10  # asking whether any rank was signalled is a collective
 
 
 class Batches(Protocol):
     config: TrainingConfig
 
-    def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def batch(self, step: int) -> tuple[Any, np.ndarray]:
         """This rank's inputs, and what the loss holds them against."""
 
 
@@ -48,6 +47,7 @@ class Siamese(pl.LightningModule):
     """A "batch" is a step's number, from which the sampler makes the rows."""
 
     series = "train"  # names the progress bar and the curve
+    steps_a_poll = 10  # asking whether any rank was signalled is a collective
 
     def __init__(
         self,
@@ -89,10 +89,12 @@ class Siamese(pl.LightningModule):
         if config.architecture["kind"] == "own":
             self._seed_dropout(step)
         inputs, labels = self._batch(step)
-        points = self.encoder(torch.from_numpy(inputs).to(self.device, non_blocking=True))
-        loss = self.loss(points, labels)
+        loss = self.loss(self.points(inputs), labels)
         self.progress.recent_losses.append(loss.detach())
         return loss.sum()
+
+    def points(self, inputs: Any) -> Tensor:
+        return self.encoder(torch.from_numpy(inputs).to(self.device, non_blocking=True))
 
     def loss(self, points: Tensor, labels: np.ndarray) -> Tensor:
         config, ranks = self.config, self.job.ranks
@@ -113,7 +115,7 @@ class Siamese(pl.LightningModule):
             progress.finished = True
         if progress.finished or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
             self.save()
-        if progress.step % _STEPS_A_POLL == 0:
+        if progress.step % self.steps_a_poll == 0:
             self.job.stop_if_asked(self.save)
 
     def save(self) -> None:
@@ -142,7 +144,7 @@ class Siamese(pl.LightningModule):
             set_weights(self.encoder, saved["weights"])
             self._moments, self.progress = saved["moments"], Progress(**saved["progress"])
 
-    def _batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+    def _batch(self, step: int) -> tuple[Any, np.ndarray]:
         """For a GPU, a thread makes each batch during the step before it."""
         if self.job.device == "cpu":
             return self.sampler.batch(step)

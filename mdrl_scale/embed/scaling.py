@@ -1,5 +1,6 @@
 """Put features on a footing where Euclidean distance means something. No label is used."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -33,6 +34,7 @@ class Scaling:
     projection: np.ndarray | None = None
     tails: Tails | None = None
     ranks: ColumnRanks | None = None
+    columns: list[int] | None = None  # where those that it reads start and stop; None for all
 
     @property
     def width(self) -> int:
@@ -69,6 +71,7 @@ class Scaling:
         return cls(**state, tails=tails and Tails(**tails), ranks=ranks and ColumnRanks(**ranks))
 
     def _prepared(self, block: Any) -> Any:
+        block = block if self.columns is None else block[:, slice(*self.columns)]
         block = block if self.tails is None else self.tails.compress(block)
         if self.ranks is not None:
             return self.ranks.transform(block.toarray() if sp.issparse(block) else block)
@@ -103,8 +106,13 @@ def is_signal(sample: Any) -> bool:
     return bool(varied >= _SIGNAL_COLUMNS and varied > (two_valued & (_ranges(sample) > 0)).sum())
 
 
-def fit_scaling(sample: Any, kind: str, components: int | None, seed: int) -> Scaling:
-    """Fit on a sample of rows. Past `components` columns, keep that many principal ones."""
+def fit_scaling(
+    sample: Any, kind: str, components: int | None, seed: int, parts: Collection[slice] = ()
+) -> Scaling:
+    """Fit on a sample of rows. Past `components` columns, keep that many principal ones.
+
+    `parts` are runs of columns that get the same total variance, however wide each is.
+    """
     width = sample.shape[1]
     if kind == "none":
         scaling = Scaling(kind, np.ones(width, np.float32), np.zeros(width, np.float32))
@@ -120,6 +128,9 @@ def fit_scaling(sample: Any, kind: str, components: int | None, seed: int) -> Sc
         else:
             spread = np.full(width, np.sqrt(np.mean(deviation**2)))
         factor = 1 / np.where(spread > 0, spread, 1)
+        for part in parts:
+            variance = np.square(deviation * factor)[part].sum()
+            factor[part] *= np.sqrt(width / len(parts) / variance) if variance else 1
         centre = (mean * factor).astype(np.float32)
         scaling = Scaling(kind, factor.astype(np.float32), centre, ranks=ranks)
     if kind == "whiten":

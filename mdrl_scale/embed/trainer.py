@@ -67,7 +67,8 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     on_gpu = job.device == "cuda"
     strategy: Any = "auto"
     if job.ranks.size > 1:
-        strategy = _JoinedDDP(find_unused_parameters=module.config.architecture["kind"] == "own")
+        foreign = module.config.architecture["kind"] in ("own", "backbone")
+        strategy = _JoinedDDP(find_unused_parameters=foreign)
     # Lightning exports an order of GPUs too late for this process, but not for its children.
     with _quiet(), restoring(["CUDA_DEVICE_ORDER"]):
         trainer = pl.Trainer(

@@ -127,6 +127,8 @@ def _belongings(folder: Path) -> set[Path]:
 
 def _is_long_work(path: Path) -> bool:
     """Whether `path` is a finished stage that the next try would be sorry to repeat."""
+    if path.name.startswith("backbone"):
+        return any(path.glob("*/index.json"))
     return (
         path.name.startswith(("choose", "train", "embed", "graph")) and (path / "rank-0").exists()
     )

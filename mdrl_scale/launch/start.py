@@ -18,6 +18,10 @@ from mdrl_scale.launch.topology import find_topology
 def start(request: Request, signals: Signals) -> int:
     """Returns the exit status."""
     topology, trainer = find_topology(os.environ), request.config.trainer
+    if request.config.task == "fetch":
+        from mdrl_scale.launch.fetch import fetch
+
+        return fetch(request.config) if topology.rank == 0 else 0
     is_job = request.config.task != "doctor"  # which tests whatever was started, and writes nothing
     if is_job:
         topology.check(trainer)

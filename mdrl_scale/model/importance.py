@@ -10,6 +10,7 @@ from collections.abc import Collection
 import numpy as np
 
 from mdrl_scale.data import Dataset, Featuriser
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
 from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.model.model import Model
@@ -66,6 +67,12 @@ def _highest_first(values: dict[str, float]) -> dict[str, float]:
 
 def _named_columns(featuriser: Featuriser) -> dict[str, np.ndarray]:
     """Each column's features. Empty for a matrix, even one that is laid out as a table."""
+    if isinstance(featuriser, ContentFeaturiser):
+        spans, named = (
+            featuriser.spans,
+            _named_columns(featuriser.table) if featuriser.table else {},
+        )
+        return named | {part.name: np.r_[spans[part.name]] for part in featuriser.parts}
     if not isinstance(featuriser, TabularFeaturiser) or featuriser.input_names is None:
         return {}
     columns = featuriser.columns or []

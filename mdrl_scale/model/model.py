@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
-from mdrl_scale.config import Config
+from mdrl_scale.config import BackboneSettings, Config
 from mdrl_scale.data import Featuriser, load_featuriser
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
@@ -72,15 +73,37 @@ class Model:
         pieces = self._blocks(features, job)
         return np.vstack([to_host(self.predict_block(block, job)) for block in pieces])
 
+    def moved(self, settings: BackboneSettings) -> "Model":
+        """With its backbones from the places that `settings` names."""
+        if not isinstance(self.featuriser, ContentFeaturiser):
+            return self
+        return replace(self, featuriser=self.featuriser.moved(settings))
+
+    def ready(self, device: str, mixed_precision: bool = True) -> "Model":
+        """With its backbones, if it has any, loaded on the device."""
+        if not isinstance(self.featuriser, ContentFeaturiser):
+            return self
+        return replace(self, featuriser=self.featuriser.ready(device, mixed_precision))
+
     def predict_block(self, block: Any, job: Job) -> Array:
         """The probabilities, on the job's device."""
         if self.student is None:
-            return self._blended(block, job)
-        found = self.student.probabilities(block, job)
-        sure = namespace(found).amax(found, 1) >= self.student.least_confidence
-        if not sure.all():
-            found[~sure] = self._blended(block[placed_like(~sure, block)], job)
+            found = self._blended(block, job)
+        else:
+            found = self.student.probabilities(block, job)
+            sure = namespace(found).amax(found, 1) >= self.student.least_confidence
+            if not sure.all():
+                found[~sure] = self._blended(block[placed_like(~sure, block)], job)
+        if isinstance(self.featuriser, ContentFeaturiser):
+            lost = to_device(self.featuriser.unreadable(block), job.device)
+            found[lost] = self.target.unsure(found[lost])
         return found
+
+    def unreadable(self, features: Any) -> np.ndarray:
+        """The rows whose text or image was empty, or could not be read."""
+        if not isinstance(self.featuriser, ContentFeaturiser):
+            return np.zeros(features.shape[0], bool)
+        return self.featuriser.unreadable(features)
 
     def block_width(self, features: Rows) -> int:
         return max(stored_width(features), 4 * self.target.width, 128)

@@ -1,6 +1,6 @@
 """What a task hands to the page, the terminal and W&B."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,18 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Example:
+    """One row's content. It is the user's data, so it stays out of `metrics.json`."""
+
+    label: str
+    id: str
+    confidence: float
+    texts: list[str]
+    thumbnails: list[bytes]  # JPEG
+
+
+@dataclass(frozen=True)
 class Outcome:
     metrics: dict[str, Any]  # the content of metrics.json
     picture: Picture | None = None
+    examples: list[Example] = field(default_factory=list)  # by class, the surest first

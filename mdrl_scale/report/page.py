@@ -1,6 +1,8 @@
 """report.html: one page with no script and no outside file. Also the learning curve's picture."""
 
+import base64
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,17 @@ def write_page(path: Path, outcome: Outcome) -> None:
     templates.filters.update(
         percent=words.percent, number=words.number, duration=words.duration, text=words.printable
     )
-    templates.globals.update(colours=charts.COLOURS, left_out=words.left_out)
+    templates.filters.update(base64=lambda data: base64.b64encode(data).decode())
+    templates.globals.update(
+        colours=charts.COLOURS, left_out=words.left_out, backbone=words.backbone
+    )
     metrics = words.known(outcome.metrics)
     page = templates.get_template("page.html").render(
         m=metrics,
         names=metrics.get("data", {}).get("classes", []),
         device=words.device(metrics) if "device_name" in metrics else None,
         spaces=_spaces(outcome),
+        examples=[list(own) for _, own in groupby(outcome.examples, lambda one: one.label)],
         confusion=charts.confusion(metrics.get("confusion", [])),
         weakest_first=sorted(metrics.get("per_class", []), key=_strength),
         candidates=best_first(metrics.get("candidates", [])),

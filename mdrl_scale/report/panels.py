@@ -1,5 +1,6 @@
 """What a W&B run shows of an outcome: figures about rows, never the rows, their ids or notes."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -79,6 +80,20 @@ def media(outcome: Outcome) -> dict[str, Any]:
         caption = "The features as given, and the learned space if there is one"
         found["embedding_plot"] = wandb.Image(_spaces(outcome.picture, names), caption=caption)
     return found
+
+
+def examples(outcome: Outcome) -> dict[str, Any]:
+    """The one panel that shows rows, which only `wandb.log_rows` sends."""
+    import wandb
+    from PIL import Image
+
+    if not outcome.examples:
+        return {}
+    rows = []
+    for one in outcome.examples:
+        image = wandb.Image(Image.open(io.BytesIO(one.thumbnails[0]))) if one.thumbnails else None
+        rows.append([one.label, one.id, one.confidence, "\n".join(one.texts), image])
+    return {"examples": _table(["class", "id", "confidence", "text", "image"], rows)}
 
 
 def _table(columns: list[str], rows: list[list[Any]]) -> Any:

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import device, duration, known, left_out, number, percent, printable
+from mdrl_scale.report.words import (
+    backbone,
+    device,
+    duration,
+    known,
+    left_out,
+    number,
+    percent,
+    printable,
+)
 
 _MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES, _MOST_COLUMNS = 12, 8, 3, 5
 
@@ -14,6 +23,7 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
     sections = {
         "Read": _read(metrics.get("data", {})),
+        "Backbone": map(backbone, metrics.get("backbones", [])),
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
         "Accuracy": _accuracy(metrics),

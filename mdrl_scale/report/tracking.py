@@ -120,6 +120,7 @@ class Tracker:
             if self._config.wandb.log_model:
                 self._log_artifact("model", [self._output / "model"])
             if self._config.wandb.log_rows:
+                self._run.log(panels.examples(outcome))
                 self._log_artifact("predictions", [self._output / name for name in _ROW_FILES])
 
     def close(self, error: BaseException | None) -> None:

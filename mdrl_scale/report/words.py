@@ -57,3 +57,14 @@ def duration(seconds: float) -> str:
 def device(metrics: dict[str, Any]) -> str:
     ranks = metrics.get("ranks", 1)
     return f"{metrics['device_name']}, {ranks:,} rank{'s' * (ranks > 1)}"
+
+
+def backbone(facts: dict[str, Any]) -> str:
+    """An entry of `backbones` in the metrics."""
+    rounds = facts["rounds"]
+    state = f"tuned in {rounds} round{'s' * (rounds > 1)}" if rounds else "frozen"
+    text = f"{facts['name']} on {facts['column']!r}, {state}: {facts['reason']}"
+    if "tuned_accuracy" not in facts:
+        return text
+    before, after = percent(facts["frozen_accuracy"]), percent(facts["tuned_accuracy"])
+    return f"{text} (a linear probe gets {before} frozen, and {after} tuned)"

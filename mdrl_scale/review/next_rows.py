@@ -26,6 +26,8 @@ def next_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray, np.n
     lost = ranks.local_rows(len(target)).start + np.flatnonzero(result.sources == UNREACHED)
     lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
     pool = np.union1d(draw_pool(len(target), count, job.seed), lost)
+    if result.data.unreadable is not None:  # nobody could label them
+        pool = pool[~result.data.unreadable[pool]]
     predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
     values, confidence = target.decide(predictions)
     points = result.stages.rows_in(result.ensemble.main.space).take(pool)

@@ -131,7 +131,7 @@ class Job:
         part = folder / f"rank-{self.ranks.rank}"
         scratch = folder / f"unfinished-{self.ranks.rank}"
         scratch.parent.mkdir(parents=True, exist_ok=True)
-        with self._turn(folder):
+        with self.turn(folder):
             if (stored := self._load(part)) is not None:
                 if self.ranks.first:
                     caveat = ", with no checksums to check it by" * (part in self.unchecked)
@@ -147,7 +147,8 @@ class Job:
         return result
 
     @contextmanager
-    def _turn(self, folder: Path) -> Iterator[None]:
+    def turn(self, folder: Path) -> Iterator[None]:
+        """A collective: wait until no other job works in `folder`, and hold it."""
         import filelock
 
         lock = filelock.FileLock(folder / "lock")

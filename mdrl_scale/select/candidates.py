@@ -43,12 +43,11 @@ class SearchSpace:
     features: FeatureSet
     target: Target
     ranks: int  # of the run on all rows
+    part: str | None = None  # the one kind of input that it looks at; None for all together
 
     def candidates(self, round: int) -> list[Candidate]:
         """Those new in a round: in later rounds, the ones on the retrained network."""
-        method = self._named_method
-        found = self._blended(round) if method is None else self._named(method, round)
-        fresh = (one for one in found if round == 1 or one.space.round == round)
+        fresh = (one for one in self._of_all_parts(round) if round in (1, one.space.round))
         # Those that share a graph stand together, so that it is built once.
         return sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
 
@@ -65,11 +64,42 @@ class SearchSpace:
             return "given"
         return "epsilon" if (graph.epsilon or graph.degree) and graph.k is None else "knn"
 
+    def _of_all_parts(self, round: int) -> list[Candidate]:
+        """Each kind of input has its own candidates, so that held-out labels can weigh them.
+
+        Each starts with the same weight, and so do all together. A network reads all together.
+        """
+        apart = (
+            self.features.scalings.parts if self.config.embed.name in ("auto", "identity") else {}
+        )
+        if not apart:
+            return self._own(round)
+        found = []
+        for part in (None, *apart):
+            search = replace(self, part=part)
+            total = sum(one.prior_weight for one in search._own(1)) if self.blends else 1
+            found += [replace(c, prior_weight=c.prior_weight / total) for c in search._own(round)]
+        return found
+
+    def _own(self, round: int) -> list[Candidate]:
+        method = self._named_method
+        found = self._blended(round) if method is None else self._named(method, round)
+        return [one for one in found if self.part is None or self._differs_by_part(one)]
+
+    def _differs_by_part(self, candidate: Candidate) -> bool:
+        given = candidate.graph is not None and candidate.graph.name == "given"
+        reads = method_of(candidate).reads
+        return (
+            not candidate.space.round and reads != "features" and (reads == "points" or not given)
+        )
+
     def _blended(self, round: int) -> Iterator[Candidate]:
         given = self.graph_name == "given"
-        many, signal = self.target.width > DENSE_UP_TO, self.features.scalings.is_signal
+        many, signal = self.target.width > DENSE_UP_TO, self._is_signal
         level = effort_for(self.config.effort, len(self.target), self.target.width).level
-        columns = self._raw.components or self.features.rows.shape[1]
+        if self.part is None and self.features.scalings.parts:
+            level = max(level - 1, 0)  # the parts have the others
+        columns = self._raw.components or self._width
         for entry in entries(self.target.counts, given):
             method = get_method(entry.method)
             weight = entry.signal_weight if signal else entry.table_weight
@@ -119,6 +149,7 @@ class SearchSpace:
             if key != "strength" and getattr(own, key) == getattr(PropagateSettings, key)
         }
         merged = replace(own, name=method.name, **unset)
+        space = replace(space, part=self.part)
         return Candidate(space, graph, merged, settings.get("strength"), prior_weight)
 
     def _strengths(self, method: Method) -> list[dict[str, Any]]:
@@ -161,11 +192,11 @@ class SearchSpace:
             # Fewer components as well: the faint ones of wide data are often noise.
             return [replace(raw, scaling=other, components=raw.components and COMPONENTS // 2)]
         if role == "columns" and not sp.issparse(rows):
-            return [SpaceChoice("raw", "none") if rows.shape[1] <= MOST_UNREDUCED else raw]
+            return [SpaceChoice("raw", "none") if self._width <= MOST_UNREDUCED else raw]
         if role in ("smoothed", "denoised") and not self._worth_smoothing:
             return []
         if role == "whitened":
-            narrow = not sp.issparse(rows) and rows.shape[1] <= COMPONENTS
+            narrow = not sp.issparse(rows) and self._width <= COMPONENTS
             return [replace(raw, scaling="whiten")] * (narrow and embed.scaling == "auto")
         if role in ("ranked", "weighted"):
             return self._by_column(role)
@@ -175,9 +206,9 @@ class SearchSpace:
 
     def _by_column(self, role: str) -> list[SpaceChoice]:
         embed, raw, rows = self.config.embed, self._raw, self.features.rows
-        if sp.issparse(rows) or rows.shape[1] > _MOST_WEIGHTED_COLUMNS:
+        if sp.issparse(rows) or self._width > _MOST_WEIGHTED_COLUMNS:
             return [raw] * (role == "ranked")
-        by_ranks = embed.scaling == "auto" and not self.features.scalings.is_signal
+        by_ranks = embed.scaling == "auto" and not self._is_signal
         scaling = "rank" if by_ranks else raw.scaling
         if role == "weighted" and embed.name == "auto":
             return [SpaceChoice("weighted", scaling)]
@@ -208,4 +239,12 @@ class SearchSpace:
 
     @property
     def _raw(self) -> SpaceChoice:
-        return self.features.raw_space(self.config.embed)
+        return self.features.raw_space(self.config.embed, self.part)
+
+    @property
+    def _width(self) -> int:
+        return self.features.scalings.width(self.part)
+
+    @property
+    def _is_signal(self) -> bool:
+        return self.features.scalings.is_signal(self.part)

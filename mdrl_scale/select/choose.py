@@ -2,14 +2,16 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mdrl_scale.backend.row_runs import one_thread
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.data import Dataset
 from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
@@ -25,6 +27,7 @@ from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
 from mdrl_scale.select.sample import sample_rows
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
+from mdrl_scale.select.tuning_folds import TuningJudge
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
 from mdrl_scale.targets.base import CONFIDENT_SHARE
@@ -48,6 +51,8 @@ class Plan:
     networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
     confident_shares: list[float]  # of each round's guesses, that teach the next
     graph_rows: int | None  # unlabelled rows in the final graphs; None for all
+    backbones: list[Bundle] = field(default_factory=list)  # see `TuningJudge.verdicts`
+    tuned_teach: bool = False  # rows for the second round of tuning are picked on tuned vectors
 
     def state(self) -> Bundle:
         """With the names of format 1."""
@@ -64,6 +69,7 @@ class Plan:
             "networks": [network.state() for network in self.networks.values()],
             "confident_shares": self.confident_shares,
             "graph_rows": self.graph_rows,
+            "tuning": [self.backbones, self.tuned_teach],
         }
 
     @classmethod
@@ -74,26 +80,45 @@ class Plan:
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
         shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
-        return cls(ensembles, held_out, state["distrusted"], *tables, networks, shares, graph_rows)
+        rest: tuple[Any, ...] = networks, shares, graph_rows, *state.get("tuning", ())
+        return cls(ensembles, held_out, state["distrusted"], *tables, *rest)
 
 
-def choose(features: FeatureSet, target: Target, config: Config, job: Job) -> Plan:
-    """A collective."""
+def choose(
+    features: FeatureSet, target: Target, config: Config, job: Job, data: Dataset | None = None
+) -> Plan:
+    """A collective. With `data`, also whether to tune the backbones of its texts and images."""
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
     key += (config.graph_rows,) if config.graph_rows else ()
-    state = job.stage("choose", key, lambda job: _plan(features, target, config, job).state())
+    data = data if data and data.content else None
+    key += (replace(config.backbone, text=None, image=None),) if data else ()
+    state = job.stage("choose", key, lambda job: _plan(features, target, config, job, data).state())
     refuse_unnamed_encoders(state, config, job)
     return Plan.from_state(state, target)
 
 
+def selection_rows(
+    target: Target, edges: Any, config: Config, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `sample_rows`, for these settings."""
+    size = effort_for(config.effort, len(target), target.width).sample
+    return sample_rows(
+        target, size, edges if config.graph.name in ("auto", "given") else None, seed
+    )
+
+
 def _plan(
-    features: FeatureSet, target: Target, config: Config, job: Job, all_folds: bool = False
+    features: FeatureSet,
+    target: Target,
+    config: Config,
+    job: Job,
+    data: Dataset | None = None,
+    all_folds: bool = False,
 ) -> Plan:
     search = SearchSpace(config, features, target, job.ranks.size)
     effort = effort_for(config.effort, len(target), target.width)
-    edges = features.edges if search.graph_name == "given" else None
-    rows, fair = sample_rows(target, effort.sample, edges, job.seed)
+    rows, fair = selection_rows(target, features.edges, config, job.seed)
     sample, is_all = target.take(rows), len(rows) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
     trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
@@ -118,12 +143,20 @@ def _plan(
     with one_thread() if small else nullcontext():
         selections, history = _run_rounds(search, selector, _most_rounds(search, effort.rounds))
 
+    judge, tuned_teach = data and TuningJudge(data, rows, selector), False
+    backbones = judge.verdicts() if judge else []
+    if judge and (tuned := [one["column"] for one in backbones if one["rounds"]]):
+        frozen, pool = _without_networks(search, selector)
+        selections, history = [judge.with_tuned(frozen, pool, tuned)], history[:1]
+        tuned_teach, trains_final = judge.teaches_better(frozen, selections[0]), False
+
     last, held_out_rows = selections[-1], rows[validation.rows]
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
-        return _plan(features, target, config, job, all_folds=True)
+        return _plan(features, target, config, job, data, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
+    used = used and trains_final
     assert last.shift is not None
     held_out = sample.held_out(held_out_rows, last.predictions, last.shift)
     # A blend's class shares are fitted to the rows that judge it, which flatters it a little.
@@ -137,6 +170,8 @@ def _plan(
         networks={n: one for n, one in networks.items() if used and n <= len(selections)},
         confident_shares=[_confident_share(marks, config) for marks in history],
         graph_rows=grown_graph_rows(features, target, config, selector, last.ensemble),
+        backbones=backbones,
+        tuned_teach=tuned_teach,
     )
 
 
@@ -171,13 +206,28 @@ def _run_rounds(
         history.append({"round": round, **marks, "kept": helps})
         if not helps:
             break
-        # A named method gives its own formula's labels, so only a stated shift applies to it.
-        unlabelled = partial(validation.predict_unlabelled, new.fold_ensembles)
-        shift = validation.target.label_shift(
-            validation.labels, new.predictions, unlabelled if search.blends else None
-        )
-        selections.append(new.shifted(ranks.agreed(shift)))
+        selections.append(_shifted(new, selector))
     return selections, history
+
+
+def _shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
+    """A named method gives its own formula's labels, so only a stated shift applies to it."""
+    validation = selector.validation
+    unlabelled = partial(validation.predict_unlabelled, selection.fold_ensembles)
+    shift = validation.target.label_shift(
+        validation.labels, selection.predictions, unlabelled if selector.blends else None
+    )
+    return selection.shifted(validation.job.ranks.agreed(shift))
+
+
+def _without_networks(
+    search: SearchSpace, selector: EnsembleSelector
+) -> tuple[Selection, list[Candidate]]:
+    """A tuned backbone takes the network's place, unless the user named one. Also the pool."""
+    tried = [one for one in search.candidates(1) if one in selector.validation.scores]
+    pool = [one for one in tried if not one.space.round] or tried
+    selection = _shifted(selector.validation.job.ranks.agreed(selector.select(pool)), selector)
+    return selection, pool if selector.blends else selection.ensemble.members
 
 
 def _all_left_to_choose(config: Config) -> bool:

@@ -25,3 +25,13 @@ def finalise(predictions: Scores, outputs: list[MethodOutput], given: Target) ->
         dense[labels.labelled] = labels.right_hand_side()
         predictions.put(rows, dense)
     return sources
+
+
+def doubt_unreadable(
+    predictions: Scores, sources: np.ndarray, unreadable: np.ndarray, target: Target
+) -> None:
+    """In place: a row whose text or image is missing counts as unreached, unless it is given."""
+    lost = np.flatnonzero(unreadable & (sources == PREDICTED))
+    sources[lost] = UNREACHED
+    for span in blocks(slice(0, len(lost)), 4 * target.width):
+        predictions.put(lost[span], target.unsure(predictions[lost[span]]))

@@ -51,7 +51,12 @@ def sampled_key(paths: Sequence[Path]) -> str:
 
 def _feed(digest: xxhash.xxh3_128, value: Any) -> None:
     if dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = {
+            field.name: getattr(value, field.name)
+            for field in dataclasses.fields(value)
+            # A field that a later release added must leave the keys of stored stages as they are.
+            if not field.metadata.get("added") or getattr(value, field.name) != field.default
+        }
     if isinstance(value, dict):
         value = sorted(value.items())
     if isinstance(value, np.ndarray) and value.dtype != object:

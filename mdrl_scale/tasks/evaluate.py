@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config import Config
-from mdrl_scale.data import Dataset, load_dataset
+from mdrl_scale.data import Dataset
 from mdrl_scale.data.splits import keep_labels
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
@@ -18,11 +18,11 @@ from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
+from mdrl_scale.tasks.reading import read_data
 
 
 def run(config: Config, job: Job) -> Outcome:
-    with job.clock.measure("read"):
-        data = load_dataset(config.data, job)
+    data = read_data(config, job)
     # With no file of the user's, the demo's true labels are the full set.
     known = data.truth if config.data.path is None and data.truth is not None else data.y
     sizes = target_of(replace(data, y=known)).counts

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.results import SCORES, parquet_files
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
@@ -67,7 +68,7 @@ def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
         return _rows_of_the_run(ids, model, job)
     found: dict[str, Rows] = {}
     for names, block in read_new_rows(settings, model.featuriser):
-        found.update({name: block[[row]] for row, name in _among(names, ids)})
+        found.update({name: block[np.array([row])] for row, name in _among(names, ids)})
     if missing := [name for name in ids if name not in found]:
         raise InputError(f"{settings.path} has no row with the id {missing[0]!r}. Check `ids`.")
     return _stacked([found[name] for name in ids])
@@ -88,6 +89,9 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
             "name it with data.path."
         )
     rows = data.rows_of(ids)
+    if isinstance(model.featuriser, ContentFeaturiser):
+        cells = [content.take(rows) for content in data.content]
+        return model.featuriser.features(data.features[rows], cells)
     if not data.variant:
         return data.features[rows]
     # A model of format 1 has other features of this file than a new run would.

@@ -26,7 +26,8 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     """A collective."""
     plan, stages, ensemble, target = result.plan, result.fit.stages, result.ensemble, result.target
     sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
-    _warn(sources[UNREACHED], len(plan.left_out), job)
+    unreadable = 0 if data.unreadable is None else int((data.unreadable & ~target.labelled).sum())
+    _warn(sources[UNREACHED] - unreadable, len(plan.left_out), job)  # those have their own warning
     student = None if plan.graph_rows is None else result.model().student
     unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
     return {
@@ -44,11 +45,13 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "rows_in_graphs": len(stages.target),
             "student": student and student.facts,
         },
+        **({"backbones": plan.backbones} if plan.backbones else {}),
         "candidates": plan.candidates,
         "rounds": plan.rounds,
         **stages.run(ensemble.main).facts,
         "embedding": _embedding_facts(result),
-        "training": [
+        "training": result.tuning
+        + [
             {"name": f"round {round}", "history": network.history}
             for round, network in sorted(stages.networks.items())
         ],
@@ -67,7 +70,14 @@ def column_facts(data: Dataset, model: Model, job: Job) -> list[Bundle] | None:
 
 def data_facts(data: Dataset) -> Bundle:
     rows, features = data.features.shape
-    return {"rows": rows, "features": features, **target_of(data).facts(), "notes": data.notes}
+    lost = {} if data.unreadable is None else {"unreadable": int(data.unreadable.sum())}
+    return {
+        "rows": rows,
+        "features": features,
+        **lost,
+        **target_of(data).facts(),
+        "notes": data.notes,
+    }
 
 
 def device_facts(job: Job) -> Bundle:

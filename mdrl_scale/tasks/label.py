@@ -4,24 +4,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
-from mdrl_scale.data import load_dataset
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.table import review_table, write_review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.tasks.examples import class_examples
 from mdrl_scale.tasks.export import EXPORTED, export
 from mdrl_scale.tasks.facts import column_facts, describe, picture
+from mdrl_scale.tasks.reading import read_data
 from mdrl_scale.tasks.writing import write_labels
 
 
 def run(config: Config, job: Job) -> Outcome:
     folder = Path(config.output)
     check_replaceable(folder / "model")
-    with job.clock.measure("read"):
-        data = load_dataset(config.data, job)
-    result = label_rows(data, config, job)
+    result = label_rows(read_data(config, job), config, job)
+    data = result.data
 
     with job.clock.measure("report"):
         metrics = describe(data, result, job)
@@ -34,7 +34,7 @@ def run(config: Config, job: Job) -> Outcome:
         model = replace(result.model(), about=about)
         metrics["column_importance"] = column_facts(data, model, job)
         review = review_table(data, result, model, config.review, job)
-        shown = picture(result, job)
+        shown, examples = picture(result, job), class_examples(result, job)
     job.stop_if_asked()
     with job.clock.measure("write"):
         if job.ranks.first:
@@ -48,7 +48,7 @@ def run(config: Config, job: Job) -> Outcome:
         if job.ranks.first:
             write_review(folder, review, job, config.data.encoding)
             model.save(folder / "model")
-    return Outcome({**metrics, "files": files}, shown)
+    return Outcome({**metrics, "files": files}, shown, examples)
 
 
 def _absolute(data: DataSettings) -> DataSettings:

@@ -10,6 +10,8 @@ import pyarrow as pa
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data import read_new_rows
+from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.model import Model
@@ -25,13 +27,17 @@ def run(config: Config, job: Job) -> Outcome:
         model = load_model(config, job)
         new_rows = read_new_rows(config.data, model.featuriser, job.ranks)
     target, counts = model.target, np.zeros(3, np.int64)
+    unreadable: list[pa.Array] = []  # their ids
     # Shares differ in their number of blocks, so nothing done to a block may be a collective.
     local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
 
     def labelled(ids: pa.Array, features: np.ndarray) -> tuple[pa.Table, pa.Table]:
         predictions, far = model.probabilities(features, local), model.is_far(features, local)
+        if (lost := model.unreadable(features)).any():
+            unreadable.append(ids.filter(pa.array(lost)))
+            far &= ~lost
         predictions[far] = target.unsure(predictions[far])
-        sources = np.where(far, UNREACHED, PREDICTED)
+        sources = np.where(far | lost, UNREACHED, PREDICTED)
         counts[:] += np.bincount(sources, minlength=3)
         scores = Scores(predictions, target.width)
         table = prediction_table(ids, target, *target.decide(scores), sources)
@@ -48,9 +54,15 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("predict"), job.watcher.progress("predict", None) as advance:
         files = write_results(folder, results(), job.ranks, also_csv=also_csv, parts=config.parts)
     total = job.ranks.sum(counts)
-    if total[UNREACHED]:
+    lost = [name for own in job.ranks.gather(unreadable) for ids in own for name in ids.to_pylist()]
+    if lost:
         job.warn(
-            f"{total[UNREACHED]:,} rows lie far from all that the model saw (column `far`).",
+            f"{len(lost):,} rows have an empty text or an unreadable image. By id: {listed(lost)}.",
+            "They get low confidence, as `unreached`. Mend them, or leave them out.",
+        )
+    if strange := total[UNREACHED] - len(lost):
+        job.warn(
+            f"{strange:,} rows lie far from all that the model saw (column `far`).",
             "Check their units, or add them to the data and label some of them.",
         )
     return Outcome(
@@ -69,4 +81,10 @@ def load_model(config: Config, job: Job) -> Model:
         job.warn(message, advice)
         job.ranks.barrier()  # only the first rank prints, and none may import before it has
 
-    return Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
+    model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
+
+    def ready() -> Model:
+        return model.moved(config.backbone).ready(job.device, config.trainer.mixed_precision)
+
+    gather_or_raise(lambda: job.ranks.first and bool(ready()), job.ranks)  # it alone downloads
+    return ready()

@@ -5,7 +5,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from mdrl_scale.config import Config
-from mdrl_scale.data import load_dataset
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.next_rows import draw_pool, first_rows_to_label
@@ -13,14 +12,15 @@ from mdrl_scale.review.table import as_table, write_review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
+from mdrl_scale.tasks.reading import read_data
 
 
 def run(config: Config, job: Job) -> Outcome:
-    with job.clock.measure("read"):
-        data = load_dataset(config.data, job, need_labels=False)
+    data = read_data(config, job, need_labels=False)
     with job.clock.measure("suggest"):
         features, count = FeatureSet.of(data, job), config.review.rows
         pool = draw_pool(len(features), count, job.seed)
+        pool = pool if data.unreadable is None else pool[~data.unreadable[pool]]
         points = features.scaled(features.raw_space(config.embed))[pool]
         rows = pool[first_rows_to_label(points, target_of(data).take(pool).labelled, count)]
     if job.ranks.first:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.featurisers.sparse import SparseFeaturiser
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
 from mdrl_scale.data.formats.batch import Place
@@ -53,6 +54,7 @@ class Featuriser(Protocol):
 KINDS: dict[str, Callable[[Bundle], Featuriser]] = {
     "tabular": TabularFeaturiser.from_state,
     "sparse": lambda state: SparseFeaturiser(**state),
+    "content": ContentFeaturiser.from_state,
 }
 
 

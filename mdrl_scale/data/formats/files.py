@@ -41,11 +41,7 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
     path = Path(pattern).expanduser()
     if path.is_file():
         return [path]
-    others = {
-        Path(name).resolve()
-        for other in apart
-        for name in (other, *glob.glob(str(Path(other).expanduser())))
-    }
+    others = _resolved(apart)
     if path.is_dir():
         root, matched = path, [file for file in path.rglob("*") if _ending(file) in _FORMATS]
     else:
@@ -56,13 +52,13 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
     if not found and not path.is_dir():
         found = matched  # the glob asks for just such files, as _part*.csv does
     if not found and path.is_dir():
-        raise InputError(f"{setting}: the folder {path} holds no {READABLE} file.")
+        raise InputError(f"{setting}: the folder {path} holds no image, and no {READABLE} file.")
     if not found:
         beside = [file.name for file in path.parent.glob("*")]
         close = difflib.get_close_matches(path.name, beside, n=1)
         hint = f" Did you mean {path.parent / close[0]}?" if close else ""
         raise InputError(f"{setting}: there is no file {path}.{hint}")
-    found.sort(key=_natural_order)
+    found.sort(key=natural_order)
     for file in found:
         if format_of(file) != format_of(found[0]):
             raise InputError(
@@ -70,6 +66,21 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
                 f"a glob, such as {found[0].parent / ('*' + found[0].suffix)}."
             )
     return found
+
+
+def table_files(files: list[Path], root: Path, apart: Iterable[str]) -> list[Path]:
+    """Those that could be shards of a table or an array."""
+    others = _resolved(apart)
+    known = [file for file in files if _ending(file) in _FORMATS and file.resolve() not in others]
+    return _shards(known, root)
+
+
+def _resolved(patterns: Iterable[str]) -> set[Path]:
+    return {
+        Path(name).resolve()
+        for pattern in patterns
+        for name in (pattern, *glob.glob(str(Path(pattern).expanduser())))
+    }
 
 
 def _shards(files: list[Path], root: Path) -> list[Path]:
@@ -165,7 +176,7 @@ def _ending(path: Path) -> str:
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 
-def _natural_order(path: Path) -> tuple[list[Any], str]:
+def natural_order(path: Path | str) -> tuple[list[Any], str]:
     """part-2 comes before part-10."""
     pieces = re.split(r"([0-9]+)", str(path).casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

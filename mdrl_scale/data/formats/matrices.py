@@ -102,6 +102,20 @@ class Shards:
 
 
 @dataclass(frozen=True)
+class SideBySide:
+    """Matrices of the same rows, as one."""
+
+    parts: Sequence[Rows]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.parts[0].shape[0], sum(part.shape[1] for part in self.parts)
+
+    def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
+        return np.hstack([part[index] for part in self.parts])
+
+
+@dataclass(frozen=True)
 class Converted:
     """Another matrix's rows, passed through a function as they are asked for."""
 

@@ -33,13 +33,21 @@ class Table:
     def __init__(
         self, paths: Sequence[Path], settings: DataSettings, hints: Collection[str] = ()
     ) -> None:
-        self.paths, self._settings = paths, settings
+        first = _open(paths[0], settings, hints)
+        self._describe(paths, first, [path.stat().st_size for path in paths], settings)
+
+    def _describe(
+        self,
+        paths: Sequence[Path],
+        first: DelimitedFile | TypedFile,
+        sizes: list[int],
+        settings: DataSettings,
+    ) -> None:
+        self.paths, self._first, self._sizes, self._settings = paths, first, sizes, settings
         self.origin = paths[0] if len(paths) == 1 else f"{paths[0]} and its fellow shards"
-        self._first = first = _open(paths[0], settings, hints)
         self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
         self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
         self.headless = first.headless
-        self._sizes = sizes = [path.stat().st_size for path in paths]
         self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
         self.notes = first.notes
         self._rows: list[int] = []

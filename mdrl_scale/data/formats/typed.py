@@ -21,6 +21,7 @@ from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
 
 _BATCH_VALUES = 1 << 21
+_BATCH_BYTES = 1 << 27
 
 
 class TypedFile:
@@ -109,12 +110,25 @@ class ParquetFile(TypedFile):
     ) -> Iterator[pa.Table]:
         # Without a buffer size, a whole row group is read at once, and it may be the whole file.
         with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
-            for batch in file.iter_batches(self._step, groups, columns):
+            for batch in file.iter_batches(self._rows_at_once(columns), groups, columns):
                 table = pa.table(batch).select(columns)
                 for number, name in enumerate(columns):
                     if name in self._categories and is_numeric(table[name].type):
                         table = table.set_column(number, name, table[name].dictionary_encode())
                 yield table
+
+    def _rows_at_once(self, columns: Sequence[str]) -> int:
+        """Fewer where the cells are long texts or images."""
+        if not self._metadata.num_row_groups:
+            return self._step
+        group, wanted = self._metadata.row_group(0), set(columns)
+        size = sum(
+            leaf.total_uncompressed_size
+            for leaf in map(group.column, range(group.num_columns))
+            if leaf.physical_type == "BYTE_ARRAY"
+            and wanted & {leaf.path_in_schema, leaf.path_in_schema.rpartition(".")[0]}
+        )
+        return min(self._step, max(_BATCH_BYTES * group.num_rows // max(size, 1), 64))
 
 
 class ArrowFile(TypedFile):

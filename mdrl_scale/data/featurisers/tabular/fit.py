@@ -30,7 +30,7 @@ from mdrl_scale.data.featurisers.tabular.identifiers import (
     named_as_id,
 )
 from mdrl_scale.data.featurisers.tabular.losses import (
-    EMBED_FIRST,
+    NAME_TEXT,
     SAMPLE_CELLS,
     Bulk,
     Loss,
@@ -44,20 +44,24 @@ from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import as_list, find_name, listed
 from mdrl_scale.data.formats.matrices import FileMatrix, converted
 from mdrl_scale.data.rows import Rows
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 
 _TEXT = "free text or an identifier"
+_CONTENT_VALUES = 64  # what a text or an image counts for, against a column that is dropped
 _FREE_TEXT = 100_000  # more different values than any category has
 
 
-def fit_in_memory(X: Any, categorical: Any = None) -> Features:
-    """`categorical` picks columns by name, by position or with a mask."""
+def fit_in_memory(X: Any, categorical: Any = None, beside: list[str] | None = None) -> Features:
+    """`categorical` picks columns by name, by position or with a mask.
+
+    `beside` names the texts and images that the rows have too.
+    """
     X = memory.as_input(X)
     if isinstance(X, pa.Table):
         picked = memory.picked_columns(categorical, X.column_names, "categorical")
-        return _fit_table(X, DataSettings(categorical=picked))
+        return _fit_table(X, DataSettings(categorical=picked, text=beside))
     names = [] if categorical is None else memory.numbered_names(X.shape[1])
     if not (picked := memory.picked_columns(categorical, names, "categorical")):
         return fit_matrix(X, memory.place, Job())
@@ -89,6 +93,7 @@ class TableFit:
             for name in names
         ]
         self.rows = 0
+        self._contents = len(as_list(settings.text) + as_list(settings.image))
         self._named = dict.fromkeys(names if settings.features is not None else (), "features")
         self._named |= {name: "categorical" for name in categorical if name}
         self._unread: dict[str, Bulk] = {}
@@ -195,15 +200,16 @@ class TableFit:
         for reason, names in dropped.items():
             guessed = reason in ("a row number", "an identifier")
             way_out = " data.features overrides this." if guessed else ""
+            way_out += f" {NAME_TEXT}" * (reason == _TEXT)
             notes.append(f"Dropped as {reason}: {listed(names, 100)}.{way_out}")
         if filled:
             more = f" and {len(filled) - 100:,} more columns" if len(filled) > 100 else ""
             notes.append(f"Filled missing values with the mean: {', '.join(filled[:100])}{more}.")
         others = sum(column.width for column in kept if column.name not in losses)
+        others += _CONTENT_VALUES * self._contents
         warnings = [judge(loss, others, origin) for loss in losses.values()]
-        if not kept:
-            notes += [EMBED_FIRST] * (_TEXT in dropped)
-            raise InputError(f"{origin} has no column to learn from. {' '.join(notes)}")
+        if not kept and not self._contents:
+            raise NoFeatures(f"{origin} has no column to learn from. {' '.join(notes)}")
         names = [column.name for column in self.columns]
         featuriser = TabularFeaturiser(self._offsets, fills, kept, names)
         limits.check_columns(featuriser.width, origin)

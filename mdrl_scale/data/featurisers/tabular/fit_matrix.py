@@ -1,7 +1,7 @@
 """Fit a featuriser to a dense or sparse matrix. Labels play no part."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
@@ -17,6 +17,9 @@ from mdrl_scale.data.rows import Rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
+if TYPE_CHECKING:
+    from mdrl_scale.data.featurisers.content import ContentFeaturiser
+
 MEDIANS = "median fills"
 MEDIANS_NOTE = "The median stands in for a mean that extreme cells have pulled from its column."
 
@@ -24,7 +27,7 @@ MEDIANS_NOTE = "The median stands in for a mean that extreme cells have pulled f
 @dataclass(frozen=True)
 class Features:
     rows: Rows
-    featuriser: TabularFeaturiser | SparseFeaturiser
+    featuriser: "TabularFeaturiser | SparseFeaturiser | ContentFeaturiser"
     key: str
     notes: list[str] = field(default_factory=list)
     sparse: Any = None

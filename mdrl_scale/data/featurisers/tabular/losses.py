@@ -11,10 +11,10 @@ import numpy as np
 
 from mdrl_scale.data.featurisers.tabular.columns import MOST_CATEGORIES
 from mdrl_scale.data.featurisers.tabular.identifiers import mostly_distinct
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, NoFeatures
 
 SAMPLE_CELLS = 100
-EMBED_FIRST = "To learn from text, embed it first, and give the vectors as a column."
+NAME_TEXT = "To learn from a column of text, name it in data.text."
 _WORD = re.compile(r"""[^\s,;|:=\[\](){}'"]+""")
 _NUMBER = re.compile(r"(?i)[+-]?(?:\d++\.?\d*|\.\d+)(?:e[+-]?\d+)?")
 _BYTES_A_VALUE = 16  # for text with no spaces
@@ -86,9 +86,10 @@ def judge(loss: Loss, others: int, origin: object) -> tuple[str, str] | None:
         useless = loss.covered > 0 and thin and wordy and not others
     if useless:
         force = " If its values are categories, name it in data.categorical." * (loss.covered > 0)
-        raise InputError(f"{subject} {loss.fate}. {EMBED_FIRST} {leave_out}{force}")
+        refusal = InputError if others else NoFeatures
+        raise refusal(f"{subject} {loss.fate}. {NAME_TEXT} {leave_out}{force}")
     if loss.bulk.values > most:
-        return f"{subject} holds most of the data, but {loss.fate}.", f"{EMBED_FIRST} {leave_out}"
+        return f"{subject} holds most of the data, but {loss.fate}.", f"{NAME_TEXT} {leave_out}"
     return long_tail if loss.named_in or not others else None
 
 

@@ -1,0 +1,48 @@
+"""What a backbone is given for a row, and what stands in for a row that it cannot read."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+# A text. Or an image: its bytes, a `FileSpan`, or Pillow's. Or `Unreadable`.
+Cell = Any
+
+MOST_BYTES = 1 << 28
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str  # completes "It is ..."
+
+
+EMPTY = Unreadable("empty")
+TOO_LARGE = Unreadable("too large")
+
+
+@dataclass(frozen=True)
+class FileSpan:
+    """A file, or a member of an archive."""
+
+    path: str
+    start: int = 0
+    size: int | None = None
+
+    def read(self) -> bytes | Unreadable:
+        try:
+            if not os.path.isfile(self.path):  # a pipe or a device might never end
+                return Unreadable("not found")
+            size = os.path.getsize(self.path) if self.size is None else self.size
+            if size > MOST_BYTES:
+                return TOO_LARGE
+            with open(self.path, "rb") as file:
+                file.seek(self.start)
+                return file.read(size)
+        except OSError as error:
+            return Unreadable(f"not readable ({error.strerror})")
+
+
+def stand_in(width: int) -> np.ndarray:
+    """A unit vector that no backbone gives, so that such rows can be told by their features."""
+    return np.resize(np.array([1, -1], np.float32), width) / np.float32(np.sqrt(width))

@@ -1,0 +1,93 @@
+"""From a backbone's name to a folder of its files. Only weights, settings and vocabularies come."""
+
+import importlib.util
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from mdrl_scale.errors import InputError
+
+log = logging.getLogger("mdrl_scale")
+
+_WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
+_OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+_CONNECT_SECONDS = 10
+
+
+def require_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("sentence_transformers", "transformers"))):
+        raise InputError(
+            "Text and images need the `backbones` extra. Run `make install` in a checkout, or "
+            'pip install "mdrl-scale[backbones]".'
+        )
+
+
+def locate(
+    name: str, revision: str | None, setting: str, refresh: bool = False
+) -> tuple[Path, str | None]:
+    """The folder, and its commit if it is the hub's. A cached copy needs no network."""
+    require_extra()
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return _checked(folder.absolute(), name, setting), None
+    if name.startswith((".", "/", "~")) or name.count("/") > 1 or folder.exists():
+        raise InputError(f"{setting}: there is no folder {name}. Name one, or a model of the hub.")
+    cached = None if refresh else _cached(name, revision)
+    folder = cached or _download(name, revision, setting)
+    return _checked(folder, name, setting), folder.name
+
+
+def _cached(name: str, revision: str | None) -> Path | None:
+    with suppress(OSError, ValueError):
+        folder = _snapshot(name, revision, local_files_only=True)
+        if any(folder.rglob("*.safetensors")):
+            return folder
+    return None
+
+
+def _download(name: str, revision: str | None, setting: str) -> Path:
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import HfHubHTTPError, HFValidationError
+
+    pinned = f"{name}@{revision}" if revision else name
+    try:
+        # The download itself would wait long for a network that is not there.
+        HfApi().model_info(name, revision=revision, timeout=_CONNECT_SECONDS)
+        log.info("Downloading %s.", name)
+        return _snapshot(name, revision, local_files_only=False)
+    except Exception as error:  # each release of the hub's client has its own HTTP library
+        status = error.response.status_code if isinstance(error, HfHubHTTPError) else None
+        if status in (401, 403, 404) or isinstance(error, HFValidationError):
+            raise InputError(
+                f"{setting}: {pinned} is no folder, and the hub has no such model or refuses it. "
+                "Check the name. For a private or gated model, run `hf auth login` first."
+            ) from None
+        raise InputError(
+            f"{setting}: {name} is not on this machine, and could not be downloaded "
+            f"({type(error).__name__}: {str(error)[:100]}). On a machine with a network and the "
+            f"same HF_HOME, such as a login node, run: mdrl-scale task=fetch {setting}={pinned}"
+        ) from None
+
+
+def _snapshot(name: str, revision: str | None, local_files_only: bool) -> Path:
+    from huggingface_hub import snapshot_download
+
+    found = snapshot_download(
+        name,
+        revision=revision,
+        allow_patterns=_WANTED,
+        ignore_patterns=_OTHER_RUNTIMES,
+        local_files_only=local_files_only,
+    )
+    return Path(str(found))
+
+
+def _checked(folder: Path, name: str, setting: str) -> Path:
+    """A part with only a pickle would be loaded from it."""
+    safe = {path.parent for path in folder.rglob("*.safetensors")}
+    if not safe or any(path.parent not in safe for path in folder.rglob("pytorch_model*.bin")):
+        raise InputError(
+            f"{setting}: {name} does not have its weights as safetensors. Other formats could run "
+            "code, and are never opened. Convert it, or name another model."
+        )
+    return folder

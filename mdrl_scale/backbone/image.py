@@ -1,0 +1,76 @@
+"""An image backbone: any vision model that transformers loads."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from mdrl_scale.backbone.base import Backbone, Piece
+from mdrl_scale.backbone.cells import Cell, Unreadable
+from mdrl_scale.backbone.pictures import augmented, decode
+
+_IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
+_DECODED_SIDE = 512
+
+
+class ImageBackbone(Backbone):
+    example = Image.new("RGB", (48, 32), "grey")
+    kept_pieces = 2
+    model: Any
+
+    def __init__(self, folder: Path, device: str, size: int | None) -> None:
+        from transformers import AutoImageProcessor, AutoModel
+
+        safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
+        model, loading = AutoModel.from_pretrained(
+            folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
+        )
+        super().__init__(model, device)
+        self.processor, self.size = AutoImageProcessor.from_pretrained(folder, **safely), size
+        # A classifier's checkpoint lacks the pooling layer, which would then be random.
+        self._pools = not any("pooler" in name for name in loading["missing_keys"])
+
+    def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
+        """Workers decode the next piece while the model runs on this one."""
+        step = _IMAGES_AT_ONCE[self.device]
+        with ThreadPoolExecutor(torch.get_num_threads()) as workers:
+
+            def begin(start: int) -> Iterator[Tensor | Unreadable]:
+                places = range(start, min(start + step, len(cells)))
+                return workers.map(lambda n: self._pixels(cells[n], seeds and seeds[n]), places)
+
+            coming = begin(0)
+            for start in range(0, len(cells), step):
+                decoded, coming = dict(enumerate(coming, start)), begin(start + step)
+                good = {n: one for n, one in decoded.items() if isinstance(one, Tensor)}
+                yield from (([n], one) for n, one in decoded.items() if n not in good)
+                if good:
+                    yield list(good), torch.cat(list(good.values()))
+
+    def pooled(self, inputs: Tensor) -> Tensor:
+        run = getattr(self.model, "get_image_features", self.model.forward)  # CLIP has two towers
+        resized = self.size and "interpolate_pos_encoding" in inspect.signature(run).parameters
+        options = {"interpolate_pos_encoding": True} if resized else {}
+        output = run(pixel_values=inputs.to(self.device), **options)
+        if self._pools and output.get("pooler_output") is not None:
+            return output["pooler_output"].flatten(1)
+        return output["last_hidden_state"][:, 0]
+
+    def _pixels(self, cell: Cell, seed: Any) -> Tensor | Unreadable:
+        image = decode(cell, _DECODED_SIDE)
+        if isinstance(image, Unreadable):
+            return image
+        if seed is not None:
+            image = augmented(image, np.random.default_rng(seed))
+        # The channels of an image that is 1 or 3 pixels high could be taken for its rows.
+        image = image.resize((max(image.width, 4), max(image.height, 4)))
+        pixels = self.processor(images=image, return_tensors="pt")["pixel_values"]
+        if self.size is None:
+            return pixels
+        return torch.nn.functional.interpolate(pixels, self.size, mode="bicubic", antialias=True)

@@ -1,0 +1,34 @@
+"""Settings of the `backbone` group."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from mdrl_scale.config.schema import setting
+
+Kind = Literal["text", "image"]
+KINDS: tuple[Kind, ...] = ("text", "image")
+DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
+
+
+@dataclass(frozen=True)
+class BackboneSettings:
+    text: str | None = setting(
+        None, f"The model that reads text: a hub name or a folder. Null is {DEFAULTS['text']}."
+    )
+    image: str | None = setting(
+        None, f"The model that reads images: a hub name or a folder. Null is {DEFAULTS['image']}."
+    )
+    image_size: int | None = setting(
+        None, "The side of an image as the model sees it. Null is the model's own.", least=32
+    )
+    tune: Literal["auto"] | bool = setting(
+        "auto", "Train the backbone on triplets. Auto does so if held-out labels show a gain."
+    )
+    budget_minutes: float = setting(
+        10.0, "Most time that tuning may take under `tune=auto`, by an estimate.", least=0
+    )
+    steps: int | None = setting(None, "Steps of each round of tuning. Null chooses.", least=1)
+    batch_size: int | None = setting(
+        None, "Rows of a tuning step, over all processes. Null chooses.", least=4
+    )
+    learning_rate: float | None = setting(None, "Peak rate of tuning. Null chooses.", above=0)

@@ -1,0 +1,1 @@
+"""*Content* is a column of texts or images, which a backbone turns into features."""

@@ -1,0 +1,114 @@
+"""A column of texts or images. Only a hash of each cell is held, and the cells stream."""
+
+import copy
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mdrl_scale.backbone.cells import Cell
+from mdrl_scale.config.backbone import Kind
+from mdrl_scale.data.content.cells import as_cells, cell_hash
+from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.share import WHOLE, Share
+from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.errors import Preempted
+from mdrl_scale.runtime.job import Job
+
+_RUN_ROWS = 1024
+_READERS = 8  # threads, which mostly wait for the disk
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A column as it is stored."""
+
+    name: str
+    kind: Kind
+    stored: Table | np.ndarray  # the table that has it, or its Python objects
+
+    def runs(self, share: Share | None = None) -> Iterator[Any]:
+        """Of its values: all of them, or a share."""
+        whole: Iterator[Any]
+        if isinstance(self.stored, np.ndarray):
+            whole = iter([self.stored[(share or WHOLE).of(len(self.stored))]])
+        else:
+            table = copy.copy(self.stored.shared(share) if share else self.stored)
+            whole = (flat(batch.table[0]) for batch in table.batches([self.name], [self.name]))
+        for values in whole:
+            yield from (values[at : at + _RUN_ROWS] for at in range(0, len(values), _RUN_ROWS))
+
+    def cells(self, run: Any) -> list[Cell]:
+        folder = None if isinstance(self.stored, np.ndarray) else Path(self.stored.paths[0]).parent
+        return as_cells(run, self.kind, folder)
+
+
+@dataclass(frozen=True, eq=False)
+class Content:
+    values: Values
+    hashes: np.ndarray  # by row
+    starts: np.ndarray  # the first row of each of so many shares, where reading can begin
+
+    @classmethod
+    def scan(cls, values: Values, job: Job) -> "Content":
+        """A collective: each rank hashes a share."""
+        ranks = job.ranks
+        share = Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1)))
+        own = [np.empty(0, np.uint64)]
+
+        def hash_own() -> int:
+            with ThreadPoolExecutor(_READERS) as readers:
+                each: Callable[..., Any] = map if values.kind == "text" else readers.map
+                for run in values.runs(share):
+                    if job.stop.is_set():
+                        raise Preempted
+                    own.append(np.fromiter(each(cell_hash, values.cells(run)), np.uint64))
+                    advance(len(run))
+            return sum(map(len, own))
+
+        with job.watcher.progress(f"Reading {values.kind}s", None) as advance:
+            counts = gather_or_raise(hash_own, ranks)
+        return cls(values, ranks.concatenate(np.concatenate(own)), np.cumsum([0, *counts[:-1]]))
+
+    @property
+    def name(self) -> str:
+        return self.values.name
+
+    @property
+    def kind(self) -> Kind:
+        return self.values.kind
+
+    def stream(self, rows: np.ndarray) -> Iterator[Cell]:
+        """The cells of ascending rows."""
+        if not len(rows):
+            return
+        share = int(np.searchsorted(self.starts, rows[0], "right")) - 1
+        first = int(self.starts[share])
+        for run in self.values.runs(Share(Fraction(share, len(self.starts)), Fraction(1))):
+            low, high = np.searchsorted(rows, [first, first + len(run)])
+            if high > low:
+                yield from self.values.cells(run.take(rows[low:high] - first))
+            if high == len(rows):
+                return
+            first += len(run)
+
+    def take(self, rows: np.ndarray) -> list[Cell]:
+        """The cells of rows in any order."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        cells = list(self.stream(distinct))
+        return [cells[place] for place in places]
+
+    def sample(self, rows: np.ndarray) -> "Content":
+        """Those rows alone, held in memory."""
+        held = replace(self.values, stored=objects(self.take(rows)))
+        return Content(held, self.hashes[rows], np.zeros(1, int))
+
+
+def objects(items: Any) -> np.ndarray:
+    """A vector of them, even if they are arrays or images, which numpy would unpack."""
+    return np.fromiter(items, object, len(items))

@@ -1,0 +1,133 @@
+"""Give a data set the features of its texts and images, and tell of those that have none."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.cells import EMPTY
+from mdrl_scale.config import Config
+from mdrl_scale.config.backbone import BackboneSettings, Kind
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.vectors import Vectors, embed_column
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.data.featurisers.content import ContentFeaturiser, Part, relied_on
+from mdrl_scale.data.formats.matrices import SideBySide
+from mdrl_scale.errors import InputError
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import content_key
+
+_OFTEN = 0.05  # a column that is empty in this share of the rows is optional
+_NAMED = 10
+
+
+def find_backbone(kind: Kind, settings: BackboneSettings, job: Job) -> BackboneSpec:
+    """A collective. Only the first rank downloads."""
+    first = job.ranks.first
+    return gather_or_raise(lambda: first and BackboneSpec.find(kind, settings), job.ranks)[0]  # type: ignore[return-value]
+
+
+def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
+    """A collective. A data set with no content, or with its vectors already, stays as it is."""
+    featuriser = data.featuriser
+    if not isinstance(featuriser, ContentFeaturiser) or featuriser.parts:
+        return data
+    kinds = dict.fromkeys(one.kind for one in data.content)
+    specs = {kind: find_backbone(kind, config.backbone, job) for kind in kinds}
+    parts, vectors, notes = [], {}, []
+    for content in data.content:
+        spec = specs[content.kind]
+        found = vectors[content.name] = embed_column(
+            content, spec, config.trainer.mixed_precision, job
+        )
+        empty = [place for place, reason in found.reasons.items() if reason == EMPTY.reason]
+        has_others = featuriser.table is not None or len(data.content) > 1
+        optional = has_others and bool(np.isin(found.index, empty).mean() >= _OFTEN)
+        parts.append(Part(content.name, spec, found.shape[1], optional))
+        notes.append(f"Read {content.name!r} as {content.kind}s, with {spec.name}.")
+        notes += _tell_of_unreadable(data, content, found, optional, job)
+    featuriser = replace(featuriser, parts=parts)
+    lost = relied_on(featuriser, [one.unreadable for one in vectors.values()])
+    data = replace(data, notes=data.notes + notes, unreadable=lost)
+    return _with_parts(data, featuriser, {name: [one] for name, one in vectors.items()})
+
+
+def backbone_of(data: Dataset, column: str) -> BackboneSpec:
+    assert isinstance(data.featuriser, ContentFeaturiser)
+    return next(part.backbone for part in data.featuriser.parts if part.name == column)
+
+
+def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
+    """The features, cells and edges of some rows of an embedded data set."""
+    if len(rows) == len(data.y):
+        return data
+    assert isinstance(data.features, SideBySide) and isinstance(data.featuriser, ContentFeaturiser)
+    vectors = {
+        name: [replace(one, index=one.index[rows]) for one in part]
+        for name, part in data.vectors.items()
+    }
+    sample = Dataset(
+        data.features.parts[0][rows],
+        data.y[rows],
+        data.classes,
+        data.featuriser,
+        content_key(data.key, rows),
+        notes=[],
+        edges=None if data.edges is None else data.edges[rows][:, rows],
+        tails=data.tails,
+        content=[one.sample(rows) for one in data.content],
+    )
+    return _with_parts(sample, data.featuriser, vectors)
+
+
+def with_tuned(
+    data: Dataset, tuned: Mapping[str, BackboneSpec], config: Config, job: Job
+) -> Dataset:
+    """A collective: with the vectors of tuned backbones beside the frozen ones, by column."""
+    featuriser, vectors = data.featuriser, dict(data.vectors)
+    assert isinstance(featuriser, ContentFeaturiser)
+    for content in data.content:
+        if content.name in tuned:
+            found = embed_column(content, tuned[content.name], config.trainer.mixed_precision, job)
+            vectors[content.name] = [vectors[content.name][0], found]
+    parts = [replace(one, backbone=tuned.get(one.name, one.backbone)) for one in featuriser.parts]
+    return _with_parts(data, replace(featuriser, parts=parts), vectors)
+
+
+def _with_parts(data: Dataset, featuriser: ContentFeaturiser, vectors: dict[str, list]) -> Dataset:
+    ordinary = data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
+    features = SideBySide([ordinary, *(one for part in vectors.values() for one in part)])
+    made = [one.key for part in vectors.values() for one in part]
+    return replace(
+        data, features=features, encoding=featuriser, vectors=vectors, backbones=content_key(made)
+    )
+
+
+def _tell_of_unreadable(
+    data: Dataset, content: Content, vectors: Vectors, optional: bool, job: Job
+) -> list[str]:
+    """Warns, and returns a note where nothing is amiss."""
+    rows, notes = np.flatnonzero(vectors.unreadable), []
+    reasons = np.array([vectors.reasons[place] for place in vectors.index[rows].tolist()], object)
+    if len(rows) == len(vectors.index):
+        raise InputError(
+            f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}. Check "
+            f"data.{content.kind}. A relative path starts at the table's folder, or at this one."
+        )
+    if optional:
+        empty = reasons == EMPTY.reason
+        notes.append(f"{content.name!r} is empty in {empty.sum():,} rows, which go by the others.")
+        rows, reasons = rows[~empty], reasons[~empty]
+    if len(rows):
+        ids = data.ids_of(rows[:_NAMED]).to_pylist()
+        named = "; ".join(f"{name!r} is {why}" for name, why in zip(ids, reasons, strict=False))
+        more = f"; and {len(rows) - _NAMED:,} more" * (len(rows) > _NAMED)
+        fate = "go by their other columns" if optional else "get low confidence, as `unreached`"
+        job.warn(
+            f"{len(rows):,} of the {content.kind}s in {content.name!r} cannot be used. By id: "
+            f"{named}{more}.",
+            f"Those rows {fate}. Mend them, or leave them out.",
+        )
+    return notes

@@ -1,0 +1,126 @@
+"""A column through a backbone: each distinct cell once, in blocks that the ranks share and store.
+
+A block is named by the hashes of its cells, in a folder that is named by the backbone. So no later
+job repeats one, whatever its labels, its settings or its number of ranks.
+"""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.cells import Cell
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.data.formats.matrices import FileMatrix, Shards
+from mdrl_scale.data.rows import Rows
+from mdrl_scale.errors import Preempted
+from mdrl_scale.runtime.job import Job, log
+from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
+
+if TYPE_CHECKING:
+    from mdrl_scale.backbone.base import Backbone
+
+_LEAST_BLOCK = {"text": 1024, "image": 64}
+_MOST_BLOCKS = 2000
+_GPU_FACTOR = 8  # it embeds so many times more between two looks for a signal
+_HELD_BYTES = 1 << 24
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """`Rows`, one for each row of the column."""
+
+    distinct: Rows
+    index: np.ndarray  # of each row among the distinct ones
+    reasons: dict[int, str]  # why some distinct cells could not be read
+    key: str  # of the backbone and its precision
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.index), self.distinct.shape[1]
+
+    def __getitem__(self, rows: slice | np.ndarray, /) -> np.ndarray:
+        return self.distinct[self.index[rows]]
+
+    @property
+    def unreadable(self) -> np.ndarray:
+        """A mask over the rows."""
+        return np.isin(self.index, list(self.reasons))
+
+
+def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, job: Job) -> Vectors:
+    """A collective."""
+    firsts, index = _distinct(content.hashes)
+    size = _LEAST_BLOCK[content.kind]
+    while size * _MOST_BLOCKS < len(firsts):
+        size *= 2
+    blocks = [firsts[start : start + size] for start in range(0, len(firsts), size)]
+    key = content_key(spec.key, mixed_precision and job.device == "cuda")
+    folder = job.cache and job.cache / f"backbone-{key}"
+    paths = [folder and folder / content_key(content.hashes[rows]) for rows in blocks]
+    done: dict[int, tuple[Rows, list]] = {}
+
+    def check_own() -> None:
+        for number in range(job.ranks.rank, len(blocks), job.ranks.size):
+            if (path := paths[number]) and (stored := load_if_whole(path)):
+                done[number] = _on_disk(path, stored)
+
+    def embed_own(numbers: list[int]) -> None:
+        backbone = spec.load(job.device, mixed_precision)
+        cells = content.stream(np.concatenate([blocks[number] for number in numbers]))
+        total = sum(len(blocks[number]) for number in numbers)
+        with job.watcher.progress(f"Embedding {content.kind}s", total) as advance:
+            for number in numbers:
+                block = _embed(backbone, islice(cells, len(blocks[number])), content.kind, job)
+                done[number] = block["vectors"], block["faults"]
+                if path := paths[number]:
+                    save_bundle(path, block)
+                    done[number] = _on_disk(path, block)
+                advance(len(blocks[number]))
+
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+    with job.clock.measure("backbone"), job.turn(folder) if folder else nullcontext():
+        check_own()
+        stored = {number for part in job.ranks.gather(list(done)) for number in part}
+        missing = [number for number in range(len(blocks)) if number not in stored]
+        if stored and job.ranks.first:
+            log.info("backbone: reused %d of %d blocks", len(stored), len(blocks))
+        own = missing[job.ranks.local_rows(len(missing))]
+        gather_or_raise(lambda: embed_own(own) if own else None, job.ranks)
+    parts, faults = zip(*job.ranks.gather_by_key(done), strict=True)
+    reasons = {n * size + place: why for n, found in enumerate(faults) for place, why in found}
+    vectors = Shards(parts)
+    small = 4 * vectors.shape[0] * vectors.shape[1] <= _HELD_BYTES
+    return Vectors(vectors[:] if small else vectors, index, reasons, key)
+
+
+def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows at which a cell first appears, and each row's place among those."""
+    _, firsts, index = np.unique(hashes, return_index=True, return_inverse=True)
+    order = np.argsort(firsts)
+    return firsts[order], np.argsort(order)[index]
+
+
+def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> Bundle:
+    step, faults = _LEAST_BLOCK[kind] * (_GPU_FACTOR if job.device == "cuda" else 1), []
+    parts: list[np.ndarray] = []
+    while run := list(islice(cells, step)):
+        if job.stop.is_set():
+            raise Preempted
+        vectors, reasons = backbone.embed(run)
+        faults += [(step * len(parts) + place, reason) for place, reason in reasons.items()]
+        parts.append(vectors)
+    return {"vectors": np.concatenate(parts), "faults": faults}
+
+
+def _on_disk(folder: Path, block: Bundle) -> tuple[Rows, list]:
+    path, vectors = folder / "vectors.npy", block["vectors"]
+    header = path.stat().st_size - vectors.nbytes
+    return FileMatrix(path, header, vectors.dtype, vectors.shape), block["faults"]

@@ -1,0 +1,99 @@
+"""Tune a backbone: the siamese network's triplets and training loop, on texts or images."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor
+
+from mdrl_scale.backbone.cells import Cell, stand_in
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import TrainerSettings
+from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.embed.module import Siamese
+from mdrl_scale.embed.trainer import train
+from mdrl_scale.embed.training_config import TrainingConfig
+from mdrl_scale.runtime.job import Job
+
+if TYPE_CHECKING:
+    from mdrl_scale.backbone.base import Backbone
+
+_ROWS_A_CLASS = 4
+_CLASSES_A_GROUP = 4
+
+
+@dataclass
+class CellSampler:
+    """As for `Sampler`, a batch is a function of the seed and the step's number alone."""
+
+    cells: Sequence[Cell]
+    y: np.ndarray
+    classes: RowsByClass
+    centres: np.ndarray  # of the classes that are present
+    config: TrainingConfig
+    seed: int
+    ranks: Ranks
+
+    def batch(self, step: int) -> tuple[Any, np.ndarray]:
+        """This rank's cells with a seed for each one's augmentation, and the batch's labels."""
+        random, size = np.random.default_rng([self.seed, step]), self.config.batch_size
+        codes = self._alike_classes(max(2, size // _ROWS_A_CLASS), random)
+        sizes = np.zeros_like(self.classes.counts)
+        sizes[codes] = np.minimum(self.classes.counts[codes], math.ceil(size / len(codes)))
+        rows = self.classes.sample(sizes, random)
+        rows = np.resize(rows, max(len(rows), self.ranks.size))  # each rank needs a gradient
+        own = range(len(rows))[self.ranks.local_rows(len(rows))]
+        seeds = [[self.seed, step, place] for place in own]
+        return ([self.cells[rows[place]] for place in own], seeds), self.y[rows]
+
+    def _alike_classes(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """Groups of neighbours. Among many classes, two random ones are already far apart."""
+        present = self.classes.present
+        taken = np.full(len(present), len(present) <= count)
+        while taken.sum() < min(count, len(present)):
+            distances = np.square(self.centres - self.centres[random.choice(len(present))]).sum(1)
+            nearest = np.argsort(np.where(taken, np.inf, distances), kind="stable")
+            taken[nearest[: min(_CLASSES_A_GROUP, count - taken.sum())]] = True
+        return present[taken]
+
+
+class BackboneTuning(Siamese):
+    series = "tune"
+    steps_a_poll = 1  # a step may take many seconds
+
+    def points(self, inputs: Any) -> Tensor:
+        return self.encoder(*inputs)
+
+    def save(self) -> None:
+        if not self.progress.finished:  # then its stage stores the little that is needed
+            super().save()
+
+
+def tune(
+    backbone: "Backbone",
+    cells: Sequence[Cell],
+    y: np.ndarray,
+    frozen: np.ndarray,
+    config: TrainingConfig,
+    trainer: TrainerSettings,
+    job: Job,
+) -> list[dict[str, float]]:
+    """A collective: train `backbone` in place on the cells with a label. Returns the curve.
+
+    `frozen` holds the cells' vectors before any tuning. A stopped stage resumes from its scratch.
+    """
+    y = np.where((frozen == stand_in(frozen.shape[1])).all(axis=1), -1, y)  # those are unreadable
+    classes = RowsByClass(y)
+    if len(classes.present) < 2:
+        return []
+    centres = np.add.reduceat(frozen[classes.rows], classes.starts[classes.present])
+    centres /= classes.counts[classes.present, None]
+    sampler = CellSampler(cells, y, classes, centres, config, job.seed, job.ranks)
+    checkpoint = job.scratch and job.scratch / "tuning"
+    module = BackboneTuning(backbone, sampler, None, job, checkpoint, trainer.checkpoint_seconds)
+    # The backbone sets its own precision, so that a piece that runs again is rounded alike.
+    train(module, replace(trainer, mixed_precision=False), one_thread=False)
+    backbone.to(job.device).zero_grad()  # Lightning has moved it to the host
+    return module.progress.history

@@ -1,0 +1,31 @@
+"""`task=fetch`: download backbones where there is a network, for jobs that will have none."""
+
+from pathlib import Path
+
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.hub import locate
+from mdrl_scale.config import Config
+from mdrl_scale.config.backbone import KINDS
+
+
+def fetch(config: Config) -> int:
+    """Those of `model`, or those that the settings name or imply, or else both defaults."""
+    if config.model is not None:
+        specs = _of_model(config)
+        for spec in specs:
+            locate(spec.name, spec.revision, f"backbone.{spec.kind}", refresh=True)
+    else:
+        named = [k for k in KINDS if getattr(config.backbone, k) or getattr(config.data, k)]
+        specs = [BackboneSpec.find(kind, config.backbone, refresh=True) for kind in named or KINDS]
+    for spec in specs:
+        print(f"backbone.{spec.kind}: {spec.name} is in {spec.folder}")
+    if not specs:
+        print(f"{config.model} uses no backbone.")
+    return 0
+
+
+def _of_model(config: Config) -> list[BackboneSpec]:
+    from mdrl_scale.model import Model
+
+    model = Model.load(Path(str(config.model)).expanduser(), config.trust_code)
+    return [part.backbone for part in getattr(model.featuriser, "parts", ())]

@@ -1,0 +1,154 @@
+"""Whether to tune each backbone, judged on labels that the tuned backbone never saw.
+
+Embedding all rows once for each fold would cost more than the rest of the run. So a fold embeds
+only the labelled rows, and logistic regression on them stands in for the blend.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import PropagateSettings
+from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.embed import backbone_of
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.methods.classifier import TrainingSet
+from mdrl_scale.methods.logistic import Logistic
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select import tuning_schedule as schedule
+from mdrl_scale.select.scaler import ScoreScaler
+from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Scores
+
+_STRENGTH = 0.1
+_MEASURED_ROWS = {"text": 32, "image": 1}
+_CLEAR_GAIN = 0.1, 1  # of the loss, and in standard errors
+
+
+@dataclass(frozen=True)
+class TuningJudge:
+    """Every method is a collective."""
+
+    data: Dataset
+    rows: np.ndarray  # those of the sample, among all
+    selector: EnsembleSelector
+
+    def verdicts(self) -> list[Bundle]:
+        """For each column of content, as `metrics.json` has it. With no rounds it stays frozen."""
+        config, found = self.selector.validation.config, []
+        left = config.backbone.budget_minutes
+        for content in self.data.content:
+            spec = backbone_of(self.data, content.name)
+            facts = {"column": content.name, "name": spec.name, "revision": spec.revision}
+            found.append({**facts, "rounds": 0, **self._verdict(content, left)})
+            left -= found[-1].get("estimated_minutes", 0) * ("tuned_accuracy" in found[-1])
+        return found
+
+    def with_tuned(self, frozen: Selection, pool: list[Candidate], names: list[str]) -> Selection:
+        """The same members will run on the tuned features. They get the sharpness, and the run
+        gets the held-out predictions, of their blend with the stand-ins."""
+        if not self.selector.validation.count:
+            return frozen
+        weight = sum(one.prior_weight for one in pool) / len(names)
+        heads = [replace(_head(name, "tuned"), prior_weight=weight) for name in names]
+        both = replace(self.selector, blends=True, budget=None).select(pool + heads)
+        both = self.selector.validation.job.ranks.agreed(both)
+        blend = frozen.ensemble.blend
+        weights = blend.weights * both.ensemble.blend.weights.sum() / blend.weights.sum()
+        ensemble = replace(frozen.ensemble, blend=replace(blend, weights=weights))
+        return replace(frozen, ensemble=ensemble, predictions=both.predictions, losses=both.losses)
+
+    @staticmethod
+    def teaches_better(frozen: Selection, tuned: Selection) -> bool:
+        return len(frozen.losses) > 0 and gains(frozen.losses, tuned.losses, *_CLEAR_GAIN)
+
+    def _verdict(self, content: Content, budget: float) -> Bundle:
+        validation = self.selector.validation
+        config, job = validation.config, validation.job
+        rounds, forced = schedule.most_rounds(config), config.backbone.tune is True
+        if config.backbone.tune is False:
+            return {"reason": "backbone.tune is false"}
+        if not validation.count:
+            reason = "no class has a label to hold out"
+            return (
+                {"rounds": max(rounds, 2), "reason": "as asked"} if forced else {"reason": reason}
+            )
+        costs = job.ranks.agreed(self._minutes(content, rounds) if job.ranks.first else [])
+        rounds = rounds if forced else sum(cost <= budget for cost in costs)
+        facts: Bundle = {"estimated_minutes": costs[max(rounds, 1) - 1]}
+        if not rounds:
+            reason = f"tuning would take about {costs[0]:,.0f} min, over backbone.budget_minutes"
+            return facts | {"reason": reason}
+        losses = {}
+        for kind, name in ("raw", "frozen"), ("tuned", "tuned"):
+            head = _head(content.name, kind)
+            scores = validation.scores[head] = job.ranks.agreed(self._held_out(content, kind))
+            losses[name] = self.selector.losses_alone(head)
+            facts[f"{name}_accuracy"] = validation.labels.marks(scores, losses[name])["accuracy"]
+        if forced:
+            return facts | {"rounds": rounds, "reason": "as asked"}
+        if job.ranks.agreed(losses["tuned"].mean() < losses["frozen"].mean()):
+            return facts | {"rounds": rounds, "reason": "held-out labels show a gain"}
+        return facts | {"reason": "held-out labels show no gain"}
+
+    def _minutes(self, content: Content, most: int) -> list[float]:
+        """For each number of rounds."""
+        validation = self.selector.validation
+        config, job, labels = validation.config, validation.job, len(self._labelled)
+        readable = self.rows[~self.data.vectors[content.name][0].unreadable[self.rows]]
+        cells = content.take(draw_among(readable, _MEASURED_ROWS[content.kind], 0))
+        a_row = backbone_of(self.data, content.name).load("cpu").operations(cells)
+        work = partial(schedule.rows_of_work, content, labels, len(self.rows), validation.count)
+        return [schedule.minutes(a_row * work(n + 1, config), config, job) for n in range(most)]
+
+    def _held_out(self, content: Content, kind: str) -> np.ndarray:
+        """The stand-in's normalised scores for the rows that are held out."""
+        validation, labelled, method = self.selector.validation, self._labelled, Logistic()
+        target, places = (
+            validation.target.take(labelled),
+            np.searchsorted(labelled, validation.rows),
+        )
+        frozen = self.data.vectors[content.name][0][self.rows[labelled]]
+        own = content.sample(self.rows[labelled]) if kind == "tuned" else None
+        scores = np.empty((len(places), target.width), np.float32)
+        for fold in range(validation.count):
+            hidden = places[validation.fold == fold]
+            shown, points = target.hide(hidden), frozen
+            if own is not None:
+                points = np.hstack([frozen, self._tuned_vectors(own, shown.groups, frozen)])
+            known = shown.labelled
+            fitted = method.fit(TrainingSet(points[known], shown.values[known], _STRENGTH))
+            scores[validation.fold == fold] = method.scores(points[hidden], fitted)
+        return ScoreScaler.fit(method.name, Scores.of(scores), validation.labels, Ranks())(scores)
+
+    def _tuned_vectors(
+        self, content: Content, groups: np.ndarray, frozen: np.ndarray
+    ) -> np.ndarray:
+        config, job = self.selector.validation.config, self.selector.validation.job
+        spec = backbone_of(self.data, content.name)
+        training = schedule.on_labels(len(groups), content, config, fold=True)
+
+        def compute(job: Job) -> Bundle:
+            from mdrl_scale.embed.tuning import tune
+
+            backbone = spec.load(job.device, config.trainer.mixed_precision)
+            cells = content.take(np.arange(len(groups)))
+            tune(backbone, cells, groups, frozen, training, config.trainer, job)
+            return {"vectors": backbone.embed(cells[job.ranks.local_rows(len(cells))])[0]}
+
+        key = self.data.vectors[content.name][0].key, content.hashes, groups, training, job.seed
+        return job.ranks.concatenate(job.stage("tune-fold", key, compute)["vectors"])
+
+    @property
+    def _labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.selector.validation.target.labelled)
+
+
+def _head(name: str, kind: str) -> Candidate:
+    space = SpaceChoice(kind, "none", part=name)  # type: ignore[arg-type]
+    return Candidate(space, None, PropagateSettings(name=Logistic.name), _STRENGTH)

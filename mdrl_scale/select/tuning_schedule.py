@@ -1,0 +1,70 @@
+"""How long a backbone is tuned, and what that will cost."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mdrl_scale.config import Config
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.embed.training_config import TrainingConfig
+from mdrl_scale.runtime.job import Job
+
+# Nominal, so that the same command decides the same on a busy machine as on an idle one.
+_OPERATIONS_A_SECOND = {"cpu": 1e11, "cuda": 3e13}
+_LEARNING_RATES = {"text": 1e-4, "image": 2e-5}
+_BATCH_ROWS = 48
+_MOST_STEPS = 300
+
+
+def on_labels(labels: int, content: Content, config: Config, fold: bool = False) -> TrainingConfig:
+    """A fold stops sooner, as most of the gain comes early."""
+    return _training((1.6 if fold else 2.2) * math.sqrt(labels), content, config)
+
+
+def on_confident(rows: int, content: Content, config: Config) -> TrainingConfig:
+    """Gently: some of these labels are wrong, and the graph needs each class's inner shape."""
+    usual = _training(0.75 * math.sqrt(rows), content, config)
+    return replace(usual, margin=usual.margin / 2, learning_rate=usual.learning_rate / 2)
+
+
+def most_rounds(config: Config) -> int:
+    return config.rounds or {"fast": 1, "standard": 2, "thorough": 3}[config.effort]
+
+
+def rows_of_work(
+    content: Content, labels: int, pool: int, folds: int, rounds: int, config: Config
+) -> float:
+    """The whole cost, in rows embedded. A row that is trained on costs three."""
+
+    def cost(training: TrainingConfig, rows: int) -> int:
+        return 3 * training.steps * min(training.batch_size, rows)
+
+    judging = folds * (cost(on_labels(labels, content, config, fold=True), labels) + labels)
+    later = (rounds - 1) * (cost(on_confident(pool, content, config), pool) + pool)
+    last = len(np.unique(content.hashes))
+    return judging + cost(on_labels(labels, content, config), labels) + later + last
+
+
+def minutes(operations: float, config: Config, job: Job) -> float:
+    """Processes on one node's CPU share its cores."""
+    devices = job.ranks.size if job.device == "cuda" else config.trainer.num_nodes
+    return operations / (60 * devices * _OPERATIONS_A_SECOND[job.device])
+
+
+def _training(steps: float, content: Content, config: Config) -> TrainingConfig:
+    settings = config.backbone
+    return TrainingConfig(
+        architecture={"kind": "backbone"},
+        optimiser="adamw",
+        relative=False,
+        mining="all",
+        margin=0.3,
+        noise=0.0,
+        class_noise=0.0,
+        steps=settings.steps or min(math.ceil(steps), _MOST_STEPS),
+        batch_size=settings.batch_size or _BATCH_ROWS,
+        learning_rate=settings.learning_rate or _LEARNING_RATES[content.kind],
+        weight_decay=0.01,
+        patience=1,  # nothing is held out, so it never runs out
+    )

@@ -1,0 +1,61 @@
+"""A few texts or images of each class, for the report."""
+
+import io
+
+import numpy as np
+
+from mdrl_scale.backbone.cells import Cell, Unreadable
+from mdrl_scale.data.rows import draw_rows
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.report.outcome import Example
+from mdrl_scale.runtime.job import Job
+
+_POOL_ROWS, _MOST_CLASSES = 20_000, 200
+_PLACES = (0, 0.3, 0.6, 0.9)  # in a class's rows, from the surest down
+_SIDE, _CHARACTERS = 96, 300
+
+
+def class_examples(result: Labelling, job: Job) -> list[Example]:
+    """A collective. Only the first rank gets them."""
+    data, target = result.data, result.target
+    if data.unreadable is None:
+        return []
+    pool = draw_rows(len(target), _POOL_ROWS, job.seed)
+    pool = pool[~data.unreadable[pool]]
+    scores = result.predictions.moved(lambda array: job.ranks.take(array, pool, len(target)))
+    if not job.ranks.first:
+        return []
+    codes, confidence = target.decide(scores)
+    picked, given = [], target.take(pool).labelled
+    for code in np.unique(codes)[:_MOST_CLASSES]:
+        own = np.flatnonzero(codes == code)
+        own = own if given[own].all() else own[~given[own]]
+        own = own[np.argsort(-confidence[own], kind="stable")]
+        picked += own[np.unique(np.multiply(_PLACES, len(own)).astype(int))].tolist()
+    rows = pool[picked]
+    labels, ids = target.as_given(codes[picked]).to_pylist(), data.ids_of(rows).to_pylist()
+    texts = [one.take(rows) for one in data.content if one.kind == "text"]
+    images = [one.take(rows) for one in data.content if one.kind == "image"]
+    return [
+        Example(
+            str(labels[n]),
+            str(ids[n]),
+            float(confidence[place]),
+            [cells[n][:_CHARACTERS] for cells in texts if isinstance(cells[n], str)],
+            [small for cells in images if (small := _thumbnail(cells[n]))],
+        )
+        for n, place in enumerate(picked)
+    ]
+
+
+def _thumbnail(cell: Cell) -> bytes | None:
+    """Encoded anew, so that nothing but pixels comes from the user's file."""
+    from mdrl_scale.backbone.pictures import decode
+
+    image, buffer = decode(cell, _SIDE), io.BytesIO()
+    if isinstance(image, Unreadable):
+        return None
+    image.thumbnail((_SIDE, _SIDE))
+    image.info.clear()
+    image.save(buffer, "JPEG", quality=80)
+    return buffer.getvalue()
