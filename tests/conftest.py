@@ -35,6 +35,15 @@ def gpu(request):
     request.getfixturevalue(request.param)
 
 
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The `backbone` settings of two tiny models, which need no download."""
+    from tests.support.content import tiny_image_backbone, tiny_text_backbone
+
+    text, image = (tmp_path_factory.mktemp(kind) for kind in ("text", "image"))
+    return {"text": tiny_text_backbone(text), "image": tiny_image_backbone(image), "tune": False}
+
+
 def pytest_make_parametrize_id(val, argname):
     """Packed bytes hold the time of day, and all workers must collect the same names."""
     return argname if isinstance(val, bytes) else None

@@ -5,11 +5,14 @@ import re
 import shlex
 
 import numpy as np
+import pytest
 
 from tests.support.command import ROOT, metrics, run
+from tests.support.content import texts, write_photos
 from tests.support.labelling import clusters
 
 README = (ROOT / "README.md").read_text()
+COMMANDS = [shlex.split(line) for line in re.findall("^mdrl-scale.*", README, re.M)]
 SPECIES = np.array(["oak", "ash", "elm", ""])
 
 
@@ -23,9 +26,7 @@ def read(path):
 
 
 def test_from_a_csv_through_a_review_to_new_rows(tmp_path):
-    label, again, predict = (
-        shlex.split(line) for line in re.findall("^mdrl-scale.*", README, re.M)
-    )
+    label, again, predict = COMMANDS[:3]
     X, y, truth = clusters(per_class=2)
     names = [f"S{row:03}" for row in range(len(X))]
     write(
@@ -49,6 +50,24 @@ def test_from_a_csv_through_a_review_to_new_rows(tmp_path):
     run(tmp_path, command=predict)
     found = np.array([row["label"] for row in read(tmp_path / "run2/predictions.csv")])
     assert (found == SPECIES[truth]).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_the_text_command_with_the_real_backbone(tmp_path):
+    body, label, truth = texts(45, per_class=3)
+    write(tmp_path / "tickets.csv", ["body", "intent"], zip(body, label, strict=True))
+    run(tmp_path, command=COMMANDS[3])
+    found = np.array([row["label"] for row in read(tmp_path / "run3/predictions.csv")])
+    assert (found == truth).mean() > 0.95
+    assert "tuned_accuracy" in metrics(tmp_path / "run3")["backbones"][0]
+
+
+@pytest.mark.slow
+def test_the_image_command_with_the_real_backbone(tmp_path):
+    truth = write_photos(tmp_path / "photos", labelled=1, others=9)
+    (command,) = COMMANDS[4:]
+    run(tmp_path, command=command)
+    assert {row["id"]: row["label"] for row in read(tmp_path / "run4/predictions.csv")} == truth
 
 
 def test_the_python_lines():

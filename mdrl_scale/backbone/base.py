@@ -19,10 +19,11 @@ Piece = tuple[list[int], Any]
 
 class Backbone(nn.Module):
     example: ClassVar[Cell]  # any readable cell
-    kept_pieces: ClassVar[int]  # of a training batch, whose activations fit in memory at once
 
-    def __init__(self, model: nn.Module, device: str) -> None:
+    def __init__(self, model: nn.Module, device: str, kept_pieces: int) -> None:
+        """The activations of `kept_pieces` pieces of a training batch fit in memory at once."""
         super().__init__()
+        self.kept_pieces = kept_pieces
         self.model, self.device, self.mixed = model.to(device).eval(), device, False
         # A few labels reach few words, and the table of all words is half of a small model.
         for module in model.modules():

@@ -21,7 +21,6 @@ _DECODED_SIDE = 512
 
 class ImageBackbone(Backbone):
     example = Image.new("RGB", (48, 32), "grey")
-    kept_pieces = 2
     model: Any
 
     def __init__(self, folder: Path, device: str, size: int | None) -> None:
@@ -31,7 +30,7 @@ class ImageBackbone(Backbone):
         model, loading = AutoModel.from_pretrained(
             folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
         )
-        super().__init__(model, device)
+        super().__init__(model, device, kept_pieces=1)
         self.processor, self.size = AutoImageProcessor.from_pretrained(folder, **safely), size
         # A classifier's checkpoint lacks the pooling layer, which would then be random.
         self._pools = not any("pooler" in name for name in loading["missing_keys"])

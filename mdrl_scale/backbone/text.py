@@ -10,7 +10,8 @@ from torch import Tensor
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
 
-_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 1 << 15}  # on a CPU, so many stay in the cache
+_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 1 << 14}  # on a CPU, so many stay in the cache
+_LEAST_FILLED = 0.8  # of a piece's length, by its shortest text, once it is a quarter full
 _MOST_TOKENS = 512
 _MOST_CHARACTERS = 16 * _MOST_TOKENS  # the rest would be tokenised only to be cut
 _COUNTED_AT_ONCE = 128
@@ -18,7 +19,6 @@ _COUNTED_AT_ONCE = 128
 
 class TextBackbone(Backbone):
     example = "A short text."
-    kept_pieces = 4
     model: Any
 
     def __init__(self, folder: Path, device: str) -> None:
@@ -35,7 +35,7 @@ class TextBackbone(Backbone):
             model.max_seq_length = _MOST_TOKENS
         if getattr(model.tokenizer, "pad_token", "") is None:  # as in GPT-2
             model.tokenizer.pad_token = model.tokenizer.eos_token
-        super().__init__(model, device)
+        super().__init__(model, device, kept_pieces=8 if device == "cpu" else 1)
 
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
         """Texts of like length go together, so that little is padding."""
@@ -45,7 +45,9 @@ class TextBackbone(Backbone):
         lengths = np.fromiter(self._lengths(texts), int)
         order = np.argsort(-lengths, kind="stable")
         while len(order):
-            count = max(1, _TOKENS_AT_ONCE[self.device] // max(lengths[order[0]], 1))
+            longest = max(lengths[order[0]], 1)
+            most = max(1, _TOKENS_AT_ONCE[self.device] // longest)
+            count = max(most // 4, int(np.sum(lengths[order[:most]] >= _LEAST_FILLED * longest)), 1)
             piece, order = order[:count], order[count:]
             yield [places[n] for n in piece], self._tokens([texts[n] for n in piece])
 

@@ -126,4 +126,4 @@ def _exact_up_to(kind: np.dtype) -> float:
 
 
 def _is_workbook(table: Table) -> bool:
-    return format_of(table.paths[0]) == "xlsx"
+    return table.untyped and format_of(table.paths[0]) == "xlsx"

@@ -27,7 +27,7 @@ from mdrl_scale.targets import Scores
 
 _STRENGTH = 0.1
 _MEASURED_ROWS = {"text": 32, "image": 1}
-_CLEAR_GAIN = 0.1, 1  # of the loss, and in standard errors
+_SOME_GAIN, _CLEAR_GAIN = (0.01, 0), (0.1, 1)  # of the loss, and in standard errors
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class TuningJudge:
             facts[f"{name}_accuracy"] = validation.labels.marks(scores, losses[name])["accuracy"]
         if forced:
             return facts | {"rounds": rounds, "reason": "as asked"}
-        if job.ranks.agreed(losses["tuned"].mean() < losses["frozen"].mean()):
+        if job.ranks.agreed(gains(losses["frozen"], losses["tuned"], *_SOME_GAIN)):
             return facts | {"rounds": rounds, "reason": "held-out labels show a gain"}
         return facts | {"reason": "held-out labels show no gain"}
 
