@@ -22,9 +22,8 @@ from mdrl_scale.config.backbone import DEFAULTS
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks.reading import read_data
 
-_WORDS = (
-    "card loan bread goal rain train book phone door film song road shop fish wine lamp".split()
-)
+_WORDS = ["card", "loan", "bread", "goal", "rain", "train", "book", "door", "film", "song", "road"]
+_WORDS += ["shop", "fish", "wine"]
 
 
 def embed(texts: Path) -> tuple[float, float]:

@@ -99,11 +99,11 @@ class TuningJudge:
     def _minutes(self, content: Content, most: int) -> list[float]:
         """For each number of rounds."""
         validation = self.selector.validation
-        config, job, labels = validation.config, validation.job, len(self._labelled)
+        config, job = validation.config, validation.job
         readable = self.rows[~self.data.vectors[content.name][0].unreadable[self.rows]]
         cells = content.take(draw_among(readable, _MEASURED_ROWS[content.kind], 0))
         a_row = backbone_of(self.data, content.name).load("cpu").operations(cells)
-        work = partial(schedule.rows_of_work, content, labels, len(self.rows), validation.count)
+        work = partial(schedule.rows_of_work, content, validation.target, validation.count)
         return [schedule.minutes(a_row * work(n + 1, config), config, job) for n in range(most)]
 
     def _held_out(self, content: Content, kind: str) -> np.ndarray:
@@ -131,7 +131,7 @@ class TuningJudge:
     ) -> np.ndarray:
         config, job = self.selector.validation.config, self.selector.validation.job
         spec = backbone_of(self.data, content.name)
-        training = schedule.on_labels(len(groups), content, config, fold=True)
+        training = schedule.on_labels(self.selector.validation.target, content, config, fold=True)
 
         def compute(job: Job) -> Bundle:
             from mdrl_scale.embed.tuning import tune

@@ -46,7 +46,7 @@ def tune_backbones(
             if round > rounds.get(content.name, 0):
                 continue
             if round == 1:
-                training = schedule.on_labels(int(given.labelled.sum()), content, config)
+                training = schedule.on_labels(given, content, config)
             else:
                 training = schedule.on_confident(len(rows), content, config)
             start = tuned.get(content.name) or backbone_of(data, content.name)

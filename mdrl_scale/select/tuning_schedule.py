@@ -9,23 +9,29 @@ from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import Target
 
 # Nominal, so that the same command decides the same on a busy machine as on an idle one.
 _OPERATIONS_A_SECOND = {"cpu": 1e11, "cuda": 3e13}
 _LEARNING_RATES = {"text": 1e-4, "image": 2e-5}
 _BATCH_ROWS = 48
 _MOST_STEPS = 300
+_MARGIN, _FEW_CLASSES = 0.15, 30
 
 
-def on_labels(labels: int, content: Content, config: Config, fold: bool = False) -> TrainingConfig:
-    """A fold stops sooner, as most of the gain comes early."""
-    return _training((1.6 if fold else 2.2) * math.sqrt(labels), content, config)
+def on_labels(
+    target: Target, content: Content, config: Config, fold: bool = False
+) -> TrainingConfig:
+    """A fold stops sooner, as most of the gain comes early. Many classes lie closer together."""
+    steps = (1.6 if fold else 2.2) * math.sqrt(target.labelled.sum())
+    training = _training(steps, content, config)
+    return training if target.width > _FEW_CLASSES else replace(training, margin=2 * _MARGIN)
 
 
 def on_confident(rows: int, content: Content, config: Config) -> TrainingConfig:
     """Gently: some of these labels are wrong, and the graph needs each class's inner shape."""
-    usual = _training(0.75 * math.sqrt(rows), content, config)
-    return replace(usual, margin=usual.margin / 2, learning_rate=usual.learning_rate / 2)
+    training = _training(0.75 * math.sqrt(rows), content, config)
+    return replace(training, learning_rate=training.learning_rate / 2)
 
 
 def most_rounds(config: Config) -> int:
@@ -33,17 +39,19 @@ def most_rounds(config: Config) -> int:
 
 
 def rows_of_work(
-    content: Content, labels: int, pool: int, folds: int, rounds: int, config: Config
+    content: Content, sample: Target, folds: int, rounds: int, config: Config
 ) -> float:
     """The whole cost, in rows embedded. A row that is trained on costs three."""
+
+    labels, pool = int(sample.labelled.sum()), len(sample)
 
     def cost(training: TrainingConfig, rows: int) -> int:
         return 3 * training.steps * min(training.batch_size, rows)
 
-    judging = folds * (cost(on_labels(labels, content, config, fold=True), labels) + labels)
+    judging = folds * (cost(on_labels(sample, content, config, fold=True), labels) + labels)
     later = (rounds - 1) * (cost(on_confident(pool, content, config), pool) + pool)
     last = len(np.unique(content.hashes))
-    return judging + cost(on_labels(labels, content, config), labels) + later + last
+    return judging + cost(on_labels(sample, content, config), labels) + later + last
 
 
 def minutes(operations: float, config: Config, job: Job) -> float:
@@ -59,7 +67,7 @@ def _training(steps: float, content: Content, config: Config) -> TrainingConfig:
         optimiser="adamw",
         relative=False,
         mining="all",
-        margin=0.3,
+        margin=_MARGIN,
         noise=0.0,
         class_noise=0.0,
         steps=settings.steps or min(math.ceil(steps), _MOST_STEPS),

@@ -16,6 +16,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.tuning_schedule import on_labels
 from tests.support.command import metrics, run
 from tests.support.content import COLOURS, WORDS, encoded, picture, texts, write_table
+from tests.support.labelling import multiclass
 from tests.support.ranks import on_ranks
 from tests.support.whole_job import agreement, interrupt, predictions, trace
 
@@ -41,7 +42,13 @@ def first_gradients(ranks, backbone):
         (content,) = dataset_from_arrays(cells).content
         model = BackboneSpec.find(content.kind, config.backbone).load("cpu")
         rows = cells, np.arange(15) // 5, model.embed(cells)[0]
-        tuning.tune(model, *rows, on_labels(15, content, config), config.trainer, Job(ranks=ranks))
+        tuning.tune(
+            model,
+            *rows,
+            on_labels(multiclass(rows[1]), content, config),
+            config.trainer,
+            Job(ranks=ranks),
+        )
     del tuning.BackboneTuning.on_before_optimizer_step
     return seen
 
@@ -57,7 +64,7 @@ def test_two_ranks_give_the_gradient_of_one(tiny):
 def test_a_batch_of_many_classes_holds_neighbours():
     y, config = np.arange(400) // 5, Config()
     centres = (np.arange(80) // 4 * 100.0 + np.arange(80) % 4)[:, None]
-    training = on_labels(400, dataset_from_arrays(BODY).content[0], config)
+    training = on_labels(multiclass(y), dataset_from_arrays(BODY).content[0], config)
     sampler = tuning.CellSampler(range(400), y, RowsByClass(y), centres, training, 0, Ranks())
     (rows, _), labels = sampler.batch(0)
     assert len(set(rows)) == 48 and np.array_equal(y[rows], labels)
