@@ -11,7 +11,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.model import Model, build_model
-from mdrl_scale.model.extend import extend
+from mdrl_scale.model.extend import add_blank_rows, extend
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import Plan, choose
@@ -54,7 +54,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     # Tune the backbones, where that gained. The plan then runs on the new features.
     data, tuning = tune_backbones(data, target, plan, config, job)
     features = FeatureSet.of(data, job) if tuning else features
-    rows, trusted = draw_graph_rows(target, plan.graph_rows, job.seed), target.hide(plan.left_out)
+    rows = draw_graph_rows(target, plan.graph_rows, job.seed, features.blank)
+    trusted = target.hide(plan.left_out)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     # Self-train, unless selection has: the surest predictions teach the next round's network.
@@ -77,7 +78,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.
     if not isinstance(rows, slice):
-        extended, predictions, sources = extend(model(), fit, features)
+        label_others = add_blank_rows if plan.graph_rows is None else extend
+        extended, predictions, sources = label_others(model(), fit, features)
         model, stages = cache(lambda: extended), Stages(features, trusted, config, job)
         stages.adopt(fit.stages.networks)
     if data.unreadable is not None:

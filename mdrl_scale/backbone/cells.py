@@ -19,6 +19,7 @@ class Unreadable:
 
 EMPTY = Unreadable("empty")
 TOO_LARGE = Unreadable("too large")
+OUT_OF_REACH = "not found", "not readable"  # how the reasons of `FileSpan.read` start
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,14 @@ class Dataset:
             return self.key
         return content_key(self.key, self.variant, self.tails)
 
+    @property
+    def blank_rows(self) -> np.ndarray:
+        """Those with no input at all: no readable text or image, no other column and no graph."""
+        if not self.vectors or self.edges is not None or getattr(self.featuriser, "table", None):
+            return np.empty(0, np.int64)
+        masks = [part[0].unreadable for part in self.vectors.values()]
+        return np.flatnonzero(np.logical_and.reduce(masks))
+
     def with_tails(self, place: Place, job: Job) -> "Dataset":
         """A collective: with the extreme cells found, and named in the notes."""
         if not self.features.shape[1]:

@@ -96,6 +96,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
 
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
+    hints = [*hints, *as_list(settings.text), *as_list(settings.image)]
     if pictures := open_pictures(settings, others, hints):
         return pictures
     paths = find_files(settings.path or "", "data.path", apart=others)

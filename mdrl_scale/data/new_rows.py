@@ -70,6 +70,8 @@ def read_new_rows(
     reserved = [name for name in (id_name, *others) if name]
     if isinstance(data, ArrayFiles):
         return _of_arrays(data, id_name, reserved, settings, encoding, ranks)
+    if not id_name and len(data.names) <= len(parts) + len(reserved) and parts:
+        data.keep_empty_rows()
     encoding.transform_table(data, reserved, settings)  # refuses missing columns before any output
     own = data.shared(Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1))))
     read = partial(encoding.transform_table, own, reserved, settings)

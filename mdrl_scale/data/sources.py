@@ -95,6 +95,8 @@ def _read_table(
             settings = with_guessed(table, settings, labels)
             if not (values := named_values(table, settings)):
                 raise
+    if "id" not in columns and {*table.names} <= {*reserved, *(one.name for one in values)}:
+        table.keep_empty_rows()
     try:
         loaded = _read_rows(table, reserved, settings, job)
         ordinary, cells = loaded.features, loaded.reserved
@@ -104,7 +106,10 @@ def _read_table(
     table.check_rows(len(content[0].hashes))
     names = [name for name in table.names if name not in reserved]
     features = with_content(ordinary, content, names)
-    return LoadedTable(replace(features, notes=features.notes or table.notes), cells, content)
+    notes = features.notes or table.notes
+    if len(table.names) == 1 and table.untyped and len(table.names[0].split()) > 2:
+        notes = [*notes, "Took the first line for a header. If it is a text, set data.header=0."]
+    return LoadedTable(replace(features, notes=notes), cells, content)
 
 
 def _read_rows(

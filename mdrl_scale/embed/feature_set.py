@@ -10,6 +10,7 @@ from mdrl_scale.config import EmbedSettings
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.featurisers.content import TABLE
+from mdrl_scale.data.formats.matrices import Converted
 from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
@@ -109,13 +110,21 @@ class FeatureSet:
     scalings: Scalings
     # Points and graphs of a small set, which every fold and round can use again.
     shared: dict[Any, Any] = field(default_factory=dict)
+    has_content: bool = False  # texts or images
+    # Rows with no input share one vector, far from the rest, which would skew scalings and class
+    # totals. So no scaling sees them, and no graph holds those that have no label.
+    blank: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
         rows = data.features if data.sparse is None else data.sparse
         key, spans = data.stage_key, getattr(data.featuriser, "spans", {})
-        scalings = Scalings(rows, key, job, data.tails, spans if len(spans) > 1 else {})
-        return cls(rows, data.edges, key, scalings)
+        blank, seen = data.blank_rows, rows
+        if 0 < len(blank) < len(data.y):
+            others = np.delete(np.arange(len(data.y)), blank)
+            seen = Converted(others, rows.__getitem__, (len(others), rows.shape[1]))
+        scalings = Scalings(seen, key, job, data.tails, spans if len(spans) > 1 else {})
+        return cls(rows, data.edges, key, scalings, has_content=bool(data.content), blank=blank)
 
     def __len__(self) -> int:
         return self.rows.shape[0]
@@ -132,7 +141,8 @@ class FeatureSet:
         if len(rows) == len(self):
             return replace(self, shared={})
         edges = None if self.edges is None else self.edges[rows][:, rows]
-        return FeatureSet(self.rows[rows], edges, content_key(self.key, rows), self.scalings)
+        key, blank = content_key(self.key, rows), np.flatnonzero(np.isin(rows, self.blank))
+        return replace(self, rows=self.rows[rows], edges=edges, key=key, shared={}, blank=blank)
 
     def raw_space(self, embed: EmbedSettings, part: str | None = None) -> SpaceChoice:
         """The scaled features: what a network reads, and the space of a graph that uses none."""

@@ -49,6 +49,20 @@ def extend(model: Model, fit: Fit, features: FeatureSet) -> tuple[Model, Scores,
     return model, predictions, sources
 
 
+def add_blank_rows(
+    model: Model, fit: Fit, features: FeatureSet
+) -> tuple[Model, Scores, np.ndarray]:
+    """As `extend`, where the graphs lack only rows with no input. Those all get one guess."""
+    job, width = fit.stages.job, model.target.width
+    local = job.ranks.local_rows(len(features))
+    guess = model.probabilities(features.rows[features.blank[:1]], job.alone())
+    guesses = (guess.repeat(span.stop - span.start, 0) for span in blocks(local, width))
+    predictions = Scores.from_rows(guesses, width)
+    sources = np.full(local.stop - local.start, UNREACHED, np.int8)
+    _join(fit, predictions, sources, local)
+    return model, predictions, sources
+
+
 def _join(fit: Fit, predictions: Scores, sources: np.ndarray, local: slice) -> None:
     """A collective. A row of the graphs gets the mean of the blend's and the student's prediction.
 

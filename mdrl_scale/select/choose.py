@@ -24,7 +24,7 @@ from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
-from mdrl_scale.select.sample import sample_rows
+from mdrl_scale.select.sample import selection_rows, unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.select.tuning_folds import TuningJudge
@@ -98,16 +98,6 @@ def choose(
     return Plan.from_state(state, target)
 
 
-def selection_rows(
-    target: Target, edges: Any, config: Config, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """As `sample_rows`, for these settings."""
-    size = effort_for(config.effort, len(target), target.width).sample
-    return sample_rows(
-        target, size, edges if config.graph.name in ("auto", "given") else None, seed
-    )
-
-
 def _plan(
     features: FeatureSet,
     target: Target,
@@ -118,8 +108,9 @@ def _plan(
 ) -> Plan:
     search = SearchSpace(config, features, target, job.ranks.size)
     effort = effort_for(config.effort, len(target), target.width)
-    rows, fair = selection_rows(target, features.edges, config, job.seed)
-    sample, is_all = target.take(rows), len(rows) == len(target)
+    rows, fair = selection_rows(target, features.edges, features.blank, config, job.seed)
+    sample = target.take(rows)
+    is_all = len(rows) + len(unlabelled_among(features.blank, target)) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
     trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
     judged = effort.folds
@@ -133,7 +124,7 @@ def _plan(
     search = with_best_degree(search, selector, most=400 if is_all else 60)
 
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
-    if named and not search.candidates(2):
+    if named and not search.candidates(2) and (data is None or config.backbone.tune is False):
         job.warn(
             "No network is trained, so `embed` and `rounds` change nothing: the space is "
             "`identity`, or the solver needs only the given graph.",

@@ -10,12 +10,14 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.sample import unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, gains
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _SLACK = 1.5  # so many times the rows cost less in the graph than a student would
 _ROWS_A_CLASS, _ROWS_A_LABEL = 100, 2
+_NONE = np.empty(0, np.int64)
 _GROWTH, _MOST_GROWTHS = 4, 2
 _LEAST_GAIN, _STANDARD_ERRORS = 0.1, 2
 
@@ -48,7 +50,7 @@ def grown_graph_rows(
     for _ in range(_MOST_GROWTHS):
         if size is None:
             break
-        rows = draw_graph_rows(target, size, job.seed)
+        rows = draw_graph_rows(target, size, job.seed, features.blank)
         sample, labels = features.sample(rows), target.take(rows)
         larger = CrossValidation(
             sample, labels, ~labels.labelled, before.folds, config, job, judged=before.count
@@ -61,12 +63,16 @@ def grown_graph_rows(
     return size
 
 
-def draw_graph_rows(target: Target, size: int | None, seed: int) -> slice | np.ndarray:
-    """Every labelled row, and `size` others."""
-    if size is None:
+def draw_graph_rows(
+    target: Target, size: int | None, seed: int, blank: np.ndarray = _NONE
+) -> slice | np.ndarray:
+    """Every labelled row, and `size` others that are not `blank`."""
+    if size is None and not len(unlabelled_among(blank, target)):
         return slice(None)
-    labelled = target.labelled
-    return np.union1d(np.flatnonzero(labelled), draw_among(np.flatnonzero(~labelled), size, seed))
+    labelled, others = target.labelled, ~target.labelled
+    others[blank] = False
+    drawn = draw_among(np.flatnonzero(others), size or len(target), seed)
+    return np.union1d(np.flatnonzero(labelled), drawn)
 
 
 def _or_all(size: int, target: Target) -> int | None:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.config import Config
+from mdrl_scale.select.effort import effort_for
 from mdrl_scale.targets import Target
 
 _MOST_HOPS = 10
@@ -28,6 +30,21 @@ def sample_rows(target: Target, size: int, edges: Any, seed: int) -> tuple[np.nd
     if edges is not None:
         rows = _surroundings(rows, unlabelled, _GRAPH_FACTOR * size, edges, random)
     return rows, np.isin(rows, drawn)
+
+
+def selection_rows(
+    target: Target, edges: Any, blank: np.ndarray, config: Config, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `sample_rows`, for these settings, and with no unlabelled row that is `blank`."""
+    size = effort_for(config.effort, len(target), target.width).sample
+    edges = edges if config.graph.name in ("auto", "given") else None
+    rows, fair = sample_rows(target, size, edges, seed)
+    kept = ~np.isin(rows, unlabelled_among(blank, target))
+    return rows[kept], fair[kept]
+
+
+def unlabelled_among(rows: np.ndarray, target: Target) -> np.ndarray:
+    return rows[~target.take(rows).labelled]
 
 
 def _surroundings(

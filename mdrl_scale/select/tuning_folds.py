@@ -73,6 +73,8 @@ class TuningJudge:
         rounds, forced = schedule.most_rounds(config), config.backbone.tune is True
         if config.backbone.tune is False:
             return {"reason": "backbone.tune is false"}
+        if self.data.vectors[content.name][0].unreadable[self.rows].all():
+            return {"reason": "the rows that it would learn from are empty"}
         if not validation.count:
             reason = "no class has a label to hold out"
             return (

@@ -13,7 +13,8 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import tuning_schedule as schedule
-from mdrl_scale.select.choose import Plan, selection_rows
+from mdrl_scale.select.choose import Plan
+from mdrl_scale.select.sample import selection_rows
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target
@@ -30,7 +31,7 @@ def tune_backbones(
     rounds = {one["column"]: one["rounds"] for one in plan.backbones if one["rounds"]}
     if not rounds:
         return data, []
-    rows = selection_rows(target, data.edges, config, job.seed)[0]
+    rows = selection_rows(target, data.edges, data.blank_rows, config, job.seed)[0]
     pool, given = sample_content(data, rows), target.hide(plan.left_out).take(rows)
     labels, curves = given, []
     tuned: dict[str, BackboneSpec] = {}

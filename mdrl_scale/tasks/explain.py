@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -79,8 +80,10 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
         raise InputError("This model was fitted from Python. Name its rows with data.path=FILE.")
     settings = parse(DataSettings, model.about["config"]["data"])
     # An array may take its ids from the first file of labels.
-    labels = settings.labels[0] if settings.labels and settings.id else None
+    labels: Any = settings.labels[0] if settings.labels and settings.id else None
     labels = labels if labels and Path(labels).exists() else None
+    if isinstance(model.featuriser, ContentFeaturiser):  # they may lie among the images
+        labels = [path for path in settings.labels or () if Path(path).exists()]
     quiet = replace(job, warnings=[], logs_warnings=False)  # the run gave them, with all its labels
     data = load_dataset(replace(settings, labels=labels, edges=None), quiet, need_labels=False)
     if data.key != model.about["data_key"]:

@@ -159,6 +159,41 @@ def test_labels_for_a_folder_in_a_file_and_the_folder_is_no_feature(photos):
     }
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.json", "t.txt"])
+@pytest.mark.parametrize("label", ["label", "folder"])
+def test_a_table_with_the_label_stays_a_table(photos, name, label):
+    frame = pd.DataFrame({"size": np.random.default_rng(0).normal(size=30), label: LABEL})
+    (photos / name).write_text(
+        frame.to_json(orient="records") if "json" in name else frame.to_csv()
+    )
+    (photos / "old.tar.gz").write_text("anything")
+    assert load(photos, label=label).features.shape == (30, 1)
+
+
+def test_paths_start_at_the_folder_of_their_own_shard(tmp_path):
+    for seed, name in enumerate("ab"):
+        files = list(write_photos(tmp_path / name, labelled=0, others=3, seed=seed))
+        write_table(tmp_path / name / "rows.parquet", file=files)
+    expected = hashes(load(tmp_path / "*/*.png"))
+    assert hashes(load(tmp_path / "*/rows.parquet", image="file")) == expected
+
+
+def test_awkward_files_of_text(tmp_path):
+    body = ["one; two | three", "", "four; five | six"] * 9
+    pd.DataFrame({"body": body, "label": None}).to_csv(tmp_path / "a.csv", index=False)
+    pd.DataFrame({"body": body}).to_csv(tmp_path / "b.csv", index=False)
+    for name, label in ("a.csv", "label"), ("b.csv", None):
+        data = load(tmp_path / name, text="body", label=label)
+        assert hashes(data) == hashes(dataset_from_arrays(body))
+    (tmp_path / "c.jsonl").write_text('{"body": "cut \\ud83d"}\n{"body": "cut ?"}\n')
+    assert len(set(hashes(load(tmp_path / "c.jsonl", text="body")))) == 1
+    lines = [f"text, of line {number}" for number in range(20)]
+    (tmp_path / "d.txt").write_text("\n".join(lines))
+    data = load(tmp_path / "d.txt", header=0, delimiter="tab")
+    assert hashes(data) == hashes(dataset_from_arrays(lines))
+    assert "data.header=0" in load(tmp_path / "d.txt", delimiter="tab").notes[-1]
+
+
 def test_tables_beside_pictures_stay_tables(photos):
     write_table(photos / "t.parquet", size=np.random.default_rng(0).normal(size=50))
     assert load(photos).features.shape == (50, 1)
@@ -176,6 +211,7 @@ def test_tar_shards(photos, tmp_path):
                 archive.add(photos / name, f"{number}.png")
                 (tmp_path / "cls").write_text(name.rpartition("/")[0] + "\n")
                 archive.add(tmp_path / "cls", f"{number}.cls")
+    picture("red", 0).save(tmp_path / "shards/preview.png")
     for path, label in ("whole.tar", "folder"), ("shards", "cls"), ("shards/*.tar", "cls"):
         data = load(tmp_path / path, label=label)
         assert sorted(zip(hashes(data), labels(data), strict=True)) == expected
@@ -220,6 +256,14 @@ def test_unusable_images_are_counted_and_named(photos, tiny, tmp_path):
     )
     with pytest.raises(InputError, match="No image of 'key' can be read: the first is not found"):
         embedded(load(path, image="key", features="key"), tiny)
+
+
+def test_a_file_that_was_out_of_reach_is_tried_again(photos, tiny, tmp_path):
+    data, job = load(photos), Job(cache=tmp_path / "stages")
+    (photos / "9.png").rename(tmp_path / "away")
+    assert embedded(data, tiny, job).unreadable.sum() == 1
+    (tmp_path / "away").rename(photos / "9.png")
+    assert not embedded(load(photos), tiny, job).unreadable.any()
 
 
 def test_a_column_that_is_often_empty_is_optional(tiny):

@@ -29,7 +29,7 @@ from mdrl_scale.graph import neighbours
 from mdrl_scale.model import Model, extend, novelty, student
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select import choose
+from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.tasks import run_task
@@ -92,7 +92,7 @@ def fix_the_samples(patch):
     def among_the_first(draw):
         return lambda target, *others: draw(target.take(slice(ROWS)), *others)
 
-    patch.setattr(choose, "sample_rows", among_the_first(choose.sample_rows))
+    patch.setattr(sample, "sample_rows", among_the_first(sample.sample_rows))
     patch.setattr(pipeline, "draw_graph_rows", among_the_first(pipeline.draw_graph_rows))
     draw = feature_set.draw_rows
     patch.setattr(feature_set, "draw_rows", lambda rows, *others: draw(min(rows, ROWS), *others))

@@ -82,6 +82,12 @@ def test_no_backbone_is_judged_on_labels_that_it_saw(tiny):
     assert model.metrics_["backbones"][0]["tuned_accuracy"] < 0.55
 
 
+def test_copies_of_a_text_do_not_judge_each_other(tiny):
+    label = np.random.default_rng(0).permutation(TRUTH[:30]).tolist()
+    model = fit(tiny, BODY[:30] * 3 + BODY[30:60], label * 3 + [None] * 30, tune=True, steps=2)
+    assert model.metrics_["estimated_accuracy"] < 0.6
+
+
 @pytest.mark.slow
 def test_auto_tunes_where_the_class_is_not_what_the_backbone_sees():
     """The real backbone sorts texts by topic, and the class is the kind of question."""
@@ -119,7 +125,7 @@ def test_one_label_a_class(tiny, tune, rounds):
 
 @pytest.mark.slow
 def test_a_killed_job_ends_as_if_undisturbed_and_so_do_two_ranks(tiny, tmp_path):
-    write_table(tmp_path / "rows.parquet", body=BODY, label=LABEL)
+    write_table(tmp_path / "rows.parquet", body=["", *BODY, ""], label=[None, *LABEL, None])
     job = "data.path=rows.parquet data.label=label effort=fast rounds=2 device=cpu backbone.steps=6"
     job = *job.split(), f"backbone.text={tiny['text']}", "backbone.tune=true", "wandb.mode=disabled"
     run(tmp_path, *job, "output=calm", **interrupt(tmp_path / "all"))

@@ -120,6 +120,29 @@ def test_a_folder_of_images_and_new_ones(tiny, tmp_path):
         assert dict(zip(found["id"], found["label"], strict=True)) == truth
 
 
+def test_labels_that_lie_among_the_images(tiny, tmp_path):
+    truth = write_photos(tmp_path / "photos", labelled=0, others=21)
+    labels = tmp_path / "photos/labels.csv"
+    pd.Series(truth)[:9].rename_axis("file").rename("label").to_csv(labels)
+    data, model = {"path": str(tmp_path / "photos")}, str(tmp_path / "run")
+    task(tmp_path / "run", data=data | {"labels": str(labels)}, backbone=tiny)
+    task(tmp_path / "new", task="predict", model=model, data=data)
+    assert predictions(tmp_path / "new")["label"].tolist() == list(truth.values())
+    assert (
+        "20.png: red"
+        in task(tmp_path / "why", task="explain", model=model, ids="20.png")["text"][0]
+    )
+
+
+def test_many_empty_texts_leave_the_others_alone(tiny):
+    model = MDRLClassifier(effort="fast", backbone=tiny)
+    with pytest.warns(UserWarning, match="80 of the texts"):
+        found = model.fit(BODY + [""] * 80, LABEL + [None] * 80).label_distributions_
+    assert np.ptp(found[120:], axis=0).max() == 0 and found[120:].max() < 0.45
+    assert model.graph_.shape == (200, 200)
+    assert np.allclose(found[:120], model.fit(BODY, LABEL).label_distributions_, atol=1e-3)
+
+
 @pytest.mark.parametrize("telling", ["body", "photo", "size"])
 def test_held_out_labels_find_the_column_that_tells(tiny, tmp_path, telling):
     random, (body, label, truth) = np.random.default_rng(0), texts(150, per_class=12)
@@ -167,7 +190,7 @@ def test_the_estimator(tiny, tmp_path):
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), expected)
     assert np.array_equal(clone(model).fit(BODY, LABEL).predict_proba(new), expected)
     with pytest.warns(UserWarning, match="empty text"):
-        assert model.predict_proba([""]).max() < 0.45
+        assert model.predict_proba([np.nan]).max() < 0.45
     with pytest.raises(InputError, match="only numbers"):
         model.predict(np.zeros((2, 64)))
 

@@ -32,20 +32,21 @@ class Values:
     kind: Kind
     stored: Table | np.ndarray  # the table that has it, or its Python objects
 
-    def runs(self, share: Share | None = None) -> Iterator[Any]:
-        """Of its values: all of them, or a share."""
-        whole: Iterator[Any]
+    def runs(self, share: Share | None = None) -> Iterator[tuple[Any, Path | None]]:
+        """Of all its values, or of a share. Each comes with the folder of its file."""
+        whole: Iterator[tuple[Any, Path | None]]
         if isinstance(self.stored, np.ndarray):
-            whole = iter([self.stored[(share or WHOLE).of(len(self.stored))]])
+            whole = iter([(self.stored[(share or WHOLE).of(len(self.stored))], None)])
         else:
             table = copy.copy(self.stored.shared(share) if share else self.stored)
-            whole = (flat(batch.table[0]) for batch in table.batches([self.name], [self.name]))
-        for values in whole:
-            yield from (values[at : at + _RUN_ROWS] for at in range(0, len(values), _RUN_ROWS))
+            batches = table.batches([self.name], [self.name])
+            whole = ((flat(batch.table[0]), batch.folder) for batch in batches)
+        for values, folder in whole:
+            for start in range(0, len(values), _RUN_ROWS):
+                yield values[start : start + _RUN_ROWS], folder
 
-    def cells(self, run: Any) -> list[Cell]:
-        folder = None if isinstance(self.stored, np.ndarray) else Path(self.stored.paths[0]).parent
-        return as_cells(run, self.kind, folder)
+    def cells(self, share: Share | None = None) -> Iterator[list[Cell]]:
+        return (as_cells(run, self.kind, folder) for run, folder in self.runs(share))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +65,10 @@ class Content:
         def hash_own() -> int:
             with ThreadPoolExecutor(_READERS) as readers:
                 each: Callable[..., Any] = map if values.kind == "text" else readers.map
-                for run in values.runs(share):
+                for run in values.cells(share):
                     if job.stop.is_set():
                         raise Preempted
-                    own.append(np.fromiter(each(cell_hash, values.cells(run)), np.uint64))
+                    own.append(np.fromiter(each(cell_hash, run), np.uint64))
                     advance(len(run))
             return sum(map(len, own))
 
@@ -89,10 +90,10 @@ class Content:
             return
         share = int(np.searchsorted(self.starts, rows[0], "right")) - 1
         first = int(self.starts[share])
-        for run in self.values.runs(Share(Fraction(share, len(self.starts)), Fraction(1))):
+        for run, folder in self.values.runs(Share(Fraction(share, len(self.starts)), Fraction(1))):
             low, high = np.searchsorted(rows, [first, first + len(run)])
             if high > low:
-                yield from self.values.cells(run.take(rows[low:high] - first))
+                yield from as_cells(run.take(rows[low:high] - first), self.kind, folder)
             if high == len(rows):
                 return
             first += len(run)

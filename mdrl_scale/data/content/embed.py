@@ -21,6 +21,7 @@ from mdrl_scale.store import content_key
 
 _OFTEN = 0.05  # a column that is empty in this share of the rows is optional
 _NAMED = 10
+_PATHS = " A relative path starts at the table's folder, or else at the working folder."
 
 
 def find_backbone(kind: Kind, settings: BackboneSettings, job: Job) -> BackboneSpec:
@@ -98,11 +99,9 @@ def with_tuned(
 
 def _with_parts(data: Dataset, featuriser: ContentFeaturiser, vectors: dict[str, list]) -> Dataset:
     ordinary = data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
-    features = SideBySide([ordinary, *(one for part in vectors.values() for one in part)])
-    made = [one.key for part in vectors.values() for one in part]
-    return replace(
-        data, features=features, encoding=featuriser, vectors=vectors, backbones=content_key(made)
-    )
+    columns = [one for part in vectors.values() for one in part]
+    features, key = SideBySide([ordinary, *columns]), content_key([one.key for one in columns])
+    return replace(data, features=features, encoding=featuriser, vectors=vectors, backbones=key)
 
 
 def _tell_of_unreadable(
@@ -114,7 +113,7 @@ def _tell_of_unreadable(
     if len(rows) == len(vectors.index):
         raise InputError(
             f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}. Check "
-            f"data.{content.kind}. A relative path starts at the table's folder, or at this one."
+            f"data.{content.kind}.{_PATHS * (content.kind == 'image')}"
         )
     if optional:
         empty = reasons == EMPTY.reason
@@ -128,6 +127,6 @@ def _tell_of_unreadable(
         job.warn(
             f"{len(rows):,} of the {content.kind}s in {content.name!r} cannot be used. By id: "
             f"{named}{more}.",
-            f"Those rows {fate}. Mend them, or leave them out.",
+            f"Unless you labelled them, those rows {fate}. Mend them, or leave them out.",
         )
     return notes

@@ -1,5 +1,6 @@
 """Texts and images that Python users hold: a list of them, or columns of a data frame."""
 
+import math
 import os
 from typing import Any
 
@@ -21,7 +22,7 @@ def lone_values(X: Any, kind: Kind | None = None) -> Values | None:
     if not (is_vector or isinstance(X, list | tuple)) or hasattr(X, "tocsr"):
         return None
     items = objects(X.to_pylist() if hasattr(X, "to_pylist") else list(X))
-    sample = [one for one in items[:_SAMPLE] if one is not None]
+    sample = [one for one in items[:_SAMPLE] if not _is_missing(one)]
     strings = [str(one) for one in sample if isinstance(one, str | os.PathLike)]
     if kind is not None:
         fits = strings or any(map(is_image, sample)) or (len(items) and not sample)
@@ -29,6 +30,10 @@ def lone_values(X: Any, kind: Kind | None = None) -> Values | None:
     if guess_kind(sample) == "image":
         return Values("image", "image", items)
     return Values("text", "text", items) if strings and not looks_numeric(strings).all() else None
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 class Frame:

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import Cell
+from mdrl_scale.backbone.cells import OUT_OF_REACH, Cell, Unreadable
+from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.matrices import FileMatrix, Shards
@@ -69,7 +70,9 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
     def check_own() -> None:
         for number in range(job.ranks.rank, len(blocks), job.ranks.size):
             if (path := paths[number]) and (stored := load_if_whole(path)):
-                done[number] = _on_disk(path, stored)
+                hashes = content.hashes[blocks[number]]
+                if not any(_was_passing(why, hashes[place]) for place, why in stored["faults"]):
+                    done[number] = _on_disk(path, stored)
 
     def embed_own(numbers: list[int]) -> None:
         backbone = spec.load(job.device, mixed_precision)
@@ -118,6 +121,11 @@ def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> 
         faults += [(step * len(parts) + place, reason) for place, reason in reasons.items()]
         parts.append(vectors)
     return {"vectors": np.concatenate(parts), "faults": faults}
+
+
+def _was_passing(reason: str, hashed: int) -> bool:
+    """A file that could be hashed, but was then out of reach, deserves another try."""
+    return reason.startswith(OUT_OF_REACH) and hashed != cell_hash(Unreadable(reason))
 
 
 def _on_disk(folder: Path, block: Bundle) -> tuple[Rows, list]:

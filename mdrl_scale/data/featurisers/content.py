@@ -196,7 +196,8 @@ class ContentFeaturiser:
         matched = []
         for part in self.parts:
             name, others = found.get(part.name) or find_name(part.name, names), spare or names
-            if name is None and not (self._is_lone and len(others) == 1):
+            unnamed = self._is_lone and part.name == part.backbone.kind  # a list's, or a folder's
+            if name is None and not (unnamed and len(others) == 1):
                 raise InputError(
                     f"{origin} lacks the column {part.name!r}, on which the model was trained. It "
                     f"has {listed(names)}. Rename one, or name it in data.{part.backbone.kind}."
@@ -208,7 +209,7 @@ class ContentFeaturiser:
         self, ordinary: Iterator[np.ndarray] | None, values: list[Values]
     ) -> Iterator[Rows]:
         step = min(_ROWS_AT_ONCE[one.kind] for one in values)
-        streams = [chain.from_iterable(map(one.cells, one.runs())) for one in values]
+        streams = [chain.from_iterable(one.cells()) for one in values]
         lines = chain.from_iterable(ordinary or ())
         while (cells := [list(islice(stream, step)) for stream in streams])[0]:
             count = len(cells[0])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 
@@ -17,6 +18,7 @@ class Batch:
     table: pa.Table
     place: Place  # of a row of this batch
     decimals: Mapping[str, str | None] = field(default_factory=dict)  # None: it is ambiguous
+    folder: Path | None = None  # of its file, from which relative paths start
 
     def cell(self, row: int, name: str) -> str:
         return f"{self.place(row)}, column {name!r}"

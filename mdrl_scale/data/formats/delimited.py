@@ -28,6 +28,7 @@ _SHORT_HEAD = 1 << 20
 
 class DelimitedFile:
     from_text = True
+    keeps_empty = False
 
     def __init__(
         self, text: TextFile | Sheet, origin: str, settings: DataSettings, hints: Collection[str]
@@ -193,7 +194,8 @@ class DelimitedFile:
         if header and all(name.strip().isdigit() for name in header):
             header = None  # a row of 0, 1, 2 may well be data
         for line, _, cells in rows_of(chunk.decode(), self.dialect.delimiter, self._origin):
-            if is_blank(cells) or cells == header or cells == ["\x1a"]:
+            spacing = is_blank(cells) and not (self.keeps_empty and len(cells) == count)
+            if spacing or cells == header or cells == ["\x1a"]:
                 continue
             if len(cells) < count and cells[0].startswith("# "):
                 continue

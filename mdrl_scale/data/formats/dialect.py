@@ -74,6 +74,9 @@ def guess_dialect(
     if len(chunk) > size:
         text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
     delimiter = _delimiter(text, settings.delimiter, origin)
+    lone_column = folded(re.split(r"[\r\n]", text, maxsplit=1)[0].strip('"')) in map(folded, hints)
+    if lone_column and settings.delimiter is None and settings.text is not None:
+        delimiter = ","  # any other is the texts' own punctuation
     rows = _sample(text, delimiter, origin)
     if not rows:
         list(rows_of(text, delimiter, origin))  # an unclosed quote has its own message

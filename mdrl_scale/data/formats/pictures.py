@@ -5,15 +5,15 @@ import os
 import tarfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import natural_order, reading, table_files
-from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.formats.files import find_name, natural_order, reading, table_files
+from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
 
@@ -24,6 +24,7 @@ ENDINGS = (
 _PACKED = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
 _SPAN = pa.struct({"path": pa.binary(), "start": pa.int64(), "size": pa.int64()})
 _OUTPUT_MARKER = ".mdrl-scale"
+_MORE_THAN_FIGURES = 10  # images, from which .txt and .json files beside them are only notes
 _BATCH_ROWS = 1 << 16
 
 
@@ -79,18 +80,38 @@ def open_pictures(
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
         files = [Path(name) for name in glob.glob(str(path), recursive=True)]
     images = [file for file in files if file.name.lower().endswith(ENDINGS)]
-    shards = [file for file in files if file.name.lower().endswith((".tar", *_PACKED))]
-    tables = table_files(files, root, apart) if images or shards else []
-    plain = all(file.suffix.lower() in (".txt", ".json") for file in tables)  # notes or captions
-    if not (images or shards) or not (plain or "folder" in hints):
+    shards = sorted((file for file in files if file.suffix.lower() == ".tar"), key=natural_order)
+    packed = [file for file in files if file.name.lower().endswith(_PACKED)]
+    tables = table_files(files, root, apart) if images or shards or packed else []
+    asked = [hint for hint in hints if hint in ("folder", "cls", "image")]
+    notes = all(file.suffix.lower() in (".txt", ".json") for file in tables)  # or captions
+    if tables and (not (asked or notes) or _has_any(tables[0], asked or hints, settings)):
         return None
-    if not shards and len(tables) > len(images) and "folder" not in hints:
+    loose = [_Picture(file.relative_to(root).as_posix(), str(file)) for file in images]
+    loose.sort(key=lambda one: natural_order(one.name))
+    pictures, others = sorted([loose, list(chain(*map(_members, shards)))], key=len, reverse=True)
+    if tables and len(pictures) < (1 if asked else max(len(tables), _MORE_THAN_FIGURES)):
         return None
-    pictures = [_Picture(file.relative_to(root).as_posix(), str(file)) for file in images]
-    pictures.sort(key=lambda one: natural_order(one.name))
-    if not images:
-        pictures = _of_shards(sorted(shards, key=natural_order))
-    return PictureTable(str(path), pictures, settings)
+    if not pictures and (shards or packed):
+        raise InputError(
+            f"{(shards or packed)[0]} is compressed, or holds no image. Unpack it to a folder. "
+            "Images are also read from a plain .tar."
+        )
+    if not pictures:
+        return None
+    table = PictureTable(str(path), pictures, settings)
+    if others:
+        where = "loose files" if others is loose else "tar files"
+        table.notes.append(f"Left out {len(others):,} images in {where}. A glob can name them.")
+    return table
+
+
+def _has_any(path: Path, names: Collection[str], settings: DataSettings) -> bool:
+    try:
+        own = open_files([path], settings, names).names
+    except InputError:
+        return False
+    return any(find_name(name, own) for name in names)
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -110,19 +131,7 @@ def _hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "lost+found", "@eaDir")
 
 
-def _of_shards(shards: list[Path]) -> list[_Picture]:
-    pictures = [one for shard in shards for one in _members(shard)]
-    if not pictures:
-        raise InputError(f"{shards[0]} holds no image. If it holds a table, unpack it first.")
-    return pictures
-
-
 def _members(shard: Path) -> list[_Picture]:
-    if shard.name.lower().endswith(_PACKED):
-        raise InputError(
-            f"{shard} is compressed, so no image in it can be read by itself. Unpack it to a "
-            "folder, or to a plain .tar."
-        )
     found: dict[str, _Picture] = {}
     classes = {}
     with reading(shard, tarfile.TarError), tarfile.open(shard, "r:") as archive:

@@ -63,6 +63,10 @@ class Table:
         table._share = share
         return table
 
+    def keep_empty_rows(self) -> None:
+        """Where rows are just a text and its label, one with neither is still a row."""
+        self._first.keeps_empty = True
+
     def dealt(self, count: int) -> list["Table"]:
         """At most `count` runs of whole shards, as even as can be."""
         ends, total = list(accumulate(self._sizes)), sum(self._sizes)
@@ -84,7 +88,7 @@ class Table:
                     decimals = {name: marks.get(own[name], ".") for name in columns}
                     place = partial(file.place, first=self._rows[-1], share=share)
                     self._rows[-1] += len(table)
-                    yield Batch(table.rename_columns(columns), place, decimals)
+                    yield Batch(table.rename_columns(columns), place, decimals, path.parent)
         if self._share == WHOLE:
             self.check_rows(sum(self._rows))
 
@@ -124,7 +128,9 @@ class Table:
         if number == 0:
             return self._first
         settings = replace(self._settings, header=0) if self.headless else self._settings
-        return _open(self.paths[number], settings, self.names)
+        file = _open(self.paths[number], settings, self.names)
+        file.keeps_empty = self._first.keeps_empty
+        return file
 
     def _own_names(self, file: DelimitedFile | TypedFile, path: Path) -> dict[str, str]:
         if file.names == self.names or (file.headless and len(file.names) == len(self.names)):

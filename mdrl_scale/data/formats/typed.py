@@ -26,6 +26,7 @@ _BATCH_BYTES = 1 << 27
 
 class TypedFile:
     from_text = headless = False
+    keeps_empty = False  # only text has rows that are mere spacing
     unnamed: frozenset[str] = frozenset()
     names: list[str]
     parsed_bytes: int
@@ -242,6 +243,10 @@ def _array(values: list[Any]) -> pa.Array:
             return pa.array(attempt)
         except (pa.ArrowException, OverflowError):
             continue
+        except UnicodeEncodeError:  # half of an emoji, where a text was cut
+            return _array(
+                json.loads(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
+            )
     return pa.array(
         [
             value if value is None or isinstance(value, str) else json.dumps(value)

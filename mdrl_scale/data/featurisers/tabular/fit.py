@@ -50,6 +50,7 @@ from mdrl_scale.store import Bundle, content_key
 
 _TEXT = "free text or an identifier"
 _CONTENT_VALUES = 64  # what a text or an image counts for, against a column that is dropped
+_SENTENCE_SPACES = 4
 _FREE_TEXT = 100_000  # more different values than any category has
 
 
@@ -247,7 +248,10 @@ class TableFit:
         counts = self._counts[column.name]
         words = sorted(sorted(counts, key=lambda word: (-counts[word], word))[:MOST_CATEGORIES])
         rest = f", the commonest of {len(counts):,}" if len(counts) > len(words) else ""
-        notes.append(f"Read {column.name!r} as {len(words)} categories{rest}.")
+        hint = f" {NAME_TEXT}" * bool(
+            np.mean([word.count(" ") for word in words]) >= _SENTENCE_SPACES
+        )
+        notes.append(f"Read {column.name!r} as {len(words)} categories{rest}.{hint}")
         codes = dict(zip(column.categories, column.codes, strict=True))
         return replace(column, categories=words, codes=[codes[word] for word in words])
 
