@@ -8,7 +8,6 @@ from mdrl_scale.config import DataSettings
 from mdrl_scale.data import dataset_from_arrays, sources
 from mdrl_scale.data.featurisers.tabular import fit
 from mdrl_scale.data.load import open_data
-from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import load, refusal, same
 
@@ -68,7 +67,7 @@ def test_text_that_is_most_of_the_data_is_dropped_with_a_warning(cells):
     assert dataset.featuriser.feature_names == ["w"]
     [(message, advice)] = dataset.warnings
     assert "'c' of X holds most of the data" in message
-    assert "embed it first" in advice
+    assert "data.text" in advice
 
 
 def test_a_staged_table_keeps_its_warning(tmp_path, monkeypatch):
@@ -91,16 +90,20 @@ def test_a_small_column_gets_only_a_note(tmp_path, cells):
     assert warned(saved(tmp_path, cells)) == ""
 
 
-@pytest.mark.parametrize("features", ["c", ["c", "w0"]])
 @pytest.mark.parametrize(
-    "cells", [SENTENCES, SENTENCES[:200] * 3, [f"u{n}" for n in range(N)]], ids=range(3)
+    "cells, features",
+    [
+        *((cells, ["c", "w0"]) for cells in (SENTENCES, SENTENCES[:200] * 3)),
+        *(([f"u{n}" for n in range(N)], features) for features in ("c", ["c", "w0"])),
+    ],
+    ids=range(4),
 )
 def test_free_text_named_as_a_feature_is_refused(tmp_path, monkeypatch, cells, features):
     path = saved(tmp_path, cells)
     assert "the 64 that become features cover" in refusal(path, features=features)
     assert "cover" in warned(path, features=features, categorical="c")
     monkeypatch.setattr(fit, "_FREE_TEXT", 100)
-    assert "embed it first" in refusal(path, features=features)
+    assert "data.text" in refusal(path, features=features)
 
 
 def test_a_named_category_with_a_long_tail_is_kept_with_a_warning(tmp_path):
@@ -108,7 +111,9 @@ def test_a_named_category_with_a_long_tail_is_kept_with_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize("cells", [SENTENCES, SENTENCES[:200] * 3], ids=["distinct", "repeated"])
-def test_text_alone_is_refused_with_sound_advice(cells):
-    with pytest.raises(InputError, match="embed it first") as caught:
-        dataset_from_arrays(pd.DataFrame({"c": cells}))
-    assert "data.features" not in str(caught.value)
+def test_text_alone_is_used_as_text(tmp_path, cells):
+    named = load_dataset(
+        DataSettings(str(saved(tmp_path, cells)), features="c"), Job(), need_labels=False
+    )
+    for dataset in named, dataset_from_arrays(pd.DataFrame({"c": cells})):
+        assert [(one.name, one.kind) for one in dataset.content] == [("c", "text")]
