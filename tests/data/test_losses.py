@@ -7,7 +7,7 @@ import pytest
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import dataset_from_arrays, sources
 from mdrl_scale.data.featurisers.tabular import fit
-from mdrl_scale.data.load import open_data
+from mdrl_scale.data.load import load_dataset, open_data
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import load, refusal, same
 

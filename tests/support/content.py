@@ -34,7 +34,12 @@ def picture(colour, seed):
     random = np.random.default_rng(seed)
     image = Image.fromarray(random.integers(200, 256, (40, 48, 3), np.uint8))
     left, top = random.integers(0, 8, 2).tolist()
-    ImageDraw.Draw(image).ellipse((left, top, left + 38, top + 30), COLOURS[colour])
+    pen, box = ImageDraw.Draw(image), (left, top, left + 38, top + 30)
+    # The real backbone was trained to look past colour, so each class has its shape too.
+    if colour == "green":
+        pen.regular_polygon((left + 20, top + 20, 21), 3, fill=COLOURS[colour])
+    else:
+        (pen.ellipse if colour == "red" else pen.rectangle)(box, COLOURS[colour])
     return image
 
 
