@@ -14,10 +14,11 @@ from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.extend import add_blank_rows, extend
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
-from mdrl_scale.select.choose import Plan, choose
+from mdrl_scale.select.choose import choose
 from mdrl_scale.select.ensemble import Ensemble, Fit
 from mdrl_scale.select.finalise import doubt_unreadable, finalise
 from mdrl_scale.select.graph_rows import draw_graph_rows
+from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.tuning_rounds import tune_backbones
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle

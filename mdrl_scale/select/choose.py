@@ -2,9 +2,8 @@
 
 import math
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from mdrl_scale.backend.row_runs import one_thread
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
-from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
@@ -24,12 +22,13 @@ from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
+from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows, unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.select.tuning_folds import TuningJudge
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import HeldOut, Target
+from mdrl_scale.targets import Target
 from mdrl_scale.targets.base import CONFIDENT_SHARE
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
@@ -39,49 +38,6 @@ _TOSSES = 2  # Laplace's rule of succession
 _PROMISING_GAIN = 0.08
 _MOST_CONFIDENT_SHARE = 0.95
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
-
-
-@dataclass(frozen=True)
-class Plan:
-    ensembles: list[Ensemble]  # one a round; the last labels the rows
-    held_out: HeldOut
-    left_out: np.ndarray  # rows whose given label is very likely wrong
-    candidates: list[Bundle]  # how each scored
-    rounds: list[Bundle]
-    networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
-    confident_shares: list[float]  # of each round's guesses, that teach the next
-    graph_rows: int | None  # unlabelled rows in the final graphs; None for all
-    backbones: list[Bundle] = field(default_factory=list)  # see `TuningJudge.verdicts`
-    tuned_teach: bool = False  # rows for the second round of tuning are picked on tuned vectors
-
-    def state(self) -> Bundle:
-        """With the names of format 1."""
-        return {
-            "recipes": [ensemble.state() for ensemble in self.ensembles],
-            "rows": self.held_out.rows,
-            "held_out": self.held_out.predictions,
-            "shares": self.held_out.shares,
-            "baseline": self.held_out.baseline,
-            "tosses": self.held_out.tosses,
-            "distrusted": self.left_out,
-            "candidates": self.candidates,
-            "rounds": self.rounds,
-            "networks": [network.state() for network in self.networks.values()],
-            "confident_shares": self.confident_shares,
-            "graph_rows": self.graph_rows,
-            "tuning": [self.backbones, self.tuned_teach],
-        }
-
-    @classmethod
-    def from_state(cls, state: Bundle, target: Target) -> "Plan":
-        ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        later = {name: state[name] for name in ("baseline", "tosses") if name in state}
-        held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
-        networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
-        tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
-        shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
-        rest: tuple[Any, ...] = networks, shares, graph_rows, *state.get("tuning", ())
-        return cls(ensembles, held_out, state["distrusted"], *tables, *rest)
 
 
 def choose(

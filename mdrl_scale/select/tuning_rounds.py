@@ -13,7 +13,7 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import tuning_schedule as schedule
-from mdrl_scale.select.choose import Plan
+from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
