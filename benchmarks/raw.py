@@ -50,9 +50,9 @@ def run(source: Path, arguments: argparse.Namespace, seed: int, work: Path) -> l
     else:
         ids, names = pictures.read(["id", "folder"]).values()
         count, path = len(ids), source
-    truth = np.unique(names.to_numpy(), return_inverse=True)[1]
-    y = draw(truth[:count], arguments.per_class, seed)
-    labels = pa.table({"id": ids, "label": y}).filter(pa.array(y >= 0))
+    truth = names.to_numpy(zero_copy_only=False)
+    y = draw(np.unique(truth, return_inverse=True)[1][:count], arguments.per_class, seed)
+    labels = pa.table({"id": ids, "label": names[:count]}).filter(pa.array(y >= 0))
     pyarrow.parquet.write_table(labels, work / "labels.parquet")
 
     given = f"data.path={path}", f"data.labels={work / 'labels.parquet'}", f"seed={seed}"

@@ -15,6 +15,7 @@ from mdrl_scale.model.extend import add_blank_rows, extend
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import choose
+from mdrl_scale.select.class_names import named_rows
 from mdrl_scale.select.ensemble import Ensemble, Fit
 from mdrl_scale.select.finalise import doubt_unreadable, finalise
 from mdrl_scale.select.graph_rows import draw_graph_rows
@@ -36,6 +37,7 @@ class Labelling:
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
     data: Dataset  # with the features of its texts and images
     tuning: list[Bundle]  # the backbones' training curves
+    named: np.ndarray  # unlabelled rows that taught the class whose name they are most like
 
     @property
     def ensemble(self) -> Ensemble:
@@ -52,11 +54,14 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     plan = choose(features, target, config, job, data)
     check_memory(features, target, plan.graph_rows, config, job)
 
+    # Trust the given labels that do not look wrong, and the text most like each class's name.
+    named, classes = named_rows(data, target, config, job)
+    trusted = target.hide(plan.left_out).label(named, classes)
+
     # Tune the backbones, where that gained. The plan then runs on the new features.
-    data, tuning = tune_backbones(data, target, plan, config, job)
+    data, tuning = tune_backbones(data, target, trusted, plan, config, job)
     features = FeatureSet.of(data, job) if tuning else features
-    rows = draw_graph_rows(target, plan.graph_rows, job.seed, features.blank)
-    trusted = target.hide(plan.left_out)
+    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     # Self-train, unless selection has: the surest predictions teach the next round's network.
@@ -86,4 +91,4 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     if data.unreadable is not None:
         lost = data.unreadable[job.ranks.local_rows(len(target))]
         doubt_unreadable(predictions, sources, lost, target)
-    return Labelling(target, plan, fit, stages, model, predictions, sources, data, tuning)
+    return Labelling(target, plan, fit, stages, model, predictions, sources, data, tuning, named)

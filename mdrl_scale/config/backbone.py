@@ -21,6 +21,9 @@ class BackboneSettings:
     image_size: int | None = setting(
         None, "The side of an image as the model sees it. Null is the model's own.", least=32
     )
+    class_names: bool = setting(
+        True, "Also learn each class from the text most like its name, if names fit the labels."
+    )
     tune: Literal["auto"] | bool = setting(
         "auto", "Train the backbone on triplets. Auto does so if held-out labels show a gain."
     )

@@ -30,7 +30,10 @@ def write_page(path: Path, outcome: Outcome) -> None:
     )
     templates.filters.update(base64=lambda data: base64.b64encode(data).decode())
     templates.globals.update(
-        colours=charts.COLOURS, left_out=words.left_out, backbone=words.backbone
+        colours=charts.COLOURS,
+        left_out=words.left_out,
+        backbone=words.backbone,
+        named_rows=words.named_rows,
     )
     metrics = words.known(outcome.metrics)
     page = templates.get_template("page.html").render(

@@ -9,6 +9,7 @@ from mdrl_scale.report.words import (
     duration,
     known,
     left_out,
+    named_rows,
     number,
     percent,
     printable,
@@ -67,6 +68,8 @@ def _read(data: dict[str, Any]) -> Iterator[str]:
 def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
     if summary := metrics.get("chosen", {}).get("summary"):
         yield summary
+    if metrics.get("named_rows"):
+        yield named_rows(metrics["named_rows"])
     if metrics.get("chosen", {}).get("student"):
         rows = metrics["chosen"]["rows_in_graphs"]
         yield f"run on {rows:,} rows, and distilled into a network for the rest (see graph_rows)"

@@ -59,6 +59,11 @@ def device(metrics: dict[str, Any]) -> str:
     return f"{metrics['device_name']}, {ranks:,} rank{'s' * (ranks > 1)}"
 
 
+def named_rows(ids: list[str]) -> str:
+    classes = f"{len(ids):,} class{'es' * (len(ids) > 1)}"
+    return f"{classes} also learnt from the text most like the class's name (backbone.class_names)"
+
+
 def backbone(facts: dict[str, Any]) -> str:
     """An entry of `backbones` in the metrics."""
     rounds = facts["rounds"]

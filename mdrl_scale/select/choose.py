@@ -48,7 +48,7 @@ def choose(
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
     key += (config.graph_rows,) if config.graph_rows else ()
     data = data if data and data.content else None
-    key += (replace(config.backbone, text=None, image=None),) if data else ()
+    key += (replace(config.backbone, text=None, image=None, class_names=True),) if data else ()
     state = job.stage("choose", key, lambda job: _plan(features, target, config, job, data).state())
     refuse_unnamed_encoders(state, config, job)
     return Plan.from_state(state, target)

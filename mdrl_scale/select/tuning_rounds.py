@@ -22,17 +22,18 @@ from mdrl_scale.targets.base import CONFIDENT_SHARE
 
 
 def tune_backbones(
-    data: Dataset, target: Target, plan: Plan, config: Config, job: Job
+    data: Dataset, target: Target, trusted: Target, plan: Plan, config: Config, job: Job
 ) -> tuple[Dataset, list[Bundle]]:
     """A collective: the rows with their tuned vectors, and the training curves.
 
-    Rounds run on the sample that selection used. All rows are embedded once, at the end.
+    Rounds learn from `trusted`, on the sample that selection drew for `target`. All rows are
+    embedded once, at the end.
     """
     rounds = {one["column"]: one["rounds"] for one in plan.backbones if one["rounds"]}
     if not rounds:
         return data, []
     rows = selection_rows(target, data.edges, data.blank_rows, config, job.seed)[0]
-    pool, given = sample_content(data, rows), target.hide(plan.left_out).take(rows)
+    pool, given = sample_content(data, rows), trusted.take(rows)
     labels, curves = given, []
     tuned: dict[str, BackboneSpec] = {}
     for round in range(1, max(rounds.values()) + 1):

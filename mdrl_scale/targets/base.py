@@ -77,8 +77,12 @@ class Target(ABC):
 
     def hide(self, rows: np.ndarray) -> Self:
         """The same rows, with these unlabelled."""
+        return self.label(rows, self.UNLABELLED)
+
+    def label(self, rows: np.ndarray, labels: np.ndarray | float) -> Self:
+        """The same rows, with these labelled so."""
         values = self.values.copy()
-        values[rows] = self.UNLABELLED
+        values[rows] = labels
         return replace(self, values=values)
 
     @property

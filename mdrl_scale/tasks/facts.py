@@ -29,6 +29,7 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     unreadable = 0 if data.unreadable is None else int((data.unreadable & ~target.labelled).sum())
     _warn(sources[UNREACHED] - unreadable, len(plan.left_out), job)  # those have their own warning
     student = None if plan.graph_rows is None else result.model().student
+    named = data.ids_of(result.named).to_pylist()
     unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
     return {
         **target.metrics(result.predictions, unlabelled, plan.held_out, data.truth, job),
@@ -46,6 +47,7 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "student": student and student.facts,
         },
         **({"backbones": plan.backbones} if plan.backbones else {}),
+        **({"named_rows": list(map(str, named))} if named else {}),
         "candidates": plan.candidates,
         "rounds": plan.rounds,
         **stages.run(ensemble.main).facts,

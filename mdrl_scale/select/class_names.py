@@ -1,0 +1,75 @@
+"""A class's name describes it: the text that is most like the name teaches that class.
+
+The name itself is no row to learn from, as it does not read like the texts around it.
+"""
+
+import numpy as np
+from scipy.special import bdtrc
+
+from mdrl_scale.config import Config
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.column import Content, Values, objects
+from mdrl_scale.data.content.embed import backbone_of
+from mdrl_scale.data.content.vectors import embed_column
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.sample import selection_rows
+from mdrl_scale.targets import Target
+
+_MOST_LABELS = 20  # of a class, beyond which one more row teaches nothing
+_LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
+_NONE = np.empty(0, np.int64)
+
+
+def named_rows(
+    data: Dataset, target: Target, config: Config, job: Job
+) -> tuple[np.ndarray, np.ndarray]:
+    """A collective: at most one unlabelled row for each class, and its class."""
+    texts = [one.name for one in data.content if one.kind == "text"]
+    names = [str(name).replace("_", " ") for name in data.classes]
+    wanted = target.counts <= _MOST_LABELS
+    wanted &= [any(map(str.isalpha, name)) for name in names]
+    chooses = config.backbone.class_names and config.propagate.name == "auto"
+    if not (texts and chooses and wanted.any()):
+        return _NONE, _NONE
+    cells = Content.scan(Values("class names", "text", objects(names)), job)
+    spec, mixed = backbone_of(data, texts[0]), config.trainer.mixed_precision
+    name_vectors = embed_column(cells, spec, mixed, job)[:]
+    sample = selection_rows(target, data.edges, data.blank_rows, config, job.seed)[0]
+    found = []
+    for column in texts if job.ranks.first else []:
+        vectors = data.vectors[column][0]
+        rows = sample[~vectors.unreadable[sample]]
+        places, classes = nearest_to_names(vectors[rows] @ name_vectors.T, target.groups[rows])
+        found.append((rows[places[wanted[classes]]], classes[wanted[classes]]))
+    return job.ranks.agreed(max(found, key=lambda one: len(one[0]), default=None))
+
+
+def nearest_to_names(similarity: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and their classes, from each row's similarity to each name. -1 in `y` is unlabelled."""
+    labelled, nearest_name = y >= 0, similarity.argmax(axis=1)
+    if not _agree(nearest_name[labelled], y[labelled], similarity.shape[1]):
+        return _NONE, _NONE
+    fits = _describes(similarity[labelled], y[labelled])
+    rows = np.flatnonzero(~labelled & fits[nearest_name])
+    rows = rows[np.argsort(-similarity[rows, nearest_name[rows]], kind="stable")]
+    classes, first = np.unique(nearest_name[rows], return_index=True)
+    return rows[first], classes
+
+
+def _describes(similarity: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Whether each name is clearly nearer to its own rows than to the rest, as "other" is not."""
+    own = y[:, None] == np.arange(similarity.shape[1])
+    mine, others = np.ma.array(similarity, mask=~own), np.ma.array(similarity, mask=own)
+    return (mine.mean(axis=0) > others.mean(axis=0) + others.std(axis=0)).filled(False)
+
+
+def _agree(guesses: np.ndarray, y: np.ndarray, classes: int) -> bool:
+    """Well, by Cohen's kappa, and more often than luck would have it."""
+    if not len(y):
+        return False
+    chance = (
+        np.bincount(guesses, minlength=classes) @ np.bincount(y, minlength=classes) / len(y) ** 2
+    )
+    hits = int((guesses == y).sum())
+    well = hits / len(y) - chance >= _LEAST_KAPPA * (1 - chance)
+    return bool(well and bdtrc(hits - 1, len(y), chance) < _BY_CHANCE)
