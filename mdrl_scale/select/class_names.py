@@ -16,6 +16,7 @@ from mdrl_scale.select.sample import selection_rows
 from mdrl_scale.targets import Target
 
 _MOST_LABELS = 20  # of a class, beyond which one more row teaches nothing
+_MOST_CLASSES = 2000  # a similarity is held for each class and row of the sample
 _LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
 _NONE = np.empty(0, np.int64)
 
@@ -29,7 +30,7 @@ def named_rows(
     wanted = target.counts <= _MOST_LABELS
     wanted &= [any(map(str.isalpha, name)) for name in names]
     chooses = config.backbone.class_names and config.propagate.name == "auto"
-    if not (texts and chooses and wanted.any()):
+    if not (texts and chooses and wanted.any()) or len(names) > _MOST_CLASSES:
         return _NONE, _NONE
     cells = Content.scan(Values("class names", "text", objects(names)), job)
     spec, mixed = backbone_of(data, texts[0]), config.trainer.mixed_precision

@@ -52,7 +52,9 @@ def test_a_name_that_fits_none_of_its_own_rows_is_left_out():
 def test_named_rows_teach_but_neither_judge_nor_count_as_given(tiny):
     named, plain = fit(tiny, NAMES), fit(tiny, NAMES, backbone={"class_names": False})
     rows = list(map(int, named.metrics_["named_rows"]))
-    assert TRUTH[rows].tolist() == sorted(NAMES, key=NAMES.get) and not any(LABEL[row] for row in rows)
+    assert TRUTH[rows].tolist() == sorted(NAMES, key=NAMES.get) and not any(
+        LABEL[row] for row in rows
+    )
     assert "named_rows" not in plain.metrics_
     for same in "estimated_accuracy", "candidates", "sources":
         assert named.metrics_[same] == plain.metrics_[same]
