@@ -25,7 +25,7 @@ class BackboneSettings:
         True, "Also learn each class from the text most like its name, if names fit the labels."
     )
     tune: Literal["auto"] | bool = setting(
-        "auto", "Train the backbone on triplets. Auto does so if held-out labels show a gain."
+        "auto", "Train the backbone on triplets. Auto decides on held-out labels and the budget."
     )
     budget_minutes: float = setting(
         10.0, "Most time that tuning may take under `tune=auto`, by an estimate.", least=0

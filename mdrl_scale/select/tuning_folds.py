@@ -26,6 +26,7 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
 
 _STRENGTH = 0.1
+_ENOUGH = 0.98  # held-out accuracy
 _MEASURED_ROWS = {"text": 32, "image": 1}
 _SOME_GAIN, _CLEAR_GAIN = (0.01, 0), (0.1, 1)  # of the loss, and in standard errors
 
@@ -96,6 +97,10 @@ class TuningJudge:
             return facts | {"rounds": rounds, "reason": "as asked"}
         if job.ranks.agreed(gains(losses["frozen"], losses["tuned"], *_SOME_GAIN)):
             return facts | {"rounds": rounds, "reason": "held-out labels show a gain"}
+        counts, accuracy = validation.labels.counts, facts["frozen_accuracy"]
+        promising = may_gain_later(losses["frozen"], losses["tuned"], accuracy, counts)
+        if rounds > 1 and job.ranks.agreed(promising):
+            return facts | {"rounds": rounds, "reason": "held-out labels show no clear harm"}
         return facts | {"reason": "held-out labels show no gain"}
 
     def _minutes(self, content: Content, most: int) -> list[float]:
@@ -149,6 +154,18 @@ class TuningJudge:
     @property
     def _labelled(self) -> np.ndarray:
         return np.flatnonzero(self.selector.validation.target.labelled)
+
+
+def may_gain_later(
+    frozen: np.ndarray, tuned: np.ndarray, accuracy: float, counts: np.ndarray
+) -> bool:
+    """Most of the gain comes from confident rows, which no fold can afford to learn from.
+
+    They are worth learning from if the column mostly tells the classes apart, but not yet fully,
+    and the losses do not speak clearly against tuning.
+    """
+    halfway = (1 + counts.max() / counts.sum()) / 2
+    return bool(halfway <= accuracy < _ENOUGH) and not gains(tuned, frozen, *_CLEAR_GAIN)
 
 
 def _head(name: str, kind: str) -> Candidate:

@@ -13,6 +13,7 @@ from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed import tuning
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.tuning_folds import may_gain_later
 from mdrl_scale.select.tuning_schedule import on_labels
 from tests.support.command import metrics, run
 from tests.support.content import COLOURS, WORDS, encoded, picture, texts, write_table
@@ -114,6 +115,20 @@ def test_auto_leaves_it_frozen_where_tuning_harms_or_costs_too_much(tiny, monkey
     costly = fit(tiny, tune="auto", budget_minutes=0)
     assert "backbone.budget_minutes" in costly.metrics_["backbones"][0]["reason"]
     assert np.array_equal(costly.label_distributions_, frozen)
+
+
+@pytest.mark.parametrize(
+    "rise, accuracy, counts, expected",
+    [
+        (0.05, 0.8, [10, 10], True),
+        (0.5, 0.8, [10, 10], False),  # clear harm
+        (0.05, 1.0, [10, 10], False),  # nothing left to gain
+        (0.05, 0.8, [16, 4], False),  # no better than the commonest class
+    ],
+)
+def test_confident_rows_get_the_benefit_of_the_doubt(rise, accuracy, counts, expected):
+    losses = np.linspace(0.1, 1, 20)
+    assert may_gain_later(losses, (1 + rise) * losses, accuracy, np.array(counts)) is expected
 
 
 @pytest.mark.parametrize("tune, rounds", [("auto", 0), (True, 2)])
