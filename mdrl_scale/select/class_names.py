@@ -42,7 +42,7 @@ def named_rows(
         rows = sample[~vectors.unreadable[sample]]
         places, classes = nearest_to_names(vectors[rows] @ name_vectors.T, target.groups[rows])
         found.append((rows[places[wanted[classes]]], classes[wanted[classes]]))
-    return job.ranks.agreed(max(found, key=lambda one: len(one[0]), default=None))
+    return job.ranks.agreed(max(found, key=lambda one: len(one[0]), default=(_NONE, _NONE)))
 
 
 def nearest_to_names(similarity: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
