@@ -76,7 +76,7 @@ def test_a_batch_of_many_classes_holds_neighbours():
 def test_no_backbone_is_judged_on_labels_that_it_saw(tiny):
     """It learns random labels by heart, and the estimate must still be that of chance."""
     label = [*np.random.default_rng(0).permutation(TRUTH[:60]), *[None] * 60]
-    model = fit(tiny, label=label, tune=True, steps=80, learning_rate=0.01)
+    model = fit(tiny, label=label, tune=True, steps=200, learning_rate=0.003)
     curve = model.metrics_["training"][0]["history"]
     assert curve[-1]["loss"] < curve[0]["loss"] / 3
     assert model.metrics_["estimated_accuracy"] < 0.55
