@@ -62,6 +62,15 @@ def test_chance_seldom_moves_the_shares_far():
     assert np.mean(np.abs(shares_found((10, 10), (500, 500)) - 0.5) < 0.1) >= 0.9
 
 
+def test_a_model_that_knows_nothing_moves_no_shares_though_unlabelled_rows_score_differently():
+    random, y = np.random.default_rng(0), np.arange(60) % 3
+    for _ in range(30):
+        held_out = softmax(0.6 * random.normal(size=(60, 3)), axis=1)
+        unlabelled = softmax(0.6 * random.normal(size=(200, 3)) + [0, 0, 0.5], axis=1)
+        shift = estimate_shift(held_out, y, unlabelled, np.full(3, 20))
+        assert shift.shares[2] < unlabelled[:, 2].mean() + 0.15
+
+
 def test_twenty_even_labels_reveal_a_rare_class():
     assert np.mean(shares_found((10, 10), (900, 100)) > 0.75) >= 0.9
 

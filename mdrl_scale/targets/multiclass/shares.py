@@ -55,9 +55,12 @@ def estimate_shift(
         free, free_evidence = likelihood.best_bias(
             np.zeros(classes), np.full(classes, _FREE_SPREAD**2)
         )
+        # Labelled rows may score unlike the others for any reason. A useless model allows that too.
+        useless_evidence = max(free_evidence - likelihood.of_labels(free), 0)
     # If the model tells no classes apart, an extreme bias would fit best merely by hiding that.
     priors = (1 - _USELESS) * trust, (1 - _USELESS) * (1 - trust), _USELESS
-    belief = softmax(np.array([[near_evidence, free_evidence, 0]]) + np.log(priors))[0]
+    evidence = np.array([[near_evidence, free_evidence, useless_evidence]])
+    belief = softmax(evidence + np.log(priors))[0]
     bias = belief[:2] @ [near, free]
     return LabelShift(np.exp(bias), softmax(likelihood.unlabelled + bias).mean(axis=0))
 
@@ -107,6 +110,13 @@ class _Likelihood:
                 break
         widths = np.linalg.slogdet([precision + 1 / len(mean), information])[1]
         return bias, value + (widths[0] - widths[1]) / 2
+
+    def of_labels(self, bias: np.ndarray) -> float:
+        """The part of the log likelihood that comes from which held-out row has which label."""
+        shares = softmax(self.unlabelled + bias).mean(axis=0)
+        own = softmax(self.held_out + bias + self.label_shares - np.log(shares))
+        gains = np.log(own[np.arange(len(self.y)), self.y]) - self.label_shares[self.y]
+        return float(gains.sum())
 
     def _posterior(
         self, bias: np.ndarray, mean: np.ndarray, precision: np.ndarray
