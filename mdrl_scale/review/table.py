@@ -6,45 +6,28 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.config import ReviewSettings
 from mdrl_scale.data import Dataset, read_table
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
-from mdrl_scale.model import Model
-from mdrl_scale.pipeline import Labelling
-from mdrl_scale.review.next_rows import next_rows
-from mdrl_scale.review.suspects import suspect_labels
+from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import file_key
 
 
-def review_table(
-    data: Dataset, result: Labelling, model: Model, settings: ReviewSettings, job: Job
-) -> pa.Table:
-    """A collective."""
-    fresh, guesses = next_rows(result, settings.rows, job)
-    suspects, better = suspect_labels(result, model, settings.suspects, job)
-    suggested = result.target.as_given(np.concatenate([guesses, better]))
-    return as_table(data, fresh, suspects, suggested)
-
-
-def as_table(
-    data: Dataset, fresh: np.ndarray, suspects: np.ndarray, suggested: pa.Array
-) -> pa.Table:
+def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
     """`label` is left empty for the user's answer."""
-    rows = np.concatenate([fresh, suspects]).astype(np.int64)
-    reasons = ["label_next"] * len(fresh) + ["suspect_label"] * len(suspects)
+    suggested = pa.array([one.suggested for one in questions], pa.int64())
     return pa.table(
         {
-            "id": data.ids_of(rows),
-            "reason": pa.array(reasons, pa.string()),
-            "label": pa.nulls(len(rows), pa.string()),
-            "suggested": suggested,
+            "id": data.ids_of(np.array([one.row for one in questions], np.int64)),
+            "reason": pa.array([one.reason for one in questions], pa.string()),
+            "label": pa.nulls(len(questions), pa.string()),
+            "suggested": pa.array(data.classes).take(suggested),
         }
     )
 
 
-def write_review(folder: Path, table: pa.Table, job: Job, encoding: str | None = None) -> None:
+def write_table(folder: Path, table: pa.Table, job: Job, encoding: str | None = None) -> None:
     """An earlier list that the user filled in where it lay is kept under another name."""
     path = folder / "review.csv"
     if path.exists() and _has_answers(path):

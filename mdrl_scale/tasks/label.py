@@ -7,7 +7,8 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
-from mdrl_scale.review.table import review_table, write_review
+from mdrl_scale.review.ask import ask
+from mdrl_scale.review.files import Review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tasks.examples import class_examples
@@ -33,7 +34,7 @@ def run(config: Config, job: Job) -> Outcome:
         }
         model = replace(result.model(), about=about)
         metrics["column_importance"] = column_facts(data, model, job)
-        review = review_table(data, result, model, config.review, job)
+        review = Review.of(ask(result, model, config.review, job), data, config.data, job)
         shown, examples = picture(result, job), class_examples(result, job)
     job.stop_if_asked()
     with job.clock.measure("write"):
@@ -42,11 +43,10 @@ def run(config: Config, job: Job) -> Outcome:
             for name in ("metrics.json", *EXPORTED):
                 (folder / name).unlink(missing_ok=True)
         files = write_labels(folder, data, result, about["run_key"], job, config.parts)
-        files += ["review.csv", "model"]
+        files += [*review.write(folder, job), "model"]
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:
-            write_review(folder, review, job, config.data.encoding)
             model.save(folder / "model")
     return Outcome({**metrics, "files": files}, shown, examples)
 

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-import pyarrow as pa
-
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.review.files import Review
 from mdrl_scale.review.next_rows import draw_pool, first_rows_to_label
-from mdrl_scale.review.table import as_table, write_review
+from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
@@ -23,11 +22,11 @@ def run(config: Config, job: Job) -> Outcome:
         pool = pool if data.unreadable is None else pool[~data.unreadable[pool]]
         points = features.scaled(features.raw_space(config.embed))[pool]
         rows = pool[first_rows_to_label(points, target_of(data).take(pool).labelled, count)]
-    if job.ranks.first:
-        table = as_table(data, rows, rows[:0], pa.nulls(len(rows), pa.string()))
-        write_review(Path(config.output), table, job, config.data.encoding)
+        questions = [Question(int(row), "label_next") for row in rows]
+        review = Review.of(questions, data, config.data, job)
+    files = review.write(Path(config.output), job)
     text = [
         f"Fill in `label` for as many of the {len(rows):,} rows as you can, from the top.",
         "Then run again without task=suggest, and name that file in data.labels.",
     ]
-    return Outcome({"data": data_facts(data), "files": ["review.csv"], "text": text})
+    return Outcome({"data": data_facts(data), "files": files, "text": text})

@@ -1,0 +1,21 @@
+"""What the user is asked about one row, in `review.csv` and on the review page."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Reason = Literal["unknown_group", "label_next", "suspect_label", "audit"]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Labels are class numbers. An audit row has only its first two fields: a hint would bias."""
+
+    row: int
+    reason: Reason
+    suggested: int | None = None
+    current: int | None = None  # its label in the predictions: for a suspect, the given one
+    confidence: float | None = None  # the model's, in `current`
+    score: float | None = None  # a suspect's chance of being wrong, or an unknown row's novelty
+    group: int | None = None  # of unknown rows, from 1
+    likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
+    examples: list[tuple[int, int]] = field(default_factory=list)  # nearest rows, and their labels
