@@ -101,6 +101,8 @@ class DelimitedFile:
         word = _TOTAL.match(chunk, start, end)
         if not word or not start or chunk.count(word[1]) > 1:
             return chunk
+        if chunk.count(b'"', start) % 2 and chunk.count(b'"', 0, start) % 2:
+            return chunk  # the line ends a cell of several lines
         note = f"Skipped the last row of {self._origin}, which is a {word[1].decode()!r} row."
         if note not in self.notes:
             self.notes.append(note)
