@@ -1,10 +1,8 @@
 """A few texts or images of each class, for the report."""
 
-import io
-
 import numpy as np
 
-from mdrl_scale.backbone.cells import Cell, Unreadable
+from mdrl_scale.data.content.thumbnails import thumbnail
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Example
@@ -42,20 +40,7 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
             str(ids[n]),
             float(confidence[place]),
             [cells[n][:_CHARACTERS] for cells in texts if isinstance(cells[n], str)],
-            [small for cells in images if (small := _thumbnail(cells[n]))],
+            [small for cells in images if (small := thumbnail(cells[n], _SIDE))],
         )
         for n, place in enumerate(picked)
     ]
-
-
-def _thumbnail(cell: Cell) -> bytes | None:
-    """Encoded anew, so that nothing but pixels comes from the user's file."""
-    from mdrl_scale.backbone.pictures import decode
-
-    image, buffer = decode(cell, _SIDE), io.BytesIO()
-    if isinstance(image, Unreadable):
-        return None
-    image.thumbnail((_SIDE, _SIDE))
-    image.info.clear()
-    image.save(buffer, "JPEG", quality=80)
-    return buffer.getvalue()
