@@ -26,7 +26,8 @@ def run(config: Config, job: Job) -> Outcome:
         review = Review.of(questions, data, config.data, job)
     files = review.write(Path(config.output), job)
     text = [
-        f"Fill in `label` for as many of the {len(rows):,} rows as you can, from the top.",
-        "Then run again without task=suggest, and name that file in data.labels.",
+        f"Label as many of the {len(rows):,} rows as you can, from the top: open review.html in a "
+        "browser, or fill in `label` in review.csv.",
+        "Then run again without task=suggest, and name the file of answers in data.labels.",
     ]
     return Outcome({"data": data_facts(data), "files": files, "text": text})

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import accumulate, islice, pairwise
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -91,6 +92,20 @@ class Table:
                     yield Batch(table.rename_columns(columns), place, decimals, path.parent)
         if self._share == WHOLE:
             self.check_rows(sum(self._rows))
+
+    def pick(self, columns: Sequence[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
+        """Each batch that holds some of the ascending `rows`, and their places in it.
+
+        Rows count from the start of this share. Text stays text. Reading ends at the last row.
+        """
+        first = 0
+        for batch in copy.copy(self).batches(columns, columns) if len(rows) else ():
+            low, high = np.searchsorted(rows, [first, first + len(batch.table)])
+            if high > low:
+                yield rows[low:high] - first, batch
+            if high == len(rows):
+                return
+            first += len(batch.table)
 
     def opening(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """The whole table's first batch, unless this share starts with it."""

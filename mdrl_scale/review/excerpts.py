@@ -1,0 +1,192 @@
+"""What some rows hold, as the user wrote it. Features cannot say, so the data is read again."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.config import DataSettings
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.cells import as_cells
+from mdrl_scale.data.content.thumbnails import thumbnail
+from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.batch import Batch
+from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.files import as_list, find_name
+from mdrl_scale.data.formats.memory import numbered_names
+from mdrl_scale.data.formats.pictures import PictureTable
+from mdrl_scale.data.formats.share import Share
+from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.load import open_data
+from mdrl_scale.data.sources import feature_array
+from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.review.cell_text import as_text, is_readable
+from mdrl_scale.runtime.job import Job
+
+MOST_COLUMNS = 50
+MOST_ARRAY_COLUMNS = 20  # they have no names, so more would tell a person nothing
+_PROBED_COLUMNS = 4 * MOST_COLUMNS
+_QUALITY = 85
+_DEMO_SHAPE = (1797, 64)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    cells: dict[str, str | None] = field(default_factory=dict)  # an image's is its path
+    pictures: dict[str, bytes | None] = field(default_factory=dict)  # None: it cannot be read
+
+
+@dataclass(frozen=True)
+class Excerpts:
+    columns: dict[str, str] = field(default_factory=dict)  # the kind of each: text, image or plain
+    rows: dict[int, Excerpt] = field(default_factory=dict)
+    left_out: int = 0  # columns, for want of room
+
+    def of(self, row: int) -> Excerpt:
+        return self.rows.get(row, Excerpt())
+
+
+def read_excerpts(
+    sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job
+) -> Excerpts:
+    """A collective. `sides` has the wanted rows, each with the longest side of its pictures."""
+    if not sides:
+        return Excerpts()
+    if settings.path is None:
+        return _digits(sides, data) if data.features.shape == _DEMO_SHAPE else Excerpts()
+    try:
+        return _from_files(sides, data, settings, job)
+    except InputError as error:  # no reason to lose the results of a long job
+        job.warn(
+            f"The rows to review are listed without their content. {error}",
+            "If the data was moved or changed during the run, run again.",
+        )
+        return Excerpts()
+
+
+def _from_files(
+    sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job
+) -> Excerpts:
+    ranks, opened = job.ranks, []
+    share = Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1)))
+
+    def count_own() -> int:
+        opened.append(_source(data, settings))
+        is_last = ranks.rank + 1 == ranks.size
+        return (
+            0 if is_last or isinstance(opened[0], ArrayFiles) else opened[0].shared(share).count()
+        )
+
+    def read_own() -> Excerpts:
+        if isinstance(source := opened[0], ArrayFiles):
+            return _from_arrays(source, rows, data, settings) if ranks.first else Excerpts()
+        columns, left_out = _columns(source, data, settings)
+        first, stop = bounds[ranks.rank : ranks.rank + 2]
+        own = rows[(rows >= first) & (rows < stop)] if columns else rows[:0]
+        found: list[Excerpt] = []
+        for places, batch in source.shared(share).pick(list(columns), own - first):
+            if job.stop.is_set():
+                raise Preempted
+            wanted = own[len(found) : len(found) + len(places)].tolist()
+            found += _from_batch(batch, places, columns, [sides[row] for row in wanted])
+        if len(found) < len(own):
+            raise InputError(f"{source.origin} has fewer rows than it had.")
+        return Excerpts(columns, dict(zip(own.tolist(), found, strict=True)), left_out)
+
+    rows = np.array(sorted(sides), np.int64)
+    bounds = [*np.cumsum([0, *gather_or_raise(count_own, ranks)[:-1]]), len(data.y)]
+    parts = gather_or_raise(read_own, ranks)
+    merged = {row: one for part in parts for row, one in part.rows.items()}
+    return Excerpts(parts[0].columns, merged, parts[0].left_out)
+
+
+def _source(data: Dataset, settings: DataSettings) -> Table | ArrayFiles:
+    """The table of texts or images is still open, and knows whether its empty rows count."""
+    if data.content and isinstance(table := data.content[0].values.stored, Table):
+        return table
+    return open_data(settings, [name for name in (settings.label, settings.id) if name])
+
+
+def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[str, str], int]:
+    """Those to show, texts and images first, and the count of those that find no room."""
+    kinds: dict[str, str] = {one.name: one.kind for one in data.content}
+    if isinstance(table, PictureTable):  # its other columns give the class away
+        return kinds, 0
+    hidden = [settings.label, settings.truth, settings.id, *as_list(settings.ignore)]
+    left_out = {find_name(name, table.names) for name in hidden}
+    featuriser = getattr(data.featuriser, "table", data.featuriser)
+    used = {column.name: column.kind for column in getattr(featuriser, "columns", None) or ()}
+    names = [
+        name
+        for name in table.names
+        if name not in left_out
+        and name not in kinds
+        and used.get(name) != "vector"
+        and (name in used or name not in table.unnamed)
+    ]
+    # Features are kept first. But among hundreds of numbers, it is any other column that tells.
+    crowded = len(used) > MOST_COLUMNS
+    names.sort(key=lambda name: (crowded and used.get(name) == "number", name not in used))
+    probed = names[:_PROBED_COLUMNS]
+    if doubted := [name for name in probed if name not in used]:
+        start = next(table.pick(doubted, np.zeros(1, int)))[1].table
+        probed = [name for name in probed if name in used or is_readable(start[name])]
+    shown = set(probed[:MOST_COLUMNS])
+    plain = {name: "plain" for name in table.names if name in shown}
+    return kinds | plain, len(probed[MOST_COLUMNS:]) + len(names[_PROBED_COLUMNS:])
+
+
+def _from_batch(
+    batch: Batch, places: np.ndarray, columns: dict[str, str], sides: list[int]
+) -> list[Excerpt]:
+    found = [Excerpt() for _ in places]
+    for name, kind in columns.items():
+        values = flat(batch.table[name]).take(places)
+        if kind == "image":
+            cells = as_cells(values, "image", batch.folder)
+            for one, cell, side in zip(found, cells, sides, strict=True):
+                one.pictures[name] = thumbnail(cell, side, _QUALITY)
+            values = _paths(values)
+        for one, text in zip(found, as_text(values, is_content=kind == "text"), strict=True):
+            one.cells[name] = text
+    return found
+
+
+def _paths(images: pa.Array) -> pa.Array:
+    """A member of an archive has none but its id."""
+    if not pa.types.is_struct(images.type):
+        return images
+    records = (one or {} for one in images.to_pylist())
+    paths = [None if one.get("size") else one.get("path") for one in records]
+    return pa.array([path and os.fsencode(path).decode(errors="replace") for path in paths], "str")
+
+
+def _from_arrays(
+    files: ArrayFiles, rows: np.ndarray, data: Dataset, settings: DataSettings
+) -> Excerpts:
+    width = data.featuriser.input_width
+    if width > MOST_ARRAY_COLUMNS:
+        return Excerpts(left_out=width)
+    named = (find_name(name, files.names) for name in (settings.label, settings.id, settings.truth))
+    matrix = feature_array(files, [name for name in named if name], settings)
+    if matrix.shape != (len(data.y), width):
+        raise InputError(f"{files.origin} no longer has the shape that it had.")
+    values = matrix[rows].toarray() if hasattr(matrix, "tocsr") else matrix[rows]
+    names = numbered_names(width)
+    excerpts = (Excerpt(dict(zip(names, map(str, one), strict=True))) for one in values)
+    return Excerpts(dict.fromkeys(names, "plain"), dict(zip(rows.tolist(), excerpts, strict=True)))
+
+
+def _digits(sides: Mapping[int, int], data: Dataset) -> Excerpts:
+    """The demo's rows are pictures of 8 × 8 values, from 0 to 16."""
+    from PIL import Image
+
+    ink = data.features[np.array(list(sides))].reshape(-1, 8, 8) / 16
+    images = map(Image.fromarray, (255 * (1 - ink)).astype(np.uint8))
+    large = (image.resize((64, 64), Image.Resampling.NEAREST) for image in images)
+    found = (Excerpt(pictures={"digit": thumbnail(image, 64, _QUALITY)}) for image in large)
+    return Excerpts({"digit": "image"}, dict(zip(sides, found, strict=True)))

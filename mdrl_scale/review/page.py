@@ -1,0 +1,128 @@
+"""`review.html`: one file, with its own script, on which a person answers the questions."""
+
+import base64
+import csv
+import hashlib
+import io
+import json
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.write import write_rows
+from mdrl_scale.review.cell_text import cut
+from mdrl_scale.review.excerpts import Excerpts
+from mdrl_scale.review.questions import Question
+from mdrl_scale.store import content_key
+from mdrl_scale.store.atomic import plain, write_text
+from mdrl_scale.text import printable
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SIDE, _SIDE_OF_MANY, _EXAMPLE_SIDE = 384, 256, 128  # pixels
+_MANY = 400  # questions
+_EXAMPLE_CHARACTERS, _NAME_CHARACTERS = 400, 200
+
+
+def picture_sides(questions: list[Question]) -> dict[int, int]:
+    """The rows that the page shows, each with the longest side of its pictures."""
+    side = _SIDE if len(questions) <= _MANY else _SIDE_OF_MANY
+    examples = {int(row): _EXAMPLE_SIDE for one in questions for row, _ in one.examples}
+    return examples | {int(one.row): side for one in questions}
+
+
+@dataclass(frozen=True)
+class Page:
+    """What templates/page.js reads. A `cell` is an id or a label as `review.csv` writes it."""
+
+    content: dict[str, Any]
+
+    @classmethod
+    def of(cls, questions: list[Question], data: Dataset, excerpts: Excerpts) -> "Page":
+        asked = np.array([one.row for one in questions], np.int64)
+        classes = zip(data.classes, _cells(pa.array(data.classes)), strict=True)
+        ids = data.ids_of(asked)
+        cells = _cells(ids, are_ids=True)
+        reasons = [one.reason for one in questions]
+        return cls(
+            {
+                # Under it the browser keeps the answers, which no other pass may inherit.
+                "key": content_key(data.key, data.y, data.classes, cells, reasons),
+                "classes": [{"name": printable(name), "cell": cell} for name, cell in classes],
+                "questions": [
+                    {"id": printable(name, _NAME_CHARACTERS), "cell": cell, **_known(one)}
+                    for one, name, cell in zip(questions, ids.to_pylist(), cells, strict=True)
+                ],
+                "columns": [
+                    {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
+                    for name, kind in excerpts.columns.items()
+                ],
+                "leftOut": excerpts.left_out,
+                **_rows(excerpts, set(asked.tolist())),
+            }
+        )
+
+    def write(self, path: Path, earlier: list[str], marked: bool) -> None:
+        """`earlier` are the label files so far. `marked` asks for a byte-order mark in answers."""
+        import jinja2
+
+        template, script, style = (
+            (_TEMPLATES / f"page.{ending}").read_text("utf-8") for ending in ("html", "js", "css")
+        )
+        name = f"answers-{self.content['key'][:6]}.csv"
+        saving = {"file": name, "setting": _setting([*earlier, name]), "marked": marked}
+        page = jinja2.Template(template, autoescape=True).render(
+            content=plain(self.content | saving),
+            script=script,
+            style=style,
+            script_hash=_hash(script),
+            style_hash=_hash(style),
+        )
+        write_text(path, page)
+
+
+def _known(question: Question) -> dict[str, Any]:
+    return {name: value for name, value in vars(question).items() if value is not None} | {
+        "likeliest": [(code, round(float(share), 3)) for code, share in question.likeliest]
+    }
+
+
+def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:
+    """Each row's value in each column. For an image that is its place in `pictures`."""
+    pictures: dict[bytes, int] = {}
+
+    def value(row: int, name: str, kind: str) -> str | int | None:
+        if kind == "image":
+            picture = excerpts.rows[row].pictures[name]
+            return None if picture is None else pictures.setdefault(picture, len(pictures))
+        text = excerpts.rows[row].cells[name]
+        return text if row in asked or text is None else cut(text, _EXAMPLE_CHARACTERS)
+
+    columns = excerpts.columns.items()
+    rows = {row: [value(row, name, kind) for name, kind in columns] for row in excerpts.rows}
+    return {"rows": rows, "pictures": [base64.b64encode(one).decode() for one in pictures]}
+
+
+def _cells(values: pa.Array, are_ids: bool = False) -> list[str]:
+    """Through the writer of `review.csv`, so that the two cannot come to differ."""
+    file = io.BytesIO()
+    write_rows(file, pa.table({"value": values}), header=False, ids=["value"] * are_ids)
+    return ["".join(row) for row in csv.reader(io.StringIO(file.getvalue().decode(), newline=""))]
+
+
+def _setting(files: list[str]) -> str:
+    """Quoted for Hydra, and then for a shell."""
+    names = [
+        name if re.fullmatch(r"[\w./-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
+        for name in files
+    ]
+    return shlex.quote("data.labels=" + (f"[{','.join(names)}]" if names[1:] else names[0]))
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -1,0 +1,259 @@
+"""review.html, in a real browser."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from mdrl_scale.config import DataSettings
+from mdrl_scale.data import load_dataset
+from mdrl_scale.review.files import Review
+from mdrl_scale.review.questions import Question
+from mdrl_scale.runtime.job import Job
+from tests.support.browser import Tab, chromium, rows_of
+from tests.support.content import encoded, picture, write_table
+from tests.support.labelling import clusters, predictions, saved, task
+
+MANY = [f"{verb}_{n:02}_of_the_long_catalogue" for verb in ("card", "loan") for n in range(39)][:77]
+HOSTILE = [
+    "</script><script>document.title = 'run'</script><!--",
+    "<img src=x onerror=\"document.title = 'run'\"> {{ 7 * 7 }} &amp;",
+    "שלום עולם \u202e\x00\x1b[31m\u2028",
+    "W" * 3000,
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(browser):
+    tab = Tab(browser)
+    yield tab
+    tab.context.close()
+    assert not tab.faults
+
+
+def written(folder, questions, settings=(), **columns):
+    """The page of a table. Returns the table's settings."""
+    settings = {"path": write_table(folder / "t.parquet", **columns), **dict(settings)}
+    settings |= {"label": "label"} if "label" in columns else {}
+    data = load_dataset(DataSettings(**settings), Job(), need_labels=False)
+    Review.of(questions, data, DataSettings(**settings), Job()).write(folder, Job())
+    return settings
+
+
+def of_texts(folder, questions, classes=MANY):
+    """Row n has class n. Ten rows with no label follow, and then each class again."""
+    body = [f"the text of row {n}" for n in range(2 * len(classes) + 10)]
+    return written(folder, questions, body=body, label=[*classes, *[None] * 10, *classes])
+
+
+def hinted(row, reason="label_next", codes=(4, 2, 60, 0, 1), **more):
+    likeliest = [(code, 0.5 ** (place + 1)) for place, code in enumerate(codes)]
+    examples = [(code, code) for code in codes[:4]]
+    return Question(row, reason, codes[0], likeliest=likeliest, examples=examples, **more)
+
+
+def labels_read(settings, answers):
+    data = load_dataset(DataSettings(**settings, labels=str(answers)), Job())
+    return [data.classes[code].item() if code >= 0 else None for code in data.y]
+
+
+def test_ten_rows_labelled_on_the_page_come_back_as_given(tab, tmp_path, monkeypatch):
+    X, y, truth = clusters(apart=2.5)
+    folder = tmp_path / "Ann's, rows"
+    folder.mkdir()
+    data = saved(folder, path=X, labels=y)
+    task(tmp_path / "first", data=data)
+    rows = [int(row["id"]) for row in rows_of(tmp_path / "first/review.csv")[:10]]
+    tab.open(tmp_path / "first")
+    for row in rows:
+        assert tab.text("#place bdi") == str(row)
+        assert tab.texts("dd") == list(map(str, X[row]))
+        tab.press(str(truth[row]))
+    monkeypatch.chdir(tab.save().parent)
+    (setting,) = OverridesParser.create().parse_overrides(shlex.split(tab.text("#setting")))
+    assert setting.key_or_group == "data.labels"
+    task(tmp_path / "next", data=data | {"labels": setting.value()})
+    found = predictions(tmp_path / "next")
+    assert set(np.flatnonzero(found["source"] == "given")) == {*rows, *np.flatnonzero(y >= 0)}
+    assert found["label"][rows].tolist() == truth[rows].tolist()
+
+
+def test_the_first_labels_need_no_classes(tab, tmp_path):
+    data = saved(tmp_path, path=clusters()[0])
+    task(tmp_path, task="suggest", data=data, review={"rows": 4})
+    tab.open(tmp_path)
+    tab.page.keyboard.type("cat\ndog\n1CAT \n")
+    assert tab.text("#end-title") == "That was the last row"
+    assert tab.saved_labels() == ["cat", "dog", "cat", "cat"]
+
+
+def test_keys_search_a_new_class_skip_and_undo(tab, tmp_path):
+    of_texts(tmp_path, [hinted(row) for row in range(77, 85)])
+    tab.open(tmp_path)
+    assert tab.texts("#choices bdi") == [MANY[code] for code in (4, 2, 60, 0, 1)]
+    assert tab.texts("#examples .text")[2] == "the text of row 60"
+    assert tab.texts("#examples .label")[2] == MANY[60]
+    tab.press("3", "ArrowRight", "1", "ArrowLeft")
+    assert tab.text("#content") == "the text of row 79"
+    tab.page.keyboard.type("Loan 2")
+    assert tab.texts("#matches bdi")[:2] == [MANY[59], MANY[60]]
+    tab.press("ArrowDown", "ArrowDown", "Enter")
+    tab.enter("a tpyo")
+    tab.press("Control+z")
+    tab.enter("loan", "Shift+Enter")
+    assert tab.texts("#choices bdi")[5:] == ["loan"]
+    tab.press("6", "x", "Escape")
+    tab.page.dblclick("#choices .choice >> nth=1")
+    tab.page.click("#examples .label >> nth=3")
+    expected = [MANY[60], "", MANY[61], "loan", "loan", MANY[2], MANY[0], ""]
+    assert tab.saved_labels() == expected
+    tab.page.click("summary")
+    tab.page.click("#answers .choice >> nth=0")
+    tab.press("2")
+    assert tab.saved_labels() == [MANY[2], *expected[1:]]
+    assert re.fullmatch(r"data.labels=answers-\w{6}-2.csv", tab.text("#setting"))
+
+
+def test_progress_outlasts_a_reload_but_not_the_pass(tab, tmp_path):
+    of_texts(tmp_path, [hinted(row) for row in (77, 78, 79)])
+    tab.open(tmp_path).press("1")
+    tab.enter("new")
+    tab.page.reload()
+    assert tab.text("#content") == "the text of row 79"
+    first = tab.save()
+    tab.press("ArrowLeft")
+    assert tab.saved_labels() == [MANY[4], "", ""]
+    assert tab.page.is_hidden("#no-storage")
+    of_texts(tmp_path, [hinted(row) for row in (77, 78, 80)])
+    assert tab.open(tmp_path).text("#count") == "0 of 3 answered"
+    tab.press("1")
+    assert tab.save().name != first.name
+
+
+def test_it_works_without_storage_and_says_so(tab, tmp_path):
+    of_texts(tmp_path, [hinted(77), hinted(78)])
+    tab.page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw 1 }})")
+    tab.open(tmp_path).press("1")
+    assert tab.page.is_visible("#no-storage")
+    assert tab.saved_labels() == [MANY[4], ""]
+
+
+def test_enter_confirms_a_suspect_and_repeats_the_answer_of_a_group(tab, tmp_path):
+    groups = [hinted(77 + n, "unknown_group", group=group) for n, group in enumerate((1, 2, 1))]
+    of_texts(tmp_path, [*groups, hinted(9, "suspect_label", current=9), hinted(80)])
+    tab.open(tmp_path).enter("hotel")
+    tab.press("Enter")
+    assert tab.text("#title").startswith("Group 2")
+    tab.enter("taxi")
+    tab.press("Enter", "Enter", "Enter")
+    assert tab.saved_labels() == ["hotel", "taxi", "hotel", MANY[9], ""]
+
+
+@pytest.mark.parametrize("classes", [MANY, ["ant", "bee", "cat"]], ids=["many", "few"])
+def test_an_audit_row_has_no_hint(classes, tab, tmp_path):
+    row = len(classes)
+    of_texts(tmp_path, [hinted(row, "audit", (2, 1), current=2, confidence=0.9)], classes)
+    source = json.loads(tab.open(tmp_path).page.text_content("#data"))
+    bare = {"id": str(row), "cell": str(row), "row": row, "reason": "audit"}
+    assert source["questions"] == [bare | {"likeliest": [], "examples": []}]
+    assert list(source["rows"]) == [str(row)]
+    assert tab.texts("#answer bdi") == classes and "%" not in tab.text("main")
+    assert len(tab.texts("#choices kbd")) == (3 if len(classes) == 3 else 0)
+    assert tab.page.is_hidden("#near")
+    tab.press("Enter", "ArrowRight")
+    assert "biases the estimate" in tab.text("#status")
+
+
+def test_users_text_stays_text(tab, tmp_path):
+    questions = [hinted(row, codes=(0, 1, 2, 3)) for row in range(4)]
+    columns = {"body": HOSTILE, "label": HOSTILE, "key": HOSTILE, HOSTILE[0]: HOSTILE}
+    written(tmp_path, questions, {"id": "key", "text": "body"}, **columns)
+    tab.page.set_viewport_size({"width": 375, "height": 800})
+    tab.open(tmp_path).page.evaluate("document.querySelector('details').open = true")
+    shown = [*HOSTILE[:2], r"שלום עולם \u202e\x00\x1b[31m\u2028", HOSTILE[3]]
+    for text in shown:
+        assert tab.texts("#content > .text") == [text] and not tab.spills()
+        tab.enter(HOSTILE[1] + "!")
+    assert tab.page.title() == "Review" and not tab.spills()
+    assert tab.page.locator("script, img").count() == 2
+    assert len(rows_of(tab.save())) == 4
+
+
+@pytest.mark.parametrize(
+    "ids, classes, encoding",
+    [
+        (["007", "=1+1", 'a "b", c;d', "x\ny"], ["=SUM(1)", "'=a", 'say "no", or;', "女"], "gbk"),
+        ([5_480_000_000_000_011 + n for n in range(4)], [-2, 10, 200, 3000], None),
+        ([0.5, 1.0, 2.0, 1e20], np.array([0.1, 1], np.float32), None),
+        (["1E5", "3-4", "true", "'007"], [False, True], None),
+    ],
+)
+def test_ids_and_labels_are_written_as_in_the_table(ids, classes, encoding, tab, tmp_path):
+    codes = [(row + 1) % len(classes) for row in range(4)]
+    questions = [Question(row, "suspect_label", current=code) for row, code in enumerate(codes)]
+    questions.reverse()
+    label = np.resize(classes, 4)
+    settings = {"id": "key", "encoding": encoding}
+    settings = written(tmp_path, questions, settings, key=ids, x=[0.5, 1, 3, 2], label=label)
+    tab.open(tmp_path).press(*["Enter"] * 4)
+    answers = tab.save()
+    assert answers.read_bytes().startswith(b"\xef\xbb\xbf" * bool(encoding) + b"id,reason,label\n")
+    assert [list(row.values()) for row in rows_of(answers)] == [
+        [row["id"], row["reason"], row["current"]] for row in rows_of(tmp_path / "review.csv")
+    ]
+    assert labels_read(settings, answers) == np.unique(label)[codes].tolist()
+
+
+def test_a_new_class_is_escaped_and_reads_back_as_typed(tab, tmp_path):
+    names = ["=1+1", "'@a", "-5", "- x", 'a "b", c', "＋女", "__proto__"]
+    settings = of_texts(tmp_path, [Question(2 + n, "audit") for n in range(7)], ["a", "b"])
+    tab.open(tmp_path)
+    for name in names:
+        tab.enter(name, "Shift+Enter")
+    assert tab.saved_labels()[:6] == ["'=1+1", "''@a", "-5", "'- x", 'a "b", c', "'＋女"]
+    assert labels_read(settings, tab.save())[2:9] == names
+
+
+@pytest.mark.parametrize("kind", ["text", "image", "table"])
+def test_nothing_spills_with_77_classes_wide_or_narrow(kind, tab, tmp_path):
+    images = [encoded(picture("red", n).resize((900, 300))) for n in range(7)]
+    columns = {
+        "text": {"body": [f"text {n} " + "and so on " * 90 for n in range(158)]},
+        "image": {"photo": [b"damaged" if n == 79 else images[n % 7] for n in range(158)]},
+        "table": {f"a_long_name_of_column_{n}": np.arange(158) / 7 + n for n in range(60)},
+    }[kind]
+    questions = [hinted(77, "unknown_group", group=1), hinted(80), hinted(4, "suspect_label")]
+    written(
+        tmp_path, [*questions, Question(79, "audit")], **columns, label=MANY + [None] * 4 + MANY
+    )
+    tab.open(tmp_path)
+    if kind == "image":
+        sizes = "[...document.images].map((image) => image.naturalWidth)"
+        assert tab.page.evaluate(sizes) == [384, 384, 128, 128, 128]
+        assert (tmp_path / "review.html").read_text().count('"/9j/') == 6
+    for _ in range(5):
+        for width in (375, 1280):
+            tab.page.set_viewport_size({"width": width, "height": 800})
+            assert not tab.spills()
+        if tab.page.is_visible("#question"):
+            tab.enter("loan")
+    tab.save()
+    tab.page.set_viewport_size({"width": 375, "height": 800})
+    assert not tab.spills()
+
+
+def test_the_demo_shows_its_digits_and_no_questions_make_a_plain_page(tab, tmp_path):
+    data = load_dataset(DataSettings(), Job())
+    Review.of([Question(3, "audit")], data, DataSettings(), Job()).write(tmp_path, Job())
+    assert tab.open(tmp_path).page.locator("#content img").count() == 1
+    Review.of([], data, DataSettings(), Job()).write(tmp_path, Job())
+    assert tab.open(tmp_path).text("#end-title") == "There is nothing to review"

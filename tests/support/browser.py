@@ -1,0 +1,86 @@
+"""The review page in the system's chromium, which can reach no host."""
+
+import csv
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
+]
+
+
+@contextmanager
+def chromium():
+    if not (path := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=QUIET)
+        yield browser
+        browser.close()
+
+
+class Tab:
+    """With storage of its own. `faults` collects errors, refusals and requests."""
+
+    def __init__(self, browser, width=1280):
+        self.context = browser.new_context(viewport={"width": width, "height": 800})
+        self.page, self.faults = self.context.new_page(), []
+        self.page.set_default_timeout(20_000)
+        self.page.on("pageerror", self.faults.append)
+        self.page.on("console", lambda message: self.faults.append(message.text))
+        self.page.on("request", self._requested)
+
+    def open(self, folder):
+        self.folder = folder
+        self.page.goto((folder / "review.html").as_uri())
+        return self
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def enter(self, text, key="Enter"):
+        self.press("/")
+        self.page.keyboard.insert_text(text)
+        self.press(key)
+
+    def text(self, selector):
+        return self.page.inner_text(selector)
+
+    def texts(self, selector):
+        return self.page.locator(selector).all_text_contents()
+
+    def save(self):
+        with self.page.expect_download() as download:
+            self.page.click("#save")
+        path = self.folder / download.value.suggested_filename
+        download.value.save_as(path)
+        return path
+
+    def saved_labels(self):
+        return [row["label"] for row in rows_of(self.save())]
+
+    def spills(self):
+        """What reaches past the window or its section, other than in a box that scrolls."""
+        return self.page.evaluate(
+            """() => [...document.querySelectorAll("body *:not(.scroll *, .text *, span *)")]
+              .filter((element) => {
+                const box = element.getBoundingClientRect();
+                const frame = element.closest("section") ?? document.documentElement;
+                return box.left < 0 || box.right > frame.getBoundingClientRect().right + 0.5;
+              }).map((element) => element.outerHTML.slice(0, 80))"""
+        )
+
+    def _requested(self, request):
+        if not request.url.startswith(("data:", "blob:")) and "review.html" not in request.url:
+            self.faults.append(request.url)
+
+
+def rows_of(path):
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return list(csv.DictReader(file))
