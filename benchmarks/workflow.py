@@ -33,15 +33,15 @@ def flipped(y: np.ndarray, share: float, seed: int) -> np.ndarray:
     return noisy
 
 
-def reviewed(features: np.ndarray, y: np.ndarray, reason: str, seed: int) -> list[int]:
-    """The rows that the main job lists in review.csv for `reason`."""
+def reviewed(features: np.ndarray, y: np.ndarray, seed: int, *reasons: str) -> list[int]:
+    """The rows that the main job lists in review.csv for those reasons."""
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/features.npy", features)
         np.save(f"{folder}/labels.npy", y)
         data = {"path": f"{folder}/features.npy", "labels": f"{folder}/labels.npy"}
         run_task(Config.from_dict({"data": data, "output": folder, "seed": seed}), Job(seed=seed))
-        lines = Path(folder, "review.csv").read_text().splitlines()
-    return [int(row["id"]) for row in csv.DictReader(lines) if row["reason"] == reason]
+        with Path(folder, "review.csv").open(newline="") as file:
+            return [int(row["id"]) for row in csv.DictReader(file) if row["reason"] in reasons]
 
 
 def cora(seed: int) -> dict[str, float]:
@@ -72,7 +72,7 @@ def suspects(seed: int) -> dict[str, float]:
     features, y, _ = Case("digits", 0.2).draw(seed)
     noisy = flipped(y, 0.1, seed)
     wrong = np.flatnonzero(noisy != y)
-    listed = reviewed(features, noisy, "suspect_label", seed)[: len(wrong)]
+    listed = reviewed(features, noisy, seed, "suspect_label")[: len(wrong)]
     return {"flipped labels among as many suspects": np.isin(wrong, listed).mean()}
 
 
@@ -82,7 +82,7 @@ def suggestions(seed: int) -> dict[str, float]:
         features, start, truth = Case(name, 2).draw(seed)
         suggested, random = start.copy(), start.copy()
         for _ in range(5):
-            rows = reviewed(features, suggested, "label_next", seed)[:20]
+            rows = reviewed(features, suggested, seed, "unknown_group", "label_next")[:20]
             suggested[rows] = truth[rows]
         rows = np.random.default_rng(seed).choice(np.flatnonzero(start < 0), 100, replace=False)
         random[rows] = truth[rows]

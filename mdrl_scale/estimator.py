@@ -22,6 +22,7 @@ from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.labels import class_numbers
@@ -32,6 +33,7 @@ from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
+from mdrl_scale.targets import Scores
 from mdrl_scale.tasks.export import LaterGraph, main_graph
 from mdrl_scale.tasks.facts import describe, device_facts
 
@@ -55,6 +57,10 @@ class MDRLClassifier(
         Columns of texts, and of images as paths, bytes or Pillow's. `X` may also be a plain list.
     backbone : dict or None
         The settings of that group: `{"text": "intfloat/e5-small-v2", "tune": False}`.
+    objective, costs
+        As on the command line. They move `predict`, and not `predict_proba`.
+    accept : dict or None
+        The settings of that group: `{"precision": 0.99}`.
     unlabelled : object
         The value of `y` that means "no label". None and NaN always do.
     random_state : int, RandomState or None
@@ -65,6 +71,7 @@ class MDRLClassifier(
     classes_ : (classes,) array
     transduction_ : (rows,) array, the label of each row of `fit`
     label_distributions_ : (rows, classes) array, their calibrated probabilities
+    accept_, unknown_, novelty_ : (rows,) arrays, as the columns of `predictions.parquet`
     graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
     metrics_ : dict, as in `metrics.json`
     feature_importances_ : (columns,) array, for a table: how far each moves the predictions
@@ -87,6 +94,9 @@ class MDRLClassifier(
         text: Any = None,
         image: Any = None,
         backbone: Mapping[str, Any] | None = None,
+        objective: str = "accuracy",
+        costs: Mapping[Any, float] | None = None,
+        accept: Mapping[str, Any] | None = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -102,9 +112,15 @@ class MDRLClassifier(
         self.text = text
         self.image = image
         self.backbone = backbone
+        self.objective = objective
+        self.costs = costs
+        self.accept = accept
 
-    def fit(self, X: Any, y: Any, edges: Any = None) -> "MDRLClassifier":
-        """`edges` is your own graph over the rows of `X`, as a square matrix of weights."""
+    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> "MDRLClassifier":
+        """`edges` is your own graph over the rows of `X`, as a square matrix of weights.
+
+        `audit` has the numbers, or a mask, of labelled rows that were drawn at random.
+        """
         config = self._config()
         if y is None:
             raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
@@ -114,6 +130,8 @@ class MDRLClassifier(
         data = dataset_from_arrays(X, y, unlabelled=self.unlabelled, **columns)
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
+        if audit is not None:
+            data = replace(data, answers=_as_answers(audit, data.y))
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
         for message, advice in filter(None, [*data.warnings, unused_gpu(config.device)]):
             job.warn(message, advice)
@@ -125,9 +143,12 @@ class MDRLClassifier(
             {**describe(data, result, job), **device_facts(job), "warnings": job.warnings}
         )
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
+        about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
         self._adopt(replace(result.model(), about=about))
         self._probabilities = result.predictions
-        self.transduction_ = self.classes_[result.predictions.best()[0]]
+        self.transduction_ = self.classes_[result.target.decide(result.predictions)[0]]
+        flags = result.flags
+        self.accept_, self.unknown_, self.novelty_ = flags.accept, flags.unknown, flags.novelty
         self.__dict__.pop("graph_", None)
         self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
         if self._later_graph is None:
@@ -190,6 +211,15 @@ class MDRLClassifier(
         features = self._features(X)
         return self.model_.is_far(features, self._job())
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """Higher for rows that are further from every label."""
+        features = self._features(X)
+        return self.model_.novelty_of(features, self._job())[0]
+
+    def is_unknown(self, X: Any) -> np.ndarray:
+        """True for rows that seem to belong to no class of `classes_`."""
+        return self.novelty(X) > self.model_.novelty.cut
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a model folder, for `load` or `task=predict`. It holds no pickle; see `load`."""
         check_is_fitted(self)
@@ -213,6 +243,9 @@ class MDRLClassifier(
         if backbone is not None:
             model = model.moved(Config.from_dict({"backbone": backbone}).backbone)
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
+        shared |= {
+            name: config[name] for name in ("objective", "costs", "accept") if config.get(name)
+        }
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
         if isinstance(model.featuriser, ContentFeaturiser):
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
@@ -248,6 +281,9 @@ class MDRLClassifier(
                 "rounds": self.rounds,
                 "graph_rows": self.graph_rows,
                 "class_shares": self.class_shares,
+                "objective": self.objective,
+                "costs": self.costs,
+                "accept": {} if self.accept is None else self.accept,
                 "device": self.device,
                 "seed": seed,
             }
@@ -259,8 +295,11 @@ class MDRLClassifier(
     def _codes(self, X: Any) -> np.ndarray:
         features, job = self._features(X), self._job()
         spans = blocks(slice(0, features.shape[0]), max(stored_width(features), len(self.classes_)))
-        codes = [self.model_.probabilities(features[span], job).argmax(axis=1) for span in spans]
-        return np.concatenate(codes)
+        target, found = (
+            self.model_.target,
+            (self.model_.probabilities(features[span], job) for span in spans),
+        )
+        return np.concatenate([target.decide(Scores(one, target.width))[0] for one in found])
 
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
@@ -284,6 +323,18 @@ def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:
     exact = probabilities.astype(np.float64)
     exact /= exact.sum(axis=1, keepdims=True)
     return exact
+
+
+def _as_answers(audit: Any, y: np.ndarray) -> Answers:
+    """A row with no label was skipped."""
+    try:
+        rows = np.unique(np.arange(len(y))[np.asarray(audit) if np.size(audit) else []])
+    except IndexError:
+        raise InputError(
+            f"audit must be row numbers below {len(y):,}, or a mask of that length."
+        ) from None
+    answered = rows[y[rows] >= 0]
+    return Answers(audit=answered, confirmed=answered, skipped=rows[y[rows] < 0])
 
 
 def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:

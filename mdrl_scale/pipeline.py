@@ -1,17 +1,19 @@
-"""Embed, select, tune, self-train, fit, decide, extend. The command and the estimator run this."""
+"""Embed, select, tune, self-train, fit, extend, decide. The command and the estimator run this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content
+from mdrl_scale.decide import Decision, Flags, audit_rows, decide
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.extend import add_blank_rows, extend
+from mdrl_scale.model.unknown import find_unknown, novelty_of_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import choose
@@ -28,25 +30,45 @@ from mdrl_scale.targets import Scores, Target, target_of
 
 @dataclass(frozen=True)
 class Labelling:
-    target: Target  # all the given labels
+    decision: Decision
     plan: Plan
     fit: Fit  # of the last round, on the rows of the graphs
     stages: Stages  # of all rows, with the same networks
     model: Callable[[], Model]  # a collective
-    predictions: Scores  # for this rank's local rows, like the next
+    predictions: Scores  # for this rank's local rows, like the next two
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
+    novelty: np.ndarray
     data: Dataset  # with the features of its texts and images
     tuning: list[Bundle]  # the backbones' training curves
     named: np.ndarray  # unlabelled rows that taught the class whose name they are most like
 
     @property
+    def target(self) -> Target:
+        return self.decision.target
+
+    @property
     def ensemble(self) -> Ensemble:
         return self.fit.ensemble
+
+    @cached_property
+    def flags(self) -> Flags:
+        confidence, threshold = (
+            self.target.decide(self.predictions)[1],
+            self.decision.acceptance.threshold(),
+        )
+        return Flags.of(
+            confidence, self.sources, self.novelty, self.decision.unknown.cut, threshold
+        )
 
 
 def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     """A collective. The true labels in `data.truth` are never looked at."""
-    data = embed_content(data, config, job)
+    given = target_of(data)
+    given.deciding(config.objective, config.costs)  # a wrong name is refused before the work
+
+    # Audit answers judge the result, so nothing learns from them.
+    audited = audit_rows(data.answers, given, config.accept)
+    data = embed_content(replace(data, y=given.hide(audited).values), config, job)
     features, target = FeatureSet.of(data, job), target_of(data, config.class_shares)
     preflight(features, target, config, job)
 
@@ -56,12 +78,17 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Trust the given labels that do not look wrong, and the text most like each class's name.
     named, classes = named_rows(data, target, config, job)
+    plan = replace(plan, left_out=np.setdiff1d(plan.left_out, data.answers.confirmed))
     trusted = target.hide(plan.left_out).label(named, classes)
+    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
+
+    # Look for classes with no label, while no feature is tuned on the labels.
+    novelty, unknown = find_unknown(features, target, rows, plan.held_out.shares, config.embed, job)
 
     # Tune the backbones, where that gained. The plan then runs on the new features.
     data, tuning = tune_backbones(data, target, trusted, plan, config, job)
     features = FeatureSet.of(data, job) if tuning else features
-    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
+    novelty = replace(novelty, columns=getattr(data.featuriser, "frozen_columns", None))
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     # Self-train, unless selection has: the surest predictions teach the next round's network.
@@ -73,22 +100,38 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
         stages.release(keep=plan.ensembles[round - 1].members)
 
     # Fit: train, embed, build the graph and score, for each member.
-    ensemble, given = plan.ensembles[-1], target.take(rows)
+    ensemble, labels = plan.ensembles[-1], target.take(rows)
     scores = ensemble.run(stages)
     predictions, outputs = ensemble.predict(scores), [stages.run(one) for one in ensemble.members]
 
-    # Decide: a given label stands, and a row that no label reaches is marked.
-    sources = finalise(predictions, outputs, given.take(job.ranks.local_rows(len(given))))
-    fit = Fit(rows, given, stages, ensemble, scores, predictions, sources)
-    model = cache(partial(build_model, data, fit))
+    # Finalise: a given label stands, and a row that no label reaches is marked.
+    sources = finalise(predictions, outputs, labels.take(job.ranks.local_rows(len(labels))))
+    fit = Fit(rows, labels, stages, ensemble, scores, predictions, sources)
+    model, strangeness = cache(partial(build_model, data, fit, novelty)), None
 
     # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.
     if not isinstance(rows, slice):
         label_others = add_blank_rows if plan.graph_rows is None else extend
-        extended, predictions, sources = label_others(model(), fit, features)
+        extended, predictions, sources, strangeness = label_others(model(), fit, features)
         model, stages = cache(lambda: extended), Stages(features, trusted, config, job)
         stages.adopt(fit.stages.networks)
+    strangeness = novelty_of_rows(novelty, features, job) if strangeness is None else strangeness
     if data.unreadable is not None:
         lost = data.unreadable[job.ranks.local_rows(len(target))]
         doubt_unreadable(predictions, sources, lost, target)
-    return Labelling(target, plan, fit, stages, model, predictions, sources, data, tuning, named)
+        strangeness[lost] = 0  # nothing is known of their class, and no answer would help
+
+    # Decide: what a mistake costs, and from which confidence a row can be accepted.
+    found, data = (predictions, sources, strangeness), replace(data, y=given.values)
+    decision = decide(data, audited, plan.held_out, found, unknown, config, job)
+    return Labelling(
+        decision,
+        plan,
+        fit,
+        stages,
+        lambda: decision.applied_to(model()),
+        *found,
+        data,
+        tuning,
+        named,
+    )

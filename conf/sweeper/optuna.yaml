@@ -5,5 +5,5 @@ defaults:
 
 hydra:
   sweeper:
-    direction: maximize # a trial returns its estimated_accuracy
+    direction: maximize # a trial returns the estimate that `maximise` names
     max_failure_rate: 1.0

@@ -10,26 +10,25 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.config.propagate import PropagateSettings
+from mdrl_scale.config.review import AcceptSettings, ReviewSettings
 from mdrl_scale.config.schema import parse, setting
 from mdrl_scale.config.services import WandbSettings
 from mdrl_scale.errors import InputError
 
 __all__ = [
+    "AcceptSettings",
     "BackboneSettings",
     "Config",
     "DataSettings",
     "EmbedSettings",
     "GraphSettings",
     "PropagateSettings",
+    "ReviewSettings",
     "TrainerSettings",
     "WandbSettings",
 ]
 
-
-@dataclass(frozen=True)
-class ReviewSettings:
-    rows: int = setting(100, "Rows suggested for labelling next.", least=0)
-    suspects: int = setting(100, "Most given labels listed as possibly wrong.", least=0)
+Measure = Literal["accuracy", "balanced_accuracy", "weighted_accuracy", "macro_f1", "auc"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +83,18 @@ class Config:
     evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     backbone: BackboneSettings = field(default_factory=BackboneSettings)
+    accept: AcceptSettings = field(default_factory=AcceptSettings)
+    objective: Literal["accuracy", "balanced"] | None = setting(
+        None,
+        "Whether each row or each class counts equally in the decision. Null is accuracy, or for "
+        "`predict` the model's own.",
+    )
+    costs: dict[str, float] | None = setting(
+        None, "The cost of missing a row of each class. One that is not named costs 1.", above=0
+    )
+    maximise: Measure | None = setting(
+        None, "The estimate by which a sweep ranks trials. Null follows `objective` and `costs`."
+    )
 
     def __post_init__(self) -> None:
         if self.task in ("predict", "explain") and self.model is None:
@@ -98,6 +109,13 @@ class Config:
         if self.task == "explain" and self.ids is None:
             raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
 
+    @property
+    def measure(self) -> Measure:
+        """What a sweep maximises."""
+        if self.maximise or self.costs:
+            return self.maximise or "weighted_accuracy"
+        return "balanced_accuracy" if self.objective == "balanced" else "accuracy"
+
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Config":
         """Check nested plain values, and fill in the defaults."""
@@ -107,10 +125,10 @@ class Config:
         """For stored keys: without the settings that change no result and that format 1 lacks."""
         settings = self.to_dict()
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
-        if self.graph_rows is None:
-            del settings["graph_rows"]
-        if self.backbone == BackboneSettings():
-            del settings["backbone"]
+        del settings["maximise"], settings["review"]["audit"]
+        for name in ("graph_rows", "backbone", "accept", "objective", "costs"):
+            if getattr(self, name) == getattr(Config(), name):
+                del settings[name]
         if self.data.text is None and self.data.image is None:
             del settings["data"]["text"], settings["data"]["image"]
         return settings

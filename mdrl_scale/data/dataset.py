@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.in_memory import Frame, lone_values
 from mdrl_scale.data.content.vectors import Vectors
@@ -46,6 +47,7 @@ class Dataset:
     vectors: Mapping[str, list[Vectors]] = field(default_factory=dict)  # frozen, then any tuned
     backbones: str = ""  # the key of what made them
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
+    answers: Answers = field(default_factory=Answers)
 
     @property
     def featuriser(self) -> Featuriser:

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.answers import REASONS
 from mdrl_scale.data.escaping import unescaped
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.cells import MISSING, flat, looks_numeric
+from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.files import find_name, first_name, folded, format_of, listed
@@ -31,6 +33,13 @@ def column_labels(data: Table | ArrayFiles, name: str, cells: Any) -> RawLabels:
     return raw_labels(
         cells, origin, from_text=data.untyped, from_table=from_table, place=data.place
     )
+
+
+def _reasons(cells: pa.Array) -> np.ndarray:
+    """A column of that name may be the user's own, so any other text counts as none."""
+    known = pa.array([*REASONS, ""])
+    places = pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), known)
+    return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
 
 
 class LabelFile:
@@ -72,11 +81,15 @@ class LabelFile:
         return check_length(given, index.count, index.origin)
 
     def _table(self, table: Table, index: RowIndex) -> RawLabels:
-        label = first_name(self._wanted, table.names)
+        # A review's own columns are not to be taken for the data's of the same name.
+        reviewed = [folded(name) for name in table.names[:3]] == ["id", "reason", "label"]
+        ours = ("reason", "suggested") if reviewed else ()
+        label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
         if guessed_header and not label and index.has(table.names[:1]):  # it is the first row
             table = Table(self._paths, replace(self._reading, header=0))
-        key = first_name((self._id, *_ID_NAMES), table.names)
+        named = None if folded(self._id or "") in ours else self._id
+        key = first_name((named, *_ID_NAMES), table.names)
         rest = [name for name in table.names if name not in (key, label)]
         if key is None and (table.names[0] in table.unnamed or len(rest) + bool(label) == 2):
             key = rest.pop(0)
@@ -86,7 +99,8 @@ class LabelFile:
                 f"{listed(table.names)}. Name it with data.label, or call it 'label'."
             )
         label = label or rest[0]
-        columns = table.read([label] if key in (None, label) else [label, key])
+        reason = first_name(["reason"], [name for name in rest if name != label])
+        columns = table.read([name for name in dict.fromkeys([label, key, reason]) if name])
         cells = unescaped(flat(columns[label])) if table.untyped else columns[label]
         given = column_labels(table, label, cells)
         if key is None:
@@ -102,7 +116,12 @@ class LabelFile:
         rounded = maybe_rounded({key: ids}, table)[key]
         rows[used] = index.find(ids.take(used), place, rounded[used])
         check_unique(pa.array(rows[used]), ids.take(used), place)
-        return replace(given, rows=rows)
+        if reason is None or not is_text(flat(columns[reason]).type):
+            return replace(given, rows=rows)
+        reasons = _reasons(flat(columns[reason]))
+        blank = np.flatnonzero((given.index < 0) & (reasons == "audit"))
+        rows[blank] = index.match(ids.take(blank))
+        return replace(given, rows=rows, reasons=reasons)
 
     def _list(self, table: Table, index: RowIndex) -> RawLabels:
         """One label a line, where an empty line is a row with no label."""

@@ -91,6 +91,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         warnings=warnings,
         variant=features.variant,
         content=loaded.content,
+        answers=classes.answers,
     ).with_tails(data.place, job)
 
 
@@ -182,4 +183,5 @@ def _demo(settings: DataSettings, job: Job) -> Dataset:
     for message, advice in classes.warnings:
         job.warn(message, advice)
     truth = classes.truth(raw_labels(truth, "the demo"))
-    return replace(dataset, y=y, classes=names, truth=truth, notes=classes.notes)
+    dataset = replace(dataset, y=y, classes=names, answers=classes.answers)
+    return replace(dataset, truth=truth, notes=classes.notes)

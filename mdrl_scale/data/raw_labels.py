@@ -25,6 +25,7 @@ class RawLabels:
     from_table: bool = False
     rows: np.ndarray | None = None  # of the entries; None when there is one for each row
     place: Place | None = None  # of an entry
+    reasons: np.ndarray | None = None  # from a review file: each entry's, or ""
 
     def where(self, entry: int) -> str:
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"

@@ -3,8 +3,9 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
+from mdrl_scale.config import Measure
 from mdrl_scale.launch.trial import Sweep, objective
 from mdrl_scale.store import atomic_file
 from mdrl_scale.text import printable
@@ -12,6 +13,7 @@ from mdrl_scale.text import printable
 _MOST_PLOTTED = 40
 _SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
 _PARTIAL = "accuracy_of_other_classes"
+_MEASURES = [f"estimated_{name}" for name in get_args(Measure) if name != "accuracy"]
 
 
 def compare(sweep: Sweep) -> None:
@@ -28,16 +30,17 @@ def compare(sweep: Sweep) -> None:
     varied = [key for key in keys if len({trial.get(key) for trial in settings}) > 1]
     results = [sweep.metrics(one["trial"]) if one["status"] == "done" else {} for one in records]
     partial = any(metrics.get("partial_estimate") for metrics in results)
+    ranked_by = _ranked_by(results, partial)
     rows: list[dict[str, Any]] = [
         {"trial": record["trial"]}
         | {key: trial.get(key) for key in varied}
         | _scores(metrics)
         | {"status": record["status"], "error": record["error"]}
-        | ({_PARTIAL: objective(metrics)} if partial else {})
+        | ({_PARTIAL: objective(metrics | {"maximise": "accuracy"})} if partial else {})
+        | {name: metrics.get(name) for name in _MEASURES}
         for record, trial, metrics in zip(records, settings, results, strict=True)
     ]
     # True labels never rank a trial: they only score it.
-    ranked_by = _PARTIAL if partial else "estimated_accuracy"
     rows.sort(key=lambda row: (row["status"] != "done", -(row[ranked_by] or 0)))
     write_csv(sweep.folder / "sweep.csv", pa.Table.from_pylist(rows))
     _plot(rows[:_MOST_PLOTTED], varied, sweep.folder / "sweep.png")
@@ -48,6 +51,14 @@ def compare(sweep: Sweep) -> None:
             "out, so the order above says nothing of it. Give that class more labels."
         )
     print(f"Compared in {sweep.folder / 'sweep.csv'} and sweep.png.", flush=True)
+
+
+def _ranked_by(results: list[dict[str, Any]], partial: bool) -> str:
+    """Trials that maximise different measures can be compared only by accuracy."""
+    first, *others = {f"estimated_{one.get('maximise')}" for one in results if one} or {""}
+    if first in _MEASURES and not others:
+        return first
+    return _PARTIAL if partial else "estimated_accuracy"
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
@@ -75,7 +86,7 @@ def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
     def cell(row: dict[str, Any], column: str) -> str:
         if row[column] is None:
             return "-"
-        if column in (*_SCORES, _PARTIAL):
+        if column in (*_SCORES, _PARTIAL, *_MEASURES):
             return format(row[column], ".1f" if column == "seconds" else ".1%")
         return printable(row[column])
 

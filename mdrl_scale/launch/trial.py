@@ -75,6 +75,8 @@ class Sweep:
 
 def objective(metrics: dict[str, Any]) -> float | None:
     """What trials are ranked by. Where a class is left out, it is so in each of them."""
+    if (measure := metrics.get("maximise", "accuracy")) != "accuracy":
+        return metrics.get(f"estimated_{measure}")
     if partial := metrics.get("partial_estimate"):
         return partial["accuracy_of_others"]
     return metrics.get("estimated_accuracy")

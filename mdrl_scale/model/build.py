@@ -7,7 +7,7 @@ import numpy as np
 
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import blocks, draw_among, draw_rows, stored_width
+from mdrl_scale.data.rows import blocks, draw_among, draw_rows
 from mdrl_scale.methods import method_of
 from mdrl_scale.model.model import Examples, Model
 from mdrl_scale.model.novelty import Novelty
@@ -18,19 +18,16 @@ from mdrl_scale.select.scaler import NormalisedScores
 from mdrl_scale.targets import Scores
 
 _REFERENCE_ROWS = 100_000
-_NOVELTY_ROWS = 20_000
 _EXAMPLE_ROWS = 50_000
 
 
-def build_model(data: Dataset, result: Fit) -> Model:
+def build_model(data: Dataset, result: Fit, novelty: Novelty) -> Model:
     """A collective. Its `about` is left empty."""
     stages, target = result.stages, result.given
-    job, features = stages.job, stages.features
+    job = stages.job
     labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
     rows = np.union1d(draw_rows(len(target), _REFERENCE_ROWS, job.seed), labelled)
     main = stages.rows_in(result.ensemble.main.space.without_graph)
-    most = min(_NOVELTY_ROWS, 20_000_000 // stored_width(features.rows) + 2000)
-    seen = features.rows[draw_rows(len(target), most, job.seed)]
     numbers = labelled if isinstance(result.rows, slice) else result.rows[labelled]
     ids = data.ids_of(numbers).to_pylist()
     return Model(
@@ -38,7 +35,7 @@ def build_model(data: Dataset, result: Fit) -> Model:
         main.space,
         list(_predictors(result, rows)),
         result.ensemble.blend,
-        Novelty.fit(features.scalings.of(features.raw_space(stages.config.embed)), seen, job),
+        novelty,
         Examples(Reference(main.take(labelled)), target.take(labelled), list(map(str, ids))),
         {},
     )

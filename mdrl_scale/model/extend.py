@@ -23,35 +23,36 @@ _TEACHING_VALUES = 32_000_000
 _REFERENCE_ROWS = 100_000
 _PIECE_ROWS = 2_000_000  # of a rank. Each piece is a stage, so a stopped job repeats one at most
 
+# The model with its student, and the local rows' predictions, sources and, if it is known, novelty
+Extended = tuple[Model, Scores, np.ndarray, np.ndarray | None]
 
-def extend(model: Model, fit: Fit, features: FeatureSet) -> tuple[Model, Scores, np.ndarray]:
-    """A collective: the model with its student, and the local rows' predictions and sources."""
+
+def extend(model: Model, fit: Fit, features: FeatureSet) -> Extended:
+    """A collective."""
     job, total = fit.stages.job, len(features)
     state = job.stage("distil", fit.key, lambda job: _student(fit, job).state())
     model = replace(model, student=Student.from_state(state))
     local, label = job.ranks.local_rows(total), partial(_label, model, _cut_off(model, fit))
 
-    size = local.stop - local.start
+    size, key = local.stop - local.start, (fit.key, model.novelty.scores)
     columns: list[np.ndarray] = []
     with job.watcher.progress("label", size) as advance:
         for first in range(0, int(job.ranks.max(size)), _PIECE_ROWS):
             last = min(first + _PIECE_ROWS, size)
             span = slice(local.start + first, local.start + last)
-            piece = job.stage("label", (fit.key, first), partial(label, features, span))["columns"]
+            piece = job.stage("label", (key, first), partial(label, features, span))["columns"]
             columns = columns or [np.empty((size, *one.shape[1:]), one.dtype) for one in piece]
             for whole, part in zip(columns, piece, strict=True):
                 whole[first:last] = part
             advance(last - first)
 
-    sources, values, *others = columns
+    sources, novelty, values, *others = columns
     predictions = Scores(values, model.target.width, *others)
     _join(fit, predictions, sources, local)
-    return model, predictions, sources
+    return model, predictions, sources, novelty
 
 
-def add_blank_rows(
-    model: Model, fit: Fit, features: FeatureSet
-) -> tuple[Model, Scores, np.ndarray]:
+def add_blank_rows(model: Model, fit: Fit, features: FeatureSet) -> Extended:
     """As `extend`, where the graphs lack only rows with no input. Those all get one guess."""
     job, width = fit.stages.job, model.target.width
     local = job.ranks.local_rows(len(features))
@@ -60,7 +61,7 @@ def add_blank_rows(
     predictions = Scores.from_rows(guesses, width)
     sources = np.full(local.stop - local.start, UNREACHED, np.int8)
     _join(fit, predictions, sources, local)
-    return model, predictions, sources
+    return model, predictions, sources, None
 
 
 def _join(fit: Fit, predictions: Scores, sources: np.ndarray, local: slice) -> None:
@@ -114,7 +115,7 @@ def _label(
     span: slice,
     job: Job,
 ) -> Bundle:
-    sources = [np.empty(0, np.int8)]
+    sources, novelties = [np.empty(0, np.int8)], [np.empty(0, np.float32)]
 
     def predictions() -> Iterator[Array]:
         for rows in blocks(span, model.block_width(features.rows)):
@@ -122,7 +123,9 @@ def _label(
                 return
             block = to_device(features.rows[rows], job.device)
             found = model.predict_block(block, job)
-            lost = to_device(model.novelty.is_far(block, job), job.device)
+            novelty, far = model.novelty.measure(block, job)
+            novelties.append(to_host(novelty))
+            lost = to_device(far, job.device)
             if cut_off is not None:
                 lost |= cut_off(block, job)
             found[lost] = model.target.unsure(found[lost])
@@ -132,4 +135,4 @@ def _label(
 
     scores = Scores.from_rows(predictions(), model.target.width)
     job.stop_if_asked()
-    return {"columns": [np.concatenate(sources), *scores.arrays]}
+    return {"columns": [np.concatenate(sources), np.concatenate(novelties), *scores.arrays]}

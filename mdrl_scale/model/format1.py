@@ -1,11 +1,14 @@
 """Translate between a model's state and format 1, which has older names and one kind of target."""
 
+import numpy as np
+
 from mdrl_scale.store import Bundle
 
 # Today's name: the stored one
 _MODEL = {"featuriser": "encoding", "predictors": "voices"}
 _PREDICTOR = {"scores": "evidence", "scaler": "reading"}
 _SCALER = {"column_mean": "lean"}
+_DECISION = "mean_prediction", "costs"
 _TARGET = "multiclass"
 
 
@@ -18,6 +21,7 @@ def to_stored(state: Bundle) -> Bundle:
     labels = examples.pop("labels")
     state = state | {
         "classes": labels["classes"],
+        "decision": {name: labels[name] for name in _DECISION},
         "examples": examples | {"codes": labels["values"]},
         "predictors": [_predictor_to_stored(one) for one in state["predictors"]],
     }
@@ -27,10 +31,21 @@ def to_stored(state: Bundle) -> Bundle:
 def from_stored(stored: Bundle) -> Bundle:
     state = _restored(stored, _MODEL)
     labels = {"name": _TARGET, "values": state["examples"]["codes"], "classes": state["classes"]}
+    labels |= state.get("decision") or {"mean_prediction": _shifted_shares(state), "costs": None}
     return state | {
         "examples": state["examples"] | {"labels": labels},
         "predictors": [_predictor_from_stored(one) for one in state["predictors"]],
     }
+
+
+def _shifted_shares(state: Bundle) -> np.ndarray:
+    """What stands in for the mean prediction in an older model."""
+    ratio, counts = (
+        state["share_ratio"],
+        np.bincount(state["examples"]["codes"], minlength=len(state["classes"])),
+    )
+    shares = counts.clip(1) * (1 if ratio is None else ratio)
+    return shares / shares.sum()
 
 
 def _predictor_to_stored(state: Bundle) -> Bundle:

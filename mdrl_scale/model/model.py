@@ -1,7 +1,7 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
 from mdrl_scale.config import BackboneSettings, Config
+from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
@@ -17,6 +18,7 @@ from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.model import format1, predictors
+from mdrl_scale.model.acceptance import Acceptance, Threshold
 from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import Predictor
 from mdrl_scale.model.reference import Reference
@@ -54,6 +56,7 @@ class Model:
     examples: Examples
     about: Bundle  # the run's settings and its estimate
     student: Student | None = None  # if the graphs held only some of the rows
+    acceptance: Acceptance | None = None  # older models have none
 
     @property
     def target(self) -> Target:
@@ -116,6 +119,29 @@ class Model:
         pieces = self._blocks(features, job)
         return np.concatenate([to_host(self.novelty.is_far(block, job)) for block in pieces])
 
+    def novelty_of(self, features: Rows, job: Job) -> tuple[np.ndarray, np.ndarray]:
+        """And whether each row is far."""
+        found = (self.novelty.measure(block, job) for block in self._blocks(features, job))
+        scores, far = (np.concatenate(list(map(to_host, one))) for one in zip(*found, strict=True))
+        return scores, far
+
+    def threshold(self, precision: float | None = None) -> Threshold:
+        """For `accept`. With nothing else to go by, each row must reach the precision itself."""
+        if self.acceptance is None:
+            return Threshold(precision or USUAL_PRECISION, precision or USUAL_PRECISION, False)
+        return self.acceptance.threshold(precision)
+
+    def deciding(self, objective: str | None, costs: Mapping[str, float] | None) -> "Model":
+        """With that decision in place of its own, unless neither is given."""
+        if objective is None and costs is None:
+            return self
+        return self.with_target(self.target.deciding(objective, costs))
+
+    def with_target(self, target: Target) -> "Model":
+        """With the same labelled rows, and the decision of `target`."""
+        labels = replace(target, values=self.target.values)
+        return replace(self, examples=replace(self.examples, labels=labels))
+
     def save(self, folder: Path) -> None:
         check_replaceable(folder)
         points, ids = self.examples.reference.points, self.examples.ids
@@ -128,6 +154,7 @@ class Model:
             "examples": {"reference": points, "labels": self.target.state(), "ids": ids},
             "about": self.about,
             "student": self.student and self.student.state(),
+            "acceptance": self.acceptance and self.acceptance.state(),
         }
         save_bundle(folder, format1.to_stored(state))
 
@@ -178,6 +205,7 @@ class Model:
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
             Student.from_state(state["student"]) if state.get("student") else None,
+            Acceptance.from_state(state["acceptance"]) if state.get("acceptance") else None,
         )
 
     def _try_out(self) -> None:

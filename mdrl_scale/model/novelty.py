@@ -1,7 +1,7 @@
-"""Tell new rows that lie far from every row of the run."""
+"""How strange a row is: how far from the rows of the run, and how far from their labels."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
@@ -27,9 +27,9 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 _MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep
-_FIRST_TRIED = 32  # reference rows; in many dimensions nearly every row is close enough to one
-_CELLS = 128
-_ROUNDING = 1e-4  # of the squared lengths: more than a product loses
+USUAL_SHARE = 0.99  # of the run's own rows keep the usual gap
+_CELLS, _CELLS_A_ROW = 128, 3
+_LATER = "usual_gap", "scores", "cut", "columns"  # than the first release
 
 
 @dataclass(frozen=True)
@@ -38,91 +38,107 @@ class Novelty:
 
     scaling: Scaling
     reference: Reference
-    radius: float
+    radius: float  # beyond which a row is far
+    usual_gap: float
+    scores: np.ndarray | None = None  # the novelty of each reference row
+    cut: float = 1.0  # a row of more novelty is unknown
+    columns: np.ndarray | None = None  # the features that it reads, if some were tuned on labels
 
     @classmethod
     def fit(cls, scaling: Scaling, sample: Any, job: Job) -> "Novelty":
-        points = _distinct(to_host(_place(scaling, to_device(sample, job.device))))
+        points = to_host(place(scaling, to_device(sample, job.device)))
+        return cls.of(scaling, distinct(points)[0], job)
+
+    @classmethod
+    def of(cls, scaling: Scaling, points: np.ndarray, job: Job) -> "Novelty":
         probes = points[:: 1 + len(points) // 3000]
         gaps = np.sqrt(exact_nearest(probes, points, min(2, len(points)), job)[0][:, -1])
-        radius = max(_MARGIN * float(np.quantile(gaps, 0.999)), 1e-3)
-        return cls(scaling, Reference(points), radius)
+        usual, rare = np.quantile(gaps, [USUAL_SHARE, 0.999]).tolist()
+        # On a grid all gaps are equal, and rounding must not tell them apart.
+        return cls(scaling, Reference(points), max(_MARGIN * rare, 1e-3), max(1.001 * usual, 1e-3))
+
+    def points(self, block: Any, job: Job) -> Array:
+        """The rows in the space of the reference, on the job's device."""
+        block = to_device(block, job.device)
+        block = block if self.columns is None else block[:, constant_like(self.columns, block)]
+        return to_device(place(self.scaling, block), job.device)
 
     def is_far(self, block: Any, job: Job) -> Array:
         """The work is done on the job's device. The result is where `block` is."""
-        points = to_device(_place(self.scaling, to_device(block, job.device)), job.device)
-        xp = namespace(points)
-        far = xp.zeros(len(points), dtype=xp.bool, device=points.device)
-        rows = xp.arange(len(points), device=points.device)
-        # Any reference row within the radius settles it, so few rows need the full search.
-        for bound in self._to_a_few, self._to_own_cell:
-            doubtful = ~(bound(points) <= self.radius**2)
-            rows, points = rows[doubtful], points[doubtful]
-            if not len(rows):
-                return placed_like(far, block)
-        far[rows] = self.reference.nearest(points, 1, job)[0][:, 0] > self.radius
-        return placed_like(far, block)
+        gaps = self._near(self.points(block, job), self.radius, job)[0]
+        return placed_like(gaps > self.radius, block)
 
-    def _to_a_few(self, points: Array) -> Array:
-        few = constant_like(self._few, points)
-        return map_rows(partial(_nearest_at_most, few), points, points.shape[1])
+    def measure(self, block: Any, job: Job) -> tuple[Array, Array]:
+        """Each row's novelty, and whether it is far. Both are where `block` is.
 
-    def _to_own_cell(self, points: Array) -> Array:
-        """A *cell* holds the reference rows that are nearest to one centre."""
+        Up to 1, novelty is the share of the run's rows that get more label mass than the row's
+        nearest one does. Above, it is the distance to that one, in usual gaps.
+        """
+        gaps, ids = self._near(self.points(block, job), self.usual_gap, job)
+        ratios = as_float32(gaps / self.usual_gap)
+        if self.scores is not None:
+            ratios = namespace(ids).where(ratios > 1, ratios, constant_like(self.scores, ids)[ids])
+        return placed_like(ratios, block), placed_like(gaps > self.radius, block)
+
+    def _near(self, points: Array, enough: float, job: Job) -> tuple[Array, Array]:
+        """The distance to a reference row, and its number: the nearest, if none is near `enough`.
+
+        A reference row is in the *cells* of its few nearest centres. A new row looks in one cell.
+        """
         xp, (centres, cells) = namespace(points), self._cells
-        own = _nearest_centre(constant_like(centres, points), points)
+        own = _nearest(constant_like(centres, points), points)
         order, sizes = xp.argsort(own), xp.bincount(own, minlength=len(cells)).tolist()
-        bounds = xp.full((len(points),), xp.inf, dtype=xp.float32, device=points.device)
+        ids = xp.zeros(len(points), dtype=xp.int64, device=points.device)
         with blas_threads_for(0):
-            for cell, size, stop in zip(cells, sizes, accumulate(sizes), strict=True):
+            for (members, cell), size, stop in zip(cells, sizes, accumulate(sizes), strict=True):
                 if size and len(cell):
-                    rows, near = order[stop - size : stop], constant_like(cell, points)
-                    bounds[rows] = map_rows(
-                        partial(_nearest_at_most, near), points[rows], len(cell)
-                    )
-        return bounds
+                    rows = order[stop - size : stop]
+                    places = _nearest(constant_like(cell, points), points[rows])
+                    ids[rows] = constant_like(members, points)[places]
+        gaps = xp.sqrt(squared_lengths(points - constant_like(self.reference.points, points)[ids]))
+        if len(rest := points[doubtful := ~(gaps <= enough)]):
+            gaps[doubtful], ids[doubtful] = (
+                one[:, 0] for one in self.reference.nearest(rest, 1, job)
+            )
+        return gaps, ids
 
     @cached_property
-    def _few(self) -> np.ndarray:
-        return self.reference.points[draw_rows(len(self.reference.points), _FIRST_TRIED, 0)]
-
-    @cached_property
-    def _cells(self) -> tuple[np.ndarray, list[np.ndarray]]:
+    def _cells(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
         points = self.reference.points
         centres = points[draw_rows(len(points), _CELLS, 0)]
-        own = _nearest_centre(centres, points)
-        return centres, [points[own == number] for number in range(len(centres))]
+        own = exact_nearest(points, centres, min(_CELLS_A_ROW, len(centres)), Job())[1]
+        members = (np.flatnonzero((own == number).any(axis=1)) for number in range(len(centres)))
+        return centres, [(rows, points[rows]) for rows in members]
 
     def state(self) -> Bundle:
+        later = {name: getattr(self, name) for name in _LATER}
         scaling, points = self.scaling.state(), self.reference.points
-        return {"scaling": scaling, "points": points, "radius": self.radius}
+        return {"scaling": scaling, "points": points, "radius": self.radius, **later}
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Novelty":
-        return cls(
-            Scaling.from_state(state["scaling"]), Reference(state["points"]), state["radius"]
-        )
+        scaling, points = Scaling.from_state(state["scaling"]), state["points"]
+        if "usual_gap" not in state:  # an older model, which then goes by distance alone
+            return replace(cls.of(scaling, points, Job()), radius=state["radius"])
+        return cls(scaling, Reference(points), state["radius"], *(state[name] for name in _LATER))
 
 
-def _nearest_at_most(landmarks: Array, points: Array) -> Array:
-    """No less than each point's squared distance to its nearest landmark."""
-    rough = landmarks @ (-2 * points).T
-    rough += (1 + _ROUNDING) * squared_lengths(landmarks)[:, None]
-    return namespace(points).amin(rough, 0) + (1 + _ROUNDING) * squared_lengths(points)
+def _nearest(landmarks: Array, points: Array) -> Array:
+    """Measured from one of them, as a common offset would drown the differences."""
+    origin = landmarks[0]
+    moved = landmarks - origin
+    halves = squared_lengths(moved) / 2
+    return map_rows(lambda run: (halves - (run - origin) @ moved.T).argmin(1), points, len(moved))
 
 
-def _nearest_centre(centres: Array, points: Array) -> Array:
-    halves = squared_lengths(centres) / 2
-    return map_rows(lambda run: (halves - run @ centres.T).argmin(1), points, len(centres))
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different points in their order, and which of them each one is."""
+    points = np.ascontiguousarray(points + 0.0)  # −0 becomes 0, as bytes are quicker to compare
+    _, first, copy_of = np.unique(points.view(f"V{points[0].nbytes}").ravel(), True, True)
+    return points[np.sort(first)], np.argsort(np.argsort(first))[copy_of]
 
 
-def _distinct(points: np.ndarray) -> np.ndarray:
-    """Rows are compared as bytes, which is many times quicker. Adding 0 turns −0 into 0."""
-    points = np.ascontiguousarray(points + 0.0)
-    return points[np.sort(np.unique(points.view(f"V{points[0].nbytes}"), return_index=True)[1])]
-
-
-def _place(scaling: Scaling, rows: Any) -> Array:
+def place(scaling: Scaling, rows: Any) -> Array:
     """Scaled rows, and one more column for what the principal components leave out."""
     if scaling.projection is None:
         return scaling.transform(rows)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.report import charts, words
+from mdrl_scale.report import actions, charts, words
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.store.atomic import atomic_file, write_text
@@ -34,6 +34,7 @@ def write_page(path: Path, outcome: Outcome) -> None:
         left_out=words.left_out,
         backbone=words.backbone,
         named_rows=words.named_rows,
+        actions=actions,
     )
     metrics = words.known(outcome.metrics)
     page = templates.get_template("page.html").render(

@@ -7,16 +7,29 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.report import charts
+from mdrl_scale.report.actions import MEASURES
 from mdrl_scale.report.outcome import Outcome, Picture
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.report.words import known, printable
 
-_GROUPS = ("data", "sources", "graph", "solver", "embedding", "chosen", "seconds", "memory_mb")
+_GROUPS: tuple[str, ...] = (
+    "data",
+    "sources",
+    "graph",
+    "solver",
+    "embedding",
+    "chosen",
+    "seconds",
+    "memory_mb",
+)
+_GROUPS += ("accept", "unknown", "audit", *MEASURES, *(f"estimated_{name}" for name in MEASURES))
 _TABLES = {
     "candidates": ["name", "accuracy", "log_loss", "weight"],
     "per_class": ["class", "labelled", "predicted", "precision", "recall"],
     "coverage": ["kept", "confidence", "accuracy"],
     "evaluation": ["labels_per_class", "labels", "accuracies"],
+    "by_threshold": ["threshold", "share", "precision", "recall"],
+    "passes": ["labels", "estimated_accuracy", "accepted", "unknown", "changed"],
     "rounds": ["round", "accuracy", "log_loss", "kept"],
 }
 _MOST_CURVE_POINTS = 200
@@ -64,6 +77,7 @@ def media(outcome: Outcome) -> dict[str, Any]:
 
     metrics = known(outcome.metrics)
     metrics["candidates"] = best_first(metrics.get("candidates", []))
+    metrics["by_threshold"] = metrics.get("by_threshold", {}).get("points")
     names = [printable(name, 60) for name in metrics.get("data", {}).get("classes", [])]
     found: dict[str, Any] = {
         name: _table(columns, [[row.get(c) for c in columns] for row in metrics[name]])

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mdrl_scale.report import actions
 from mdrl_scale.report.words import (
     backbone,
     device,
@@ -28,6 +29,10 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
         "Accuracy": _accuracy(metrics),
+        "Measures": actions.measures(metrics),
+        "Accept": actions.accepted(metrics),
+        "Unknown": actions.unknown(metrics),
+        "Next": actions.next_pass(metrics),
         "Columns": _columns(metrics.get("column_importance", [])),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
         "Device": [device(metrics)] if "device_name" in metrics else [],
@@ -97,7 +102,11 @@ def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
             yield f"on the other classes alone, {others} estimated from held-out labels"
     elif "estimated_accuracy" in metrics:
         interval = f" (95% interval {ends})" if ends else ""
-        yield f"{percent(metrics['estimated_accuracy'])} estimated from held-out labels{interval}"
+        audited = metrics.get("estimate_from") == "audit"
+        source = "audit answers" if audited else "held-out labels"
+        yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
+        if "held_out_accuracy" in metrics and (audited or metrics.get("unknown", {}).get("share")):
+            yield f"{percent(metrics['held_out_accuracy'])} on the same held-out labels as these:"
     if baselines := metrics.get("baselines"):
         yield f"{percent(baselines['commonest_class'])} by always guessing the commonest class"
         if "logistic" in baselines:

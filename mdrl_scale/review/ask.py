@@ -1,18 +1,86 @@
-"""Which rows to ask the user about, after a run."""
+"""Which rows to ask the user about after a run, and what to show beside them."""
+
+from dataclasses import replace
+
+import numpy as np
 
 from mdrl_scale.config import ReviewSettings
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.decide import open_rows
+from mdrl_scale.graph.searcher import exact_nearest
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.next_rows import next_rows
-from mdrl_scale.review.questions import Question
+from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.review.suspects import suspect_labels
+from mdrl_scale.review.unknown_groups import unknown_groups
 from mdrl_scale.runtime.job import Job
+
+_EXAMPLES, _EXAMPLE_ROWS = 4, 20_000
 
 
 def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> list[Question]:
-    """A collective."""
-    fresh = zip(*next_rows(result, settings.rows, job), strict=True)
-    suspects = zip(*suspect_labels(result, model, settings.suspects, job), strict=True)
-    return [Question(int(row), "label_next", int(code)) for row, code in fresh] + [
-        Question(int(row), "suspect_label", int(code)) for row, code in suspects
+    """A collective. Unknown groups take up to half of `review.rows`."""
+    groups = unknown_groups(result, model.novelty, (settings.rows + 1) // 2, job)
+    questions = [
+        Question(row, "unknown_group", group=number)
+        for number, rows in enumerate(groups, start=1)
+        for row in rows.tolist()
+    ]
+    fresh = next_rows(result, settings.rows - len(questions), _rows(questions), job)
+    questions += [Question(row, "label_next") for row in fresh.tolist()]
+    audit = draw_audit(result, settings.audit, _rows(questions), job.seed)
+    questions = _with_predictions(questions, result, job)
+    questions += suspect_labels(result, model, settings.suspects, job)
+    return _with_examples(questions, result, job) + [Question(row, "audit") for row in audit]
+
+
+def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[int]:
+    """In random order, so that the first few are a fair sample too."""
+    rows = open_rows(result.data, result.target)
+    random = np.random.default_rng([seed, len(rows)])  # each pass draws afresh
+    drawn = random.choice(rows, min(count + len(asked), len(rows)), replace=False)
+    return drawn[~np.isin(drawn, asked)][:count].tolist()
+
+
+def _rows(questions: list[Question]) -> np.ndarray:
+    return np.array([one.row for one in questions], np.int64)
+
+
+def _with_predictions(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
+    def take(array: np.ndarray) -> np.ndarray:
+        return job.ranks.take(array, _rows(questions), len(result.target))
+
+    predictions, novelty = result.predictions.moved(take), take(result.novelty)
+    values, confidence = result.target.decide(predictions)
+    return [
+        replace(
+            one,
+            suggested=None if one.group else int(values[place]),
+            current=int(values[place]),
+            confidence=float(confidence[place]),
+            score=float(novelty[place]) if one.group else None,
+            likeliest=likeliest,
+        )
+        for place, (one, likeliest) in enumerate(
+            zip(questions, predictions.pairs(LIKELIEST), strict=True)
+        )
+    ]
+
+
+def _with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
+    if not questions:
+        return []
+    target, space = result.target, result.stages.rows_in(result.ensemble.main.space.without_graph)
+    labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
+    count = min(_EXAMPLES + 1, len(labelled))  # a suspect finds itself
+    nearest = labelled[
+        exact_nearest(space.take(_rows(questions)), space.take(labelled), count, job)[1]
+    ]
+    return [
+        replace(
+            one,
+            examples=[(row, int(target.values[row])) for row in rows if row != one.row][:_EXAMPLES],
+        )
+        for one, rows in zip(questions, nearest.tolist(), strict=True)
     ]

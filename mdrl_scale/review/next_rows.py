@@ -19,8 +19,8 @@ def draw_pool(rows: int, count: int, seed: int) -> np.ndarray:
     return draw_rows(rows, max(_POOL_ROWS, 4 * count), seed)
 
 
-def next_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
-    """A collective: the rows most worth a label, best first, and the value that each now has."""
+def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
+    """A collective: the rows most worth a label, best first, beside those already `asked` about."""
     target, ranks = result.target, job.ranks
     # A small part that no label reaches could be missed by the random pool.
     lost = ranks.local_rows(len(target)).start + np.flatnonzero(result.sources == UNREACHED)
@@ -29,10 +29,10 @@ def next_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray, np.n
     if result.data.unreadable is not None:  # nobody could label them
         pool = pool[~result.data.unreadable[pool]]
     predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
-    values, confidence = target.decide(predictions)
+    confidence = predictions.best()[1]
     points = result.stages.rows_in(result.ensemble.main.space).take(pool)
-    chosen = rows_to_label(points, 1 - confidence, target.take(pool).labelled, count)
-    return pool[chosen], values[chosen]
+    settled = target.take(pool).labelled | np.isin(pool, asked)
+    return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
 
 
 def rows_to_label(

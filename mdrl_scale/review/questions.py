@@ -1,9 +1,10 @@
 """What the user is asked about one row, in `review.csv` and on the review page."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-Reason = Literal["unknown_group", "label_next", "suspect_label", "audit"]
+from mdrl_scale.data.answers import Reason
+
+LIKELIEST = 5  # classes that are shown
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Question:
     suggested: int | None = None
     current: int | None = None  # its label in the predictions: for a suspect, the given one
     confidence: float | None = None  # the model's, in `current`
-    score: float | None = None  # a suspect's chance of being wrong, or an unknown row's novelty
+    score: float | None = None  # how firmly a suspect is contradicted, or an unknown row's novelty
     group: int | None = None  # of unknown rows, from 1
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
     examples: list[tuple[int, int]] = field(default_factory=list)  # nearest rows, and their labels

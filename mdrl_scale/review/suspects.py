@@ -5,22 +5,22 @@ import numpy as np
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import Scores
 
 _VOTERS = 10
 
 
-def suspect_labels(
-    result: Labelling, model: Model, count: int, job: Job
-) -> tuple[np.ndarray, np.ndarray]:
-    """A collective: the rows that held-out predictions contradict most, and a better value.
+def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> list[Question]:
+    """A collective: the unconfirmed labels that held-out predictions contradict, firmest first.
 
     Labels that were never held out are judged by a vote of the nearest other labelled rows.
     """
     target, examples = result.target, model.examples
     rows, predictions = result.plan.held_out.rows, result.plan.held_out.predictions
-    others = np.setdiff1d(np.flatnonzero(target.labelled), rows)
+    confirmed = result.data.answers.confirmed
+    others = np.setdiff1d(np.flatnonzero(target.labelled), np.union1d(rows, confirmed))
     sizes = np.bincount(target.groups[target.labelled])
     others = others[sizes[target.groups[others]] > _VOTERS]  # a smaller group would lose any vote
     others = draw_among(others, 20_000_000 // max(target.width, 100), job.seed)
@@ -29,5 +29,25 @@ def suspect_labels(
         voters = examples.reference.nearest(points, _VOTERS + 1, job)[1][:, 1:]
         rows = np.concatenate([rows, others])
         predictions = np.vstack([predictions, examples.labels.vote(voters)])
-    places = target.take(rows).contradicted(predictions, count)
-    return rows[places], target.decide(Scores(predictions[places], target.width))[0]
+    scores, firm = target.take(rows).suspicion(predictions)
+    # Those that were not spread are listed whatever their score, so that they can be confirmed.
+    places = np.flatnonzero(
+        (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
+    )
+    places = places[np.argsort(-scores[places], kind="stable")[:count]]
+    given, likeliest = (
+        target.values[rows],
+        Scores(predictions[places], target.width).pairs(LIKELIEST),
+    )
+    return [
+        Question(
+            int(rows[place]),
+            "suspect_label",
+            suggested=best[0][0],
+            current=int(given[place]),
+            confidence=float(predictions[place, given[place]]),
+            score=float(scores[place]),
+            likeliest=best,
+        )
+        for place, best in zip(places, likeliest, strict=True)
+    ]

@@ -3,7 +3,6 @@
 import math
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -25,6 +24,7 @@ from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows, unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
+from mdrl_scale.select.shift import shifted
 from mdrl_scale.select.tune import with_best_degree
 from mdrl_scale.select.tuning_folds import TuningJudge
 from mdrl_scale.store import Bundle
@@ -47,9 +47,13 @@ def choose(
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
     key += (config.graph_rows,) if config.graph_rows else ()
+    suggested = data.answers.suggested if data else np.empty(0, np.int64)
+    key += (suggested,) if len(suggested) else ()
     data = data if data and data.content else None
     key += (replace(config.backbone, text=None, image=None, class_names=True),) if data else ()
-    state = job.stage("choose", key, lambda job: _plan(features, target, config, job, data).state())
+    state = job.stage(
+        "choose", key, lambda job: _plan(features, target, suggested, config, job, data).state()
+    )
     refuse_unnamed_encoders(state, config, job)
     return Plan.from_state(state, target)
 
@@ -57,6 +61,7 @@ def choose(
 def _plan(
     features: FeatureSet,
     target: Target,
+    suggested: np.ndarray,
     config: Config,
     job: Job,
     data: Dataset | None = None,
@@ -76,7 +81,8 @@ def _plan(
     validation = CrossValidation(
         features.sample(rows), sample, fair, effort.folds, config, job, trains_final, judged
     )
-    selector = EnsembleSelector(validation, search.blends, None if is_all else effort)
+    hard = np.flatnonzero(np.isin(rows, suggested))
+    selector = EnsembleSelector(validation, search.blends, None if is_all else effort, hard)
     search = with_best_degree(search, selector, most=400 if is_all else 60)
 
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
@@ -101,7 +107,7 @@ def _plan(
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
-        return _plan(features, target, config, job, data, all_folds=True)
+        return _plan(features, target, suggested, config, job, data, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     used = used and trains_final
     assert last.shift is not None
@@ -153,18 +159,8 @@ def _run_rounds(
         history.append({"round": round, **marks, "kept": helps})
         if not helps:
             break
-        selections.append(_shifted(new, selector))
+        selections.append(shifted(new, selector))
     return selections, history
-
-
-def _shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
-    """A named method gives its own formula's labels, so only a stated shift applies to it."""
-    validation = selector.validation
-    unlabelled = partial(validation.predict_unlabelled, selection.fold_ensembles)
-    shift = validation.target.label_shift(
-        validation.labels, selection.predictions, unlabelled if selector.blends else None
-    )
-    return selection.shifted(validation.job.ranks.agreed(shift))
 
 
 def _without_networks(
@@ -173,7 +169,7 @@ def _without_networks(
     """A tuned backbone takes the network's place, unless the user named one. Also the pool."""
     tried = [one for one in search.candidates(1) if one in selector.validation.scores]
     pool = [one for one in tried if not one.space.round] or tried
-    selection = _shifted(selector.validation.job.ranks.agreed(selector.select(pool)), selector)
+    selection = shifted(selector.validation.job.ranks.agreed(selector.select(pool)), selector)
     return selection, pool if selector.blends else selection.ensemble.members
 
 

@@ -16,15 +16,17 @@ def finalise(predictions: Scores, outputs: list[MethodOutput], given: Target) ->
     reached = [output.reached for output in outputs if output.reached is not None]
     if reached:
         sources[~np.logical_or.reduce(reached)] = UNREACHED
-    sources[given.labelled] = GIVEN
-    special = np.flatnonzero(sources != PREDICTED)
-    for span in blocks(slice(0, len(special)), 4 * given.width):
-        rows = special[span]
-        # Held-out labels say nothing of rows that no label reaches.
-        dense, labels = given.unsure(predictions[rows]), given.take(rows)
-        dense[labels.labelled] = labels.right_hand_side()
-        predictions.put(rows, dense)
+    # Held-out labels say nothing of rows that no label reaches.
+    _doubt(predictions, np.flatnonzero(sources == UNREACHED), given)
+    give_labels(predictions, sources, rows := np.flatnonzero(given.labelled), given.take(rows))
     return sources
+
+
+def give_labels(predictions: Scores, sources: np.ndarray, rows: np.ndarray, labels: Target) -> None:
+    """In place: these rows have these labels for certain."""
+    sources[rows] = GIVEN
+    for span in blocks(slice(0, len(rows)), 4 * labels.width):
+        predictions.put(rows[span], labels.take(span).right_hand_side().astype(np.float32))
 
 
 def doubt_unreadable(
@@ -33,5 +35,9 @@ def doubt_unreadable(
     """In place: a row whose text or image is missing counts as unreached, unless it is given."""
     lost = np.flatnonzero(unreadable & (sources == PREDICTED))
     sources[lost] = UNREACHED
-    for span in blocks(slice(0, len(lost)), 4 * target.width):
-        predictions.put(lost[span], target.unsure(predictions[lost[span]]))
+    _doubt(predictions, lost, target)
+
+
+def _doubt(predictions: Scores, rows: np.ndarray, target: Target) -> None:
+    for span in blocks(slice(0, len(rows)), 4 * target.width):
+        predictions.put(rows[span], target.unsure(predictions[rows[span]]))

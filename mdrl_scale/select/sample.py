@@ -8,7 +8,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.select.effort import effort_for
 from mdrl_scale.targets import Target
 
-_MOST_HOPS = 10
+_MOST_HOPS, _FEWEST_TYPICAL = 10, 2
 _GRAPH_FACTOR = 10  # a given graph needs no search, so a larger sample costs no more
 
 
@@ -41,6 +41,16 @@ def selection_rows(
     rows, fair = sample_rows(target, size, edges, seed)
     kept = ~np.isin(rows, unlabelled_among(blank, target))
     return rows[kept], fair[kept]
+
+
+def atypical_rows(target: Target, suggested: np.ndarray) -> np.ndarray:
+    """A mask of the rows that were picked for being hard, and so do not stand for their class.
+
+    A class with hardly any other label has to make do with them.
+    """
+    hard = np.zeros(len(target), bool)
+    hard[suggested] = True
+    return hard & (target.hide(hard).counts >= _FEWEST_TYPICAL)[target.groups]
 
 
 def unlabelled_among(rows: np.ndarray, target: Target) -> np.ndarray:

@@ -1,6 +1,6 @@
 """From out-of-fold scores to an ensemble, and an estimate that the choosing cannot flatter."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -38,6 +38,9 @@ class EnsembleSelector:
     validation: CrossValidation
     blends: bool  # or picks one candidate
     budget: Effort | None  # None where all rows are the sample, and members cost little
+    suggested: np.ndarray = field(
+        default_factory=lambda: np.empty(0, np.int64)
+    )  # rows, as hard ones
 
     def select(self, pool: list[Candidate]) -> Selection:
         """A collective."""

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.targets.base import Blend, HeldOut, LabelShift, Target
+from mdrl_scale.targets.base import Audit, Blend, HeldOut, LabelShift, Target
 from mdrl_scale.targets.multiclass import Multiclass
 from mdrl_scale.targets.scores import Scores
 
 __all__ = [
     "TARGETS",
+    "Audit",
     "Blend",
     "HeldOut",
     "LabelShift",

@@ -1,7 +1,7 @@
 """What the pipeline asks of labels, so that it need not know what kind they are."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -50,6 +50,17 @@ class LabelShift:
 
 
 @dataclass(frozen=True)
+class Audit:
+    """Answers about rows that were drawn at random, and that the model never saw."""
+
+    rows: np.ndarray
+    predictions: np.ndarray
+    mean_confidence: float  # of all the rows that they were drawn from
+    skipped: int  # rows that got no answer, and may have been the hard ones
+    taught: int  # others, each of which had to start a class. They count as wrong
+
+
+@dataclass(frozen=True)
 class HeldOut:
     """What cross-validation leaves to estimate the quality of a run from."""
 
@@ -58,6 +69,13 @@ class HeldOut:
     shares: np.ndarray  # of each column among the unlabelled rows
     baseline: np.ndarray | None = None  # a plain supervised model's values for them, if it ran
     tosses: int = 0  # of a coin, counted beside the rows so that a lucky few claim less
+    audit: Audit | None = None
+    unknown: tuple[float, float] = 0, 0  # the likely and the highest share of unlabelled classes
+
+    def take(self, places: np.ndarray) -> "HeldOut":
+        baseline = None if self.baseline is None else self.baseline[places]
+        rows, predictions = self.rows[places], self.predictions[places]
+        return replace(self, rows=rows, predictions=predictions, baseline=baseline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,10 +174,23 @@ class Target(ABC):
         """From predictions that were made before the shift."""
 
     @abstractmethod
+    def weights(self, shares: np.ndarray) -> np.ndarray:
+        """By which these rows, all labelled, stand for rows of those `shares`. They sum to 1."""
+
+    @abstractmethod
     def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Blend) -> np.ndarray:
         """A mask of the held-out labels that are better not spread."""
 
     # Decisions and review
+
+    @abstractmethod
+    def deciding(
+        self,
+        objective: str | None,
+        costs: Mapping[str, float] | None,
+        mean_prediction: np.ndarray | None = None,
+    ) -> Self:
+        """With the decision that those settings ask for. It keeps the last `mean_prediction`."""
 
     @abstractmethod
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
@@ -174,8 +205,8 @@ class Target(ABC):
         """A prediction from each line of labelled rows."""
 
     @abstractmethod
-    def contradicted(self, predictions: np.ndarray, count: int) -> np.ndarray:
-        """Up to `count` rows whose label their prediction speaks against, the firmest first."""
+    def suspicion(self, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From 0 to 1, how firmly each row's prediction contradicts its label; and the suspects."""
 
     # Metrics and output
 

@@ -113,6 +113,11 @@ class Scores:
         """Each row's best classes in order, and their scores."""
         return self._at(np.argsort(-self.values, axis=1, kind="stable")[:, :count])
 
+    def pairs(self, count: int) -> list[list[tuple[int, float]]]:
+        """As `top`, in plain lists."""
+        codes, values = (array.tolist() for array in self.top(count))
+        return [list(zip(*row, strict=True)) for row in zip(codes, values, strict=True)]
+
     def _at(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         codes = places if self.codes is None else np.take_along_axis(self.codes, places, 1)
         return codes, np.take_along_axis(self.values, places, 1)

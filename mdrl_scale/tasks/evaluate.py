@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.splits import keep_labels
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
@@ -40,7 +41,11 @@ def run(config: Config, job: Job) -> Outcome:
             accuracies, quota = [], np.clip(sizes // 2, 1, count)
             for draw in range(draws):
                 shown = keep_labels(known, quota, config.seed + draw)
-                accuracies.append(_score(replace(data, y=shown, truth=None), known, config, job))
+                accuracies.append(
+                    _score(
+                        replace(data, y=shown, truth=None, answers=Answers()), known, config, job
+                    )
+                )
                 advance(1)
             labels = int(quota.sum())
             points.append({"labels_per_class": count, "labels": labels, "accuracies": accuracies})
@@ -64,7 +69,7 @@ def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
     def compute(job: Job) -> Bundle:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
         result, full = label_rows(data, config, quiet), target_of(replace(data, y=known))
-        codes, local = full.decide(result.predictions)[0], job.ranks.local_rows(len(known))
+        codes, local = result.target.decide(result.predictions)[0], job.ranks.local_rows(len(known))
         hidden = np.flatnonzero(full.take(local).labelled & ~result.target.take(local).labelled)
         answers = known[local][hidden]
         # Each class counts by its share of the full set, however many of its labels were shown.

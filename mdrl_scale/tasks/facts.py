@@ -17,6 +17,7 @@ from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
+from mdrl_scale.tasks.decision_facts import decision_facts
 
 _DIAGNOSED_ROWS = 1000
 _PICTURED_ROWS = 3000
@@ -32,7 +33,8 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     named = data.ids_of(result.named).to_pylist()
     unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
     return {
-        **target.metrics(result.predictions, unlabelled, plan.held_out, data.truth, job),
+        **target.metrics(result.predictions, unlabelled, result.decision.judges, data.truth, job),
+        **decision_facts(data, result, job),
         "data": data_facts(data),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),

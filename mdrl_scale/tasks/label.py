@@ -4,13 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
+from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
+from mdrl_scale.review.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.store import Bundle, content_key, write_json
 from mdrl_scale.tasks.examples import class_examples
 from mdrl_scale.tasks.export import EXPORTED, export
 from mdrl_scale.tasks.facts import column_facts, describe, picture
@@ -31,9 +33,13 @@ def run(config: Config, job: Job) -> Outcome:
             "data_key": data.key,
             "run_key": content_key(data.key, data.y, result.ensemble.state()),
             "estimated_accuracy": metrics["estimated_accuracy"],
+            "unknown_rows_share": metrics["unknown"]["flagged_share"],
         }
         model = replace(result.model(), about=about)
         metrics["column_importance"] = column_facts(data, model, job)
+        beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
+        history = with_this_pass([folder, *beside_labels], result, metrics, job)
+        metrics |= pass_facts(history)
         review = Review.of(ask(result, model, config.review, job), data, config.data, job)
         shown, examples = picture(result, job), class_examples(result, job)
     job.stop_if_asked()
@@ -43,10 +49,11 @@ def run(config: Config, job: Job) -> Outcome:
             for name in ("metrics.json", *EXPORTED):
                 (folder / name).unlink(missing_ok=True)
         files = write_labels(folder, data, result, about["run_key"], job, config.parts)
-        files += [*review.write(folder, job), "model"]
+        files += [*review.write(folder, job), PASSES, "model"]
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:
+            write_json(folder / PASSES, history)
             model.save(folder / "model")
     return Outcome({**metrics, "files": files}, shown, examples)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import bdtrc
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
@@ -14,25 +15,31 @@ from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.decide import Flags
 from mdrl_scale.model import Model
+from mdrl_scale.model.novelty import USUAL_SHARE
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.targets import Scores
 from mdrl_scale.tasks.writing import prediction_table, score_table
 
+_RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning
+
 
 def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("read"):
         model = load_model(config, job)
         new_rows = read_new_rows(config.data, model.featuriser, job.ranks)
-    target, counts = model.target, np.zeros(3, np.int64)
+    target, counts, flagged = model.target, np.zeros(3, np.int64), np.zeros(2, np.int64)
+    threshold = model.threshold(config.accept.precision)
     unreadable: list[pa.Array] = []  # their ids
     # Shares differ in their number of blocks, so nothing done to a block may be a collective.
     local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
 
     def labelled(ids: pa.Array, features: np.ndarray) -> tuple[pa.Table, pa.Table]:
-        predictions, far = model.probabilities(features, local), model.is_far(features, local)
+        predictions = model.probabilities(features, local)
+        novelty, far = model.novelty_of(features, local)
         if (lost := model.unreadable(features)).any():
             unreadable.append(ids.filter(pa.array(lost)))
             far &= ~lost
@@ -40,8 +47,15 @@ def run(config: Config, job: Job) -> Outcome:
         sources = np.where(far | lost, UNREACHED, PREDICTED)
         counts[:] += np.bincount(sources, minlength=3)
         scores = Scores(predictions, target.width)
-        table = prediction_table(ids, target, *target.decide(scores), sources)
-        return table.append_column("far", pa.array(far)), score_table(ids, target, scores)
+        values, confidence = target.decide(scores)
+        flags = Flags.of(
+            confidence, sources, np.where(lost, 0, novelty), model.novelty.cut, threshold
+        )
+        flagged[:] += flags.accept.sum(), flags.unknown.sum()
+        table = prediction_table(
+            ids, target, values, confidence, sources, {"far": far, **vars(flags)}
+        )
+        return table, score_table(ids, target, scores)
 
     def results() -> Iterator[tuple[pa.Table, pa.Table]]:
         for ids, features in new_rows:
@@ -65,10 +79,25 @@ def run(config: Config, job: Job) -> Outcome:
             f"{strange:,} rows lie far from all that the model saw (column `far`).",
             "Check their units, or add them to the data and label some of them.",
         )
+    (accepted, unknown), rows = job.ranks.sum(flagged).tolist(), int(total.sum())
+    usual = max(model.about.get("unknown_rows_share", 0), 1 - USUAL_SHARE)
+    if unknown > strange and bdtrc(unknown - 1, rows, min(_RISE * usual, 1)) < _BY_CHANCE:
+        job.warn(
+            f"{unknown:,} rows ({unknown / rows:.1%}) may belong to no class that the model knows "
+            f"(column `unknown`). In its own run, about {usual:.0%} did.",
+            "Add these rows to the data and run again: review.csv then asks about them.",
+        )
     return Outcome(
         {
-            "data": {"rows": int(total.sum()), "features": model.featuriser.width},
+            "data": {"rows": rows, "features": model.featuriser.width},
             "sources": {"predicted": int(total[PREDICTED]), "unreached": int(total[UNREACHED])},
+            "unknown": {"rows": unknown},
+            # The audit was of the run's own rows, and new ones may differ.
+            "accept": {
+                **vars(replace(threshold, guaranteed=False)),
+                "rows": accepted,
+                "share": accepted / rows,
+            },
             "files": files,
         }
     )
@@ -82,6 +111,7 @@ def load_model(config: Config, job: Job) -> Model:
         job.ranks.barrier()  # only the first rank prints, and none may import before it has
 
     model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
+    model = model.deciding(config.objective, config.costs)
 
     def ready() -> Model:
         return model.moved(config.backbone).ready(job.device, config.trainer.mixed_precision)

@@ -28,8 +28,9 @@ def write_labels(
     def tables(span: slice) -> tuple[pa.Table, pa.Table]:
         ids = data.ids_of(slice(first + span.start, first + span.stop))
         scores = result.predictions.moved(lambda array: array[span])
+        flags = {name: cells[span] for name, cells in vars(result.flags).items()}
         return (
-            prediction_table(ids, target, *target.decide(scores), result.sources[span]),
+            prediction_table(ids, target, *target.decide(scores), result.sources[span], flags),
             score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),
         )
 
@@ -42,10 +43,15 @@ def score_table(ids: pa.Array, target: Target, scores: Scores) -> pa.Table:
 
 
 def prediction_table(
-    ids: pa.Array, target: Target, values: np.ndarray, confidence: np.ndarray, sources: np.ndarray
+    ids: pa.Array,
+    target: Target,
+    values: np.ndarray,
+    confidence: np.ndarray,
+    sources: np.ndarray,
+    more: dict[str, np.ndarray],
 ) -> pa.Table:
     source = pa.array(SOURCES).take(sources)
-    return pa.table({"id": ids, **target.columns(values, confidence), "source": source})
+    return pa.table({"id": ids, **target.columns(values, confidence), "source": source, **more})
 
 
 def in_order(

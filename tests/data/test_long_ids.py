@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.review.table import as_table, write_review
+from mdrl_scale.review.questions import Question
+from mdrl_scale.review.table import as_table, write_table
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, refusal, write
 
@@ -57,9 +58,8 @@ def answers(path, ids):
 
 def review_ids(tmp_path, path):
     data = load(path, id="id")
-    everything = np.arange(len(data.y))
-    table = as_table(data, everything, everything[:0], pa.nulls(len(everything), pa.string()))
-    write_review(tmp_path, table, Job())
+    table = as_table(data, [Question(row, "label_next") for row in range(len(data.y))])
+    write_table(tmp_path, table, Job())
     with (tmp_path / "review.csv").open(newline="", encoding="utf-8") as file:
         return [row["id"] for row in csv.DictReader(file)]
 

@@ -18,7 +18,7 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from mdrl_scale import pipeline
+from mdrl_scale import decide, pipeline
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
@@ -59,6 +59,14 @@ CARRIERS = {
     *(f"backend.arrays.{name}" for name in ("is_tensor", "to_device", "to_tensor", "to_host")),
     *(f"targets.scores.Scores.{name}" for name in ("__init__", "from_rows", "on_device", "put")),
     "model.extend.extend",
+    # These pick a sample's novelty out of every row's, and hand the rest on.
+    "backend.ranks.Ranks.take",
+    *(
+        f"decide.decide{name}"
+        for name in ("", ".<locals>.take", ".<locals>.standing", ".<locals>.<lambda>")
+    ),
+    "pipeline.label_rows",
+    "pipeline.Labelling.__init__",
 }
 
 
@@ -96,6 +104,8 @@ def fix_the_samples(patch):
     patch.setattr(pipeline, "draw_graph_rows", among_the_first(pipeline.draw_graph_rows))
     draw = feature_set.draw_rows
     patch.setattr(feature_set, "draw_rows", lambda rows, *others: draw(min(rows, ROWS), *others))
+    among = decide.draw_among
+    patch.setattr(decide, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
 
 
@@ -181,7 +191,7 @@ def joined(runs, device):
 def test_features_go_up_once_and_only_results_come_down(runs):
     copied = growth(runs, "totals")
     assert copied["up"] == ROWS * X.shape[1]
-    assert copied["down"] == ROWS * (CLASSES + 1)  # the probabilities, and the source
+    assert copied["down"] == ROWS * (CLASSES + 2)  # the probabilities, the source and the novelty
     assert copied["cupy"] == 0
 
 

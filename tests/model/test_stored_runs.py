@@ -137,7 +137,9 @@ def test_a_rerun_reports_the_same_figures(after):
     for key, value in old.items():
         if key.startswith("per_class") and key.endswith(".predicted"):  # format 1 added the given
             value -= old[key.replace("predicted", "labelled")]
-        if not key.startswith(("seconds", "memory_mb")):
+        if key.startswith("files."):
+            assert value in metrics(folder / "finished")["files"]
+        elif not key.startswith(("seconds", "memory_mb")):
             close = pytest.approx(value, rel=0.01, abs=0.01) if isinstance(value, float) else value
             assert found[key] == close, key
 

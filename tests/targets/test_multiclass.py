@@ -40,9 +40,12 @@ def test_each_class_gives_its_surest_rows_to_the_next_round():
     assert (labels[100:128] == -1).all() and (labels[132:] == 1).all()
 
 
-def test_suspects_are_the_contradicted_labels_firmest_first():
+def test_a_suspect_is_firmly_contradicted_and_no_near_miss():
     held_out = np.array([[0.9, 0.1], [0.4, 0.6], [0.01, 0.99]])
-    assert multiclass([0, 0, 0], 2).contradicted(held_out, 5).tolist() == [2, 1]
+    scores, listed = multiclass([0, 0, 0], 2).suspicion(held_out)
+    assert scores == pytest.approx([0.5, 0.6, 0.99]) and listed.tolist() == [False, False, True]
+    of_many = np.pad([[0.05, 0.95], [0.005, 0.995]], ((0, 0), (0, 48)))
+    assert multiclass([0, 0], 50).suspicion(of_many)[1].tolist() == [False, True]
 
 
 @pytest.mark.parametrize("classes", [3, 50])

@@ -19,7 +19,8 @@ X, Y, TRUTH = clusters(apart=3, per_class=10)
 
 
 def review(folder):
-    return list(csv.DictReader((folder / "review.csv").read_text().splitlines()))
+    with (folder / "review.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def stages(output):
@@ -36,7 +37,7 @@ def run(tmp_path_factory):
 def test_the_files_agree_with_the_metrics(run):
     output, metrics = run
     found = predictions(output)
-    assert list(found) == ["id", "label", "confidence", "source"]
+    assert list(found) == ["id", "label", "confidence", "source", "accept", "unknown", "novelty"]
     assert found["id"].tolist() == list(range(300))
     assert ((found["source"] == "given") == (Y >= 0)).all()
     assert metrics["accuracy"] == (found["label"] == TRUTH)[Y < 0].mean() > 0.9
@@ -99,7 +100,7 @@ def test_a_review_filled_in_where_it_lies_adds_labels_and_is_kept(tmp_path):
     data = saved(tmp_path, path=X, labels=np.where(np.arange(300) == wrong, 1, Y))
     task(output, data=data, review={"rows": 8})
     rows, before = review(output), stages(output)
-    assert rows[8] == {"id": str(wrong), "reason": "suspect_label", "label": "", "suggested": "0"}
+    assert list(rows[8].values())[:5] == [str(wrong), "suspect_label", "", "0", "1"]
     answers = "".join(f"{r['id']},{r['reason']},{TRUTH[int(r['id'])]},\n" for r in rows[:9])
     (output / "review.csv").write_text("id,reason,label,suggested\n" + answers)
     metrics = task(output, data={**data, "labels": [data["labels"], str(output / "review.csv")]})
@@ -264,7 +265,9 @@ def test_the_review_file_reads_back_beside_data_in_a_named_encoding(tmp_path):
     task(tmp_path / "run", task="suggest", data=data)
     header, first, *_ = (tmp_path / "run/review.csv").read_text("utf-8").splitlines()
     name = first.split(",")[0].strip('"')
-    (tmp_path / "answers.csv").write_text(f"{header}\n{name},label_next,模,\n", "utf-8")
+    (tmp_path / "answers.csv").write_text(
+        f"{header}\n{name},label_next,模{',' * (header.count(',') - 2)}\n", "utf-8"
+    )
     task(tmp_path / "next", data=data | {"labels": str(tmp_path / "answers.csv")})
     found = predictions(tmp_path / "next")
     assert found["source"][found["id"] == name].tolist() == ["given"]

@@ -73,6 +73,14 @@ class ContentFeaturiser:
         ends = zip(widths.items(), accumulate(widths.values()), strict=True)
         return {name: slice(end - width, end) for (name, width), end in ends if width}
 
+    @property
+    def frozen_columns(self) -> np.ndarray | None:
+        """The features that no label has shaped. None if that is all of them."""
+        frozen = np.ones(self.width, bool)
+        for part in self.parts:
+            frozen[self.spans[part.name]][part.vector_width :] = False
+        return None if frozen.all() else np.flatnonzero(frozen)
+
     def describe(self, feature: int, value: float) -> tuple[str, str]:
         assert self.table is not None  # a unit vector has no extreme cell to describe
         return self.table.describe(feature, value)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -17,12 +18,18 @@ from mdrl_scale.targets.base import HeldOut, LabelShift, Target
 from mdrl_scale.targets.multiclass import metrics
 from mdrl_scale.targets.multiclass.blend import SoftmaxBlend, fit_blend
 from mdrl_scale.targets.multiclass.pseudo_labels import confident_labels
-from mdrl_scale.targets.multiclass.shares import estimate_shift, reweigh, stated_shares
+from mdrl_scale.targets.multiclass.shares import (
+    estimate_shift,
+    reweigh,
+    stated_costs,
+    stated_shares,
+)
 from mdrl_scale.targets.scores import Scores
 
 _LEAST_SAMPLED = 5  # labels of a class
 _NOISY = 0.05  # share of random labels from which any is left out
 _SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
+_SUSPECT = 0.9  # the likeliest class's part of what it and the label have together
 _LIKELIEST = 3  # classes in scores.parquet
 
 
@@ -35,6 +42,8 @@ class Multiclass(Target):
 
     classes: np.ndarray  # sorted, in the user's spelling and type
     shares: np.ndarray | None = None  # of each class in all rows; None if they are to be estimated
+    mean_prediction: np.ndarray | None = None  # over the unlabelled rows, once there is one
+    costs: np.ndarray | None = None  # of missing a row of each class; None if they are equal
 
     def with_shares(self, setting: str | Mapping[str, float]) -> Self:
         """With the shares that the setting `class_shares` states."""
@@ -115,6 +124,10 @@ class Multiclass(Target):
     def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
         return HeldOut(rows, reweigh(predictions, shift.ratio, shift.power), shift.shares)
 
+    def weights(self, shares: np.ndarray) -> np.ndarray:
+        weights = (shares / np.maximum(self.counts, 1))[self.values]
+        return weights / weights.sum()
+
     def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Any) -> np.ndarray:
         """Where many labels are wrong, those that noise explains far better than the model does."""
         by_noise = blend.noise / self.width / np.exp(-losses)
@@ -122,8 +135,31 @@ class Multiclass(Target):
         spared = held_out.take(wrong).counts > self.counts / 2
         return wrong & ~spared[held_out.values]
 
+    def deciding(
+        self,
+        objective: str | None,
+        costs: Mapping[str, float] | None,
+        mean_prediction: np.ndarray | None = None,
+    ) -> Self:
+        """A balanced decision divides by the mean prediction, which is as blurred as each row's."""
+        mean = self.mean_prediction if mean_prediction is None else mean_prediction
+        weights = stated_costs(costs or {}, self.classes)
+        if objective == "balanced":
+            weights = weights / (self._label_shares if mean is None else mean).clip(1e-9)
+        return replace(self, mean_prediction=mean, costs=weights if np.ptp(weights) else None)
+
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
-        return predictions.best()
+        if self.costs is None:
+            return predictions.best()
+        codes, chances = (
+            np.empty(len(predictions), np.int32),
+            np.empty(len(predictions), np.float32),
+        )
+        for span in blocks(slice(0, len(predictions)), 4 * self.width):
+            dense = predictions[span]
+            codes[span] = (dense * self.costs).argmax(axis=1)
+            chances[span] = dense[np.arange(len(dense)), codes[span]]
+        return codes, chances
 
     def unsure(self, predictions: Array) -> Array:
         return 0.1 * predictions + 0.9 / self.width
@@ -133,10 +169,11 @@ class Multiclass(Target):
         np.add.at(votes, (np.arange(len(votes))[:, None], self.values[neighbours]), 1)
         return votes / votes.sum(axis=1, keepdims=True)
 
-    def contradicted(self, predictions: np.ndarray, count: int) -> np.ndarray:
-        odds = predictions.max(axis=1, initial=0) / self._own(predictions)
-        order = np.argsort(-odds, kind="stable")[:count]
-        return order[odds[order] > 1]
+    def suspicion(self, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A label that is likelier than a blind guess is a near miss, and no slip."""
+        best, own = predictions.max(axis=1, initial=0), self._own(predictions)
+        scores = best / (best + own)
+        return scores, (scores >= _SUSPECT) & (own < 1 / self.width)
 
     def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:
         right = scores.argmax(axis=1) == self.values
@@ -154,7 +191,7 @@ class Multiclass(Target):
         truth: np.ndarray | None,
         job: Job,
     ) -> Bundle:
-        return metrics.measure(self, predictions.best()[0], sources, held_out, truth, job)
+        return metrics.measure(self, self.costs, predictions, sources, held_out, truth, job)
 
     def as_given(self, values: np.ndarray) -> pa.Array:
         return pa.array(self.classes).take(np.ascontiguousarray(values))
@@ -169,12 +206,14 @@ class Multiclass(Target):
 
     def state(self) -> Bundle:
         classes = self.classes.tolist() if self.classes.dtype == object else self.classes
-        return {"name": self.name, "values": self.values, "classes": classes}
+        decision = {"mean_prediction": self.mean_prediction, "costs": self.costs}
+        return {"name": self.name, "values": self.values, "classes": classes, **decision}
 
     @classmethod
     def from_state(cls, state: Bundle) -> Self:
         names = state["classes"]
-        return cls(state["values"], np.array(names, object) if isinstance(names, list) else names)
+        classes = np.array(names, object) if isinstance(names, list) else names
+        return cls(state["values"], classes, None, state["mean_prediction"], state["costs"])
 
     @property
     def _label_shares(self) -> np.ndarray:

@@ -37,10 +37,11 @@ def warn_if_wide(interval: list[float], job: Job) -> None:
 
 
 def warn_if_no_gain(
-    accuracy: float, commonest: float, margin: float, partial: bool, job: Job
+    accuracy: float, commonest: float, margin: float, partial: bool, job: Job, weighted: bool
 ) -> None:
     """`margin` is the lead that chance could give, and `partial` says that a class is left out."""
     where = "on the held-out labels" + " of the other classes" * partial
+    where += ", with each class weighted as `objective` and `costs` ask" * weighted
     figures = f"{accuracy:.1%} against {commonest:.1%} {where}"
     if accuracy <= commonest + 1e-9:
         job.warn(

@@ -4,31 +4,35 @@ from itertools import compress
 
 import numpy as np
 
-from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import HeldOut, Target
-from mdrl_scale.targets.multiclass import doubts
+from mdrl_scale.targets.base import Audit, HeldOut, Target
+from mdrl_scale.targets.multiclass import doubts, measures
+from mdrl_scale.targets.scores import Scores
 
 _Z = 1.96
 _NEGLIGIBLE = 0.05  # share of the rows that `estimated_accuracy` may leave out
+_LEAST_AUDIT = 0.1  # answers for each cross-validated label, from which they give the estimate
+_AUC_VALUES = 5_000_000
 
 
 def measure(
     target: Target,
-    codes: np.ndarray,
+    costs: np.ndarray | None,
+    predictions: Scores,
     sources: dict[str, np.ndarray],
     held_out: HeldOut,
     truth: np.ndarray | None,
     job: Job,
 ) -> Bundle:
-    """A collective. `codes` are the classes decided for this rank's local rows."""
+    """A collective. `predictions` are of this rank's local rows."""
 
     def by_class(codes: np.ndarray) -> np.ndarray:
         return job.ranks.sum(np.bincount(codes, minlength=target.width))
 
-    totals = by_class(codes)
-    estimated = estimate(held_out, target, totals / totals.sum(), job)
+    totals = by_class(codes := target.decide(predictions)[0])
+    estimated = estimate(held_out, target, totals / totals.sum(), job, costs)
     columns = {
         "class": target.facts()["classes"],
         "labelled": target.counts.tolist(),
@@ -37,37 +41,76 @@ def measure(
         "recall": estimated.pop("recall", [None] * target.width),
     }
     per_class = [{name: columns[name][code] for name in columns} for code in range(target.width)]
-    accuracy = None if truth is None else _true_accuracy(codes, target.labelled, truth, job.ranks)
-    return {"accuracy": accuracy, **estimated, "per_class": per_class}
+    scored = {} if truth is None else _against(truth, target, costs, codes, predictions, job)
+    return {"accuracy": None, **scored, **estimated, "per_class": per_class}
 
 
-def _true_accuracy(
-    codes: np.ndarray, labelled: np.ndarray, truth: np.ndarray, ranks: Ranks
-) -> float | None:
-    """On the unlabelled rows whose true label is known."""
+def _against(
+    truth: np.ndarray,
+    target: Target,
+    costs: np.ndarray | None,
+    codes: np.ndarray,
+    predictions: Scores,
+    job: Job,
+) -> Bundle:
+    """On the unlabelled rows whose true label is known. Classes with no label count as one."""
+    ranks, scored = job.ranks, ~target.labelled & (truth >= 0)
+    if not scored.any():
+        return {}
     local = ranks.local_rows(len(truth))
-    scored = ~labelled[local] & (truth[local] >= 0)
-    right, total = ranks.sum([(codes == truth[local])[scored].sum(), scored.sum()])
-    return float(right / total) if total else None
+    own = truth[local][scored[local]], codes[scored[local]]
+    totals = ranks.sum(measures.totals(*own, np.ones(len(own[0])), target.width + 1))
+    rows = draw_among(np.flatnonzero(scored), _AUC_VALUES // max(target.width, 50), job.seed)
+    sample = predictions.moved(lambda array: ranks.take(array, rows, len(truth)))[:]
+    return {
+        "accuracy": float(totals[0].sum() / totals[1].sum()),
+        **measures.of_decisions(totals, None if costs is None else np.append(costs, costs.mean())),
+        "auc": measures.macro_auc(truth[rows], sample, np.ones(len(rows))),
+    }
 
 
-def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, job: Job) -> Bundle:
-    """Accuracy with its 95% interval and baselines, per-class figures, confusion and coverage.
+def estimate(
+    held_out: HeldOut,
+    target: Target,
+    predicted_shares: np.ndarray,
+    job: Job,
+    costs: np.ndarray | None = None,
+) -> Bundle:
+    """Accuracy with its 95% interval and baselines, other measures, confusion and coverage.
 
-    Each held-out row counts for its class's share of the unlabelled rows, not of the labels.
+    The accuracy is an audit's, unless that is tiny beside the cross-validated labels.
     """
-    if len(held_out.rows) == 0:
+    audit, cross_validated = held_out.audit, len(held_out.rows)
+    if audit is not None and len(audit.rows) < _LEAST_AUDIT * cross_validated:
+        audit = None
+    found = dict.fromkeys(
+        ("estimated_accuracy", "estimated_accuracy_interval", "partial_estimate", "baselines")
+    )
+    if audit is None and not cross_validated:
         doubts.warn_of_no_estimate(job)
-        return dict.fromkeys(
-            ("estimated_accuracy", "estimated_accuracy_interval", "partial_estimate", "baselines")
-        )
-    given, guesses = target.values[held_out.rows], held_out.predictions.argmax(axis=1)
-    counts = np.bincount(given, minlength=target.width)
-    weights = (held_out.shares / np.maximum(counts, 1))[given]
-    weights /= weights.sum()
-    right, shares = guesses == given, np.bincount(given, weights, target.width)
-    accuracy = min(float(weights @ right), 1.0)
-    low, high = wilson_interval(accuracy, 1 / float(weights @ weights))
+        return found
+    if cross_validated:
+        found |= _cross_validated(held_out, target, predicted_shares, costs, job, audit is None)
+    found |= _by_class(held_out, target, costs)
+    if audit is not None:
+        found |= _audited(audit, target, job)
+    return found | {"estimate_from": "cross-validation" if audit is None else "audit"}
+
+
+def _cross_validated(
+    held_out: HeldOut,
+    target: Target,
+    predicted_shares: np.ndarray,
+    costs: np.ndarray | None,
+    job: Job,
+    warns: bool,
+) -> Bundle:
+    """Each held-out row counts for its class's share of the unlabelled rows, not of the labels."""
+    labels = target.take(held_out.rows)
+    given, counts, weights = labels.values, labels.counts, labels.weights(held_out.shares)
+    right = target.decide(Scores(held_out.predictions, target.width))[0] == given
+    shares = np.bincount(given, weights, target.width)
+    low, high = wilson_interval(min(float(weights @ right), 1.0), 1 / float(weights @ weights))
 
     def claimed(right: np.ndarray) -> float:
         hits = min(float(weights @ right), 1.0) * len(right) + held_out.tosses / 2
@@ -88,28 +131,78 @@ def estimate(held_out: HeldOut, target: Target, predicted_shares: np.ndarray, jo
         "commonest_class": float(shares.max()),
         "logistic": None if plain is None else claimed(plain == given),
     }
-    doubts.warn_of_left_out(target.counts[never], job)
-    if telling:
+    if warns:
+        doubts.warn_of_left_out(target.counts[never], job)
+    if warns and telling:
         doubts.warn_if_wide([low, high], job)
-        margin = _Z * _standard_error(np.bincount(given, right, target.width), counts, shares)
-        doubts.warn_if_no_gain(accuracy, shares.max(), margin, bool(never.any()), job)
-
-    def share(part: np.ndarray, whole: np.ndarray) -> list[float | None]:
-        pairs = (given, part), (whole, weights)
-        totals = [np.bincount(codes, w, target.width) for codes, w in pairs]
-        return [float(p / w) if w else None for p, w in zip(*totals, strict=True)]
-
-    cells = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
+    if telling:
+        stakes = shares if costs is None else shares * costs / (shares @ costs)
+        hits = np.bincount(given, right, target.width)
+        gained, margin = (
+            stakes @ (hits / counts.clip(1)),
+            _Z * _standard_error(hits, counts, stakes),
+        )
+        doubts.warn_if_no_gain(
+            gained, stakes.max(), margin, bool(never.any()), job, costs is not None
+        )
+    # Rows of a class with no label are all wrong, and no held-out label is among them.
+    known, least_known = 1 - np.array(held_out.unknown)
+    whole = telling and left_out <= _NEGLIGIBLE
     return {
-        "estimated_accuracy": claimed(right) if telling and left_out <= _NEGLIGIBLE else None,
-        "estimated_accuracy_interval": [low * (1 - unjudged), high + (1 - high) * unjudged],
+        "estimated_accuracy": float(known * claimed(right)) if whole else None,
+        "estimated_accuracy_interval": [
+            float(low * (1 - unjudged) * least_known),
+            high + (1 - high) * unjudged,
+        ],
+        "held_out_accuracy": partial["accuracy_of_others"],
         "partial_estimate": partial if never.any() else None,
         "baselines": baselines if telling else None,
-        "precision": share(weights * right, guesses),
-        "recall": share(weights * right, given),
-        "confusion": np.column_stack(cells).tolist(),
-        "coverage": _coverage(held_out.predictions.max(axis=1), right, weights),
     }
+
+
+def _audited(audit: Audit, target: Target, job: Job) -> Bundle:
+    """An audit that happened on surer rows than most is corrected for that, by regression."""
+    guesses, confidence = target.decide(Scores(audit.predictions, target.width))
+    right, answers = guesses == target.values[audit.rows], len(audit.rows) + audit.taught
+    centred = confidence - confidence.mean(dtype=np.float64)
+    slope = np.clip(centred @ right / max(centred @ centred, 1e-9), 0, 1)
+    hits = right.sum() + len(right) * slope * (audit.mean_confidence - confidence.mean())
+    accuracy = float(np.clip(hits / answers, 0, 1))
+    low, high = wilson_interval(accuracy, answers)
+    doubts.warn_if_wide([low, high], job)
+    skipped = audit.skipped / (answers + audit.skipped)  # they could be all right or all wrong
+    return {
+        "estimated_accuracy": accuracy,
+        "estimated_accuracy_interval": [low * (1 - skipped), high + (1 - high) * skipped],
+        "partial_estimate": None,
+    }
+
+
+def _by_class(held_out: HeldOut, target: Target, costs: np.ndarray | None) -> Bundle:
+    """Within a class any random label serves, so audit answers join the cross-validated ones."""
+    parts = [one for one in (held_out, held_out.audit) if one is not None]
+    labels = target.take(np.concatenate([one.rows for one in parts]))
+    predictions = np.vstack([one.predictions for one in parts])
+    given, weights = labels.values, labels.weights(held_out.shares)
+    guesses, confidence = target.decide(Scores(predictions, target.width))
+    found, actual, guessed = totals = measures.totals(given, guesses, weights, target.width)
+    cells = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
+    figures: Bundle = {
+        "precision": [float(p / w) if w else None for p, w in zip(found, guessed, strict=True)],
+        "recall": [float(p / w) if w else None for p, w in zip(found, actual, strict=True)],
+        "confusion": np.column_stack(cells).tolist(),
+        "coverage": _coverage(confidence, guesses == given, weights),
+    }
+    if np.count_nonzero(actual) < 2:
+        return figures
+    others = measures.of_decisions(totals, costs)
+    others["auc"] = measures.macro_auc(given, predictions, weights)
+    figures |= {f"estimated_{name}": value for name, value in others.items()}
+    if target.width == 2:
+        rare = 1 - int(held_out.shares.argmax())
+        points = measures.by_threshold(given == rare, predictions[:, rare], weights)
+        figures["by_threshold"] = {"class": target.facts()["classes"][rare], "points": points}
+    return figures
 
 
 def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:

@@ -141,16 +141,35 @@ class _Likelihood:
 
 def stated_shares(shares: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
     """The shares that the user gave by name, in class order."""
-    names = [str(name) for name in classes]
-    folded = {_folded(name): share for name, share in shares.items()}
-    found = [shares.get(name, folded.get(_folded(name))) for name in names]
-    if None in found or len(shares) != len(names):
-        shown = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
+    found = _by_class(shares, classes)
+    if np.isnan(found).any() or len(shares) != len(classes):
         raise InputError(
-            f"class_shares names {', '.join(shares)}, but the classes are {shown}. "
+            f"class_shares names {', '.join(shares)}, but the classes are {_shown(classes)}. "
             "Give a share for each class, or leave class_shares=estimate."
         )
-    return np.array(found, np.float64) / sum(shares.values())
+    return found / sum(shares.values())
+
+
+def stated_costs(costs: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
+    """The costs that the user gave by name, in class order. Any other class costs 1."""
+    known = {_folded(str(name)) for name in classes}
+    if unknown := [name for name in costs if _folded(name) not in known]:
+        raise InputError(
+            f"costs names {unknown[0]!r}, but the classes are {_shown(classes)}. "
+            "Check the spelling."
+        )
+    return np.nan_to_num(_by_class(costs, classes), nan=1)
+
+
+def _by_class(values: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
+    """NaN for a class that is not named. A name that is one class's exactly is no other's."""
+    names = [str(name) for name in classes]
+    folded = {_folded(name): values[name] for name in values.keys() - set(names)}
+    return np.array([values.get(name, folded.get(_folded(name), np.nan)) for name in names], float)
+
+
+def _shown(classes: np.ndarray) -> str:
+    return ", ".join(map(str, classes[:20])) + (", ..." if len(classes) > 20 else "")
 
 
 def _folded(name: str) -> str:

@@ -1,0 +1,124 @@
+"""How much label reaches each row, and whether more rows get little than chance explains.
+
+A row's *label mass* is (I − αS)⁻¹ 1_L over (I − αS)⁻¹ 1: how densely labels lie around it in the
+graph. If every class has labels, a labelled row gets as much from the other labels as an unlabelled
+row does. Rows of a class with no label get less than any.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import logsumexp, softmax
+
+from mdrl_scale.backend import make_operator
+from mdrl_scale.graph.neighbours import find_neighbours
+from mdrl_scale.propagate.smoothing import smooth
+from mdrl_scale.runtime.job import Job
+
+_NEIGHBOURS, _SHARPNESS = 20, 1.5
+_ALPHA, _STEPS = 0.96, 75
+_FOLDS = 20
+_MOST_COLUMNS, _UNIT_FROM_COLUMNS = 256, 32
+_FEWEST_UNLABELLED = 30
+# A row of which a share u of all rows have less mass is unknown with chance 1 / (1 + (u / c)^s).
+_MIDPOINTS, _SLOPES = (
+    one.reshape(-1, 1) for one in np.meshgrid(np.geomspace(0.01, 0.5, 30), [1.5, 2, 3, 6])
+)
+_STRAY = 1e-3  # the chance of a label even among unknown rows
+_FLAGGED_FROM = 1 / 4  # as a missed unknown row costs more than a needless look
+
+
+@dataclass(frozen=True)
+class UnknownShare:
+    """Of the unlabelled rows, those of classes that have no label."""
+
+    share: float = 0.0
+    interval: tuple[float, float] = 0.0, 0.0
+    cut: float = 1.0  # a row is called unknown if over this share of the rows have more mass
+
+
+def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix, np.ndarray]:
+    """Links that weigh by the neighbours they share, and each point's distance to its nearest.
+
+    A link between two classes shares few. The graph of the denoised points is added, which parts
+    classes that noise has mixed.
+    """
+    narrow = points
+    if points.shape[1] > _MOST_COLUMNS:
+        from sklearn.utils.extmath import randomized_svd
+
+        narrow = points @ randomized_svd(points, _MOST_COLUMNS // 2, random_state=0)[2].T
+    weights, nearest = _shared_neighbours(narrow, job)
+    denoised = smooth(make_operator(weights), narrow - narrow.mean(axis=0), 3, 0.5, loop=0)
+    if denoised.shape[1] >= _UNIT_FROM_COLUMNS:
+        denoised /= np.linalg.norm(denoised, axis=1, keepdims=True).clip(1e-12)
+    gaps = np.linalg.norm(points - points[nearest], axis=1)
+    return weights + _shared_neighbours(denoised, job)[0], gaps
+
+
+def mass_ranks(
+    weights: sp.csr_matrix, groups: np.ndarray, unlabelled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each point, the share of the unlabelled rows that have less mass.
+
+    Also that of each labelled point with its fold's labels hidden, which is uniform by chance.
+    `groups` is -1 where a point has no label, and `unlabelled` counts such rows at each point.
+    """
+    labelled = np.flatnonzero(groups >= 0)
+    folds = np.argsort(np.argsort(groups[labelled], kind="stable")) % _FOLDS
+    sources = np.zeros((len(groups), _FOLDS + 1), np.float32)
+    sources[labelled, folds] = sources[:, -1] = 1
+    spread = smooth(make_operator(weights), sources, _STEPS, 1 - _ALPHA, loop=0)
+    by_fold, held_out = spread[:, :-1] / spread[:, -1:], np.empty(len(labelled))
+    counts = unlabelled if unlabelled.sum() >= _FEWEST_UNLABELLED else np.ones(len(groups))
+    for fold in np.unique(folds):
+        others = np.delete(by_fold, fold, axis=1).sum(axis=1)
+        held_out[folds == fold] = _ranks(others, counts)[labelled[folds == fold]]
+    return _ranks(by_fold.sum(axis=1), counts), held_out
+
+
+def unknown_share(
+    ranks: np.ndarray, weights: np.ndarray, classes: int, unlabelled: int
+) -> UnknownShare:
+    """From the held-out ranks of the labels. It is zero unless too few of them are low.
+
+    The fewer the classes, the more evidence it takes: yes and no leave no room for a third.
+    """
+    if unlabelled < _FEWEST_UNLABELLED:
+        return UnknownShare()
+    effective = 1 / (weights @ weights / weights.sum() ** 2 + 1 / unlabelled)
+    shares = 1 - _known((np.arange(1000) + 0.5) / 1000).mean(axis=1)
+    gains = np.log((_known(ranks) + _STRAY) / (1 - shares[:, None] + _STRAY))
+    likelihoods = effective * gains @ weights / weights.sum()
+    bayes_factor = logsumexp(likelihoods) - np.log(len(likelihoods))
+    if bayes_factor < np.log(max(1.5, (12 / classes) ** 2.5)):
+        return UnknownShare()
+    belief, order = softmax(likelihoods), np.argsort(shares)
+    low, high = shares[order][np.searchsorted(np.cumsum(belief[order]), [0.025, 0.975])]
+    flagged = belief @ (_MIDPOINTS * (1 / _FLAGGED_FROM - 1) ** (1 / _SLOPES))[:, 0]
+    return UnknownShare(float(belief @ shares), (float(low), float(high)), 1 - float(flagged))
+
+
+def _known(ranks: np.ndarray) -> np.ndarray:
+    return 1 / (1 + (_MIDPOINTS / ranks.clip(1e-6)) ** _SLOPES)
+
+
+def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Ties count by half."""
+    _, places = np.unique(values, return_inverse=True)
+    totals = np.bincount(places, counts)
+    return ((np.cumsum(totals) - totals / 2) / totals.sum())[places]
+
+
+def _shared_neighbours(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix, np.ndarray]:
+    size, k = len(points), min(_NEIGHBOURS, len(points) - 1)
+    found = find_neighbours(np.ascontiguousarray(points, np.float32), size, k, 0.95, job)
+    ids = np.empty((size, k), np.int64)
+    ids[found.rows] = found.rows[found.ids]
+    lists = sp.csr_matrix(
+        (np.ones(ids.size, np.float32), ids.ravel(), k * np.arange(size + 1)), (size, size)
+    )
+    links, lists = (lists + lists.T).tocoo(), lists + sp.identity(size, np.float32)
+    shared = np.asarray(lists[links.row].multiply(lists[links.col]).sum(axis=1)).ravel() / (k + 1)
+    return sp.csr_matrix((shared**_SHARPNESS, links.coords), links.shape), ids[:, 0]

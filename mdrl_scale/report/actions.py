@@ -1,0 +1,82 @@
+"""Sentences on what can be acted on, for the summary and the page. They take `known` metrics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mdrl_scale.report.words import percent
+
+MEASURES = {
+    "balanced_accuracy": "balanced accuracy",
+    "macro_f1": "macro-F1",
+    "auc": "AUC",
+    "weighted_accuracy": "accuracy weighted by cost",
+}
+
+
+def accepted(metrics: dict[str, Any]) -> Iterator[str]:
+    if not (accept := metrics.get("accept")):
+        return
+    audit, precision = metrics.get("audit", {}), f"{100 * accept['precision']:g}% precision"
+    answers, needed = audit.get("kept_out_of_training", 0), accept.get("answers_needed")
+    if not accept["rows"]:
+        how = "proven" if accept["guaranteed"] else "likely"
+        yield f"no predicted row is {how} to reach {precision}"
+    else:
+        rows = f"{accept['rows']:,} predicted rows ({percent(accept['share'])}) at {precision}"
+        proof = f"guaranteed with 90% confidence by {answers:,} audit answers"
+        yield f"{rows}: {proof if accept['guaranteed'] else 'an estimate, not a guarantee'}"
+    if needed and needed > answers:
+        aim = "prove it for more rows" if accept["guaranteed"] else "settle it"
+        how = f"review.audit={needed - audit.get('answers', 0)}"
+        if needed <= audit.get("answers", 0):
+            how = "accept.guarantee=true"
+        yield f"about {needed:,} audit answers in all would {aim} ({how})"
+    if audit.get("started_a_class") and answers:
+        yield "a guarantee needs a label from outside the audit for every class"
+
+
+def unknown(metrics: dict[str, Any]) -> Iterator[str]:
+    found = metrics.get("unknown", {})
+    if found.get("share"):
+        ends = " to ".join(f"{end:.0%}" for end in found["share_interval"])
+        yield (
+            f"about {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
+            f"{found['rows']:,} are marked"
+        )
+    elif found.get("rows") and "share" in found:
+        yield f"no sign of a class without labels; {found['rows']:,} lone rows are marked"
+    elif found.get("rows"):
+        yield f"{found['rows']:,} rows are marked"
+
+
+def measure_names(metrics: dict[str, Any]) -> dict[str, str]:
+    """With no costs, the weighted accuracy only repeats another measure."""
+    return {k: v for k, v in MEASURES.items() if k != "weighted_accuracy" or metrics.get("costs")}
+
+
+def measures(metrics: dict[str, Any]) -> Iterator[str]:
+    for prefix, kind in (("estimated_", "estimated"), ("", "against the true labels")):
+        found = [
+            f"{name} {percent(metrics[prefix + key])}"
+            for key, name in measure_names(metrics).items()
+            if prefix + key in metrics
+        ]
+        if found:
+            yield f"{', '.join(found)} ({kind})"
+
+
+def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
+    if not metrics.get("passes"):
+        return
+    now, worth = metrics["passes"][-1], metrics.get("more_labels_worth_it")
+    if "gain" in now:
+        yield (
+            f"the last {now['new_labels']:,} labels changed {percent(now['changed'])} of the "
+            f"predictions, and gained about {100 * now['gain']:.1f} points"
+        )
+    if worth is None:
+        yield "answer the review and run again, to see what more labels bring"
+    elif worth:
+        yield "more labels are worth it" + ": some classes have none" * bool(now["unknown"])
+    else:
+        yield "more labels are unlikely to be worth it"

@@ -1,0 +1,91 @@
+"""Compare this pass of labelling with the earlier ones, and say if another is worth it."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from mdrl_scale.data.rows import draw_rows
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.runtime.job import Job, log
+from mdrl_scale.store import Bundle, content_key
+
+PASSES = "passes.json"
+_COMPARED_ROWS = 2000
+_FEWEST_NEW = 10  # labels, from which two passes show what labels bring
+_WORTHWHILE = 0.01  # accuracy for 100 labels
+_LITTLE_LEFT = 0.01
+_PRIVATE = "key", "classes", "codes"
+
+
+def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, job: Job) -> Bundle:
+    """A collective: the new content of `passes.json`, from the longest history in `folders`."""
+    data, target = result.data, result.target
+    rows = draw_rows(len(target), _COMPARED_ROWS, 0)
+    predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
+    codes, classes = target.decide(predictions)[0], target.facts()["classes"]
+    now = {
+        "labels": int(target.counts.sum()),
+        "labels_learnt": int(target.counts.sum()) - metrics["audit"]["kept_out_of_training"],
+        **{
+            name: metrics.get(name)
+            for name in ("estimated_accuracy", "estimated_accuracy_interval", "estimate_from")
+        },
+        "accepted": metrics["accept"]["share"],
+        "unknown": metrics["unknown"]["share"],
+        "key": content_key(data.y, classes),
+        "classes": classes,
+        "codes": codes.tolist(),
+    }
+    histories = [_earlier(folder / PASSES, data.key, now) for folder in folders if job.ranks.first]
+    passes = job.ranks.agreed(max(histories, key=len, default=[]))
+    fewer = [one for one in passes if one["labels_learnt"] <= now["labels_learnt"] - _FEWEST_NEW]
+    still_open = np.flatnonzero(~target.take(rows).labelled)
+    if fewer and len(still_open):
+        numbers = {name: code for code, name in enumerate(classes)}
+        before = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])[
+            fewer[-1]["codes"]
+        ]
+        chances = np.pad(predictions[:], ((0, 0), (0, 1)))  # the last is for a class that is gone
+        gains = chances[still_open, codes[still_open]] - chances[still_open, before[still_open]]
+        now |= {
+            "new_labels": now["labels_learnt"] - fewer[-1]["labels_learnt"],
+            "changed": float(np.mean(codes[still_open] != before[still_open])),
+            # Halved, since the new probabilities side with the new labels.
+            "gain": float(gains.mean()) / 2,
+        }
+    return {"data_key": data.key, "passes": [*passes, now]}
+
+
+def pass_facts(history: Bundle) -> Bundle:
+    """For `metrics.json`."""
+    passes = [{k: v for k, v in one.items() if k not in _PRIVATE} for one in history["passes"]]
+    now, worth = passes[-1], None
+    if now["unknown"]:
+        worth = True
+    elif (now["estimated_accuracy"] or 0) >= 1 - _LITTLE_LEFT:
+        worth = False
+    elif "gain" in now:
+        worth = 100 * now["gain"] / now["new_labels"] >= _WORTHWHILE
+    return {"passes": passes, "more_labels_worth_it": worth}
+
+
+def _earlier(path: Path, data_key: str, now: Bundle) -> list[Bundle]:
+    """A rerun with the same labels takes the place of its first run."""
+    try:
+        stored = json.loads(path.read_bytes())
+        passes = stored["passes"] if stored["data_key"] == data_key else []
+        return [
+            one
+            for one in passes
+            if one.keys() >= now.keys()
+            and len(one["codes"]) == len(now["codes"])
+            and one["key"] != now["key"]
+            and one["labels"] <= now["labels"]
+        ]
+    except FileNotFoundError:
+        return []
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        log.warning("%s cannot be read (%s), so earlier passes are not compared.", path, error)
+        return []

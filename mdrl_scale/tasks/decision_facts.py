@@ -1,0 +1,63 @@
+"""What `metrics.json` says of unknown rows, the audit and the accepted rows, and its warnings."""
+
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.answers import Answers
+from mdrl_scale.pipeline import Labelling
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.finalise import GIVEN
+from mdrl_scale.store import Bundle
+
+
+def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
+    """A collective. Counts and shares are of the rows that have no given label."""
+    decision, answers, config = result.decision, data.answers, result.stages.config
+    flags, others, found = result.flags, result.sources != GIVEN, decision.unknown
+    counts = others.sum(), flags.unknown.sum(), (flags.accept & others).sum()
+    rows, unknown, accepted = job.ranks.sum(counts).tolist()
+    if found.share:
+        job.warn(
+            f"About {found.share:.0%} of the rows seem to belong to classes that have no label. "
+            f"{unknown:,} rows are marked `unknown`.",
+            "Label the `unknown_group` rows of review.csv: one answer starts a new class.",
+        )
+    _warn_of_skipped(answers, job)
+    threshold, audit = decision.acceptance.threshold(), decision.judges.audit
+    return {
+        "objective": config.objective or "accuracy",
+        "costs": config.costs,
+        "maximise": config.measure,
+        "unknown": {
+            "rows": unknown,
+            "flagged_share": unknown / max(rows, 1),
+            "share": found.share,
+            "share_interval": list(found.interval),
+        },
+        "accept": {
+            **vars(threshold),
+            "rows": accepted,
+            "share": accepted / max(rows, 1),
+            "answers_needed": decision.acceptance.answers_needed(threshold.precision),
+        },
+        "audit": {
+            "answers": len(answers.audit),
+            "kept_out_of_training": 0 if audit is None else len(audit.rows),
+            "started_a_class": 0 if audit is None else audit.taught,
+            "skipped": len(answers.skipped),
+            "not_reached": len(answers.not_reached),
+        },
+    }
+
+
+def _warn_of_skipped(answers: Answers, job: Job) -> None:
+    if skipped := len(answers.skipped):
+        job.warn(
+            f"{skipped:,} audit rows were skipped. If they were the hard ones, that biases the "
+            "estimated accuracy upwards.",
+            "Answer them too, with your best guess. Until then `accept` counts them as wrong.",
+        )
+    if left := len(answers.not_reached):
+        job.warn(
+            f"The last {left:,} audit rows were skipped. That biases the estimate only if you "
+            "sorted the rows before you answered.",
+            "If you did, answer them too.",
+        )
