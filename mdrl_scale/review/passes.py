@@ -81,6 +81,7 @@ def _earlier(path: Path, data_key: str, now: Bundle) -> list[Bundle]:
             for one in passes
             if one.keys() >= now.keys()
             and len(one["codes"]) == len(now["codes"])
+            and set(one["codes"]) <= set(range(len(one["classes"])))
             and one["key"] != now["key"]
             and one["labels"] <= now["labels"]
         ]

@@ -1,5 +1,7 @@
 """Small labelling tasks, and the pipeline run on them in this process."""
 
+import csv
+
 import numpy as np
 import pyarrow.parquet as pq
 
@@ -41,3 +43,17 @@ def task(output, ranks=None, **settings):
 def predictions(output):
     table = pq.read_table(output / "predictions.parquet")
     return {name: table[name].to_numpy() for name in table.column_names}
+
+
+def review(output, *reasons):
+    """The lines of review.csv: all, or those with one of `reasons`."""
+    with (output / "review.csv").open(newline="", encoding="utf-8") as file:
+        return [row for row in csv.DictReader(file) if not reasons or row["reason"] in reasons]
+
+
+def answered(path, rows, truth, skip=()):
+    """Write the true labels of lines of a review, but for the places in `skip`."""
+    labels = ("" if n in skip else truth[int(row["id"])] for n, row in enumerate(rows))
+    lines = (f"{r['id']},{r['reason']},{label}\n" for r, label in zip(rows, labels, strict=True))
+    path.write_text("id,reason,label\n" + "".join(lines))
+    return str(path)

@@ -1,4 +1,3 @@
-import csv
 import json
 import shutil
 
@@ -12,15 +11,10 @@ from mdrl_scale.graph import knn_graph
 from mdrl_scale.methods import graph_solver
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks.facts import device_facts
-from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
+from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, review, saved, task
 from tests.support.ranks import on_ranks
 
 X, Y, TRUTH = clusters(apart=3, per_class=10)
-
-
-def review(folder):
-    with (folder / "review.csv").open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
 
 
 def stages(output):

@@ -168,12 +168,14 @@ def _audited(audit: Audit, target: Target, job: Job) -> Bundle:
     slope = np.clip(centred @ right / max(centred @ centred, 1e-9), 0, 1)
     hits = right.sum() + len(right) * slope * (audit.mean_confidence - confidence.mean())
     accuracy = float(np.clip(hits / answers, 0, 1))
-    low, high = wilson_interval(accuracy, answers)
-    doubts.warn_if_wide([low, high], job)
-    skipped = audit.skipped / (answers + audit.skipped)  # they could be all right or all wrong
+    doubts.warn_if_wide(wilson_interval(accuracy, answers), job)
+    drawn = answers + audit.skipped  # those could be all wrong or all right
+    low, high = (
+        wilson_interval((accuracy * answers + n) / drawn, drawn) for n in (0, audit.skipped)
+    )
     return {
         "estimated_accuracy": accuracy,
-        "estimated_accuracy_interval": [low * (1 - skipped), high + (1 - high) * skipped],
+        "estimated_accuracy_interval": [low[0], high[1]],
         "partial_estimate": None,
     }
 
