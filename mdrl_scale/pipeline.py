@@ -80,15 +80,11 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     named, classes = named_rows(data, target, config, job)
     plan = replace(plan, left_out=np.setdiff1d(plan.left_out, data.answers.confirmed))
     trusted = target.hide(plan.left_out).label(named, classes)
-    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
-
-    # Look for classes with no label, while no feature is tuned on the labels.
-    novelty, unknown = find_unknown(features, target, rows, plan.held_out.shares, config.embed, job)
 
     # Tune the backbones, where that gained. The plan then runs on the new features.
     data, tuning = tune_backbones(data, target, trusted, plan, config, job)
-    features = FeatureSet.of(data, job) if tuning else features
-    novelty = replace(novelty, columns=getattr(data.featuriser, "frozen_columns", None))
+    frozen, features = features, FeatureSet.of(data, job) if tuning else features
+    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     # Self-train, unless selection has: the surest predictions teach the next round's network.
@@ -107,6 +103,10 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     # Finalise: a given label stands, and a row that no label reaches is marked.
     sources = finalise(predictions, outputs, labels.take(job.ranks.local_rows(len(labels))))
     fit = Fit(rows, labels, stages, ensemble, scores, predictions, sources)
+
+    # Look for classes that have no label.
+    novelty, unknown = find_unknown(frozen, fit, plan.held_out.shares)
+    novelty = replace(novelty, columns=getattr(data.featuriser, "frozen_columns", None))
     model, strangeness = cache(partial(build_model, data, fit, novelty)), None
 
     # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, ndtri, softmax
 
 from mdrl_scale.backend import make_operator
 from mdrl_scale.graph.neighbours import find_neighbours
@@ -19,8 +19,9 @@ from mdrl_scale.runtime.job import Job
 _NEIGHBOURS, _SHARPNESS = 20, 1.5
 _ALPHA, _STEPS = 0.96, 75
 _FOLDS = 20
+_CONFIDENCE = 0.8  # its weight beside the mass
 _MOST_COLUMNS, _UNIT_FROM_COLUMNS = 256, 32
-_FEWEST_UNLABELLED = 30
+FEWEST_UNLABELLED = 30
 # A row of which a share u of all rows have less mass is unknown with chance 1 / (1 + (u / c)^s).
 _MIDPOINTS, _SLOPES = (
     one.reshape(-1, 1) for one in np.meshgrid(np.geomspace(0.01, 0.5, 30), [1.5, 2, 3, 6])
@@ -35,7 +36,7 @@ class UnknownShare:
 
     share: float = 0.0
     interval: tuple[float, float] = 0.0, 0.0
-    cut: float = 1.0  # a row is called unknown if over this share of the rows have more mass
+    cut: float = 1.0  # a row is called unknown from this novelty on
 
 
 def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix, np.ndarray]:
@@ -57,13 +58,13 @@ def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix,
     return weights + _shared_neighbours(denoised, job)[0], gaps
 
 
-def mass_ranks(
-    weights: sp.csr_matrix, groups: np.ndarray, unlabelled: np.ndarray
+def label_mass(
+    weights: sp.csr_matrix, groups: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each point, the share of the unlabelled rows that have less mass.
+    """Each point's mass. `groups` is -1 where it has no label, and it stands for `counts` rows.
 
-    Also that of each labelled point with its fold's labels hidden, which is uniform by chance.
-    `groups` is -1 where a point has no label, and `unlabelled` counts such rows at each point.
+    Also each labelled point's *rank* with its fold's labels hidden: the share of the rows that
+    then have less mass. By chance alone, that is uniform.
     """
     labelled = np.flatnonzero(groups >= 0)
     folds = np.argsort(np.argsort(groups[labelled], kind="stable")) % _FOLDS
@@ -71,11 +72,22 @@ def mass_ranks(
     sources[labelled, folds] = sources[:, -1] = 1
     spread = smooth(make_operator(weights), sources, _STEPS, 1 - _ALPHA, loop=0)
     by_fold, held_out = spread[:, :-1] / spread[:, -1:], np.empty(len(labelled))
-    counts = unlabelled if unlabelled.sum() >= _FEWEST_UNLABELLED else np.ones(len(groups))
     for fold in np.unique(folds):
         others = np.delete(by_fold, fold, axis=1).sum(axis=1)
         held_out[folds == fold] = _ranks(others, counts)[labelled[folds == fold]]
-    return _ranks(by_fold.sum(axis=1), counts), held_out
+    return by_fold.sum(axis=1), held_out
+
+
+def strangeness(mass: np.ndarray, confidence: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The share of the rows that have more mass and confidence than each point.
+
+    Mass counts by its size, against the spread of the upper half, so a row that the labels hardly
+    reach stays strange however sure the model is. Confidence counts only by its rank.
+    """
+    logs = np.log(mass.clip(1e-12))
+    middle, upper = np.quantile(logs.repeat(counts), [0.5, 0.84])
+    sureness = ndtri(_ranks(confidence, counts).clip(1e-4, 1 - 1e-4))
+    return 1 - _ranks((logs - middle) / max(upper - middle, 1e-6) + _CONFIDENCE * sureness, counts)
 
 
 def unknown_share(
@@ -85,7 +97,7 @@ def unknown_share(
 
     The fewer the classes, the more evidence it takes: yes and no leave no room for a third.
     """
-    if unlabelled < _FEWEST_UNLABELLED:
+    if unlabelled < FEWEST_UNLABELLED:
         return UnknownShare()
     effective = 1 / (weights @ weights / weights.sum() ** 2 + 1 / unlabelled)
     shares = 1 - _known((np.arange(1000) + 0.5) / 1000).mean(axis=1)

@@ -71,8 +71,8 @@ class Novelty:
     def measure(self, block: Any, job: Job) -> tuple[Array, Array]:
         """Each row's novelty, and whether it is far. Both are where `block` is.
 
-        Up to 1, novelty is the share of the run's rows that get more label mass than the row's
-        nearest one does. Above, it is the distance to that one, in usual gaps.
+        Up to 1, novelty is that of a close reference row: see `label_mass.strangeness`. Above, it
+        is the distance to the nearest, in usual gaps.
         """
         gaps, ids = self._near(self.points(block, job), self.usual_gap, job)
         ratios = as_float32(gaps / self.usual_gap)

@@ -1,17 +1,25 @@
 """Look, on a sample of the rows, for classes that have no label."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from mdrl_scale.backend.arrays import to_host
-from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.embed.feature_set import FeatureSet
-from mdrl_scale.model import label_mass
-from mdrl_scale.model.label_mass import UnknownShare
+from mdrl_scale.embed.scaling import Scaling
+from mdrl_scale.model.label_mass import (
+    FEWEST_UNLABELLED,
+    UnknownShare,
+    label_mass,
+    shared_neighbour_graph,
+    strangeness,
+    unknown_share,
+)
 from mdrl_scale.model.novelty import Novelty, distinct, place
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.ensemble import Fit
 from mdrl_scale.select.sample import sample_rows
 from mdrl_scale.targets import Target
 
@@ -19,41 +27,50 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 15_000, 15_000_000
 
 
 def find_unknown(
-    features: FeatureSet,
-    target: Target,
-    among: slice | np.ndarray,
-    shares: np.ndarray,
-    embed: EmbedSettings,
-    job: Job,
+    features: FeatureSet, fit: Fit, shares: np.ndarray
 ) -> tuple[Novelty, UnknownShare]:
-    """A collective, on a sample of the rows `among`. `shares` are the classes', of all rows."""
-    scaling = features.scalings.of(features.raw_space(embed))
-
-    def find(job: Job) -> tuple[Novelty, UnknownShare]:
-        size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // stored_width(features.rows) + 1500)
-        rows = sample_rows(target.take(among), size, None, job.seed)[0]
-        rows = rows if isinstance(among, slice) else among[rows]
-        points, copy_of = distinct(place(scaling, features.rows[rows]))
-        novelty, given = Novelty.of(scaling, points, job), target.take(rows)
-        groups = np.full(len(points), -1)
-        groups[copy_of[given.labelled]] = given.groups[given.labelled]
-        if len(points) < 3 or (groups < 0).all():
-            return novelty, UnknownShare()
-        unlabelled = np.bincount(copy_of[~given.labelled], minlength=len(points))
-        graph, gaps = label_mass.shared_neighbour_graph(points, job)
-        ranks, held_out = label_mass.mass_ranks(graph, groups, unlabelled)
-        # Under even labels a large class has little mass, so its labels must count for more. Only
-        # halfway, since unknown rows swell the class that they are taken for.
-        own = groups[groups >= 0]
-        weights = np.sqrt(shares[own].clip(1e-6) / np.bincount(own)[own])
-        found = label_mass.unknown_share(held_out, weights, target.width, int(unlabelled.sum()))
-        alone = (gaps > novelty.usual_gap) & (groups < 0)
-        scores = np.where(alone, gaps / novelty.usual_gap, 1 - ranks).astype(np.float32)
-        return replace(novelty, scores=scores, cut=found.cut), found
-
+    """A collective. No label has shaped `features`, and `shares` are those of the classes."""
+    job, target = fit.stages.job, fit.given
+    scaling = features.scalings.of(features.raw_space(fit.stages.config.embed))
+    size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // stored_width(features.rows) + 1500)
+    sample = sample_rows(target, size, None, job.seed)[0]
+    predictions = fit.predictions.moved(lambda array: job.ranks.take(array, sample, len(target)))
     job.stop_if_asked()
     with job.clock.measure("novelty"):
-        return job.ranks.agreed(find(job.alone()) if job.ranks.first else None)  # type: ignore[return-value]
+        found: Any = None
+        if job.ranks.first:
+            rows = features.rows[sample if isinstance(fit.rows, slice) else fit.rows[sample]]
+            confidence = target.decide(predictions)[1]
+            found = _find(scaling, rows, target.take(sample), confidence, shares, job.alone())
+        return job.ranks.agreed(found)
+
+
+def _find(
+    scaling: Scaling, rows: Any, given: Target, confidence: np.ndarray, shares: np.ndarray, job: Job
+) -> tuple[Novelty, UnknownShare]:
+    """Copies of a row are one point, or a label's copies would vouch for it."""
+    points, copy_of = distinct(place(scaling, rows))
+    novelty, groups, sure = (
+        Novelty.of(scaling, points, job),
+        np.full(len(points), -1),
+        np.zeros(len(points)),
+    )
+    if len(points) < 3:
+        return novelty, UnknownShare()
+    groups[copy_of[given.labelled]], sure[copy_of] = given.groups[given.labelled], confidence
+    unlabelled = copy_of[~given.labelled]
+    counted = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else copy_of
+    counts = np.bincount(counted, minlength=len(points))
+    graph, gaps = shared_neighbour_graph(points, job)
+    mass, held_out = label_mass(graph, groups, counts)
+    # Under even labels a large class has little mass, so its labels must count for more. Only
+    # halfway, since unknown rows swell the class that they are taken for.
+    own = groups[groups >= 0]
+    weights = np.sqrt(shares[own].clip(1e-6) / np.bincount(own)[own])
+    found = unknown_share(held_out, weights, given.width, len(unlabelled))
+    alone = (gaps > novelty.usual_gap) & (groups < 0)
+    scores = np.where(alone, gaps / novelty.usual_gap, strangeness(mass, sure, counts))
+    return replace(novelty, scores=scores.astype(np.float32), cut=found.cut), found
 
 
 def novelty_of_rows(novelty: Novelty, features: FeatureSet, job: Job) -> np.ndarray:

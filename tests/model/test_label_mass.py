@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from scipy.stats import kstest, rankdata, spearmanr
+from scipy.stats import kstest
 
-from mdrl_scale.model.label_mass import mass_ranks, shared_neighbour_graph, unknown_share
+from mdrl_scale.model.label_mass import (
+    label_mass,
+    shared_neighbour_graph,
+    strangeness,
+    unknown_share,
+)
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 
@@ -18,20 +23,26 @@ def test_the_graph_is_symmetric_and_keeps_within_classes():
     np.testing.assert_allclose(GAPS, np.sort(cdist(X, X), axis=1)[:, 1], rtol=1e-4)
 
 
-def test_the_ranks_are_those_of_the_closed_form():
+def test_the_mass_is_that_of_the_closed_form():
     dense = GRAPH.toarray()
     normalised = dense / np.sqrt(np.outer(dense.sum(1), dense.sum(1)))
     mass, whole = np.linalg.solve(np.eye(len(X)) - 0.96 * normalised, np.c_[Y >= 0, Y * 0 + 1]).T
-    ranks = mass_ranks(GRAPH, Y, (Y < 0).astype(int))[0][Y < 0]
-    assert spearmanr(ranks, (mass / whole)[Y < 0]).statistic > 0.995
-    np.testing.assert_allclose(ranks, (rankdata(ranks) - 0.5) / len(ranks))
+    np.testing.assert_allclose(label_mass(GRAPH, Y, Y * 0 + 1)[0], mass / whole, rtol=0.01)
+
+
+def test_doubt_breaks_ties_of_mass_but_no_confidence_hides_a_lack_of_it():
+    mass = np.r_[1e-4, np.linspace(0.1, 0.2, 97), 0.15, 0.15]
+    confidence = np.r_[0.999, np.full(97, 0.8), 0.4, 0.9]
+    found = strangeness(mass, confidence, np.ones(100, int))
+    assert found.argmax() == 0 and found[-2] > found[49] > found[-1]
+    assert found.mean() == pytest.approx(0.5)
 
 
 def test_random_labels_have_uniform_held_out_ranks():
     found = []
     for seed in range(80):
         y = np.where(np.random.default_rng(seed).random(len(X)) < 0.1, TRUTH, -1)
-        found.append(mass_ranks(GRAPH, y, (y < 0).astype(int))[1])
+        found.append(label_mass(GRAPH, y, (y < 0).astype(int))[1])
     assert kstest(np.concatenate(found), "uniform").statistic < 0.04
 
 
