@@ -55,9 +55,11 @@ class Task:
         return metrics, pd.read_parquet(f"{folder}/predictions.parquet"), review
 
     def answer(self, folder: str, review: list[dict], reasons: Sequence[str]) -> Path:
-        asked = [(int(one["id"]), one["reason"]) for one in review if one["reason"] in reasons]
-        lines = "".join(f"{row},{reason},{self.truth[row]}\n" for row, reason in asked)
-        (path := Path(folder, "answers.csv")).write_text("id,reason,label\n" + lines)
+        asked = [one for one in review if one["reason"] in reasons]
+        lines = "".join(
+            f"{r['id']},{r['reason']},{self.truth[int(r['id'])]},{r['draw']}\n" for r in asked
+        )
+        (path := Path(folder, "answers.csv")).write_text("id,reason,label,draw\n" + lines)
         return path
 
     def accuracy(self, found: pd.DataFrame) -> float:

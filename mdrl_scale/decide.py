@@ -49,6 +49,7 @@ class Decision:
     judges: HeldOut  # that the estimates rest on
     acceptance: Acceptance
     unknown: UnknownShare
+    barred: np.ndarray  # rows that are not accepted, however sure
 
     def applied_to(self, model: Model) -> Model:
         return replace(model.with_target(self.target), acceptance=self.acceptance)
@@ -89,9 +90,13 @@ def decide(
     mean = sampled[few].mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
     target = given.deciding(config.objective, config.costs, mean)
 
+    # The audit was drawn after the suggestions, so it does not speak for those.
+    barred = answers.unaudited if len(audited) else audited
+    barred = np.setdiff1d(barred, answers.skipped)
+
     def standing(wanted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         eligible = (take(sources, wanted) == PREDICTED) & ~(take(novelty, wanted) > unknown.cut)
-        return np.where(eligible, confidence, NEVER)
+        return np.where(eligible & ~np.isin(wanted, barred), confidence, NEVER)
 
     confidence = target.decide(sampled)[1]
     # Rows that were picked for being hard would make the model look worse than it is.
@@ -104,10 +109,13 @@ def decide(
         drawn = np.concatenate([audited, answers.skipped])
         found = predictions.moved(lambda array: take(array, drawn))
         values, own = target.decide(found)
-        checked = Checked(standing(drawn, own), values == target.values[drawn], np.ones(len(drawn)))
+        lost = 0, answers.deleted  # which could have been any rows, even the surest
+        right = np.pad(values == target.values[drawn], lost)
+        own = np.pad(standing(drawn, own), lost, constant_values=1)
+        checked = Checked(own, right, np.ones(len(right)))
         taught = len(answers.audit) - len(audited)
         proof = None if taught else checked  # the model then depends on the audit
-        figures = float(confidence.mean()), len(answers.skipped), taught
+        figures = float(confidence.mean()), len(answers.skipped) + answers.deleted, taught
         judges = replace(judges, audit=Audit(audited, found[: len(audited)], *figures))
 
     surest = np.sort(standing(sample, confidence))[::-1]
@@ -117,7 +125,7 @@ def decide(
 
     own = audited[(audited >= local.start) & (audited < local.stop)]
     give_labels(predictions, sources, own - local.start, given.take(own))
-    return Decision(target, judges, acceptance, unknown)
+    return Decision(target, judges, acceptance, unknown, barred)
 
 
 def open_rows(data: Dataset, target: Target) -> np.ndarray:

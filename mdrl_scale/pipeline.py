@@ -12,6 +12,7 @@ from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.decide import Decision, Flags, audit_rows, decide
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.model import Model, build_model
+from mdrl_scale.model.acceptance import NEVER
 from mdrl_scale.model.extend import add_blank_rows, extend
 from mdrl_scale.model.unknown import find_unknown, novelty_of_rows
 from mdrl_scale.runtime.job import Job
@@ -52,13 +53,12 @@ class Labelling:
 
     @cached_property
     def flags(self) -> Flags:
-        confidence, threshold = (
-            self.target.decide(self.predictions)[1],
-            self.decision.acceptance.threshold(),
-        )
-        return Flags.of(
-            confidence, self.sources, self.novelty, self.decision.unknown.cut, threshold
-        )
+        decision, confidence = self.decision, self.target.decide(self.predictions)[1]
+        local = self.stages.job.ranks.local_rows(len(self.target))
+        barred = decision.barred[slice(*decision.barred.searchsorted([local.start, local.stop]))]
+        confidence[barred - local.start] = NEVER
+        threshold = decision.acceptance.threshold()
+        return Flags.of(confidence, self.sources, self.novelty, decision.unknown.cut, threshold)
 
 
 def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
@@ -105,7 +105,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     fit = Fit(rows, labels, stages, ensemble, scores, predictions, sources)
 
     # Look for classes that have no label.
-    novelty, unknown = find_unknown(frozen, fit, plan.held_out.shares)
+    novelty, unknown = find_unknown(frozen, fit, plan.held_out.shares, data.answers.suggested)
     novelty = replace(novelty, columns=getattr(data.featuriser, "frozen_columns", None))
     model, strangeness = cache(partial(build_model, data, fit, novelty)), None
 

@@ -90,7 +90,10 @@ class Config:
         "`predict` the model's own.",
     )
     costs: dict[str, float] | None = setting(
-        None, "The cost of missing a row of each class. One that is not named costs 1.", above=0
+        None,
+        "The cost of missing a row of each class. One that is not named costs 1. "
+        "Null is equal costs, or for `predict` the model's own.",
+        above=0,
     )
     maximise: Measure | None = setting(
         None, "The estimate by which a sweep ranks trials. Null follows `objective` and `costs`."

@@ -1,6 +1,8 @@
 """Which labels are answers to a review, and why their rows were asked about."""
 
-from dataclasses import dataclass, field, replace
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, get_args
 
@@ -11,46 +13,89 @@ from mdrl_scale.data.raw_labels import RawLabels
 Reason = Literal["unknown_group", "label_next", "suspect_label", "audit"]
 REASONS = get_args(Reason)
 
+_DRAW = re.compile(r"(\d+) of (\d+) from (\d+) rows with (\d+) labels")
+_Audit = tuple[int, int | None, str]  # its size, the rows of the data, and what tells it apart
 _no_rows = partial(np.empty, 0, np.int64)
+
+
+def draw_note(place: int, size: int, rows: int, labels: int) -> str:
+    """An audit row's `draw`. It outlasts sorting, and shows deleted lines and added rows."""
+    return f"{place} of {size} from {rows} rows with {labels} labels"
 
 
 @dataclass(frozen=True)
 class Answers:
-    """Each is a sorted list of rows."""
+    """Sorted lists of rows, and counts of audit rows."""
 
     audit: np.ndarray = field(default_factory=_no_rows)  # drawn at random
     suggested: np.ndarray = field(default_factory=_no_rows)  # picked for being hard
     confirmed: np.ndarray = field(default_factory=_no_rows)  # looked at in a review, or twice
-    skipped: np.ndarray = field(default_factory=_no_rows)  # audit rows above an answered one
-    not_reached: np.ndarray = field(default_factory=_no_rows)  # audit rows below the last
+    skipped: np.ndarray = field(default_factory=_no_rows)  # audit rows before an answered one
+    unaudited: np.ndarray = field(default_factory=_no_rows)  # suggested in its place, and left open
+    deleted: int = 0  # skipped, and no longer in the file
+    not_reached: int = 0  # after the last answer
+    outdated: int = 0  # answered, but drawn when the data had other rows
 
-    def with_source(self, given: RawLabels, answered: np.ndarray, again: np.ndarray) -> "Answers":
-        """`answered` has the entries that hold a label, and `again` those whose row had one."""
+
+class Reviews:
+    """Collects what the sources of labels say of that."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._audits: dict[_Audit, dict[int, int]] = defaultdict(dict)  # each place's row
+        self._last: dict[_Audit, int] = defaultdict(int)  # the last place that is answered
+
+    def add(self, given: RawLabels, answered: np.ndarray, again: np.ndarray, first: bool) -> None:
+        """`answered` has the entries that hold a label, and `again` those whose row had one.
+
+        The `first` labels were suggested with no model, as typical rows rather than hard ones.
+        """
         if given.rows is None:
-            return self
-        found = {"confirmed": again}
-        if (reasons := given.reasons) is not None:
-            asked = np.flatnonzero(reasons == "audit")
-            audit = np.intersect1d(asked, answered)
-            blank = np.setdiff1d(asked, audit) if len(audit) else audit
-            found = {
-                "audit": audit,
-                "suggested": answered[np.isin(reasons[answered], ["label_next", "unknown_group"])],
-                "confirmed": np.union1d(again, answered[reasons[answered] != ""]),
-                "skipped": blank[blank < audit.max(initial=0)],
-                "not_reached": blank[blank > audit.max(initial=0)],
-            }
-        rows = {name: given.rows[entries] for name, entries in found.items()}
-        joined = {
-            name: np.union1d(getattr(self, name), new[new >= 0]) for name, new in rows.items()
-        }
-        return replace(self, **joined)
+            return
+        self._rows["confirmed"].append(given.rows[again])
+        if given.reasons is None:
+            return
+        rows, reasons, has_label = (
+            given.rows,
+            given.reasons,
+            np.isin(np.arange(len(given.rows)), answered),
+        )
+        hard, audit = np.isin(reasons, ["label_next", "unknown_group"]), reasons == "audit"
+        self._rows["confirmed"].append(rows[has_label & (reasons != "")])
+        self._rows["suggested"].append(rows[has_label & hard & (not first)])
+        self._rows["unaudited"].append(rows[hard & (rows >= 0)])
+        lines = np.flatnonzero(audit)
+        for order, line in enumerate(lines.tolist(), start=1):
+            key: _Audit = len(lines), None, given.origin
+            place = order  # with no note, the file's order has to do
+            if note := _DRAW.fullmatch(str(given.draws and given.draws[line]).strip()):
+                place, key = int(note[1]), (int(note[2]), int(note[3]), note[4])
+            self._audits[key][place] = int(rows[line])
+            self._last[key] = max(self._last[key], place * bool(has_label[line]))
 
-    def settled(self, labelled: np.ndarray) -> "Answers":
+    def finish(self, labelled: np.ndarray) -> Answers:
         """A skipped audit row that another file labels is part of the audit after all."""
-        audit = np.union1d(self.audit, self.skipped[labelled[self.skipped]])
-        skipped = np.setdiff1d(self.skipped, audit)
-        not_reached = np.setdiff1d(self.not_reached[~labelled[self.not_reached]], skipped)
+        drawn, deleted, not_reached, outdated = [], 0, 0, 0
+        for key, places in self._audits.items():
+            (size, among, _), last = key, self._last[key]
+            rows = [row for place, row in places.items() if place <= last and row >= 0]
+            if among not in (None, len(labelled)):
+                outdated += int(labelled[rows].sum())
+            elif last:
+                drawn += rows
+                deleted, not_reached = deleted + last - len(rows), not_reached + max(size - last, 0)
+        reached = np.unique(np.array(drawn, np.int64))
+        suggested, confirmed, unaudited = (
+            np.unique(np.concatenate([_no_rows(), *self._rows[name]]))
+            for name in ("suggested", "confirmed", "unaudited")
+        )
         return Answers(
-            audit, np.setdiff1d(self.suggested, audit), self.confirmed, skipped, not_reached
+            reached[labelled[reached]],
+            np.setdiff1d(suggested, reached),
+            confirmed,
+            reached[~labelled[reached]],
+            unaudited[~labelled[unaudited]],
+            deleted,
+            not_reached,
+            outdated,
         )

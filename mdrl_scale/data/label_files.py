@@ -38,7 +38,7 @@ def column_labels(data: Table | ArrayFiles, name: str, cells: Any) -> RawLabels:
 def _reasons(cells: pa.Array) -> np.ndarray:
     """A column of that name may be the user's own, so any other text counts as none."""
     known = pa.array([*REASONS, ""])
-    places = pc.index_in(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), known)
+    places = pc.index_in(pc.utf8_trim_whitespace(cells), known)
     return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
 
 
@@ -83,7 +83,7 @@ class LabelFile:
     def _table(self, table: Table, index: RowIndex) -> RawLabels:
         # A review's own columns are not to be taken for the data's of the same name.
         reviewed = [folded(name) for name in table.names[:3]] == ["id", "reason", "label"]
-        ours = ("reason", "suggested") if reviewed else ()
+        ours = ("reason", "suggested", "draw") if reviewed else ()
         label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
         if guessed_header and not label and index.has(table.names[:1]):  # it is the first row
@@ -99,8 +99,10 @@ class LabelFile:
                 f"{listed(table.names)}. Name it with data.label, or call it 'label'."
             )
         label = label or rest[0]
-        reason = first_name(["reason"], [name for name in rest if name != label])
-        columns = table.read([name for name in dict.fromkeys([label, key, reason]) if name])
+        others = [name for name in rest if name != label]
+        reason = first_name(["reason"], others)
+        draw = reason and first_name(["draw (review)", "draw"], others)
+        columns = table.read([name for name in dict.fromkeys([label, key, reason, draw]) if name])
         cells = unescaped(flat(columns[label])) if table.untyped else columns[label]
         given = column_labels(table, label, cells)
         if key is None:
@@ -119,9 +121,10 @@ class LabelFile:
         if reason is None or not is_text(flat(columns[reason]).type):
             return replace(given, rows=rows)
         reasons = _reasons(flat(columns[reason]))
-        blank = np.flatnonzero((given.index < 0) & (reasons == "audit"))
+        blank = np.flatnonzero((given.index < 0) & (reasons != ""))
         rows[blank] = index.match(ids.take(blank))
-        return replace(given, rows=rows, reasons=reasons)
+        draws = columns[draw].to_pylist() if draw else None
+        return replace(given, rows=rows, reasons=reasons, draws=draws)
 
     def _list(self, table: Table, index: RowIndex) -> RawLabels:
         """One label a line, where an empty line is a row with no label."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.data.answers import Answers
+from mdrl_scale.data.answers import Answers, Reviews
 from mdrl_scale.data.class_checks import refuse_continuous, too_few
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.cells import MISSING
@@ -32,7 +32,7 @@ class Classes:
         """
         self.notes: list[str] = []
         self.warnings: list[tuple[str, str]] = []  # message and advice; whole after `finish`
-        self._from_python, self._answers = not guess, Answers()
+        self._from_python, self._reviews = not guess, Reviews()
         self._y = np.full(rows, -1, np.int32)
         self._marker = None if marker is None else class_key(marker, True)
         self._guess, self._merge = guess and marker is None, merge
@@ -49,7 +49,7 @@ class Classes:
 
     @property
     def answers(self) -> Answers:
-        return self._answers.settled(self.labelled)
+        return self._reviews.finish(self.labelled)
 
     def add(self, given: RawLabels) -> None:
         marker = self._guessed_marker(given) if self._guess else self._marker
@@ -88,7 +88,7 @@ class Classes:
         labelled = np.flatnonzero(codes >= 0)
         rows, codes = labelled if given.rows is None else given.rows[labelled], codes[labelled]
         again = self._y[rows] >= 0
-        self._answers = self._answers.with_source(given, labelled, labelled[again])
+        self._reviews.add(given, labelled, labelled[again], first=not earlier)
         changed = int((again & (self._y[rows] != codes)).sum())
         if changed:
             self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")

@@ -26,6 +26,7 @@ class RawLabels:
     rows: np.ndarray | None = None  # of the entries; None when there is one for each row
     place: Place | None = None  # of an entry
     reasons: np.ndarray | None = None  # from a review file: each entry's, or ""
+    draws: list[Any] | None = None  # and its cell in that column
 
     def where(self, entry: int) -> str:
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"

@@ -14,6 +14,7 @@ _MOST_PLOTTED = 40
 _SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
 _PARTIAL = "accuracy_of_other_classes"
 _MEASURES = [f"estimated_{name}" for name in get_args(Measure) if name != "accuracy"]
+_MEASURES += ["held_out_accuracy"]
 
 
 def compare(sweep: Sweep) -> None:
@@ -55,9 +56,14 @@ def compare(sweep: Sweep) -> None:
 
 def _ranked_by(results: list[dict[str, Any]], partial: bool) -> str:
     """Trials that maximise different measures can be compared only by accuracy."""
-    first, *others = {f"estimated_{one.get('maximise')}" for one in results if one} or {""}
-    if first in _MEASURES and not others:
-        return first
+    done = [one for one in results if one]
+    measures = {f"estimated_{one.get('maximise')}" for one in done}
+    decisions = {json.dumps([one.get("objective"), one.get("costs")]) for one in done}
+    alike = len(decisions) == 1 or measures != {"estimated_weighted_accuracy"}
+    if len(measures) == 1 and measures <= set(_MEASURES) and alike:
+        return measures.pop()
+    if any(one.get("estimate_from") == "audit" for one in done):
+        return "held_out_accuracy"
     return _PARTIAL if partial else "estimated_accuracy"
 
 

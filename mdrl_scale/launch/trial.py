@@ -77,6 +77,8 @@ def objective(metrics: dict[str, Any]) -> float | None:
     """What trials are ranked by. Where a class is left out, it is so in each of them."""
     if (measure := metrics.get("maximise", "accuracy")) != "accuracy":
         return metrics.get(f"estimated_{measure}")
+    if metrics.get("estimate_from") == "audit":  # it could prove nothing of a trial that it picked
+        return metrics.get("held_out_accuracy")
     if partial := metrics.get("partial_estimate"):
         return partial["accuracy_of_others"]
     return metrics.get("estimated_accuracy")

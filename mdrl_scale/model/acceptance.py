@@ -16,6 +16,7 @@ from mdrl_scale.store import Bundle
 RISK = 0.1
 NEVER = -1  # the confidence of a row that is not to be accepted at all
 _AMPLE_MISTAKES = 10  # an audit that expects so many at the limit is not overruled by an estimate
+_SURPRISES = 0.2  # of the allowed mistakes, that even the surest rows are expected to hold
 _SETTLED_SHARE, _SETTLED_CHANCE = 0.7, 0.8
 _AUDIT_SIZES = np.outer(10 ** np.arange(1, 5), [1, 1.5, 2, 3, 4, 5, 7.5]).ravel().astype(int)
 
@@ -52,7 +53,8 @@ class Acceptance:
         precision = precision or self.precision
         if self.audit is not None:
             proven = self._proven(self.audit, 1 - precision)
-            if proven is not None or len(self.audit.right) * (1 - precision) >= _AMPLE_MISTAKES:
+            ample = round(len(self.audit.right) * (1 - precision), 6) >= _AMPLE_MISTAKES
+            if proven is not None or ample:
                 return Threshold(precision, proven, True)
         return Threshold(precision, self._estimated(precision), False)
 
@@ -80,7 +82,8 @@ class Acceptance:
         if not len(counts):
             return None
         # The sequence starts where the confidences promise the best chance. They know no answer.
-        chances = bdtr(np.arange(len(counts)), answers, self._expected_mistakes[counts - 1])
+        expected = self._expected_mistakes[counts - 1] + _SURPRISES * error * counts / size
+        chances = bdtr(np.arange(len(counts)), answers, expected.clip(0, 1))
         bars = self.confidence[np.append(counts[chances.argmax() :], eligible) - 1]
         mistakes = np.sort(audit.confidence[~audit.right])
         seen = len(mistakes) - np.searchsorted(mistakes, bars)

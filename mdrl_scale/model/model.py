@@ -132,10 +132,12 @@ class Model:
         return self.acceptance.threshold(precision)
 
     def deciding(self, objective: str | None, costs: Mapping[str, float] | None) -> "Model":
-        """With that decision in place of its own, unless neither is given."""
+        """With those settings in place of its run's, where they are given."""
         if objective is None and costs is None:
             return self
-        return self.with_target(self.target.deciding(objective, costs))
+        own = self.about["config"]
+        costs = own.get("costs") if costs is None else costs
+        return self.with_target(self.target.deciding(objective or own.get("objective"), costs))
 
     def with_target(self, target: Target) -> "Model":
         """With the same labelled rows, and the decision of `target`."""

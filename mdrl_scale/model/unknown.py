@@ -20,14 +20,14 @@ from mdrl_scale.model.label_mass import (
 from mdrl_scale.model.novelty import Novelty, distinct, place
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Fit
-from mdrl_scale.select.sample import sample_rows
+from mdrl_scale.select.sample import atypical_rows, sample_rows
 from mdrl_scale.targets import Target
 
 _SAMPLE_ROWS, _SAMPLE_VALUES = 15_000, 15_000_000
 
 
 def find_unknown(
-    features: FeatureSet, fit: Fit, shares: np.ndarray
+    features: FeatureSet, fit: Fit, shares: np.ndarray, suggested: np.ndarray
 ) -> tuple[Novelty, UnknownShare]:
     """A collective. No label has shaped `features`, and `shares` are those of the classes."""
     job, target = fit.stages.job, fit.given
@@ -39,14 +39,33 @@ def find_unknown(
     with job.clock.measure("novelty"):
         found: Any = None
         if job.ranks.first:
-            rows = features.rows[sample if isinstance(fit.rows, slice) else fit.rows[sample]]
+            rows, given = (
+                sample if isinstance(fit.rows, slice) else fit.rows[sample],
+                target.take(sample),
+            )
+            # Hard rows lie between classes, and would make all that lies within them seem unknown.
+            typical = given.hide(atypical_rows(given, np.flatnonzero(np.isin(rows, suggested))))
             confidence = target.decide(predictions)[1]
-            found = _find(scaling, rows, target.take(sample), confidence, shares, job.alone())
+            found = _find(
+                scaling,
+                features.rows[rows],
+                given,
+                typical.labelled,
+                confidence,
+                shares,
+                job.alone(),
+            )
         return job.ranks.agreed(found)
 
 
 def _find(
-    scaling: Scaling, rows: Any, given: Target, confidence: np.ndarray, shares: np.ndarray, job: Job
+    scaling: Scaling,
+    rows: Any,
+    given: Target,
+    typical: np.ndarray,
+    confidence: np.ndarray,
+    shares: np.ndarray,
+    job: Job,
 ) -> tuple[Novelty, UnknownShare]:
     """Copies of a row are one point, or a label's copies would vouch for it."""
     points, copy_of = distinct(place(scaling, rows))
@@ -65,7 +84,8 @@ def _find(
     mass, held_out = label_mass(graph, groups, counts)
     # Under even labels a large class has little mass, so its labels must count for more. Only
     # halfway, since unknown rows swell the class that they are taken for.
-    own = groups[groups >= 0]
+    judging = np.isin(np.flatnonzero(groups >= 0), copy_of[typical])
+    own, held_out = groups[groups >= 0][judging], held_out[judging]
     weights = np.sqrt(shares[own].clip(1e-6) / np.bincount(own)[own])
     found = unknown_share(held_out, weights, given.width, len(unlabelled))
     alone = (gaps > novelty.usual_gap) & (groups < 0)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import percent
+from mdrl_scale.report.words import counted, percent
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -11,21 +11,24 @@ MEASURES = {
     "auc": "AUC",
     "weighted_accuracy": "accuracy weighted by cost",
 }
+_NEARLY_ALL = 0.9
 
 
 def accepted(metrics: dict[str, Any]) -> Iterator[str]:
-    if not (accept := metrics.get("accept")):
+    if not (accept := metrics.get("accept")) or not _has_predictions(metrics):
         return
     audit, precision = metrics.get("audit", {}), f"{100 * accept['precision']:g}% precision"
     answers, needed = audit.get("kept_out_of_training", 0), accept.get("answers_needed")
     if not accept["rows"]:
         how = "proven" if accept["guaranteed"] else "likely"
-        yield f"no predicted row is {how} to reach {precision}"
+        way_out = "label more rows, or lower accept.precision"
+        yield f"no predicted row is {how} to reach {precision}: {way_out}"
     else:
-        rows = f"{accept['rows']:,} predicted rows ({percent(accept['share'])}) at {precision}"
+        rows = f"{counted(accept['rows'], 'predicted row')} ({percent(accept['share'])})"
+        rows += f" at {precision}"
         proof = f"guaranteed with 90% confidence by {answers:,} audit answers"
         yield f"{rows}: {proof if accept['guaranteed'] else 'an estimate, not a guarantee'}"
-    if needed and needed > answers:
+    if needed and needed > answers and not (accept["guaranteed"] and accept["share"] > _NEARLY_ALL):
         aim = "prove it for more rows" if accept["guaranteed"] else "settle it"
         how = f"review.audit={needed - audit.get('answers', 0)}"
         if needed <= audit.get("answers", 0):
@@ -44,9 +47,9 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
             f"{found['rows']:,} are marked"
         )
     elif found.get("rows") and "share" in found:
-        yield f"no sign of a class without labels; {found['rows']:,} lone rows are marked"
+        yield f"no sign of a class without labels; marked {counted(found['rows'], 'lone row')}"
     elif found.get("rows"):
-        yield f"{found['rows']:,} rows are marked"
+        yield f"marked {counted(found['rows'], 'row')}"
 
 
 def measure_names(metrics: dict[str, Any]) -> dict[str, str]:
@@ -66,7 +69,7 @@ def measures(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
-    if not metrics.get("passes"):
+    if not metrics.get("passes") or not _has_predictions(metrics):
         return
     now, worth = metrics["passes"][-1], metrics.get("more_labels_worth_it")
     if "gain" in now:
@@ -75,8 +78,12 @@ def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
             f"predictions, and gained about {100 * now['gain']:.1f} points"
         )
     if worth is None:
-        yield "answer the review and run again, to see what more labels bring"
+        yield "label the suggested rows and run again, to see what more labels bring"
     elif worth:
         yield "more labels are worth it" + ": some classes have none" * bool(now["unknown"])
     else:
         yield "more labels are unlikely to be worth it"
+
+
+def _has_predictions(metrics: dict[str, Any]) -> bool:
+    return any(rows for source, rows in metrics.get("sources", {}).items() if source != "given")

@@ -106,7 +106,7 @@ def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
         source = "audit answers" if audited else "held-out labels"
         yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
         if "held_out_accuracy" in metrics and (audited or metrics.get("unknown", {}).get("share")):
-            yield f"{percent(metrics['held_out_accuracy'])} on the same held-out labels as these:"
+            yield f"{percent(metrics['held_out_accuracy'])} on held-out labels, like the baselines"
     if baselines := metrics.get("baselines"):
         yield f"{percent(baselines['commonest_class'])} by always guessing the commonest class"
         if "logistic" in baselines:

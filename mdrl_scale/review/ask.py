@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.config import ReviewSettings
+from mdrl_scale.data.answers import draw_note
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.decide import open_rows
 from mdrl_scale.graph.searcher import exact_nearest
@@ -32,15 +33,18 @@ def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> 
     audit = draw_audit(result, settings.audit, _rows(questions), job.seed)
     questions = _with_predictions(questions, result, job)
     questions += suspect_labels(result, model, settings.suspects, job)
-    return _with_examples(questions, result, job) + [Question(row, "audit") for row in audit]
+    return _with_examples(questions, result, job) + audit
 
 
-def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[int]:
+def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
     """In random order, so that the first few are a fair sample too."""
     rows = open_rows(result.data, result.target)
     random = np.random.default_rng([seed, len(rows)])  # each pass draws afresh
     drawn = random.choice(rows, min(count + len(asked), len(rows)), replace=False)
-    return drawn[~np.isin(drawn, asked)][:count].tolist()
+    drawn = drawn[~np.isin(drawn, asked)][:count]
+    sizes = len(drawn), len(result.target), int(result.target.labelled.sum())
+    places = enumerate(drawn.tolist(), start=1)
+    return [Question(row, "audit", draw=draw_note(place, *sizes)) for place, row in places]
 
 
 def _rows(questions: list[Question]) -> np.ndarray:

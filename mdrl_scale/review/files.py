@@ -27,7 +27,10 @@ class Review:
     ) -> "Review":
         """A collective."""
         # Whatever else is known of an audit row, none of it may reach the user.
-        asked = [Question(one.row, "audit") if one.reason == "audit" else one for one in questions]
+        asked = [
+            Question(one.row, "audit", draw=one.draw) if one.reason == "audit" else one
+            for one in questions
+        ]
         excerpts = read_excerpts(picture_sides(asked), data, settings, job)
         table = with_content(as_table(data, asked), [one.row for one in asked], excerpts, settings)
         return cls(table, Page.of(asked, data, excerpts), settings)

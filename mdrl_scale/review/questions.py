@@ -9,7 +9,7 @@ LIKELIEST = 5  # classes that are shown
 
 @dataclass(frozen=True)
 class Question:
-    """Labels are class numbers. An audit row has only its first two fields: a hint would bias."""
+    """Labels are class numbers. An audit row has only `draw`: a hint would bias its answer."""
 
     row: int
     reason: Reason
@@ -18,5 +18,6 @@ class Question:
     confidence: float | None = None  # the model's, in `current`
     score: float | None = None  # how firmly a suspect is contradicted, or an unknown row's novelty
     group: int | None = None  # of unknown rows, from 1
+    draw: str | None = None  # an audit row's place: see `draw_note`
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
     examples: list[tuple[int, int]] = field(default_factory=list)  # nearest rows, and their labels

@@ -44,6 +44,7 @@ def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
             "confidence": rounded([one.confidence for one in questions]),
             "score": rounded([one.score for one in questions]),
             "group": pa.array([one.group for one in questions], pa.int64()),
+            "draw": pa.array([one.draw for one in questions], pa.string()),
         }
     )
 

@@ -104,9 +104,14 @@ class Scores:
         for array, values in zip(self.arrays, Scores.of(dense).arrays, strict=True):
             array[rows] = values
 
-    def best(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's best class, and its score."""
-        codes, values = self._at(self.values.argmax(axis=1)[:, None])
+    def best(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's best class, and its score. `weights` favour some of the kept classes."""
+        weighted = self.values
+        if weights is not None:
+            weighted = (
+                weighted * weights.astype(np.float32)[... if self.codes is None else self.codes]
+            )
+        codes, values = self._at(weighted.argmax(axis=1)[:, None])
         return codes[:, 0].astype(np.int32), values[:, 0]
 
     def top(self, count: int) -> tuple[np.ndarray, np.ndarray]:

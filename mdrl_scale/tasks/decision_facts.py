@@ -3,6 +3,7 @@
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.report.words import counted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
@@ -20,8 +21,9 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             f"{unknown:,} rows are marked `unknown`.",
             "Label the `unknown_group` rows of review.csv: one answer starts a new class.",
         )
-    _warn_of_skipped(answers, job)
+    _warn_of_audit(answers, job)
     threshold, audit = decision.acceptance.threshold(), decision.judges.audit
+    needed = decision.acceptance.answers_needed(threshold.precision)
     return {
         "objective": config.objective or "accuracy",
         "costs": config.costs,
@@ -36,28 +38,34 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             **vars(threshold),
             "rows": accepted,
             "share": accepted / max(rows, 1),
-            "answers_needed": decision.acceptance.answers_needed(threshold.precision),
+            "answers_needed": needed if needed and needed <= rows + len(answers.audit) else None,
         },
         "audit": {
             "answers": len(answers.audit),
             "kept_out_of_training": 0 if audit is None else len(audit.rows),
             "started_a_class": 0 if audit is None else audit.taught,
-            "skipped": len(answers.skipped),
-            "not_reached": len(answers.not_reached),
+            "skipped": len(answers.skipped) + answers.deleted,
+            "not_reached": answers.not_reached,
+            "outdated": answers.outdated,
         },
     }
 
 
-def _warn_of_skipped(answers: Answers, job: Job) -> None:
-    if skipped := len(answers.skipped):
+def _warn_of_audit(answers: Answers, job: Job) -> None:
+    if skipped := len(answers.skipped) + answers.deleted:
         job.warn(
-            f"{skipped:,} audit rows were skipped. If they were the hard ones, that biases the "
+            f"You skipped {counted(skipped, 'audit row')}. Skipping the hard ones biases the "
             "estimated accuracy upwards.",
             "Answer them too, with your best guess. Until then `accept` counts them as wrong.",
         )
-    if left := len(answers.not_reached):
+    if answers.not_reached:
         job.warn(
-            f"The last {left:,} audit rows were skipped. That biases the estimate only if you "
-            "sorted the rows before you answered.",
-            "If you did, answer them too.",
+            f"You skipped the last {counted(answers.not_reached, 'audit row')}.",
+            "That is no bias if you went in the order given. More answers give a closer estimate.",
+        )
+    if answers.outdated:
+        job.warn(
+            f"The data has gained or lost rows since {counted(answers.outdated, 'audit answer')} "
+            "were drawn, so those now teach as ordinary labels, and prove nothing.",
+            "Answer the new audit rows of review.csv.",
         )

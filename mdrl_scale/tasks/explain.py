@@ -14,7 +14,7 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
-from mdrl_scale.data.results import SCORES, parquet_files
+from mdrl_scale.data.results import PREDICTIONS, SCORES, parquet_files
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.model.model import Model, find_model
@@ -39,16 +39,22 @@ def run(config: Config, job: Job) -> Outcome:
     stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
     examples, target, far = model.examples, model.target, model.is_far(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
-    predicted = target.score_columns(Scores(model.probabilities(features, job), target.width))
+    predictions = Scores(model.probabilities(features, job), target.width)
+    predicted, decided = (
+        target.score_columns(predictions),
+        target.as_given(target.decide(predictions)[0]),
+    )
+    written = _stored_labels(folder.parent / PREDICTIONS, model, ids) if stored else {}
     rows = []
     for place, name in enumerate(ids):
         scores = stored.get(name) or _likeliest(predicted.values(), place)
+        label = written.get(name, next(iter(scores))) if name in stored else _text(decided[place])
         labels = map(_text, target.as_given(target.values[nearest[place]]))
         near = zip(nearest[place], labels, distances[place], strict=True)
         rows.append(
             {
                 "id": name,
-                "label": next(iter(scores)),
+                "label": label,
                 "far": bool(far[place]),
                 "scores": scores,
                 "nearest_labelled": [
@@ -129,6 +135,18 @@ def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[s
     return stored
 
 
+def _stored_labels(path: Path, model: Model, ids: list[str]) -> dict[str, str]:
+    """Where the run's decision was not simply the likeliest class."""
+    run = model.about["config"]
+    if not (run.get("costs") or run.get("objective") == "balanced") or not path.exists():
+        return {}
+    files = (pyarrow.parquet.ParquetFile(part) for part in parquet_files(path))
+    batches = (batch for file in files for batch in file.iter_batches(columns=["id", "label"]))
+    return {
+        name: _text(one["label"][row]) for one in batches for row, name in _among(one["id"], ids)
+    }
+
+
 def _likeliest(score_columns: Iterable[pa.Array], row: int) -> dict[str, float]:
     cells = [column[row] for column in score_columns]
     return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
@@ -149,6 +167,8 @@ def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
 
 def _lines(row: Bundle) -> Iterator[str]:
     scores = ", ".join(f"{label} {probability:.1%}" for label, probability in row["scores"].items())
+    if row["label"] != next(iter(row["scores"])):
+        scores += f"; labelled {row['label']}, by `objective` or `costs`"
     yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
     for near in row["nearest_labelled"]:
         yield f"  near row {near['id']}, labelled {near['label']}, at {near['distance']:.3g}"

@@ -93,14 +93,32 @@ def test_accepted_rows_are_guaranteed_and_wrong_answers_would_withdraw_that(agai
 def test_skipped_audit_rows_are_told_of_and_count_as_wrong(first, again):
     wrong = np.flatnonzero((predictions(first[0])["label"] != TRUTH)[audit_rows(first[0])])
     whole, metrics = again("audit")[0], again("audit", skip=wrong)[0]
-    assert f"{len(wrong)} audit rows were skipped" in said(metrics)
+    assert f"You skipped {len(wrong)} audit rows" in said(metrics)
     assert (
         metrics["estimated_accuracy_interval"][0]
         < metrics["accuracy"]
         < metrics["estimated_accuracy"]
     )
     assert metrics["accept"]["confidence"] == whole["accept"]["confidence"]
-    assert "The last 100 audit rows" in said(again("audit", skip=range(200, 300))[0])
+    assert "the last 100 audit rows" in said(again("audit", skip=range(200, 300))[0])
+
+
+def test_deleting_the_hard_lines_or_adding_rows_earns_no_guarantee(first, tmp_path):
+    right = predictions(first[0])["label"] == TRUTH
+    easy = [row for row in review(first[0], "audit") if right[int(row["id"])]]
+    answers = answered(tmp_path / "a.csv", easy, TRUTH)
+    metrics = task(tmp_path / "out", data=first[1] | {"labels": [first[1]["labels"], answers]})
+    assert metrics["accept"]["rows"] == 0 and metrics["audit"]["skipped"] == 300 - len(easy)
+    grown = saved(tmp_path, path=np.vstack([X, X + 1]), labels=np.r_[Y, Y * 0 - 1])
+    metrics = task(tmp_path / "out", data=grown | {"labels": [grown["labels"], answers]})
+    assert not metrics["accept"]["guaranteed"] and "gained or lost rows" in said(metrics)
+
+
+def test_an_audit_does_not_vouch_for_suggested_rows_that_were_left_open(first, again):
+    rows = [int(row["id"]) for row in review(first[0], "label_next")]
+    metrics, found = again("label_next", "audit", skip=range(60), accept={"precision": 0.5})
+    assert metrics["accept"]["guaranteed"] and metrics["accept"]["share"] > 0.9
+    assert not found["accept"][rows].any()
 
 
 def test_answers_teach_if_they_are_few_or_no_guarantee_is_wanted(first, again):
@@ -128,6 +146,7 @@ def test_suggested_rows_teach_but_do_not_judge_and_are_not_suspected(first, agai
         sum(cell[2] for cell in metrics["confusion"]) == 45 and metrics["sources"]["given"] == 105
     )
     assert metrics["estimated_accuracy"] > metrics["accuracy"] - 0.1
+    assert metrics["unknown"]["share"] == 0
     assert all(Y[int(row["id"])] >= 0 for row in review(tmp_path / "out", "suspect_label"))
     assert (found["label"] != predictions(first[0])["label"]).mean() > 0.01
 

@@ -206,9 +206,11 @@ def test_ids_and_labels_are_written_as_in_the_table(ids, classes, encoding, tab,
     settings = written(tmp_path, questions, settings, key=ids, x=[0.5, 1, 3, 2], label=label)
     tab.open(tmp_path).press(*["Enter"] * 4)
     answers = tab.save()
-    assert answers.read_bytes().startswith(b"\xef\xbb\xbf" * bool(encoding) + b"id,reason,label\n")
+    assert answers.read_bytes().startswith(
+        b"\xef\xbb\xbf" * bool(encoding) + b"id,reason,label,draw\n"
+    )
     assert [list(row.values()) for row in rows_of(answers)] == [
-        [row["id"], row["reason"], row["current"]] for row in rows_of(tmp_path / "review.csv")
+        [row["id"], row["reason"], row["current"], ""] for row in rows_of(tmp_path / "review.csv")
     ]
     assert labels_read(settings, answers) == np.unique(label)[codes].tolist()
 

@@ -24,7 +24,7 @@ from tests.support.browser import rows_of
 from tests.support.content import encoded, picture, write_photos, write_table
 from tests.support.ranks import on_ranks
 
-OURS = ["id", "reason", "label", "suggested", "current", "confidence", "score", "group"]
+OURS = ["id", "reason", "label", "suggested", "current", "confidence", "score", "group", "draw"]
 TEXTS = [
     *("one, two; three | four", "a\nb\n\nc", 'say "hi"', "=1+1", "naïve 女", "id,reason,label"),
     *("# a note", "tab\there", "x;y;z\nx;y;z", "a receipt\nTotal, 5"),
@@ -74,9 +74,9 @@ def test_columns_come_as_written_without_those_that_give_the_answer_away(tmp_pat
     found = reviewed(tmp_path, path, asked, **settings)
     assert list(found[0]) == [*OURS, "price", "code"]
     assert [list(row.values()) for row in found] == [
-        ["k5", "suspect_label", "", "a", "b", "0.1235", "0.9", "", "5,50 €", "002"],
-        ["k2", "unknown_group", "", "", "", "", "", "3", "2,50 €", "002"],
-        ["k7", "audit", "", "", "", "", "", "", "7,50 €", "001"],
+        ["k5", "suspect_label", "", "a", "b", "0.1235", "0.9", "", "", "5,50 €", "002"],
+        ["k2", "unknown_group", "", "", "", "", "", "3", "", "2,50 €", "002"],
+        ["k7", "audit", "", "", "", "", "", "", "", "7,50 €", "001"],
     ]
 
 

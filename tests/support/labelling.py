@@ -54,6 +54,9 @@ def review(output, *reasons):
 def answered(path, rows, truth, skip=()):
     """Write the true labels of lines of a review, but for the places in `skip`."""
     labels = ("" if n in skip else truth[int(row["id"])] for n, row in enumerate(rows))
-    lines = (f"{r['id']},{r['reason']},{label}\n" for r, label in zip(rows, labels, strict=True))
-    path.write_text("id,reason,label\n" + "".join(lines))
+    lines = (
+        f"{r['id']},{r['reason']},{label},{r['draw']}\n"
+        for r, label in zip(rows, labels, strict=True)
+    )
+    path.write_text("id,reason,label,draw\n" + "".join(lines))
     return str(path)

@@ -65,6 +65,8 @@ def test_a_sweep_maximises_what_the_decision_aims_at(runs):
     names = "accuracy", "balanced_accuracy", "weighted_accuracy"
     for metrics, name in zip(runs[1].values(), names, strict=True):
         assert objective(metrics) == metrics[f"estimated_{name}"]
+    audited = runs[1]["plain"] | {"estimate_from": "audit", "estimated_accuracy": 0}
+    assert objective(audited) == audited["held_out_accuracy"] > 0.8
 
 
 def test_a_model_keeps_its_decision_unless_predict_is_given_another(runs, tmp_path):
@@ -79,9 +81,21 @@ def test_a_model_keeps_its_decision_unless_predict_is_given_another(runs, tmp_pa
         return predictions(tmp_path / "out")["label"].tolist()
 
     assert labels("balanced") == labels("plain", objective="balanced") != labels("plain")
-    assert labels("costs", objective="accuracy") == labels("plain")
+    assert labels("balanced", objective="accuracy") == labels("plain")
+    assert labels("costs", costs={"fraud": 1}) == labels("plain")
+    assert labels("balanced", costs={"fraud": 1}) == labels("balanced")
     loaded = MDRLClassifier.load(runs[0] / "balanced")
     assert loaded.objective == "balanced" and loaded.predict(X[OPEN]).tolist() == labels("balanced")
+
+
+def test_an_explanation_names_the_label_that_was_decided(runs, tmp_path):
+    found = predictions(runs[0] / "costs")
+    row = int(np.argmax((found["label"] == "fraud") & (abs(found["confidence"] - 0.2) < 0.05)))
+    for rows in {}, {"data": saved(tmp_path, path=X)}:
+        text = task(tmp_path / "why", task="explain", model=runs[0] / "costs", ids=[row], **rows)[
+            "text"
+        ]
+        assert text[0].startswith(f"Row {row}: fine") and "labelled fraud, by" in text[0]
 
 
 def test_the_estimator_decides_as_the_command_does(runs):

@@ -115,9 +115,9 @@ function answersFile() {
   const lines = questions.map((question, at) => {
     const label = answers.get(at) ?? "";
     const cell = typeof label === "string" ? escaped(label) : classes[label].cell;
-    return [question.cell, question.reason, cell].map(quoted).join(",");
+    return [question.cell, question.reason, cell, question.draw ?? ""].map(quoted).join(",");
   });
-  return (page.marked ? "\ufeff" : "") + ["id,reason,label", ...lines, ""].join("\n");
+  return (page.marked ? "\ufeff" : "") + ["id,reason,label,draw", ...lines, ""].join("\n");
 }
 
 // A browser would rename a second download, and the setting would then name the older file.

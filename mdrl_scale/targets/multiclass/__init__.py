@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -149,17 +148,7 @@ class Multiclass(Target):
         return replace(self, mean_prediction=mean, costs=weights if np.ptp(weights) else None)
 
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
-        if self.costs is None:
-            return predictions.best()
-        codes, chances = (
-            np.empty(len(predictions), np.int32),
-            np.empty(len(predictions), np.float32),
-        )
-        for span in blocks(slice(0, len(predictions)), 4 * self.width):
-            dense = predictions[span]
-            codes[span] = (dense * self.costs).argmax(axis=1)
-            chances[span] = dense[np.arange(len(dense)), codes[span]]
-        return codes, chances
+        return predictions.best(self.costs)
 
     def unsure(self, predictions: Array) -> Array:
         return 0.1 * predictions + 0.9 / self.width

@@ -93,7 +93,7 @@ def estimate(
         found |= _cross_validated(held_out, target, predicted_shares, costs, job, audit is None)
     found |= _by_class(held_out, target, costs)
     if audit is not None:
-        found |= _audited(audit, target, job)
+        found |= _audited(audit, target, costs, job)
     return found | {"estimate_from": "cross-validation" if audit is None else "audit"}
 
 
@@ -135,16 +135,7 @@ def _cross_validated(
         doubts.warn_of_left_out(target.counts[never], job)
     if warns and telling:
         doubts.warn_if_wide([low, high], job)
-    if telling:
-        stakes = shares if costs is None else shares * costs / (shares @ costs)
-        hits = np.bincount(given, right, target.width)
-        gained, margin = (
-            stakes @ (hits / counts.clip(1)),
-            _Z * _standard_error(hits, counts, stakes),
-        )
-        doubts.warn_if_no_gain(
-            gained, stakes.max(), margin, bool(never.any()), job, costs is not None
-        )
+        _check_gain(labels, right, shares, costs, bool(never.any()), job)
     # Rows of a class with no label are all wrong, and no held-out label is among them.
     known, least_known = 1 - np.array(held_out.unknown)
     whole = telling and left_out <= _NEGLIGIBLE
@@ -160,7 +151,7 @@ def _cross_validated(
     }
 
 
-def _audited(audit: Audit, target: Target, job: Job) -> Bundle:
+def _audited(audit: Audit, target: Target, costs: np.ndarray | None, job: Job) -> Bundle:
     """An audit that happened on surer rows than most is corrected for that, by regression."""
     guesses, confidence = target.decide(Scores(audit.predictions, target.width))
     right, answers = guesses == target.values[audit.rows], len(audit.rows) + audit.taught
@@ -169,6 +160,8 @@ def _audited(audit: Audit, target: Target, job: Job) -> Bundle:
     hits = right.sum() + len(right) * slope * (audit.mean_confidence - confidence.mean())
     accuracy = float(np.clip(hits / answers, 0, 1))
     doubts.warn_if_wide(wilson_interval(accuracy, answers), job)
+    labels = target.take(audit.rows)
+    _check_gain(labels, right, labels.counts / len(labels), costs, False, job)
     drawn = answers + audit.skipped  # those could be all wrong or all right
     low, high = (
         wilson_interval((accuracy * answers + n) / drawn, drawn) for n in (0, audit.skipped)
@@ -205,6 +198,21 @@ def _by_class(held_out: HeldOut, target: Target, costs: np.ndarray | None) -> Bu
         points = measures.by_threshold(given == rare, predictions[:, rare], weights)
         figures["by_threshold"] = {"class": target.facts()["classes"][rare], "points": points}
     return figures
+
+
+def _check_gain(
+    labels: Target,
+    right: np.ndarray,
+    shares: np.ndarray,
+    costs: np.ndarray | None,
+    partial: bool,
+    job: Job,
+) -> None:
+    """Over a constant guess, with the classes weighted as the decision weighs them."""
+    stakes = shares if costs is None else shares * costs / (shares @ costs)
+    hits, counts = np.bincount(labels.values, right, labels.width), labels.counts
+    gained, margin = stakes @ (hits / counts.clip(1)), _Z * _standard_error(hits, counts, stakes)
+    doubts.warn_if_no_gain(gained, stakes.max(), margin, partial, job, costs is not None)
 
 
 def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
