@@ -70,8 +70,8 @@ class Acceptance:
                 _least_rates(answers, 1 - precision) <= share * (1 - precision)
             )
             if allowed and bdtr(allowed - 1, answers, mistakes) >= _SETTLED_CHANCE:
-                return answers
-        return None
+                break
+        return answers
 
     def _proven(self, audit: Checked, error: float) -> float | None:
         """Test k allows k mistakes, and takes the fewest rows for which that proves the case."""

@@ -15,7 +15,7 @@ _NEARLY_ALL = 0.9
 
 
 def accepted(metrics: dict[str, Any]) -> Iterator[str]:
-    if not (accept := metrics.get("accept")) or not _has_predictions(metrics):
+    if not (accept := metrics.get("accept")) or not _predicted(metrics):
         return
     audit, precision = metrics.get("audit", {}), f"{100 * accept['precision']:g}% precision"
     answers, needed = audit.get("kept_out_of_training", 0), accept.get("answers_needed")
@@ -33,7 +33,10 @@ def accepted(metrics: dict[str, Any]) -> Iterator[str]:
         how = f"review.audit={needed - audit.get('answers', 0)}"
         if needed <= audit.get("answers", 0):
             how = "accept.guarantee=true"
-        yield f"about {needed:,} audit answers in all would {aim} ({how})"
+        if needed < _predicted(metrics):
+            yield f"about {needed:,} audit answers in all would {aim} ({how})"
+        elif not accept["guaranteed"]:
+            yield f"it is a close call, and may take all {needed:,} audit answers to settle"
     if audit.get("started_a_class") and answers:
         yield "a guarantee needs a label from outside the audit for every class"
 
@@ -69,7 +72,7 @@ def measures(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
-    if not metrics.get("passes") or not _has_predictions(metrics):
+    if not metrics.get("passes") or not _predicted(metrics):
         return
     now, worth = metrics["passes"][-1], metrics.get("more_labels_worth_it")
     if "gain" in now:
@@ -85,5 +88,5 @@ def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
         yield "more labels are unlikely to be worth it"
 
 
-def _has_predictions(metrics: dict[str, Any]) -> bool:
-    return any(rows for source, rows in metrics.get("sources", {}).items() if source != "given")
+def _predicted(metrics: dict[str, Any]) -> int:
+    return sum(rows for source, rows in metrics.get("sources", {}).items() if source != "given")

@@ -24,7 +24,8 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
     data, target = result.data, result.target
     rows = draw_rows(len(target), _COMPARED_ROWS, 0)
     predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
-    codes, classes = target.decide(predictions)[0], target.facts()["classes"]
+    # The likeliest class, so that another objective is not taken for the work of the labels
+    codes, classes = predictions.best()[0], target.facts()["classes"]
     now = {
         "labels": int(target.counts.sum()),
         "labels_learnt": int(target.counts.sum()) - metrics["audit"]["kept_out_of_training"],

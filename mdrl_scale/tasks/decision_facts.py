@@ -38,7 +38,7 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             **vars(threshold),
             "rows": accepted,
             "share": accepted / max(rows, 1),
-            "answers_needed": needed if needed and needed <= rows + len(answers.audit) else None,
+            "answers_needed": needed and min(needed, rows + len(answers.audit)),
         },
         "audit": {
             "answers": len(answers.audit),

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier
+from mdrl_scale.model.acceptance import Threshold
 
 FOLDER = Path(__file__).parent / "format_1"
 MODELS = [
@@ -40,3 +41,12 @@ def test_a_released_model_predicts_as_it_did(name):
 def test_a_released_model_can_be_saved_again(name, tmp_path):
     MDRLClassifier.load(FOLDER / name).save(tmp_path / "model")
     check(MDRLClassifier.load(tmp_path / "model"), name)
+
+
+def test_a_released_model_finds_unknown_rows_by_distance_and_can_decide_anew():
+    model, rows = MDRLClassifier.load(FOLDER / "lmnn"), np.load(FOLDER / "lmnn.npz")["rows"]
+    assert model.is_unknown(rows + 100).all() and model.is_unknown(rows).mean() < 0.5
+    assert (model.novelty(rows + 100) > model.novelty(rows)).all()
+    assert model.model_.threshold(0.9) == Threshold(0.9, 0.9, guaranteed=False)
+    model.model_ = model.model_.deciding("balanced", {str(model.classes_[0]): 1e9})
+    assert (model.predict(rows) == model.classes_[0]).all()

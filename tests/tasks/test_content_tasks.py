@@ -84,6 +84,8 @@ def test_new_rows_get_the_features_that_the_run_had(run):
     assert np.allclose(points, model.model_.examples.reference.points, atol=1e-3)
     frozen, tuned = np.hsplit(model.model_.featuriser.transform(BODY[:5]), 2)
     assert np.abs(frozen - tuned).max() > 1e-4
+    # Tuning draws the labelled rows together, so novelty must not see it.
+    assert model.model_.novelty.columns.tolist() == list(range(frozen.shape[1]))
 
 
 def test_suggest_and_evaluate(tiny, tmp_path):
