@@ -219,8 +219,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     if arguments.study == "new_rows" and arguments.foreign is None:
         parser.error("new_rows needs --foreign")
-    warnings.simplefilter("ignore")
-    logging.getLogger("mdrl_scale").setLevel(logging.ERROR)
     found = []
     for path in arguments.files:
         X, truth = load(path, arguments.rows)
@@ -238,4 +236,6 @@ def show(name: str, found: list[Figures]) -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    logging.getLogger("mdrl_scale").setLevel(logging.ERROR)
     main()

@@ -91,8 +91,7 @@ def decide(
     target = given.deciding(config.objective, config.costs, mean)
 
     # The audit was drawn after the suggestions, so it does not speak for those.
-    barred = answers.unaudited if len(audited) else audited
-    barred = np.setdiff1d(barred, answers.skipped)
+    barred = np.setdiff1d(answers.unaudited, answers.skipped) if len(audited) else audited[:0]
 
     def standing(wanted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
         eligible = (take(sources, wanted) == PREDICTED) & ~(take(novelty, wanted) > unknown.cut)
