@@ -52,9 +52,7 @@ def run(config: Config, job: Job) -> Outcome:
             confidence, sources, np.where(lost, 0, novelty), model.novelty.cut, threshold
         )
         flagged[:] += flags.accept.sum(), flags.unknown.sum()
-        table = prediction_table(
-            ids, target, values, confidence, sources, {"far": far, **vars(flags)}
-        )
+        table = prediction_table(ids, target, values, confidence, sources, far=far, **vars(flags))
         return table, score_table(ids, target, scores)
 
     def results() -> Iterator[tuple[pa.Table, pa.Table]]:

@@ -30,7 +30,7 @@ def write_labels(
         scores = result.predictions.moved(lambda array: array[span])
         flags = {name: cells[span] for name, cells in vars(result.flags).items()}
         return (
-            prediction_table(ids, target, *target.decide(scores), result.sources[span], flags),
+            prediction_table(ids, target, *target.decide(scores), result.sources[span], **flags),
             score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),
         )
 
@@ -48,7 +48,7 @@ def prediction_table(
     values: np.ndarray,
     confidence: np.ndarray,
     sources: np.ndarray,
-    more: dict[str, np.ndarray],
+    **more: np.ndarray,
 ) -> pa.Table:
     source = pa.array(SOURCES).take(sources)
     return pa.table({"id": ids, **target.columns(values, confidence), "source": source, **more})
