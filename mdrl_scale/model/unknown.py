@@ -39,22 +39,12 @@ def find_unknown(
     with job.clock.measure("novelty"):
         found: Any = None
         if job.ranks.first:
-            rows, given = (
-                sample if isinstance(fit.rows, slice) else fit.rows[sample],
-                target.take(sample),
-            )
+            rows = sample if isinstance(fit.rows, slice) else fit.rows[sample]
+            given, confidence = target.take(sample), target.decide(predictions)[1]
             # Hard rows lie between classes, and would make all that lies within them seem unknown.
             typical = given.hide(atypical_rows(given, np.flatnonzero(np.isin(rows, suggested))))
-            confidence = target.decide(predictions)[1]
-            found = _find(
-                scaling,
-                features.rows[rows],
-                given,
-                typical.labelled,
-                confidence,
-                shares,
-                job.alone(),
-            )
+            block, alone = features.rows[rows], job.alone()
+            found = _find(scaling, block, given, typical.labelled, confidence, shares, alone)
         return job.ranks.agreed(found)
 
 
@@ -69,13 +59,10 @@ def _find(
 ) -> tuple[Novelty, UnknownShare]:
     """Copies of a row are one point, or a label's copies would vouch for it."""
     points, copy_of = distinct(place(scaling, rows))
-    novelty, groups, sure = (
-        Novelty.of(scaling, points, job),
-        np.full(len(points), -1),
-        np.zeros(len(points)),
-    )
+    novelty = Novelty.of(scaling, points, job)
     if len(points) < 3:
         return novelty, UnknownShare()
+    groups, sure = np.full(len(points), -1), np.zeros(len(points))
     groups[copy_of[given.labelled]], sure[copy_of] = given.groups[given.labelled], confidence
     unlabelled = copy_of[~given.labelled]
     counted = unlabelled if len(unlabelled) >= FEWEST_UNLABELLED else copy_of
