@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from mdrl_scale.config.backbone import BackboneSettings
+from mdrl_scale.config.cluster import ClusterSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
 from mdrl_scale.config.graph import GraphSettings
@@ -18,6 +19,7 @@ from mdrl_scale.errors import InputError
 __all__ = [
     "AcceptSettings",
     "BackboneSettings",
+    "ClusterSettings",
     "Config",
     "DataSettings",
     "EmbedSettings",
@@ -28,6 +30,7 @@ __all__ = [
     "WandbSettings",
 ]
 
+Task = Literal["label", "predict", "suggest", "explain", "evaluate", "doctor", "fetch", "cluster"]
 Measure = Literal["accuracy", "balanced_accuracy", "weighted_accuracy", "macro_f1", "auc"]
 
 
@@ -39,9 +42,7 @@ class EvaluateSettings:
 
 @dataclass(frozen=True)
 class Config:
-    task: Literal["label", "predict", "suggest", "explain", "evaluate", "doctor", "fetch"] = (
-        setting("label", "What to do.")
-    )
+    task: Task = setting("label", "What to do.")
     output: str = setting("runs/latest", "The folder for results and stage files.")
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
     model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
@@ -98,6 +99,7 @@ class Config:
     maximise: Measure | None = setting(
         None, "The estimate by which a sweep ranks trials. Null follows `objective` and `costs`."
     )
+    cluster: ClusterSettings = field(default_factory=ClusterSettings)
 
     def __post_init__(self) -> None:
         if self.task in ("predict", "explain") and self.model is None:
@@ -129,11 +131,13 @@ class Config:
         settings = self.to_dict()
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
         del settings["maximise"], settings["review"]["audit"]
-        for name in ("graph_rows", "backbone", "accept", "objective", "costs"):
+        for name in ("graph_rows", "backbone", "accept", "objective", "costs", "cluster"):
             if getattr(self, name) == getattr(Config(), name):
                 del settings[name]
         if self.data.text is None and self.data.image is None:
             del settings["data"]["text"], settings["data"]["image"]
+        if self.data.target == "multiclass":
+            del settings["data"]["target"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

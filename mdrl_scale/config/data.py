@@ -5,6 +5,8 @@ from typing import Literal
 
 from mdrl_scale.config.schema import setting
 
+TargetName = Literal["multiclass", "multilabel", "regression"]
+
 
 @dataclass(frozen=True)
 class DataSettings:
@@ -39,4 +41,7 @@ class DataSettings:
     )
     image: str | list[str] | None = setting(
         None, "Columns of images, as paths or bytes. Null is as for `text`.", added=True
+    )
+    target: TargetName = setting(
+        "multiclass", "What a row has: one class, any number of labels, or a number.", added=True
     )

@@ -54,6 +54,7 @@ def staged_table(
 
     assert job.cache is not None
     reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
+    reading = replace(reading, target="multiclass")  # labels are read after this stage
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
     folder = job.cache / f"table-{content_key(FORMAT_VERSION, files, reading, reserved)}"
     folder.mkdir(parents=True, exist_ok=True)
