@@ -15,7 +15,7 @@ from mdrl_scale.model.label_mass import UnknownShare
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import GIVEN, PREDICTED, give_labels
 from mdrl_scale.select.sample import atypical_rows
-from mdrl_scale.targets import Audit, HeldOut, Scores, Target, target_of
+from mdrl_scale.targets import Audit, HeldOut, Scores, Target
 
 FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
 _SAMPLED_ROWS, _SAMPLED_VALUES, _KEPT_CONFIDENCES = 200_000, 20_000_000, 10_000
@@ -60,12 +60,15 @@ def audit_rows(answers: Answers, given: Target, settings: AcceptSettings) -> np.
     rows = answers.audit
     if len(rows) < FEWEST_AUDITED or not settings.guarantee:
         return rows[:0]
+    if not given.has_classes:  # but the other labels must leave something to learn
+        return rows if np.count_nonzero(given.hide(rows).counts) > 1 else rows[:0]
     classes, first = np.unique(given.groups[rows], return_index=True)
     return np.delete(rows, first[given.hide(rows).counts[classes] == 0])
 
 
 def decide(
     data: Dataset,
+    given: Target,
     audited: np.ndarray,
     held_out: HeldOut,
     rows: tuple[Scores, np.ndarray, np.ndarray],
@@ -77,7 +80,7 @@ def decide(
 
     The `audited` rows judge their predictions here, and then get their given labels in place.
     """
-    (predictions, sources, novelty), given = rows, target_of(data)
+    predictions, sources, novelty = rows
     total, answers = len(given), data.answers
     local = job.ranks.local_rows(total)
 
@@ -88,7 +91,11 @@ def decide(
     sampled = predictions.moved(lambda array: take(array, sample))
     few = draw_rows(len(sample), _SAMPLED_VALUES // given.width, job.seed)
     mean = sampled[few].mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
-    target = given.deciding(config.objective, config.costs, mean)
+    # Rows that were picked for being hard would make the model look worse than it is.
+    hard = np.flatnonzero(np.isin(held_out.rows, answers.suggested))
+    judges = held_out.take(~atypical_rows(given.take(held_out.rows), hard))
+    judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))
+    target = given.deciding(config.objective, config.costs, mean).calibrated(judges, config.accept)
 
     # The audit was drawn after the suggestions, so it does not speak for those.
     barred = np.setdiff1d(answers.unaudited, answers.skipped) if len(audited) else audited[:0]
@@ -98,10 +105,6 @@ def decide(
         return np.where(eligible & ~np.isin(wanted, barred), confidence, NEVER)
 
     confidence = target.decide(sampled)[1]
-    # Rows that were picked for being hard would make the model look worse than it is.
-    hard = np.flatnonzero(np.isin(held_out.rows, answers.suggested))
-    judges = held_out.take(~atypical_rows(target.take(held_out.rows), hard))
-    judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))
     checked, proof = _checked(judges, target), None
     if len(audited):
         # A skipped row may have been a hard one, so it counts as wrong.
@@ -109,20 +112,23 @@ def decide(
         found = predictions.moved(lambda array: take(array, drawn))
         values, own = target.decide(found)
         lost = 0, answers.deleted  # which could have been any rows, even the surest
-        right = np.pad(values == target.values[drawn], lost)
+        right = np.pad(target.take(drawn).right(values), lost)
         own = np.pad(standing(drawn, own), lost, constant_values=1)
         checked = Checked(own, right, np.ones(len(right)))
         taught = len(answers.audit) - len(audited)
         proof = None if taught else checked  # the model then depends on the audit
         figures = float(confidence.mean()), len(answers.skipped) + answers.deleted, taught
         judges = replace(judges, audit=Audit(audited, found[: len(audited)], *figures))
+        target = target.calibrated(judges, config.accept)
 
     surest = np.sort(standing(sample, confidence))[::-1]
     step = 1 + len(surest) // _KEPT_CONFIDENCES
     precision = config.accept.precision or USUAL_PRECISION
     acceptance = Acceptance(precision, surest[step - 1 :: step].copy(), checked, proof)
 
-    own = audited[(audited >= local.start) & (audited < local.stop)]
+    # The known cells of a row that is partly given may have been blurred since they were set.
+    own = np.union1d(audited, np.flatnonzero(given.labelled & ~given.complete))
+    own = own[(own >= local.start) & (own < local.stop)]
     give_labels(predictions, sources, own - local.start, given.take(own))
     return Decision(target, judges, acceptance, unknown, barred)
 
@@ -130,11 +136,11 @@ def decide(
 def open_rows(data: Dataset, target: Target) -> np.ndarray:
     """The rows that an audit is drawn from: with no label, and fit to be given one."""
     return np.flatnonzero(
-        ~(target.labelled | (False if data.unreadable is None else data.unreadable))
+        ~(target.complete | (False if data.unreadable is None else data.unreadable))
     )
 
 
 def _checked(held_out: HeldOut, target: Target) -> Checked:
     values, confidence = target.decide(Scores(held_out.predictions, target.width))
     labels = target.take(held_out.rows)
-    return Checked(confidence, values == labels.values, labels.weights(held_out.shares))
+    return Checked(confidence, labels.right(values), labels.weights(held_out.shares))

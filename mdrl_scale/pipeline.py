@@ -123,7 +123,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Decide: what a mistake costs, and from which confidence a row can be accepted.
     found, data = (predictions, sources, strangeness), replace(data, y=given.values)
-    decision = decide(data, audited, plan.held_out, found, unknown, config, job)
+    given = replace(target, values=given.values)
+    decision = decide(data, given, audited, plan.held_out, found, unknown, config, job)
     return Labelling(
         decision,
         plan,

@@ -19,7 +19,7 @@ from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.weighted import fit_weighted
 from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search
-from mdrl_scale.methods import MethodInput, MethodOutput, method_of
+from mdrl_scale.methods import MethodInput, MethodOutput, by_parts, method_of
 from mdrl_scale.propagate.smoothing import smooth_local_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.stage_cache import Round, StageCache
@@ -72,7 +72,8 @@ class Stages:
         round, start = self.rounds[choice.round], self.networks.get(choice.round - 1)
         neighbours = self._neighbours(round.teacher)
         self._cache.evict_all()  # training needs the memory, and leads to a new graph
-        return TrainingData(self.features.scaled(choice), round.target.groups, start, neighbours)
+        scaled, labels = self.features.scaled(choice), round.target
+        return TrainingData(scaled, labels.groups, start, neighbours, labels.gaps)
 
     def fit_alone(self, choice: SpaceChoice, job: Job) -> Embedding:
         data, settings = self.training_data(choice), self.config.embed.for_training
@@ -84,6 +85,7 @@ class Stages:
             job,
             start=data.start,
             neighbours=data.neighbours,
+            gaps=data.gaps,
         )
 
     def adopt(self, networks: dict[int, Embedding]) -> None:
@@ -127,7 +129,7 @@ class Stages:
             if graph is not None:
                 operator = self._cache.operator(candidate, partial(graph.operator, job))
             inputs = MethodInput(candidate, self.target, features, points, graph, operator, prior)
-            return method_of(candidate).fit_score(inputs, job).state()
+            return by_parts.fit_score(method_of(candidate), inputs, job).state()
 
         return MethodOutput.from_state(self._cache.scores(candidate, fit_score))
 

@@ -74,7 +74,7 @@ def test_categorical_is_as_a_pandas_category():
 
 
 def test_warnings_about_the_input_come_before_the_work(monkeypatch):
-    monkeypatch.setattr("mdrl_scale.estimator.label_rows", lambda *_: 1 / 0)
+    monkeypatch.setattr("mdrl_scale.estimator.base.label_rows", lambda *_: 1 / 0)
     y = np.array([np.nan if name is None else name for name in NAMES[Y]])
     with pytest.warns(UserWarning, match="'nan' in y is read"), pytest.raises(ZeroDivisionError):
         clone(QUICK).fit(X, y)

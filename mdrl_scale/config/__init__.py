@@ -31,7 +31,22 @@ __all__ = [
 ]
 
 Task = Literal["label", "predict", "suggest", "explain", "evaluate", "doctor", "fetch", "cluster"]
-Measure = Literal["accuracy", "balanced_accuracy", "weighted_accuracy", "macro_f1", "auc"]
+Measure = Literal[
+    "accuracy",
+    "balanced_accuracy",
+    "weighted_accuracy",
+    "macro_f1",
+    "auc",
+    "micro_f1",
+    "mean_average_precision",
+    "r2",
+]
+# Those that each target has. The first is its usual one.
+MEASURES: dict[str, tuple[Measure, ...]] = {
+    "multiclass": ("accuracy", "balanced_accuracy", "weighted_accuracy", "macro_f1", "auc"),
+    "multilabel": ("micro_f1", "macro_f1", "mean_average_precision"),
+    "regression": ("r2",),
+}
 
 
 @dataclass(frozen=True)
@@ -113,10 +128,23 @@ class Config:
             )
         if self.task == "explain" and self.ids is None:
             raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
+        if self.maximise not in (None, *(own := MEASURES[self.data.target])):
+            raise InputError(
+                f"data.target={self.data.target} has no measure {self.maximise}. Set maximise to "
+                f"one of {', '.join(own)}."
+            )
+        if self.accept.tolerance and (self.data.target != "regression" or self.task == "predict"):
+            raise InputError(
+                "accept.tolerance is set when a model is made, with data.target=regression. Leave "
+                "it out here."
+            )
 
     @property
     def measure(self) -> Measure:
         """What a sweep maximises."""
+        if self.data.target != "multiclass":
+            usual = "macro_f1" if self.objective == "balanced" else MEASURES[self.data.target][0]
+            return self.maximise or usual
         if self.maximise or self.costs:
             return self.maximise or "weighted_accuracy"
         return "balanced_accuracy" if self.objective == "balanced" else "accuracy"
@@ -134,6 +162,8 @@ class Config:
         for name in ("graph_rows", "backbone", "accept", "objective", "costs", "cluster"):
             if getattr(self, name) == getattr(Config(), name):
                 del settings[name]
+        if "accept" in settings and self.accept.tolerance is None:
+            del settings["accept"]["tolerance"]
         if self.data.text is None and self.data.image is None:
             del settings["data"]["text"], settings["data"]["image"]
         if self.data.target == "multiclass":

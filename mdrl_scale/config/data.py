@@ -11,7 +11,9 @@ TargetName = Literal["multiclass", "multilabel", "regression"]
 @dataclass(frozen=True)
 class DataSettings:
     path: str | None = setting(None, "The rows: a file, a folder or a glob. Null runs the demo.")
-    label: str | None = setting(None, "The column that holds the labels.")
+    label: str | list[str] | None = setting(
+        None, "The column that holds the labels. For `multilabel`, also a list of yes/no columns."
+    )
     labels: str | list[str] | None = setting(None, "A file of labels, or a list of such files.")
     id: str | None = setting(None, "The column that names each row. Null numbers rows from 0.")
     truth: str | None = setting(None, "True labels, a file or a column. Used only for scoring.")
@@ -45,3 +47,13 @@ class DataSettings:
     target: TargetName = setting(
         "multiclass", "What a row has: one class, any number of labels, or a number.", added=True
     )
+
+    def __post_init__(self) -> None:
+        if (
+            isinstance(self.label, list) and self.target != "multilabel"
+        ):  # a column may be called [kg]
+            object.__setattr__(self, "label", f"[{','.join(self.label)}]")
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [self.label] if isinstance(self.label, str) else self.label or []

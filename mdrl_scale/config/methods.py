@@ -24,4 +24,6 @@ METHODS: dict[str, str | type] = {
     "density": "mdrl_scale.methods.density:Density",
     "mixture": "mdrl_scale.methods.mixture:Mixture",
     "soft_mixture": "mdrl_scale.methods.mixture:SoftMixture",
+    "ridge": "mdrl_scale.methods.ridge:Ridge",
+    "gaussian_process": "mdrl_scale.methods.gaussian_process:GaussianProcess",
 }

@@ -26,3 +26,10 @@ class AcceptSettings:
     guarantee: bool = setting(
         True, "Keep audit answers out of training, so that they can prove that precision."
     )
+    tolerance: float | None = setting(
+        None,
+        "Regression: how far a value may be off and count as right. Null is half the labels' "
+        "standard deviation.",
+        above=0,
+        added=True,
+    )

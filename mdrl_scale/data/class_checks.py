@@ -1,9 +1,12 @@
-"""Refuse labels that are no classes to learn: too few of them, or a measurement."""
+"""Refuse labels that are no classes to learn: too few of them, a measurement, or lists of tags."""
+
+from collections import Counter
 
 import numpy as np
 
 from mdrl_scale.data.formats.cells import looks_numeric
 from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.spellings import separator_of, split_tags
 from mdrl_scale.errors import InputError
 
 
@@ -22,14 +25,35 @@ def refuse_continuous(classes: np.ndarray, counts: np.ndarray, rows: int, origin
         raise InputError(
             f"Unknown label type: {origin} looks continuous, or like an identifier, with "
             f"{len(classes):,} different values in {counts.sum():,} labels, such as "
-            f"{listed(classes[:3].tolist())}. Name a column of classes, or bin the values."
+            f"{listed(classes[:3].tolist())}. To predict a number, set data.target=regression "
+            "(MDRLRegressor in Python). Otherwise name a column of classes, or bin the values."
         )
     if lonely and len(classes) > 20:
         return [
             f"Most of the {len(classes):,} classes have one label. Check that {origin} holds "
-            "classes and not a measurement."
+            "classes and not a measurement, which needs data.target=regression."
         ]
     return []
+
+
+def warn_of_tags(classes: np.ndarray, origin: str) -> list[tuple[str, str]]:
+    """Where a class such as `a;b` is made of parts that other classes have too."""
+    names = classes.tolist() if classes.dtype.kind == "U" else []
+    separator = separator_of(names)
+    parts = {name: set(split_tags(name, separator)) for name in names}
+    uses = Counter(tag for tags in parts.values() for tag in tags)
+    joined = [name for name, tags in parts.items() if len(tags) > 1]
+    shared = [name for name in joined if all(uses[tag] > 1 for tag in parts[name])]
+    if not shared:
+        return []
+    return [
+        (
+            f"{origin} seems to hold several labels in a cell, such as {shared[0]!r}. Each "
+            f"different cell is read as a class of its own, which makes {len(names):,} classes.",
+            f"To give each of the {len(uses):,} labels its own yes or no, set "
+            "data.target=multilabel.",
+        )
+    ]
 
 
 def too_few(classes: np.ndarray, origin: str, *, hid_minus_one: bool) -> str:

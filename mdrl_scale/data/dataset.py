@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.config.data import DataSettings, TargetName
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.in_memory import Frame, lone_values
@@ -19,7 +20,8 @@ from mdrl_scale.data.featurisers.tabular.fit_matrix import Features
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.ids import RowIndex
-from mdrl_scale.data.labels import Classes, check_length, labels_in_memory
+from mdrl_scale.data.label_kinds import label_collector, read_in_memory
+from mdrl_scale.data.labels import check_length
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.errors import NoFeatures
@@ -30,7 +32,7 @@ from mdrl_scale.store import content_key
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Rows  # finite float32, huge offsets removed, not scaled
-    y: np.ndarray  # int32 class numbers, -1 where unlabelled
+    y: np.ndarray  # int32 class numbers, -1 where unlabelled; for another `target`, its values
     classes: np.ndarray  # sorted, in the user's spelling and type
     encoding: Featuriser  # the released name of `featuriser`
     key: str  # of the features alone
@@ -48,6 +50,7 @@ class Dataset:
     backbones: str = ""  # the key of what made them
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
     answers: Answers = field(default_factory=Answers)
+    target: TargetName = "multiclass"
 
     @property
     def featuriser(self) -> Featuriser:
@@ -95,6 +98,7 @@ def dataset_from_arrays(
     categorical: Any = None,
     text: Any = None,
     image: Any = None,
+    target: TargetName = "multiclass",
 ) -> Dataset:
     """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too.
 
@@ -103,9 +107,10 @@ def dataset_from_arrays(
     """
     features, content = _features(X, categorical, text, image)
     rows = features.rows.shape[0]
-    classes = Classes(rows, unlabelled, guess=False)
+    settings = DataSettings(unlabelled=unlabelled, target=target)
+    classes = label_collector(rows, settings, guess=False)
     if y is not None:
-        classes.add(check_length(labels_in_memory(y), rows, "X"))
+        classes.add(check_length(read_in_memory(y, settings), rows, "X"))
     codes, names = classes.finish(need_labels=y is not None)
     notes = features.notes + classes.notes
     return Dataset(
@@ -119,6 +124,7 @@ def dataset_from_arrays(
         warnings=classes.warnings + features.warnings,
         variant=features.variant,
         content=content,
+        target=target,
     ).with_tails(memory.place, Job())
 
 

@@ -19,8 +19,9 @@ from mdrl_scale.data.formats.files import find_name, first_name, folded, format_
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
-from mdrl_scale.data.labels import check_length, vector
-from mdrl_scale.data.raw_labels import RawLabels, raw_labels
+from mdrl_scale.data.label_kinds import read_labels
+from mdrl_scale.data.labels import check_length
+from mdrl_scale.data.raw_labels import RawLabels
 from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.errors import InputError
 
@@ -28,11 +29,16 @@ USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")
 
 
-def column_labels(data: Table | ArrayFiles, name: str, cells: Any) -> RawLabels:
-    origin, from_table = f"{data.origin}, column {name!r}", isinstance(data, Table)
-    return raw_labels(
-        cells, origin, from_text=data.untyped, from_table=from_table, place=data.place
-    )
+def column_labels(
+    data: Table | ArrayFiles, names: str | list[str], columns: Any, settings: DataSettings
+) -> RawLabels:
+    """`columns` gives the cells by name. A list of `names` is of yes/no columns."""
+    if isinstance(names, str):
+        origin, cells = f"{data.origin}, column {names!r}", columns[names]
+    else:
+        origin, cells = str(data.origin), {name: columns[name] for name in names}
+    facts = {"from_text": data.untyped, "from_table": isinstance(data, Table), "place": data.place}
+    return read_labels(cells, origin, settings, **facts)
 
 
 def _reasons(cells: pa.Array) -> np.ndarray:
@@ -47,10 +53,12 @@ class LabelFile:
 
     def __init__(self, paths: list[Path], setting: str, settings: DataSettings) -> None:
         self._paths, self._setting, self._id = paths, setting, settings.id
-        self._reading = DataSettings(encoding=settings.encoding)
-        wanted = ("truth",) * (setting == "data.truth") + (settings.label, *USUAL_NAMES)
+        self._settings, self._reading = settings, DataSettings(encoding=settings.encoding)
+        single = settings.label if isinstance(settings.label, str) else None
+        wanted = ("truth",) * (setting == "data.truth") + (single, *USUAL_NAMES)
         self._wanted = [name for name in wanted if name]
-        self._file = open_files(paths, self._reading, [*self._wanted, self._id or "id"])
+        hints = [*self._wanted, *settings.label_columns, self._id or "id"]
+        self._file = open_files(paths, self._reading, hints)
         self.names = self._file.names
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
@@ -73,8 +81,12 @@ class LabelFile:
             name = first_name(self._wanted, files.names)
             name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
             origin = str(files.origin)
-            given = raw_labels(vector(files.values(name), origin), origin, place=files.place)
-        elif len(self.names) == 1 and format_of(self._paths[0]) in ("text", "xlsx"):
+            given = read_labels(files.values(name), origin, self._settings, place=files.place)
+        elif (
+            len(self.names) == 1
+            and not self._named_columns(self.names)
+            and format_of(self._paths[0]) in ("text", "xlsx")
+        ):
             given = self._list(self._file, index)
         else:
             given = self._table(self._file, index)
@@ -85,26 +97,34 @@ class LabelFile:
         reviewed = [folded(name) for name in table.names[:3]] == ["id", "reason", "label"]
         ours = ("reason", "suggested", "draw") if reviewed else ()
         label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
+        several = [] if reviewed else self._named_columns(table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
-        if guessed_header and not label and index.has(table.names[:1]):  # it is the first row
+        if (
+            guessed_header and not (label or several) and index.has(table.names[:1])
+        ):  # the first row
             table = Table(self._paths, replace(self._reading, header=0))
         named = None if folded(self._id or "") in ours else self._id
         key = first_name((named, *_ID_NAMES), table.names)
-        rest = [name for name in table.names if name not in (key, label)]
-        if key is None and (table.names[0] in table.unnamed or len(rest) + bool(label) == 2):
+        rest = [name for name in table.names if name not in (key, *(several or [label]))]
+        pair = len(table.names) == 2 and len(rest) + bool(label or several) == 2
+        if key is None and rest and (table.names[0] in table.unnamed or pair):
             key = rest.pop(0)
-        if label is None and len(rest) != 1:
+        if self._settings.target == "multilabel" and not (label or several) and len(rest) > 1:
+            several = rest
+        if not (label or several) and len(rest) != 1:
             raise InputError(
                 f"{self._setting}: which column of {table.origin} holds the labels? It has "
                 f"{listed(table.names)}. Name it with data.label, or call it 'label'."
             )
-        label = label or rest[0]
-        others = [name for name in rest if name != label]
+        labels = several or ([label] if label else rest[:1])
+        others = [name for name in rest if name not in labels]
         reason = first_name(["reason"], others)
         draw = reason and first_name(["draw (review)", "draw"], others)
-        columns = table.read([name for name in dict.fromkeys([label, key, reason, draw]) if name])
-        cells = unescaped(flat(columns[label])) if table.untyped else columns[label]
-        given = column_labels(table, label, cells)
+        columns = table.read([name for name in dict.fromkeys([*labels, key, reason, draw]) if name])
+        cells = (
+            {name: unescaped(flat(columns[name])) for name in labels} if table.untyped else columns
+        )
+        given = column_labels(table, several or labels[0], cells, self._settings)
         if key is None:
             return given
         ids = flat(columns[key])
@@ -126,6 +146,11 @@ class LabelFile:
         draws = columns[draw].to_pylist() if draw else None
         return replace(given, rows=rows, reasons=reasons, draws=draws)
 
+    def _named_columns(self, names: list[str]) -> list[str]:
+        """The yes/no columns of `data.label` that the file has."""
+        wanted = self._settings.label if isinstance(self._settings.label, list) else []
+        return [name for one in wanted if (name := find_name(one, names))]
+
     def _list(self, table: Table, index: RowIndex) -> RawLabels:
         """One label a line, where an empty line is a row with no label."""
         parts = [self._lines(path, index) for path in self._paths]
@@ -137,8 +162,8 @@ class LabelFile:
             return f"{self._paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
 
         # With no header it is an array written as text, where -1 means no label.
-        headed = parts[0][1]
-        return raw_labels(cells, str(table.origin), from_text=True, from_table=headed, place=place)
+        facts = {"from_text": True, "from_table": parts[0][1], "place": place}
+        return read_labels(cells, str(table.origin), self._settings, **facts)
 
     def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
         """The labels, and whether a header stood above them."""

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.answers import Answers, Reviews
-from mdrl_scale.data.class_checks import refuse_continuous, too_few
+from mdrl_scale.data.class_checks import refuse_continuous, too_few, warn_of_tags
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
@@ -112,7 +112,7 @@ class Classes:
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
         self._final[used[order]] = np.arange(len(used))
-        self.warnings[:0] = self._slips(used, counts, ids)
+        self.warnings[:0] = warn_of_tags(classes, origin) or self._slips(used, counts, ids)
         for key, number in self._numbers.items():
             spellings = list(self._spellings[number])
             if len({value for value in spellings if isinstance(value, str)}) > 1:
@@ -257,6 +257,7 @@ def vector(array: np.ndarray, origin: str) -> np.ndarray:
     if array.ndim == 0 or array.size != len(array):
         raise InputError(
             f"{origin} should be a 1d array, one label a row, but has the shape {array.shape}. "
-            "For one-hot rows, take argmax(axis=1)."
+            "For one-hot rows, take argmax(axis=1). For several labels a row, set "
+            "data.target=multilabel."
         )
     return array.reshape(-1)

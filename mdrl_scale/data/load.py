@@ -23,6 +23,7 @@ from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
+from mdrl_scale.data.label_kinds import label_collector
 from mdrl_scale.data.labels import Classes, check_length
 from mdrl_scale.data.raw_labels import RawLabels, raw_labels
 from mdrl_scale.data.sources import read_features
@@ -40,10 +41,10 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     """
     if settings.path is None:
         return _demo(settings, job)
-    data = open_data(settings, [name for name in (settings.label, settings.id) if name])
+    data = open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
     if isinstance(data, PictureTable):
         settings = data.complete(settings)
-    wanted = {"label": settings.label, "id": settings.id, "truth": settings.truth}
+    wanted = {**_label_columns(settings), "id": settings.id, "truth": settings.truth}
     columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
     label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
     edge_paths = find_files(settings.edges, "data.edges") if settings.edges else None
@@ -52,8 +53,12 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     features, count = loaded.features, loaded.features.rows.shape[0]
 
     def column(setting: str) -> RawLabels:
-        name = columns[setting]
-        return check_length(column_labels(data, name, loaded.reserved[name]), count, data.origin)
+        names = columns.get(setting) or [
+            name for key, name in columns.items() if key.startswith(setting)
+        ]
+        return check_length(
+            column_labels(data, names, loaded.reserved, settings), count, data.origin
+        )
 
     ids, notes = None, list(features.notes)
     if "id" in columns:
@@ -63,8 +68,8 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         if ids is not None:
             notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
     index = RowIndex(data.origin, count, ids)
-    classes = Classes(count, settings.unlabelled, merge=settings.merge_spellings)
-    if "label" in columns:
+    classes = label_collector(count, settings)
+    if columns.keys() & _label_columns(settings):
         classes.add(column("label"))
     for file in label_files:
         classes.add(file.read(index))
@@ -92,6 +97,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         variant=features.variant,
         content=loaded.content,
         answers=classes.answers,
+        target=settings.target,
     ).with_tails(data.place, job)
 
 
@@ -126,6 +132,13 @@ def _warn_of_rounded_ids(
         )
 
 
+def _label_columns(settings: DataSettings) -> dict[str, str | None]:
+    """The one column of labels, or each of the yes/no columns, under a key of its own."""
+    if isinstance(settings.label, list):
+        return {f"label[{place}]": name for place, name in enumerate(settings.label)}
+    return {"label": settings.label}
+
+
 def _label_files(settings: DataSettings) -> list[LabelFile]:
     shards = (find_files(pattern, "data.labels") for pattern in as_list(settings.labels))
     return [LabelFile(paths, "data.labels", settings) for paths in shards]
@@ -136,12 +149,16 @@ def _open_label_files(
 ) -> tuple[list[LabelFile], LabelFile | None]:
     files = _label_files(settings)
     elsewhere = [name for file in files for name in file.names]
-    for setting in ("label", "id"):
-        wanted = getattr(settings, setting)
+    for setting, wanted in {**_label_columns(settings), "id": settings.id}.items():
         # The ids of a table are never only in its label file: they would be taken for row numbers.
-        may_be_elsewhere = setting == "label" or not isinstance(data, Table)
+        may_be_elsewhere = setting != "id" or not isinstance(data, Table)
         found = may_be_elsewhere and any(find_name(wanted, file.names) for file in files)
         if wanted is not None and setting not in columns and not found:
+            if setting == "label" and wanted.startswith("["):
+                raise InputError(
+                    f"data.label={wanted} names several columns. If each says yes or no to one "
+                    "label, set data.target=multilabel. Otherwise name a single column."
+                )
             if not data.names and not files:
                 raise InputError(
                     f"data.{setting} names a column, and {data.origin} is a plain array. Give a "
@@ -149,7 +166,7 @@ def _open_label_files(
                 )
             require_name(wanted, data.names or elsewhere, f"data.{setting}", data.origin)
             raise InputError(f"data.{setting}: {data.origin} has no column {wanted!r}.")
-    if need_labels and not files and "label" not in columns:
+    if need_labels and not files and not columns.keys() & _label_columns(settings):
         likely = next((name for name in data.names if folded(name) in USUAL_NAMES), "NAME")
         has = f" {data.origin} has {listed(data.names)}." if data.names else ""
         raise InputError(

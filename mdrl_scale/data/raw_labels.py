@@ -18,7 +18,7 @@ class RawLabels:
     """Labels from one column or array."""
 
     origin: str
-    values: list[Any]  # distinct
+    values: Any  # a list of the distinct ones, or for a regression an array of all
     index: np.ndarray  # into `values` for each entry, -1 for a blank
     dtype: np.dtype | None = None  # of numbers and truth values
     from_text: bool = False  # the values' type is yet to be guessed
@@ -27,19 +27,23 @@ class RawLabels:
     place: Place | None = None  # of an entry
     reasons: np.ndarray | None = None  # from a review file: each entry's, or ""
     draws: list[Any] | None = None  # and its cell in that column
+    columns: list[str] | None = None  # of yes and no, whose cells each value joins
 
     def where(self, entry: int) -> str:
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"
 
 
-def raw_labels(cells: Any, origin: str, **facts: Any) -> RawLabels:
-    """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks."""
+def raw_labels(cells: Any, origin: str, classes: bool = True, **facts: Any) -> RawLabels:
+    """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks.
+
+    If the values are `classes`, there is a limit to their number.
+    """
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
         places: dict[Any, int] = {}
         try:
             index = np.array([places.setdefault(cell, len(places)) for cell in cells], np.int32)
         except TypeError:
-            raise InputError(f"Unknown label type: {origin} must hold one value a row.") from None
+            raise _not_single(origin) from None
         values = [value.item() if isinstance(value, np.generic) else value for value in places]
         dtype = None
     else:
@@ -47,11 +51,11 @@ def raw_labels(cells: Any, origin: str, **facts: Any) -> RawLabels:
             raise InputError(f"Complex data not supported: {origin} holds {cells.dtype} values.")
         cells = flat(pa.array(cells) if isinstance(cells, np.ndarray) else cells)
         if pa.types.is_nested(cells.type):
-            raise InputError(f"Unknown label type: {origin} must hold one value a row.")
+            raise _not_single(origin)
         encoded = pc.dictionary_encode(
             cells.cast(pa.string()) if cells.type == pa.null() else cells
         )
-        check_count(len(encoded.dictionary), origin)
+        check_count(len(encoded.dictionary) * classes, origin)
         values, index = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
         distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
         dtype = distinct.dtype
@@ -68,8 +72,16 @@ def check_count(classes: int, origin: str) -> None:
     if classes > limits.MOST_CLASSES:
         raise InputError(
             f"{origin} has {classes:,} different values, and the limit is "
-            f"{limits.MOST_CLASSES:,} classes. Is it continuous, or an identifier?"
+            f"{limits.MOST_CLASSES:,} classes. Is it an identifier? If it is continuous, set "
+            "data.target=regression."
         )
+
+
+def _not_single(origin: str) -> InputError:
+    return InputError(
+        f"Unknown label type: {origin} must hold one value a row. For lists of labels, set "
+        "data.target=multilabel."
+    )
 
 
 def _is_blank(value: Any) -> bool:

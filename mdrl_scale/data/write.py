@@ -12,6 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from mdrl_scale.data.escaping import escaped, escaped_ids
+from mdrl_scale.data.spellings import join_tags
 from mdrl_scale.store import atomic_file
 
 
@@ -61,11 +62,21 @@ def write_rows(file: BinaryIO, table: pa.Table, *, header: bool, ids: Collection
 def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+    if pa.types.is_list(column.type):
+        column = _joined(column)
     if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
         return column
     if pa.types.is_floating(column.type):
         return _with_point(column.cast(pa.string()))
     return escaped(column.cast(pa.string()))
+
+
+def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each list of labels in one cell. Rows share few lists, so each is spelt once."""
+    texts = pc.binary_join(lists.cast(pa.list_(pa.string())), "\0").combine_chunks()
+    lists = texts.dictionary_encode()
+    cells = [join_tags(one.split("\0") if one else []) for one in lists.dictionary.to_pylist()]
+    return pa.chunked_array([pa.array(cells, pa.string()).take(lists.indices)])
 
 
 def _ids(column: pa.ChunkedArray) -> pa.ChunkedArray:

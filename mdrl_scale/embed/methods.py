@@ -10,6 +10,7 @@ from mdrl_scale.embed import lmnn, selected
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.linear import Columns, Linear
+from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -23,6 +24,7 @@ class TrainingData:
     y: np.ndarray
     start: Embedding | None
     neighbours: np.ndarray | None
+    gaps: Gaps | None = None
 
 
 def fit_embedding(
@@ -35,12 +37,13 @@ def fit_embedding(
     start: Embedding | None = None,
     held_out: np.ndarray | None = None,
     neighbours: np.ndarray | None = None,
+    gaps: Gaps | None = None,
 ) -> Embedding:
     """A collective: learn from the scaled rows whose `y` is not -1. Every rank gets the same map.
 
     Rows under the mask `held_out` are never trained on: they stop a network early. A network goes
     on from the weights of `start`, and draws triplets from `neighbours`, each row's (n, k) graph
-    neighbours, padded with -1.
+    neighbours, padded with -1. With `gaps`, triplets follow those, and `y` balances the batches.
     """
     if settings.name == "identity":
         raise InputError("embed=identity learns nothing, so there is no embedding to fit.")
@@ -65,7 +68,7 @@ def fit_embedding(
             f"The network to start from takes {network.architecture['inputs']} columns, not "
             f"{features.shape[1]}."
         )
-    return fit_network(features, y, settings, trainer, job, network, held_out, neighbours)
+    return fit_network(features, y, settings, trainer, job, network, held_out, neighbours, gaps)
 
 
 def load_embedding(bundle: Bundle) -> Embedding:

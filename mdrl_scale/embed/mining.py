@@ -34,6 +34,7 @@ def triplet_loss(
 
     `labels` covers the whole batch, and `points` this rank's run of it. Each rank mines for its
     own anchors. The mean of the ranks' gradients, which DDP takes, is that of one process.
+    In place of class numbers, a square mask may give each anchor's positives: see `alike_rows`.
 
     With `relative`, distances are in units of the batch's spread. Then the network gains nothing
     by shrinking, which collapses batch-hard mining, or by growing, which starves semi-hard.
@@ -48,7 +49,7 @@ def triplet_loss(
     with torch.no_grad(), torch.autocast(points.device.type, enabled=False):
         batch = points
         if ranks.size > 1:
-            batch = points.new_zeros(*labels.shape, points.shape[2])
+            batch = points.new_zeros(*labels.shape[:2], points.shape[2])
             batch[:, own] = points
             dist.all_reduce(batch)
         unit = spread(batch)[:, None, None] if relative else 1.0
@@ -104,7 +105,7 @@ def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: 
     squares = batch.square().sum(2, keepdim=True)
     members, codes = _members(labels, batch.device)
     numbers = torch.arange(size, device=batch.device)[:, None]
-    step = max(1, _PAIRS_AT_ONCE[batch.device.type] // labels.size)
+    step = max(1, _PAIRS_AT_ONCE[batch.device.type] // (stack * size))
     for start in range(own.start, own.stop, step):
         rows = slice(start, min(start + step, own.stop))
         anchors = batch[:, rows]
@@ -132,11 +133,16 @@ def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: 
 
 def _members(labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
     """A table of each class's rows in each batch, padded with -1, and each row's line of it."""
+    if labels.ndim == 3:  # each anchor has a line of its own
+        alike = torch.from_numpy(labels).to(device).flatten(0, 1)
+        marks, rows = alike.byte().topk(int(labels.sum(axis=2).max()), dim=1)
+        lines = torch.arange(len(alike), device=device).view(labels.shape[:2])
+        return torch.where(marks > 0, rows, -1), lines
     apart = labels.astype(np.int64) * len(labels) + np.arange(len(labels))[:, None]
     _, codes, counts = np.unique(apart.ravel(), return_inverse=True, return_counts=True)
     table = np.full((len(counts), counts.max()), -1)
-    rows = np.argsort(codes, kind="stable") % labels.shape[1]
-    table[np.arange(counts.max()) < counts[:, None]] = rows
+    places = np.argsort(codes, kind="stable") % labels.shape[1]
+    table[np.arange(counts.max()) < counts[:, None]] = places
     codes = codes.reshape(labels.shape)
     return torch.from_numpy(table).to(device), torch.from_numpy(codes).to(device)
 

@@ -9,6 +9,7 @@ import numpy as np
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.embed.ranking import Gaps, alike_rows
 from mdrl_scale.embed.training_config import TrainingConfig
 
 CACHE_BYTES = 1 << 26
@@ -25,9 +26,10 @@ class Sampler:
         config: TrainingConfig,
         seed: int,
         ranks: Ranks,
+        gaps: Gaps | None = None,
     ) -> None:
         self.features, self.y, self.neighbours = features, y, neighbours
-        self.config, self.seed, self.ranks = config, seed, ranks
+        self.config, self.seed, self.ranks, self.gaps = config, seed, ranks, gaps
         self.classes = RowsByClass(y)
         # Each rank needs two rows, for an encoder with batch normalisation.
         self.size = max(config.batch_size, 2 * _LEAST_A_CLASS, 2 * ranks.size + 2)
@@ -47,7 +49,11 @@ class Sampler:
         if self.config.noise:
             noise = random.standard_normal((rows.shape[1], inputs.shape[1]), np.float32)
             inputs += self.config.noise * noise[own]
-        return inputs, self.y[rows[0]]
+        return inputs, self.labels(rows[0])
+
+    def labels(self, rows: np.ndarray) -> np.ndarray:
+        """As `triplet_loss` takes them."""
+        return self.y[rows] if self.gaps is None else alike_rows(self.gaps(rows))
 
     def rows(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
         """The batch's row numbers; under them, for class noise, two more of each one's class."""
@@ -130,7 +136,7 @@ class StackSampler:
             rows = sampler.draw(_STEPS_AT_ONCE, np.random.default_rng([self.seed, run]))
             values = sampler.features[rows.ravel()].reshape(*rows.shape, -1)
             inputs.append(_with_class_noise(values, self.config))
-            labels.append(sampler.y[rows[0]])
+            labels.append(sampler.labels(rows[0]))
         stacked = np.stack(inputs, axis=1)
         # The networks never meet, so one draw of noise serves them all.
         noise = np.random.default_rng([self.seed, run, 1]).standard_normal(inputs[0].shape, "f")

@@ -52,7 +52,9 @@ def fit_stack(
     for encoder, one in zip(encoders, data, strict=True):
         if isinstance(one.start, Network):
             set_weights(encoder, weights_of(one.start.encoder))
-    samplers = [Sampler(d.features, d.y, d.neighbours, config, job.seed, job.ranks) for d in data]
+    samplers = [
+        Sampler(d.features, d.y, d.neighbours, config, job.seed, job.ranks, d.gaps) for d in data
+    ]
 
     stack = _stacked(encoders)
     checkpoint = job.scratch and job.scratch / f"stack-{content_key(config, [d.y for d in data])}"

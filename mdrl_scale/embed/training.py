@@ -14,6 +14,7 @@ from mdrl_scale.embed.mining import spread
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network, encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
+from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.embed.sampler import Sampler
 from mdrl_scale.embed.trainer import train
 from mdrl_scale.embed.training_config import TrainingConfig, mdrl_config, thesis_configs
@@ -33,6 +34,7 @@ class _Material:
     start: Network | None
     held_out: Probe | None
     trained_on: Probe
+    gaps: Gaps | None
 
 
 @dataclass(frozen=True, order=True)
@@ -54,6 +56,7 @@ def fit_network(
     start: Network | None,
     held_out: np.ndarray | None,
     neighbours: np.ndarray | None,
+    gaps: Gaps | None = None,
 ) -> Network:
     if held_out is None:
         held_out = _own_held_out(y, settings, job.seed, retraining=start is not None)
@@ -68,6 +71,7 @@ def fit_network(
         start,
         held_out=Probe(features, y, classes, judged, job.seed) if len(judged) else None,
         trained_on=Probe.on_training_rows(features, y, classes, job.seed),
+        gaps=gaps,
     )
     inputs, architecture = features.shape[1], start.architecture if start else None
     if settings.name == "thesis":
@@ -148,7 +152,13 @@ def _train(
         )
         checkpoint = job.scratch / f"training-{key}"
     sampler = Sampler(
-        material.features, material.y, material.neighbours, config, job.seed, job.ranks
+        material.features,
+        material.y,
+        material.neighbours,
+        config,
+        job.seed,
+        job.ranks,
+        material.gaps,
     )
     module = Siamese(
         encoder, sampler, material.held_out, job, checkpoint, trainer.checkpoint_seconds

@@ -13,6 +13,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.module import Siamese
+from mdrl_scale.embed.ranking import Gaps, alike_rows
 from mdrl_scale.embed.trainer import train
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
@@ -35,6 +36,7 @@ class CellSampler:
     config: TrainingConfig
     seed: int
     ranks: Ranks
+    gaps: Gaps | None = None
 
     def batch(self, step: int) -> tuple[Any, np.ndarray]:
         """This rank's cells with a seed for each one's augmentation, and the batch's labels."""
@@ -46,7 +48,8 @@ class CellSampler:
         rows = np.resize(rows, max(len(rows), self.ranks.size))  # each rank needs a gradient
         own = range(len(rows))[self.ranks.local_rows(len(rows))]
         seeds = [[self.seed, step, place] for place in own]
-        return ([self.cells[rows[place]] for place in own], seeds), self.y[rows]
+        labels = self.y[rows] if self.gaps is None else alike_rows(self.gaps(rows))
+        return ([self.cells[rows[place]] for place in own], seeds), labels
 
     def _alike_classes(self, count: int, random: np.random.Generator) -> np.ndarray:
         """Groups of neighbours. Among many classes, two random ones are already far apart."""
@@ -79,6 +82,7 @@ def tune(
     config: TrainingConfig,
     trainer: TrainerSettings,
     job: Job,
+    gaps: Gaps | None = None,
 ) -> list[dict[str, float]]:
     """A collective: train `backbone` in place on the cells with a label. Returns the curve.
 
@@ -90,7 +94,7 @@ def tune(
         return []
     centres = np.add.reduceat(frozen[classes.rows], classes.starts[classes.present])
     centres /= classes.counts[classes.present, None]
-    sampler = CellSampler(cells, y, classes, centres, config, job.seed, job.ranks)
+    sampler = CellSampler(cells, y, classes, centres, config, job.seed, job.ranks, gaps)
     checkpoint = job.scratch and job.scratch / "tuning"
     module = BackboneTuning(backbone, sampler, None, job, checkpoint, trainer.checkpoint_seconds)
     # The backbone sets its own precision, so that a piece that runs again is rounded alike.

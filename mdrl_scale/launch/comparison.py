@@ -3,18 +3,16 @@
 import json
 import textwrap
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from mdrl_scale.config import Measure
+from mdrl_scale.config import MEASURES
 from mdrl_scale.launch.trial import Sweep, objective
+from mdrl_scale.report.words import NAMES, headline
 from mdrl_scale.store import atomic_file
 from mdrl_scale.text import printable
 
 _MOST_PLOTTED = 40
-_SCORES = ("estimated_accuracy", "low", "high", "accuracy", "seconds")
 _PARTIAL = "accuracy_of_other_classes"
-_MEASURES = [f"estimated_{name}" for name in get_args(Measure) if name != "accuracy"]
-_MEASURES += ["held_out_accuracy"]
 
 
 def compare(sweep: Sweep) -> None:
@@ -31,21 +29,26 @@ def compare(sweep: Sweep) -> None:
     varied = [key for key in keys if len({trial.get(key) for trial in settings}) > 1]
     results = [sweep.metrics(one["trial"]) if one["status"] == "done" else {} for one in records]
     partial = any(metrics.get("partial_estimate") for metrics in results)
-    ranked_by = _ranked_by(results, partial)
+    measure = headline(next(filter(None, results), {}))
+    others = [
+        f"estimated_{name}" for own in MEASURES.values() if own[0] == measure for name in own[1:]
+    ]
+    others += ["held_out_accuracy"] * (measure == "accuracy")
+    ranked_by = _ranked_by(results, partial, measure, others)
     rows: list[dict[str, Any]] = [
         {"trial": record["trial"]}
         | {key: trial.get(key) for key in varied}
-        | _scores(metrics)
+        | _scores(metrics, measure)
         | {"status": record["status"], "error": record["error"]}
         | ({_PARTIAL: objective(metrics | {"maximise": "accuracy"})} if partial else {})
-        | {name: metrics.get(name) for name in _MEASURES}
+        | {name: metrics.get(name) for name in others}
         for record, trial, metrics in zip(records, settings, results, strict=True)
     ]
     # True labels never rank a trial: they only score it.
     rows.sort(key=lambda row: (row["status"] != "done", -(row[ranked_by] or 0)))
     write_csv(sweep.folder / "sweep.csv", pa.Table.from_pylist(rows))
-    _plot(rows[:_MOST_PLOTTED], varied, sweep.folder / "sweep.png")
-    _print(rows, ["trial", *varied, ranked_by, "accuracy", "seconds", "status"])
+    _plot(rows[:_MOST_PLOTTED], varied, measure, sweep.folder / "sweep.png")
+    _print(rows, ["trial", *varied], [ranked_by, measure])
     if partial:
         print(
             "The accuracy can't be estimated as a whole: a class has too few labels to hold one "
@@ -54,14 +57,16 @@ def compare(sweep: Sweep) -> None:
     print(f"Compared in {sweep.folder / 'sweep.csv'} and sweep.png.", flush=True)
 
 
-def _ranked_by(results: list[dict[str, Any]], partial: bool) -> str:
-    """Trials that maximise different measures can be compared only by accuracy."""
+def _ranked_by(results: list[dict[str, Any]], partial: bool, usual: str, others: list[str]) -> str:
+    """Trials that maximise different measures can be compared only by the usual one."""
     done = [one for one in results if one]
     measures = {f"estimated_{one.get('maximise')}" for one in done}
     decisions = {json.dumps([one.get("objective"), one.get("costs")]) for one in done}
     alike = len(decisions) == 1 or measures != {"estimated_weighted_accuracy"}
-    if len(measures) == 1 and measures <= set(_MEASURES) and alike:
+    if len(measures) == 1 and measures <= set(others) and alike:
         return measures.pop()
+    if usual != "accuracy":
+        return f"estimated_{usual}"
     if any(one.get("estimate_from") == "audit" for one in done):
         return "held_out_accuracy"
     return _PARTIAL if partial else "estimated_accuracy"
@@ -80,19 +85,21 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def _scores(metrics: dict[str, Any]) -> dict[str, float | None]:
-    low, high = metrics.get("estimated_accuracy_interval") or (None, None)
+def _scores(metrics: dict[str, Any], measure: str) -> dict[str, float | None]:
+    low, high = metrics.get(f"estimated_{measure}_interval") or (None, None)
     seconds = (metrics.get("seconds") or {}).get("total")
-    whole = None if metrics.get("partial_estimate") else metrics.get("estimated_accuracy")
-    values = (whole, low, high, metrics.get("accuracy"), seconds)
-    return dict(zip(_SCORES, values, strict=True))
+    whole = None if metrics.get("partial_estimate") else metrics.get(f"estimated_{measure}")
+    estimate = {f"estimated_{measure}": whole, "low": low, "high": high}
+    return {**estimate, measure: metrics.get(measure), "seconds": seconds}
 
 
-def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
+def _print(rows: list[dict[str, Any]], settings: list[str], scores: list[str]) -> None:
+    columns = [*settings, *scores, "seconds", "status"]
+
     def cell(row: dict[str, Any], column: str) -> str:
         if row[column] is None:
             return "-"
-        if column in (*_SCORES, _PARTIAL, *_MEASURES):
+        if column in (*scores, "seconds"):
             return format(row[column], ".1f" if column == "seconds" else ".1%")
         return printable(row[column])
 
@@ -106,7 +113,7 @@ def _print(rows: list[dict[str, Any]], columns: list[str]) -> None:
             print(f"Trial {row['trial']}: {printable(row['error'])}")
 
 
-def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
+def _plot(rows: list[dict[str, Any]], varied: list[str], measure: str, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
@@ -122,15 +129,15 @@ def _plot(rows: list[dict[str, Any]], varied: list[str], path: Path) -> None:
     scores, times = figure.subplots(1, 2, sharey=True, width_ratios=[3, 1])
     places = range(len(rows))
     scores.hlines(places, column("low"), column("high"), color="C0", alpha=0.4, linewidth=3)
-    scores.plot(column("estimated_accuracy"), places, "o", label="estimated, with 95% interval")
+    scores.plot(column(f"estimated_{measure}"), places, "o", label="estimated, with 95% interval")
     if _PARTIAL in rows[0]:
         scores.plot(
             column(_PARTIAL), places, "|", color="C2", label="of the held-out classes alone"
         )
-    if any(row["accuracy"] is not None for row in rows):
-        scores.plot(column("accuracy"), places, "x", color="C1", label="against data.truth")
+    if any(row[measure] is not None for row in rows):
+        scores.plot(column(measure), places, "x", color="C1", label="against data.truth")
     scores.set_yticks(places, [name(row) for row in rows], parse_math=False)
-    scores.set(xlabel="Accuracy", ylim=(len(rows) - 0.5, -0.5))
+    scores.set(xlabel=NAMES[measure][0].upper() + NAMES[measure][1:], ylim=(len(rows) - 0.5, -0.5))
     scores.xaxis.set_major_formatter(PercentFormatter(1))
     scores.grid(axis="x", alpha=0.3)
     times.barh(places, [row["seconds"] or 0 for row in rows], height=0.5, color="0.6")

@@ -17,6 +17,7 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target
 
 BLOCK_WIDTH = 512  # rows are scored in blocks that allow for this many columns at least
+EVERY_TARGET = "multiclass", "multilabel", "regression"
 
 # Besides its graph: the rows in the candidate's space, the features as they came, or neither.
 Reads = Literal["points", "features", "nothing"]

@@ -21,7 +21,7 @@ from mdrl_scale.targets import Scores
 @dataclass(frozen=True)
 class TrainingSet:
     points: np.ndarray  # the labelled rows, in the candidate's space
-    y: np.ndarray  # their labels; class numbers hold every class from 0 up
+    y: np.ndarray  # class numbers, of every class from 0 up; or columns, for `fit_columns`
     strength: float | None = None
     seed: int = 0
     background: np.ndarray | None = None  # `background_rows` random rows, labelled or not
@@ -36,6 +36,10 @@ class Classifier(Method):
     @abstractmethod
     def fit(self, training: TrainingSet) -> Bundle:
         """What was learned: arrays and JSON values, by name."""
+
+    def fit_columns(self, training: TrainingSet) -> Bundle:
+        """As `fit`, for other `targets`. `y` has columns of 0 and 1, or one of scaled numbers."""
+        raise NotImplementedError(f"{self.name} serves {self.targets}, so it needs `fit_columns`.")
 
     @abstractmethod
     def scores(self, points: Array, fitted: Bundle) -> Array:
@@ -54,19 +58,20 @@ class Classifier(Method):
         background = draw_rows(len(target), self.background_rows, job.seed)
         training = TrainingSet(
             points.take(labelled),
-            target.values[labelled],
+            target.values[labelled] if target.has_classes else target.right_hand_side() * 1.0,
             inputs.candidate.strength,
             job.seed,
             points.take(background) if len(background) else None,
         )
-        rows, columns = training.points.shape
-        with blas_threads_for(rows * columns * max(columns, target.width)):
-            model = {"name": self.name, "arrays": self.fit(training)}
+        (rows, columns), scored = training.points.shape, target.score_width
+        fit = self.fit if target.has_classes else self.fit_columns
+        with blas_threads_for(rows * columns * max(columns, scored)):
+            model = {"name": self.name, "arrays": fit(training)}
         scorer, read = self.scorer(model), points.on_device if self.runs_on_gpu else points.read
-        width = max(columns, target.width, BLOCK_WIDTH)
+        width = max(columns, scored, BLOCK_WIDTH)
         pieces = map(read, blocks(job.ranks.local_rows(len(target)), width))
-        scores = (self._checked(scorer(piece), piece, target.width) for piece in pieces)
-        return MethodOutput(Scores.from_rows(scores, target.width), model=model)
+        scores = (self._checked(scorer(piece), piece, scored) for piece in pieces)
+        return MethodOutput(Scores.from_rows(scores, scored, not target.has_classes), model=model)
 
     def scorer(self, model: Bundle) -> Scorer:
         return partial(self._in_float32, fitted=model["arrays"])

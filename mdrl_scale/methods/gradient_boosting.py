@@ -4,6 +4,7 @@ import numpy as np
 
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.methods.extra_trees import ExtraTrees
+from mdrl_scale.methods.extra_trees.forest import joined_trees
 from mdrl_scale.store import Bundle
 
 _MOST_ROWS, _MOST_TRIED = 20_000, 20
@@ -33,25 +34,32 @@ class GradientBoosting(ExtraTrees):
         )
         with config_context(assume_finite=True, skip_parameter_validation=True):
             model.fit(points, y)
-        return _as_forest(model.estimators_, np.log(np.bincount(y) / len(y)))
+        return _as_forest(model.estimators_, np.log(np.bincount(y) / len(y)), _RATE)
+
+    def fit_columns(self, training: TrainingSet) -> Bundle:
+        from sklearn.ensemble import GradientBoostingRegressor
+
+        rows = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_ROWS]
+        points, y = training.points[rows], training.y[rows]
+        many = len(y) >= 1000
+        model = GradientBoostingRegressor(
+            learning_rate=_RATE if many else _RATE / 2,
+            n_estimators=200,
+            max_depth=5 if many else 4,
+            min_samples_leaf=int(np.clip(len(y) // 40, 1, 10)),
+            max_features=int(np.clip(-(-points.shape[1] // 2), 1, _MOST_TRIED)),
+            subsample=0.7 if len(y) >= 20 else 1.0,
+            random_state=training.seed,
+        )
+        trees = np.hstack([model.fit(points, column).estimators_ for column in y.T])
+        return _as_forest(trees, y.mean(axis=0), model.learning_rate)
 
 
-def _as_forest(estimators: np.ndarray, offsets: np.ndarray) -> Bundle:
+def _as_forest(estimators: np.ndarray, offsets: np.ndarray, rate: float) -> Bundle:
     """Leaves whose mean over the trees is each class's score. Of two, only the last has trees."""
-    first_class, parts, start = len(offsets) - estimators.shape[1], [], 0
+    first_class, trees = len(offsets) - estimators.shape[1], []
     for (_, column), estimator in np.ndenumerate(estimators):
-        tree = estimator.tree_
-        children = np.column_stack([tree.children_left, tree.children_right])
-        values = np.tile(offsets, (tree.node_count, 1))
-        values[:, first_class + column] += _RATE * estimators.size * tree.value[:, 0, 0]
-        children = np.where(children < 0, -1, children + start)
-        parts.append(([start], children, tree.feature.clip(0), tree.threshold, values))
-        start += tree.node_count
-    roots, children, columns, thresholds, values = map(np.concatenate, zip(*parts, strict=True))
-    return {
-        "roots": roots.astype(np.int32),
-        "children": children.astype(np.int32),
-        "columns": columns.astype(np.int32),
-        "thresholds": thresholds,
-        "shares": values.astype(np.float32),
-    }
+        values = np.tile(offsets, (estimator.tree_.node_count, 1))
+        values[:, first_class + column] += rate * estimators.size * estimator.tree_.value[:, 0, 0]
+        trees.append((estimator.tree_, values))
+    return joined_trees(trees)

@@ -36,7 +36,7 @@ class GraphSolver(Method):
         graph, operator, ranks = inputs.graph, inputs.operator, job.ranks
         assert graph is not None and operator is not None
         target, prior = inputs.target.take(graph.rows), self.prior(inputs, job)
-        width, most = target.width, max(16, _SOLVED_VALUES // graph.size // 16 * 16)
+        width, most = target.score_width, max(16, _SOLVED_VALUES // graph.size // 16 * 16)
         step = width if width <= DENSE_UP_TO else most
         facts: Bundle = {"name": self.name, "converged": True, "iterations": 0}
         reached = np.empty(len(target), bool)
@@ -57,7 +57,7 @@ class GraphSolver(Method):
                 yield np.asarray(result.scores, np.float32)
 
         to_owners = partial(ranks.send_to_owners, row_ids=graph.rows, rows=graph.size)
-        scores = Scores.from_columns(columns(), width).moved(to_owners)
+        scores = Scores.from_columns(columns(), width, not target.has_classes).moved(to_owners)
         reached = to_owners(reached)
         if prior is None and ranks.any(not reached.all()):
             _fall_back(scores, reached, inputs, job)
@@ -74,7 +74,14 @@ def _note(result: Result, facts: Bundle) -> None:
 
 
 def _fall_back(scores: Scores, reached: np.ndarray, inputs: MethodInput, job: Job) -> None:
-    """A row that no label reaches gets a faint copy of the nearest labelled row's label."""
+    """A row that no label reaches gets a faint copy of the nearest labelled row's label.
+
+    Where the scores are no classes', it gets the mean of the others instead.
+    """
+    if not inputs.target.has_classes:
+        total = job.ranks.sum(scores.values[reached].sum(axis=0, dtype=np.float64))
+        scores.values[~reached] = total / job.ranks.sum(reached.sum())
+        return
     target, points = inputs.target, inputs.points
     local, labelled = job.ranks.local_rows(len(target)), np.flatnonzero(target.labelled)
     spread = np.ptp(scores.values[reached & ~target.take(local).labelled][:10_000], axis=1)

@@ -1,6 +1,8 @@
 """Logistic regression."""
 
 import warnings
+from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,6 +16,7 @@ class Logistic(Classifier):
     """The strength is C, for points whose columns have a mean variance of 1."""
 
     name = "logistic"
+    targets: ClassVar[tuple[str, ...]] = ("multiclass", "multilabel")
     runs_on_gpu = True
 
     def fit(self, training: TrainingSet) -> Bundle:
@@ -31,6 +34,18 @@ class Logistic(Classifier):
         if weights.shape[1] == 1:
             weights, offsets = np.hstack([-weights, weights]) / 2, np.r_[-offsets, offsets] / 2
         return {"weights": weights.astype(np.float32), "offsets": offsets.astype(np.float32)}
+
+    def fit_columns(self, training: TrainingSet) -> Bundle:
+        """Each label against the rest."""
+        weights = np.zeros((training.points.shape[1], training.y.shape[1]), np.float32)
+        offsets = np.zeros(training.y.shape[1], np.float32)
+        for label in np.flatnonzero(np.ptp(training.y, axis=0)):
+            fitted = self.fit(replace(training, y=training.y[:, label]))
+            weights[:, label], offsets[label] = (
+                2 * fitted["weights"][:, 1],
+                2 * fitted["offsets"][1],
+            )
+        return {"weights": weights, "offsets": offsets}
 
     def scores(self, points: Array, fitted: Bundle) -> Array:
         weights, offsets = (constant_like(fitted[name], points) for name in ("weights", "offsets"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.config.candidate import Candidate
-from mdrl_scale.methods.base import Grid, MethodInput
+from mdrl_scale.methods.base import EVERY_TARGET, Grid, MethodInput
 from mdrl_scale.methods.classifier import Classifier
 from mdrl_scale.methods.graph_solver import GraphSolver
 from mdrl_scale.methods.registry import get_method
@@ -15,15 +15,18 @@ from mdrl_scale.runtime.job import Job
 
 class Centred(GraphSolver):
     name = "centred"
+    targets = EVERY_TARGET
     grid = Grid("ratio", (1.01, 1.003, 1.05, 1.2, 2.0), rivals=("alpha", "e"))
 
 
 class Harmonic(GraphSolver):
     name = "harmonic"
+    targets = EVERY_TARGET
 
 
 class Spreading(GraphSolver):
     name = "spreading"
+    targets = EVERY_TARGET
     grid = Grid("alpha", (0.99, 0.9, 0.5))
 
     def normalise(self, scores: Array) -> Array:
@@ -60,16 +63,19 @@ class Prior(GraphSolver):
 
 class Laplacian(GraphSolver):
     name = "laplacian"
+    targets = EVERY_TARGET
     grid = Grid("a", (-1.0, -0.5, 0.0))
 
 
 class Tikhonov(GraphSolver):
     name = "tikhonov"
+    targets = EVERY_TARGET
     grid = Grid("gamma", (1e-3, 1e-5, 1e-1))
 
 
 class Interpolated(GraphSolver):
     name = "interpolated"
+    targets = EVERY_TARGET
 
 
 class Mincut(GraphSolver):

@@ -28,7 +28,7 @@ class Svm(Classifier):
         kept = np.union1d(kept, np.unique(training.y, return_index=True)[1])
         points, y = training.points[kept], training.y[kept]
         gamma = 1 / max(float(points.var(axis=0, dtype=np.float64).sum()), 1e-12)
-        kernel = map_rows(_gaussian_kernel(points, gamma), points, len(y)).astype(np.float64)
+        kernel = map_rows(gaussian_kernel(points, gamma), points, len(y)).astype(np.float64)
         weights = np.zeros((len(y), int(y.max()) + 1), np.float32)
         offsets = np.zeros(weights.shape[1], np.float32)
         for code in range(weights.shape[1]):
@@ -44,14 +44,14 @@ class Svm(Classifier):
     def scores(self, points: Array, fitted: Bundle) -> Array:
         names = "support", "weights", "offsets"
         support, weights, offsets = (constant_like(fitted[name], points) for name in names)
-        kernel = _gaussian_kernel(support, fitted["gamma"])
+        kernel = gaussian_kernel(support, fitted["gamma"])
         return map_rows(lambda run: kernel(run) @ weights + offsets, points, len(support))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return super().probabilities(2 * scores)
 
 
-def _gaussian_kernel(support: Array, gamma: float) -> Callable[[Array], Array]:
+def gaussian_kernel(support: Array, gamma: float) -> Callable[[Array], Array]:
     """x ↦ exp(−γ ‖x − s‖²) for each s. Two more columns bring the lengths into the one product."""
     xp, lengths = namespace(support), squared_lengths(support)[:, None]
     factors = -gamma * xp.hstack([-2 * support, xp.ones_like(lengths), lengths])

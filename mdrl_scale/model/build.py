@@ -59,5 +59,6 @@ def _predictors(result: Fit, rows: np.ndarray) -> Iterator[Predictor]:
     for choice, members in by_space.items():
         spans = blocks(slice(0, len(rows)), 4 * target.width)
         sums = (sum(weight * scores[span] for weight, scores in members) for span in spans)
-        summed, points = Scores.from_rows(sums, target.width), stages.rows_in(choice)  # type: ignore[arg-type]
+        summed = Scores.from_rows(sums, target.width, not target.has_classes)
+        points = stages.rows_in(choice)
         yield NeighbourPredictor(points.space, Reference(points.take(rows)), summed)

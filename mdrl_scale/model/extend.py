@@ -28,10 +28,11 @@ Extended = tuple[Model, Scores, np.ndarray, np.ndarray | None]
 
 
 def extend(model: Model, fit: Fit, features: FeatureSet) -> Extended:
-    """A collective."""
+    """A collective. Only classes have a student: otherwise the blend's members label every row."""
     job, total = fit.stages.job, len(features)
-    state = job.stage("distil", fit.key, lambda job: _student(fit, job).state())
-    model = replace(model, student=Student.from_state(state))
+    if model.target.has_classes:
+        state = job.stage("distil", fit.key, lambda job: _student(fit, job).state())
+        model = replace(model, student=Student.from_state(state))
     local, label = job.ranks.local_rows(total), partial(_label, model, _cut_off(model, fit))
 
     size, key = local.stop - local.start, (fit.key, model.novelty.scores)
@@ -58,7 +59,7 @@ def add_blank_rows(model: Model, fit: Fit, features: FeatureSet) -> Extended:
     local = job.ranks.local_rows(len(features))
     guess = model.probabilities(features.rows[features.blank[:1]], job.alone())
     guesses = (guess.repeat(span.stop - span.start, 0) for span in blocks(local, width))
-    predictions = Scores.from_rows(guesses, width)
+    predictions = Scores.from_rows(guesses, width, not model.target.has_classes)
     sources = np.full(local.stop - local.start, UNREACHED, np.int8)
     _join(fit, predictions, sources, local)
     return model, predictions, sources, None
@@ -133,6 +134,6 @@ def _label(
             sources.append(to_host(xp.asarray(xp.where(lost, UNREACHED, PREDICTED), dtype=xp.int8)))
             yield found
 
-    scores = Scores.from_rows(predictions(), model.target.width)
+    scores = Scores.from_rows(predictions(), model.target.width, not model.target.has_classes)
     job.stop_if_asked()
     return {"columns": [np.concatenate(sources), np.concatenate(novelties), *scores.arrays]}

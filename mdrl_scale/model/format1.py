@@ -1,4 +1,7 @@
-"""Translate between a model's state and format 1, which has older names and one kind of target."""
+"""Translate between a model's state and format 1, which has older names and one kind of target.
+
+A model of another target is stored as it is.
+"""
 
 import numpy as np
 
@@ -13,10 +16,12 @@ _TARGET = "multiclass"
 
 
 def is_model(stored: Bundle) -> bool:
-    return _MODEL["predictors"] in stored
+    return _MODEL["predictors"] in stored or "predictors" in stored
 
 
 def to_stored(state: Bundle) -> Bundle:
+    if state["examples"]["labels"]["name"] != _TARGET:
+        return state
     examples = dict(state["examples"])
     labels = examples.pop("labels")
     state = state | {
@@ -29,6 +34,8 @@ def to_stored(state: Bundle) -> Bundle:
 
 
 def from_stored(stored: Bundle) -> Bundle:
+    if "predictors" in stored:
+        return stored
     state = _restored(stored, _MODEL)
     labels = {"name": _TARGET, "values": state["examples"]["codes"], "classes": state["classes"]}
     labels |= state.get("decision") or {"mean_prediction": _shifted_shares(state), "costs": None}

@@ -1,7 +1,8 @@
 """Which of a table's columns a model uses: how far its predictions move when one is shuffled.
 
 A column's importance is the mean of ½ Σ |p − p′| over some rows, where p′ is the prediction with
-that column taken from another row. It needs no labels, of which there are few.
+that column taken from another row. For a number it is the mean change, in standard deviations. It
+needs no labels, of which there are few.
 """
 
 import re
@@ -50,7 +51,7 @@ def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, flo
             block = rows[picked]
             for line, (name, row) in zip(block, pairs[span], strict=True):
                 line[columns[name]] = donors[row, columns[name]]
-            gaps = np.abs(model.probabilities(block, job) - before[picked]).sum(axis=1) / 2
+            gaps = model.target.distance(model.probabilities(block, job), before[picked])
             for (name, _), gap in zip(pairs[span], gaps.tolist(), strict=True):
                 moved[name] += gap * max(len(changed[name]) / each, 1) / len(rows)
         return moved

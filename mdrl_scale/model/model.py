@@ -32,7 +32,7 @@ from mdrl_scale.store import (
     load_bundle,
     save_bundle,
 )
-from mdrl_scale.targets import TARGETS, Blend, Multiclass, Target
+from mdrl_scale.targets import TARGETS, Blend, Multiclass, Multilabel, Target
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -64,7 +64,7 @@ class Model:
 
     @property
     def classes(self) -> np.ndarray:
-        assert isinstance(self.target, Multiclass)
+        assert isinstance(self.target, Multiclass | Multilabel)
         return self.target.classes
 
     @property

@@ -7,11 +7,11 @@ from typing import Any, Protocol
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, row_sums, to_device, to_host
 from mdrl_scale.embed.space import Space
-from mdrl_scale.methods import get_method
+from mdrl_scale.methods import by_parts, get_method
 from mdrl_scale.methods.base import Scorer
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.scaler import ScoreScaler
+from mdrl_scale.select.scaler import Scaler, ScoreScaler, load_scaler
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
 
@@ -65,7 +65,7 @@ class ModelPredictor:
 
     space: Space | None
     model: Bundle
-    scaler: ScoreScaler
+    scaler: Scaler
     weight: float
 
     def scores(self, features: Any, job: Job) -> Array:
@@ -77,7 +77,8 @@ class ModelPredictor:
 
     @cached_property
     def _scorer(self) -> Scorer:
-        return get_method(self.scaler.method).scorer(self.model)
+        method, of_classes = get_method(self.scaler.method), isinstance(self.scaler, ScoreScaler)
+        return method.scorer(self.model) if of_classes else by_parts.scorer(method, self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelPredictor, (self.space, self.model, self.scaler, self.weight)  # not the scorer
@@ -95,7 +96,7 @@ class ModelPredictor:
     def from_state(cls, state: Bundle) -> "ModelPredictor":
         get_method(state["scaler"]["method"])  # an unknown one is refused now, not at the first row
         space = state["space"] and Space.from_state(state["space"])
-        return cls(space, state["model"], ScoreScaler(**state["scaler"]), state["weight"])
+        return cls(space, state["model"], load_scaler(state["scaler"]), state["weight"])
 
 
 KINDS: dict[str, Callable[[Bundle], Predictor]] = {

@@ -74,7 +74,9 @@ def _find(
     judging = np.isin(np.flatnonzero(groups >= 0), copy_of[typical])
     own, held_out = groups[groups >= 0][judging], held_out[judging]
     weights = np.sqrt(shares[own].clip(1e-6) / np.bincount(own)[own])
-    found = unknown_share(held_out, weights, given.width, len(unlabelled))
+    found = UnknownShare()
+    if given.has_classes:
+        found = unknown_share(held_out, weights, given.width, len(unlabelled))
     alone = (gaps > novelty.usual_gap) & (groups < 0)
     scores = np.where(alone, gaps / novelty.usual_gap, strangeness(mass, sure, counts))
     return replace(novelty, scores=scores.astype(np.float32), cut=found.cut), found

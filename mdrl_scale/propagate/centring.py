@@ -128,8 +128,12 @@ class Centring:
         if problem.classes > _SKETCH:
             signs = np.random.default_rng(0).choice([-1, 1], (problem.classes, _SKETCH))
             mixtures = signs / np.sqrt(_SKETCH)
-        means = problem.counts @ mixtures / problem.counts.sum()
-        labels = mixtures[problem.target.values[problem.labelled]]
+        if problem.target.has_classes:
+            means = problem.counts @ mixtures / problem.counts.sum()
+            labels = mixtures[problem.target.values[problem.labelled]]
+        else:
+            labels = problem.target.right_hand_side() @ mixtures
+            means = problem.column_sums(labels) / problem.counts.sum()
         held = problem.spread_out(labels - means, 1 / self.root)
         lanczos = Lanczos(system, system.right_side(None, held), problem.job)
         unlabelled = problem.operator.size - problem.counts.sum()

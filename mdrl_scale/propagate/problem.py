@@ -46,7 +46,7 @@ class Problem:
 
     @property
     def classes(self) -> int:
-        return self.target.width
+        return self.target.score_width
 
     @cached_property
     def labelled(self) -> np.ndarray:
@@ -54,7 +54,7 @@ class Problem:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """Labels of each class, on all ranks."""
+        """Labels of each class or other group, on all ranks."""
         return self.operator.ranks.sum(self.target.counts)
 
     @cached_property
@@ -67,7 +67,7 @@ class Problem:
     def label_rows(self, centred: bool = False) -> np.ndarray:
         """The right-hand side of the labelled rows alone, less its column means if `centred`."""
         rows = self.target.right_hand_side(self.columns).astype(np.float64)
-        return rows - self.counts[self.columns] / self.counts.sum() if centred else rows
+        return rows - self.column_sums(rows) / self.counts.sum() if centred else rows
 
     def spread_out(self, label_rows: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
         """A table of all rows that is 0 but on the labelled ones, each times its `scale`."""

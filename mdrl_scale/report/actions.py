@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import counted, percent
+from mdrl_scale.report.quality import meaning_of_right
+from mdrl_scale.report.words import counted, headline, percent
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -28,6 +29,7 @@ def accepted(metrics: dict[str, Any]) -> Iterator[str]:
         rows += f" at {precision}"
         proof = f"guaranteed with 90% confidence by {answers:,} audit answers"
         yield f"{rows}: {proof if accept['guaranteed'] else 'an estimate, not a guarantee'}"
+    yield from meaning_of_right(metrics)
     if needed and needed > answers and not (accept["guaranteed"] and accept["share"] > _NEARLY_ALL):
         aim = "prove it for more rows" if accept["guaranteed"] else "settle it"
         how = f"review.audit={needed - audit.get('answers', 0)}"
@@ -49,6 +51,8 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
             f"about {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
+    elif found.get("rows") and headline(metrics) != "accuracy":
+        yield f"marked {counted(found['rows'], 'lone row')}, unlike all others"
     elif found.get("rows") and "share" in found:
         yield f"no sign of a class without labels; marked {counted(found['rows'], 'lone row')}"
     elif found.get("rows"):

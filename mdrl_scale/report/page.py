@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.report import actions, charts, words
+from mdrl_scale.report import actions, charts, quality, words
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.store.atomic import atomic_file, write_text
@@ -35,31 +35,41 @@ def write_page(path: Path, outcome: Outcome) -> None:
         backbone=words.backbone,
         named_rows=words.named_rows,
         actions=actions,
+        quality=quality,
+        measure_names=words.NAMES,
     )
     metrics = words.known(outcome.metrics)
+    measure, data = words.headline(metrics), metrics.get("data", {})
+    templates.globals.update(
+        measure=measure, measure_name=words.NAMES[measure], of_classes=measure == "accuracy"
+    )
     page = templates.get_template("page.html").render(
         m=metrics,
-        names=metrics.get("data", {}).get("classes", []),
+        names=data.get("groups") or data.get("classes", []),
         device=words.device(metrics) if "device_name" in metrics else None,
         spaces=_spaces(outcome),
         examples=[list(own) for _, own in groupby(outcome.examples, lambda one: one.label)],
         confusion=charts.confusion(metrics.get("confusion", [])),
         weakest_first=sorted(metrics.get("per_class", []), key=_strength),
-        candidates=best_first(metrics.get("candidates", [])),
+        candidates=best_first(metrics.get("candidates", []), measure),
         **_curves(metrics),
     )
     write_text(Path(path), page)
 
 
-def write_learning_curve(path: Path, points: Sequence[Mapping[str, Any]]) -> None:
-    """Plot accuracy against labels a class: every draw, their mean and their spread."""
+def write_learning_curve(
+    path: Path, points: Sequence[Mapping[str, Any]], measure: str = "accuracy"
+) -> None:
+    """Plot a measure against the number of labels: every draw, their mean and their spread."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
-    points = sorted((p for p in points if len(p["accuracies"])), key=lambda p: p["labels"])
-    counts = [point["labels_per_class"] for point in points]
-    means = np.array([np.mean(point["accuracies"]) for point in points])
-    spreads = np.array([np.std(point["accuracies"]) for point in points])
+    of_classes, name = measure == "accuracy", words.NAMES[measure]
+    across, drawn = ("labels_per_class", "accuracies") if of_classes else ("labels", measure)
+    points = sorted((p for p in points if len(p[drawn])), key=lambda p: p["labels"])
+    counts = [point[across] for point in points]
+    means = np.array([np.mean(point[drawn]) for point in points])
+    spreads = np.array([np.std(point[drawn]) for point in points])
 
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
@@ -67,11 +77,14 @@ def write_learning_curve(path: Path, points: Sequence[Mapping[str, Any]]) -> Non
     axes.plot(counts, means, "o-", color=colour, label="mean")
     upper = np.minimum(means + spreads, 1)
     axes.fill_between(counts, means - spreads, upper, color=colour, alpha=0.15, label="± spread")
-    draws = [(p["labels_per_class"], accuracy) for p in points for accuracy in p["accuracies"]]
+    draws = [(p[across], score) for p in points for score in p[drawn]]
     axes.plot(*np.reshape(draws, (-1, 2)).T, ".", color="#6f7782", alpha=0.6, label="one draw")
     axes.set(xscale="log", title="How many labels are needed?")
-    axes.set(xlabel="Labels a class (labels in all)", ylabel="Accuracy on the hidden labels")
-    axes.set_xticks(counts, [f"{p['labels_per_class']:,}\n({p['labels']:,})" for p in points])
+    axes.set_xlabel("Labels a class (labels in all)" if of_classes else "Labelled rows")
+    axes.set_ylabel(f"{name[0].upper()}{name[1:]} on the hidden labels")
+    axes.set_xticks(
+        counts, [f"{p[across]:,}" + f"\n({p['labels']:,})" * of_classes for p in points]
+    )
     axes.minorticks_off()
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.grid(alpha=0.3)

@@ -10,7 +10,7 @@ from mdrl_scale.report import charts
 from mdrl_scale.report.actions import MEASURES
 from mdrl_scale.report.outcome import Outcome, Picture
 from mdrl_scale.report.summary import best_first
-from mdrl_scale.report.words import known, printable
+from mdrl_scale.report.words import NAMES, headline, known, printable
 
 _GROUPS: tuple[str, ...] = (
     "data",
@@ -22,10 +22,12 @@ _GROUPS: tuple[str, ...] = (
     "seconds",
     "memory_mb",
 )
-_GROUPS += ("accept", "unknown", "audit", *MEASURES, *(f"estimated_{name}" for name in MEASURES))
+_GROUPS += ("accept", "unknown", "audit", "tolerance")
+_GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
 _TABLES = {
     "candidates": ["name", "accuracy", "log_loss", "weight"],
     "per_class": ["class", "labelled", "predicted", "precision", "recall"],
+    "per_range": ["range", "rows", "held_out", "mae", "interval_coverage"],
     "coverage": ["kept", "confidence", "accuracy"],
     "evaluation": ["labels_per_class", "labels", "accuracies"],
     "by_threshold": ["threshold", "share", "precision", "recall"],
@@ -48,12 +50,12 @@ def figures(metrics: dict[str, Any]) -> dict[str, float]:
 
     metrics = known(metrics)
     found = {"warnings": float(len(metrics.get("warnings", [])))}
-    for name in ("estimated_accuracy", "partial_estimate", "baselines", "accuracy", *_GROUPS):
+    for name in ("partial_estimate", "baselines", *_GROUPS):
         found.update(numbers(metrics.get(name), name))
     if partial := metrics.get("partial_estimate"):
         found["partial_estimate/classes_left_out"] = len(partial["classes_left_out"])
-    interval = zip(("low", "high"), metrics.get("estimated_accuracy_interval", []), strict=False)
-    found.update(numbers(dict(interval), "estimated_accuracy_interval"))
+    name = f"estimated_{headline(metrics)}_interval"
+    found.update(numbers(dict(zip(("low", "high"), metrics.get(name, []), strict=False)), name))
     return found
 
 
@@ -76,12 +78,13 @@ def media(outcome: Outcome) -> dict[str, Any]:
     import wandb
 
     metrics = known(outcome.metrics)
-    metrics["candidates"] = best_first(metrics.get("candidates", []))
+    data, measure = metrics.get("data", {}), headline(metrics)
+    metrics["candidates"] = best_first(metrics.get("candidates", []), measure)
     metrics["by_threshold"] = metrics.get("by_threshold", {}).get("points")
-    names = [printable(name, 60) for name in metrics.get("data", {}).get("classes", [])]
+    names = [printable(name, 60) for name in data.get("groups") or data.get("classes", [])]
     found: dict[str, Any] = {
         name: _table(columns, [[row.get(c) for c in columns] for row in metrics[name]])
-        for name, columns in _TABLES.items()
+        for name, columns in _tables(measure).items()
         if metrics.get(name)
     }
     if seconds := metrics.get("seconds"):
@@ -108,6 +111,16 @@ def examples(outcome: Outcome) -> dict[str, Any]:
         image = wandb.Image(Image.open(io.BytesIO(one.thumbnails[0]))) if one.thumbnails else None
         rows.append([one.label, one.id, one.confidence, "\n".join(one.texts), image])
     return {"examples": _table(["class", "id", "confidence", "text", "image"], rows)}
+
+
+def _tables(measure: str) -> dict[str, list[str]]:
+    """With another target's measure and loss in place of those of classes."""
+    if measure == "accuracy":
+        return _TABLES
+    own = {"accuracy": measure, "accuracies": measure, "log_loss": "loss"}
+    own["estimated_accuracy"] = f"estimated_{measure}"
+    tables = _TABLES | {"per_class": [*_TABLES["per_class"], "threshold"]}
+    return {name: [own.get(one, one) for one in columns] for name, columns in tables.items()}
 
 
 def _table(columns: list[str], rows: list[list[Any]]) -> Any:

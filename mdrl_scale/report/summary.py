@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report import actions
+from mdrl_scale.report import actions, quality
 from mdrl_scale.report.words import (
     backbone,
     device,
     duration,
+    headline,
     known,
     left_out,
     named_rows,
@@ -23,13 +24,15 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
     """(heading, text) pairs. The heading is empty where a line continues the one above."""
     metrics = known(metrics)
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
+    of_classes = headline(metrics) == "accuracy"
     sections = {
         "Read": _read(metrics.get("data", {})),
         "Backbone": map(backbone, metrics.get("backbones", [])),
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
-        "Accuracy": _accuracy(metrics),
-        "Measures": actions.measures(metrics),
+        "Accuracy": _accuracy(metrics) if of_classes else [],
+        "Quality": [] if of_classes else quality.estimate(metrics),
+        "Measures": (actions if of_classes else quality).measures(metrics),
         "Accept": actions.accepted(metrics),
         "Unknown": actions.unknown(metrics),
         "Next": actions.next_pass(metrics),
@@ -46,9 +49,9 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
     ]
 
 
-def best_first(candidates: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Those that were used, heaviest first, then the others by held-out accuracy."""
-    return sorted(candidates, key=lambda one: (-one.get("weight", 0), -one.get("accuracy", 0)))
+def best_first(candidates: list[dict[str, Any]], measure: str = "accuracy") -> list[dict[str, Any]]:
+    """Those that were used, heaviest first, then the others by that held-out measure."""
+    return sorted(candidates, key=lambda one: (-one.get("weight", 0), -one.get(measure, 0)))
 
 
 def _read(data: dict[str, Any]) -> Iterator[str]:
@@ -56,6 +59,9 @@ def _read(data: dict[str, Any]) -> Iterator[str]:
     sizes = [f"{data[unit]:,} {unit}" for unit in ("rows", "features") if unit in data]
     if counts:
         sizes.append(f"{sum(counts):,} labels in {len(counts):,} classes")
+    elif data.get("labels"):
+        kinds = f" with {len(classes):,} different labels" if classes else " with a value"
+        sizes.append(f"{data['labels']:,} rows{kinds}")
     if sizes:
         yield ", ".join(sizes)
     if len(counts) > _MOST_CLASSES:
@@ -78,13 +84,14 @@ def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
     if metrics.get("chosen", {}).get("student"):
         rows = metrics["chosen"]["rows_in_graphs"]
         yield f"run on {rows:,} rows, and distilled into a network for the rest (see graph_rows)"
-    scored = [one for one in metrics.get("candidates", []) if "accuracy" in one]
+    measure = headline(metrics)
+    scored = [one for one in metrics.get("candidates", []) if measure in one]
     partial = metrics.get("partial_estimate")
     if len(scored) > 1 and (not partial or "accuracy_of_others" in partial):
         caveat = " (not of every class)" if partial else ""
         yield f"the best of {len(scored)} candidates, on held-out labels{caveat}:"
-        for one in sorted(scored, key=lambda one: -one["accuracy"])[:_MOST_CANDIDATES]:
-            yield f"{percent(one['accuracy']):>8}  {one['name']}"
+        for one in sorted(scored, key=lambda one: -one[measure])[:_MOST_CANDIDATES]:
+            yield f"{percent(one[measure]):>8}  {one['name']}"
 
 
 def _sources(sources: dict[str, int]) -> Iterator[str]:

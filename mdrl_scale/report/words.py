@@ -2,10 +2,23 @@
 
 from typing import Any
 
+from mdrl_scale.config import MEASURES
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import printable as printable
 
 ABSENT = "–"
+NAMES = {
+    "accuracy": "accuracy",
+    "micro_f1": "micro-F1",
+    "macro_f1": "macro-F1",
+    "mean_average_precision": "mean average precision",
+    "exact_match": "rows wholly right",
+    "r2": "R²",
+    "rmse": "root mean square error",
+    "mae": "mean absolute error",
+    "interval_coverage": "values within their interval",
+    "interval_width": "median width of an interval",
+}
 _MOST_NAMED = 3
 
 
@@ -18,6 +31,11 @@ def known(metrics: dict[str, Any]) -> dict[str, Any]:
         return [pruned(item) for item in value] if isinstance(value, list) else value
 
     return pruned(plain(metrics))
+
+
+def headline(metrics: dict[str, Any]) -> str:
+    """The measure that a run's target is first judged by."""
+    return MEASURES[(metrics.get("data") or {}).get("target", "multiclass")][0]
 
 
 def percent(share: Any) -> str:
@@ -73,7 +91,8 @@ def backbone(facts: dict[str, Any]) -> str:
     rounds = facts["rounds"]
     state = f"tuned in {rounds} round{'s' * (rounds > 1)}" if rounds else "frozen"
     text = f"{facts['name']} on {facts['column']!r}, {state}: {facts['reason']}"
-    if "tuned_accuracy" not in facts:
+    measure = next((name for name in NAMES if f"tuned_{name}" in facts), None)
+    if measure is None:
         return text
-    before, after = percent(facts["frozen_accuracy"]), percent(facts["tuned_accuracy"])
+    before, after = percent(facts[f"frozen_{measure}"]), percent(facts[f"tuned_{measure}"])
     return f"{text} (a linear probe gets {before} frozen, and {after} tuned)"

@@ -57,17 +57,18 @@ def _with_predictions(questions: list[Question], result: Labelling, job: Job) ->
 
     predictions, novelty = result.predictions.moved(take), take(result.novelty)
     values, confidence = result.target.decide(predictions)
+    labels = result.target.for_review(values)
     return [
         replace(
             one,
-            suggested=None if one.group else int(values[place]),
-            current=int(values[place]),
+            suggested=None if one.group else labels[place],
+            current=labels[place],
             confidence=float(confidence[place]),
             score=float(novelty[place]) if one.group else None,
             likeliest=likeliest,
         )
         for place, (one, likeliest) in enumerate(
-            zip(questions, predictions.pairs(LIKELIEST), strict=True)
+            zip(questions, result.target.likeliest(predictions, LIKELIEST), strict=True)
         )
     ]
 
@@ -81,10 +82,10 @@ def _with_examples(questions: list[Question], result: Labelling, job: Job) -> li
     nearest = labelled[
         exact_nearest(space.take(_rows(questions)), space.take(labelled), count, job)[1]
     ]
+    labels = dict(
+        zip(nearest.ravel(), target.for_review(target.values[nearest.ravel()]), strict=True)
+    )
     return [
-        replace(
-            one,
-            examples=[(row, int(target.values[row])) for row in rows if row != one.row][:_EXAMPLES],
-        )
+        replace(one, examples=[(row, labels[row]) for row in rows if row != one.row][:_EXAMPLES])
         for one, rows in zip(questions, nearest.tolist(), strict=True)
     ]

@@ -108,7 +108,7 @@ def _source(data: Dataset, settings: DataSettings) -> Table | ArrayFiles:
     """The table of texts or images is still open, and knows whether its empty rows count."""
     if data.content and isinstance(table := data.content[0].values.stored, Table):
         return table
-    return open_data(settings, [name for name in (settings.label, settings.id) if name])
+    return open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
 
 
 def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[str, str], int]:
@@ -116,7 +116,7 @@ def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[
     kinds: dict[str, str] = {one.name: one.kind for one in data.content}
     if isinstance(table, PictureTable):  # its other columns give the class away
         return kinds, 0
-    hidden = [settings.label, settings.truth, settings.id, *as_list(settings.ignore)]
+    hidden = [*settings.label_columns, settings.truth, settings.id, *as_list(settings.ignore)]
     left_out = {find_name(name, table.names) for name in hidden}
     featuriser = getattr(data.featuriser, "table", data.featuriser)
     used = {column.name: column.kind for column in getattr(featuriser, "columns", None) or ()}
@@ -171,7 +171,8 @@ def _from_arrays(
     width = data.featuriser.input_width
     if width > MOST_ARRAY_COLUMNS:
         return Excerpts(left_out=width)
-    named = (find_name(name, files.names) for name in (settings.label, settings.id, settings.truth))
+    reserved = *settings.label_columns, settings.id, settings.truth
+    named = (find_name(name, files.names) for name in reserved)
     matrix = feature_array(files, [name for name in named if name], settings)
     if matrix.shape != (len(data.y), width):
         raise InputError(f"{files.origin} no longer has the shape that it had.")

@@ -29,9 +29,9 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
     if result.data.unreadable is not None:  # nobody could label them
         pool = pool[~result.data.unreadable[pool]]
     predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
-    confidence = predictions.best()[1]
+    confidence = (predictions.best() if target.has_classes else target.decide(predictions))[1]
     points = result.stages.rows_in(result.ensemble.main.space).take(pool)
-    settled = target.take(pool).labelled | np.isin(pool, asked)
+    settled = target.take(pool).complete | np.isin(pool, asked)
     return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
 
 

@@ -53,7 +53,11 @@ class Page:
             {
                 # Under it the browser keeps the answers, which no other pass may inherit.
                 "key": content_key(data.key, data.y, data.classes, cells, reasons),
-                "classes": [{"name": printable(name), "cell": cell} for name, cell in classes],
+                "target": data.target,
+                "classes": [
+                    {"name": printable(name), "cell": cell, "tag": str(name)}
+                    for name, cell in classes
+                ],
                 "questions": [
                     {"id": printable(name, _NAME_CHARACTERS), "cell": cell, **_known(one)}
                     for one, name, cell in zip(questions, ids.to_pylist(), cells, strict=True)

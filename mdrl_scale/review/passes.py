@@ -25,14 +25,12 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
     rows = draw_rows(len(target), _COMPARED_ROWS, 0)
     predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
     # The likeliest class, so that another objective is not taken for the work of the labels
-    codes, classes = predictions.best()[0], target.facts()["classes"]
+    codes = predictions.best()[0] if target.has_classes else np.empty(0, int)
+    classes, estimate = target.facts().get("classes", []), f"estimated_{target.measure}"
     now = {
         "labels": int(target.counts.sum()),
         "labels_learnt": int(target.counts.sum()) - metrics["audit"]["kept_out_of_training"],
-        **{
-            name: metrics.get(name)
-            for name in ("estimated_accuracy", "estimated_accuracy_interval", "estimate_from")
-        },
+        **{name: metrics.get(name) for name in (estimate, f"{estimate}_interval", "estimate_from")},
         "accepted": metrics["accept"]["share"],
         "unknown": metrics["unknown"]["share"],
         "key": content_key(data.y, classes),
@@ -43,7 +41,7 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
     passes = job.ranks.agreed(max(histories, key=len, default=[]))
     fewer = [one for one in passes if one["labels_learnt"] <= now["labels_learnt"] - _FEWEST_NEW]
     still_open = np.flatnonzero(~target.take(rows).labelled)
-    if fewer and len(still_open):
+    if fewer and len(still_open) and target.has_classes:
         numbers = {name: code for code, name in enumerate(classes)}
         before = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])[
             fewer[-1]["codes"]
@@ -65,7 +63,7 @@ def pass_facts(history: Bundle) -> Bundle:
     now, worth = passes[-1], None
     if now["unknown"]:
         worth = True
-    elif (now["estimated_accuracy"] or 0) >= 1 - _LITTLE_LEFT:
+    elif (now.get("estimated_accuracy") or 0) >= 1 - _LITTLE_LEFT:
         worth = False
     elif "gain" in now:
         worth = 100 * now["gain"] / now["new_labels"] >= _WORTHWHILE

@@ -5,19 +5,22 @@ from dataclasses import dataclass, field
 from mdrl_scale.data.answers import Reason
 
 LIKELIEST = 5  # classes that are shown
+Label = int | str  # see `Target.for_review`
 
 
 @dataclass(frozen=True)
 class Question:
-    """Labels are class numbers. An audit row has only `draw`: a hint would bias its answer."""
+    """An audit row has only `draw`: a hint would bias its answer."""
 
     row: int
     reason: Reason
-    suggested: int | None = None
-    current: int | None = None  # its label in the predictions: for a suspect, the given one
+    suggested: Label | None = None
+    current: Label | None = None  # its label in the predictions: for a suspect, the given one
     confidence: float | None = None  # the model's, in `current`
     score: float | None = None  # how firmly a suspect is contradicted, or an unknown row's novelty
     group: int | None = None  # of unknown rows, from 1
     draw: str | None = None  # an audit row's place: see `draw_note`
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
-    examples: list[tuple[int, int]] = field(default_factory=list)  # nearest rows, and their labels
+    examples: list[tuple[int, Label]] = field(
+        default_factory=list
+    )  # nearest rows, and their labels

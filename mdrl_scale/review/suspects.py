@@ -35,19 +35,19 @@ def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> lis
         (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
     )
     places = places[np.argsort(-scores[places], kind="stable")[:count]]
-    given, likeliest = (
-        target.values[rows],
-        Scores(predictions[places], target.width).pairs(LIKELIEST),
-    )
+    labels, found = target.take(rows[places]), Scores(predictions[places], target.width)
+    better = found.best()[0] if target.has_classes else target.decide(found)[0]
+    suggested, given = target.for_review(better), target.for_review(labels.values)
+    chances, likeliest = labels.chance(found.values), target.likeliest(found, LIKELIEST)
     return [
         Question(
             int(rows[place]),
             "suspect_label",
-            suggested=best[0][0],
-            current=int(given[place]),
-            confidence=float(predictions[place, given[place]]),
+            suggested=suggested[n],
+            current=given[n],
+            confidence=float(chances[n]),
             score=float(scores[place]),
-            likeliest=best,
+            likeliest=likeliest[n],
         )
-        for place, best in zip(places, likeliest, strict=True)
+        for n, place in enumerate(places)
     ]

@@ -15,7 +15,7 @@ from mdrl_scale.data.label_files import USUAL_NAMES
 from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
 from mdrl_scale.review.excerpts import Excerpts
-from mdrl_scale.review.questions import Question
+from mdrl_scale.review.questions import Label, Question
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import file_key
 from mdrl_scale.text import printable
@@ -28,8 +28,10 @@ _LONGEST_NAME = 200
 def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
     """`label` is left empty for the user's answer."""
 
-    def classes(codes: list[int | None]) -> pa.Array:
-        return pa.array(data.classes).take(pa.array(codes, pa.int64()))
+    def classes(labels: list[Label | None]) -> pa.Array:
+        if data.target != "multiclass":
+            return pa.array(labels, pa.string())
+        return pa.array(data.classes).take(pa.array(labels, pa.int64()))
 
     def rounded(values: list[float | None]) -> pa.Array:
         return pa.array([one and float(f"{one:.4g}") for one in values], pa.float64())
@@ -53,7 +55,7 @@ def with_content(
     table: pa.Table, rows: list[int], excerpts: Excerpts, settings: DataSettings
 ) -> pa.Table:
     """No added column has a name that would pass for the id or the label, when it is read back."""
-    named = [name for name in (settings.label, settings.id) if name]
+    named = [name for name in (*settings.label_columns, settings.id) if name]
     taken = {folded(name) for name in (*named, *_TELLING, *table.column_names[:_FIXED])}
 
     def free(name: str, mark: str) -> str:

@@ -2,6 +2,7 @@
 
 from mdrl_scale.backend.cuda import SOLVED_COLUMNS, solve_bytes, streamed_bytes
 from mdrl_scale.config import Config
+from mdrl_scale.config.methods import METHODS
 from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import get_method
@@ -26,7 +27,11 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
     if config.graph.name == "given" and features.edges is None:
         raise InputError("graph=given needs data.edges=FILE, a table of source and target.")
     if method and target.name not in method.targets:
-        raise InputError(f"propagate={name} cannot serve {target.name} labels. Use propagate=auto.")
+        able = ", ".join(one for one in METHODS if target.name in get_method(one).targets)
+        raise InputError(
+            f"propagate={name} cannot serve {target.name} labels. Use propagate=auto, or one of "
+            f"{able}."
+        )
     if method and not method.runs_on_several_ranks and job.ranks.size > 1:
         raise InputError(
             f"propagate={name} runs in one process. Set trainer.devices=1 trainer.num_nodes=1."
@@ -44,13 +49,20 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
 
 
 def peak_bytes(
-    rows: int, in_graphs: int, width: int, classes: int, config: Config, ranks: int
+    rows: int,
+    in_graphs: int,
+    width: int,
+    classes: int,
+    config: Config,
+    ranks: int,
+    whole: bool = False,
 ) -> dict[str, float]:
-    """One process's memory at its fullest, by what takes it."""
-    predicted = {"output": 4 * (_kept(classes) + 4) * rows / ranks}
-    stages = *_stage_bytes(in_graphs, width, classes, config, ranks), predicted
+    """One process's memory at its fullest, by what takes it. `whole` keeps every column."""
+    kept = classes if whole or classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
+    predicted = {"output": 4 * (kept + 4) * rows / ranks}
+    stages = *_stage_bytes(in_graphs, width, kept, config, ranks), predicted
     fullest = max(stages, key=lambda parts: sum(parts.values()))
-    return {**fullest, "labels": 16.0 * rows, "libraries": _IDLE_BYTES}
+    return {**fullest, "labels": (16.0 + 5 * classes * whole) * rows, "libraries": _IDLE_BYTES}
 
 
 def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
@@ -64,10 +76,6 @@ def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, 
     return {"graph": edges, "scores": more * solve_bytes(share, columns)}
 
 
-def _kept(classes: int) -> int:
-    return classes if classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
-
-
 def _edge_bytes(rows: int, share: float, config: Config) -> float:
     graph = config.graph
     if graph.name == "complete":
@@ -76,7 +84,7 @@ def _edge_bytes(rows: int, share: float, config: Config) -> float:
 
 
 def _stage_bytes(
-    rows: int, width: int, classes: int, config: Config, ranks: int
+    rows: int, width: int, kept: int, config: Config, ranks: int
 ) -> tuple[dict[str, float], dict[str, float]]:
     """What a process holds while it searches, and while it solves."""
     embed, share = config.embed, rows / ranks
@@ -84,7 +92,6 @@ def _stage_bytes(
     learned = embed.width or _LEARNED_WIDTH
     joins = embed.join or (embed.join is None and embed.name in ("auto", "mdrl"))
     space = raw if embed.name in ("identity", "selected") else learned + raw * bool(joins)
-    kept = _kept(classes)
     members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
     edges = _edge_bytes(rows, share, config)
     searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
@@ -101,7 +108,7 @@ def check_memory(
     sizes = rows, in_graphs, features.rows.shape[1], classes, config, job.ranks.size
     on_node = max(1, job.ranks.size // config.trainer.num_nodes)
     limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
-    needs = [("memory", peak_bytes(*sizes), limit)]
+    needs = [("memory", peak_bytes(*sizes, not target.has_classes), limit)]
     method = None if name == "auto" else get_method(name)
     if job.device == "cuda" and (method is None or (method.runs_on_gpu and method.needs_graph)):
         import torch

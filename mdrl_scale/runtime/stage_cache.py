@@ -112,7 +112,7 @@ class StageCache:
         return self._job.stage(name, self.scores_key(candidate), compute)
 
     def scores_key(self, candidate: Candidate) -> object:
-        labels = self._rounds[1].target.values
+        labels = self._rounds[1].target.stage_key
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
         return inputs, candidate.method, candidate.strength
 
@@ -134,7 +134,7 @@ class StageCache:
                 self._space_key(replace(choice, kind="raw", round=0)),
                 teacher and self._network_key(replace(choice, round=round - 1)),
                 teacher and self._graph_key(teacher),
-                self._rounds[round].target.values,
+                self._rounds[round].target.stage_key,
                 embed_key(self._config.embed.for_training),
                 self._config.trainer.mixed_precision,
             )
@@ -143,7 +143,7 @@ class StageCache:
     def _space_key(self, choice: SpaceChoice) -> str:
         network = self._network_key(choice) if choice.round else None
         if choice.kind == "weighted":
-            network = content_key(self._rounds[1].target.values)
+            network = content_key(self._rounds[1].target.stage_key)
         edges = self._features.edges_key if choice.uses_graph else None
         return content_key(self._features.key, choice, self._job.seed, network, edges)
 

@@ -17,6 +17,8 @@ def supervised_guesses(validation: CrossValidation) -> np.ndarray | None:
     features, target, job = validation.features, validation.target, validation.job
     space, labelled = features.raw_space(validation.config.embed), np.flatnonzero(target.labelled)
     columns = max(space.components or features.rows.shape[1], _LEAST_COLUMNS)
+    if not target.has_classes:  # the table of candidates has their linear models
+        return None
     if not validation.count or len(labelled) * columns * target.width > _MOST_PRODUCTS:
         return None
     # The unlabelled rows are left out, so that none is scored in vain.

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import COMPONENTS, MOST_UNREDUCED, FeatureSet
 from mdrl_scale.methods import Method, get_method, method_of
-from mdrl_scale.select.default_blend import entries, usual_count
+from mdrl_scale.select.default_blend import entries_for, usual_count
 from mdrl_scale.select.effort import effort_for
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
@@ -100,14 +101,14 @@ class SearchSpace:
         if self.part is None and self.features.scalings.parts:
             level = max(level - 1, 0)  # the parts have the others
         columns = self._raw.components or self._width
-        for entry in entries(self.target.counts, given):
+        for entry in entries_for(self.target, given):
             method = get_method(entry.method)
             weight = entry.signal_weight if signal else entry.table_weight
             if entry.level > level or weight == 0 or self.target.name not in method.targets:
                 continue
             if (many and method.slow_with_many_classes) or columns > method.most_columns:
                 continue
-            if self.target.width > method.most_classes:
+            if self.target.score_width > method.most_classes:
                 continue
             if self.ranks > 1 and not method.runs_on_several_ranks:
                 continue
@@ -227,9 +228,12 @@ class SearchSpace:
             return False
         # On a given graph a solver has no use for a space.
         unused = self.graph_name == "given" and (method is None or method.needs_graph)
+        counts = self.target.counts
+        counts = (
+            counts if self.target.has_classes else np.sort(counts)[-2:]
+        )  # a rare group is no bar
         enough_labels = (
-            usual_count(self.target.counts) >= 3
-            and self.target.counts.sum() >= _FEWEST_NETWORK_LABELS
+            usual_count(counts) >= 3 and self.target.counts.sum() >= _FEWEST_NETWORK_LABELS
         )
         return (enough_labels and not unused) or (self.config.rounds or 1) > 1
 

@@ -235,7 +235,7 @@ def _table(selector: EnsembleSelector, ensemble: Ensemble) -> list[Bundle]:
         {
             "name": name_of(candidate),
             "weight": float(shares.get(candidate, 0)),
-            **_marks(selector.validation, scores, selector.losses_alone(candidate)),
+            **_marks(selector.validation, *selector.alone(candidate)),
         }
-        for candidate, scores in selector.validation.scores.items()
+        for candidate in selector.validation.scores
     ]

@@ -25,6 +25,8 @@ def named_rows(
     data: Dataset, target: Target, config: Config, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
     """A collective: at most one unlabelled row for each class, and its class."""
+    if not target.has_classes:
+        return _NONE, target.values[:0]
     texts = [one.name for one in data.content if one.kind == "text"]
     names = [str(name).replace("_", " ") for name in data.classes]
     wanted = target.counts <= _MOST_LABELS

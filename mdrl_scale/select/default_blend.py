@@ -7,6 +7,7 @@ import numpy as np
 
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.methods import get_method
+from mdrl_scale.targets import Target
 
 _FEW = 80  # labels of the usual class
 _UNEVEN = 10  # labels of a class, where most have one
@@ -85,6 +86,49 @@ WITH_ONE_LABEL_EACH = [
     Entry(1, "other", "centred", 0.5, 1),
     Entry(1, "smoothed", "soft_mixture", 0, 0.7),
 ]
+
+# In place of all that, for the other targets
+BY_TARGET = {
+    "multilabel": [
+        Entry(0, "raw", "spreading", 0.3, 0.1, {"alpha": 0.9}),
+        Entry(1, "raw", "centred", 0.2, 0.1),
+        Entry(2, "raw", "harmonic", 0.2, 0.1, {"clamp": 0.8}),
+        Entry(1, "learned", "spreading", 0.4, 0.1, {"alpha": 0.9}),
+        Entry(0, "raw", "ridge", 0.6, 0),
+        Entry(0, "raw", "gaussian_process", 1.5, 0),
+        Entry(0, "columns", "ridge", 0, 1.5),
+        Entry(0, "columns", "gaussian_process", 0, 1.5),
+        Entry(1, "raw", "logistic", 0.8, 0.4, {"strength": 0.1}),
+        Entry(1, "smoothed", "ridge", 0.2, 0.4),
+        Entry(0, "columns", "extra_trees", 1.2, 0),
+        Entry(1, "columns", "gradient_boosting", 1, 0),
+    ],
+    "regression": [
+        Entry(0, "raw", "spreading", 0.1, 0.3, {"alpha": 0.5}),
+        Entry(1, "raw", "centred", 0.1, 0.3),
+        Entry(2, "raw", "harmonic", 0.1, 0.3),
+        Entry(1, "weighted", "harmonic", 0.2, 0),
+        Entry(1, "learned", "spreading", 0.3, 0.3, {"alpha": 0.5}),
+        Entry(1, "learned", "ridge", 0.6, 0.5),
+        Entry(0, "raw", "ridge", 0.6, 0),
+        Entry(0, "columns", "ridge", 0, 1.5),
+        Entry(0, "raw", "gaussian_process", 2, 1.5),
+        Entry(1, "ranked", "gaussian_process", 1, 0),
+        Entry(1, "smoothed", "ridge", 0, 0.5),
+        Entry(0, "columns", "extra_trees", 1, 0.3),
+        Entry(0, "columns", "gradient_boosting", 1.2, 0),
+    ],
+}
+COLUMNS_ON_GIVEN_GRAPH = [
+    Entry(0, "given", "ridge", 3, 3),
+    Entry(1, "given", "gaussian_process", 2, 2),
+]
+
+
+def entries_for(target: Target, given: bool) -> list[Entry]:
+    if target.has_classes:
+        return entries(target.counts, given)
+    return BY_TARGET[target.name] + COLUMNS_ON_GIVEN_GRAPH * given + added_entries()
 
 
 def entries(counts: np.ndarray, given: bool) -> list[Entry]:

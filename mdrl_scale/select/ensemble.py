@@ -25,10 +25,10 @@ class Ensemble:
         return [normalise(stages, member, column_mean) for member, column_mean in members]
 
     def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
-        rows, width = len(scores[0].scores), scores[0].scores.classes
+        rows, width = len(scores[0].scores), scores[0].on_device(slice(0, 0)).shape[1]
         spans = blocks(slice(0, rows), width if scores[0].device == "cuda" else 8 * width)
         pieces = (self.blend.predict(one.on_device(span) for one in scores) for span in spans)
-        return Scores.from_rows(pieces, width)
+        return Scores.from_rows(pieces, width, scores[0].scores.codes is None)
 
     def shifted(self, shift: LabelShift) -> "Ensemble":
         return replace(self, blend=self.blend.shifted(shift))
@@ -69,4 +69,4 @@ class Fit:
     @property
     def key(self) -> object:
         members = [self.stages.key(member) for member in self.ensemble.members]
-        return members, self.ensemble.state(), self.given.values
+        return members, self.ensemble.state(), self.given.stage_key

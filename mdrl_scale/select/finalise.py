@@ -23,10 +23,10 @@ def finalise(predictions: Scores, outputs: list[MethodOutput], given: Target) ->
 
 
 def give_labels(predictions: Scores, sources: np.ndarray, rows: np.ndarray, labels: Target) -> None:
-    """In place: these rows have these labels for certain."""
-    sources[rows] = GIVEN
+    """In place: these rows have these labels for certain. One with unknown cells is not given."""
+    sources[rows[labels.complete]] = GIVEN
     for span in blocks(slice(0, len(rows)), 4 * labels.width):
-        predictions.put(rows[span], labels.take(span).right_hand_side().astype(np.float32))
+        predictions.put(rows[span], labels.take(span).with_given(predictions[rows[span]]))
 
 
 def doubt_unreadable(

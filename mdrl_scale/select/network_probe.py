@@ -18,7 +18,9 @@ _LEARNT = 0.9  # share of its own labels that a network gets right once it has s
 def worth_probing(validation: CrossValidation) -> bool:
     """Only where training in full takes much longer than the probe."""
     labels = int(validation.target.counts.sum())
-    return bool(validation.count) and mdrl_steps(labels) > 2 * _STEPS
+    return (
+        bool(validation.count) and validation.target.has_classes and mdrl_steps(labels) > 2 * _STEPS
+    )
 
 
 def network_is_hopeless(

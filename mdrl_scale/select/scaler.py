@@ -1,6 +1,7 @@
 """Put every method's scores on one scale, so that a weight fitted in a fold holds on all rows."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -10,12 +11,15 @@ from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.methods import Method, get_method
 from mdrl_scale.stages import Stages
+from mdrl_scale.store import Bundle
 from mdrl_scale.targets import TARGETS, Scores, Target
+from mdrl_scale.targets.columnwise import Columnwise
 
 _MEASURED_VALUES = 400_000
 _FEWEST_ROWS = 20
 _MOST_OFFSET = 2  # of a graph-free model's columns, on the common scale
 _SOFT_LIMIT = 3  # deviations; scores spike next to a labelled row
+_SOLVER_DEVIATION = 0.7  # of a solver's scores, beside models that keep the units of the labels
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,62 @@ class ScoreScaler:
 
 
 @dataclass(frozen=True)
+class ColumnScaler:
+    """For several labels and for numbers: each column ↦ (column − shift) / scale."""
+
+    method: str
+    target: str
+    shift: np.ndarray
+    scale: np.ndarray
+    softens: bool
+
+    @classmethod
+    def fit(cls, method: str, scores: Scores, target: Columnwise, ranks: Ranks) -> "ColumnScaler":
+        """A collective. A column is measured on the rows with no label in it, if they are many."""
+        width = target.score_width
+        if target.trusts_models and not get_method(method).needs_graph:
+            return cls(method, target.name, np.zeros(width), np.ones(width), False)
+        rows = _spread_rows(target)
+        measured = ~target.take(rows).known
+        measured |= target.nearly_all_known | (measured.sum(axis=0) < _FEWEST_ROWS)
+        sample = ranks.take(scores.values, rows, len(target)).astype(np.float64)
+        mean, scale = sample.mean(axis=0, where=measured), sample.std(axis=0, where=measured)
+        scale = np.where(scale > 1e-6 * np.abs(mean), scale, 1)  # less than that is rounding
+        scale /= _SOLVER_DEVIATION if target.trusts_models else 1
+        return cls(method, target.name, mean, scale, True)
+
+    @property
+    def column_mean(self) -> np.ndarray:
+        return np.zeros(len(self.shift))
+
+    def __call__(self, scores: Array) -> Array:
+        """The result is where `scores` is."""
+        scaled = (scores - constant_like(self.shift, scores)) / constant_like(self.scale, scores)
+        scaled = _SOFT_LIMIT * arcsinh(scaled / _SOFT_LIMIT) if self.softens else scaled
+        return cast(type[Columnwise], TARGETS[self.target]).for_blend(scaled)
+
+
+Scaler = ScoreScaler | ColumnScaler
+
+
+def fit_scaler(
+    method: str, scores: Scores, target: Target, ranks: Ranks, column_mean: np.ndarray | None = None
+) -> Scaler:
+    if isinstance(target, Columnwise):
+        return ColumnScaler.fit(method, scores, target, ranks)
+    return ScoreScaler.fit(method, scores, target, ranks, column_mean)
+
+
+def load_scaler(state: Bundle) -> Scaler:
+    return (ScoreScaler if TARGETS[state["target"]].has_classes else ColumnScaler)(**state)
+
+
+@dataclass(frozen=True)
 class NormalisedScores:
     """One candidate's scores for this rank's rows, scaled as they are read."""
 
     scores: Scores
-    scaler: ScoreScaler
+    scaler: Scaler
     device: str = "cpu"
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
@@ -87,14 +142,18 @@ def normalise(
 ) -> NormalisedScores:
     """A collective: run the candidate, and fit the scaler of its scores."""
     name, scores = candidate.method.name, stages.run(candidate).scores
-    scaler = ScoreScaler.fit(name, scores, stages.target, stages.job.ranks, column_mean)
+    scaler = fit_scaler(name, scores, stages.target, stages.job.ranks, column_mean)
     return NormalisedScores(scores, scaler, stages.job.device)
+
+
+def _spread_rows(target: Target) -> np.ndarray:
+    wanted = max(_MEASURED_VALUES // target.width, 5000)
+    return np.linspace(0, len(target) - 1, min(len(target), wanted)).astype(np.int64)
 
 
 def _measured_rows(target: Target) -> np.ndarray:
     """Rows spread evenly over the unlabelled ones, or over all if nearly all are labelled."""
-    wanted = max(_MEASURED_VALUES // target.width, 5000)
-    rows = np.linspace(0, len(target) - 1, min(len(target), wanted)).astype(np.int64)
+    rows = _spread_rows(target)
     unlabelled = rows[~target.take(rows).labelled]
     return unlabelled if len(unlabelled) >= _FEWEST_ROWS else rows
 

@@ -58,7 +58,13 @@ class EnsembleSelector:
 
     def losses_alone(self, candidate: Candidate) -> np.ndarray:
         """A candidate's loss on each held-out row, at its own best temperature."""
-        return self._alone(candidate, np.ones(len(self.validation.rows), bool))[1]
+        return self.alone(candidate)[1]
+
+    def alone(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
+        """Its predictions too. Of classes, its scores serve as those."""
+        blend, losses = self._alone(candidate, np.ones(len(self.validation.rows), bool))
+        scores = self.validation.scores[candidate]
+        return scores if self.validation.target.has_classes else blend.predict([scores]), losses
 
     def _ensemble(self, pool: list[Candidate], rows: np.ndarray) -> Ensemble:
         members, blend = self._blend(pool, rows) if self.blends else self._pick(pool, rows)
@@ -77,7 +83,8 @@ class EnsembleSelector:
 
     def _pick(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
         fits = {one: self._alone(one, rows) for one in pool}
-        best = min(pool, key=lambda one: fits[one][1].sum() - np.log(one.prior_weight))
+        log_loss = self.validation.labels.log_loss
+        best = min(pool, key=lambda one: log_loss(fits[one][1]) - np.log(one.prior_weight))
         return [best], fits[best][0]
 
     def _blend(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:

@@ -15,6 +15,7 @@ def shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
     validation = selector.validation
     unlabelled = partial(validation.predict_unlabelled, selection.fold_ensembles)
     estimates = selector.blends and validation.config.class_shares == "estimate"
+    estimates &= validation.target.has_classes
     if estimates and len(selector.suggested) and len(predicted := unlabelled()):
         shift = _after_review(selection, selector, predicted)
     else:

@@ -1,7 +1,7 @@
 """Whether to tune each backbone, judged on labels that the tuned backbone never saw.
 
 Embedding all rows once for each fold would cost more than the rest of the run. So a fold embeds
-only the labelled rows, and logistic regression on them stands in for the blend.
+only the labelled rows, and a linear model on them stands in for the blend.
 """
 
 from dataclasses import dataclass, replace
@@ -18,12 +18,13 @@ from mdrl_scale.data.content.embed import backbone_of
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
+from mdrl_scale.methods.ridge import Ridge
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import tuning_schedule as schedule
-from mdrl_scale.select.scaler import ScoreScaler
+from mdrl_scale.select.scaler import fit_scaler
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Scores, Target
 
 _STRENGTH = 0.1
 _ENOUGH = 0.98  # held-out accuracy
@@ -47,7 +48,8 @@ class TuningJudge:
             spec = backbone_of(self.data, content.name)
             facts = {"column": content.name, "name": spec.name, "revision": spec.revision}
             found.append({**facts, "rounds": 0, **self._verdict(content, left)})
-            left -= found[-1].get("estimated_minutes", 0) * ("tuned_accuracy" in found[-1])
+            judged = f"tuned_{self.selector.validation.target.measure}" in found[-1]
+            left -= found[-1].get("estimated_minutes", 0) * judged
         return found
 
     def with_tuned(self, frozen: Selection, pool: list[Candidate], names: list[str]) -> Selection:
@@ -56,7 +58,7 @@ class TuningJudge:
         if not self.selector.validation.count:
             return frozen
         weight = sum(one.prior_weight for one in pool) / len(names)
-        heads = [replace(_head(name, "tuned"), prior_weight=weight) for name in names]
+        heads = [replace(self._head(name, "tuned"), prior_weight=weight) for name in names]
         both = replace(self.selector, blends=True, budget=None).select(pool + heads)
         both = self.selector.validation.job.ranks.agreed(both)
         blend = frozen.ensemble.blend
@@ -72,6 +74,9 @@ class TuningJudge:
         validation = self.selector.validation
         config, job = validation.config, validation.job
         rounds, forced = schedule.most_rounds(config), config.backbone.tune is True
+        labels = validation.labels
+        if not labels.has_classes:  # no fold can tell whether guesses of these would teach well
+            rounds = config.rounds or 1
         if config.backbone.tune is False:
             return {"reason": "backbone.tune is false"}
         if self.data.vectors[content.name][0].unreadable[self.rows].all():
@@ -89,16 +94,19 @@ class TuningJudge:
             return facts | {"reason": reason}
         losses = {}
         for kind, name in ("raw", "frozen"), ("tuned", "tuned"):
-            head = _head(content.name, kind)
-            scores = validation.scores[head] = job.ranks.agreed(self._held_out(content, kind))
-            losses[name] = self.selector.losses_alone(head)
-            facts[f"{name}_accuracy"] = validation.labels.marks(scores, losses[name])["accuracy"]
+            head = self._head(content.name, kind)
+            validation.scores[head] = job.ranks.agreed(self._held_out(content, kind))
+            predictions, losses[name] = self.selector.alone(head)
+            facts[f"{name}_{labels.measure}"] = labels.marks(predictions, losses[name])[
+                labels.measure
+            ]
         if forced:
             return facts | {"rounds": rounds, "reason": "as asked"}
         if job.ranks.agreed(gains(losses["frozen"], losses["tuned"], *_SOME_GAIN)):
             return facts | {"rounds": rounds, "reason": "held-out labels show a gain"}
-        counts, accuracy = validation.labels.counts, facts["frozen_accuracy"]
-        promising = may_gain_later(losses["frozen"], losses["tuned"], accuracy, counts)
+        promising = labels.has_classes and may_gain_later(
+            losses["frozen"], losses["tuned"], facts["frozen_accuracy"], labels.counts
+        )
         if rounds > 1 and job.ranks.agreed(promising):
             return facts | {"rounds": rounds, "reason": "held-out labels show no clear harm"}
         return facts | {"reason": "held-out labels show no gain"}
@@ -115,27 +123,24 @@ class TuningJudge:
 
     def _held_out(self, content: Content, kind: str) -> np.ndarray:
         """The stand-in's normalised scores for the rows that are held out."""
-        validation, labelled, method = self.selector.validation, self._labelled, Logistic()
+        validation, labelled = self.selector.validation, self._labelled
         target, places = (
             validation.target.take(labelled),
             np.searchsorted(labelled, validation.rows),
         )
         frozen = self.data.vectors[content.name][0][self.rows[labelled]]
         own = content.sample(self.rows[labelled]) if kind == "tuned" else None
-        scores = np.empty((len(places), target.width), np.float32)
+        scores = np.empty((len(places), target.score_width), np.float32)
         for fold in range(validation.count):
             hidden = places[validation.fold == fold]
             shown, points = target.hide(hidden), frozen
             if own is not None:
-                points = np.hstack([frozen, self._tuned_vectors(own, shown.groups, frozen)])
-            known = shown.labelled
-            fitted = method.fit(TrainingSet(points[known], shown.values[known], _STRENGTH))
-            scores[validation.fold == fold] = method.scores(points[hidden], fitted)
-        return ScoreScaler.fit(method.name, Scores.of(scores), validation.labels, Ranks())(scores)
+                points = np.hstack([frozen, self._tuned_vectors(own, shown, frozen)])
+            scores[validation.fold == fold] = _linear_scores(points, shown, hidden)
+        name, labels = self._head(content.name, kind).method.name, validation.labels
+        return fit_scaler(name, Scores.of(scores, not labels.has_classes), labels, Ranks())(scores)
 
-    def _tuned_vectors(
-        self, content: Content, groups: np.ndarray, frozen: np.ndarray
-    ) -> np.ndarray:
+    def _tuned_vectors(self, content: Content, labels: Target, frozen: np.ndarray) -> np.ndarray:
         config, job = self.selector.validation.config, self.selector.validation.job
         spec = backbone_of(self.data, content.name)
         training = schedule.on_labels(self.selector.validation.target, content, config, fold=True)
@@ -144,12 +149,19 @@ class TuningJudge:
             from mdrl_scale.embed.tuning import tune
 
             backbone = spec.load(job.device, config.trainer.mixed_precision)
-            cells = content.take(np.arange(len(groups)))
-            tune(backbone, cells, groups, frozen, training, config.trainer, job)
+            cells = content.take(np.arange(len(labels)))
+            tune(backbone, cells, labels.groups, frozen, training, config.trainer, job, labels.gaps)
             return {"vectors": backbone.embed(cells[job.ranks.local_rows(len(cells))])[0]}
 
-        key = self.data.vectors[content.name][0].key, content.hashes, groups, training, job.seed
+        frozen_key = self.data.vectors[content.name][0].key
+        key = frozen_key, content.hashes, labels.stage_key, training, job.seed
         return job.ranks.concatenate(job.stage("tune-fold", key, compute)["vectors"])
+
+    def _head(self, name: str, kind: str) -> Candidate:
+        space = SpaceChoice(kind, "none", part=name)  # type: ignore[arg-type]
+        if not self.selector.validation.target.has_classes:
+            return Candidate(space, None, PropagateSettings(name=Ridge.name))
+        return Candidate(space, None, PropagateSettings(name=Logistic.name), _STRENGTH)
 
     @property
     def _labelled(self) -> np.ndarray:
@@ -168,6 +180,13 @@ def may_gain_later(
     return bool(halfway <= accuracy < _ENOUGH) and not gains(tuned, frozen, *_CLEAR_GAIN)
 
 
-def _head(name: str, kind: str) -> Candidate:
-    space = SpaceChoice(kind, "none", part=name)  # type: ignore[arg-type]
-    return Candidate(space, None, PropagateSettings(name=Logistic.name), _STRENGTH)
+def _linear_scores(points: np.ndarray, shown: Target, hidden: np.ndarray) -> np.ndarray:
+    if shown.has_classes:
+        training = TrainingSet(points[shown.labelled], shown.values[shown.labelled], _STRENGTH)
+        return Logistic().scores(points[hidden], Logistic().fit(training))
+    scores = np.zeros((len(hidden), shown.score_width), np.float32)
+    for columns, part in shown.parts():
+        if part.labelled.sum() > 1:
+            training = TrainingSet(points[part.labelled], part.right_hand_side() * 1.0)
+            scores[:, columns] = Ridge().scores(points[hidden], Ridge().fit_columns(training))
+    return scores

@@ -52,7 +52,7 @@ def tune_backbones(
             else:
                 training = schedule.on_confident(len(rows), content, config)
             start = tuned.get(content.name) or backbone_of(data, content.name)
-            found = _tune(pool, content, start, labels.groups, training, config, job)
+            found = _tune(pool, content, start, labels, training, config, job)
             tuned[content.name] = replace(start, tuned=found["weights"])
             curves.append({"name": f"{content.name}, round {round}", "history": found["history"]})
     return with_tuned(data, tuned, config, job), curves
@@ -62,19 +62,20 @@ def _tune(
     pool: Dataset,
     content: Content,
     start: BackboneSpec,
-    groups: np.ndarray,
+    labels: Target,
     training: TrainingConfig,
     config: Config,
     job: Job,
 ) -> Bundle:
-    frozen, rows = pool.vectors[content.name][0], np.flatnonzero(groups >= 0)
+    frozen, rows = pool.vectors[content.name][0], np.flatnonzero(labels.labelled)
+    own, trainer = labels.take(rows), config.trainer
 
     def compute(job: Job) -> Bundle:
         from mdrl_scale.embed.tuning import tune
 
         backbone, cells = start.load(job.device, config.trainer.mixed_precision), content.take(rows)
-        history = tune(backbone, cells, groups[rows], frozen[rows], training, config.trainer, job)
+        history = tune(backbone, cells, own.groups, frozen[rows], training, trainer, job, own.gaps)
         return {"weights": backbone.tuned_weights(), "history": history} if job.ranks.first else {}
 
-    key = frozen.key, start.key, content.hashes[rows], groups[rows], training, job.seed
+    key = frozen.key, start.key, content.hashes[rows], own.stage_key, training, job.seed
     return job.ranks.agreed(job.stage("tune", key, compute))

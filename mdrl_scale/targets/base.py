@@ -3,18 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.backend.arrays import Array
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import AcceptSettings
+from mdrl_scale.data.splits import place_in_class
+from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.scores import Scores
 
 CONFIDENT_SHARE = 0.7  # of the unlabelled rows, that teach the next round unless the plan says more
+LEAST_AUDIT = 0.1  # answers for each cross-validated label, from which they give the estimate
+_LEAST_SAMPLED = 5  # labels of a group
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,20 @@ class HeldOut:
         rows, predictions = self.rows[places], self.predictions[places]
         return replace(self, rows=rows, predictions=predictions, baseline=baseline)
 
+    def best_judges(self) -> "HeldOut":
+        """The audit's rows, unless they are very few beside the cross-validated ones."""
+        if self.audit is None or len(self.audit.rows) < LEAST_AUDIT * len(self.rows):
+            return self
+        return HeldOut(self.audit.rows, self.audit.predictions, self.shares)
+
 
 @dataclass(frozen=True, eq=False)
 class Target(ABC):
-    """The labels of some rows. A method gives each row `width` scores, which `Blend` links."""
+    """The labels of some rows. Methods score each row, and `Blend` links that to a prediction."""
 
     name: ClassVar[str]
+    measure: ClassVar[str]  # the one that is shown first. It is at most 1, and higher is better
+    has_classes: ClassVar[bool] = True  # a row is in exactly one, so its scores compete
     UNLABELLED: ClassVar[float]
 
     values: np.ndarray  # one entry a row
@@ -105,7 +118,13 @@ class Target(ABC):
 
     @property
     @abstractmethod
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """The columns of a prediction."""
+
+    @property
+    def score_width(self) -> int:
+        """The columns that a method scores."""
+        return self.width
 
     @property
     @abstractmethod
@@ -113,9 +132,19 @@ class Target(ABC):
         """A mask over the rows."""
 
     @property
+    def complete(self) -> np.ndarray:
+        """A mask of the rows of which nothing is left to predict."""
+        return self.labelled
+
+    @property
     @abstractmethod
     def counts(self) -> np.ndarray:
-        """How many labels each column has to learn from."""
+        """The labelled rows in each group."""
+
+    @property
+    def stage_key(self) -> object:
+        """All of this that a stage's result depends on."""
+        return self.values
 
     @property
     @abstractmethod
@@ -127,11 +156,31 @@ class Target(ABC):
     @property
     @abstractmethod
     def groups(self) -> np.ndarray:
-        """A number a row, -1 if unlabelled. The network draws rows of one number together."""
+        """A number a row, -1 if unlabelled. Folds and batches take some of each group."""
+
+    def groups_of(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    @property
+    @abstractmethod
+    def group_names(self) -> list[str]: ...
+
+    @property
+    def gaps(self) -> Gaps | None:
+        """By which triplets rank the rows. With None, rows are alike just if they share a group."""
+        return None
+
+    def parts(self) -> list[tuple[np.ndarray, Self]]:
+        """Sets of scored columns that the same rows have labels for, each with those labels."""
+        return [(np.arange(self.score_width), self)]
 
     @abstractmethod
     def right_hand_side(self, columns: range | None = None) -> np.ndarray:
         """The scores that are exactly right, for the labelled rows alone."""
+
+    def with_given(self, predictions: np.ndarray) -> np.ndarray:
+        """The predictions of these rows, all labelled, with what is given made certain."""
+        return self.right_hand_side().astype(np.float32)
 
     @abstractmethod
     def pseudo_labels(self, predictions: Scores, ranks: Ranks, share: float) -> Self:
@@ -139,13 +188,23 @@ class Target(ABC):
 
     # Cross-validation and blending
 
-    @abstractmethod
     def sample_labelled(self, size: int, random: np.random.Generator) -> np.ndarray:
         """About `size` labelled rows that stand for all, or all if there are no more."""
+        rows = np.flatnonzero(self.labelled)
+        if len(rows) <= size:
+            return rows
+        rows = random.permutation(rows)
+        quota = np.maximum(self.counts * size // len(rows), _LEAST_SAMPLED)
+        return rows[place_in_class(self.groups[rows]) < quota[self.groups[rows]]]
 
-    @abstractmethod
     def folds(self, count: int, seed: int) -> np.ndarray:
-        """Each row's fold; -1 if it is unlabelled, or cannot be spared."""
+        """Each row's fold, balanced by group; -1 if it is unlabelled, or a class's only label."""
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
+        rows = rows[self.counts[self.groups[rows]] > self.has_classes]
+        dealt = rows[np.argsort(self.groups[rows], kind="stable")]
+        folds = np.full(len(self), -1)
+        folds[dealt] = np.arange(len(dealt)) % count
+        return folds
 
     @staticmethod
     @abstractmethod
@@ -162,6 +221,10 @@ class Target(ABC):
     @abstractmethod
     def losses(self, predictions: np.ndarray) -> np.ndarray:
         """What `fit_blend` minimises, by row."""
+
+    def log_loss(self, losses: np.ndarray) -> float:
+        """Of all those rows together, up to a constant."""
+        return losses.sum()
 
     @abstractmethod
     def label_shift(
@@ -192,9 +255,29 @@ class Target(ABC):
     ) -> Self:
         """With the decision that those settings ask for. It keeps the last `mean_prediction`."""
 
+    def calibrated(self, held_out: HeldOut, accept: AcceptSettings) -> Self:
+        """With what the decision learns from held-out rows, such as thresholds."""
+        return self
+
     @abstractmethod
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         """Each row's value, and the confidence in it."""
+
+    def outcome(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
+        """As `decide`, for the predictions of these very rows: a given value is not rounded."""
+        return self.decide(predictions)
+
+    def bounds(self, predictions: Scores, values: np.ndarray) -> dict[str, np.ndarray]:
+        """The columns of an interval around each decided value, if there is one."""
+        return {}
+
+    def right(self, values: np.ndarray) -> np.ndarray:
+        """Whether each decided value agrees with the row's label."""
+        return values == self.values
+
+    def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Between two predictions of each row."""
+        return np.abs(one - other).sum(axis=1) / 2
 
     @abstractmethod
     def unsure(self, predictions: Array) -> Array:
@@ -207,6 +290,10 @@ class Target(ABC):
     @abstractmethod
     def suspicion(self, predictions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From 0 to 1, how firmly each row's prediction contradicts its label; and the suspects."""
+
+    def chance(self, predictions: np.ndarray) -> np.ndarray:
+        """That each row's label is right."""
+        return np.exp(-self.losses(predictions))
 
     # Metrics and output
 
@@ -235,6 +322,14 @@ class Target(ABC):
     @abstractmethod
     def as_given(self, values: np.ndarray) -> pa.Array:
         """Values in the user's own spelling and type."""
+
+    def for_review(self, values: np.ndarray) -> list[Any]:
+        """Class numbers, or else the text of each value's cell."""
+        return values.tolist()
+
+    def likeliest(self, predictions: Scores, count: int) -> list[list[tuple[int, float]]]:
+        """The numbers of each row's likeliest classes or labels, with their probabilities."""
+        return predictions.pairs(count)
 
     def columns(self, values: np.ndarray, confidence: np.ndarray) -> dict[str, pa.Array]:
         """The columns of `predictions.parquet`, from what `decide` gave."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -22,7 +23,10 @@ DENSE_UP_TO = 32
 
 @dataclass(frozen=True)
 class Scores:
-    """All columns or, with many classes, each row's best ones and the mean of the rest."""
+    """All columns or, with many classes, each row's best ones and the mean of the rest.
+
+    Columns that are no classes are kept `whole`, since any number of them may be high.
+    """
 
     values: np.ndarray
     classes: int
@@ -30,21 +34,23 @@ class Scores:
     rest: np.ndarray | None = None
 
     @classmethod
-    def of(cls, dense: Array) -> "Scores":
+    def of(cls, dense: Array, whole: bool = False) -> "Scores":
         """On the host. Of a tensor, only what is kept comes down."""
         classes = dense.shape[1]
-        if classes <= DENSE_UP_TO or not is_tensor(dense):
-            return cls.from_columns([to_host(dense)], classes)
+        if whole or classes <= DENSE_UP_TO or not is_tensor(dense):
+            return cls.from_columns([to_host(dense)], classes, whole)
         values, codes = dense.float().topk(KEPT_CLASSES, dim=1)
         rest = _mean_of_rest(dense.sum(1, dtype=namespace(dense).float64), values, classes)
         return cls(to_host(values), classes, to_host(codes.int()), to_host(rest))
 
     @classmethod
-    def from_columns(cls, pieces: Iterable[np.ndarray], classes: int) -> "Scores":
+    def from_columns(
+        cls, pieces: Iterable[np.ndarray], classes: int, whole: bool = False
+    ) -> "Scores":
         """From blocks of columns, left to right, each dropped once its best are taken."""
-        if classes <= DENSE_UP_TO:
-            whole = list(pieces)
-            return cls(whole[0] if len(whole) == 1 else np.hstack(whole), classes)
+        if whole or classes <= DENSE_UP_TO:
+            parts = list(pieces)
+            return cls(parts[0] if len(parts) == 1 else np.hstack(parts), classes)
         from mdrl_scale.targets.keep_best import keep_best  # numba is slow to import
 
         done = 0
@@ -57,9 +63,9 @@ class Scores:
         return cls(values, classes, codes, _mean_of_rest(total, values, classes))
 
     @classmethod
-    def from_rows(cls, pieces: Iterable[Array], classes: int) -> "Scores":
+    def from_rows(cls, pieces: Iterable[Array], classes: int, whole: bool = False) -> "Scores":
         """From dense blocks of rows, top to bottom."""
-        parts = [cls.of(np.empty((0, classes), np.float32)), *map(cls.of, pieces)]
+        parts = [cls.of(one, whole) for one in chain([np.empty((0, classes), np.float32)], pieces)]
         arrays = zip(*(part.arrays for part in parts), strict=True)
         values, *others = map(np.concatenate, arrays)
         return cls(values, classes, *others)
@@ -101,7 +107,9 @@ class Scores:
         return total
 
     def put(self, rows: np.ndarray, dense: Array) -> None:
-        for array, values in zip(self.arrays, Scores.of(dense).arrays, strict=True):
+        for array, values in zip(
+            self.arrays, Scores.of(dense, self.codes is None).arrays, strict=True
+        ):
             array[rows] = values
 
     def best(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""`task=evaluate`: hide labels, and see how accuracy grows with their number."""
+"""`task=evaluate`: hide labels, and see how the result improves with their number."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,52 +15,67 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.page import write_learning_curve
+from mdrl_scale.report.words import NAMES
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.targets import target_of
+from mdrl_scale.targets import Regression, Target, target_of
+from mdrl_scale.targets.columnwise import Columnwise
 from mdrl_scale.tasks.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
+
+_RANGES = 10  # a regression draws as many labels as so many classes would
+_FEWEST_DRAWN = 10
+_PLURALS = {"accuracy": "accuracies"}
 
 
 def run(config: Config, job: Job) -> Outcome:
     data = read_data(config, job)
     # With no file of the user's, the demo's true labels are the full set.
     known = data.truth if config.data.path is None and data.truth is not None else data.y
-    sizes = target_of(replace(data, y=known)).counts
-    commonest = int(sizes.max())
-    counts = sorted({n for n in config.evaluate.labels_per_class if n <= commonest / 2})
-    if not counts:
-        raise InputError(
-            f"No class has more than {commonest} labels, and half are kept to score with. Lower "
-            "evaluate.labels_per_class, or give a fully labelled set."
-        )
-    points, draws = [], config.evaluate.draws
-    with job.watcher.progress("evaluate", len(counts) * draws) as advance:
-        for count in counts:
-            # No more than half of a class is shown, so that it can be scored.
-            accuracies, quota = [], np.clip(sizes // 2, 1, count)
+    full = target_of(replace(data, y=known))
+    groups, quotas = _quotas(full, sorted(set(config.evaluate.labels_per_class)))
+    points, draws, measure = [], config.evaluate.draws, full.measure
+    with job.watcher.progress("evaluate", len(quotas) * draws) as advance:
+        for count, quota in quotas.items():
+            scores = []
             for draw in range(draws):
-                shown = keep_labels(known, quota, config.seed + draw)
-                accuracies.append(
-                    _score(
-                        replace(data, y=shown, truth=None, answers=Answers()), known, config, job
-                    )
-                )
+                shown = full.hide(keep_labels(groups, quota, config.seed + draw) < 0).values
+                partly = replace(data, y=shown, truth=None, answers=Answers())
+                scores.append(_score(partly, known, config, job))
                 advance(1)
-            labels = int(quota.sum())
-            points.append({"labels_per_class": count, "labels": labels, "accuracies": accuracies})
-    rows = [_row(point) for point in points]
+            sizes = {"labels_per_class": count, "labels": int(quota.sum())}
+            points.append({**sizes, _PLURALS.get(measure, measure): scores})
+    rows = [_row(point, measure) for point in points]
     if job.ranks.first:
         write_csv(Path(config.output, "evaluation.csv"), pa.Table.from_pylist(rows))
-        write_learning_curve(Path(config.output, "evaluation.png"), points)
-    text = [
-        "{labels_per_class:>6,} a class ({labels:,} labels): {accuracy:.1%} ± {spread:.1%}".format(
-            **r
-        )
-        for r in rows
-    ]
+        write_learning_curve(Path(config.output, "evaluation.png"), points, measure)
+    line = "{labels_per_class:>6,} a class ({labels:,} labels): "
+    line = line if full.has_classes else "{labels:>6,} labels: " + f"{NAMES[measure]} "
+    text = [line.format(**row) + f"{row[measure]:.1%} ± {row['spread']:.1%}" for row in rows]
     files = ["evaluation.csv", "evaluation.png"]
     return Outcome({"data": data_facts(data), "evaluation": points, "files": files, "text": text})
+
+
+def _quotas(full: Target, counts: list[int]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The groups to draw from and, for each count, how many rows of each. Half are kept to score.
+
+    With no classes, the rows are drawn at random: the count for each label, or ten times it.
+    """
+    if full.has_classes:
+        most, groups = int(full.counts.max()), full.groups
+        quotas = {n: np.clip(full.counts // 2, 1, n) for n in counts if n <= most / 2}
+        fault = f"No class has more than {most} labels, and half are kept to score with. Lower"
+    else:
+        most, groups = int(full.labelled.sum()), np.where(full.labelled, 0, -1)
+        each = _RANGES if isinstance(full, Regression) else full.width
+        quotas = {n: np.array([n * each]) for n in counts if _FEWEST_DRAWN <= n * each <= most / 2}
+        fault = (
+            f"A draw takes {each} times the count, and must have from {_FEWEST_DRAWN} rows to half "
+            f"of the {most:,} labelled ones. Change"
+        )
+    if not quotas:
+        raise InputError(f"{fault} evaluate.labels_per_class, or give a fully labelled set.")
+    return groups, quotas
 
 
 def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
@@ -69,6 +84,8 @@ def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
     def compute(job: Job) -> Bundle:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
         result, full = label_rows(data, config, quiet), target_of(replace(data, y=known))
+        if isinstance(result.target, Columnwise):
+            return {"accuracy": result.target.against(known, result.predictions, job)[full.measure]}
         codes, local = result.target.decide(result.predictions)[0], job.ranks.local_rows(len(known))
         hidden = np.flatnonzero(full.take(local).labelled & ~result.target.take(local).labelled)
         answers = known[local][hidden]
@@ -83,12 +100,12 @@ def _score(data: Dataset, known: np.ndarray, config: Config, job: Job) -> float:
     return job.stage("evaluate", key, compute)["accuracy"]
 
 
-def _row(point: Bundle) -> Bundle:
-    accuracies = np.array(point["accuracies"])
+def _row(point: Bundle, measure: str) -> Bundle:
+    accuracies = np.array(point[_PLURALS.get(measure, measure)])
     return {
         "labels_per_class": point["labels_per_class"],
         "labels": point["labels"],
-        "accuracy": float(accuracies.mean()),
+        measure: float(accuracies.mean()),
         "spread": float(accuracies.std()),
         "lowest": float(accuracies.min()),
         "highest": float(accuracies.max()),

@@ -23,7 +23,8 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
     scores = result.predictions.moved(lambda array: job.ranks.take(array, pool, len(target)))
     if not job.ranks.first:
         return []
-    codes, confidence = target.decide(scores)
+    values, confidence = target.decide(scores)
+    codes = target.groups_of(values)
     picked, given = [], target.take(pool).labelled
     for code in np.unique(codes)[:_MOST_CLASSES]:
         own = np.flatnonzero(codes == code)
@@ -31,7 +32,12 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
         own = own[np.argsort(-confidence[own], kind="stable")]
         picked += own[np.unique(np.multiply(_PLACES, len(own)).astype(int))].tolist()
     rows = pool[picked]
-    labels, ids = target.as_given(codes[picked]).to_pylist(), data.ids_of(rows).to_pylist()
+    labels, ids = (
+        [target.group_names[code] for code in codes[picked]],
+        data.ids_of(rows).to_pylist(),
+    )
+    if target.has_classes:
+        labels = target.as_given(codes[picked]).to_pylist()
     texts = [one.take(rows) for one in data.content if one.kind == "text"]
     images = [one.take(rows) for one in data.content if one.kind == "image"]
     return [

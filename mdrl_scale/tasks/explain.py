@@ -1,6 +1,6 @@
 """`task=explain`: the scores of some rows, and the nearest labelled rows behind them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,15 @@ from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.results import PREDICTIONS, SCORES, parquet_files
 from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.spellings import join_tags
 from mdrl_scale.errors import InputError
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Regression, Scores, Target
+from mdrl_scale.targets.multilabel import PREFIX
 from mdrl_scale.tasks.predict import load_model
 
 _NEAREST = 5
@@ -47,8 +49,9 @@ def run(config: Config, job: Job) -> Outcome:
     written = _stored_labels(folder.parent / PREDICTIONS, model, ids) if stored else {}
     rows = []
     for place, name in enumerate(ids):
-        scores = stored.get(name) or _likeliest(predicted.values(), place)
-        label = written.get(name, next(iter(scores))) if name in stored else _text(decided[place])
+        scores = stored.get(name) or _shown(predicted, place, target)
+        likeliest = name in stored and target.has_classes
+        label = written.get(name, next(iter(scores)) if likeliest else _text(decided[place]))
         labels = map(_text, target.as_given(target.values[nearest[place]]))
         near = zip(nearest[place], labels, distances[place], strict=True)
         rows.append(
@@ -65,7 +68,7 @@ def run(config: Config, job: Job) -> Outcome:
         )
     if job.ranks.first:
         write_json(Path(config.output, "explanation.json"), rows)
-    text = [printable(line) for row in rows for line in _lines(row)]
+    text = [printable(line) for row in rows for line in _lines(row, target)]
     return Outcome({"files": ["explanation.json"], "text": text})
 
 
@@ -127,7 +130,8 @@ def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[s
                     return {}
                 for batch in file.iter_batches():
                     for row, name in _among(batch["id"], ids):
-                        stored[name] = _likeliest(batch.columns[1:], row)
+                        columns = dict(zip(batch.schema.names[1:], batch.columns[1:], strict=True))
+                        stored[name] = _shown(columns, row, model.target)
         except FileNotFoundError:
             return {}
         except (OSError, pa.ArrowException) as error:
@@ -138,7 +142,8 @@ def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[s
 def _stored_labels(path: Path, model: Model, ids: list[str]) -> dict[str, str]:
     """Where the run's decision was not simply the likeliest class."""
     run = model.about["config"]
-    if not (run.get("costs") or run.get("objective") == "balanced") or not path.exists():
+    weighed = run.get("costs") or run.get("objective") == "balanced"
+    if (model.target.has_classes and not weighed) or not path.exists():
         return {}
     files = (pyarrow.parquet.ParquetFile(part) for part in parquet_files(path))
     batches = (batch for file in files for batch in file.iter_batches(columns=["id", "label"]))
@@ -147,13 +152,23 @@ def _stored_labels(path: Path, model: Model, ids: list[str]) -> dict[str, str]:
     }
 
 
-def _likeliest(score_columns: Iterable[pa.Array], row: int) -> dict[str, float]:
-    cells = [column[row] for column in score_columns]
-    return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
+def _shown(columns: dict[str, pa.Array], row: int, target: Target) -> dict[str, float]:
+    """A row of `scores.parquet`: the likeliest classes, every label, or a value's interval."""
+    cells = [column[row] for column in columns.values()]
+    if target.has_classes:
+        return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
+    named = zip(
+        (name.removeprefix(PREFIX) for name in columns),
+        (cell.as_py() for cell in cells),
+        strict=True,
+    )
+    return dict(named if isinstance(target, Regression) else sorted(named, key=lambda one: -one[1]))
 
 
 def _text(label: pa.Scalar) -> str:
     """Widened to Python's float, the float32 class 0.1 would read 0.10000000149011612."""
+    if isinstance(label, pa.ListScalar):
+        return join_tags(label.as_py())
     return str(np.float32(label.as_py()) if label.type == pa.float32() else label.as_py())
 
 
@@ -165,9 +180,16 @@ def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
         yield row, text[row].as_py()
 
 
-def _lines(row: Bundle) -> Iterator[str]:
-    scores = ", ".join(f"{label} {probability:.1%}" for label, probability in row["scores"].items())
-    if row["label"] != next(iter(row["scores"])):
+def _lines(row: Bundle, target: Target) -> Iterator[str]:
+    likeliest = list(row["scores"].items())[:_NEAREST]
+    scores = ", ".join(f"{label} {probability:.1%}" for label, probability in likeliest)
+    if isinstance(target, Regression):
+        scores = f"{float(row['label']):.6g}, " + "likely from {low:.6g} to {high:.6g}".format(
+            **row["scores"]
+        )
+    elif not target.has_classes:
+        scores = f"{row['label']} ({scores})"
+    elif row["label"] != likeliest[0][0]:
         scores += f"; labelled {row['label']}, by `objective` or `costs`"
     yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
     for near in row["nearest_labelled"]:

@@ -43,7 +43,7 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
                 {"name": name_of(member), "weight": float(weight), **stages.run(member).facts}
                 for member, weight in zip(ensemble.members, ensemble.weight_shares, strict=True)
             ],
-            "class_shares": plan.held_out.shares.tolist(),
+            "class_shares": plan.held_out.shares.tolist() if target.has_classes else None,
             "labels_left_out": len(plan.left_out),
             "rows_in_graphs": len(stages.target),
             "student": student and student.facts,
@@ -104,7 +104,7 @@ def picture(result: Labelling, job: Job) -> Picture:
     return Picture(
         _flatten(stages.rows_in(raw).take(rows)),
         _flatten(stages.rows_in(learned).take(rows)) if learned else None,
-        target.decide(predictions)[0],
+        target.groups_of(target.decide(predictions)[0]),
         target.take(rows).labelled,
     )
 
@@ -138,7 +138,7 @@ def _summary(ensemble: Ensemble, rounds: int) -> str:
 def _embedding_facts(result: Labelling) -> Bundle | None:
     """Measured on labelled rows, which the network has seen: a check of fit, not of accuracy."""
     space = _learned_space(result.ensemble)
-    if space is None:
+    if space is None or not result.target.has_classes:
         return None
     rows = _sample(result.target, _DIAGNOSED_ROWS, _DIAGNOSED_ROWS, seed=0)
     network = result.stages.networks[space.round]

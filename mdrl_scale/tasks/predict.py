@@ -52,7 +52,8 @@ def run(config: Config, job: Job) -> Outcome:
             confidence, sources, np.where(lost, 0, novelty), model.novelty.cut, threshold
         )
         flagged[:] += flags.accept.sum(), flags.unknown.sum()
-        table = prediction_table(ids, target, values, confidence, sources, far=far, **vars(flags))
+        more = {"far": far, **vars(flags), **target.bounds(scores, values)}
+        table = prediction_table(ids, target, values, confidence, sources, **more)
         return table, score_table(ids, target, scores)
 
     def results() -> Iterator[tuple[pa.Table, pa.Table]]:
@@ -80,14 +81,16 @@ def run(config: Config, job: Job) -> Outcome:
     (accepted, unknown), rows = job.ranks.sum(flagged).tolist(), int(total.sum())
     usual = max(model.about.get("unknown_rows_share", 0), 1 - USUAL_SHARE)
     if unknown > strange and bdtrc(unknown - 1, rows, min(_RISE * usual, 1)) < _BY_CHANCE:
+        what = "may belong to no class that" if target.has_classes else "are unlike those that"
         job.warn(
-            f"{unknown:,} rows ({unknown / rows:.1%}) may belong to no class that the model knows "
+            f"{unknown:,} rows ({unknown / rows:.1%}) {what} the model knows "
             f"(column `unknown`). In its own run, about {usual:.0%} did.",
             "Add these rows to the data and run again: review.csv then asks about them.",
         )
+    kind = {} if target.has_classes else {"target": target.name}
     return Outcome(
         {
-            "data": {"rows": rows, "features": model.featuriser.width},
+            "data": {"rows": rows, "features": model.featuriser.width, **kind},
             "sources": {"predicted": int(total[PREDICTED]), "unreached": int(total[UNREACHED])},
             "unknown": {"rows": unknown},
             # The audit was of the run's own rows, and new ones may differ.

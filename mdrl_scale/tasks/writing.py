@@ -23,14 +23,17 @@ def write_labels(
     folder: Path, data: Dataset, result: Labelling, run_key: str, job: Job, parts: bool = False
 ) -> list[str]:
     """A collective: `predictions.*`, and the scores behind them in `scores.parquet`."""
-    target, first = result.target, job.ranks.local_rows(len(result.target)).start
+    first = job.ranks.local_rows(len(result.target)).start
 
     def tables(span: slice) -> tuple[pa.Table, pa.Table]:
-        ids = data.ids_of(slice(first + span.start, first + span.stop))
+        rows = slice(first + span.start, first + span.stop)
+        ids, target = data.ids_of(rows), result.target.take(rows)
         scores = result.predictions.moved(lambda array: array[span])
         flags = {name: cells[span] for name, cells in vars(result.flags).items()}
+        values, confidence = target.outcome(scores)
+        more = flags | target.bounds(scores, values)
         return (
-            prediction_table(ids, target, *target.decide(scores), result.sources[span], **flags),
+            prediction_table(ids, target, values, confidence, result.sources[span], **more),
             score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),
         )
 

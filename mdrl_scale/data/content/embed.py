@@ -79,6 +79,7 @@ def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
         edges=None if data.edges is None else data.edges[rows][:, rows],
         tails=data.tails,
         content=[one.sample(rows) for one in data.content],
+        target=data.target,
     )
     return _with_parts(sample, data.featuriser, vectors)
 

@@ -7,6 +7,7 @@ from mdrl_scale.errors import InputError
 MOST_COLUMNS = 100_000
 MOST_SPARSE_COLUMNS = 1 << 24
 MOST_CLASSES = 100_000
+MOST_LABELS = 2000  # where a row may have several, as each row holds a cell for each
 LONGEST_LINE = 1 << 24
 MOST_CELL_LINES = 1000  # a quote that is open for longer may be taken for a stray
 MOST_EXPANSION = 500  # unpacked bytes for each packed one

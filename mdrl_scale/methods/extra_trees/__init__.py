@@ -3,18 +3,20 @@
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array
-from mdrl_scale.methods.base import Scorer
+from mdrl_scale.methods.base import EVERY_TARGET, Scorer
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
-from mdrl_scale.methods.extra_trees.forest import Forest
+from mdrl_scale.methods.extra_trees.forest import Forest, joined_trees
 from mdrl_scale.methods.extra_trees.grow import grow_trees
 from mdrl_scale.store import Bundle
 
-_TREES = 150
+_TREES, _REGRESSION_TREES = 150, 100
+_MOST_TRIED = 32  # columns at a split
 _MOST_LEAF_VALUES = 40_000_000
 
 
 class ExtraTrees(Classifier):
     name = "extra_trees"
+    targets = EVERY_TARGET
     runs_on_gpu = True
     slow_with_many_classes = True
 
@@ -23,6 +25,20 @@ class ExtraTrees(Classifier):
         count = int(np.clip(_MOST_LEAF_VALUES // (2 * rows * classes), 10, _TREES))
         most_leaves = min(rows, _MOST_LEAF_VALUES // (2 * count * classes))
         return grow_trees(training.points, training.y, count, most_leaves, training.seed)
+
+    def fit_columns(self, training: TrainingSet) -> Bundle:
+        """One forest serves all the columns."""
+        from sklearn.ensemble import ExtraTreesRegressor
+
+        (rows, columns), width = training.y.shape, training.points.shape[1]
+        count = int(np.clip(_MOST_LEAF_VALUES // (2 * rows * columns), 10, _REGRESSION_TREES))
+        model = ExtraTreesRegressor(
+            count,
+            min_samples_leaf=max(2, -(-2 * rows * columns * count // _MOST_LEAF_VALUES)),
+            max_features=min(width, _MOST_TRIED),
+            random_state=training.seed,
+        ).fit(training.points, training.y if columns > 1 else training.y[:, 0])
+        return joined_trees((one.tree_, one.tree_.value[:, :, 0]) for one in model.estimators_)
 
     def scores(self, points: Array, fitted: Bundle) -> Array:
         return Forest(**fitted).mean_shares(points)

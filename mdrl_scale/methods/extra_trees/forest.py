@@ -1,7 +1,9 @@
 """Walk rows down stored trees: in a compiled loop on the CPU, and level by level on a GPU."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from mdrl_scale.backend.arrays import Array, as_float32, constant_like, is_tenso
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.errors import InputError
+from mdrl_scale.store import Bundle
 
 _LANES = 16
 
@@ -84,6 +87,24 @@ class Forest:
             at, before = nodes.view(-1)[4 * at + right], at
             if torch.equal(at, before):
                 return torch.nn.functional.embedding_bag(at, shares, mode="mean")
+
+
+def joined_trees(trees: Iterable[tuple[Any, np.ndarray]]) -> Bundle:
+    """A `Forest`'s arrays, from scikit-learn's trees, each with the scores of its nodes."""
+    parts, start = [], 0
+    for tree, values in trees:
+        children = np.column_stack([tree.children_left, tree.children_right])
+        children = np.where(children < 0, -1, children + start)
+        parts.append(([start], children, tree.feature.clip(0), tree.threshold, values))
+        start += tree.node_count
+    roots, children, columns, thresholds, values = map(np.concatenate, zip(*parts, strict=True))
+    return {
+        "roots": roots.astype(np.int32),
+        "children": children.astype(np.int32),
+        "columns": columns.astype(np.int32),
+        "thresholds": thresholds,
+        "shares": values.astype(np.float32),
+    }
 
 
 def _damaged() -> InputError:

@@ -23,7 +23,9 @@ def harmonic(problem: Problem) -> Solution:
         system = System(problem.operator, problem.reached, pull)
         source = problem.spread_out(problem.label_rows(), pull)
         scores, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
-    return Solution(np.clip(scores, 0, 1, out=scores), run, {"clamp": clamp})
+    if problem.target.has_classes:
+        np.clip(scores, 0, 1, out=scores)
+    return Solution(scores, run, {"clamp": clamp})
 
 
 def laplacian(problem: Problem) -> Solution:

@@ -14,14 +14,23 @@ _MULTILEVEL_ABOVE = 0.999
 
 
 def spreading(problem: Problem) -> Solution:
-    """F = (I − α D^-½ W D^-½)⁻¹ Y, solved as (D/α − W) D^-½ F = D^½ Y / α."""
+    """F = (I − α D^-½ W D^-½)⁻¹ Y, solved as (D/α − W) D^-½ F = D^½ Y / α.
+
+    Scores that are no classes' are divided by those of a label of 1, which makes them means.
+    """
     alpha = DEFAULT_ALPHA if problem.settings.alpha is None else problem.settings.alpha
     if alpha >= 1:
         raise InputError(f"For spreading, propagate.alpha must be below 1, not {alpha}.")
     labels = problem.label_rows()
     if alpha == 0:
         return Solution(problem.spread_out(labels), Run(), {"alpha": alpha})
-    if len(problem.columns) < problem.classes:  # the other classes say how large a row's scores are
+    least = 0.0
+    if not problem.target.has_classes:
+        least = -float(problem.operator.ranks.max(-labels.min(initial=0)))
+        labels = np.column_stack([labels - least, np.ones(len(labels))])
+    elif (
+        len(problem.columns) < problem.classes
+    ):  # the other classes say how large a row's scores are
         labels = np.column_stack([labels, 1 - labels.sum(axis=1)])
     operator = problem.operator
     degrees = operator.positive_degrees
@@ -37,4 +46,6 @@ def spreading(problem: Problem) -> Solution:
     scores *= root[:, None].astype(np.float32)
     np.maximum(scores, 0, out=scores)
     run = run.then(fill_faded(problem, scores))
+    if not problem.target.has_classes:
+        scores = np.minimum(scores, 1e6 * scores[:, -1:]) / scores[:, -1:].clip(1e-37) + least
     return Solution(scores[:, : len(problem.columns)], run, {"alpha": alpha})

@@ -3,6 +3,9 @@
 const $ = (id) => document.getElementById(id);
 const page = JSON.parse($("data").textContent);
 const { questions, classes, columns } = page;
+const hasTags = page.target === "multilabel";
+const hasNumbers = page.target === "regression";
+const WHAT = hasTags ? "Which labels apply?" : hasNumbers ? "What is its value?" : "Which class is this?";
 
 const STORE = `mdrl-scale review ${page.key}`;
 const KEYS = [..."1234567890"];
@@ -15,7 +18,7 @@ const REASONS = {
   },
   label_next: {
     tab: "Label",
-    title: "Which class is this?",
+    title: WHAT,
     why: "It stands for many rows that the model is unsure of.",
   },
   suspect_label: {
@@ -25,12 +28,13 @@ const REASONS = {
   },
   audit: {
     tab: "Audit",
-    title: "Which class is this?",
+    title: WHAT,
     why: "Drawn at random to measure accuracy, so it has no hint to sway you.",
   },
 };
 
 // ---- The answers. A label is a class's number, the name of a new class, or null for a skip.
+// Several labels, or a number, are the text of their cell.
 
 // `steps` holds [question, label] in the order given, so that undoing is dropping the last.
 let state = { steps: [], at: 0, saves: 0, savedAs: "" };
@@ -41,7 +45,9 @@ function replay() {
   answers = new Map(state.steps);
   const used = new Set(answers.values());
   const given = state.steps.map(([, label]) => label);
-  newClasses = [...new Set(given.filter((label) => typeof label === "string" && used.has(label)))];
+  const texts = given.filter((label) => typeof label === "string" && used.has(label));
+  const newTags = () => texts.flatMap(tagsOf).filter((tag) => !classes.some((one) => one.tag === tag));
+  newClasses = hasNumbers ? [] : [...new Set(hasTags ? newTags() : texts)];
 }
 
 function restore() {
@@ -69,7 +75,22 @@ const places = [...questions.keys()];
 const isAnswered = (at) => (answers.get(at) ?? null) !== null;
 const isUnsaved = () => places.some(isAnswered) && state.savedAs !== JSON.stringify(state.steps);
 const nameOf = (label) => (typeof label === "string" ? label : classes[label].name);
-const allLabels = () => [...classes.keys(), ...newClasses];
+const allLabels = () => [...classes.keys(), ...new Set([...newClasses, ...[...ticked].filter((one) => typeof one === "string")])];
+
+// As `join_tags` and `split_tags` in data/spellings.py.
+const tagOf = (label) => (typeof label === "string" ? label : classes[label].tag);
+const cellOf = (tags) => (!tags.length || tags.some((tag) => /[;|,[{]/.test(tag)) ? JSON.stringify(tags) : tags.join(";"));
+const tagsOf = (cell) => (cell.startsWith("[") ? JSON.parse(cell) : cell.split(";"));
+const labelOf = (tag) => [...classes.keys()].find((label) => classes[label].tag === tag) ?? tag;
+let ticked = new Set(); // the labels of this row so far
+
+// A class or a number answers the row. One of several labels is ticked, or unticked.
+function pick(label) {
+  if (!hasTags) return answer(label);
+  if (!ticked.delete(label)) ticked.add(label);
+  showChoices(questions[state.at]);
+  leaveSearch();
+}
 
 function answer(label) {
   const at = state.at;
@@ -163,13 +184,15 @@ function show() {
   showProgress();
   if (!question) return showEnd();
   const { title, why } = REASONS[question.reason];
-  const isFirstLook = question.reason === "label_next" && !question.likeliest.length;
+  const isFirstLook = question.reason === "label_next" && !question.likeliest.length && question.current === undefined;
   $("title").textContent = question.group ? `Group ${question.group}: ${title.toLowerCase()}` : title;
   $("why").textContent = isFirstLook ? "It is typical of a part of the data that has no label yet." : why;
   $("place").replaceChildren(`${state.at + 1} of ${questions.length} · id `, make("bdi", {}, question.id));
   $("answered").textContent = isAnswered(state.at) ? `You answered ${nameOf(answers.get(state.at))}.` : "";
   $("content").replaceChildren(...rowContent(question.row));
   showExamples(question);
+  const start = hasTags && (answers.get(state.at) ?? (question.reason === "suspect_label" && question.current));
+  ticked = new Set(start ? tagsOf(start).map(labelOf) : []);
   showChoices(question);
   showMatches();
 }
@@ -306,6 +329,7 @@ function likelyKeys({ reason, likeliest, suggested }) {
 
 // What Enter gives: a suspect's own label, or the last answer in the same unknown group.
 function firstChoice({ reason, current, group }) {
+  if (hasTags) return [ticked.size ? "Done: " : "No label applies: ", cellOf([...ticked].map(tagOf))];
   if (reason === "suspect_label" && current !== undefined) return ["The label is right: ", current];
   const fellows = state.steps.filter(([at, label]) => at !== state.at && label !== null && questions[at].group === group);
   return group && fellows.length ? ["As before in this group: ", fellows.at(-1)[1]] : [];
@@ -314,7 +338,10 @@ function firstChoice({ reason, current, group }) {
 function choice(label, { key, lead, note }) {
   const name = make("span", {}, lead, make(lead ? "b" : "span", {}, make("bdi", {}, ...breakable(label))));
   const parts = [key && make("kbd", {}, key), name, note && make("small", {}, note)];
-  return make("button", { className: "choice", onclick: () => answer(label) }, ...parts);
+  const isWhole = key === "Enter";
+  const button = make("button", { className: "choice", onclick: () => (isWhole ? answer : pick)(label) }, ...parts);
+  if (hasTags && !isWhole) button.ariaPressed = ticked.has(label);
+  return button;
 }
 
 function showChoices(question) {
@@ -335,6 +362,8 @@ function showChoices(question) {
   $("choices").replaceChildren(...buttons);
   $("choices").className = classes.length > 4 && classes.length <= KEYS.length ? "paired" : "";
   $("search").placeholder = allLabels().length ? "Search, or name a new class" : "Type the name of its class";
+  if (hasTags) $("search").placeholder = "Search, or name a new label";
+  if (hasNumbers) $("search").placeholder = `Type its value${question.suggested ? `. Predicted: ${question.suggested}` : ""}`;
 }
 
 // Spellings that `data.labels` would merge are one class here too.
@@ -342,6 +371,7 @@ const folded = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/\s
 const searchable = (text) => folded(text).normalize("NFD").replace(/[\u0300-\u036f]/g, "").replaceAll("_", " ");
 const searchNames = classes.map(({ name }) => searchable(name));
 const typed = () => $("search").value.replace(/[\s\p{Cc}]+/gu, " ").trim();
+const isAllowed = (text) => !hasNumbers || /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?$/i.test(text);
 const existing = (name) =>
   allLabels().find((label) => nameOf(label) === name) ?? allLabels().find((label) => folded(nameOf(label)) === folded(name));
 
@@ -365,14 +395,15 @@ function showMatches() {
   const found = text ? search(text) : allLabels().filter((label) => !onKeys.has(label));
   matches = found.slice(0, MOST_MATCHES);
   const buttons = matches.map((label) => choice(label, { note: typeof label === "string" && "new" }));
-  if (text && existing(text) === undefined) {
+  if (text && existing(text) === undefined && isAllowed(text)) {
     matches.push(text);
-    buttons.push(choice(text, { lead: "New class: ", note: found.length ? "Shift+Enter" : "" }));
+    buttons.push(choice(text, { lead: hasNumbers ? "Value: " : hasTags ? "New label: " : "New class: ", note: found.length ? "Shift+Enter" : "" }));
     buttons.at(-1).classList.add("making");
   }
   buttons.forEach((button, place) => Object.assign(button, { id: `match-${place}`, role: "option", tabIndex: -1 }));
   const more = found.length - MOST_MATCHES;
   $("matches").replaceChildren(...buttons, hint(more > 0 ? `And ${more.toLocaleString("en")} more. Type to find them.` : ""));
+  if (text && !isAllowed(text)) $("matches").append(hint("Type a number with a decimal point, such as -12.5."));
   $("matches").scrollTop = 0;
   select(text ? 0 : -1);
 }
@@ -397,8 +428,8 @@ function searchAction({ key, shiftKey }) {
   if (key === "Escape") return leaveSearch;
   if (key === "ArrowDown" && matches.length) return () => select((selected + 1) % matches.length);
   if (key === "ArrowUp" && matches.length) return () => select((selected > 0 ? selected : matches.length) - 1);
-  if (key === "Enter" && shiftKey && typed()) return () => answer(existing(typed()) ?? typed());
-  if (key === "Enter" && selected >= 0) return () => answer(matches[selected]);
+  if (key === "Enter" && shiftKey && typed() && isAllowed(typed())) return () => pick(existing(typed()) ?? typed());
+  if (key === "Enter" && selected >= 0 && matches.length) return () => pick(matches[selected]);
 }
 
 function pageAction({ key, target }) {
@@ -406,7 +437,7 @@ function pageAction({ key, target }) {
   if (!questions[state.at] || (key === "Enter" && target.closest("button, summary"))) return;
   if (key === "ArrowRight") return () => answer(null);
   if (key === "/") return () => $("search").focus();
-  if (keyed.has(key)) return () => answer(keyed.get(key));
+  if (keyed.has(key)) return () => (key === "Enter" ? answer : pick)(keyed.get(key));
   if (/^\S$/u.test(key) || key === "Dead" || key === "Process") $("search").focus(); // and it is typed there
 }
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from mdrl_scale.backend.arrays import Array, row_sums
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import HeldOut, LabelShift, Target
@@ -25,7 +24,6 @@ from mdrl_scale.targets.multiclass.shares import (
 )
 from mdrl_scale.targets.scores import Scores
 
-_LEAST_SAMPLED = 5  # labels of a class
 _NOISY = 0.05  # share of random labels from which any is left out
 _SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
 _SUSPECT = 0.9  # the likeliest class's part of what it and the label have together
@@ -37,6 +35,7 @@ class Multiclass(Target):
     """A value is a class number, and a prediction is a probability for each class."""
 
     name = "multiclass"
+    measure = "accuracy"
     UNLABELLED = -1
 
     classes: np.ndarray  # sorted, in the user's spelling and type
@@ -70,28 +69,15 @@ class Multiclass(Target):
     def groups(self) -> np.ndarray:
         return self.values
 
+    @property
+    def group_names(self) -> list[str]:
+        return [str(name) for name in self.classes]
+
     def right_hand_side(self, columns: range | None = None) -> np.ndarray:
         return self.values[self.labelled, None] == np.array(columns or range(self.width))
 
     def pseudo_labels(self, predictions: Scores, ranks: Ranks, share: float) -> Self:
         return replace(self, values=confident_labels(predictions, self.values, ranks, share))
-
-    def sample_labelled(self, size: int, random: np.random.Generator) -> np.ndarray:
-        rows = np.flatnonzero(self.labelled)
-        if len(rows) <= size:
-            return rows
-        rows = random.permutation(rows)
-        quota = np.maximum(self.counts * size // len(rows), _LEAST_SAMPLED)
-        return rows[place_in_class(self.values[rows]) < quota[self.values[rows]]]
-
-    def folds(self, count: int, seed: int) -> np.ndarray:
-        """Balanced by class. A class's only label cannot be spared."""
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
-        rows = rows[self.counts[self.values[rows]] > 1]
-        dealt = rows[np.argsort(self.values[rows], kind="stable")]
-        folds = np.full(len(self), -1)
-        folds[dealt] = np.arange(len(dealt)) % count
-        return folds
 
     @staticmethod
     def centre(scores: Array) -> Array:
@@ -169,8 +155,7 @@ class Multiclass(Target):
         return {"accuracy": float(right.mean()), "log_loss": float(losses.mean())}
 
     def facts(self) -> Bundle:
-        names = [str(name) for name in self.classes]
-        return {"classes": names, "labels_per_class": self.counts.tolist()}
+        return {"classes": self.group_names, "labels_per_class": self.counts.tolist()}
 
     def metrics(
         self,

@@ -13,7 +13,6 @@ from mdrl_scale.targets.scores import Scores
 
 _Z = 1.96
 _NEGLIGIBLE = 0.05  # share of the rows that `estimated_accuracy` may leave out
-_LEAST_AUDIT = 0.1  # answers for each cross-validated label, from which they give the estimate
 _AUC_VALUES = 5_000_000
 
 
@@ -80,9 +79,8 @@ def estimate(
 
     The accuracy is an audit's, unless that is tiny beside the cross-validated labels.
     """
-    audit, cross_validated = held_out.audit, len(held_out.rows)
-    if audit is not None and len(audit.rows) < _LEAST_AUDIT * cross_validated:
-        audit = None
+    audit = None if held_out.best_judges() is held_out else held_out.audit
+    cross_validated = len(held_out.rows)
     found = dict.fromkeys(
         ("estimated_accuracy", "estimated_accuracy_interval", "partial_estimate", "baselines")
     )

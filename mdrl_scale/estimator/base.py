@@ -1,17 +1,16 @@
-"""The pipeline as a scikit-learn estimator."""
+"""What the classifier and the regressor share: all but the form of their labels."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import (
     BaseEstimator,
-    ClassifierMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
@@ -21,11 +20,11 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
+from mdrl_scale.config.data import TargetName
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.formats.files import listed
-from mdrl_scale.data.labels import class_numbers
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.model import Model
@@ -33,105 +32,41 @@ from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Scores, Target, target_of
 from mdrl_scale.tasks.export import LaterGraph, main_graph
 from mdrl_scale.tasks.facts import describe, device_facts
 
 _GROUPS = ("embed", "graph", "propagate")
+_SETTINGS = ("effort", "rounds", "graph_rows", "device", "backbone", "accept")
 
 
-class MDRLClassifier(
-    ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator
-):
-    """Label every row from a few labels, and then new rows too.
+class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _targets: ClassVar[tuple[TargetName, ...]]  # of the models that it loads
+    _settings: ClassVar[tuple[str, ...]] = ()  # its parameters beside those of all estimators
 
-    Parameters
-    ----------
-    embed, graph, propagate : str or dict
-        An option of the group, as on the command line, or its settings: `{"name": "knn", "k": 15}`.
-    effort, rounds, graph_rows, class_shares, device
-        As on the command line.
-    categorical : list or None
-        Columns of numbers that are codes, not quantities: their names, positions, or a mask.
-    text, image : str, list or None
-        Columns of texts, and of images as paths, bytes or Pillow's. `X` may also be a plain list.
-    backbone : dict or None
-        The settings of that group: `{"text": "intfloat/e5-small-v2", "tune": False}`.
-    objective, costs
-        As on the command line. They move `predict`, and not `predict_proba`.
-    accept : dict or None
-        The settings of that group: `{"precision": 0.99}`.
-    unlabelled : object
-        The value of `y` that means "no label". None and NaN always do.
-    random_state : int, RandomState or None
-        None means 0: the global generator is never drawn from.
+    # Parameters, which each subclass lists in its own `__init__`
+    device: str
+    unlabelled: Any
+    random_state: Any
+    categorical: Any
+    text: Any
+    image: Any
 
-    Attributes
-    ----------
-    classes_ : (classes,) array
-    transduction_ : (rows,) array, the label of each row of `fit`
-    label_distributions_ : (rows, classes) array, their calibrated probabilities
-    accept_, unknown_, novelty_ : (rows,) arrays, as the columns of `predictions.parquet`
-    graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
-    metrics_ : dict, as in `metrics.json`
-    feature_importances_ : (columns,) array, for a table: how far each moves the predictions
-    """
-
-    def __init__(
-        self,
-        embed: str | Mapping[str, Any] = "auto",
-        graph: str | Mapping[str, Any] = "auto",
-        propagate: str | Mapping[str, Any] = "auto",
-        *,
-        effort: str = "standard",
-        rounds: int | None = None,
-        class_shares: str | Mapping[Any, float] = "estimate",
-        device: str = "auto",
-        unlabelled: Any = -1,
-        random_state: Any = None,
-        categorical: Any = None,
-        graph_rows: int | None = None,
-        text: Any = None,
-        image: Any = None,
-        backbone: Mapping[str, Any] | None = None,
-        objective: str = "accuracy",
-        costs: Mapping[Any, float] | None = None,
-        accept: Mapping[str, Any] | None = None,
-    ) -> None:
-        self.embed = embed
-        self.graph = graph
-        self.propagate = propagate
-        self.effort = effort
-        self.rounds = rounds
-        self.class_shares = class_shares
-        self.device = device
-        self.unlabelled = unlabelled
-        self.random_state = random_state
-        self.categorical = categorical
-        self.graph_rows = graph_rows
-        self.text = text
-        self.image = image
-        self.backbone = backbone
-        self.objective = objective
-        self.costs = costs
-        self.accept = accept
-
-    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> "MDRLClassifier":
-        """`edges` is your own graph over the rows of `X`, as a square matrix of weights.
-
-        `audit` has the numbers, or a mask, of labelled rows that were drawn at random.
-        """
-        config = self._config()
+    def _fit(self, X: Any, y: Any, edges: Any, audit: Any, target: TargetName) -> Self:
+        config = self._config(target)
         if y is None:
-            raise InputError("MDRLClassifier requires y to be passed, but the target y is None.")
+            name = type(self).__name__
+            raise InputError(f"{name} requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         columns = {"categorical": self.categorical, "text": self.text, "image": self.image}
-        data = dataset_from_arrays(X, y, unlabelled=self.unlabelled, **columns)
+        data = dataset_from_arrays(
+            X, y, unlabelled=self.unlabelled, target=config.data.target, **columns
+        )
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
         if audit is not None:
-            data = replace(data, answers=_as_answers(audit, data.y))
+            data = replace(data, answers=_as_answers(audit, target_of(data).labelled))
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
         for message, advice in filter(None, [*data.warnings, unused_gpu(config.device)]):
             job.warn(message, advice)
@@ -145,8 +80,7 @@ class MDRLClassifier(
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
         about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
         self._adopt(replace(result.model(), about=about))
-        self._probabilities = result.predictions
-        self.transduction_ = self.classes_[result.target.decide(result.predictions)[0]]
+        self._keep_rows(result.target, result.predictions)
         flags = result.flags
         self.accept_, self.unknown_, self.novelty_ = flags.accept, flags.unknown, flags.novelty
         self.__dict__.pop("graph_", None)
@@ -159,10 +93,9 @@ class MDRLClassifier(
         _warn(job.warnings[early:])
         return self
 
-    @property
-    def label_distributions_(self) -> np.ndarray:
-        """Made when asked for: with many classes it dwarfs all else."""
-        return _summing_to_one(self._probabilities[:])
+    def _keep_rows(self, target: Target, predictions: Scores) -> None:
+        """Set the attributes that hold the results for the rows of `fit`."""
+        raise NotImplementedError
 
     @cached_property
     def graph_(self) -> sp.csr_matrix | None:
@@ -178,28 +111,6 @@ class MDRLClassifier(
             raise AttributeError("feature_importances_ needs a fit on a table with named columns.")
         found = column_importance(self.model_, rows, self._job())
         return np.array([found.get(name, 0.0) for name in self.feature_names_in_])
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        features = self._features(X)
-        return _summing_to_one(self.model_.probabilities(features, self._job()))
-
-    def predict(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.classes_[self._codes(X)]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on those rows of `X` that have a label in `y`."""
-        check_is_fitted(self)
-        codes, predicted = class_numbers(y, self.classes_, self.unlabelled), self._codes(X)
-        weights = np.ones(len(codes)) if sample_weight is None else np.asarray(sample_weight)
-        check_consistent_length(predicted, codes, weights)
-        labelled = codes >= 0
-        if not labelled.any():
-            raise InputError(
-                "y has no label to score against. In cross-validation, use fewer folds, or "
-                "shuffle them, so that each holds labelled rows."
-            )
-        return float(np.average((predicted == codes)[labelled], weights=weights[labelled]))
 
     def transform(self, X: Any) -> np.ndarray:
         """The rows in the space of the main graph."""
@@ -217,7 +128,7 @@ class MDRLClassifier(
         return self.model_.novelty_of(features, self._job())[0]
 
     def is_unknown(self, X: Any) -> np.ndarray:
-        """True for rows that seem to belong to no class of `classes_`."""
+        """True for rows that seem to belong to no known class, or that are unlike all others."""
         return self.novelty(X) > self.model_.novelty.cut
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -232,20 +143,21 @@ class MDRLClassifier(
         *,
         trust_code: bool = True,
         backbone: Mapping[str, Any] | None = None,
-    ) -> "MDRLClassifier":
+    ) -> Self:
         """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored.
 
         A model with its own encoder imports that class, after a warning, unless not `trust_code`.
         `backbone={"text": FOLDER}` says where its backbone is now, if that has moved.
         """
         model = Model.load(Path(folder), trust_code)
-        config = model.about["config"]
+        config, target = model.about["config"], model.target.name
+        if target not in cls._targets:
+            other = "MDRLRegressor" if target == "regression" else "MDRLClassifier"
+            raise InputError(f"{folder} is a {target} model. Open it with {other}.load.")
         if backbone is not None:
             model = model.moved(Config.from_dict({"backbone": backbone}).backbone)
-        shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds", "class_shares")}
-        shared |= {
-            name: config[name] for name in ("objective", "costs", "accept") if config.get(name)
-        }
+        shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
+        shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
         if isinstance(model.featuriser, ContentFeaturiser):
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
@@ -260,7 +172,7 @@ class MDRLClassifier(
         return tags
 
     def _adopt(self, model: Model) -> None:
-        self.model_, self.classes_ = model, model.classes
+        self.model_ = model
         self.n_features_in_ = model.featuriser.input_width
         self._n_features_out = model.examples.reference.points.shape[1]
         if model.featuriser.input_names is not None:
@@ -268,23 +180,18 @@ class MDRLClassifier(
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
-    def _config(self) -> Config:
+    def _config(self, target: TargetName = "multiclass") -> Config:
         seed = self.random_state or 0
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         groups = {name: getattr(self, name) for name in _GROUPS}
+        others = {name: getattr(self, name) for name in (*_SETTINGS, *self._settings)}
         return Config.from_dict(
             {
                 **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
-                "backbone": {} if self.backbone is None else self.backbone,
-                "effort": self.effort,
-                "rounds": self.rounds,
-                "graph_rows": self.graph_rows,
-                "class_shares": self.class_shares,
-                "objective": self.objective,
-                "costs": self.costs,
-                "accept": {} if self.accept is None else self.accept,
-                "device": self.device,
+                **others,
+                **{name: {} for name in ("backbone", "accept") if others[name] is None},
+                "data": {"target": target},
                 "seed": seed,
             }
         )
@@ -292,14 +199,28 @@ class MDRLClassifier(
     def _job(self) -> Job:
         return Job(resolve_device(self.device))
 
-    def _codes(self, X: Any) -> np.ndarray:
+    def _predicted(self, X: Any) -> Iterator[Scores]:
+        """A block of rows at a time."""
         features, job = self._features(X), self._job()
-        spans = blocks(slice(0, features.shape[0]), max(stored_width(features), len(self.classes_)))
-        target, found = (
-            self.model_.target,
-            (self.model_.probabilities(features[span], job) for span in spans),
-        )
-        return np.concatenate([target.decide(Scores(one, target.width))[0] for one in found])
+        width = self.model_.target.width
+        for span in blocks(slice(0, features.shape[0]), max(stored_width(features), width)):
+            yield Scores(self.model_.probabilities(features[span], job), width)
+
+    def _decided(self, X: Any) -> np.ndarray:
+        return np.concatenate([self.model_.target.decide(one)[0] for one in self._predicted(X)])
+
+    def _scored_rows(
+        self, labelled: np.ndarray, predicted: np.ndarray, sample_weight: Any
+    ) -> np.ndarray:
+        """The weights of the rows that have a label."""
+        weights = np.ones(len(labelled)) if sample_weight is None else np.asarray(sample_weight)
+        check_consistent_length(predicted, labelled, weights)
+        if not labelled.any():
+            raise InputError(
+                "y has no label to score against. In cross-validation, use fewer folds, or "
+                "shuffle them, so that each holds labelled rows."
+            )
+        return weights[labelled]
 
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
@@ -319,22 +240,16 @@ def _warn(found: list[dict[str, str]]) -> None:
         warn_in_python(**warning)
 
 
-def _summing_to_one(probabilities: np.ndarray) -> np.ndarray:
-    exact = probabilities.astype(np.float64)
-    exact /= exact.sum(axis=1, keepdims=True)
-    return exact
-
-
-def _as_answers(audit: Any, y: np.ndarray) -> Answers:
+def _as_answers(audit: Any, labelled: np.ndarray) -> Answers:
     """A row with no label was skipped."""
     try:
-        rows = np.unique(np.arange(len(y))[np.asarray(audit) if np.size(audit) else []])
+        rows = np.unique(np.arange(len(labelled))[np.asarray(audit) if np.size(audit) else []])
     except IndexError:
         raise InputError(
-            f"audit must be row numbers below {len(y):,}, or a mask of that length."
+            f"audit must be row numbers below {len(labelled):,}, or a mask of that length."
         ) from None
-    answered = rows[y[rows] >= 0]
-    return Answers(audit=answered, confirmed=answered, skipped=rows[y[rows] < 0])
+    answered = rows[labelled[rows]]
+    return Answers(audit=answered, confirmed=answered, skipped=rows[~labelled[rows]])
 
 
 def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:

@@ -1,0 +1,238 @@
+"""From several labels a row, as people give them, to a table of 1, 0, and -1 for unknown."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mdrl_scale.data.answers import Answers, Reviews
+from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.cells import MISSING, flat
+from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.raw_labels import RawLabels, raw_labels
+from mdrl_scale.data.spellings import NO_TAGS, class_key, separator_of, split_tags
+from mdrl_scale.errors import InputError
+
+_JOINT = "\x01"  # before each part of a cell that came apart already
+_NO_LABEL = MISSING - {"none", "nil", "missing"} | {"unlabelled", "unlabeled"}  # those may be tags
+_YES_OR_NO = {"yes": 1, "y": 1, "t": 1, 1: 1, "no": 0, "n": 0, "f": 0, 0: 0, -1: -1}
+
+
+def raw_tags(cells: Any, origin: str, **facts: Any) -> RawLabels:
+    """From a column of lists or of text, or from a mapping of names to columns of yes and no."""
+    if isinstance(cells, Mapping):
+        texts = [_as_text(one, origin).fill_null("") for one in cells.values()]
+        joined = pc.binary_join_element_wise("", *texts, _JOINT)
+        given = raw_labels(
+            _unless(pc.match_substring_regex(joined, r"^[\x01\s]*$"), joined),
+            origin,
+            False,
+            **facts,
+        )
+        return replace(given, columns=list(cells))
+    if not isinstance(cells, np.ndarray) and _is_list((cells := flat(cells)).type):
+        lists = pa.LargeListArray.from_arrays(
+            np.cumsum([0, *np.asarray(pc.list_value_length(cells).fill_null(0))]),
+            _as_text(cells.flatten(), origin).fill_null(""),
+        )
+        joined = pc.binary_join_element_wise("", pc.binary_join(lists, _JOINT), _JOINT)
+        cells = _unless(cells.is_null(), pc.if_else(pc.equal(joined, _JOINT), NO_TAGS, joined))
+    return raw_labels(cells, origin, False, **facts)
+
+
+class Tags:
+    """Collects labels from several sources; a later source overrides an earlier one.
+
+    A list of tags says no to every other label. A column of yes and no speaks of its own alone.
+    """
+
+    def __init__(self, rows: int, marker: Any, *, merge: bool = True) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[tuple[str, str]] = []
+        self._labelled, self._reviews = np.zeros(rows, bool), Reviews()
+        self._marker, self._merge = None if marker is None else class_key(marker, True), merge
+        self._names: dict[Any, str] = {}  # by key, as first spelt
+        self._keys: list[Any] = []  # of the table's columns
+        self._sources: list[tuple[RawLabels, list[dict[Any, int] | None]]] = []
+
+    @classmethod
+    def named(cls, names: np.ndarray, rows: int, marker: Any) -> "Tags":
+        """As after a `finish` that gave those names."""
+        tags = cls(rows, marker)
+        tags._names = {class_key(str(name), True): str(name) for name in names}
+        tags._keys = list(tags._names)
+        return tags
+
+    @property
+    def answers(self) -> Answers:
+        return self._reviews.finish(self._labelled)
+
+    def add(self, given: RawLabels) -> None:
+        earlier = len(self._names)
+        said = self._read(given, self._names)
+        if earlier and (new := list(self._names.values())[earlier:]):
+            self.notes.append(
+                f"{given.origin} brings new labels: {listed(new)}. Check the spelling."
+            )
+        entries, rows = _answered(given, said)
+        self._reviews.add(given, entries, entries[self._labelled[rows]], first=not earlier)
+        self._labelled[rows] = True
+        self._sources.append((given, said))
+        if len(entries) == len(self._labelled) and self._marker is None and given.columns is None:
+            self._warn_of_empty_lists(given, said)
+
+    def finish(
+        self, *, need_labels: bool, ids: pa.Array | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The table, and the name of each of its columns. Tags are sorted."""
+        origin = " and ".join(given.origin for given, _ in self._sources)
+        if len(self._names) > limits.MOST_LABELS:
+            raise InputError(
+                f"{origin} has {len(self._names):,} different labels, and the limit is "
+                f"{limits.MOST_LABELS:,}. Is it free text? If not, leave out the rarest."
+            )
+        whole = all(type(key) is int for key in self._names)
+        names = np.array(
+            list(self._names if whole else self._names.values()), int if whole else str
+        )
+        by_column = any(given.columns for given, _ in self._sources)
+        order = np.arange(len(names)) if by_column else np.argsort(names, kind="stable")
+        keys = list(self._names)
+        self._keys = [keys[place] for place in order]
+        y = self._table(self._sources)
+        if need_labels:
+            self._check(y, names[order], origin)
+        return y, names[order]
+
+    def truth(self, given: RawLabels) -> np.ndarray:
+        """After `finish`. A tag that no given label has is left out."""
+        seen = dict(self._names)
+        said = self._read(given, seen)
+        named = {key for one in said for key in one or ()}
+        if named and self._keys and named.isdisjoint(self._keys):
+            raise InputError(
+                f"data.truth: {given.origin} holds {listed([seen[key] for key in named], 5)}, and "
+                f"none of these is one of the labels, which are {listed(self._keys, 5)}."
+            )
+        return self._table([(given, said)])
+
+    def _read(self, given: RawLabels, names: dict[Any, str]) -> list[dict[Any, int] | None]:
+        """What each distinct cell says of which labels; None if nothing. It adds to `names`."""
+
+        def key_of(name: str) -> Any:
+            key = class_key(name, self._merge)
+            names.setdefault(key, name.strip())
+            return key
+
+        cells = [str(value) for value in given.values]
+        if given.columns is not None:
+            keys = [key_of(name) for name in given.columns]
+            if len(set(keys)) < len(keys):
+                raise InputError(f"{given.origin} names one label twice. Give each column once.")
+            return [self._yes_or_no(given, place, keys) for place in range(len(cells))]
+        whole = {cell for cell in cells if class_key(cell, self._merge) in names}
+        separator = separator_of([cell for cell in cells if cell not in whole])
+
+        def tags(cell: str) -> list[str]:
+            if cell.startswith(_JOINT):
+                return [tag for tag in cell.split(_JOINT) if tag.strip()]
+            return [cell] if cell in whole else split_tags(cell, separator)
+
+        return [
+            None if self._is_marker(cell) else dict.fromkeys(map(key_of, tags(cell)), 1)
+            for cell in cells
+        ]
+
+    def _is_marker(self, cell: str) -> bool:
+        key = class_key(cell.removeprefix(_JOINT), True)
+        return key == self._marker or (self._marker != "" and (key in _NO_LABEL or key == -1))
+
+    def _yes_or_no(self, given: RawLabels, place: int, keys: list[Any]) -> dict[Any, int] | None:
+        said, cells = {}, given.values[place].split(_JOINT)[1:]
+        for key, name, cell in zip(keys, given.columns or (), cells, strict=True):
+            word = class_key(cell, True)
+            answer = -1 if word in MISSING or word == self._marker else _YES_OR_NO.get(word)
+            if answer is None:
+                raise InputError(
+                    f"{given.where(int(np.argmax(given.index == place)))}, column {name!r}: "
+                    f"{cell!r} is neither yes nor no. Write 1 or 0, yes or no, or true or false. "
+                    "Leave it empty, or write -1, where it is unknown."
+                )
+            if answer >= 0:
+                said[key] = answer
+        return said or None
+
+    def _table(self, sources: list[tuple[RawLabels, list[dict[Any, int] | None]]]) -> np.ndarray:
+        y = np.full((len(self._labelled), len(self._keys)), -1, np.int8)
+        columns = {key: column for column, key in enumerate(self._keys)}
+        for given, said in sources:
+            lines = np.full((len(said), len(columns)), -1 if given.columns else 0, np.int8)
+            for line, answers in zip(lines, said, strict=True):
+                for key in (answers or {}).keys() & columns.keys():
+                    line[columns[key]] = (answers or {})[key]
+            entries, rows = _answered(given, said)
+            new = lines[given.index[entries]]
+            y[rows] = np.where(new < 0, y[rows], new)
+        return y
+
+    def _check(self, y: np.ndarray, names: np.ndarray, origin: str) -> None:
+        known = y[self._labelled]
+        yes, no = (known == 1).any(axis=0), (known == 0).any(axis=0)
+        if not (yes & no).any():
+            raise InputError(
+                f"There is nothing to learn from {origin}: no label has both a row that has it and "
+                "a row that does not. Label more rows; task=suggest picks good ones. If 1 and -1 "
+                "mean yes and no, write 0 for no."
+            )
+        if unknown := names[~(yes | no)].tolist():
+            raise InputError(
+                f"No row of {origin} says yes or no to {listed(unknown)}. Fill in some, or leave "
+                "it out of the labels."
+            )
+        if alike := names[yes != no].tolist():
+            self.warnings.append(
+                (
+                    f"All the labelled rows agree on {listed(alike)}, so every row gets that.",
+                    "Label some rows that differ.",
+                )
+            )
+
+    def _warn_of_empty_lists(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
+        empty = int(np.array([one == {} for one in said])[given.index].sum())
+        if 2 * empty > len(given.index):
+            self.warnings.append(
+                (
+                    f"Every row of {given.origin} counts as labelled: its {empty:,} empty lists "
+                    "say that no label applies.",
+                    f"If they mean not yet labelled, set data.unlabelled=\"'{NO_TAGS}'\".",
+                )
+            )
+
+
+def _answered(given: RawLabels, said: list[dict[Any, int] | None]) -> tuple[np.ndarray, np.ndarray]:
+    """The entries that say anything, and their rows."""
+    entries = np.flatnonzero(np.array([*(one is not None for one in said), False])[given.index])
+    return entries, entries if given.rows is None else given.rows[entries]
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    tests = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
+    return any(test(kind) for test in tests)
+
+
+def _as_text(cells: Any, origin: str) -> pa.Array:
+    try:
+        return flat(cells if hasattr(cells, "type") else pa.array(cells, from_pandas=True)).cast(
+            pa.string()
+        )
+    except pa.ArrowException:
+        raise InputError(
+            f"Unknown label type: {origin} must hold plain words or numbers."
+        ) from None
+
+
+def _unless(blank: pa.Array, cells: pa.Array) -> pa.Array:
+    return pc.if_else(blank, None, cells)

@@ -1,0 +1,170 @@
+"""One class a row, or several labels a row, as a scikit-learn classifier."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.metrics import f1_score
+from sklearn.utils.validation import check_is_fitted
+
+from mdrl_scale.config import DataSettings
+from mdrl_scale.data.label_kinds import has_several_labels, read_in_memory
+from mdrl_scale.data.labels import class_numbers
+from mdrl_scale.data.tags import Tags
+from mdrl_scale.estimator.base import MDRLEstimator
+from mdrl_scale.model import Model
+from mdrl_scale.targets import Multilabel, Scores, Target
+
+
+class MDRLClassifier(ClassifierMixin, MDRLEstimator):
+    """Label every row from a few labels, and then new rows too.
+
+    With several labels a row, `classes_` names the columns of `y`, and predictions are tables
+    of 0 and 1 with those columns.
+
+    Parameters
+    ----------
+    embed, graph, propagate : str or dict
+        An option of the group, as on the command line, or its settings: `{"name": "knn", "k": 15}`.
+    effort, rounds, graph_rows, class_shares, device
+        As on the command line.
+    categorical : list or None
+        Columns of numbers that are codes, not quantities: their names, positions, or a mask.
+    text, image : str, list or None
+        Columns of texts, and of images as paths, bytes or Pillow's. `X` may also be a plain list.
+    backbone : dict or None
+        The settings of that group: `{"text": "intfloat/e5-small-v2", "tune": False}`.
+    objective, costs
+        As on the command line. They move `predict`, and not `predict_proba`.
+    accept : dict or None
+        The settings of that group: `{"precision": 0.99}`.
+    unlabelled : object
+        The value of `y` that means "no label". None and NaN always do.
+    random_state : int, RandomState or None
+        None means 0: the global generator is never drawn from.
+
+    Attributes
+    ----------
+    classes_ : (classes,) array
+    transduction_ : (rows,) array, the label of each row of `fit`
+    label_distributions_ : (rows, classes) array, their calibrated probabilities
+    accept_, unknown_, novelty_ : (rows,) arrays, as the columns of `predictions.parquet`
+    graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
+    metrics_ : dict, as in `metrics.json`
+    feature_importances_ : (columns,) array, for a table: how far each moves the predictions
+    """
+
+    _targets = "multiclass", "multilabel"
+    _settings = "class_shares", "objective", "costs"
+
+    def __init__(
+        self,
+        embed: str | Mapping[str, Any] = "auto",
+        graph: str | Mapping[str, Any] = "auto",
+        propagate: str | Mapping[str, Any] = "auto",
+        *,
+        effort: str = "standard",
+        rounds: int | None = None,
+        class_shares: str | Mapping[Any, float] = "estimate",
+        device: str = "auto",
+        unlabelled: Any = -1,
+        random_state: Any = None,
+        categorical: Any = None,
+        graph_rows: int | None = None,
+        text: Any = None,
+        image: Any = None,
+        backbone: Mapping[str, Any] | None = None,
+        objective: str = "accuracy",
+        costs: Mapping[Any, float] | None = None,
+        accept: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.embed = embed
+        self.graph = graph
+        self.propagate = propagate
+        self.effort = effort
+        self.rounds = rounds
+        self.class_shares = class_shares
+        self.device = device
+        self.unlabelled = unlabelled
+        self.random_state = random_state
+        self.categorical = categorical
+        self.graph_rows = graph_rows
+        self.text = text
+        self.image = image
+        self.backbone = backbone
+        self.objective = objective
+        self.costs = costs
+        self.accept = accept
+
+    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> Self:
+        """`y` has a class for each row. For several labels a row, it is a table of 1, 0, and -1
+        for unknown, or has a list of tags for each row.
+
+        `edges` is your own graph over the rows of `X`, as a square matrix of weights. `audit` has
+        the numbers, or a mask, of labelled rows that were drawn at random.
+        """
+        several = y is not None and has_several_labels(y)
+        return self._fit(X, y, edges, audit, "multilabel" if several else "multiclass")
+
+    @property
+    def label_distributions_(self) -> np.ndarray:
+        """Made when asked for: with many classes it dwarfs all else."""
+        return self._exact(self._probabilities[:])
+
+    @property
+    def thresholds_(self) -> np.ndarray:
+        """With several labels a row: the probability from which each is given."""
+        if not isinstance(self.model_.target, Multilabel):
+            raise AttributeError("thresholds_ needs a fit with several labels a row.")
+        return self.model_.target.thresholds
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        features = self._features(X)
+        return self._exact(self.model_.probabilities(features, self._job()))
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._as_labels(self._decided(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on those rows of `X` that have a label in `y`.
+
+        With several labels a row it is micro-F1, over the cells that are known.
+        """
+        check_is_fitted(self)
+        if self.model_.target.has_classes:
+            codes, predicted = class_numbers(y, self.classes_, self.unlabelled), self._decided(X)
+            weights = self._scored_rows(codes >= 0, predicted, sample_weight)
+            return float(np.average((predicted == codes)[codes >= 0], weights=weights))
+        given = read_in_memory(y, DataSettings(target="multilabel"))
+        cells, predicted = (
+            Tags.named(self.classes_, len(given.index), self.unlabelled).truth(given),
+            self._decided(X),
+        )
+        known = cells >= 0
+        rows = np.asarray(known.any(axis=1))
+        weights = self._scored_rows(rows, predicted, sample_weight)
+        weights = weights.repeat(known[rows].sum(axis=1))
+        return float(f1_score(cells[known], predicted[known], sample_weight=weights))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _keep_rows(self, target: Target, predictions: Scores) -> None:
+        self._probabilities = predictions
+        self.transduction_ = self._as_labels(target.decide(predictions)[0])
+
+    def _adopt(self, model: Model) -> None:
+        super()._adopt(model)
+        self.classes_ = model.classes
+
+    def _as_labels(self, values: np.ndarray) -> np.ndarray:
+        return self.classes_[values] if self.model_.target.has_classes else values.astype(int)
+
+    def _exact(self, probabilities: np.ndarray) -> np.ndarray:
+        exact = probabilities.astype(np.float64)
+        if self.model_.target.has_classes:
+            exact /= exact.sum(axis=1, keepdims=True)
+        return exact

@@ -1,0 +1,94 @@
+"""A number a row, as a scikit-learn regressor."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from mdrl_scale.config import DataSettings
+from mdrl_scale.data.label_kinds import read_in_memory
+from mdrl_scale.estimator.base import MDRLEstimator
+from mdrl_scale.targets import Scores, Target
+
+
+class MDRLRegressor(RegressorMixin, MDRLEstimator):
+    """Give every row a value and a 90% interval from a few values, and then new rows too.
+
+    The parameters are those of `MDRLClassifier`, less the ones about classes.
+
+    Attributes
+    ----------
+    transduction_ : (rows,) array, the value of each row of `fit`
+    intervals_ : (rows, 2) array, their `low` and `high`
+    accept_, unknown_, novelty_, graph_, metrics_, feature_importances_
+        As for `MDRLClassifier`.
+    """
+
+    _targets = ("regression",)
+
+    def __init__(
+        self,
+        embed: str | Mapping[str, Any] = "auto",
+        graph: str | Mapping[str, Any] = "auto",
+        propagate: str | Mapping[str, Any] = "auto",
+        *,
+        effort: str = "standard",
+        rounds: int | None = None,
+        device: str = "auto",
+        unlabelled: Any = None,
+        random_state: Any = None,
+        categorical: Any = None,
+        graph_rows: int | None = None,
+        text: Any = None,
+        image: Any = None,
+        backbone: Mapping[str, Any] | None = None,
+        accept: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.embed = embed
+        self.graph = graph
+        self.propagate = propagate
+        self.effort = effort
+        self.rounds = rounds
+        self.device = device
+        self.unlabelled = unlabelled
+        self.random_state = random_state
+        self.categorical = categorical
+        self.graph_rows = graph_rows
+        self.text = text
+        self.image = image
+        self.backbone = backbone
+        self.accept = accept
+
+    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> Self:
+        """`y` is NaN where a row is unlabelled. `edges` and `audit` are as for `MDRLClassifier`."""
+        return self._fit(X, y, edges, audit, "regression")
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._decided(X)
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """(rows, 2): the ends between which the true value lies, for 90% of the rows."""
+        features, job = self._features(X), self._job()
+        target = self.model_.target
+        predictions, far = (
+            self.model_.probabilities(features, job),
+            self.model_.is_far(features, job),
+        )
+        predictions[far] = target.unsure(predictions[far])
+        scores = Scores(predictions, target.width)
+        return np.column_stack(list(target.bounds(scores, target.decide(scores)[0]).values()))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on those rows of `X` that have a value in `y`."""
+        predicted = self.predict(X)
+        given = read_in_memory(y, DataSettings(unlabelled=self.unlabelled, target="regression"))
+        weights = self._scored_rows(labelled := given.index >= 0, predicted, sample_weight)
+        return float(r2_score(given.values, predicted[labelled], sample_weight=weights))
+
+    def _keep_rows(self, target: Target, predictions: Scores) -> None:
+        self.transduction_ = target.outcome(predictions)[0]
+        self.intervals_ = np.column_stack(
+            list(target.bounds(predictions, self.transduction_).values())
+        )

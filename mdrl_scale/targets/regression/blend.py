@@ -1,0 +1,86 @@
+"""Weigh candidates into one value, and say how far it may be off.
+
+m = Σ_j w_j s_j + b, by least squares on out-of-fold scores, with weights that are not negative and
+are drawn towards the prior ones. log σ = c₀ + c₁ m + c₂ log d, where d is how far the members
+disagree. Each member brings s and s², so that their weighted sum gives both m and d.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+
+from mdrl_scale.backend.arrays import Array, namespace
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.base import Blend, LabelShift
+
+_PRIOR_STRENGTH = 3.0  # times the χ² distance of the weights from the prior's
+_LEAST_WEIGHT, _LEAST_ERROR = 1e-4, 1e-4
+_SLOPE_SPREADS = np.array([0.2, 0.3])  # of the priors on c₁ and c₂
+_USUAL_SLOPES = np.array([0.0, 0.3])
+_FARTHEST = 2.5  # deviations of m, beyond which σ does not follow it
+
+
+@dataclass(frozen=True)
+class LinearBlend(Blend):
+    bias: float
+    spread: np.ndarray  # c₀, c₁ and c₂
+    usual_variance: float  # among the members
+
+    def link(self, total: Array) -> Array:
+        xp, (mean, middle, disagreement) = namespace(total), self._terms(total)
+        level, by_mean, by_disagreement = self.spread.tolist()
+        return xp.column_stack(
+            [mean, xp.exp(level + by_mean * middle + by_disagreement * disagreement)]
+        )
+
+    def shifted(self, shift: LabelShift) -> Self:
+        return self
+
+    def state(self) -> Bundle:
+        return {"blend": dict(vars(self))}
+
+    def _terms(self, total: Array) -> tuple[Array, Array, Array]:
+        mean = total[:, 0] + self.bias
+        ratio = _variance(total, self.weights) / self.usual_variance
+        return mean, mean.clip(-_FARTHEST, _FARTHEST), namespace(total).log(0.5 + ratio / 2) / 2
+
+
+def fit_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray) -> LinearBlend:
+    """Fit on `scores` (candidates, rows, 2), for labels `y` of about unit variance."""
+    prior = prior / prior.sum()
+    if len(y) < 3:
+        return LinearBlend(prior, 0.0, np.zeros(3), 1.0)
+    members = scores[:, :, 0].T.astype(np.float64)
+    centred, wanted = members - members.mean(axis=0), y - y.mean()
+    # The best member's error is the unit in which the labels are weighed against the prior.
+    error = max(np.square(centred - wanted[:, None]).mean(axis=0).min(), _LEAST_ERROR**2)
+    pulls = np.sqrt(_PRIOR_STRENGTH * error / prior)
+    system = np.vstack([centred, np.diag(pulls)]), np.concatenate([wanted, pulls * prior])
+    weights = np.maximum(nnls(*system, maxiter=100 * len(prior))[0], _LEAST_WEIGHT)
+    total = np.einsum("j,jrc->rc", weights, scores)
+    usual = max(float(np.median(_variance(total, weights))), 1e-5)  # above float32's rounding
+    blend = LinearBlend(weights, float(np.mean(y - total[:, 0])), np.zeros(3), usual)
+    mean, *terms = blend._terms(total)
+    return replace(blend, spread=_fit_spread(np.abs(y - mean) + _LEAST_ERROR, np.array(terms).T))
+
+
+def _variance(total: Array, weights: np.ndarray) -> Array:
+    means = total / float(weights.sum())
+    return (means[:, 1] - means[:, 0] ** 2).clip(0, None)
+
+
+def _fit_spread(errors: np.ndarray, terms: np.ndarray) -> np.ndarray:
+    """By Laplace's likelihood, which one wild label does not sway as it would Gauss's."""
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        logs, strays = values[0] + terms @ values[1:], (values[1:] - _USUAL_SLOPES) / _SLOPE_SPREADS
+        ratios = errors * np.exp(-logs)
+        slopes = [(1 - ratios).sum(), *((1 - ratios) @ terms + strays / _SLOPE_SPREADS)]
+        return (logs + ratios).sum() + strays @ strays / 2, np.array(slopes)
+
+    bounds = [(-12, 12), (-1, 1), (0, 1.5)]
+    best = minimize(loss, [np.log(errors.mean()), *_USUAL_SLOPES], jac=True, bounds=bounds).x
+    best[0] += np.log(np.sqrt(np.pi / 2))  # from a mean error to a deviation
+    return best
