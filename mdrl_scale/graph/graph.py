@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.backend import LowRank, Operator, make_operator
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -52,6 +53,15 @@ class Graph:
             kept = place < k
             lists[start + row[kept], place[kept]] = row_at[block.indices[order[kept]]]
         return lists
+
+    def in_input_order(self, ranks: Ranks) -> sp.csr_matrix:
+        """A collective: the weights of a sparse graph, whole on the first rank."""
+        edges, row_at = sp.coo_matrix(self.weights), ranks.concatenate(np.asarray(self.rows))
+        weights, sources, targets = (
+            ranks.exchange([array] + [array[:0]] * (ranks.size - 1))[0]
+            for array in (edges.data, self.rows[edges.row], row_at[edges.col])
+        )
+        return sp.csr_matrix((weights, (sources, targets)), shape=(self.size, self.size))
 
     def part(self, span: slice) -> "Graph":
         """A run of this graph's rows."""

@@ -83,9 +83,4 @@ class LaterGraph:
 def _in_input_order(graph: Graph | None, ranks: Ranks) -> sp.csr_matrix | None:
     if graph is None or not sp.issparse(graph.weights):
         return None
-    edges, row_at = sp.coo_matrix(graph.weights), ranks.concatenate(np.asarray(graph.rows))
-    weights, sources, targets = (
-        ranks.exchange([array] + [array[:0]] * (ranks.size - 1))[0]
-        for array in (edges.data, graph.rows[edges.row], row_at[edges.col])
-    )
-    return sp.csr_matrix((weights, (sources, targets)), shape=(graph.size, graph.size))
+    return graph.in_input_order(ranks)
