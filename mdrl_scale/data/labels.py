@@ -41,7 +41,7 @@ class Classes:
         self._first_given: list[tuple[Any, RawLabels]] = []
         self._sources: list[RawLabels] = []
         self._codes: list[np.ndarray] = []  # for each source, the class number of each value
-        self._hid_minus_one = self._marked = False
+        self._hid_minus_one = self._marked = self._labels_optional = False
 
     @property
     def labelled(self) -> np.ndarray:
@@ -109,6 +109,7 @@ class Classes:
         self.notes += refuse_continuous(classes, counts[used], len(self._y), origin)
         if need_labels and len(classes) < 2:
             raise InputError(too_few(classes, origin, hid_minus_one=self._hid_minus_one))
+        self._labels_optional = not need_labels
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
         self._final[used[order]] = np.arange(len(used))
@@ -127,9 +128,15 @@ class Classes:
         return self._final[self._y], classes[order]
 
     def truth(self, given: RawLabels) -> np.ndarray:
-        """After `finish`: -1 where unknown, and the count of classes for one with no label."""
+        """After `finish`: -1 where unknown, and the count of classes for one with no label.
+
+        Where labels are optional, each class that has none gets its own number from there on.
+        """
         known = {key: self._final[number] for key, number in self._numbers.items()}
         known = {key: number for key, number in known.items() if number >= 0}
+        for key in (class_key(value, self._merge) for value in given.values):
+            if self._labels_optional and key not in _MARKERS and key not in (-1, self._marker):
+                known.setdefault(key, len(known))
         numbers = [
             known.get(key, -1 if key in _MARKERS or key in (-1, self._marker) else len(known))
             for key in (class_key(value, self._merge) for value in given.values)
