@@ -14,8 +14,8 @@ from mdrl_scale.report.summary import best_first
 from mdrl_scale.store.atomic import atomic_file, write_text
 
 
-def write_page(path: Path, outcome: Outcome) -> None:
-    """Write the report. A section whose metrics are absent is left out."""
+def template(name: str, **shared: Any) -> Any:
+    """A page of `templates/`, which escapes all that it is given. Its macros see `shared`."""
     import jinja2
 
     templates = jinja2.Environment(
@@ -37,13 +37,17 @@ def write_page(path: Path, outcome: Outcome) -> None:
         actions=actions,
         quality=quality,
         measure_names=words.NAMES,
+        **shared,
     )
+    return templates.get_template(name)
+
+
+def write_page(path: Path, outcome: Outcome) -> None:
+    """Write the report. A section whose metrics are absent is left out."""
     metrics = words.known(outcome.metrics)
     measure, data = words.headline(metrics), metrics.get("data", {})
-    templates.globals.update(
-        measure=measure, measure_name=words.NAMES[measure], of_classes=measure == "accuracy"
-    )
-    page = templates.get_template("page.html").render(
+    shared = {"measure_name": words.NAMES[measure], "of_classes": measure == "accuracy"}
+    page = template("page.html", measure=measure, **shared).render(
         m=metrics,
         names=data.get("groups") or data.get("classes", []),
         device=words.device(metrics) if "device_name" in metrics else None,
