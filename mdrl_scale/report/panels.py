@@ -22,9 +22,10 @@ _GROUPS: tuple[str, ...] = (
     "seconds",
     "memory_mb",
 )
-_GROUPS += ("accept", "unknown", "audit", "tolerance")
+_GROUPS += ("accept", "unknown", "audit", "tolerance", "clustering")
 _GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
 _TABLES = {
+    "clusters": ["cluster", "rows"],
     "candidates": ["name", "accuracy", "log_loss", "weight"],
     "per_class": ["class", "labelled", "predicted", "precision", "recall"],
     "per_range": ["range", "rows", "held_out", "mae", "interval_coverage"],

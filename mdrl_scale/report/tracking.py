@@ -22,7 +22,7 @@ DEFAULT_PROJECT = "mdrl-scale"
 _CONNECT_SECONDS = 10
 _UPLOAD_SECONDS = 20  # a stopped job waits for this, and TERM gives it 30 s in all
 _ARTIFACT_SECONDS = 600  # only a finished job has artifacts, and it needs no requeue
-_ROW_FILES = ("predictions.parquet", "review.csv")
+_ROW_FILES = ("predictions.parquet", "review.csv", "clusters.parquet")
 
 
 class Tracker:
