@@ -29,7 +29,7 @@ Show = Callable[[str, str], None]
 _LIBRARIES = (
     *("torch", "pytorch-lightning", "numpy", "scipy", "numba", "scikit-learn", "xgboost"),
     *("pyarrow", "faiss", "cupy", "hydra-core", "hydra-submitit-launcher", "hydra-optuna-sweeper"),
-    *("wandb", "transformers", "sentence-transformers"),
+    *("wandb", "transformers", "sentence-transformers", "graspologic-native"),
 )
 _BUILDS = ("-cpu", "-gpu", "-cuda")  # what may follow a library's name, as in cupy-cuda13x
 _BACKENDS = {"cpu": "gloo", "cuda": "NCCL"}

@@ -9,6 +9,8 @@ from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import write_json
 
+_PAGES = {"label": "mdrl_scale.report.page", "cluster": "mdrl_scale.report.clusters"}
+
 
 def run_task(config: Config, job: Job) -> Outcome:
     """A collective. The first rank writes the results, and `metrics.json` last of all."""
@@ -23,11 +25,9 @@ def run_task(config: Config, job: Job) -> Outcome:
     by_rank = job.ranks.gather(job.clock.memory_mb)
     stages = dict.fromkeys(stage for peaks in by_rank for stage in peaks)
     metrics["memory_mb"] = {s: max(peaks.get(s, 0) for peaks in by_rank) for s in stages}
-    metrics["files"] += ["report.html"] * (config.task == "label") + ["metrics.json"]
+    metrics["files"] += ["report.html"] * (config.task in _PAGES) + ["metrics.json"]
     if job.ranks.first:
-        if config.task == "label":
-            from mdrl_scale.report.page import write_page
-
-            write_page(folder / "report.html", outcome)
+        if config.task in _PAGES:
+            import_module(_PAGES[config.task]).write_page(folder / "report.html", outcome)
         write_json(folder / "metrics.json", metrics)
     return outcome

@@ -1,0 +1,1 @@
+"""`task=cluster`: the communities of the graph, and what sets each apart."""

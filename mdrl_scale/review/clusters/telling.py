@@ -1,0 +1,98 @@
+"""The columns and the words that set a cluster's rows apart from all rows."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.featurisers.sparse import SparseFeaturiser
+from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.rows import blocks
+from mdrl_scale.store import Bundle
+
+_COLUMNS, _WORDS = 4, 8
+_LEAST_DEVIATIONS = 0.3
+_LEAST_LIFT = 1.5  # how many times as common a word must be in the cluster
+_WORD = re.compile(r"\w{2,30}")
+_CHARACTERS = 2000  # of a text
+
+
+def telling_columns(
+    data: Dataset, members: list[np.ndarray], usual: np.ndarray
+) -> list[list[Bundle]]:
+    """For each group of `members`: the features whose mean lies farthest from `usual` rows'."""
+    table = getattr(data.featuriser, "table", data.featuriser)  # its features come first
+    if not isinstance(table, TabularFeaturiser | SparseFeaturiser):
+        return [[] for _ in members]
+    categories = np.zeros(table.width, bool)
+    for column in (table.columns or []) if isinstance(table, TabularFeaturiser) else []:
+        categories[table.features_of(column)] = column.kind == "category"  # type: ignore[union-attr]
+    overall, spread = _moments(data, usual, table.width)
+
+    def describe(feature: int, mean: float, deviations: float) -> Bundle:
+        name, here = table.describe(feature, float(f"{mean:.4g}"))
+        everywhere = table.describe(feature, float(f"{overall[feature]:.4g}"))[1]
+        if categories[feature]:
+            here, everywhere = f"{mean:.0%}", f"{overall[feature]:.0%}"
+        return {"column": name, "mean": here, "overall": everywhere, "deviations": deviations}
+
+    found = []
+    for rows in members:
+        means = _moments(data, rows, table.width)[0]
+        gaps = np.divide(means - overall, spread, np.zeros(table.width), where=spread > 0)
+        # The categories that a cluster lacks follow from the one that it has.
+        sizes = np.where(categories, gaps, np.abs(gaps))
+        best = [f for f in np.argsort(-sizes)[:_COLUMNS].tolist() if sizes[f] >= _LEAST_DEVIATIONS]
+        found.append([describe(f, float(means[f]), float(gaps[f])) for f in best])
+    return found
+
+
+def telling_words(data: Dataset, members: list[np.ndarray], usual: np.ndarray) -> list[list[str]]:
+    """For each group of `members`: the words with the highest p log(p / q).
+
+    p is the share of its rows that have the word, and q the share of the `usual` rows.
+    """
+    rows = np.unique(np.concatenate([usual, *members]))
+    columns = [one.take(rows) for one in data.content if one.kind == "text"]
+    if not columns:
+        return [[] for _ in members]
+
+    def counts(some: np.ndarray) -> Counter[str]:
+        cells = ([column[place] for column in columns] for place in np.searchsorted(rows, some))
+        return Counter(word for row in cells for word in _words(row))
+
+    everywhere, found = counts(usual), []
+    for own in members:
+        scores = {}
+        for word, count in counts(own).items():
+            share = count / len(own)
+            lift = share * len(usual) / max(everywhere[word], 1)
+            if count >= min(2, len(own)) and lift >= _LEAST_LIFT:
+                scores[word] = share * math.log(lift)
+        found.append(
+            [word for _, word in sorted((-s, word) for word, s in scores.items())[:_WORDS]]
+        )
+    return found
+
+
+def _words(cells: Iterable[object]) -> set[str]:
+    texts = (cell[:_CHARACTERS] for cell in cells if isinstance(cell, str))
+    return set(_WORD.findall(" ".join(texts).lower()))
+
+
+def _moments(data: Dataset, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation of the first `width` features."""
+    if data.sparse is not None:
+        block = data.sparse[rows].astype(np.float64)
+        sums, squares = (np.asarray(one.sum(axis=0)).ravel() for one in (block, block.power(2)))
+    else:
+        sums, squares = np.zeros((2, width))
+        for span in blocks(slice(0, len(rows)), 2 * data.features.shape[1]):
+            block = data.features[rows[span]][:, :width].astype(np.float64)
+            sums, squares = sums + block.sum(axis=0), squares + np.square(block).sum(axis=0)
+    means = sums / len(rows)
+    variances = squares / len(rows) - means**2
+    return means, np.sqrt(np.where(variances > 1e-12 * means**2, variances, 0))
