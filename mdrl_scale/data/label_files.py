@@ -75,6 +75,10 @@ class LabelFile:
         return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
 
     def read(self, index: RowIndex) -> RawLabels:
+        return check_length(self.entries(index), index.count, index.origin)
+
+    def entries(self, index: RowIndex) -> RawLabels:
+        """As `read`, but a file with no ids may have any length."""
         if isinstance(self._file, ArrayFiles):
             files = self._file
             vectors = [name for name, shape in files.shapes.items() if np.prod(shape[1:]) == 1]
@@ -90,7 +94,7 @@ class LabelFile:
             given = self._list(self._file, index)
         else:
             given = self._table(self._file, index)
-        return check_length(given, index.count, index.origin)
+        return given
 
     def _table(self, table: Table, index: RowIndex) -> RawLabels:
         # A review's own columns are not to be taken for the data's of the same name.
@@ -139,12 +143,12 @@ class LabelFile:
         rows[used] = index.find(ids.take(used), place, rounded[used])
         check_unique(pa.array(rows[used]), ids.take(used), place)
         if reason is None or not is_text(flat(columns[reason]).type):
-            return replace(given, rows=rows)
+            return replace(given, rows=rows, ids=ids)
         reasons = _reasons(flat(columns[reason]))
         blank = np.flatnonzero((given.index < 0) & (reasons != ""))
         rows[blank] = index.match(ids.take(blank))
         draws = columns[draw].to_pylist() if draw else None
-        return replace(given, rows=rows, reasons=reasons, draws=draws)
+        return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
 
     def _named_columns(self, names: list[str]) -> list[str]:
         """The yes/no columns of `data.label` that the file has."""

@@ -24,6 +24,7 @@ class RawLabels:
     from_text: bool = False  # the values' type is yet to be guessed
     from_table: bool = False
     rows: np.ndarray | None = None  # of the entries; None when there is one for each row
+    ids: pa.Array | None = None  # of the entries, as written, if their file has ids
     place: Place | None = None  # of an entry
     reasons: np.ndarray | None = None  # from a review file: each entry's, or ""
     draws: list[Any] | None = None  # and its cell in that column
