@@ -1,5 +1,6 @@
 """The user's own graph, as a symmetric matrix with no loops."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -59,14 +60,27 @@ def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tu
     return (upper + upper.T).tocsr(), [note]
 
 
-def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> Edges:
-    reading = DataSettings(encoding=settings.encoding)
-    table = Table(paths, reading, [name for pair in _ENDS for name in pair])
-    if table.untyped and not table.headless and index.has(table.names[:2]):
-        table = Table(paths, replace(reading, header=0))  # the first line is an edge
-    names = [name for name in table.names if name != table.names[0] or name not in table.unnamed]
+def open_edge_table(
+    paths: Sequence[Path], settings: DataSettings, header: int | None = None
+) -> Table:
+    reading = DataSettings(encoding=settings.encoding, header=header)
+    hints = [name for pair in _ENDS for name in pair]
+    table = Table(paths, reading, hints)
+    if len(table.names) == 1 and format_of(paths[0]) == "text":  # words, with spaces between them
+        spaced = Table(paths, replace(reading, delimiter="space"), hints)
+        return spaced if len(spaced.names) > 1 else table
+    return table
+
+
+def named_ends(names: list[str]) -> list[str] | None:
     named = ([find_name(end, names) or "" for end in pair] for pair in _ENDS)
-    ends = next((pair for pair in named if all(pair)), names[:2])
+    return next((pair for pair in named if all(pair)), None)
+
+
+def columns_of(table: Table) -> tuple[list[str], str | None]:
+    """Those of the two ends, and that of the weight if there is one."""
+    names = [name for name in table.names if name != table.names[0] or name not in table.unnamed]
+    ends = named_ends(names) or names[:2]
     rest = [name for name in names if name not in ends]
     weight = first_name(_WEIGHTS, rest)
     weight = weight or (rest[0] if table.headless and len(rest) == 1 else None)
@@ -75,6 +89,14 @@ def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> E
             f"data.edges: {table.origin} has the columns {listed(table.names)}. It needs source "
             "and target, and if it has more columns, one of them must be called weight."
         )
+    return ends, weight
+
+
+def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> Edges:
+    table = open_edge_table(paths, settings)
+    if table.untyped and not table.headless and index.has(table.names[:2]):
+        table = open_edge_table(paths, settings, header=0)  # the first line is an edge
+    ends, weight = columns_of(table)
     parts: list[tuple[np.ndarray, ...]] = []
     for batch in table.batches([*ends, weight] if weight else ends, ends):
         ids = {end: flat(batch.table[end]) for end in ends}
@@ -90,9 +112,7 @@ def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> E
 
 def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
     """A sparse adjacency matrix in row order, or rows of source, target and perhaps weight."""
-    name = files.only(list(files.shapes), "edges", "one array in the file of data.edges")
-    matrix = files.matrix(name)
-    check_numeric(matrix[:1].dtype, files.origin)
+    name, matrix = edge_array(files)
     if hasattr(matrix, "tocoo") and matrix.shape == (index.count, index.count):
         entries = matrix.tocoo()
         sources, targets = entries.row.astype(np.int64), entries.col.astype(np.int64)
@@ -102,11 +122,31 @@ def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
             entries.data.astype(np.float64),
             lambda entry: f"{files.origin}, row {sources[entry]}, column {targets[entry]}",
         )
-    if hasattr(matrix, "tocoo") or not (matrix.shape[1] in (2, 3) or matrix.shape[0] == 2):
+    if not is_edge_list(matrix):
         raise InputError(
             f"data.edges: {files.origin} has the shape {matrix.shape}. It must be a sparse matrix "
             f"of {index.count:,} by {index.count:,}, or rows of source, target and perhaps weight."
         )
+    ids, weights, place = ends_of(files, name)
+    rounded = maybe_rounded(ids)
+    sources, targets = (index.find(ids[end], place, rounded[end]) for end in ids)
+    return sources, targets, weights, place
+
+
+def edge_array(files: ArrayFiles) -> tuple[str, Any]:
+    """The one array of the files, and its name."""
+    name = files.only(list(files.shapes), "edges", "one array in the file of data.edges")
+    matrix = files.matrix(name)
+    check_numeric(matrix[:1].dtype, files.origin)
+    return name, matrix
+
+
+def is_edge_list(matrix: Any) -> bool:
+    return not hasattr(matrix, "tocoo") and (matrix.shape[1] in (2, 3) or matrix.shape[0] == 2)
+
+
+def ends_of(files: ArrayFiles, name: str) -> tuple[dict[str, pa.Array], np.ndarray, Place]:
+    """An edge list's two columns of ids, its weights, and where an edge lies."""
     values = files.values(name)
     values = values if values.shape[1] in (2, 3) else values.T  # as PyTorch Geometric has them
 
@@ -114,7 +154,5 @@ def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
         return f"{files.origin}, edge {entry} (counting from 0)"
 
     ids = {"source": flat(pa.array(values[:, 0])), "target": flat(pa.array(values[:, 1]))}
-    rounded = maybe_rounded(ids)
-    sources, targets = (index.find(ids[end], place, rounded[end]) for end in ids)
     weights = values[:, 2].astype(np.float64) if values.shape[1] == 3 else np.ones(len(values))
-    return sources, targets, weights, place
+    return ids, weights, place

@@ -24,12 +24,7 @@ def checked_ids(cells: pa.Array | pa.ChunkedArray, place: Place, *, from_text: b
     ids = flat(cells)
     if pa.types.is_nested(ids.type):
         raise InputError(f"{place(0)}: an id must be one number or text, not {ids.type}.")
-    if (
-        isinstance(ids.type, pa.BaseExtensionType)
-        or ids.type in _BINARY
-        or pa.types.is_fixed_size_binary(ids.type)
-    ):
-        ids = pa.array([_readable(name) for name in ids.to_pylist()], pa.large_string())
+    ids = readable_ids(ids)
     if from_text and is_text(ids.type):
         ids = pc.utf8_trim_whitespace(ids)
         if pc.all(pc.match_substring_regex(ids, _WHOLE)).as_py():
@@ -43,6 +38,16 @@ def checked_ids(cells: pa.Array | pa.ChunkedArray, place: Place, *, from_text: b
             "leave out data.id to number the rows."
         )
     check_unique(ids, ids, place, "Make the ids unique, or leave out data.id to number the rows.")
+    return ids
+
+
+def readable_ids(ids: pa.Array) -> pa.Array:
+    if (
+        isinstance(ids.type, pa.BaseExtensionType)
+        or ids.type in _BINARY
+        or pa.types.is_fixed_size_binary(ids.type)
+    ):
+        return pa.array([_readable(name) for name in ids.to_pylist()], pa.large_string())
     return ids
 
 
@@ -77,7 +82,7 @@ class RowIndex:
 
     def match(self, wanted: pa.Array) -> np.ndarray:
         """The row of each wanted id, or -1."""
-        wanted, ids = flat(wanted), self.ids
+        wanted, ids = readable_ids(flat(wanted)), self.ids
         if ids is None or pa.types.is_integer(ids.type):
             numbers = unescaped_ids(wanted) if is_text(wanted.type) else wanted
             numbers = numbers if pa.types.is_integer(numbers.type) else _integers(numbers)

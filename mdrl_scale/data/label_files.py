@@ -103,9 +103,8 @@ class LabelFile:
         label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
         several = [] if reviewed else self._named_columns(table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
-        if (
-            guessed_header and not (label or several) and index.has(table.names[:1])
-        ):  # the first row
+        guessed_header = guessed_header and not (label or several)
+        if guessed_header and index.has(table.names[:1]):  # the first row
             table = Table(self._paths, replace(self._reading, header=0))
         named = None if folded(self._id or "") in ours else self._id
         key = first_name((named, *_ID_NAMES), table.names)
@@ -120,7 +119,7 @@ class LabelFile:
                 f"{self._setting}: which column of {table.origin} holds the labels? It has "
                 f"{listed(table.names)}. Name it with data.label, or call it 'label'."
             )
-        labels = several or ([label] if label else rest[:1])
+        labels = several or ([label] if label is not None else rest[:1])
         others = [name for name in rest if name not in labels]
         reason = first_name(["reason"], others)
         draw = reason and first_name(["draw (review)", "draw"], others)

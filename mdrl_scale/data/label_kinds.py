@@ -14,12 +14,11 @@ from mdrl_scale.data.raw_labels import RawLabels, raw_labels
 from mdrl_scale.data.tags import Tags, raw_tags
 from mdrl_scale.errors import InputError
 
+Collector = Classes | Tags | Quantities
 _LISTS = list, tuple, set, frozenset, np.ndarray
 
 
-def label_collector(
-    rows: int, settings: DataSettings, guess: bool = True
-) -> Classes | Tags | Quantities:
+def label_collector(rows: int, settings: DataSettings, guess: bool = True) -> Collector:
     if settings.target == "regression":
         return Quantities(rows)
     if settings.target == "multilabel":

@@ -10,6 +10,8 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import rounding
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
+from mdrl_scale.data.featurisers.deepwalk import deepwalk
+from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import (
     as_list,
@@ -23,8 +25,9 @@ from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
-from mdrl_scale.data.label_kinds import label_collector
+from mdrl_scale.data.label_kinds import Collector, label_collector
 from mdrl_scale.data.labels import Classes, check_length
+from mdrl_scale.data.nodes import check_labelled_nodes, find_nodes, read_truth
 from mdrl_scale.data.raw_labels import RawLabels, raw_labels
 from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
@@ -32,6 +35,10 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 
 DEMO_LABELS_PER_CLASS = 10
+_OF_PATH = (
+    *("features", "ignore", "categorical", "missing", "text", "image"),
+    *("delimiter", "decimal", "day_first", "header", "sheet"),
+)
 
 
 def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) -> Dataset:
@@ -40,7 +47,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     Texts and images are only listed. `embed_content` turns them into features.
     """
     if settings.path is None:
-        return _demo(settings, job)
+        return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
     data = open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
     if isinstance(data, PictureTable):
         settings = data.complete(settings)
@@ -68,12 +75,8 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         if ids is not None:
             notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
     index = RowIndex(data.origin, count, ids)
-    classes = label_collector(count, settings)
-    if columns.keys() & _label_columns(settings):
-        classes.add(column("label"))
-    for file in label_files:
-        classes.add(file.read(index))
-    y, names = classes.finish(need_labels=need_labels, ids=ids)
+    own = column("label") if columns.keys() & _label_columns(settings) else None
+    classes, y, names = _read_labels(own, label_files, index, settings, need_labels)
     warnings = classes.warnings + features.warnings
     for message, advice in warnings:
         job.warn(message, advice)
@@ -99,6 +102,76 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         answers=classes.answers,
         target=settings.target,
     ).with_tails(data.place, job)
+
+
+def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
+    """With no `data.path`, the rows are the nodes, and their features come from the edges alone."""
+    _check_graph_settings(settings, need_labels)
+    paths, label_files = find_files(settings.edges or "", "data.edges"), _label_files(settings)
+    in_files = [name for file in label_files for name in file.names]
+    for setting in ("label", "id") if label_files else ():
+        for name in as_list(getattr(settings, setting)):
+            require_name(name, in_files, f"data.{setting}", as_list(settings.labels)[0])
+
+    nodes = find_nodes(paths, label_files, settings)
+    edges, edge_notes = read_edges(paths, settings, nodes.index)
+    classes, y, names = _read_labels(None, label_files, nodes.index, settings, need_labels)
+    warnings = classes.warnings + check_labelled_nodes(classes.labelled, edges, nodes.index)
+    for message, advice in warnings:
+        job.warn(message, advice)
+    truth, truth_notes = None, list[str]()
+    if settings.truth is not None:
+        file = LabelFile(find_files(settings.truth, "data.truth"), "data.truth", settings)
+        given, truth_notes = read_truth(file, nodes.index)
+        truth = classes.truth(given)
+
+    vectors, key = deepwalk(edges, job)
+    note = f"There is no data.path, so the {len(y):,} nodes are embedded by random walks."
+    return Dataset(
+        features=vectors,
+        y=y,
+        classes=names,
+        encoding=NodeFeaturiser(vectors, nodes.index.ids),
+        key=key,
+        notes=[note, *nodes.notes, *classes.notes, *edge_notes, *truth_notes],
+        ids=nodes.index.ids,
+        truth=truth,
+        edges=edges,
+        from_text=nodes.from_text,
+        warnings=warnings,
+        answers=classes.answers,
+        target=settings.target,
+    )
+
+
+def _check_graph_settings(settings: DataSettings, need_labels: bool) -> None:
+    for name in _OF_PATH:
+        if getattr(settings, name) is not None:
+            raise InputError(
+                f"data.{name} is for data.path, which is not set: it does not reach edge and "
+                "label files. Leave it out, or name the nodes' features with data.path=FILE."
+            )
+    if not settings.labels and (need_labels or settings.label):
+        raise InputError(
+            "There are no labels. Name a table of id and label with data.labels=FILE; "
+            "task=suggest picks the first nodes to label."
+        )
+
+
+def _read_labels(
+    column: RawLabels | None,
+    files: list[LabelFile],
+    index: RowIndex,
+    settings: DataSettings,
+    need_labels: bool,
+) -> tuple[Collector, np.ndarray, np.ndarray]:
+    """The data's own `column`, and then the files. Also each row's label, and the classes."""
+    classes = label_collector(index.count, settings)
+    if column is not None:
+        classes.add(column)
+    for file in files:
+        classes.add(file.read(index))
+    return classes, *classes.finish(need_labels=need_labels, ids=index.ids)
 
 
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
@@ -188,7 +261,10 @@ def _demo(settings: DataSettings, job: Job) -> Dataset:
     from sklearn.datasets import load_digits
 
     if replace(settings, labels=None) != DataSettings():
-        raise InputError("The data settings need data.path=FILE. Leave them out to run the demo.")
+        raise InputError(
+            "The data settings need data.path=FILE, or data.edges=FILE for a graph with no "
+            "features. Leave them out to run the demo."
+        )
     X, truth = load_digits(return_X_y=True)
     dataset = dataset_from_arrays(X)
     classes = Classes(len(X), None)

@@ -14,6 +14,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featurisers import Featuriser
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.featurisers.nodes import NO_NEW_ROWS, NodeFeaturiser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_name, require_name
 from mdrl_scale.data.formats.matrices import run_of
@@ -55,6 +56,8 @@ def read_new_rows(
 
     With `ranks` it is a collective, and each gets its own run of the rows, which may be empty.
     """
+    if isinstance(encoding, NodeFeaturiser):
+        raise InputError(NO_NEW_ROWS)
     ranks = ranks or Ranks()
     parts = encoding.parts if isinstance(encoding, ContentFeaturiser) else []
     hints = encoding.input_names or [part.name for part in parts]

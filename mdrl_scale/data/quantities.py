@@ -62,8 +62,12 @@ class Quantities:
         self._origins: list[str] = []
 
     @property
+    def labelled(self) -> np.ndarray:
+        return ~np.isnan(self._y)
+
+    @property
     def answers(self) -> Answers:
-        return self._reviews.finish(~np.isnan(self._y))
+        return self._reviews.finish(self.labelled)
 
     def add(self, given: RawLabels) -> None:
         entries, rows = _answered(given)

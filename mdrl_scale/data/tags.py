@@ -67,6 +67,10 @@ class Tags:
         return tags
 
     @property
+    def labelled(self) -> np.ndarray:
+        return self._labelled
+
+    @property
     def answers(self) -> Answers:
         return self._reviews.finish(self._labelled)
 

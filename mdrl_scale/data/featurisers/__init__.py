@@ -7,6 +7,7 @@ import numpy as np
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
 from mdrl_scale.data.featurisers.sparse import SparseFeaturiser
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
 from mdrl_scale.data.formats.batch import Place
@@ -55,6 +56,7 @@ KINDS: dict[str, Callable[[Bundle], Featuriser]] = {
     "tabular": TabularFeaturiser.from_state,
     "sparse": lambda state: SparseFeaturiser(**state),
     "content": ContentFeaturiser.from_state,
+    "nodes": NodeFeaturiser.from_state,
 }
 
 
