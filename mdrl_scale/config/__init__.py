@@ -119,6 +119,11 @@ class Config:
     def __post_init__(self) -> None:
         if self.task in ("predict", "explain") and self.model is None:
             raise InputError(f"task={self.task} needs model=FOLDER, the output of an earlier run.")
+        if self.task == "predict" and self.data.path is None and self.data.edges:
+            raise InputError(
+                "task=predict reads the rows of data.path, and no edges. To label new nodes, add "
+                "their edges to data.edges and run task=label again."
+            )
         if self.task == "predict" and self.data.path is None:
             raise InputError("task=predict needs data.path=FILE, the rows to label.")
         if self.embed.encoder is not None and not self.trust_code:

@@ -25,6 +25,7 @@ from mdrl_scale.data.load import open_data
 from mdrl_scale.data.sources import feature_array
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.review.cell_text import as_text, is_readable
+from mdrl_scale.review.neighbours import neighbours_of
 from mdrl_scale.runtime.job import Job
 
 MOST_COLUMNS = 50
@@ -56,6 +57,9 @@ def read_excerpts(
     """A collective. `sides` has the wanted rows, each with the longest side of its pictures."""
     if not sides:
         return Excerpts()
+    if settings.path is None and data.edges is not None:
+        found = {row: Excerpt({"neighbours": neighbours_of(row, data)}) for row in sides}
+        return Excerpts({"neighbours": "plain"}, found)
     if settings.path is None:
         return _digits(sides, data) if data.features.shape == _DEMO_SHAPE else Excerpts()
     try:

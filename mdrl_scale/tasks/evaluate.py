@@ -31,7 +31,8 @@ _PLURALS = {"accuracy": "accuracies"}
 def run(config: Config, job: Job) -> Outcome:
     data = read_data(config, job)
     # With no file of the user's, the demo's true labels are the full set.
-    known = data.truth if config.data.path is None and data.truth is not None else data.y
+    is_demo = config.data.path is None and config.data.edges is None
+    known = data.truth if is_demo and data.truth is not None else data.y
     full = target_of(replace(data, y=known))
     groups, quotas = _quotas(full, sorted(set(config.evaluate.labels_per_class)))
     points, draws, measure = [], config.evaluate.draws, full.measure

@@ -14,6 +14,7 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
 from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
 from mdrl_scale.data.results import PREDICTIONS, SCORES, parquet_files
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.spellings import join_tags
@@ -74,6 +75,8 @@ def run(config: Config, job: Job) -> Outcome:
 
 def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
     settings = config.data
+    if settings.path is None and isinstance(model.featuriser, NodeFeaturiser):
+        return model.featuriser.vectors_of(ids)
     if settings.path is None:
         return _rows_of_the_run(ids, model, job)
     found: dict[str, Rows] = {}
