@@ -111,6 +111,8 @@ def _long_digits(cells: pa.Array) -> pa.Array:
         cells = pc.if_else(long, cells, None)
         if pa.types.is_floating(cells.type):
             cells = pc.abs(cells).cast(pa.uint64(), safe=False)
+    elif not (is_text(cells.type) or pa.types.is_decimal(cells.type)):  # such as bytes, or a UUID
+        return pa.nulls(len(cells), pa.large_string())
     cells = cells.cast(pa.large_string())
     if (pc.max(pc.binary_length(cells)).as_py() or 0) <= 15:
         return pa.nulls(len(cells), pa.large_string())
