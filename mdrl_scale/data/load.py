@@ -27,7 +27,8 @@ from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.data.label_kinds import Collector, label_collector
 from mdrl_scale.data.labels import Classes, check_length
-from mdrl_scale.data.nodes import check_labelled_nodes, find_nodes, read_truth
+from mdrl_scale.data.node_checks import node_warnings
+from mdrl_scale.data.nodes import find_nodes, read_truth
 from mdrl_scale.data.raw_labels import RawLabels, raw_labels
 from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
@@ -116,7 +117,7 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
     nodes = find_nodes(paths, label_files, settings)
     edges, edge_notes = read_edges(paths, settings, nodes.index)
     classes, y, names = _read_labels(None, label_files, nodes.index, settings, need_labels)
-    warnings = classes.warnings + check_labelled_nodes(classes.labelled, edges, nodes.index)
+    warnings = classes.warnings + node_warnings(classes.labelled, edges, nodes.index)
     for message, advice in warnings:
         job.warn(message, advice)
     truth, truth_notes = None, list[str]()

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +21,7 @@ from mdrl_scale.data.escaping import unescaped_ids
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text, looks_numeric, matches, tidied
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of, listed
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, format_of, listed
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex, readable_ids
 from mdrl_scale.data.label_files import LabelFile
@@ -42,7 +41,7 @@ class Nodes:
 
 def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSettings) -> Nodes:
     """`paths` are those of the edges."""
-    from_text, notes = False, []
+    from_text, notes = False, list[str]()
     if format_of(paths[0]) in ARRAY_FORMATS:
         files = ArrayFiles(paths)
         name, matrix = edge_array(files)
@@ -61,29 +60,6 @@ def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSe
         others.append(_tidy(named.filter(index.match(named) < 0)).drop_null())
     ids = _sorted([ids, *filter(len, others)])
     return Nodes(RowIndex(_GRAPH, len(ids), ids), from_text, notes)
-
-
-def check_labelled_nodes(
-    labelled: np.ndarray, edges: Any, index: RowIndex
-) -> list[tuple[str, str]]:
-    """A warning of those with no edge, as any misspelt name becomes one. Refused if that is all."""
-    linked = np.diff(edges.indptr) > 0
-    alone = np.flatnonzero(labelled & ~linked)
-    if not len(alone):
-        return []
-
-    def names(rows: np.ndarray) -> str:
-        return listed(
-            (pa.array(rows) if index.ids is None else index.ids.take(rows)).to_pylist(), 5
-        )
-
-    if len(alone) == labelled.sum():
-        raise InputError(
-            f"No labelled node has an edge. data.labels names {names(alone)}, and data.edges names "
-            f"{names(np.flatnonzero(linked)[:3])}. Name the nodes alike in both files."
-        )
-    message = f"{len(alone):,} labelled nodes have no edge, and label no other: {names(alone)}."
-    return [(message, "If they should have edges, spell them as data.edges does.")]
 
 
 def read_truth(file: LabelFile, index: RowIndex) -> tuple[RawLabels, list[str]]:
@@ -139,6 +115,11 @@ def _in_table(table: Table, settings: DataSettings) -> tuple[pa.Array, list[str]
     if not table.untyped or table.headless or table.unnamed or named_ends(table.names):
         return _ends_in(table, columns_of(table)[0]), []
     first = table.names[:2]
+    if find_name("weight", first):
+        raise InputError(
+            f"data.edges: {table.origin} has the columns {listed(table.names)}. Call those of an "
+            "edge's two ends source and target."
+        )
     if looks_numeric(first).all() and len(first) == 2:
         whole = open_edge_table(table.paths, settings, header=0)
         return _ends_in(whole, columns_of(whole)[0]), []

@@ -98,6 +98,13 @@ def test_a_label_file_adds_its_nodes_labelled_or_not(load):
     assert "1 labelled nodes have no edge, and label no other: '7'" in data.warnings[0][0]
 
 
+@pytest.mark.parametrize("pair", [("Ed", "ED"), ("Zo\xeb", "Zoe\u0308"), ("2500", "2 500")])
+def test_names_that_look_alike_are_kept_apart_with_a_warning(load, pair):
+    data = load(EDGES + "".join(f"5,{name}\n" for name in pair))
+    ((message, _),) = data.warnings
+    assert len(data.y) == 5 and all(name in message for name in pair)
+
+
 def test_true_labels_add_no_node_and_change_nothing(load):
     data = load(truth="id,truth,split\n20,b,test\n8,a,test\n5,a,train\n")
     assert data.truth.tolist() == [0, 1, -1] and data.key == load().key
@@ -131,6 +138,7 @@ def test_edges_load_with_no_labels(load):
         ({"edges": np.array([[5, 20], [np.nan, 5]])}, "edge 1 .* is missing"),
         ({"edges": np.ones((4, 4))}, "has the shape"),
         ({"edges": "source\n5\n20\n"}, "needs source and target"),
+        ({"edges": "target,weight\n5,20\n"}, "two ends source and target"),
         ({"edges": "source,target\n5,5\n"}, "no edge"),
         ({"edges": "source,target\nn5,n20\n"}, "No labelled node has an edge.*'n20'"),
         ({"labels": LABELS + "7,a\n7,b\n"}, "line 5: the id '7' is repeated"),
