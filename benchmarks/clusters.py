@@ -1,0 +1,150 @@
+"""`task=cluster` beside k-means that is told the count, and its time beside that of labelling.
+
+python -m benchmarks.clusters quality FILE [FILE ...] [--draws 3]
+python -m benchmarks.clusters speed [--rows 1000000] [--repeats 3]
+
+A file is an .npz of `X` (or `features`) and `truth`, or a Parquet table of `truth` and either
+`text` or numbers. Texts are embedded once, into benchmarks/out.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow.parquet as pq
+from sklearn.cluster import KMeans
+from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.preprocessing import scale
+
+from benchmarks.growth import data_settings, process
+from benchmarks.timing import OUT, report, sheets_folder
+from mdrl_scale.config import Config
+from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import atomic_file, content_key
+from mdrl_scale.tasks import run_task
+
+BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
+LABELS_A_CLASS = 5
+
+
+def load(path: Path) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Features, class numbers, and whether the columns may differ in their units."""
+    if path.suffix == ".npz":
+        with np.load(path) as stored:
+            X, truth, is_table = (
+                stored["X" if "X" in stored else "features"],
+                stored["truth"],
+                False,
+            )
+    else:
+        table = pq.read_table(path)
+        truth, is_table = table["truth"].to_pylist(), "text" not in table.column_names
+        X = np.array(table.drop("truth")) if is_table else embedded(table["text"].to_pylist())
+    return X.astype(np.float32), np.unique(truth, return_inverse=True)[1], is_table
+
+
+def embedded(texts: list[str]) -> np.ndarray:
+    path = OUT / f"texts-{content_key(BACKBONE, texts)}.npy"
+    if not path.exists():
+        from sentence_transformers import SentenceTransformer
+
+        vectors = SentenceTransformer(BACKBONE).encode(texts, normalize_embeddings=True)
+        with atomic_file(path) as partial:
+            np.save(partial, vectors)
+    return np.load(path)
+
+
+def ours(X: np.ndarray, y: np.ndarray | None, seed: int, count: int | None = None) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        arrays = {"path": X} if y is None else {"path": X, "labels": y}
+        data = {name: f"{folder}/{name}.npy" for name in arrays}
+        for name, array in arrays.items():
+            np.save(data[name], array)
+        settings = {"task": "cluster", "data": data, "cluster": {"count": count}, "seed": seed}
+        run_task(Config.from_dict({**settings, "output": folder}), Job(seed=seed))
+        return pq.read_table(f"{folder}/clusters.parquet")["cluster"].to_numpy()
+
+
+def one_draw(X: np.ndarray, truth: np.ndarray, is_table: bool, seed: int) -> dict[str, float]:
+    """On a table, k-means gets the better of the plain and the standardised columns."""
+    count = int(truth.max()) + 1
+    known = np.isin(truth, np.random.default_rng(seed).permutation(count)[: max(count // 2, 2)])
+    y = np.where(known, hide_labels(truth, LABELS_A_CLASS, seed=seed), -1)
+    means = KMeans(count, n_init=10, random_state=seed)
+    peers = [means.fit_predict(points) for points in [X, *[scale(X)] * is_table]]
+    plain, labelled = ours(X, None, seed), ours(X, y, seed)
+    others = truth[~known]
+    return {
+        "k-means": max(nmi(truth, peer) for peer in peers),
+        "no labels": nmi(truth, plain),
+        "clusters": plain.max() + 1,
+        "told the count": nmi(truth, ours(X, None, seed, count)),
+        "other half: k-means": max(nmi(others, peer[~known]) for peer in peers),
+        "other half: no labels": nmi(others, plain[~known]),
+        "other half: labels": nmi(others, labelled[~known]),
+        "all rows: labels": nmi(truth, labelled),
+    }
+
+
+def quality(options: argparse.Namespace) -> None:
+    for place, path in enumerate(options.files):
+        X, truth, is_table = load(path)
+        draws = [one_draw(X, truth, is_table, seed) for seed in range(options.draws)]
+        if not place:
+            print("| Data | Classes |", " | ".join(draws[0]), "|")
+            print("|---" * (len(draws[0]) + 2) + "|")
+        means = (f"{np.mean([draw[name] for draw in draws]):.3g}" for name in draws[0])
+        print(f"| {path.stem} | {truth.max() + 1} |", " | ".join(means), "|", flush=True)
+        with (OUT / "clusters.jsonl").open("a") as file:
+            print(json.dumps({"data": path.stem, "draws": draws}, default=float), file=file)
+
+
+def timed(settings: list[str], repeats: int) -> dict[str, Any]:
+    """The command in a fresh process: its median time, its highest peak, and its last figures."""
+    runs = []
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory(dir=OUT) as output:
+            runs.append(process(*settings, f"output={output}"))
+            metrics = json.loads(Path(output, "metrics.json").read_text())
+    return {
+        "wall": round(statistics.median(seconds for seconds, _ in runs), 1),
+        "peak_gb": round(max(peak for _, peak in runs), 2),
+        "stages": {stage: round(time, 1) for stage, time in metrics["seconds"].items()},
+        **metrics.get("clustering", {}),
+    }
+
+
+def speed(options: argparse.Namespace) -> None:
+    small, data = (data_settings(sheets_folder(rows)) for rows in (20_000, options.rows))
+    for task in ("label", "cluster"):  # compiles the kernels
+        timed([f"task={task}", *small, "graph_rows=12000"], 1)
+    labelling = {"labelling": timed(data, options.repeats)["wall"]}
+    unlabelled = [setting for setting in data if not setting.startswith("data.labels=")]
+    for step, settings in (("clusters", data), ("clusters with no labels", unlabelled)):
+        found = timed(["task=cluster", *settings], options.repeats)
+        report(step, found["wall"], labelling, "1x, under 4 GB", **found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    studies = parser.add_subparsers(required=True)
+    study = studies.add_parser("quality")
+    study.add_argument("files", nargs="+", type=Path)
+    study.add_argument("--draws", type=int, default=3)
+    study.set_defaults(run=quality)
+    study = studies.add_parser("speed")
+    study.add_argument("--rows", type=int, default=1_000_000)
+    study.add_argument("--repeats", type=int, default=3)
+    study.set_defaults(run=speed)
+    options = parser.parse_args()
+    OUT.mkdir(exist_ok=True)
+    options.run(options)
+
+
+if __name__ == "__main__":
+    main()
