@@ -21,6 +21,7 @@ from tests.support.labelling import BRIEF_TRAINING, clusters
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
+FOR_CLASSES = [name for name in METHODS if "multiclass" in get_method(name).targets]
 X, Y, _ = clusters((150, 100, 50), apart=1.5, per_class=10)
 Y[np.flatnonzero(Y == 2)[:4]] = -1  # uneven, or centring the labels would change nothing
 PINNED = {
@@ -85,7 +86,7 @@ def check_saved(model, folder):
     assert {file.suffix for file in (folder / "moved").iterdir()} == {".json", ".npy"}
 
 
-@pytest.mark.parametrize("name", METHODS)
+@pytest.mark.parametrize("name", FOR_CLASSES)
 def test_a_named_method_gives_its_own_labels(name, tmp_path):
     model = fit(propagate={"name": name, **STRENGTHS.get(name, {})})
     assert differing(model.transduction_, labels_of_method(name)) <= 1  # a tie may round either way
@@ -93,7 +94,7 @@ def test_a_named_method_gives_its_own_labels(name, tmp_path):
 
 
 def test_no_method_could_pass_for_another():
-    for first, second in combinations(METHODS, 2):
+    for first, second in combinations(FOR_CLASSES, 2):
         assert differing(labels_of_method(first), labels_of_method(second)) > 2, (first, second)
 
 

@@ -8,6 +8,7 @@ from mdrl_scale.config.methods import METHODS
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed import stack
 from mdrl_scale.errors import InputError
+from mdrl_scale.methods import get_method
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort
@@ -30,9 +31,10 @@ def small_sample(monkeypatch):
     monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 150, 2, 1, 2))
 
 
+FOR_CLASSES = [name for name in METHODS if "multiclass" in get_method(name).targets]
 # What is left at `auto` is chosen here. tests/test_options.py checks that each option is obeyed.
 OPTIONS = [
-    *({"propagate": name} for name in METHODS if name not in ("boosted", "density")),
+    *({"propagate": name} for name in FOR_CLASSES if name not in ("boosted", "density")),
     {"propagate": {"name": "boosted", "trees": 15, "learning_rate": 0.5}},
     *({"graph": name} for name in ("mutual_knn", "epsilon", "complete")),
     *({"embed": name} for name in ("selected", "lmnn")),

@@ -108,7 +108,7 @@ class LabelFile:
             table = Table(self._paths, replace(self._reading, header=0))
         named = None if folded(self._id or "") in ours else self._id
         key = first_name((named, *_ID_NAMES), table.names)
-        rest = [name for name in table.names if name not in (key, *(several or [label]))]
+        rest = [name for name in table.names if name not in (key, label, *several)]
         pair = len(table.names) == 2 and len(rest) + bool(label or several) == 2
         if key is None and rest and (table.names[0] in table.unnamed or pair):
             key = rest.pop(0)

@@ -91,7 +91,7 @@ class Tags:
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The table, and the name of each of its columns. Tags are sorted."""
+        """The table, and its columns' names. They are sorted, unless columns name them."""
         origin = " and ".join(given.origin for given, _ in self._sources)
         if len(self._names) > limits.MOST_LABELS:
             raise InputError(
@@ -102,7 +102,7 @@ class Tags:
         names = np.array(
             list(self._names if whole else self._names.values()), int if whole else str
         )
-        by_column = any(given.columns for given, _ in self._sources)
+        by_column = bool(self._sources and self._sources[0][0].columns)
         order = np.arange(len(names)) if by_column else np.argsort(names, kind="stable")
         keys = list(self._names)
         self._keys = [keys[place] for place in order]
@@ -229,9 +229,8 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def _as_text(cells: Any, origin: str) -> pa.Array:
     try:
-        return flat(cells if hasattr(cells, "type") else pa.array(cells, from_pandas=True)).cast(
-            pa.string()
-        )
+        column = cells if hasattr(cells, "type") else pa.array(cells, from_pandas=True)
+        return flat(column).cast(pa.string())
     except pa.ArrowException:
         raise InputError(
             f"Unknown label type: {origin} must hold plain words or numbers."

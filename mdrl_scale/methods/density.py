@@ -16,6 +16,7 @@ from mdrl_scale.store import Bundle
 
 class Density(Logistic):
     name = "density"
+    targets = ("multiclass",)
     slow_with_many_classes = True
     background_rows = 1000
 

@@ -19,6 +19,8 @@ _MOST_OWN_LENGTHS = 64  # columns. More than that share one length
 _STEPS = 30
 # Of the logarithms of the common 1/ℓ, v and n, and then of each column's own factor
 _USUAL, _SPREADS, _OWN_SPREAD = np.array([-0.7, 0, -1.5]), np.array([1, 1.5, 3]), 1.0
+# With few labels a second start is tried, since the first may take every bend for noise.
+_FEW_ROWS, _LESS_NOISE = 200, np.array([0, 1.5, -2.5])
 
 
 class GaussianProcess(Svm):
@@ -31,14 +33,9 @@ class GaussianProcess(Svm):
         rows = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_ROWS]
         centre, offsets = training.points.mean(axis=0), training.y.mean(axis=0)
         size = max(float(np.sqrt(training.points.var(axis=0, dtype=np.float64).sum())), 1e-12)
-        points, spreads = (
-            (training.points[rows] - centre) / np.float64(size),
-            training.y.std(axis=0) + 1e-9,
-        )
-        y = training.y[rows] - offsets
-        factors, variance, noise = _tuned(
-            points[:_MOST_TUNING_ROWS], y[:_MOST_TUNING_ROWS] / spreads
-        )
+        points, y = (training.points[rows] - centre) / np.float64(size), training.y[rows] - offsets
+        spreads, some = training.y.std(axis=0) + 1e-9, slice(_MOST_TUNING_ROWS)
+        factors, variance, noise = _tuned(points[some], y[some] / spreads)
         support = points * factors
         kernel = gaussian_kernel(support, 1)(support) + noise / variance * np.eye(len(y))
         arrays = {
@@ -58,10 +55,8 @@ class GaussianProcess(Svm):
 def _tuned(points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Each column's 1/ℓ, then v and n."""
     own = points.shape[1] * (points.shape[1] <= _MOST_OWN_LENGTHS)
-    usual, spreads = (
-        np.pad(_USUAL, (0, own)),
-        np.pad(_SPREADS, (0, own), constant_values=_OWN_SPREAD),
-    )
+    usual = np.pad(_USUAL, (0, own))
+    spreads = np.pad(_SPREADS, (0, own), constant_values=_OWN_SPREAD)
 
     def unpacked(logs: np.ndarray) -> tuple[np.ndarray, float, float]:
         factors = np.exp(logs[0] + np.pad(logs[3:], (0, points.shape[1] - own)))
@@ -76,7 +71,9 @@ def _tuned(points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, float]
     # More variance over less noise would lose the prediction in float32's rounding.
     bounds = [(-4, 3), (-5, 3), (-7, 1)] + [(-4, 4)] * own
     options = {"maxfun": _STEPS, "ftol": 1e-5}
-    return unpacked(minimize(loss, usual, jac=True, bounds=bounds, options=options).x)
+    starts = [usual, usual + np.pad(_LESS_NOISE, (0, own))][: 1 + (len(y) <= _FEW_ROWS)]
+    found = (minimize(loss, start, jac=True, bounds=bounds, options=options) for start in starts)
+    return unpacked(min(found, key=lambda one: one.fun).x)
 
 
 def evidence(

@@ -26,6 +26,7 @@ class Mixture(Logistic):
     """The strength is the shrinkage of the covariance, or else Ledoit and Wolf's."""
 
     name = "mixture"
+    targets = ("multiclass",)
     background_rows = 100_000
     most_columns = 1024
     shrinkage: ClassVar[float | None] = None

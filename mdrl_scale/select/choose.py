@@ -17,7 +17,7 @@ from mdrl_scale.select.baselines import supervised_guesses
 from mdrl_scale.select.candidates import SearchSpace, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.default_blend import added_entries
-from mdrl_scale.select.effort import effort_for
+from mdrl_scale.select.effort import effort_for, with_folds_for
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
@@ -68,7 +68,7 @@ def _plan(
     all_folds: bool = False,
 ) -> Plan:
     search = SearchSpace(config, features, target, job.ranks.size)
-    effort = effort_for(config.effort, len(target), target.width)
+    effort = with_folds_for(effort_for(config.effort, len(target), target.width), target)
     rows, fair = selection_rows(target, features.edges, features.blank, config, job.seed)
     sample = target.take(rows)
     is_all = len(rows) + len(unlabelled_among(features.blank, target)) == len(target)

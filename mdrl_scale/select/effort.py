@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from mdrl_scale.targets import Regression, Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _MANY_CLASSES = 200  # every solve is that wide
 _AMPLE_ROWS = 500_000  # so many are worth a more careful choice
+_FEW_VALUES = 500  # labels, of which a fold's share still lowers the error
 
 
 @dataclass(frozen=True)
@@ -43,4 +45,11 @@ def effort_for(name: str, rows: int, classes: int) -> Effort:
         return replace(EFFORTS["fast"], sample=effort.sample)
     if name == "standard" and rows >= _AMPLE_ROWS and classes <= DENSE_UP_TO:
         return replace(effort, rounds=effort.rounds + 1, all_folds=True)
+    return effort
+
+
+def with_folds_for(effort: Effort, target: Target) -> Effort:
+    """Without a fifth of few labels, models err more than the final one, and intervals widen."""
+    if isinstance(target, Regression) and effort.level and target.counts.sum() <= _FEW_VALUES:
+        return replace(effort, folds=EFFORTS["thorough"].folds)
     return effort

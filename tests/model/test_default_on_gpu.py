@@ -38,6 +38,7 @@ from tests.support.cupy_double import pretend_gpu
 from tests.support.host_values import counting_host_values, profiled
 from tests.support.labelling import clusters, multiclass, predictions, saved
 from tests.support.ranks import on_ranks
+from tests.support.targets import decided, quality, table_of
 from tests.support.torch_gpu import pretend_torch_gpus
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulation needs g++")
@@ -238,3 +239,23 @@ def test_the_whole_task_runs_from_files_to_the_report(kind, tmp_path, monkeypatc
     expected = labels("cpu")
     with gpu_that_trains_on_the_cpu():
         assert np.mean(labels("cuda") == expected) > 0.96
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["multilabel", "regression"])
+def test_the_other_targets_get_the_cpus_results(target, tmp_path, monkeypatch):
+    scale_down(monkeypatch)
+    data = table_of(tmp_path / "rows.parquet", target, rows=2500)[0]
+
+    def labels(device, **settings):
+        output = tmp_path / f"{device}-{len(settings)}"
+        settings = {"data": data, "output": output, "graph_rows": IN_GRAPHS, **settings}
+        run_task(Config.from_dict(settings), Job(device, cache=output / "stages"))
+        return decided(output)
+
+    expected, new = labels("cpu"), {"task": "predict", "model": tmp_path / "cpu-0"}
+    predicted = labels("cpu", **new, data={"path": data["path"]})
+    with gpu_that_trains_on_the_cpu() as copies:
+        assert quality(expected, labels("cuda")) > 0.98
+        assert quality(predicted, labels("cuda", **new, data={"path": data["path"]})) > 0.999
+    assert sum(copies.up) > 2500 * 5

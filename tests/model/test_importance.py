@@ -14,7 +14,7 @@ from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks.facts import column_facts
 from tests.model.test_default_on_gpu import gpu_that_trains_on_the_cpu
-from tests.support.labelling import QUICK, task
+from tests.support.labelling import QUICK, multiclass, task
 from tests.support.threads import on_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -56,7 +56,7 @@ def test_a_known_rule_gives_its_closed_form_at_a_bounded_cost(noise):
         return np.c_[p, 1 - p]
 
     model = SimpleNamespace(
-        featuriser=data.featuriser, probabilities=probabilities, target=SimpleNamespace(width=2)
+        featuriser=data.featuriser, probabilities=probabilities, target=multiclass([0, 1])
     )
     rows = rows_to_shuffle(data, 0)
     found = column_importance(model, rows, Job())

@@ -16,6 +16,7 @@ from mdrl_scale.runtime.job import Job
 from tests.support.browser import Tab, chromium, rows_of
 from tests.support.content import encoded, picture, write_table
 from tests.support.labelling import clusters, predictions, saved, task
+from tests.support.targets import table_of
 
 MANY = [f"{verb}_{n:02}_of_the_long_catalogue" for verb in ("card", "loan") for n in range(39)][:77]
 HOSTILE = [
@@ -259,3 +260,38 @@ def test_the_demo_shows_its_digits_and_no_questions_make_a_plain_page(tab, tmp_p
     assert tab.open(tmp_path).page.locator("#content img").count() == 1
     Review.of([], data, DataSettings(), Job()).write(tmp_path, Job())
     assert tab.open(tmp_path).text("#end-title") == "There is nothing to review"
+
+
+def read_back(data, answers):
+    return load_dataset(DataSettings(**data, labels=str(answers)), Job())
+
+
+def test_several_labels_are_ticked_and_come_back_as_given(tab, tmp_path):
+    data = table_of(tmp_path / "t.parquet", "multilabel")[0]
+    task(tmp_path, data=data, review={"rows": 4, "audit": 0})
+    rows = [int(row["id"]) for row in rows_of(tmp_path / "review.csv")[:4]]
+    tab.open(tmp_path)
+    assert tab.text("#title") == "Which labels apply?"
+    for name in "sea", "art", "law", "art":  # the second tick takes the first back
+        tab.enter(name)
+    assert sorted(tab.texts("#choices [aria-pressed=true] bdi")) == ["law", "sea"]
+    tab.press("Enter", "Enter", "ArrowRight")
+    tab.enter("new; <b>odd</b>", "Shift+Enter")
+    tab.enter("art")
+    tab.press("Enter")
+    found = read_back(data, tab.save())
+    assert found.classes.tolist() == ["art", "law", "new; <b>odd</b>", "sea"]
+    assert found.y[rows].tolist() == [[0, 1, 0, 1], [0] * 4, [-1] * 4, [1, 0, 1, 0]]
+    assert not tab.spills()
+
+
+def test_numbers_are_typed_and_come_back_as_given(tab, tmp_path):
+    data = table_of(tmp_path / "t.parquet", "regression")[0]
+    task(tmp_path, data=data, review={"rows": 4, "audit": 0})
+    rows = [int(row["id"]) for row in rows_of(tmp_path / "review.csv")[:4]]
+    tab.open(tmp_path)
+    tab.page.keyboard.type("1,5\n")
+    assert "Type a number" in tab.text("#matches") and tab.text("#place bdi") == str(rows[0])
+    tab.press("Escape")
+    tab.page.keyboard.type("12.5\n-3\n0\n1e3\n")
+    assert read_back(data, tab.save()).y[rows].tolist() == [12.5, -3, 0, 1000]

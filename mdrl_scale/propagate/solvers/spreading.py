@@ -28,9 +28,8 @@ def spreading(problem: Problem) -> Solution:
     if not problem.target.has_classes:
         least = -float(problem.operator.ranks.max(-labels.min(initial=0)))
         labels = np.column_stack([labels - least, np.ones(len(labels))])
-    elif (
-        len(problem.columns) < problem.classes
-    ):  # the other classes say how large a row's scores are
+    elif len(problem.columns) < problem.classes:
+        # The other classes say how large a row's scores are.
         labels = np.column_stack([labels, 1 - labels.sum(axis=1)])
     operator = problem.operator
     degrees = operator.positive_degrees

@@ -27,10 +27,8 @@ _NORMAL_REACH = 1.645  # deviations that hold `LEVEL` of a normal distribution
 _MOST_BINS, _ROWS_A_BIN = 8, 10
 _TOLERANCE = 0.5  # of the labels' standard deviation
 _SUSPECT = 3.5  # deviations
-_POINTS, _MASSES = (
-    np.array([-math.sqrt(3), 0, math.sqrt(3)]),
-    np.array([1, 4, 1]) / 6,
-)  # Gauss-Hermite
+# Gauss-Hermite quadrature
+_POINTS, _MASSES = np.array([-1, 0, 1]) * math.sqrt(3), np.array([1, 4, 1]) / 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +48,9 @@ class Regression(Columnwise):
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         given = values[~np.isnan(values)]
-        bins = np.clip(len(given) // _ROWS_A_BIN, 2, _MOST_BINS)
-        edges = (
-            np.quantile(given, np.arange(1, bins) / bins, method="lower") if len(given) else given
-        )
-        edges = (
-            np.unique(np.append(edges, given.min(initial=np.inf)))
-            if np.unique(edges).size < 2
-            else np.unique(edges)
-        )
-        edges = edges[edges < given.max(initial=-np.inf)]
         tolerance = _TOLERANCE * float(given.std()) if len(given) else 0.0
         crowded = np.array([len(values) - len(given) < FEWEST_OPEN])
-        return cls(values, crowded, PowerScale.fit(given), edges, tolerance)
+        return cls(values, crowded, PowerScale.fit(given), _edges(given), tolerance)
 
     @property
     def width(self) -> int:
@@ -266,7 +254,8 @@ class Regression(Columnwise):
         return cls(scale=PowerScale(**fields.pop("scale")), **fields)
 
     def _chance_near(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        mean, deviation = predictions.T
+        """Under the normal distribution that has the same interval."""
+        mean, deviation = predictions[:, 0], predictions[:, 1] * self.reach / _NORMAL_REACH
         low, high = (
             ndtr((self.scale.forward(values + side * self.tolerance) - mean) / (deviation + 1e-6))
             for side in (-1, 1)
@@ -282,3 +271,13 @@ class Regression(Columnwise):
     def _r2(self, values: np.ndarray) -> float:
         variance = self.values.var()
         return float(1 - np.mean((values - self.values) ** 2) / variance) if variance else 0.0
+
+
+def _edges(given: np.ndarray) -> np.ndarray:
+    """Of ranges with about as many labels each. Where most labels are equal, still of two."""
+    if not len(given):
+        return given
+    bins = np.clip(len(given) // _ROWS_A_BIN, 2, _MOST_BINS)
+    edges = np.unique(np.quantile(given, np.arange(1, bins) / bins, method="lower"))
+    edges = edges if edges[0] < given.max() else given.min(keepdims=True)
+    return edges[edges < given.max()]

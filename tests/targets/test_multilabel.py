@@ -1,0 +1,99 @@
+"""The blend, thresholds and measures of several labels a row."""
+
+import numpy as np
+import pytest
+from scipy.optimize import approx_fprime
+from scipy.special import expit
+from sklearn import metrics
+
+from mdrl_scale.targets import Multilabel, Scores
+from mdrl_scale.targets.multilabel import blend
+from mdrl_scale.targets.multilabel.thresholds import tuned_thresholds
+
+
+def drawn(rows=4000, offsets=(0, -1.5, -3), seed=0):
+    """Scores, the true probabilities that they stand for, and labels drawn from those."""
+    random = np.random.default_rng(seed)
+    scores = random.normal(size=(rows, len(offsets)))
+    chances = expit(2 * scores + offsets)
+    return scores.astype(np.float32), chances, (random.random(chances.shape) < chances).astype("i1")
+
+
+def target(y):
+    return Multilabel.of(np.asarray(y, np.int8), np.arange(len(y[0])))
+
+
+def test_the_blend_finds_the_true_probabilities_and_ignores_noise():
+    scores, chances, y = drawn()
+    y[::3, 1] = -1
+    members = np.stack([scores, drawn(seed=1)[0]])
+    found = target(y).fit_blend(members, np.ones(2), True)
+    assert found.weights[1] < 0.05 * found.weights[0]
+    assert np.abs(found.predict(members) - chances).mean() < 0.015
+
+
+def test_the_blend_learns_that_labels_exclude_each_other():
+    random = np.random.default_rng(0)
+    y = np.eye(4, dtype=np.int8)[random.integers(4, size=2000)]
+    scores = (1.5 * y + random.normal(size=y.shape)).astype(np.float32)[None]
+    found = target(y).fit_blend(scores, np.ones(1), True)
+    assert found.rivalry > 0.3
+    assert found.predict(scores).sum(axis=1).std() < 0.25
+
+
+def test_the_blends_gradient(monkeypatch):
+    scores, _, y = drawn(60)
+    y[::4, 0], minimise, gaps = -1, blend.minimize, []
+
+    def checked(loss, start, **options):
+        point = start + np.linspace(0.1, 0.9, len(start))
+        gaps.append(loss(point)[1] - approx_fprime(point, lambda at: loss(at)[0], 1e-3))
+        return minimise(loss, start, **options)
+
+    monkeypatch.setattr(blend, "minimize", checked)
+    target(y).fit_blend(np.stack([scores, scores**2]), np.array([1.0, 3.0]), True)
+    assert np.abs(gaps).max() < 0.1
+
+
+@pytest.mark.parametrize("average", ["micro", "macro"])
+def test_the_thresholds_are_as_good_as_any_on_new_rows(average):
+    (_, fitted, y), (_, new, truth) = drawn(), drawn(20_000, seed=1)
+    thresholds = tuned_thresholds(fitted, y, average == "macro")
+    grid = np.linspace(0.1, 0.7, 13)
+    tried = [metrics.f1_score(truth, new >= t, average=average) for t in grid]
+    assert metrics.f1_score(truth, new >= thresholds, average=average) > max(tried) - 0.003
+
+
+def test_a_costly_label_is_given_at_lower_odds():
+    plain = target(drawn(20)[2])
+    costly = plain.deciding(None, {"1": 4.0})
+    odds = [one.thresholds / (1 - one.thresholds) for one in (plain, costly)]
+    np.testing.assert_allclose(odds[0] / odds[1], [1, 4, 1])
+
+
+def test_the_measures_are_scikit_learns():
+    _, chances, y = drawn(300)
+    chosen = target(y).decide(Scores(chances, 3))[0]
+    expected = {
+        "micro_f1": metrics.f1_score(y, chosen, average="micro"),
+        "macro_f1": metrics.f1_score(y, chosen, average="macro"),
+        "mean_average_precision": metrics.average_precision_score(y, chances),
+        "exact_match": metrics.accuracy_score(y, chosen),
+    }
+    assert target(y).measures(chances) == pytest.approx(expected)
+    y[:100, 0] = -1
+    known = y >= 0
+    assert target(y).headline(chances) == pytest.approx(metrics.f1_score(y[known], chosen[known]))
+
+
+def test_rows_are_apart_by_jaccards_distance_over_the_cells_known_of_both():
+    y = [[1, 1, 0], [1, 0, 0], [0, 0, 0], [1, -1, -1], [-1, -1, 1]]
+    gaps = target(y).gaps(np.arange(5))
+    np.testing.assert_allclose(gaps[0], [0, 0.5, 1, 0, 1])
+    assert gaps[2, 2] == 0 and gaps[3, 4] == 0.5 and (gaps == gaps.T).all()
+
+
+def test_columns_with_the_same_known_rows_form_one_part():
+    parts = target([[1, -1, 0], [0, 1, 1], [-1, 0, -1], [-1, -1, -1]]).parts()
+    found = {tuple(columns): part.labelled.tolist() for columns, part in parts}
+    assert found == {(0, 2): [True, True, False, False], (1,): [False, True, True, False]}
