@@ -125,7 +125,7 @@ def regression_peers(seed: int) -> dict[str, Any]:
 def regression(X: pd.DataFrame, truth: np.ndarray, labels: int, seed: int) -> dict[str, float]:
     """Errors are root mean squares."""
     y, hidden = np.where(np.arange(len(X)) < labels, truth, np.nan), truth[labels:]
-    points = pd.get_dummies(X, dtype=float)
+    points = pd.get_dummies(X).astype(float)
     points, start = scale(points.fillna(points.median())), time.process_time()
     errors = {
         name: root_mean_squared_error(

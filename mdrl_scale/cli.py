@@ -28,6 +28,9 @@ A few labels in, a label for every row out.
   mdrl-scale data.path=rows.csv data.label=species data.id=sample output=run1
   mdrl-scale data.path=tickets.csv data.text=body data.label=intent
   mdrl-scale data.path=photos data.label=folder
+  mdrl-scale ... data.target=regression         or multilabel, for several labels a row
+  mdrl-scale data.edges=edges.csv data.labels=labels.csv
+  mdrl-scale task=cluster data.path=rows.csv
   mdrl-scale ... embed=mdrl graph=knn graph.k=15 propagate=centred trainer.devices=2
   mdrl-scale -m ... propagate=harmonic,centred graph.k=10,20 output=sweep1
   mdrl-scale task=predict model=run1 data.path=new.csv output=run2

@@ -173,7 +173,7 @@ def test_accepted_rows_are_as_right_as_was_asked(run, tmp_path):
 def test_rows_outside_the_graph(run, tmp_path):
     data = table_of(tmp_path / "more.parquet", run.target, rows=2500)[0]
     metrics = task(tmp_path, data=data, graph_rows=1000)
-    assert metrics["chosen"]["graph_rows"] < 1200
+    assert metrics["chosen"]["rows_in_graphs"] < 1200
     assert metrics[run.measure] > run.metrics[run.measure] - 0.03
 
 
@@ -299,5 +299,5 @@ def test_a_sweep_is_ranked_by_the_targets_measure(run, tmp_path):
     line = [f"data.{name}={value}" for name, value in run.data.items()]
     line += ["embed=identity", "propagate=ridge,gaussian_process,harmonic", "output=out"]
     command.run(tmp_path, "-m", *command.QUIET, *line)
-    table = pd.read_csv(next((tmp_path / "out").rglob("comparison.csv")))
+    table = pd.read_csv(tmp_path / "out/sweep.csv")
     assert table[f"estimated_{run.measure}"].is_monotonic_decreasing and len(table) == 3
