@@ -102,7 +102,8 @@ class Quantities:
 
     def truth(self, given: RawLabels) -> np.ndarray:
         truth = np.full(len(self._y), np.nan)
-        truth[_answered(given)[1]] = given.values
+        entries, rows = _answered(given)
+        truth[rows] = given.values[given.index[entries]]
         return truth
 
 
