@@ -154,3 +154,30 @@ def test_what_cannot_be_read_is_refused_before_the_embedding(load, monkeypatch, 
     monkeypatch.delattr("mdrl_scale.data.load.deepwalk")
     with pytest.raises(InputError, match=message):
         load(**settings)
+
+
+@pytest.mark.parametrize(
+    ("target", "labels", "truth"),
+    [
+        ("regression", [1.5, np.nan, -1, np.nan], [1.5, 2, np.nan, 4]),
+        (
+            "multilabel",
+            [[1, 0], [-1, -1], [0, 1], [-1, -1]],
+            [[1, 0], [1, 1], [-1, -1], [0, 0]],
+        ),
+    ],
+)
+def test_arrays_of_numbers_and_tags_number_the_nodes(load, target, labels, truth):
+    """The node 3 has no edge."""
+    data = load("source,target\n0,1\n1,2\n", np.array(labels), np.array(truth), target=target)
+    np.testing.assert_array_equal(data.y, labels)
+    np.testing.assert_array_equal(data.truth, truth)
+
+
+@pytest.mark.parametrize(("target", "cell"), [("regression", "2.5"), ("multilabel", "a;b")])
+def test_numbers_and_tags_must_name_the_graphs_nodes(load, target, cell):
+    labels = f"id,label\n5,{cell}\n100,1\n"
+    with pytest.raises(InputError, match="No labelled node has an edge"):
+        load("source,target\n1,2\n", labels, target=target)
+    with pytest.raises(InputError, match=r"data\.truth: no id of .* is a node"):
+        load(labels=labels, truth=f"id,truth\n6,{cell}\n", target=target)

@@ -98,3 +98,46 @@ def test_two_ranks_share_one_embedding(run, data, tmp_path):
     assert (first == second).all() and accuracy > 0.95
     np.testing.assert_allclose(first, load_dataset(DataSettings(**data), Job()).features, atol=0.02)
     assert (predictions(tmp_path)["label"] == predictions(run[0])["label"]).mean() > 0.99
+
+
+TAGS = np.array(["red;round", "red", "blue;round"])
+VALUES = 10.0 * TRUTH + np.random.default_rng(0).normal(size=600)
+COLUMNS = {tag: [int(tag in tags) for tags in TAGS[TRUTH]] for tag in ("blue", "red", "round")}
+
+
+def files_of(folder, data, **columns):
+    """The first 45 nodes and z, which has no edge, are labelled. The truth names a stranger."""
+    labels = {name: [*cells[:45], cells[0]] for name, cells in columns.items()}
+    truth = {name: [cells[0], *cells[::-1]] for name, cells in columns.items()}
+    return {
+        "edges": data["edges"],
+        "labels": write(folder / "labels.csv", csv_of(id=[*NAMES[:45], "z"], **labels)),
+        "truth": write(folder / "truth.csv", csv_of(id=["stranger", *NAMES[::-1]], **truth)),
+    }
+
+
+@pytest.mark.parametrize("columns", [{"label": TAGS[TRUTH]}, COLUMNS], ids=["cell", "columns"])
+def test_nodes_take_several_labels(data, tmp_path, columns):
+    metrics = task(tmp_path, data={**files_of(tmp_path, data, **columns), "target": "multilabel"})
+    found = predictions(tmp_path)
+    right = np.array([";".join(tags) for tags in found["label"][:600]]) == TAGS[TRUTH]
+    assert right.mean() > 0.9 and metrics["micro_f1"] > 0.95
+    assert found["source"][600:].tolist() == ["unreached", "unreached", "given"]
+    assert "1 ids of data.truth" in " ".join(metrics["data"]["notes"])
+    task(tmp_path / "why", task="explain", model=tmp_path, ids=["n100"])
+    (one,) = json.loads((tmp_path / "why/explanation.json").read_text())
+    assert one["label"] == one["nearest_labelled"][0]["label"]
+
+
+def test_nodes_take_numbers(data, tmp_path):
+    metrics = task(
+        tmp_path, data={**files_of(tmp_path, data, label=VALUES), "target": "regression"}
+    )
+    found = predictions(tmp_path)
+    errors = np.abs(found["label"][:600] - VALUES)
+    assert errors[:45].max() == 0 and metrics["mae"] == pytest.approx(errors[45:].mean(), 1e-3)
+    assert metrics["r2"] > 0.8
+    assert found["source"][600:].tolist() == ["unreached", "unreached", "given"]
+    task(tmp_path / "why", task="explain", model=tmp_path, ids=["n100"])
+    (one,) = json.loads((tmp_path / "why/explanation.json").read_text())
+    assert float(one["label"]) == pytest.approx(VALUES[100], abs=5)
