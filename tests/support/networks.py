@@ -18,3 +18,11 @@ def adjacency(pairs, nodes, weights=1.0):
     values = (weights * (pairs[:, 0] != pairs[:, 1])).astype(np.float32)
     matrix = sp.csr_matrix((values, pairs.T), (nodes, nodes))
     return matrix.maximum(matrix.T).tocsr()
+
+
+def ring_of_cliques(count, size):
+    """Each is joined to the next by one edge. Also each node's clique."""
+    cliques, firsts = np.arange(count * size) // size, np.arange(count) * size
+    links = np.column_stack([firsts + 1, np.roll(firsts, -1)])
+    pairs = np.vstack([np.argwhere(cliques[:, None] == cliques), links])
+    return adjacency(pairs, len(cliques)), cliques

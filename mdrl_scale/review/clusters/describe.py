@@ -8,7 +8,7 @@ from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.review.clusters.find import Clustering
 from mdrl_scale.review.clusters.telling import telling_columns, telling_words
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target, target_of
+from mdrl_scale.targets import Multilabel, Target, target_of
 
 MOST_DESCRIBED = 500  # the others get only their size
 _USUAL_ROWS, _MEMBER_ROWS = 20_000, 100_000  # the second is shared among the clusters
@@ -39,8 +39,12 @@ def describe_clusters(data: Dataset, clustering: Clustering, seed: int) -> list[
 
 
 def label_mix(target: Target) -> list[Bundle]:
-    """Of one cluster's rows: each given `label` and its count of `rows`, the commonest first."""
-    values, counts = np.unique(target.values[target.labelled], return_counts=True)
-    order = np.argsort(-counts, kind="stable")
-    names = target.as_given(values[order]).to_pylist()
-    return [{"label": str(n), "rows": int(c)} for n, c in zip(names, counts[order], strict=True)]
+    """Of one cluster's rows: each class, tag or range of values, and how many `rows` were given it.
+
+    The commonest comes first.
+    """
+    counts, names = target.counts, target.group_names
+    if isinstance(target, Multilabel):  # a row's group is only its rarest tag
+        counts = np.append((target.values == 1).sum(axis=0), counts[-1])
+    order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return [{"label": names[group], "rows": int(counts[group])} for group in order]

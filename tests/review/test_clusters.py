@@ -1,0 +1,116 @@
+"""The parts of `task=cluster`: the choice of a partition, the space, and the descriptions."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn.metrics import adjusted_rand_score
+
+from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph import knn_graph
+from mdrl_scale.review.clusters.communities import NO_CLUSTER, find_communities
+from mdrl_scale.review.clusters.describe import label_mix
+from mdrl_scale.review.clusters.space import within_class_whitening
+from mdrl_scale.review.clusters.telling import telling_columns
+from mdrl_scale.targets import Multiclass, Multilabel, Regression
+from tests.support.labelling import clusters
+from tests.support.networks import ring_of_cliques
+
+
+def found_in(points, count=None, k=10):
+    return find_communities(knn_graph(points, k=k), points, False, count, seed=0)
+
+
+def test_large_groups_are_not_cut_into_the_patches_that_modularity_prefers():
+    X, _, truth = clusters((500, 400, 300), apart=8, width=3)
+    found = found_in(X)
+    (plain,) = (one for one in found.tried if one["resolution"] == 1)
+    assert plain["count"] > 6 and plain["modularity"] > found.chosen["modularity"]
+    assert (found.clusters == truth).all()
+
+
+def test_a_count_joins_the_nearest_groups_though_they_share_no_edge():
+    random, groups = np.random.default_rng(0), np.arange(200) % 4
+    X = (random.normal(size=(200, 2)) + np.array([0, 20, 200, 220])[groups, None]).astype("f4")
+    assert adjusted_rand_score(groups // 2, found_in(X, count=2).clusters) == 1
+
+
+@pytest.mark.parametrize("count", [2, 7, 59, 60])
+def test_any_count_up_to_the_rows_is_met(count):
+    X = np.random.default_rng(0).normal(size=(60, 3)).astype(np.float32)
+    assert np.unique(found_in(X, count).clusters).tolist() == list(range(count))
+
+
+def test_copies_of_a_row_share_a_cluster_and_are_typical_once():
+    groups = np.repeat(np.arange(3), [300, 200, 100])
+    X = np.eye(3, dtype=np.float32)[groups]
+    found = found_in(X)
+    assert (found.clusters == groups).all()
+    assert found.typical.tolist() == [[first, -1, -1, -1] for first in (0, 300, 500)]
+    with pytest.raises(InputError, match="more than the 3 different rows"):
+        found_in(X, count=4)
+
+
+def test_typical_rows_are_those_nearest_the_mean():
+    X, _, truth = clusters((60, 50), apart=9)
+    for number, typical in enumerate(found_in(X).typical):
+        rows = np.flatnonzero(truth == number)
+        gaps = np.linalg.norm(X[rows] - X[rows].mean(axis=0), axis=1)
+        assert typical.tolist() == rows[np.argsort(gaps)[:4]].tolist()
+
+
+def test_a_row_with_no_edge_joins_the_nearest_unless_the_graph_is_given():
+    graph, cliques = ring_of_cliques(3, 6)
+    graph = sp.block_diag([sp.csr_matrix((1, 1), dtype=np.float32), graph], "csr")
+    points = np.append(2, cliques)[:, None] + np.linspace(0, 0.1, 19)[:, None]
+    built, given = (find_communities(graph, points.astype("f4"), g, None, 0) for g in (False, True))
+    assert built.clusters.tolist() == [2, *cliques]
+    assert given.clusters.tolist() == [NO_CLUSTER, *cliques]
+    assert (given.clusters[given.typical] == np.arange(3)[:, None]).all()
+
+
+@pytest.mark.parametrize("count", [2, 4, 10])
+def test_a_given_graph_meets_a_count_where_the_features_say_nothing(count):
+    graph = ring_of_cliques(4, 5)[0]
+    found = find_communities(graph, np.zeros((20, 2), np.float32), True, count, 0).clusters
+    assert len(np.unique(found)) == count
+
+
+def test_whitening_evens_out_the_spread_within_classes_as_far_as_labels_show_it():
+    random, groups = np.random.default_rng(0), np.arange(20_000) % 4
+    noise = random.normal(size=(20_000, 3)) @ [[3, 1, 0], [0, 1, 0], [1, 0, 1]]
+    points = noise + 50 * random.normal(size=(4, 3))[groups]
+    spread = np.cov((noise @ within_class_whitening(points, groups)).T)
+    np.testing.assert_allclose(spread / spread[0, 0], np.eye(3), atol=0.02)
+    np.testing.assert_allclose(within_class_whitening(points[:4], groups[:4]), np.eye(3), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])
+def test_telling_columns_are_those_far_from_the_usual_in_deviations(form):
+    X = np.zeros((100, 4), np.float32)
+    X[:20, 1], X[10:60, 3], X[::2, 0] = 5, -1, 1000
+    groups = [np.arange(10), np.arange(100)]
+    some, whole = telling_columns(dataset_from_arrays(form(X)), groups, np.arange(100))
+    assert [one["deviations"] for one in some] == pytest.approx([2, 1])
+    assert [(one["mean"], one["overall"]) for one in some] == [("5", "1"), ("0", "-0.5")]
+    assert whole == []
+
+
+def mix(target):
+    return [(one["label"], one["rows"]) for one in label_mix(target)]
+
+
+def test_the_mix_counts_classes():
+    target = Multiclass(np.array([2, -1, 0, 2, 1]), np.array(["a", "b", "c"]))
+    assert mix(target.take(slice(4))) == [("c", 2), ("a", 1)]
+    assert mix(target.take(slice(1, 2))) == []
+
+
+def test_the_mix_counts_every_tag_of_a_row():
+    y = np.array([[1, 1, 0], [0, 1, -1], [-1, -1, -1], [0, 0, 0], [1, 1, 0]], np.int8)
+    assert mix(Multilabel.of(y, np.array(list("abc")))) == [("b", 3), ("a", 2), ("(no label)", 1)]
+
+
+def test_the_mix_counts_values_by_the_ranges_of_all_labels():
+    target = Regression.of(np.append(np.arange(1.0, 31), np.nan))
+    assert mix(target.take(np.array([0, 27, 28, 29, 30]))) == [("over 20", 3), ("up to 10", 1)]
