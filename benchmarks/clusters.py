@@ -76,7 +76,8 @@ def one_draw(X: np.ndarray, truth: np.ndarray, is_table: bool, seed: int) -> dic
     known = np.isin(truth, np.random.default_rng(seed).permutation(count)[: max(count // 2, 2)])
     y = np.where(known, hide_labels(truth, LABELS_A_CLASS, seed=seed), -1)
     means = KMeans(count, n_init=10, random_state=seed)
-    peers = [means.fit_predict(points) for points in [X, *[scale(X)] * is_table]]
+    spaces = [X, scale(X.astype(float))] if is_table else [X]
+    peers = [means.fit_predict(points) for points in spaces]
     plain, labelled = ours(X, None, seed), ours(X, y, seed)
     others = truth[~known]
     return {
