@@ -10,7 +10,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.review.clusters.communities import NO_CLUSTER, find_communities
 from mdrl_scale.review.clusters.describe import label_mix
-from mdrl_scale.review.clusters.space import within_class_whitening
+from mdrl_scale.review.clusters.space import neighbourhood_means, within_class_whitening
 from mdrl_scale.review.clusters.telling import telling_columns
 from mdrl_scale.targets import Multiclass, Multilabel, Regression
 from tests.support.labelling import clusters
@@ -83,6 +83,12 @@ def test_whitening_evens_out_the_spread_within_classes_as_far_as_labels_show_it(
     spread = np.cov((noise @ within_class_whitening(points, groups)).T)
     np.testing.assert_allclose(spread / spread[0, 0], np.eye(3), atol=0.02)
     np.testing.assert_allclose(within_class_whitening(points[:4], groups[:4]), np.eye(3), atol=1e-6)
+
+
+def test_a_labelled_row_stands_for_the_mean_of_its_nearest():
+    X, rows = clusters()[0], np.array([250, 3])
+    nearest = np.linalg.norm(X[rows, None] - X, axis=2).argsort(axis=1)[:, :15]
+    np.testing.assert_allclose(neighbourhood_means(X, rows, 0), X[nearest].mean(axis=1), atol=1e-5)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])

@@ -2,24 +2,29 @@
 
 A network trained on some classes folds the others into them. So by default it has a small share of
 the space, beside the features with their spread within classes evened out. What varies within the
-labelled classes is likely to be noise in the other classes too.
+labelled classes is likely to be noise in the other classes too. A few labelled rows would mostly
+show their own quirks, so each stands for the mean of its neighbours.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace
 from mdrl_scale.config.candidate import SpaceChoice
+from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.embed import Embedding
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.linear import Linear
+from mdrl_scale.graph import search
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 
-_NETWORK_VARIANCE = 0.25  # beside 1 for the whitened features
-_PRIOR_ROWS_A_COLUMN = 2  # the weight of a round spread, against the labelled rows'
-_MOST_LABELS = 20_000
+_NETWORK_VARIANCE = 0.06  # beside 1 for the whitened features
+_PRIOR_ROWS_A_COLUMN = 4  # the weight of a round spread, against the labelled rows'
+_MOST_LABELS = 5000
+_NEIGHBOURS, _AMONG_ROWS = 15, 15_000
 
 
 @dataclass
@@ -64,12 +69,20 @@ def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[in
     if embed.join is not None or embed.name not in ("auto", "mdrl"):
         return space, {1: network}
     rows = RowsByClass(groups).at_most(_MOST_LABELS, np.random.default_rng(job.seed))
-    matrix = within_class_whitening(features.scaled(raw)[rows], groups[rows])
+    means = neighbourhood_means(features.scaled(raw), rows, job.seed)
+    matrix = within_class_whitening(means, groups[rows])
     sample = features.scalings.scaled_sample(raw)
     whitened, learned = (_variance(one) for one in (sample @ matrix, network.transform(sample)))
-    factor = float(np.sqrt(_NETWORK_VARIANCE * whitened / learned)) if learned else 0.0
+    factor = math.sqrt(_NETWORK_VARIANCE * whitened / learned) if learned else 0.0
     factor, matrix = job.ranks.agreed((factor, matrix))
     return space, {1: Whitened(network, factor, Linear(matrix), network.history)}
+
+
+def neighbourhood_means(scaled: Rows, rows: np.ndarray, seed: int) -> np.ndarray:
+    """For each of `rows`, the mean of the rows nearest to it in a sample."""
+    sample = scaled[np.union1d(rows, draw_rows(scaled.shape[0], _AMONG_ROWS, seed))]
+    nearest = search(scaled[rows], sample, min(_NEIGHBOURS, math.isqrt(len(sample))))[1]
+    return sum(sample[column] for column in nearest.T) / nearest.shape[1]
 
 
 def within_class_whitening(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
