@@ -147,7 +147,8 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
 
 def _check_graph_settings(settings: DataSettings, need_labels: bool) -> None:
     for name in _OF_PATH:
-        if getattr(settings, name) is not None:
+        reads_labels = name == "decimal" and settings.target == "regression"
+        if getattr(settings, name) is not None and not reads_labels:
             raise InputError(
                 f"data.{name} is for data.path, which is not set: it does not reach edge and "
                 "label files. Leave it out, or name the nodes' features with data.path=FILE."

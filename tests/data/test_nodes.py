@@ -181,3 +181,11 @@ def test_numbers_and_tags_must_name_the_graphs_nodes(load, target, cell):
         load("source,target\n1,2\n", labels, target=target)
     with pytest.raises(InputError, match=r"data\.truth: no id of .* is a node"):
         load(labels=labels, truth=f"id,truth\n6,{cell}\n", target=target)
+
+
+def test_the_decimal_mark_that_numbers_ask_for_can_be_set(load):
+    labels = "id;label\n5;1,234\n100;2,500\n"
+    with pytest.raises(InputError, match=r"data\.decimal=comma"):
+        load(labels=labels, target="regression")
+    data = load(labels=labels, target="regression", decimal="comma")
+    np.testing.assert_array_equal(data.y, [1.234, np.nan, 2.5])
