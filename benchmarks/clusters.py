@@ -79,15 +79,19 @@ def one_draw(X: np.ndarray, truth: np.ndarray, is_table: bool, seed: int) -> dic
     spaces = [X, scale(X.astype(float))] if is_table else [X]
     peers = [means.fit_predict(points) for points in spaces]
     plain, labelled = ours(X, None, seed), ours(X, y, seed)
-    others = truth[~known]
+
+    def on_others(found: np.ndarray) -> float:
+        """NMI says nothing of fewer than two classes."""
+        return nmi(truth[~known], found[~known]) if count >= 4 else np.nan
+
     return {
         "k-means": max(nmi(truth, peer) for peer in peers),
         "no labels": nmi(truth, plain),
         "clusters": plain.max() + 1,
         "told the count": nmi(truth, ours(X, None, seed, count)),
-        "other half: k-means": max(nmi(others, peer[~known]) for peer in peers),
-        "other half: no labels": nmi(others, plain[~known]),
-        "other half: labels": nmi(others, labelled[~known]),
+        "other half: k-means": max(map(on_others, peers)),
+        "other half: no labels": on_others(plain),
+        "other half: labels": on_others(labelled),
         "all rows: labels": nmi(truth, labelled),
     }
 
