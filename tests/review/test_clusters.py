@@ -5,12 +5,19 @@ import pytest
 import scipy.sparse as sp
 from sklearn.metrics import adjusted_rand_score
 
+from mdrl_scale.backend.arrays import to_device, to_host
 from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.embed.linear import Linear
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.review.clusters.communities import NO_CLUSTER, find_communities
 from mdrl_scale.review.clusters.describe import label_mix
-from mdrl_scale.review.clusters.space import neighbourhood_means, within_class_whitening
+from mdrl_scale.review.clusters.space import (
+    Whitened,
+    neighbourhood_means,
+    on_a_sphere,
+    within_class_whitening,
+)
 from mdrl_scale.review.clusters.telling import telling_columns
 from mdrl_scale.targets import Multiclass, Multilabel, Regression
 from tests.support.labelling import clusters
@@ -89,6 +96,22 @@ def test_a_labelled_row_stands_for_the_mean_of_its_nearest():
     X, rows = clusters()[0], np.array([250, 3])
     nearest = np.linalg.norm(X[rows, None] - X, axis=2).argsort(axis=1)[:, :15]
     np.testing.assert_allclose(neighbourhood_means(X, rows, 0), X[nearest].mean(axis=1), atol=1e-5)
+
+
+def test_only_rows_of_unit_length_are_on_a_sphere():
+    X = clusters()[0]
+    unit = X / np.linalg.norm(X, axis=1, keepdims=True)
+    unit[:9] = 0  # as an empty text is
+    assert on_a_sphere(unit.astype(np.float16), 0)
+    assert not any(on_a_sphere(rows, 0) for rows in (X, X + 1e6, sp.csr_matrix(X)))
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_whitened_rows_return_to_the_sphere(emulated, device):
+    network, whitening = Linear(np.ones((2, 1), "f4")), Linear(np.diag([3, 2]).astype("f4"))
+    rows = to_device(np.array([[1, 2], [0, 0]], "f4"), device)
+    found = to_host(Whitened(network, 0.5, whitening, unit=True).transform(rows, device))
+    np.testing.assert_allclose(found, [[1.5, 0.6, 0.8], [0, 0, 0]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_matrix])

@@ -10,8 +10,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy.sparse as sp
 
-from mdrl_scale.backend.arrays import Array, namespace
+from mdrl_scale.backend.arrays import Array, namespace, squared_lengths
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data.rows import Rows, draw_rows
 from mdrl_scale.embed import Embedding
@@ -25,15 +26,17 @@ _NETWORK_VARIANCE = 0.06  # beside 1 for the whitened features
 _PRIOR_ROWS_A_COLUMN = 4  # the weight of a round spread, against the labelled rows'
 _MOST_LABELS = 5000
 _NEIGHBOURS, _AMONG_ROWS = 15, 15_000
+_MEASURED_ROWS, _LENGTH_ERROR = 200, 0.01
 
 
 @dataclass
 class Whitened:
-    """x ↦ (factor · network(x), whitening(x))."""
+    """x ↦ (factor · network(x), whitening(x)), the second part perhaps at unit length."""
 
     network: Embedding
     factor: float
     whitening: Linear
+    unit: bool
     history: list[dict[str, float]] = field(default_factory=list)
     collapsed: bool = False
 
@@ -43,10 +46,15 @@ class Whitened:
 
     def transform(self, block: Array, device: str = "cpu") -> Array:
         learned = self.factor * self.network.transform(block, device)
-        return namespace(block).hstack([learned, self.whitening.transform(block)])
+        return namespace(block).hstack([learned, self.whiten(block)])
+
+    def whiten(self, block: Array) -> Array:
+        points = self.whitening.transform(block)
+        return points / squared_lengths(points).clip(1e-24)[:, None] ** 0.5 if self.unit else points
 
     def state(self) -> Bundle:
-        return {"network": self.network.state(), "factor": self.factor, **self.whitening.state()}
+        own = {"network": self.network.state(), "factor": self.factor, "unit": self.unit}
+        return {**own, **self.whitening.state()}
 
 
 def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[int, Embedding]]:
@@ -70,12 +78,21 @@ def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[in
         return space, {1: network}
     rows = RowsByClass(groups).at_most(_MOST_LABELS, np.random.default_rng(job.seed))
     means = neighbourhood_means(features.scaled(raw), rows, job.seed)
-    matrix = within_class_whitening(means, groups[rows])
+    whitening = Linear(job.ranks.agreed(within_class_whitening(means, groups[rows])))
+    joined = Whitened(network, 0.0, whitening, on_a_sphere(features.rows, job.seed))
     sample = features.scalings.scaled_sample(raw)
-    whitened, learned = (_variance(one) for one in (sample @ matrix, network.transform(sample)))
-    factor = math.sqrt(_NETWORK_VARIANCE * whitened / learned) if learned else 0.0
-    factor, matrix = job.ranks.agreed((factor, matrix))
-    return space, {1: Whitened(network, factor, Linear(matrix), network.history)}
+    whitened, learned = _variance(joined.whiten(sample)), _variance(network.transform(sample))
+    factor = job.ranks.agreed(math.sqrt(_NETWORK_VARIANCE * whitened / learned) if learned else 0.0)
+    return space, {1: replace(joined, factor=factor, history=network.history)}
+
+
+def on_a_sphere(features: Rows, seed: int) -> bool:
+    """Whether the rows have unit length, as most embeddings do, so that only directions count."""
+    sample = features[draw_rows(features.shape[0], _MEASURED_ROWS, seed)]
+    if sp.issparse(sample):
+        return False
+    low, high = np.quantile(np.linalg.norm(sample.astype(np.float64), axis=1), [0.1, 0.9])
+    return bool(abs(low - 1) < _LENGTH_ERROR and abs(high - 1) < _LENGTH_ERROR)
 
 
 def neighbourhood_means(scaled: Rows, rows: np.ndarray, seed: int) -> np.ndarray:
