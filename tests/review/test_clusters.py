@@ -1,5 +1,6 @@
 """The parts of `task=cluster`: the choice of a partition, the space, and the descriptions."""
 
+import numba
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -34,6 +35,15 @@ def test_large_groups_are_not_cut_into_the_patches_that_modularity_prefers():
     (plain,) = (one for one in found.tried if one["resolution"] == 1)
     assert plain["count"] > 6 and plain["modularity"] > found.chosen["modularity"]
     assert (found.clusters == truth).all()
+
+
+def test_threads_change_nothing(monkeypatch):
+    X, found = clusters(apart=3)[0], []
+    graph = knn_graph(X, k=10)
+    for threads in (1, 3):
+        monkeypatch.setattr(numba, "get_num_threads", lambda threads=threads: threads)
+        found.append(find_communities(graph, X, False, None, seed=0))
+    assert (found[0].clusters == found[1].clusters).all() and found[0].tried == found[1].tried
 
 
 def test_a_count_joins_the_nearest_groups_though_they_share_no_edge():

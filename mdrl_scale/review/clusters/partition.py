@@ -5,15 +5,18 @@ two clusters. Their product is high where clusters are apart both in the graph a
 Of resolutions that tie, the one nearest to modularity's own, 1, is taken.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numba
 import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.communities import largest_first, leiden, modularity
+from mdrl_scale.graph.index.cpu.tiles import in_threads
 from mdrl_scale.model.novelty import distinct
 from mdrl_scale.store import Bundle
 
@@ -22,6 +25,7 @@ RESOLUTIONS = tuple(2.0**power for power in range(3, -9, -1))
 _TIED_SHARE, _TIED_GAP = 0.1, 0.01
 _SILHOUETTE_ROWS = 3000
 _MOST_PIECES_A_CLUSTER = 4
+_MOST_AT_ONCE = 4  # each run of Leiden copies the graph
 
 
 @dataclass(frozen=True)
@@ -61,9 +65,9 @@ class Partitioner:
         if self.given:  # the features need not say anything of its communities
             return (only := self._at(1.0)), [only]
         tried = []
-        for resolution in RESOLUTIONS:
-            tried.append(self._with_silhouette(self._at(resolution)))
-            if resolution <= 1 and self._is_coarsest(tried[-1]):
+        for partition in self._at_each_resolution():
+            tried.append(self._with_silhouette(partition))
+            if partition.resolution <= 1 and self._is_coarsest(partition):
                 break
         least = (1 - _TIED_SHARE) * max(one.score for one in tried) - _TIED_GAP
         good = (one for one in tried if one.score >= least)
@@ -88,6 +92,12 @@ class Partitioner:
         enough = [one for one in found if one.count >= count]
         limit = max(_MOST_PIECES_A_CLUSTER * count, *(one.count for one in enough[:2]))
         return [self._merged(one, count) for one in enough if one.count <= limit]
+
+    def _at_each_resolution(self) -> Iterator[Partition]:
+        """Leiden takes one thread and most of the time, so several run side by side."""
+        step = min(numba.get_num_threads(), _MOST_AT_ONCE)
+        for start in range(0, len(RESOLUTIONS), step):
+            yield from in_threads(self._at, RESOLUTIONS[start : start + step])
 
     def _at(self, resolution: float) -> Partition:
         clusters = largest_first(leiden(self.weights, resolution, self.seed)[self._first_copy])
