@@ -97,9 +97,10 @@ def one_draw(X: np.ndarray, truth: np.ndarray, is_table: bool, seed: int) -> dic
 
 
 def quality(options: argparse.Namespace) -> None:
+    seeds = range(options.first_seed, options.first_seed + options.draws)
     for place, path in enumerate(options.files):
         X, truth, is_table = load(path)
-        draws = [one_draw(X, truth, is_table, seed) for seed in range(options.draws)]
+        draws = [one_draw(X, truth, is_table, seed) for seed in seeds]
         if not place:
             print("| Data | Classes |", " | ".join(draws[0]), "|")
             print("|---" * (len(draws[0]) + 2) + "|")
@@ -141,6 +142,7 @@ def main() -> None:
     study = studies.add_parser("quality")
     study.add_argument("files", nargs="+", type=Path)
     study.add_argument("--draws", type=int, default=3)
+    study.add_argument("--first-seed", type=int, default=0)
     study.set_defaults(run=quality)
     study = studies.add_parser("speed")
     study.add_argument("--rows", type=int, default=1_000_000)

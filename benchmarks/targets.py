@@ -9,6 +9,7 @@ embedded once, or else all the others. The names in MADE stand for rows that are
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -65,7 +66,7 @@ def load(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 def logistic_peer(X: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict[str, Any]:
     """One against the rest: its probabilities for `new`, and its labels by two kinds of threshold.
 
-    The penalty and the thresholds are tuned by cross-validation on the labels.
+    The penalty, for each measure apart, and the thresholds are tuned by cross-validation.
     """
 
     def model(penalty: float) -> OneVsRestClassifier:
@@ -76,14 +77,18 @@ def logistic_peer(X: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict[str, An
         penalty: cross_val_predict(model(penalty), X, y, cv=folds, method="predict_proba")
         for penalty in 10 ** np.arange(-2, 2.5, 0.5)
     }
-    best = max(tried, key=lambda one: average_precision_score(y, tried[one], average="micro"))
-    found, held_out = model(best).fit(X, y).predict_proba(new), tried[best]
+
+    def best(average: str) -> tuple[np.ndarray, np.ndarray]:
+        penalty = max(tried, key=lambda c: average_precision_score(y, tried[c], average=average))
+        return model(penalty).fit(X, y).predict_proba(new), tried[penalty]
+
+    found, held_out = best("micro")
 
     def tuned(average: str | None) -> np.ndarray:
         scores = [f1_score(y, held_out >= t, average=average, zero_division=0) for t in _THRESHOLDS]
         return found >= _THRESHOLDS[np.argmax(scores, axis=0)]
 
-    return {"probabilities": found, "labels": [tuned("micro"), tuned(None)]}
+    return {"probabilities": best("macro")[0], "labels": [tuned("micro"), tuned(None)]}
 
 
 def multilabel(X: pd.DataFrame, truth: np.ndarray, labels: int, seed: int) -> dict[str, float]:
@@ -168,6 +173,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("files", nargs="+")
     for name, default in ("rows", None), ("labels", None), ("draws", 3), ("first-seed", 0):
         parser.add_argument(f"--{name}", type=int, default=default)
+    warnings.filterwarnings("ignore", "Label not")  # a rare label is missing from a peer's fold
     options, rows = parser.parse_args(argv), []
     for name in options.files:
         rows.append(row := measure(name, options))

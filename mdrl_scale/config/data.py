@@ -17,7 +17,9 @@ class DataSettings:
     labels: str | list[str] | None = setting(None, "A file of labels, or a list of such files.")
     id: str | None = setting(None, "The column that names each row. Null numbers rows from 0.")
     truth: str | None = setting(None, "True labels, a file or a column. Used only for scoring.")
-    edges: str | None = setting(None, "Your own graph: a table of source, target and weight.")
+    edges: str | None = setting(
+        None, "Your own graph: a table of source, target and weight. It needs no `data.path`."
+    )
     unlabelled: str | int | float | None = setting(
         None, "The value that means 'no label'. With '', only an empty cell does."
     )
