@@ -112,7 +112,8 @@ def decide(
         found = predictions.moved(lambda array: take(array, drawn))
         values, own = target.decide(found)
         lost = 0, answers.deleted  # which could have been any rows, even the surest
-        right = np.pad(target.take(drawn).right(values), lost)
+        answered = target.take(drawn)  # a row that is answered only in part counts as wrong
+        right = np.pad(answered.right(values) & answered.complete, lost)
         own = np.pad(standing(drawn, own), lost, constant_values=1)
         checked = Checked(own, right, np.ones(len(right)))
         taught = len(answers.audit) - len(audited)

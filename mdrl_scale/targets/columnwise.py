@@ -49,8 +49,12 @@ class Columnwise(Target):
         """`measure` alone."""
 
     @abstractmethod
-    def details(self, predictions: Scores, judged: HeldOut, job: Job) -> Bundle:
-        """A collective: what else `metrics.json` says, with the `baselines`."""
+    def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:
+        """A collective: the rest of `metrics.json`, with the `baselines`. `labels` are judged."""
+
+    def untuned(self, predictions: np.ndarray) -> Self:
+        """With a decision that was not fitted to these labels, and so does not flatter them."""
+        return self
 
     @staticmethod
     def for_blend(scaled: Array) -> Array:
@@ -124,10 +128,12 @@ class Columnwise(Target):
     ) -> Bundle:
         judged = held_out.best_judges()
         labels = self.take(judged.rows)
+        if judged is held_out:
+            labels = labels.untuned(judged.predictions)
         found = {f"estimated_{k}": v for k, v in labels.measures(judged.predictions).items()}
         found[f"estimated_{self.measure}_interval"] = ends = labels._interval(judged.predictions)
         found["estimate_from"] = "cross-validation" if judged is held_out else "audit"
-        found |= self.details(predictions, judged, job)
+        found |= self.details(predictions, labels, judged, job)
         if ends[1] - ends[0] > _WIDE or len(labels) < FEWEST_OPEN / 5:
             job.warn(
                 "There are too few labels to estimate the quality closely.",
@@ -157,4 +163,8 @@ class Columnwise(Target):
         found = [self.take(rows).headline(predictions[rows]) for rows in draws]
         middle = self.headline(predictions)
         gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / len(self))
-        return [middle + min(float(gaps[0]), 0), middle + max(float(gaps[1]), 0)]
+        # Rows with no mistake never draw one. By the rule of three, 3 in n may still be wrong.
+        return [
+            middle + min(float(gaps[0]), -3 * max(middle, 0) / len(self)),
+            middle + max(float(gaps[1]), 0),
+        ]

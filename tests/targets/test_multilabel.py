@@ -6,7 +6,9 @@ from scipy.optimize import approx_fprime
 from scipy.special import expit
 from sklearn import metrics
 
-from mdrl_scale.targets import Multilabel, Scores
+from mdrl_scale.config import AcceptSettings
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import HeldOut, Multilabel, Scores
 from mdrl_scale.targets.multilabel import blend
 from mdrl_scale.targets.multilabel.thresholds import tuned_thresholds
 
@@ -97,3 +99,40 @@ def test_columns_with_the_same_known_rows_form_one_part():
     parts = target([[1, -1, 0], [0, 1, 1], [-1, 0, -1], [-1, -1, -1]]).parts()
     found = {tuple(columns): part.labelled.tolist() for columns, part in parts}
     assert found == {(0, 2): [True, True, False, False], (1,): [False, True, True, False]}
+
+
+def calibrated(chances, y):
+    held_out = HeldOut(np.arange(len(y)), chances, np.ones(1))
+    return target(y).calibrated(held_out, AcceptSettings()), held_out
+
+
+def test_the_confidence_allows_for_labels_that_err_together():
+    chances, y = (np.tile(one, 5) for one in drawn(offsets=[0])[1:])
+    fitted = calibrated(chances, y)[0]
+    chosen, confidence = fitted.decide(Scores(chances, 5))
+    for rows in np.array_split(np.argsort(confidence), 4):
+        assert confidence[rows].mean() == pytest.approx(fitted.right(chosen)[rows].mean(), abs=0.06)
+    assert (fitted.decide(Scores(y.astype(np.float32), 5))[1] == 1).all()
+
+
+def estimates(chances, y):
+    fitted, held_out = calibrated(chances, y)
+    return fitted, fitted.metrics(Scores(chances, y.shape[1]), {}, held_out, None, Job())
+
+
+def test_tuned_thresholds_do_not_flatter_the_estimate():
+    gaps, (_, new, truth) = [], drawn(20_000, [-4] * 30, seed=99)
+    for seed in range(20):
+        fitted, found = estimates(*drawn(100, [-4] * 30, seed)[1:])
+        chosen = (new >= fitted.thresholds).ravel()
+        gaps.append(
+            found["estimated_micro_f1"]
+            - 2 * chosen @ truth.ravel().astype(int) / (chosen.sum() + truth.sum())
+        )
+    assert abs(np.mean(gaps)) < 0.015
+
+
+def test_a_few_rows_with_no_mistake_prove_no_perfection():
+    y = drawn(60)[2]
+    found = estimates(y.clip(0.01, 0.99), y)[1]
+    assert found["estimated_micro_f1_interval"] == pytest.approx([0.95, 1])

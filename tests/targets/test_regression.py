@@ -77,8 +77,10 @@ def test_an_audit_sets_the_interval_in_place_of_cross_validation():
     gaps = np.repeat([0.5, 2.0], 200)
     predictions = np.column_stack([scaled + gaps, np.ones(400)])
     audit = Audit(np.arange(200, 400), predictions[200:], 0.5, 0, 0)
-    assert calibrated(values, predictions, 200).reach == pytest.approx(0.5)
-    assert calibrated(values, predictions, 200, audit).reach == pytest.approx(2)
+    plain, audited = (calibrated(values, predictions, 200, one) for one in (None, audit))
+    assert (plain.reach, audited.reach) == pytest.approx((0.5, 2))
+    # It must still be able to judge the confidences.
+    assert (plain.chance(predictions) == audited.chance(predictions)).all()
 
 
 @pytest.mark.parametrize("values", [[1, 2], [0] * 50 + [7], [0] + [7] * 50, [0, 1, 2] * 30])

@@ -1,7 +1,7 @@
 """Any number of labels a row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from mdrl_scale.targets.base import HeldOut
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise
 from mdrl_scale.targets.multiclass.shares import stated_costs
 from mdrl_scale.targets.multilabel.blend import SigmoidBlend, fit_blend
+from mdrl_scale.targets.multilabel.confidence import UNSCALED, fit_scaling, scaled
 from mdrl_scale.targets.multilabel.thresholds import half_f1, tuned_thresholds
 from mdrl_scale.targets.scores import Scores
 
@@ -39,6 +40,7 @@ class Multilabel(Columnwise):
     tuned: np.ndarray | None = None  # the thresholds for micro-F1, and under them for macro-F1
     balanced: bool = False
     costs: np.ndarray | None = None  # of missing each label
+    scaling: tuple[float, float] = UNSCALED  # of a row's confidence
 
     @classmethod
     def of(cls, values: np.ndarray, classes: np.ndarray) -> Self:
@@ -61,9 +63,8 @@ class Multilabel(Columnwise):
     def groups_of(self, values: np.ndarray) -> np.ndarray:
         """A row's rarest label. The last group has none."""
         order = np.append(np.argsort(self.shares, kind="stable"), self.width)
-        return order[
-            np.pad(values == 1, ((0, 0), (0, 1)), constant_values=True)[:, order].argmax(1)
-        ]
+        has = np.pad(values == 1, ((0, 0), (0, 1)), constant_values=True)
+        return order[has[:, order].argmax(axis=1)]
 
     @property
     def group_names(self) -> list[str]:
@@ -118,8 +119,16 @@ class Multilabel(Columnwise):
 
     def calibrated(self, held_out: HeldOut, accept: AcceptSettings) -> Self:
         """An audit has no say in it, or it could not judge the result."""
-        rows = held_out.predictions, self.values[held_out.rows]
-        return replace(self, tuned=np.array([tuned_thresholds(*rows, on) for on in (False, True)]))
+        p, labels = held_out.predictions, self.take(held_out.rows).untuned(held_out.predictions)
+        tuned = np.array([tuned_thresholds(p, labels.values, on) for on in (False, True)])
+        chosen = p >= labels.thresholds
+        products = np.where(labels.known, np.where(chosen, p, 1 - p), 1).prod(axis=1)
+        return replace(self, tuned=tuned, scaling=fit_scaling(products, labels.right(chosen)))
+
+    def untuned(self, predictions: np.ndarray) -> Self:
+        """With the thresholds that the probabilities themselves call for."""
+        p = predictions
+        return replace(self, tuned=np.array([half_f1(p, p, on) for on in (False, True)]).clip(0.01))
 
     @property
     def thresholds(self) -> np.ndarray:
@@ -130,10 +139,10 @@ class Multilabel(Columnwise):
         return plain if self.costs is None else plain / (plain + self.costs * (1 - plain))
 
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """The confidence is the chance that every label is right, if they err independently."""
+        """The confidence is the chance that every answer of the row is right."""
         p = predictions.values
         chosen = p >= self.thresholds
-        return chosen.astype(np.int8), np.where(chosen, p, 1 - p).prod(axis=1)
+        return chosen.astype(np.int8), scaled(np.where(chosen, p, 1 - p).prod(axis=1), self.scaling)
 
     def right(self, values: np.ndarray) -> np.ndarray:
         return ((values == self.values) | ~self.known).all(axis=1) & self.labelled
@@ -152,8 +161,7 @@ class Multilabel(Columnwise):
         return scores, scores >= _SUSPECT
 
     def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:
-        """At the threshold that the probabilities themselves call for."""
-        own = replace(self, tuned=half_f1(scores, scores)[None], balanced=False, costs=None)
+        own = replace(self, balanced=False, costs=None).untuned(scores)
         return {self.measure: own.headline(scores), "loss": float(losses.mean())}
 
     def headline(self, predictions: np.ndarray) -> float:
@@ -173,8 +181,8 @@ class Multilabel(Columnwise):
             "exact_match": float(self.right(predictions >= self.thresholds).mean()),
         }
 
-    def details(self, predictions: Scores, judged: HeldOut, job: Job) -> Bundle:
-        labels, local = self.take(judged.rows), self.take(job.ranks.local_rows(len(self)))
+    def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:
+        local = self.take(job.ranks.local_rows(len(self)))
         found, actual, guessed = labels._totals(judged.predictions).tolist()
         predicted = job.ranks.sum((self.decide(predictions)[0] & ~local.known).sum(axis=0))
         given, thresholds = (self.values == 1).sum(axis=0), self.thresholds
@@ -212,8 +220,7 @@ class Multilabel(Columnwise):
         return {f"{PREFIX}{name}": pa.array(cells) for name, cells in columns}
 
     def state(self) -> Bundle:
-        fields = "values", "nearly_all_known", "classes", "shares", "tuned", "balanced", "costs"
-        return {"name": self.name, **{name: getattr(self, name) for name in fields}}
+        return {"name": self.name, **{one.name: getattr(self, one.name) for one in fields(self)}}
 
     @classmethod
     def from_state(cls, state: Bundle) -> Self:

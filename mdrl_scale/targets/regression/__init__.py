@@ -44,6 +44,7 @@ class Regression(Columnwise):
     edges: np.ndarray  # between the groups, which are ranges of value
     tolerance: float  # within which a value counts as right
     reach: float = _NORMAL_REACH  # of the interval, in deviations
+    stretch: float = 1.0  # of the deviations, for the confidence
 
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
@@ -121,16 +122,10 @@ class Regression(Columnwise):
         return self
 
     def calibrated(self, held_out: HeldOut, accept: AcceptSettings) -> Self:
-        """Conformal: of n held-out rows and a new one, each is as likely to stray the furthest."""
-        judged = held_out.best_judges()
-        strays = np.sort(self.take(judged.rows)._strays(judged.predictions))
-        place = math.ceil(LEVEL * (len(strays) + 1))
-        if place <= len(strays):
-            reach = strays[place - 1]
-        else:  # too few for that, so the errors are taken to be normal
-            usual = stdtrit(max(len(strays) - 1, 1), (1 + LEVEL) / 2) * np.sqrt(np.mean(strays**2))
-            reach = max(usual, strays.max(initial=_NORMAL_REACH))
-        return replace(self, reach=float(reach), tolerance=accept.tolerance or self.tolerance)
+        """An audit has no say in the confidence, or it could not judge that."""
+        stretch, reach = self._reach(held_out) / _NORMAL_REACH, self._reach(held_out.best_judges())
+        tolerance = accept.tolerance or self.tolerance
+        return replace(self, reach=reach, stretch=stretch, tolerance=tolerance)
 
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         """The expected value, and the chance that the true one is within `tolerance` of it."""
@@ -190,20 +185,18 @@ class Regression(Columnwise):
             "interval_width": float(np.median(high - low)),
         }
 
-    def details(self, predictions: Scores, judged: HeldOut, job: Job) -> Bundle:
+    def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:
         if LEVEL * (len(judged.rows) + 1) > len(judged.rows):
             job.warn(
                 f"With {len(judged.rows)} held-out labels, `low` and `high` are a rough guide, "
                 f"and no {LEVEL:.0%} interval.",
                 "Label at least 20 rows, drawn at random.",
             )
-        labels, scores = self.take(judged.rows), Scores(judged.predictions, self.width)
+        scores = Scores(judged.predictions, self.width)
         values = self.decide(scores)[0]
         low, high = self.bounds(scores, values).values()
-        errors, inside = (
-            np.abs(values - labels.values),
-            (low <= labels.values) & (labels.values <= high),
-        )
+        errors = np.abs(values - labels.values)
+        inside = (low <= labels.values) & (labels.values <= high)
         own, width = self.groups_of(values), len(self.group_names)
         predicted = job.ranks.sum(
             np.bincount(self.groups_of(self.decide(predictions)[0]), minlength=width)
@@ -241,7 +234,7 @@ class Regression(Columnwise):
         return {name: pa.array(cells) for name, cells in columns.items()}
 
     def state(self) -> Bundle:
-        fields = "values", "nearly_all_known", "edges", "tolerance", "reach"
+        fields = "values", "nearly_all_known", "edges", "tolerance", "reach", "stretch"
         return {
             "name": self.name,
             "scale": dict(vars(self.scale)),
@@ -253,9 +246,19 @@ class Regression(Columnwise):
         fields = {name: value for name, value in state.items() if name != "name"}
         return cls(scale=PowerScale(**fields.pop("scale")), **fields)
 
+    def _reach(self, judged: HeldOut) -> float:
+        """Conformal: of n held-out rows and a new one, each is as likely to stray the furthest."""
+        strays = np.sort(self.take(judged.rows)._strays(judged.predictions))
+        place = math.ceil(LEVEL * (len(strays) + 1))
+        if place <= len(strays):
+            return float(strays[place - 1])
+        # Too few for that, so the errors are taken to be normal.
+        spread = np.sqrt(np.square(strays).sum() / max(len(strays), 1))
+        usual = stdtrit(max(len(strays) - 1, 1), (1 + LEVEL) / 2) * spread
+        return float(max(usual, strays.max(initial=_NORMAL_REACH)))
+
     def _chance_near(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """Under the normal distribution that has the same interval."""
-        mean, deviation = predictions[:, 0], predictions[:, 1] * self.reach / _NORMAL_REACH
+        mean, deviation = predictions[:, 0], predictions[:, 1] * self.stretch
         low, high = (
             ndtr((self.scale.forward(values + side * self.tolerance) - mean) / (deviation + 1e-6))
             for side in (-1, 1)
