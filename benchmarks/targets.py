@@ -66,7 +66,7 @@ def load(name: str) -> tuple[pd.DataFrame, np.ndarray]:
 def logistic_peer(X: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict[str, Any]:
     """One against the rest: its probabilities for `new`, and its labels by two kinds of threshold.
 
-    The penalty, for each measure apart, and the thresholds are tuned by cross-validation.
+    The thresholds and the penalty, for micro and for macro precision, are cross-validated.
     """
 
     def model(penalty: float) -> OneVsRestClassifier:
@@ -88,11 +88,11 @@ def logistic_peer(X: np.ndarray, y: np.ndarray, new: np.ndarray) -> dict[str, An
         scores = [f1_score(y, held_out >= t, average=average, zero_division=0) for t in _THRESHOLDS]
         return found >= _THRESHOLDS[np.argmax(scores, axis=0)]
 
-    return {"probabilities": best("macro")[0], "labels": [tuned("micro"), tuned(None)]}
+    return {"probabilities": [found, best("macro")[0]], "labels": [tuned("micro"), tuned(None)]}
 
 
 def multilabel(X: pd.DataFrame, truth: np.ndarray, labels: int, seed: int) -> dict[str, float]:
-    """The peer is credited with the better of one threshold for all labels, and one for each."""
+    """The peer gets the better of its two kinds of threshold, and of its two penalties."""
     y, points, hidden = truth.copy(), X.to_numpy(), truth[labels:]
     y[labels:] = -1
     start = time.process_time()
@@ -108,7 +108,7 @@ def multilabel(X: pd.DataFrame, truth: np.ndarray, labels: int, seed: int) -> di
         "peer's micro-F1": max(map(f1, peer["labels"])),
         "estimated": 100 * ours.metrics_["estimated_micro_f1"],
         "mAP": 100 * average_precision_score(hidden, ours.label_distributions_[labels:]),
-        "peer's mAP": 100 * average_precision_score(hidden, peer["probabilities"]),
+        "peer's mAP": 100 * max(average_precision_score(hidden, p) for p in peer["probabilities"]),
         "CPU s": time.process_time() - middle,
         "peer's CPU s": middle - start,
     }

@@ -49,9 +49,9 @@ def test_tags_as_lists_a_frame_or_a_table_give_the_same():
     table = clone(TAGGER).fit(X, y)
     assert ((table.predict_proba(X) >= table.thresholds_) == table.predict(X)).all()
     frame = pd.DataFrame(y, columns=TAGS).replace(-1, np.nan)
-    for form in cells(y), pd.Series(cells(y)), frame:
+    for form in cells(y), pd.Series(cells(y)).fillna(pd.NA), frame:
         model = clone(TAGGER).fit(X, form)
-        assert model.classes_.tolist() == TAGS.tolist()
+        assert model.classes_.tolist() == TAGS.tolist() and model.score(X, model.predict(X)) == 1
         np.testing.assert_allclose(model.label_distributions_, table.label_distributions_, 1e-5)
     assert clone(TAGGER).fit(X, sp.csr_array(truth)).score(X, truth) > 0.93
 
@@ -91,6 +91,30 @@ def test_the_units_hardly_matter(unit, origin):
     assert gaps.mean() < 0.02 * np.nanstd(y)  # trees may break a tie the other way
 
 
+def test_values_that_are_mostly_zero():
+    X, y, truth = valued(1000, 200)
+    y, truth = (100 * np.maximum(one - 51.5, 0) for one in (y, truth))
+    model = clone(REGRESSOR).fit(X, y)
+    assert quality(truth[200:], model.transduction_[200:]) > 0.8
+    assert model.transduction_.mean() == pytest.approx(truth.mean(), rel=0.1)
+    assert model.intervals_.min() == 0 and model.intervals_.max() < 2 * truth.max()
+
+
+def test_a_wild_label_is_warned_of_and_gets_no_row_accepted():
+    X, y, _ = valued()
+    y[7] = 99_999
+    with pytest.warns(UserWarning) as said:
+        assert not clone(REGRESSOR).fit(X, y).accept_[80:].any()
+    assert "99999, of row 7" in str(said[0].message)
+
+
+@pytest.mark.parametrize("labels", [2, 5])
+def test_very_few_values_claim_nothing(labels):
+    with pytest.warns(UserWarning) as said:
+        low, high = clone(REGRESSOR).fit(*valued(100, labels)[:2]).metrics_["estimated_r2_interval"]
+    assert low <= 0 and high == 1 and any("rough guide" in str(one.message) for one in said)
+
+
 def test_a_row_far_from_all_gets_a_wide_interval():
     X, y, _ = valued()
     widths = np.diff(clone(REGRESSOR).fit(X, y).predict_interval(X[:2] * [[1], [200]])).ravel()
@@ -103,3 +127,5 @@ def test_settings_of_classes_are_refused():
         clone(TAGGER).set_params(class_shares={0: 0.5, 1: 0.5}).fit(X, y)
     with pytest.raises(InputError, match="MDRLRegressor"):
         clone(TAGGER).fit(*valued()[:2])
+    with pytest.raises(InputError, match="one number a row"):
+        clone(REGRESSOR).fit(X, X[:, :2])

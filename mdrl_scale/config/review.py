@@ -29,7 +29,7 @@ class AcceptSettings:
     tolerance: float | None = setting(
         None,
         "Regression: how far a value may be off and count as right. Null is half the labels' "
-        "standard deviation.",
+        "spread.",
         above=0,
         added=True,
     )

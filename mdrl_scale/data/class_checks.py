@@ -44,7 +44,8 @@ def warn_of_tags(classes: np.ndarray, origin: str) -> list[tuple[str, str]]:
     uses = Counter(tag for tags in parts.values() for tag in tags)
     joined = [name for name, tags in parts.items() if len(tags) > 1]
     shared = [name for name in joined if all(uses[tag] > 1 for tag in parts[name])]
-    if not shared:
+    # Commas also part names such as "Doe, Jo", which all have as many parts.
+    if not shared or (separator == "," and len({len(tags) for tags in parts.values()}) == 1):
         return []
     return [
         (

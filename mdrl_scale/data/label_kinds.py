@@ -32,6 +32,11 @@ def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -
         if isinstance(cells, np.ndarray) and cells.ndim == 2:
             cells = {str(place): column for place, column in enumerate(cells.T)}
         return raw_tags(cells, origin, **facts)
+    if settings.target == "regression" and np.prod(getattr(cells, "shape", ())[1:]) > 1:
+        raise InputError(
+            f"{origin} should be a 1d array, one number a row, but has the shape {cells.shape}. "
+            "Run once for each column."
+        )
     cells = vector(cells, origin) if isinstance(cells, np.ndarray) else cells
     if settings.target == "regression":
         return raw_quantities(cells, origin, settings.unlabelled, settings.decimal, **facts)
@@ -67,13 +72,8 @@ def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
     ):
         return None
     try:
-        return pa.array(
-            [
-                list(one) if isinstance(one, _LISTS) else None if one != one else one
-                for one in cells
-            ],
-            from_pandas=True,
-        )
+        lists = [list(one) if isinstance(one, _LISTS) else one for one in cells]
+        return pa.array(lists, from_pandas=True)
     except pa.ArrowException:
         raise InputError(
             "Unknown label type: each row of y must be a list of tags, or None."

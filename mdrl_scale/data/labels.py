@@ -113,7 +113,7 @@ class Classes:
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
         self._final[used[order]] = np.arange(len(used))
-        self.warnings[:0] = warn_of_tags(classes, origin) or self._slips(used, counts, ids)
+        self.warnings[:0] = warn_of_tags(classes, origin) + self._slips(used, counts, ids)
         for key, number in self._numbers.items():
             spellings = list(self._spellings[number])
             if len({value for value in spellings if isinstance(value, str)}) > 1:

@@ -36,7 +36,7 @@ def _of_lone_labels(labelled: np.ndarray, edges: Any, index: RowIndex) -> list[t
             f"No labelled node has an edge. data.labels names {names(alone)}, and data.edges names "
             f"{names(np.flatnonzero(linked)[:3])}. Name the nodes alike in both files."
         )
-    message = f"{len(alone):,} labelled nodes have no edge, and label no other: {names(alone)}."
+    message = f"Labelled nodes with no edge label no other: {names(alone)} ({len(alone):,} in all)."
     return [(message, "If they should have edges, spell them as data.edges does.")]
 
 

@@ -95,7 +95,8 @@ class Quantities:
                 (
                     f"Every row of {origin} counts as labelled, and most have the value "
                     f"{values[0]:g}.",
-                    f"If that means no label, set data.unlabelled={values[0]:g}.",
+                    f"If that means no label, leave it empty, or set data.unlabelled={values[0]:g} "
+                    "(`unlabelled` in Python).",
                 )
             )
         return self._y, np.empty(0)

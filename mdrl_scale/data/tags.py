@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from mdrl_scale.data.spellings import NO_TAGS, class_key, separator_of, split_ta
 from mdrl_scale.errors import InputError
 
 _JOINT = "\x01"  # before each part of a cell that came apart already
-_NO_LABEL = MISSING - {"none", "nil", "missing"} | {"unlabelled", "unlabeled"}  # those may be tags
+_NONE = {"none", "nil", "missing"}  # these may be tags
+_NO_LABEL = MISSING - _NONE | {"unlabelled", "unlabeled"}
+_TELLING_ROWS = 20
 _YES_OR_NO = {"yes": 1, "y": 1, "t": 1, 1: 1, "no": 0, "n": 0, "f": 0, 0: 0, -1: -1}
 
 
@@ -81,6 +84,11 @@ class Tags:
             self.notes.append(
                 f"{given.origin} brings new labels: {listed(new)}. Check the spelling."
             )
+            for name in (name for name in new if class_key(name, True) in _NONE):
+                message = f"{name!r} in {given.origin} is read as a new label."
+                self.warnings.append((message, f"If no label applies, write {NO_TAGS}."))
+        if given.columns is None:
+            self._warn_of_markers(given, said)
         entries, rows = _answered(given, said)
         self._reviews.add(given, entries, entries[self._labelled[rows]], first=not earlier)
         self._labelled[rows] = True
@@ -109,16 +117,17 @@ class Tags:
         y = self._table(self._sources)
         if need_labels:
             self._check(y, names[order], origin)
+            self._tell_of_counts((y[(y >= 0).all(axis=1)] == 1).sum(axis=1), origin, by_column)
         return y, names[order]
 
-    def truth(self, given: RawLabels) -> np.ndarray:
+    def truth(self, given: RawLabels, setting: str = "data.truth: ") -> np.ndarray:
         """After `finish`. A tag that no given label has is left out."""
         seen = dict(self._names)
         said = self._read(given, seen)
         named = {key for one in said for key in one or ()}
         if named and self._keys and named.isdisjoint(self._keys):
             raise InputError(
-                f"data.truth: {given.origin} holds {listed([seen[key] for key in named], 5)}, and "
+                f"{setting}{given.origin} holds {listed([seen[key] for key in named], 5)}, and "
                 f"none of these is one of the labels, which are {listed(self._keys, 5)}."
             )
         return self._table([(given, said)])
@@ -138,12 +147,18 @@ class Tags:
                 raise InputError(f"{given.origin} names one label twice. Give each column once.")
             return [self._yes_or_no(given, place, keys) for place in range(len(cells))]
         whole = {cell for cell in cells if class_key(cell, self._merge) in names}
-        separator = separator_of([cell for cell in cells if cell not in whole])
+        separator, earlier = separator_of([cell for cell in cells if cell not in whole]), set(names)
 
         def tags(cell: str) -> list[str]:
             if cell.startswith(_JOINT):
                 return [tag for tag in cell.split(_JOINT) if tag.strip()]
-            return [cell] if cell in whole else split_tags(cell, separator)
+            return [cell] if cell in whole else [*chain(*map(parts, split_tags(cell, separator)))]
+
+        def parts(tag: str) -> list[str]:
+            """Answers that are typed by hand may part known labels now by one mark, now another."""
+            pieces = split_tags(tag, separator_of([tag]))
+            known = all(class_key(piece, self._merge) in earlier for piece in pieces)
+            return pieces if known and class_key(tag, self._merge) not in earlier else [tag]
 
         return [
             None if self._is_marker(cell) else dict.fromkeys(map(key_of, tags(cell)), 1)
@@ -203,6 +218,26 @@ class Tags:
                     "Label some rows that differ.",
                 )
             )
+
+    def _tell_of_counts(self, counts: np.ndarray, origin: str, by_column: bool) -> None:
+        """`counts` of labels, in the rows that are wholly known."""
+        if len(counts) >= _TELLING_ROWS and (counts == 1).all():
+            message = f"Each labelled row of {origin} has exactly one label."
+            advice = "If that must be so, give one class a row; of one-hot rows, the argmax."
+            self.warnings.append((message, advice))
+        elif counts.all() and not by_column and not self._labelled.all():
+            self.notes.append(
+                f"Every labelled row of {origin} has a label, so nearly all rows will get one. An "
+                f"empty cell means not yet labelled: where no label applies, write {NO_TAGS}."
+            )
+
+    def _warn_of_markers(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
+        for cell, tags in zip(given.values, said, strict=True):
+            name = str(cell).removeprefix(_JOINT)
+            if tags is None and class_key(name, self._merge) in self._names:
+                message = f"{name!r} alone in a cell of {given.origin} is read as not yet labelled."
+                advice = "It is a label in other cells. To keep it, set data.unlabelled=\"''\"."
+                self.warnings.append((message, advice))
 
     def _warn_of_empty_lists(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
         empty = int(np.array([one == {} for one in said])[given.index].sum())

@@ -1,6 +1,7 @@
 """One class a row, or several labels a row, as a scikit-learn classifier."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -137,11 +138,10 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
             weights = self._scored_rows(codes >= 0, predicted, sample_weight)
             return float(np.average((predicted == codes)[codes >= 0], weights=weights))
         given = read_in_memory(y, DataSettings(target="multilabel"))
-        cells, predicted = (
-            Tags.named(self.classes_, len(given.index), self.unlabelled).truth(given),
-            self._decided(X),
-        )
-        known = cells >= 0
+        if given.columns == [str(place) for place in range(len(self.classes_))]:
+            given = replace(given, columns=list(map(str, self.classes_)))  # as `predict` gives it
+        cells = Tags.named(self.classes_, len(given.index), self.unlabelled).truth(given, "")
+        known, predicted = cells >= 0, self._decided(X)
         rows = np.asarray(known.any(axis=1))
         weights = self._scored_rows(rows, predicted, sample_weight)
         weights = weights.repeat(known[rows].sum(axis=1))

@@ -26,7 +26,7 @@ def closing_lines(metrics: dict[str, Any]) -> list[str]:
     for one in clusters[:_MOST_CLUSTERS]:
         lines.append(f"{one['cluster']:>6} {one['rows']:>11,} rows  {_gist(one)}".rstrip())
     if len(clusters) > _MOST_CLUSTERS:
-        lines.append(f"The other {len(clusters) - _MOST_CLUSTERS:,} are in report.html.")
+        lines.append(f"And {len(clusters) - _MOST_CLUSTERS:,} more in report.html.")
     if "nmi" in facts:
         lines.append(f"Against the true labels: NMI {facts['nmi']:.3f}, ARI {facts['ari']:.3f}.")
     return lines

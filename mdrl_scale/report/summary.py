@@ -6,6 +6,7 @@ from typing import Any
 from mdrl_scale.report import actions, quality
 from mdrl_scale.report.words import (
     backbone,
+    counted,
     device,
     duration,
     headline,
@@ -36,7 +37,7 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Accept": actions.accepted(metrics),
         "Unknown": actions.unknown(metrics),
         "Next": actions.next_pass(metrics),
-        "Columns": _columns(metrics.get("column_importance", [])),
+        "Columns": _columns(metrics.get("column_importance", []), "tolerance" in metrics),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
         "Device": [device(metrics)] if "device_name" in metrics else [],
         "Time": _time(metrics.get("seconds", {})),
@@ -60,7 +61,7 @@ def _read(data: dict[str, Any]) -> Iterator[str]:
     if counts:
         sizes.append(f"{sum(counts):,} labels in {len(counts):,} classes")
     elif data.get("labels"):
-        kinds = f" with {len(classes):,} different labels" if classes else " with a value"
+        kinds = f" with {counted(len(classes), 'different label')}" if classes else " with a value"
         sizes.append(f"{data['labels']:,} rows{kinds}")
     if sizes:
         yield ", ".join(sizes)
@@ -124,11 +125,13 @@ def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"{percent(metrics['accuracy'])} against the true labels"
 
 
-def _columns(columns: list[dict[str, Any]]) -> Iterator[str]:
+def _columns(columns: list[dict[str, Any]], of_numbers: bool) -> Iterator[str]:
     top = [one for one in columns[:_MOST_COLUMNS] if one["importance"] >= 0.0005]
     if top:
         shown = (f"{printable(one['column'], 30)} ({percent(one['importance'])})" for one in top)
         yield "predictions move most with " + ", ".join(shown)
+        if of_numbers:
+            yield "each is a share of the labels' standard deviation"
 
 
 def _time(seconds: dict[str, float]) -> Iterator[str]:

@@ -151,6 +151,10 @@ class Target(ABC):
     def key(self) -> tuple[object, ...]:
         """All of this that selection depends on."""
 
+    def warnings(self) -> list[tuple[str, str]]:
+        """Of labels that would spoil the result: each message and its advice."""
+        return []
+
     # Fitting
 
     @property

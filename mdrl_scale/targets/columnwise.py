@@ -22,7 +22,7 @@ from mdrl_scale.targets.scores import Scores
 FEWEST_OPEN = 100  # rows with no label, from which they alone set the scale of a column's scores
 _SCORED_VALUES = 5_000_000
 _RESAMPLES, _RESAMPLED_VALUES = 200, 200_000
-_WIDE = 0.25
+_FEWEST_RESAMPLED, _WIDE = 10, 0.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +131,7 @@ class Columnwise(Target):
         if judged is held_out:
             labels = labels.untuned(judged.predictions)
         found = {f"estimated_{k}": v for k, v in labels.measures(judged.predictions).items()}
+        found.pop("estimated_interval_coverage", None)  # these very rows set the interval
         found[f"estimated_{self.measure}_interval"] = ends = labels._interval(judged.predictions)
         found["estimate_from"] = "cross-validation" if judged is held_out else "audit"
         found |= self.details(predictions, labels, judged, job)
@@ -158,10 +159,12 @@ class Columnwise(Target):
 
     def _interval(self, predictions: np.ndarray) -> list[float]:
         """95% of `measure`, by the bootstrap. Fewer rows than all are drawn, and scaled up."""
+        middle = self.headline(predictions)
+        if len(self) < _FEWEST_RESAMPLED:
+            return [min(middle, 0), 1]
         random, size = np.random.default_rng(0), min(len(self), _RESAMPLED_VALUES // self.width)
         draws = (random.integers(len(self), size=size) for _ in range(_RESAMPLES))
         found = [self.take(rows).headline(predictions[rows]) for rows in draws]
-        middle = self.headline(predictions)
         gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / len(self))
         # Rows with no mistake never draw one. By the rule of three, 3 in n may still be wrong.
         return [

@@ -43,10 +43,8 @@ def run(config: Config, job: Job) -> Outcome:
     examples, target, far = model.examples, model.target, model.is_far(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
     predictions = Scores(model.probabilities(features, job), target.width)
-    predicted, decided = (
-        target.score_columns(predictions),
-        target.as_given(target.decide(predictions)[0]),
-    )
+    predicted = target.score_columns(predictions)
+    decided = target.as_given(target.decide(predictions)[0])
     written = _stored_labels(folder.parent / PREDICTIONS, model, ids) if stored else {}
     rows = []
     for place, name in enumerate(ids):
@@ -160,11 +158,7 @@ def _shown(columns: dict[str, pa.Array], row: int, target: Target) -> dict[str, 
     cells = [column[row] for column in columns.values()]
     if target.has_classes:
         return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
-    named = zip(
-        (name.removeprefix(PREFIX) for name in columns),
-        (cell.as_py() for cell in cells),
-        strict=True,
-    )
+    named = [(name.removeprefix(PREFIX), column[row].as_py()) for name, column in columns.items()]
     return dict(named if isinstance(target, Regression) else sorted(named, key=lambda one: -one[1]))
 
 
@@ -184,16 +178,18 @@ def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
 
 
 def _lines(row: Bundle, target: Target) -> Iterator[str]:
+    def shown(label: str) -> str:
+        return f"{float(label):.6g}" if isinstance(target, Regression) else label
+
     likeliest = list(row["scores"].items())[:_NEAREST]
     scores = ", ".join(f"{label} {probability:.1%}" for label, probability in likeliest)
     if isinstance(target, Regression):
-        scores = f"{float(row['label']):.6g}, " + "likely from {low:.6g} to {high:.6g}".format(
-            **row["scores"]
-        )
+        low, high = row["scores"]["low"], row["scores"]["high"]
+        scores = shown(row["label"]) + f", likely from {low:.6g} to {high:.6g}" * (low < high)
     elif not target.has_classes:
         scores = f"{row['label']} ({scores})"
     elif row["label"] != likeliest[0][0]:
         scores += f"; labelled {row['label']}, by `objective` or `costs`"
     yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
     for near in row["nearest_labelled"]:
-        yield f"  near row {near['id']}, labelled {near['label']}, at {near['distance']:.3g}"
+        yield f"  near row {near['id']}, labelled {shown(near['label'])}, at {near['distance']:.3g}"

@@ -95,7 +95,7 @@ def test_a_label_file_adds_its_nodes_labelled_or_not(load):
     data = load(labels="paper,kind\n100,b\n5,a\n7,a\nnew,\n", id="paper", label="kind")
     assert data.ids.to_pylist() == ["100", "20", "5", "7", "new"]
     assert labels_of(data) == ["b", None, "a", "a", None]
-    assert "1 labelled nodes have no edge, and label no other: '7'" in data.warnings[0][0]
+    assert "no edge label no other: '7' (1 in all)" in data.warnings[0][0]
 
 
 @pytest.mark.parametrize("pair", [("Ed", "ED"), ("Zo\xeb", "Zoe\u0308"), ("2500", "2 500")])

@@ -119,3 +119,34 @@ def test_any_tags_come_back_from_their_cell():
         tags = list(filter(None, drawn))[: random.integers(4)]
         cell = join_tags(tags)
         assert split_tags(cell, separator_of([cell])) == tags
+
+
+def test_names_with_commas_keep_their_warning_of_a_slip(tmp_path):
+    names = [f"{last}, {first}" for last in ("Smith", "Jones") for first in ("John", "Mary")]
+    cells = [*names * 5, "Smith, Jhon", None]
+    data = load(saved(tmp_path / "t.csv", x=np.sqrt(range(22)), tags=cells), label="tags")
+    ((message, advice),) = data.warnings
+    assert "'Smith, Jhon'" in message and "'Smith, John'" in message + advice
+
+
+def test_typed_answers_may_mix_their_marks_and_none_is_queried(tmp_path):
+    path = write_table(tmp_path / "t.parquet", **X, tags=LISTS)
+    typed = saved(tmp_path / "a.csv", id=[2, 5, 3], label=["art;law", "Law, art", "none"])
+    data = load(path, label="tags", labels=typed, target="multilabel")
+    assert data.classes.tolist() == [*NAMES, "none"]
+    assert data.y[[2, 5]].tolist() == [[1, 0, 1, 0]] * 2
+    assert "'none'" in data.warnings[0][0] and "[]" in data.warnings[0][1]
+
+
+def test_what_may_not_mean_what_it_seems_is_told_of(tmp_path):
+    def loaded(cells, **settings):
+        path = saved(tmp_path / "t.csv", x=np.sqrt(range(len(cells))), tags=cells)
+        return load(path, label="tags", target="multilabel", **settings)
+
+    assert "write []" in " ".join(loaded(["a", "b", "a;b", None]).notes)
+    assert "write []" not in " ".join(loaded(["a", "b", "[]", None]).notes)
+    assert "exactly one label" in loaded(["a", "b", None] * 10).warnings[0][0]
+    regions = ["EU", "NA", "NA;EU", "[]", None]
+    assert "'NA' alone" in loaded(regions).warnings[0][0]
+    kept = loaded(regions, unlabelled="")
+    assert kept.y[1].tolist() == [0, 1] and not kept.warnings

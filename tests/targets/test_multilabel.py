@@ -136,3 +136,9 @@ def test_a_few_rows_with_no_mistake_prove_no_perfection():
     y = drawn(60)[2]
     found = estimates(y.clip(0.01, 0.99), y)[1]
     assert found["estimated_micro_f1_interval"] == pytest.approx([0.95, 1])
+
+
+def test_a_row_is_wholly_right_only_if_it_is_wholly_known():
+    chances = np.full((3, 2), 0.9)
+    assert target([[1, -1], [1, 1], [1, 0]]).measures(chances)["exact_match"] == 0.5
+    assert target([[1, -1], [-1, 1], [0, -1]]).measures(chances)["exact_match"] is None

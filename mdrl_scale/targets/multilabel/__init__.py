@@ -174,11 +174,12 @@ class Multilabel(Columnwise):
         seen = np.flatnonzero(actual).tolist()
         precisions = [self._average_precision(predictions, label) for label in seen]
         f1 = 2 * found[seen] / (actual + guessed)[seen]
+        whole = self.right(predictions >= self.thresholds)[self.complete]
         return {
             "micro_f1": self.headline(predictions),
             "macro_f1": float(f1.mean()) if len(seen) else None,
             "mean_average_precision": float(np.mean(precisions)) if len(seen) else None,
-            "exact_match": float(self.right(predictions >= self.thresholds).mean()),
+            "exact_match": float(whole.mean()) if len(whole) else None,
         }
 
     def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:

@@ -19,13 +19,14 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import HeldOut
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise
 from mdrl_scale.targets.regression.blend import LinearBlend, fit_blend
-from mdrl_scale.targets.regression.power import PowerScale
+from mdrl_scale.targets.regression.power import PowerScale, wild
 from mdrl_scale.targets.scores import Scores
 
 LEVEL = 0.9  # of the interval
 _NORMAL_REACH = 1.645  # deviations that hold `LEVEL` of a normal distribution
 _MOST_BINS, _ROWS_A_BIN = 8, 10
-_TOLERANCE = 0.5  # of the labels' standard deviation
+_TOLERANCE = 0.5  # of the labels' spread
+_NORMAL_QUARTILES = 1.349  # deviations between them
 _SUSPECT = 3.5  # deviations
 # Gauss-Hermite quadrature
 _POINTS, _MASSES = np.array([-1, 0, 1]) * math.sqrt(3), np.array([1, 4, 1]) / 6
@@ -49,7 +50,7 @@ class Regression(Columnwise):
     @classmethod
     def of(cls, values: np.ndarray) -> Self:
         given = values[~np.isnan(values)]
-        tolerance = _TOLERANCE * float(given.std()) if len(given) else 0.0
+        tolerance = _TOLERANCE * _spread(given) if len(given) else 0.0
         crowded = np.array([len(values) - len(given) < FEWEST_OPEN])
         return cls(values, crowded, PowerScale.fit(given), _edges(given), tolerance)
 
@@ -68,6 +69,18 @@ class Regression(Columnwise):
     @property
     def stage_key(self) -> object:
         return self.name, self.values, self.scale, self.edges, self.nearly_all_known
+
+    def warnings(self) -> list[tuple[str, str]]:
+        rows = np.flatnonzero(self.labelled)
+        if not (far := wild(given := self.values[rows])).any():
+            return []
+        row, others = rows[far][0], given[~far]
+        more = f" So do {far.sum() - 1:,} more." * bool(far.sum() > 1)
+        message = (
+            f"The label {self.values[row]:g}, of row {row:,} counting from 0, lies far beyond the "
+            f"others ({others.min():g} to {others.max():g}), and sways every prediction.{more}"
+        )
+        return [(message, "If it is a slip, mend it. If it means no label, leave it empty.")]
 
     def groups_of(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values)
@@ -130,8 +143,10 @@ class Regression(Columnwise):
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         """The expected value, and the chance that the true one is within `tolerance` of it."""
         mean, deviation = predictions.values.T
+        # With no power the mean is that already, and points raised to the floor would lift it.
+        spread = deviation.clip(0, int(self.scale.power != 1))
         values = sum(
-            mass * self.scale.inverse(mean + point * deviation.clip(0, 1))
+            mass * self.scale.inverse(mean + point * spread)
             for point, mass in zip(_POINTS, _MASSES, strict=True)
         )
         return np.asarray(values), self._chance_near(np.asarray(values), predictions.values)
@@ -274,6 +289,12 @@ class Regression(Columnwise):
     def _r2(self, values: np.ndarray) -> float:
         variance = self.values.var()
         return float(1 - np.mean((values - self.values) ** 2) / variance) if variance else 0.0
+
+
+def _spread(given: np.ndarray) -> float:
+    """The standard deviation, or what the quartiles make it if a long tail swells it."""
+    by_quartiles = np.ptp(np.quantile(given, [0.25, 0.75])) / _NORMAL_QUARTILES
+    return float(min(given.std(), by_quartiles or np.inf))
 
 
 def _edges(given: np.ndarray) -> np.ndarray:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 _SKEWED = 0.5  # skewness, below which the values are only standardised
-_REACH = 0.5  # times the labels' range on this scale, by which a value may lie beyond them
+_REACH = 2  # times the labels' range, by which a value may lie beyond them
+_PILE = 0.1  # of the labels on the lowest or highest value, from which no power spreads them out
+_WILD = 10  # times the range of the middle labels, and their deviation on their own scale
 
 
 @dataclass(frozen=True)
@@ -29,26 +31,23 @@ class PowerScale:
         floor = 0.0 if values.min() >= 0 else None
         scale = cls(float(np.median(values)), float(values.std()), floor=floor)
         skewness = np.mean(((values - values.mean()) / scale.unit) ** 3)
-        if abs(skewness) > _SKEWED and len(np.unique(values)) > 5:
+        if abs(skewness) > _SKEWED and len(np.unique(values)) > 5 and not _piled(values).any():
             from scipy.stats import yeojohnson_normmax
 
             if floor is not None and skewness > 0:
-                scale = replace(
-                    scale, origin=0.0, unit=float(np.quantile(values[values > 0], 0.05))
-                )
+                small = float(np.quantile(values[values > 0], 0.05))
+                scale = replace(scale, origin=0.0, unit=small)
             else:
                 gaps = np.abs(values - scale.origin)
                 scale = replace(scale, unit=float(np.median(gaps[gaps > 0])))
-            power = yeojohnson_normmax(
-                (values[:: 1 + len(values) // 100_000] - scale.origin) / scale.unit
-            )
+            some = values[:: 1 + len(values) // 100_000]
+            power = yeojohnson_normmax((some - scale.origin) / scale.unit)
             scale = replace(scale, power=float(np.clip(power, 0, 2)))
         moved = scale.forward(values)
         scale = replace(scale, mean=float(moved.mean()), deviation=float(moved.std()))
-        moved = scale.forward(values)
-        beyond = _REACH * np.ptp(moved) + 1
-        limits = float(moved.min() - beyond), float(moved.max() + beyond)
-        return scale if scale.power == 1 else replace(scale, limits=limits)
+        beyond = _REACH * np.ptp(values)
+        low, high = scale.forward(np.array([values.min() - beyond, values.max() + beyond])).tolist()
+        return scale if scale.power == 1 else replace(scale, limits=(low, high))
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         from scipy.special import boxcox1p
@@ -66,3 +65,19 @@ class PowerScale:
             x = np.sign(x) * inv_boxcox1p(np.abs(x), np.where(x < 0, 2 - self.power, self.power))
         values = self.origin + self.unit * x
         return values if self.floor is None else np.maximum(values, self.floor)
+
+
+def wild(values: np.ndarray) -> np.ndarray:
+    """A mask of those that lie far beyond all the others, however skewed these are."""
+    usual = np.sort(values[~(piled := _piled(values))])
+    middle = usual[(cut := 1 + len(usual) // 20) : -cut]
+    if len(np.unique(middle)) < 8:
+        return np.zeros(len(values), bool)
+    far = np.abs(values - np.median(middle)) > _WILD * np.ptp(middle)
+    return far & (np.abs(PowerScale.fit(middle).forward(values)) > _WILD) & ~piled
+
+
+def _piled(values: np.ndarray) -> np.ndarray:
+    """A mask of many equal values at an end, such as zeros."""
+    ends = values == values.min(initial=np.inf), values == values.max(initial=-np.inf)
+    return np.any([end & (end.sum() > max(_PILE * len(values), 2)) for end in ends], axis=0)
