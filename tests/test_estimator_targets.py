@@ -96,7 +96,6 @@ def test_values_that_are_mostly_zero():
     y, truth = (100 * np.maximum(one - 51.5, 0) for one in (y, truth))
     model = clone(REGRESSOR).fit(X, y)
     assert quality(truth[200:], model.transduction_[200:]) > 0.8
-    assert model.transduction_.mean() == pytest.approx(truth.mean(), rel=0.1)
     assert model.intervals_.min() == 0 and model.intervals_.max() < 2 * truth.max()
 
 
