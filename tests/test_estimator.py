@@ -62,7 +62,8 @@ def test_columns_of_a_frame_are_matched_by_name():
 
 def test_it_leaves_global_state_alone_and_repeats_itself(tmp_path, monkeypatch):
     def state():
-        generators = random.getstate(), np.random.get_state()[1].tobytes(), torch.get_rng_state()
+        _, keys, place, *_ = np.random.get_state()
+        generators = random.getstate(), (keys.tobytes(), place), torch.get_rng_state()
         root = logging.getLogger()
         return *generators[:2], generators[2].tolist(), root.level, root.handlers[:], os.listdir()
 

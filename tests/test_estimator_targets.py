@@ -27,7 +27,9 @@ def test_scikit_learns_checks(estimator, check):
 @pytest.mark.parametrize(("model", "rows"), [(TAGGER, tagged), (REGRESSOR, valued)])
 def test_fit_score_save_and_pickle(model, rows, tmp_path):
     (X, y, truth), (new, partly, true) = rows(), rows(seed=1)
+    place = np.random.get_state()[2]
     model = clone(model).fit(X, y)
+    assert np.random.get_state()[2] == place
     assert (model.transduction_[:80] == truth[:80]).all()
     assert quality(truth, model.transduction_) > 0.9
     found = model.predict(new)

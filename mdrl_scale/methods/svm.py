@@ -32,7 +32,7 @@ class Svm(Classifier):
         weights = np.zeros((len(y), int(y.max()) + 1), np.float32)
         offsets = np.zeros(weights.shape[1], np.float32)
         for code in range(weights.shape[1]):
-            machine = SVC(C=training.strength or 5.0, kernel="precomputed")
+            machine = SVC(C=training.strength or 5.0, kernel="precomputed", random_state=0)
             with config_context(assume_finite=True, skip_parameter_validation=True):
                 machine.fit(kernel, y == code)
             weights[machine.support_, code] = machine.dual_coef_[0]

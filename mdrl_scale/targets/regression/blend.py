@@ -20,6 +20,7 @@ _LEAST_WEIGHT, _LEAST_ERROR = 1e-4, 1e-4
 _SLOPE_SPREADS = np.array([0.2, 0.3])  # of the priors on c₁ and c₂
 _USUAL_SLOPES = np.array([0.0, 0.3])
 _FARTHEST = 2.5  # deviations of m, beyond which σ does not follow it
+_WIDEST = 3.0  # σ, in the labels' own deviations. Beyond the labels, its formula runs away
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,8 @@ class LinearBlend(Blend):
     def link(self, total: Array) -> Array:
         xp, (mean, middle, disagreement) = namespace(total), self._terms(total)
         level, by_mean, by_disagreement = self.spread.tolist()
-        return xp.column_stack(
-            [mean, xp.exp(level + by_mean * middle + by_disagreement * disagreement)]
-        )
+        deviation = xp.exp(level + by_mean * middle + by_disagreement * disagreement)
+        return xp.column_stack([mean, deviation.clip(None, _WIDEST)])
 
     def shifted(self, shift: LabelShift) -> Self:
         return self
