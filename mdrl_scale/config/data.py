@@ -49,6 +49,9 @@ class DataSettings:
     target: TargetName = setting(
         "multiclass", "What a row has: one class, any number of labels, or a number.", added=True
     )
+    group: str | None = setting(
+        None, "The column of each row's customer or patient. It is never a feature.", added=True
+    )
 
     def __post_init__(self) -> None:
         if (

@@ -19,6 +19,7 @@ from mdrl_scale.data.featurisers.tabular.fit import fit_in_memory
 from mdrl_scale.data.featurisers.tabular.fit_matrix import Features
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.groups import group_codes, split_groups
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.data.label_kinds import label_collector, read_in_memory
 from mdrl_scale.data.labels import check_length
@@ -51,6 +52,7 @@ class Dataset:
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
     answers: Answers = field(default_factory=Answers)
     target: TargetName = "multiclass"
+    groups: np.ndarray | None = None  # each row's customer or patient, from 0; -1 for none
 
     @property
     def featuriser(self) -> Featuriser:
@@ -99,12 +101,16 @@ def dataset_from_arrays(
     text: Any = None,
     image: Any = None,
     target: TargetName = "multiclass",
+    groups: Any = None,
 ) -> Dataset:
     """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too.
 
     `categorical` gives the columns whose numbers are codes: names, positions or a boolean mask.
     `text` and `image` give those of texts and images, of which X may also be a plain list.
+    `groups` has each row's customer or patient, or names that column, which is then no feature.
     """
+    if groups is not None:
+        X, groups = split_groups(X, groups)
     features, content = _features(X, categorical, text, image)
     rows = features.rows.shape[0]
     settings = DataSettings(unlabelled=unlabelled, target=target)
@@ -125,6 +131,7 @@ def dataset_from_arrays(
         variant=features.variant,
         content=content,
         target=target,
+        groups=None if groups is None else group_codes(groups, rows, "groups", "X"),
     ).with_tails(memory.place, Job())
 
 

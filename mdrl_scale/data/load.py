@@ -23,6 +23,7 @@ from mdrl_scale.data.formats.files import (
 )
 from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
+from mdrl_scale.data.groups import group_codes
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.data.label_kinds import Collector, label_collector
@@ -37,7 +38,7 @@ from mdrl_scale.runtime.job import Job
 
 DEMO_LABELS_PER_CLASS = 10
 _OF_PATH = (
-    *("features", "ignore", "categorical", "missing", "text", "image"),
+    *("features", "ignore", "categorical", "missing", "text", "image", "group"),
     *("delimiter", "decimal", "day_first", "header", "sheet"),
 )
 
@@ -54,6 +55,8 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         settings = data.complete(settings)
     wanted = {**_label_columns(settings), "id": settings.id, "truth": settings.truth}
     columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
+    if settings.group is not None:
+        columns["group"] = _group_column(settings, data, columns)
     label_files, truth_file = _open_label_files(settings, data, columns, need_labels)
     edge_paths = find_files(settings.edges, "data.edges") if settings.edges else None
 
@@ -84,6 +87,9 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     if ids is not None and "id" in columns:
         _warn_of_rounded_ids(ids, columns["id"], data, settings, job)
     truth = column("truth") if "truth" in columns else truth_file and truth_file.read(index)
+    groups = None
+    if "group" in columns:
+        groups = group_codes(loaded.reserved[columns["group"]], count, "data.group", data.origin)
     edges, edge_notes = read_edges(edge_paths, settings, index) if edge_paths else (None, [])
     return Dataset(
         features=features.rows,
@@ -102,6 +108,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         content=loaded.content,
         answers=classes.answers,
         target=settings.target,
+        groups=groups,
     ).with_tails(data.place, job)
 
 
@@ -178,7 +185,7 @@ def _read_labels(
 
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
-    hints = [*hints, *as_list(settings.text), *as_list(settings.image)]
+    hints = [*hints, *as_list(settings.text), *as_list(settings.image), *as_list(settings.group)]
     if pictures := open_pictures(settings, others, hints):
         return pictures
     paths = find_files(settings.path or "", "data.path", apart=others)
@@ -205,6 +212,22 @@ def _warn_of_rounded_ids(
             f"results may then not match your other records. {rounding.CAUSE}",
             rounding.WAY_OUT,
         )
+
+
+def _group_column(settings: DataSettings, data: Table | ArrayFiles, columns: dict[str, str]) -> str:
+    if not data.names:
+        raise InputError(
+            f"data.group names a column, and {data.origin} is a plain array. Save the features "
+            "and the groups together, as a table or as two arrays of an .npz."
+        )
+    name = require_name(settings.group or "", data.names, "data.group", data.origin)
+    labels = [columns.get(key) for key in _label_columns(settings)]
+    if name in (*labels, *(find_name(text, data.names) for text in as_list(settings.text))):
+        raise InputError(
+            f"data.group: the column {name!r} is also named in data.label or data.text. Name the "
+            "column that says whose row it is, such as a customer's number."
+        )
+    return name
 
 
 def _label_columns(settings: DataSettings) -> dict[str, str | None]:

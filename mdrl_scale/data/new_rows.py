@@ -69,7 +69,8 @@ def read_new_rows(
     id_name = find_name(encoding.id_name, data.names)
     if settings.id is not None:
         id_name = require_name(settings.id, data.names, "data.id", data.origin)
-    others = (find_name(name, data.names) for name in (*settings.label_columns, settings.truth))
+    unread = (*settings.label_columns, settings.truth, settings.group)
+    others = (find_name(name, data.names) for name in unread)
     reserved = [name for name in (id_name, *others) if name]
     if isinstance(data, ArrayFiles):
         return _of_arrays(data, id_name, reserved, settings, encoding, ranks)

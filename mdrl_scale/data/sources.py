@@ -33,14 +33,14 @@ SHARED_SPILL_BYTES = 1 << 27
 @dataclass(frozen=True)
 class LoadedTable:
     features: Features
-    reserved: pa.Table | dict[str, np.ndarray]  # the label, id and truth columns, by name
+    reserved: pa.Table | dict[str, np.ndarray]  # the label, id, truth and group columns, by name
     content: Sequence[Content] = ()
 
 
 def read_features(
     data: Table | ArrayFiles, columns: dict[str, str], settings: DataSettings, job: Job
 ) -> LoadedTable:
-    """Fit a featuriser on all but `columns`, which are those of the label, the id and the truth."""
+    """Fit a featuriser on all but `columns`, which hold the label, id, truth and group."""
     reserved = list(dict.fromkeys(columns.values()))
     if isinstance(data, Table):
         loaded = _read_table(data, columns, settings, job)
@@ -91,8 +91,7 @@ def _read_table(
         try:
             return _read_rows(table, reserved, settings, job)
         except NoFeatures:
-            labels = [name for setting, name in columns.items() if setting != "id"]
-            settings = with_guessed(table, settings, labels)
+            settings = with_guessed(table, settings, {*reserved} - {columns.get("id", "")})
             if not (values := named_values(table, settings)):
                 raise
     if "id" not in columns and {*table.names} <= {*reserved, *(one.name for one in values)}:

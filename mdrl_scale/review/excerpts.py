@@ -175,7 +175,7 @@ def _from_arrays(
     width = data.featuriser.input_width
     if width > MOST_ARRAY_COLUMNS:
         return Excerpts(left_out=width)
-    reserved = *settings.label_columns, settings.id, settings.truth
+    reserved = *settings.label_columns, settings.id, settings.truth, settings.group
     named = (find_name(name, files.names) for name in reserved)
     matrix = feature_array(files, [name for name in named if name], settings)
     if matrix.shape != (len(data.y), width):

@@ -25,7 +25,7 @@ def as_input(X: Any, names: list[str] | None = None) -> Any:
     A matrix with text becomes a table, under `names` if they fit. The wording of the errors is
     what scikit-learn's estimator checks look for.
     """
-    X = _table(X) if _has_named_columns(X) else _from_torch(X)
+    X = _table(X) if has_named_columns(X) else _from_torch(X)
     if not isinstance(X, pa.Table) and not hasattr(X, "tocsr"):
         try:
             X = np.ma.filled(X.astype(object), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
@@ -68,7 +68,7 @@ def check_numeric(dtype: np.dtype, origin: object) -> None:
 
 def positional_table(X: np.ndarray, names: list[str] | None = None) -> pa.Table:
     names = names or numbered_names(X.shape[1])
-    return pa.table([_column(X[:, number]) for number in range(len(names))], names=names)
+    return pa.table([as_column(X[:, number]) for number in range(len(names))], names=names)
 
 
 def numbered_names(count: int) -> list[str]:
@@ -124,7 +124,7 @@ def place(row: int, first: int = 0) -> str:
     return f"X, row {first + row} (counting from 0)"
 
 
-def _has_named_columns(X: Any) -> bool:
+def has_named_columns(X: Any) -> bool:
     if isinstance(X, pa.Table | pa.RecordBatch):
         return True
     if not hasattr(X, "columns"):
@@ -137,7 +137,7 @@ def _has_named_columns(X: Any) -> bool:
 
 def _table(X: Any) -> pa.Table:
     if hasattr(X, "iloc"):
-        columns = [_column(X.iloc[:, number]) for number in range(X.shape[1])]
+        columns = [as_column(X.iloc[:, number]) for number in range(X.shape[1])]
         table = pa.table(columns, names=[str(name) for name in X.columns])
     else:
         table = X.to_arrow() if hasattr(X, "to_arrow") else pa.table(X)
@@ -148,7 +148,7 @@ def _table(X: Any) -> pa.Table:
     return table
 
 
-def _column(values: Any) -> pa.Array:
+def as_column(values: Any) -> pa.Array:
     if values.dtype.kind == "c":
         check_numeric(values.dtype, "X")
     if hasattr(values, "sparse"):
