@@ -1,139 +1,353 @@
-"""Find the labels of a regression that are slips or codes for "missing", before any fit."""
+"""Find the labels of a regression that are slips, or codes for "missing", before any fit.
+
+There are two questions. Could the tail of the other labels have reached this far? A tail is fitted
+to them to say so, which makes a heavy one harder to surprise than a light one. If it could not,
+do the features account for the value? Only a label that fails both is wild.
+"""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import gammaincc
 
-_CHANCE = 2e-3
-_FAR = 2.0
-_PILE = 3
-_MOST, _MOST_VARIED, _FEW = 0.4, 0.1, 3
-_FEWEST = 6
-_TAIL, _TAIL_ROWS = 50, 100
-_SHAPES = np.linspace(0.01, 2, 40)[:, None]
-_USUAL_SHAPE = 0.3
-_WIDTHS = np.geomspace(0.02, 50, 40)
-_SAMPLE = 1000
-_MULT = 3
+_FEWEST = 6  # other labels, without which none can be judged
+_PILE = 3  # rows with one value, from which it may be a code
+_MOST_PILED, _MOST_VARIED = 0.4, 0.1  # of the labels. More than that are a mode of their own
+_FEW = 3  # slips, which even the smallest set of labels may hold
+_FAR = 1.5  # times as far from the middle as the next label
+_FAR_MODE = 4  # the same, for more than a few varied values, which may be a second mode
+_FAR_ZERO = 5  # deviations from the others, within which a zero is an amount like any other
+_FACTOR = 5  # between a value and its prediction, from which it looks like a slipped decimal
+_SHORT_SCALE = 10  # distinct values, up to which they may be a rating that starts below zero
+
+# The chance of a value, under which it is wild. It is this over the number of labels, within the
+# bounds, as one value sways a fit the more, the fewer there are. A slipped decimal is common
+# enough to need less proof.
+_BAR, _BAR_BOUNDS = 0.2, (2e-4, 1e-2)
+_SLIP_BAR, _SLIP_BAR_BOUNDS = 2.0, (4e-3, 3e-2)
+
+_TAIL = 100  # distinct values that a tail is fitted to
+_SHAPES = np.linspace(-0.225, 2.025, 46)[:, None]  # below 0 a tail ends, and above 1 it has no mean
+_USUAL_SHAPE = 0.5  # the scale of the prior on them
+_WIDTHS = np.geomspace(0.02, 50, 60)  # in units of the tail's median
+
+_MOST_COPIES = 12  # of a row. A commoner value is judged as a pile
+_COPY = 0.05  # the squared distance between copies, over the features' total variance
+
+_SAMPLE = 1000  # rows that a model of the features is fitted to
+# The least mean of −log(share of the others that outrank a row) in a real segment. By chance it
+# is 1, and for slips up to about 2, as those of large values are the ones that stand out.
+_APART = 2.8
 
 
 def wild_values(points: np.ndarray, values: np.ndarray, seed: int) -> np.ndarray:
-    """Return a mask of the `values` that are almost surely slips."""
+    """Return a mask of the `values` that are almost surely slips or codes.
+
+    `points` holds the scaled features of the same rows. A value that is not finite is wild too.
+    """
     values = np.asarray(values, np.float64)
-    wild = ~np.isfinite(values)
-    finite = np.flatnonzero(~wild)
-    groups = [finite[rows] for side in (1, -1) for rows in _set_apart(side * values[finite], side)]
-    if not groups:
-        return wild
-    rng = np.random.default_rng(seed)
-    rest = _some(np.setdiff1d(finite, np.concatenate(groups)), rng)
-    for rows in groups:
-        own = values[rows]
-        code = len(rows) >= _PILE and own.max() < 0 and len(np.unique(own)) <= 2
-        if code or not points.shape[1]:
-            wild[rows] = True
-        elif not _singled_out(points[rest], points[_some(rows, rng)], seed):
-            wild[rows] = ~_foreseen(points[rest], values[rest], points[rows], own)
-    return wild
+    wild, rng = ~np.isfinite(values), np.random.default_rng(seed)
+    values = values.clip(-1e100, 1e100)  # the largest float is a code too, and would overflow
+    originals = _originals(points, values, rng)
+    counted = originals == np.arange(len(values))
+    # A gross fault hides a lesser one, which a second look finds.
+    for _ in range(2):
+        found = _Labels(points, values, np.flatnonzero(counted & ~wild), rng).wild_rows()
+        if not found:
+            break
+        wild[np.concatenate(found)] = True
+    return wild[originals]
 
 
-def _set_apart(values: np.ndarray, side: int) -> Iterator[np.ndarray]:
-    levels, counts = (part[::-1] for part in np.unique(values, return_counts=True))
-    above = np.cumsum(counts)
-    cuts = np.flatnonzero(above <= min(_MOST * len(values), len(values) - _FEWEST))
-    cuts = cuts[cuts < len(levels) - 2]
-    middles = (cuts + len(levels) + 1) // 2
-    middles = np.maximum(middles, cuts + 2)
-    far = levels[cuts] - levels[middles] >= _FAR * (levels[cuts + 1] - levels[middles])
-    crosses = (side < 0) & (levels[cuts] > 0) & (levels[cuts + 1] <= 0)
-    piled = (counts[cuts] >= _PILE) & (levels[cuts] != 0)
-    start = 0
-    for cut in cuts[far | crosses | piled]:
-        own = counts[start : cut + 1]
-        pile = len(own) <= 2 and own.min() >= _PILE
-        if not (far[cut] or crosses[cut] or pile):
-            continue
-        commonest = np.sort(own)[-2:]
-        if own.sum() - commonest[commonest >= _PILE].sum() > max(_FEW, _MOST_VARIED * len(values)):
-            continue
-        tail = slice(cut + 1, min(middles[cut], cut + 1 + _TAIL) + 1)
-        times = own.sum() if pile else min(own.sum(), _MULT)
-        if _chance(levels[cut], times, levels[tail], counts[tail]) < _CHANCE:
-            yield np.flatnonzero((values >= levels[cut]) & (values <= levels[start]))
-            start = cut + 1
+def _originals(points: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each row, the row that it repeats, or itself.
+
+    The copies of a slip would otherwise vouch for each other, as the rows of a real segment do.
+    """
+    originals = np.arange(len(values))
+    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    tied = np.flatnonzero((counts[level] > 1) & (counts[level] <= _MOST_COPIES))
+    if not len(tied):
+        return originals
+    sketch = points @ rng.standard_normal((points.shape[1], 8), np.float32)
+    if len(np.unique(sketch[:, 0].round(3))) <= _MOST_COPIES:  # equal rows are natural here
+        return originals
+    tied = tied[np.lexsort((sketch[tied, 0], level[tied]))]
+    near = np.square(np.diff(sketch[tied], axis=0)).sum(axis=1) < _COPY * sketch.var(axis=0).sum()
+    first = np.append(True, ~near | (np.diff(values[tied]) != 0))
+    originals[tied] = tied[first][np.cumsum(first) - 1]
+    return originals
 
 
-def _chance(value: float, times: int, levels: np.ndarray, counts: np.ndarray) -> float:
-    excess, weights = levels[:-1] - levels[-1], counts[:-1].astype(np.float64)
-    weights *= min(1, _TAIL_ROWS / weights.sum())
-    step = -np.diff(levels).min() if times < _PILE else -np.diff(levels).min(initial=0)
-    reach = max(value - levels[-1] - step, excess[0])
-    widths = _WIDTHS * np.median(excess)
+@dataclass(frozen=True)
+class _Group:
+    """Rows whose values lie together, beyond the reach of the others."""
 
-    def surprise(x: np.ndarray) -> np.ndarray:
-        return np.log1p(x[:, None, None] * _SHAPES / widths) / _SHAPES
+    rows: np.ndarray
+    piled: bool  # they share one or two values
+    certain: bool = False  # whatever the features say
 
-    fit = -(1 + _SHAPES) * np.tensordot(weights, surprise(excess), 1)
-    fit -= weights.sum() * np.log(widths) + _SHAPES / _USUAL_SHAPE
-    belief = np.exp(fit - fit.max())
-    edge, beyond = surprise(np.array([excess[0], reach]))
-    return float((belief * np.exp(times * (edge - beyond))).sum() / belief.sum())
+
+class _End:
+    """The distinct values, from one end inwards. The low end is mirrored, so that both fall.
+
+    A cut is an index into them. It parts the values up to it from the rest, whose first value is
+    the edge, and whose median is the middle.
+    """
+
+    def __init__(self, values: np.ndarray, side: int) -> None:
+        self.side, self.values = side, side * values
+        levels, counts = np.unique(self.values, return_counts=True)
+        self.levels, self.counts = levels[::-1], counts[::-1]
+        self.not_zero = np.count_nonzero(values)  # among many zeros, amounts are no small group
+        self.beyond = np.cumsum(self.counts)
+        most = min(_MOST_PILED * len(values), len(values) - _FEWEST)
+        cuts = np.flatnonzero(self.beyond[:-2] <= most)
+        self.middles = (cuts + len(levels) + 1) // 2
+        outer, edge, middle = self.levels[cuts], self.levels[cuts + 1], self.levels[self.middles]
+        # Whether only what is cut off is negative.
+        self.crosses = (side < 0) & (outer > 0) & (edge <= 0)
+        # Below positive values there is little room, so a gap there shows only as a ratio.
+        tiny = (side < 0) & (outer != 0) & (_FACTOR * np.abs(outer) < -edge)
+        self.gaps = self.crosses | tiny | (outer - middle >= _FAR * (edge - middle))
+        self.piles = self.counts[cuts] >= _PILE
+
+    def between(self, start: int, cut: int) -> np.ndarray:
+        """A mask of the rows from the distinct value `start` to `cut`."""
+        return (self.values <= self.levels[start]) & (self.values >= self.levels[cut])
+
+    def median(self, start: int, cut: int) -> float:
+        """The median of those rows, or the nearer of the two middle ones."""
+        before = self.beyond[start] - self.counts[start]
+        place = np.searchsorted(self.beyond, (before + self.beyond[cut]) / 2, "right")
+        return float(self.levels[place])
+
+    def distances(self, start: int, cut: int) -> tuple[float, float]:
+        """How far the edge lies from the middle, and how far the median of those rows does."""
+        middle = self.levels[self.middles[cut]]
+        return self.levels[cut + 1] - middle, self.median(start, cut) - middle
+
+    def is_mode(self, start: int, cut: int) -> bool:
+        """Whether those rows are too many to be slips, leaving aside two possible codes."""
+        counts = np.sort(self.counts[start : cut + 1])
+        varied = counts.sum() - counts[-2:][counts[-2:] >= _PILE].sum()
+        return bool(varied > max(_FEW, _MOST_VARIED * self.not_zero))
+
+    def is_amount(self, start: int, cut: int) -> bool:
+        """Whether those rows are zeros among amounts, as with "nothing sold"."""
+        if start < cut or self.levels[cut]:
+            return False
+        rest = self.values[self.values < 0]
+        return bool(-rest.mean() < _FAR_ZERO * rest.std())
+
+    def chance(self, cut: int, value: float, times: float, cut_off: int) -> float:
+        """The chance that `times` values, known to pass the edge, all reach `value`.
+
+        The tail is a generalised Pareto distribution, which fits every kind from a bounded one to
+        one with no mean. The chance is averaged over the shapes and widths that the labels allow,
+        so few labels prove little. That `cut_off` rows did pass the edge counts for a long tail.
+        """
+        # The more is cut off, the deeper the tail must go to show its shape.
+        last = min(self.middles[cut], cut + 1 + max(_TAIL, 10 * cut))
+        levels, counts = self.levels[cut + 1 : last + 1], self.counts[cut + 1 : last]
+        stride, steps = 1 + len(counts) // (2 * _TAIL), -np.diff(levels)
+        excess = levels[:-1:stride] - levels[-1]
+        weights = np.add.reduceat(counts, np.arange(0, len(counts), stride))
+        # No real tail follows the formula exactly, so there is a limit to what rows can prove.
+        trust = min(1, 2 * _TAIL / counts.sum())
+        # Rounded values are a step apart anyway, and round numbers draw piles at wide steps.
+        reach = max(value - levels[-1] - (2 * steps.max() if times > 1 else steps.min()), excess[0])
+        widths = _WIDTHS * np.median(excess)
+
+        def surprise(x: np.ndarray) -> np.ndarray:
+            ratios = np.maximum(x[:, None, None] * _SHAPES / widths, 1e-15 - 1)
+            return np.log1p(ratios) / _SHAPES
+
+        at_edge, at_value = surprise(np.array([excess[0], reach]))
+        fit = -(1 + _SHAPES) * np.tensordot(weights, surprise(excess), 1) - cut_off * at_edge
+        fit = trust * (fit - weights.sum() * np.log(widths)) - np.abs(_SHAPES) / _USUAL_SHAPE
+        belief = np.exp(fit - fit.max())
+        return float(np.average(np.exp(times * (at_edge - at_value)), weights=belief))
+
+
+@dataclass(frozen=True)
+class _Labels:
+    """The labels of `rows`, under one look."""
+
+    points: np.ndarray
+    values: np.ndarray
+    rows: np.ndarray
+    rng: np.random.Generator
+
+    def wild_rows(self) -> list[np.ndarray]:
+        ends = [list(self._groups(_End(self.values[self.rows], side))) for side in (1, -1)]
+        if not (apart := [group.rows for groups in ends for group in groups]):
+            return []
+        rest, found = self._some(np.setdiff1d(self.rows, np.concatenate(apart))), []
+        for groups in ends:
+            real = False  # once real values lie further out, only a code can be wild
+            for group in groups:
+                if group.piled or not real:
+                    wild = self._unexplained(group, rest)
+                    found.append(wild)
+                    real |= not len(wild)
+        return [rows for rows in found if len(rows)]
+
+    def _groups(self, end: _End) -> Iterator[_Group]:
+        """Yield the groups that the tail at this end does not reach, the furthest first."""
+        start = 0
+        for cut in np.flatnonzero(end.gaps | end.piles).tolist():
+            piled = cut - start < 2 and bool(end.piles[start : cut + 1].all())
+            if not (piled or end.gaps[cut]) or end.is_mode(start, cut) or end.is_amount(start, cut):
+                continue
+            if group := self._pile(end, start, cut) if piled else self._slips(end, start, cut):
+                yield group
+                start = cut + 1
+        if group := self._scattered(end, start):
+            yield group
+
+    def _scattered(self, end: _End, start: int) -> _Group | None:
+        """Judge many slips of varied values, which leave no gap, though most lie too far out."""
+        ladder = start + np.unique(np.geomspace(_FEW + 1, len(end.values) + 1, 30).astype(int)) - 1
+        cuts = [cut for cut in ladder[ladder < len(end.gaps)] if not end.is_mode(start, cut)]
+        if not cuts:
+            return None
+        edges, typicals = np.array([end.distances(start, cut) for cut in cuts]).T
+        best = (typicals / edges).argmax()
+        cut, edge, typical = cuts[best], edges[best], typicals[best]
+        if typical < _FAR**2 * edge or not (group := self._slips(end, start, cut)):
+            return None
+        # The cut took ordinary rows too, so those in the nearer half of the way stay.
+        halfway = end.levels[cut + 1] + np.sqrt(edge * typical) - edge
+        return _Group(group.rows[end.side * self.values[group.rows] > halfway], False)
+
+    def _pile(self, end: _End, start: int, cut: int) -> _Group | None:
+        """Judge rows that share a value. The more they are, the less of a gap they need."""
+        rows = self.rows[end.between(start, cut)]
+        chance = end.chance(cut, end.levels[cut], max(1, len(rows) / end.counts[cut + 1]), 1)
+        if chance < self._bar or self._off_by_factor(end, cut, rows, chance):
+            # One branch may write −999 for every gap, so that the features would seem to explain
+            # it. A positive pile may be a flat price.
+            return _Group(rows, True, certain=end.side < 0 < end.levels[cut] and end.gaps[cut])
+        # No gap sets −1 apart from counts, but nothing else is negative.
+        if end.crosses[cut] and (len(end.levels) > _SHORT_SCALE or end.levels[cut + 1] < 0):
+            return _Group(rows, True)
+        return None
+
+    def _slips(self, end: _End, start: int, cut: int) -> _Group | None:
+        """Judge varied values, at first by their median alone, to spare a small second mode."""
+        rows = self.rows[end.between(start, cut)]
+        cut_off = min(len(rows), _FEW) if end.gaps[cut] else len(rows)
+        chance = end.chance(cut, end.median(start, cut), 1, cut_off)
+        edge, typical = end.distances(start, cut)
+        past_modes = typical >= _FAR_MODE * edge
+        wild = chance < self._bar and (len(rows) <= _FEW or past_modes)
+        if not wild and end.gaps[cut] and (past_modes or end.crosses[cut]):
+            # Here their number may count. True losses start at zero, and so leave no gap.
+            wild = end.chance(cut, end.levels[cut], len(rows), cut_off) < self._bar
+        return _Group(rows, False) if wild or self._off_by_factor(end, cut, rows, chance) else None
+
+    @property
+    def _bar(self) -> float:
+        return float(np.clip(_BAR / len(self.rows), *_BAR_BOUNDS))
+
+    def _off_by_factor(self, end: _End, cut: int, rows: np.ndarray, chance: float) -> bool:
+        """Whether, among amounts, `rows` are too many times what their features predict.
+
+        At the low end they are too many times less. `chance` is that of their values alone.
+        """
+        rest = self.rows[end.values < end.levels[cut]]
+        if self.values[rest].min() < 0 or not self.values[rows].all():
+            return False
+        rest, rows = self._some(rest[self.values[rest] > 0]), self._some(rows)
+        if len(rest) < _FEWEST:
+            return False
+        logs = np.log(self.values[rest])
+        held_out, guesses = _ridge(self.points[rest], logs, self.points[rows])
+        own = end.side * (np.log(np.abs(self.values[rows])) - guesses)
+        if (typical := np.quantile(own, 0.5, method="lower")) < np.log(_FACTOR):
+            return False
+        if chance < np.clip(_SLIP_BAR / len(self.rows), *_SLIP_BAR_BOUNDS):
+            return True
+        # On this scale a Pareto tail of any weight is exponential, and a lognormal one is lighter.
+        errors = np.sort(end.side * (logs - held_out))[::-1][: min(len(rest) // 2, _TAIL) + 1]
+        excess, gap = errors - errors[-1], max(typical - errors[0], 0)
+        total = excess.sum() + min(len(rows), _FEW) * excess[0] + 1e-12
+        return bool((1 + gap / total) ** (1 - len(errors)) < self._bar)
+
+    def _unexplained(self, group: _Group, rest: np.ndarray) -> np.ndarray:
+        """The rows of `group` whose values the features do not account for."""
+        points, values, rows = self.points, self.values, group.rows
+        if group.certain or not points.shape[1]:
+            return rows
+        if _singled_out(points[rest], points[self._some(rows)], int(self.rng.integers(2**31))):
+            return rows[:0]
+        foreseen = _foreseen(points[rest], values[rest], points[rows], values[rows])
+        if group.piled:  # one value is a code on all of its rows, or on none
+            foreseen[:] = foreseen.mean() > 0.5
+        return rows[~foreseen]
+
+    def _some(self, rows: np.ndarray) -> np.ndarray:
+        return rows if len(rows) <= _SAMPLE else self.rng.choice(rows, _SAMPLE, replace=False)
 
 
 def _singled_out(rest: np.ndarray, group: np.ndarray, seed: int) -> bool:
+    """Whether the features tell the `group` from the `rest`, as they would a luxury segment."""
     if len(group) < 2:
         return False
+    from scipy.stats import rankdata
     from sklearn.ensemble import ExtraTreesRegressor
 
-    points = np.vstack([rest, group]).astype(np.float64)
+    points = np.vstack([rest, group])
     member = np.arange(len(points)) >= len(rest)
+
+    def ranks_first(scores: np.ndarray) -> bool:
+        """Fisher's test of whether any column of `scores` puts the group ahead."""
+        ahead = rankdata(-scores, axis=0)[member] - rankdata(-scores[member], axis=0)
+        lead = -np.log((ahead + 0.5) / (len(rest) + 1)).mean(axis=0).min()
+        luck = gammaincc(len(group), len(group) * lead) * scores.shape[1]
+        # A real segment can give more proof, the more rows there are, so more is asked of it.
+        return bool(lead > _APART and luck < 0.5 / len(group) / len(points))
+
+    if ranks_first(np.hstack([points, -points])):
+        return True
+    if ranks_first(_ridge(points, member.astype(np.float64), points[:0])[0][:, None]):
+        return True
     trees = ExtraTreesRegressor(
-        40,
-        max_features=min(points.shape[1], 30),
+        60,
         max_depth=6,
+        max_features=min(points.shape[1], 30),
         bootstrap=True,
         oob_score=True,
         random_state=seed,
     )
-    for scores in (
-        _ridge(points, member * 1.0, points[:0])[0],
-        trees.fit(points, member).oob_prediction_,
-    ):
-        others = np.sort(scores[~member])
-        ahead = (
-            len(rest)
-            - (
-                np.searchsorted(others, scores[member])
-                + np.searchsorted(others, scores[member], "right")
-            )
-            / 2
-        )
-        if -np.log((ahead + 0.5) / (len(rest) + 1)).mean() > 1.5 + 3 / np.sqrt(len(group)):
-            return True
-    return False
+    return ranks_first(trees.fit(points, member).oob_prediction_[:, None])
 
 
 def _foreseen(
     rest: np.ndarray, known: np.ndarray, group: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
+    """A mask of the `values` that the trend of the `known` ones leads a third of the way to.
+
+    Such a row is as far out in its features as in its value. The trend is tried as a line, and
+    as growth by a factor.
+    """
     centre, unit = np.median(known), known.std() or 1.0
     known, values = (known - centre) / unit, (values - centre) / unit
     edge = np.arcsinh(values.clip(known.min(), known.max()))
-    plain = np.arcsinh(_ridge(rest, known, group)[1])
-    bent = _ridge(rest, np.arcsinh(known), group)[1]
     gap = np.arcsinh(values) - edge
-    return np.any([(guess - edge) * gap > gap**2 / 3 for guess in (plain, bent)], axis=0)
+    guesses = np.arcsinh(_ridge(rest, known, group)[1]), _ridge(rest, np.arcsinh(known), group)[1]
+    return np.any([(guess - edge) * gap > gap**2 / 3 for guess in guesses], axis=0)
 
 
 def _ridge(points: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    centre = points.mean(axis=0, dtype=np.float64)
+    """Predict each `y` from the other rows, and the `new` rows from all, by the best penalty."""
+    centre, centred = points.mean(axis=0, dtype=np.float64), y - y.mean()
     u, s, vt = np.linalg.svd(points - centre, full_matrices=False)
-    pulls = np.geomspace(1e-3, 10, 5)[:, None] * (np.mean(s**2) or 1.0)
-    along, kept = u.T @ (y - y.mean()), s**2 / (s**2 + pulls)
-    errors = (y - y.mean() - (kept * along) @ u.T) / (1 - 1 / len(y) - kept @ (u**2).T)
+    penalties = np.geomspace(1e-3, 10, 5)[:, None] * (np.mean(s**2) if s.any() else 1.0)
+    along, kept = u.T @ centred, s**2 / (s**2 + penalties)
+    errors = (centred - (kept * along) @ u.T) / (1 - 1 / len(y) - kept @ (u**2).T)
     best = np.square(errors).sum(axis=1).argmin()
-    return y - errors[best], y.mean() + (new - centre) @ (vt.T @ (along * s / (s**2 + pulls[best])))
-
-
-def _some(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return rows if len(rows) <= _SAMPLE else rng.choice(rows, _SAMPLE, replace=False)
+    slopes = vt.T @ (along * s / (s**2 + penalties[best]))
+    return y - errors[best], y.mean() + (new - centre) @ slopes
