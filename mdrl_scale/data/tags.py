@@ -50,6 +50,7 @@ class Tags:
     """Collects labels from several sources; a later source overrides an earlier one.
 
     A list of tags says no to every other label. A column of yes and no speaks of its own alone.
+    An answer that repeats a suspect's tags only confirms what was known, so unknown cells stay so.
     """
 
     def __init__(self, rows: int, marker: Any, *, merge: bool = True) -> None:
@@ -194,6 +195,10 @@ class Tags:
                     line[columns[key]] = (answers or {})[key]
             entries, rows = _answered(given, said)
             new = lines[given.index[entries]]
+            if given.reasons is not None and given.columns is None:
+                asked = given.reasons[entries] == "suspect_label"
+                as_before = ((new == 1) == (y[rows] == 1)).all(axis=1) & (y[rows] >= 0).any(axis=1)
+                new[asked & as_before] = -1
             y[rows] = np.where(new < 0, y[rows], new)
         return y
 

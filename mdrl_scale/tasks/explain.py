@@ -25,7 +25,7 @@ from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
 from mdrl_scale.targets import Regression, Scores, Target
-from mdrl_scale.targets.multilabel import PREFIX
+from mdrl_scale.targets.multilabel import PREFIX, Multilabel
 from mdrl_scale.tasks.predict import load_model
 
 _NEAREST = 5
@@ -51,8 +51,7 @@ def run(config: Config, job: Job) -> Outcome:
         scores = stored.get(name) or _shown(predicted, place, target)
         likeliest = name in stored and target.has_classes
         label = written.get(name, next(iter(scores)) if likeliest else _text(decided[place]))
-        labels = map(_text, target.as_given(target.values[nearest[place]]))
-        near = zip(nearest[place], labels, distances[place], strict=True)
+        near = zip(nearest[place], _given(target, nearest[place]), distances[place], strict=True)
         rows.append(
             {
                 "id": name,
@@ -60,8 +59,8 @@ def run(config: Config, job: Job) -> Outcome:
                 "far": bool(far[place]),
                 "scores": scores,
                 "nearest_labelled": [
-                    {"id": examples.ids[row], "label": label, "distance": float(distance)}
-                    for row, label, distance in near
+                    {"id": examples.ids[row], **given, "distance": float(distance)}
+                    for row, given, distance in near
                 ],
             }
         )
@@ -69,6 +68,15 @@ def run(config: Config, job: Job) -> Outcome:
         write_json(Path(config.output, "explanation.json"), rows)
     text = [printable(line) for row in rows for line in _lines(row, target)]
     return Outcome({"files": ["explanation.json"], "text": text})
+
+
+def _given(target: Target, rows: np.ndarray) -> Iterator[Bundle]:
+    """Give each row's label. A row that is partly labelled also lists what is not known."""
+    for values, label in zip(
+        target.values[rows], target.as_given(target.values[rows]), strict=True
+    ):
+        unknown = target.classes[values < 0].tolist() if isinstance(target, Multilabel) else []
+        yield {"label": _text(label)} | ({"unknown": unknown} if unknown else {})
 
 
 def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
@@ -192,4 +200,7 @@ def _lines(row: Bundle, target: Target) -> Iterator[str]:
         scores += f"; labelled {row['label']}, by `objective` or `costs`"
     yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
     for near in row["nearest_labelled"]:
-        yield f"  near row {near['id']}, labelled {shown(near['label'])}, at {near['distance']:.3g}"
+        label = shown(near["label"])
+        if "unknown" in near:
+            label += f" (not known: {', '.join(map(str, near['unknown']))})"
+        yield f"  near row {near['id']}, labelled {label}, at {near['distance']:.3g}"

@@ -150,3 +150,11 @@ def test_what_may_not_mean_what_it_seems_is_told_of(tmp_path):
     assert "'NA' alone" in loaded(regions).warnings[0][0]
     kept = loaded(regions, unlabelled="")
     assert kept.y[1].tolist() == [0, 1] and not kept.warnings
+
+
+def test_confirming_a_partly_known_row_leaves_its_unknown_cells_unknown(tmp_path):
+    path = saved(tmp_path / "t.csv", **X, a=[1, 0, 1, 1, 1, 0], b=[*[None] * 4, 0, 1])
+    lines = "0,suspect_label,a\n1,suspect_label,[]\n2,suspect_label,[]\n3,audit,a\n"
+    answers = write(tmp_path / "answers.csv", f"id,reason,label\n{lines}")
+    found = read(path, label=["a", "b"], labels=answers)[1]
+    assert found[:4] == [[1, -1], [0, -1], [0, 0], [1, 0]]
