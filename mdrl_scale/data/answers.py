@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, get_args
@@ -21,6 +22,12 @@ _no_rows = partial(np.empty, 0, np.int64)
 def draw_note(place: int, size: int, rows: int, labels: int) -> str:
     """An audit row's `draw`. It outlasts sorting, and shows deleted lines and added rows."""
     return f"{place} of {size} from {rows} rows with {labels} labels"
+
+
+def rows_at_draw(notes: Iterable[object]) -> int | None:
+    """Return how many rows the data had when an audit was drawn, if any of its notes says."""
+    found = (_DRAW.fullmatch(str(note).strip()) for note in notes)
+    return next((int(note[3]) for note in found if note), None)
 
 
 @dataclass(frozen=True)

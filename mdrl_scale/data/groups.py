@@ -75,5 +75,5 @@ def _without(X: Any, name: Any) -> Any:
 
 
 def _same_values(column: Any, groups: Any) -> bool:
-    codes = (group_codes(one, len(column), "groups", "X") for one in (column, groups))
-    return np.array_equal(*codes)
+    own, given = (group_codes(one, len(column), "groups", "X") for one in (column, groups))
+    return np.array_equal(own, given)

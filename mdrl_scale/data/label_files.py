@@ -1,6 +1,7 @@
 """Labels and truth in a file of their own: an array, a list, or a table joined by id."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.answers import REASONS
+from mdrl_scale.data.answers import REASONS, rows_at_draw
 from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data.following import Follower, Lines
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
@@ -22,7 +24,9 @@ from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
 from mdrl_scale.data.label_kinds import read_labels
 from mdrl_scale.data.labels import check_length
 from mdrl_scale.data.raw_labels import RawLabels
+from mdrl_scale.data.review_lines import is_review, shown_fingerprints, written_fingerprints
 from mdrl_scale.data.rounding import maybe_rounded
+from mdrl_scale.data.spellings import class_key
 from mdrl_scale.errors import InputError
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
@@ -46,6 +50,28 @@ def _reasons(cells: pa.Array) -> np.ndarray:
     known = pa.array([*REASONS, ""])
     places = pc.index_in(pc.utf8_trim_whitespace(cells), known)
     return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
+
+
+def _followed(
+    table: Table,
+    given: RawLabels,
+    ids: pa.Array,
+    draws: list[Any] | None,
+    index: RowIndex,
+    follower: Follower | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of the lines that are known by their content, and a mask of those lines."""
+    prints = written_fingerprints(table, ids) if follower else []
+    if follower and not any(prints) and not follower.has_ids:
+        prints = shown_fingerprints(table, ids, follower.content) if is_review(table) else []
+        if not any(prints):
+            follower.check_numbered(table.origin, rows_at_draw(draws or ()))
+    if follower is None or not any(prints):
+        return np.zeros(len(ids), np.int64), np.zeros(len(ids), bool)
+    answers = [class_key(given.values[n], True) if n >= 0 else None for n in given.index]
+    rows = follower.rows_of(Lines(table.origin, table.place, prints, answers, index.match(ids)))
+    followed = np.array([one is not None for one in prints])
+    return np.where(followed, rows, 0), followed
 
 
 class LabelFile:
@@ -74,10 +100,11 @@ class LabelFile:
         # Row numbers, from 0 or 1, say nothing of order unless they rise.
         return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
 
-    def read(self, index: RowIndex) -> RawLabels:
-        return check_length(self.entries(index), index.count, index.origin)
+    def read(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
+        """With a `follower` it is a collective, and answers to a review follow their rows."""
+        return check_length(self.entries(index, follower), index.count, index.origin)
 
-    def entries(self, index: RowIndex) -> RawLabels:
+    def entries(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
         """As `read`, but a file with no ids may have any length."""
         if isinstance(self._file, ArrayFiles):
             files = self._file
@@ -93,12 +120,12 @@ class LabelFile:
         ):
             given = self._list(self._file, index)
         else:
-            given = self._table(self._file, index)
+            given = self._table(self._file, index, follower)
         return given
 
-    def _table(self, table: Table, index: RowIndex) -> RawLabels:
+    def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
         # A review's own columns are not to be taken for the data's of the same name.
-        reviewed = [folded(name) for name in table.names[:3]] == ["id", "reason", "label"]
+        reviewed = is_review(table)
         ours = ("reason", "suggested", "draw") if reviewed else ()
         label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
         several = [] if reviewed else self._named_columns(table.names)
@@ -131,22 +158,28 @@ class LabelFile:
         if key is None:
             return given
         ids = flat(columns[key])
+        draws = columns[draw].to_pylist() if draw else None
+        rows, followed = _followed(table, given, ids, draws, index, follower)
+        if (gone := followed & (rows < 0) & (given.index >= 0)).any():
+            # Read again without them, so that they bring no class.
+            kept = pa.array(np.arange(len(ids)), mask=gone)
+            cells = {name: cells[name].take(kept) for name in labels}
+            given = column_labels(table, several or labels[0], cells, self._settings)
         # A row with no label says nothing, whatever its id.
         used = np.flatnonzero(given.index >= 0)
-        rows = np.zeros(len(ids), np.int64)
+        by_id = used[~followed[used]]
 
-        def place(entry: int) -> str:
-            return table.place(int(used[entry]))
+        def place(entries: np.ndarray, entry: int) -> str:
+            return table.place(int(entries[entry]))
 
         rounded = maybe_rounded({key: ids}, table)[key]
-        rows[used] = index.find(ids.take(used), place, rounded[used])
-        check_unique(pa.array(rows[used]), ids.take(used), place)
+        rows[by_id] = index.find(ids.take(by_id), partial(place, by_id), rounded[by_id])
+        check_unique(pa.array(rows[used]), ids.take(used), partial(place, used))
         if reason is None or not is_text(flat(columns[reason]).type):
             return replace(given, rows=rows, ids=ids)
         reasons = _reasons(flat(columns[reason]))
-        blank = np.flatnonzero((given.index < 0) & (reasons != ""))
+        blank = np.flatnonzero((given.index < 0) & (reasons != "") & ~followed)
         rows[blank] = index.match(ids.take(blank))
-        draws = columns[draw].to_pylist() if draw else None
         return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
 
     def _named_columns(self, names: list[str]) -> list[str]:

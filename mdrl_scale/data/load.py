@@ -12,6 +12,7 @@ from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
 from mdrl_scale.data.featurisers.deepwalk import deepwalk
 from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
+from mdrl_scale.data.following import Follower
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import (
     as_list,
@@ -25,12 +26,14 @@ from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.groups import group_codes
 from mdrl_scale.data.ids import RowIndex, checked_ids
+from mdrl_scale.data.kept_reviews import label_paths
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.data.label_kinds import Collector, label_collector
 from mdrl_scale.data.labels import Classes, check_length
 from mdrl_scale.data.node_checks import node_warnings
 from mdrl_scale.data.nodes import find_nodes, read_truth
 from mdrl_scale.data.raw_labels import RawLabels, raw_labels
+from mdrl_scale.data.row_content import RowContent
 from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
@@ -80,13 +83,16 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
             notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
     index = RowIndex(data.origin, count, ids)
     own = column("label") if columns.keys() & _label_columns(settings) else None
-    classes, y, names = _read_labels(own, label_files, index, settings, need_labels)
-    warnings = classes.warnings + features.warnings
+    content = RowContent(data, features.featuriser, loaded.content, count, settings, job)
+    follower = Follower(content, features.key, has_ids=ids is not None)
+    classes, y, names = _read_labels(own, label_files, index, settings, need_labels, follower)
+    truth_given = truth_file and truth_file.read(index, follower)
+    warnings = follower.warnings + classes.warnings + features.warnings
     for message, advice in warnings:
         job.warn(message, advice)
     if ids is not None and "id" in columns:
         _warn_of_rounded_ids(ids, columns["id"], data, settings, job)
-    truth = column("truth") if "truth" in columns else truth_file and truth_file.read(index)
+    truth = column("truth") if "truth" in columns else truth_given
     groups = None
     if "group" in columns:
         groups = group_codes(loaded.reserved[columns["group"]], count, "data.group", data.origin)
@@ -97,7 +103,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         classes=names,
         encoding=features.featuriser,
         key=features.key,
-        notes=notes + classes.notes + edge_notes,
+        notes=notes + follower.notes + classes.notes + edge_notes,
         sparse=features.sparse,
         ids=ids,
         truth=classes.truth(truth) if truth else None,
@@ -173,13 +179,14 @@ def _read_labels(
     index: RowIndex,
     settings: DataSettings,
     need_labels: bool,
+    follower: Follower | None = None,
 ) -> tuple[Collector, np.ndarray, np.ndarray]:
     """The data's own `column`, and then the files. Also each row's label, and the classes."""
     classes = label_collector(index.count, settings)
     if column is not None:
         classes.add(column)
     for file in files:
-        classes.add(file.read(index))
+        classes.add(file.read(index, follower))
     return classes, *classes.finish(need_labels=need_labels, ids=index.ids)
 
 
@@ -238,7 +245,7 @@ def _label_columns(settings: DataSettings) -> dict[str, str | None]:
 
 
 def _label_files(settings: DataSettings) -> list[LabelFile]:
-    shards = (find_files(pattern, "data.labels") for pattern in as_list(settings.labels))
+    shards = (find_files(pattern, "data.labels") for pattern in label_paths(settings))
     return [LabelFile(paths, "data.labels", settings) for paths in shards]
 
 

@@ -1,9 +1,10 @@
 """What some rows hold, as the user wrote it. Features cannot say, so the data is read again."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
+from itertools import chain
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,20 +20,22 @@ from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import as_list, find_name
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.pictures import PictureTable
-from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.load import open_data
+from mdrl_scale.data.rereading import read_again
+from mdrl_scale.data.row_content import MOST_ARRAY_COLUMNS
 from mdrl_scale.data.sources import feature_array
-from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.errors import InputError
 from mdrl_scale.review.cell_text import as_text, is_readable
 from mdrl_scale.review.neighbours import neighbours_of
 from mdrl_scale.runtime.job import Job
 
 MOST_COLUMNS = 50
-MOST_ARRAY_COLUMNS = 20  # they have no names, so more would tell a person nothing
 _PROBED_COLUMNS = 4 * MOST_COLUMNS
 _QUALITY = 85
 _DEMO_SHAPE = (1797, 64)
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -75,44 +78,32 @@ def read_excerpts(
 def _from_files(
     sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job
 ) -> Excerpts:
-    ranks, opened = job.ranks, []
-    share = Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1)))
+    source, rows = open_source(data, settings, job), np.array(sorted(sides), np.int64)
+    if isinstance(source, ArrayFiles):
+        return _on_first_rank(lambda: _from_arrays(source, rows, data, settings), job)
+    columns, left_out = _on_first_rank(lambda: _columns(source, data, settings), job)
+    if not columns:
+        return Excerpts(left_out=left_out)
 
-    def count_own() -> int:
-        opened.append(_source(data, settings))
-        is_last = ranks.rank + 1 == ranks.size
-        return (
-            0 if is_last or isinstance(opened[0], ArrayFiles) else opened[0].shared(share).count()
-        )
+    def of_batch(own: np.ndarray, batch: Batch, places: np.ndarray) -> list[Excerpt]:
+        return _from_batch(batch, places, columns, [sides[row] for row in own.tolist()])
 
-    def read_own() -> Excerpts:
-        if isinstance(source := opened[0], ArrayFiles):
-            return _from_arrays(source, rows, data, settings) if ranks.first else Excerpts()
-        columns, left_out = _columns(source, data, settings)
-        first, stop = bounds[ranks.rank : ranks.rank + 2]
-        own = rows[(rows >= first) & (rows < stop)] if columns else rows[:0]
-        found: list[Excerpt] = []
-        for places, batch in source.shared(share).pick(list(columns), own - first):
-            if job.stop.is_set():
-                raise Preempted
-            wanted = own[len(found) : len(found) + len(places)].tolist()
-            found += _from_batch(batch, places, columns, [sides[row] for row in wanted])
-        if len(found) < len(own):
-            raise InputError(f"{source.origin} has fewer rows than it had.")
-        return Excerpts(columns, dict(zip(own.tolist(), found, strict=True)), left_out)
-
-    rows = np.array(sorted(sides), np.int64)
-    bounds = [*np.cumsum([0, *gather_or_raise(count_own, ranks)[:-1]]), len(data.y)]
-    parts = gather_or_raise(read_own, ranks)
-    merged = {row: one for part in parts for row, one in part.rows.items()}
-    return Excerpts(parts[0].columns, merged, parts[0].left_out)
+    found = chain.from_iterable(read_again(source, list(columns), rows, of_batch, job))
+    return Excerpts(columns, dict(zip(rows.tolist(), found, strict=True)), left_out)
 
 
-def _source(data: Dataset, settings: DataSettings) -> Table | ArrayFiles:
-    """The table of texts or images is still open, and knows whether its empty rows count."""
+def open_source(data: Dataset, settings: DataSettings, job: Job) -> Table | ArrayFiles:
+    """A collective: open the files of the rows again."""
+    # The table of texts or images is still open, and knows whether its empty rows count.
     if data.content and isinstance(table := data.content[0].values.stored, Table):
         return table
-    return open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
+    hints, opened = [name for name in (*settings.label_columns, settings.id) if name], []
+    gather_or_raise(lambda: opened.append(open_data(settings, hints)), job.ranks)
+    return opened[0]
+
+
+def _on_first_rank(work: Callable[[], T], job: Job) -> T:
+    return cast(T, gather_or_raise(lambda: job.ranks.first and work(), job.ranks)[0])
 
 
 def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[str, str], int]:

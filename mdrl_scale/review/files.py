@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.formats.files import as_list
-from mdrl_scale.review.excerpts import read_excerpts
+from mdrl_scale.data.fingerprinting import take_fingerprints
+from mdrl_scale.data.kept_reviews import REVIEW, label_paths
+from mdrl_scale.data.row_content import RowContent
+from mdrl_scale.errors import InputError
+from mdrl_scale.review.excerpts import open_source, read_excerpts
 from mdrl_scale.review.page import Page, picture_sides
 from mdrl_scale.review.questions import Question
 from mdrl_scale.review.table import as_table, needs_mark, with_content, write_table
@@ -32,18 +36,31 @@ class Review:
             for one in questions
         ]
         excerpts = read_excerpts(picture_sides(asked), data, settings, job)
-        table = with_content(as_table(data, asked), [one.row for one in asked], excerpts, settings)
-        return cls(table, Page.of(asked, data, excerpts), settings)
+        rows = [one.row for one in asked]
+        prints = _fingerprints(rows, data, settings, job)
+        table = with_content(as_table(data, asked), rows, excerpts, prints, settings)
+        return cls(table, Page.of(asked, data, excerpts, prints), settings)
 
     def write(self, folder: Path, job: Job) -> list[str]:
         """Only the first rank writes. Returns the names of the files."""
         if job.ranks.first:
-            encoding, earlier = self.settings.encoding, as_list(self.settings.labels)
-            if kept := write_table(folder, self.table, job, encoding):
-                was = (folder / "review.csv").resolve()
-                earlier = [
-                    str(kept) if Path(name).expanduser().resolve() == was else name
-                    for name in earlier
-                ]
-            self.page.write(folder / "review.html", earlier, needs_mark(encoding))
-        return ["review.csv", "review.html"]
+            write_table(folder, self.table, job, self.settings)
+            marked = needs_mark(self.settings.encoding)
+            self.page.write(folder / "review.html", label_paths(self.settings), marked)
+        return [REVIEW, "review.html"]
+
+
+def _fingerprints(rows: list[int], data: Dataset, settings: DataSettings, job: Job) -> list[str]:
+    """A collective. Rows that have ids need none."""
+    if not rows or data.ids is not None or settings.path is None:
+        return []
+    try:
+        source = open_source(data, settings, job)
+        content = RowContent(source, data.featuriser, data.content, len(data.y), settings, job)
+        return [one.as_cell() for one in take_fingerprints(content, data.key, np.array(rows))]
+    except InputError as error:  # no reason to lose the results of a long job
+        job.warn(
+            f"The rows to review are known only by their number. {error}",
+            "Do not add, remove or sort rows before you have used the answers, or run again.",
+        )
+        return []

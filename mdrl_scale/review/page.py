@@ -43,7 +43,10 @@ class Page:
     content: dict[str, Any]
 
     @classmethod
-    def of(cls, questions: list[Question], data: Dataset, excerpts: Excerpts) -> "Page":
+    def of(
+        cls, questions: list[Question], data: Dataset, excerpts: Excerpts, prints: list[str]
+    ) -> "Page":
+        """`prints` are the fingerprints of the rows that are asked about, if they need any."""
         asked = np.array([one.row for one in questions], np.int64)
         classes = zip(data.classes, _cells(pa.array(data.classes)), strict=True)
         ids = data.ids_of(asked)
@@ -66,6 +69,8 @@ class Page:
                     {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
                     for name, kind in excerpts.columns.items()
                 ],
+                "fingerprints": prints,
+                "unknown": _unknown_labels(data, list(picture_sides(questions))),
                 "leftOut": excerpts.left_out,
                 **_rows(excerpts, set(asked.tolist())),
             }
@@ -94,6 +99,12 @@ def _known(question: Question) -> dict[str, Any]:
     return {name: value for name, value in vars(question).items() if value is not None} | {
         "likeliest": [(code, round(float(share), 3)) for code, share in question.likeliest]
     }
+
+
+def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:
+    """List, for each of the rows that is partly labelled, the labels that are not known of it."""
+    unknown = {row: data.y[row] < 0 for row in rows if data.target == "multilabel"}
+    return {row: np.flatnonzero(one).tolist() for row, one in unknown.items() if 0 < one.mean() < 1}
 
 
 def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:

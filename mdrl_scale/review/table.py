@@ -1,7 +1,6 @@
 """`review.csv`: what to label next, and which labels to check."""
 
 import codecs
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,15 +8,14 @@ import pyarrow as pa
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.formats.files import find_name, folded, require_name
-from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.formats.files import find_name, folded
+from mdrl_scale.data.kept_reviews import REVIEW, keep_answers, names_review
 from mdrl_scale.data.label_files import USUAL_NAMES
+from mdrl_scale.data.review_lines import FINGERPRINT, heading
 from mdrl_scale.data.write import write_csv
-from mdrl_scale.errors import InputError
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Label, Question
-from mdrl_scale.runtime.job import Job, log
-from mdrl_scale.store import file_key
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import printable
 
 _FIXED = 4  # columns, whose names never change
@@ -52,7 +50,7 @@ def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
 
 
 def with_content(
-    table: pa.Table, rows: list[int], excerpts: Excerpts, settings: DataSettings
+    table: pa.Table, rows: list[int], excerpts: Excerpts, prints: list[str], settings: DataSettings
 ) -> pa.Table:
     """No added column has a name that would pass for the id or the label, when it is read back."""
     named = [name for name in (*settings.label_columns, settings.id) if name]
@@ -65,15 +63,16 @@ def with_content(
         return name
 
     own = [free(name, "review") for name in table.column_names[_FIXED:]]
-    taken.update(table.column_names)
+    last = free(FINGERPRINT, "review") if prints else None
+    taken.update([*table.column_names, *[FINGERPRINT] * bool(prints)])
     table = table.rename_columns(table.column_names[:_FIXED] + own)
     for name, kind in excerpts.columns.items():
         cells = [excerpts.of(row).cells.get(name) for row in rows]
         if (kind != "image" or any(cells)) and not find_name(settings.id, [name]):
             # While the header holds no other delimiter, no cells can make one look likelier.
-            plain = printable(re.sub(r"[\s;|]+", " ", name).strip(), _LONGEST_NAME)
+            plain = printable(heading(name), _LONGEST_NAME)
             table = table.append_column(free(plain or "column", "data"), pa.array(cells, "str"))
-    return table
+    return table.append_column(last, pa.array(prints)) if last else table
 
 
 def needs_mark(encoding: str | None) -> bool:
@@ -82,26 +81,13 @@ def needs_mark(encoding: str | None) -> bool:
 
 
 def write_table(
-    folder: Path, table: pa.Table, job: Job, encoding: str | None = None
-) -> Path | None:
-    """An earlier list that the user filled in where it lay is kept. Returns its new path."""
-    path, kept = folder / "review.csv", None
-    if path.exists() and _has_answers(path):
-        kept = path.rename(folder / f"review-answered-{file_key(path)[:6]}.csv")
+    folder: Path, table: pa.Table, job: Job, settings: DataSettings | None = None
+) -> None:
+    """Write `review.csv`. An earlier one that the user filled in where it lay is kept."""
+    settings = settings or DataSettings()
+    if (kept := keep_answers(folder, settings)) and not names_review(settings, folder):
         job.warn(
             f"review.csv held your answers, so it is now {kept.name}.",
             "Name that file in data.labels from now on.",
         )
-    write_csv(path, table, ids=["id"], marked=needs_mark(encoding))
-    return kept
-
-
-def _has_answers(path: Path) -> bool:
-    try:
-        table = Table([path], DataSettings(), hints=["label"])
-        name = require_name("label", table.names, "data.labels", path)
-        answers = table.read([name])[name].to_pylist()
-    except InputError as error:
-        log.debug("%s cannot be read: %s", path, error)
-        return len(path.read_bytes().splitlines()) > 1  # it was edited, so it may hold answers
-    return any(answer and answer.strip() for answer in answers)
+    write_csv(folder / REVIEW, table, ids=["id"], marked=needs_mark(settings.encoding))

@@ -285,6 +285,20 @@ def test_several_labels_are_ticked_and_come_back_as_given(tab, tmp_path):
     assert not tab.spills()
 
 
+def test_confirming_a_partly_known_row_leaves_the_rest_unknown_wherever_it_moves(tab, tmp_path):
+    columns = {"x": [0.5, 1.5, 2.5, 3.5], "a": [1, 0, 1, 0], "b": [None, None, None, 1]}
+    questions = [
+        Question(row, "suspect_label", current=current, examples=[(2, "a")])
+        for row, current in enumerate(["a", "[]", "a"])
+    ]
+    data = written(tmp_path, questions, {"label": ["a", "b"], "target": "multilabel"}, **columns)
+    assert "Not known: b." in tab.open(tmp_path).text("#why")
+    assert "a (not known: b)" in tab.text("#examples")
+    tab.press("Enter", "Enter", "1", "Enter")
+    write_table(tmp_path / "t.parquet", **{name: cells[::-1] for name, cells in columns.items()})
+    assert read_back(data, tab.save()).y[::-1].tolist() == [[1, -1], [0, -1], [0, 0], [0, 1]]
+
+
 def test_numbers_are_typed_and_come_back_as_given(tab, tmp_path):
     data = table_of(tmp_path / "t.parquet", "regression")[0]
     task(tmp_path, data=data, review={"rows": 4, "audit": 0})

@@ -40,7 +40,7 @@ def reviewed(folder, path, asked, job=None, **settings):
 
 
 def content(row):
-    return dict(list(row.items())[len(OURS) :])
+    return {name: cell for name, cell in list(row.items())[len(OURS) :] if name != "fingerprint"}
 
 
 def write_rows(path, rows, encoding="utf-8", delimiter=","):
@@ -117,7 +117,7 @@ def test_only_a_narrow_array_is_shown_and_with_its_own_values(tmp_path):
     for name, label in ("narrow.npz", "y"), ("sparse.npz", None):
         found = reviewed(tmp_path, tmp_path / name, [5, 1], label=label)
         assert list(content(found[0]).values()) == ["1000000005.0", "1.25"]
-    assert list(reviewed(tmp_path, tmp_path / "wide.npy", [3])[0]) == OURS
+    assert list(reviewed(tmp_path, tmp_path / "wide.npy", [3])[0]) == [*OURS, "fingerprint"]
 
 
 def test_an_image_is_given_by_its_path_and_never_by_its_folder_or_bytes(tmp_path):
@@ -165,7 +165,8 @@ def test_reading_stops_after_the_last_row_and_lost_data_is_only_a_warning(tmp_pa
     data = load_dataset(settings, job, need_labels=False)
     (tmp_path / "t1.csv").write_text("other,columns\n1,2\n")
     assert Review.of([Question(8, "audit")], data, settings, job).table["x"].to_pylist() == ["8.5"]
-    assert not job.warnings
+    assert "without their content" not in str(job.warnings)
+    assert "known only by their number" in str(job.warnings)
     assert Review.of([Question(9, "audit")], data, settings, job).table.column_names == OURS
     assert "without their content" in str(job.warnings)
 

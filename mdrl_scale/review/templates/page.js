@@ -82,6 +82,7 @@ const tagOf = (label) => (typeof label === "string" ? label : classes[label].tag
 const cellOf = (tags) => (!tags.length || tags.some((tag) => /[;|,[{]/.test(tag)) ? JSON.stringify(tags) : tags.join(";"));
 const tagsOf = (cell) => (cell.startsWith("[") ? JSON.parse(cell) : cell.split(";"));
 const labelOf = (tag) => [...classes.keys()].find((label) => classes[label].tag === tag) ?? tag;
+const unknownOf = (row) => (page.unknown[row] ?? []).map(nameOf).join(", "); // of a partly labelled row
 let ticked = new Set(); // the labels of this row so far
 
 // A class or a number answers the row. One of several labels is ticked, or unticked.
@@ -136,9 +137,10 @@ function answersFile() {
   const lines = questions.map((question, at) => {
     const label = answers.get(at) ?? "";
     const cell = typeof label === "string" ? escaped(label) : classes[label].cell;
-    return [question.cell, question.reason, cell, question.draw ?? ""].map(quoted).join(",");
+    return [question.cell, question.reason, cell, question.draw ?? "", ...page.fingerprints.slice(at, at + 1)].map(quoted).join(",");
   });
-  return (page.marked ? "\ufeff" : "") + ["id,reason,label,draw", ...lines, ""].join("\n");
+  const header = `id,reason,label,draw${page.fingerprints.length ? ",fingerprint" : ""}`;
+  return (page.marked ? "\ufeff" : "") + [header, ...lines, ""].join("\n");
 }
 
 // A browser would rename a second download, and the setting would then name the older file.
@@ -187,6 +189,9 @@ function show() {
   const isFirstLook = question.reason === "label_next" && !question.likeliest.length && question.current === undefined;
   $("title").textContent = question.group ? `Group ${question.group}: ${title.toLowerCase()}` : title;
   $("why").textContent = isFirstLook ? "It is typical of a part of the data that has no label yet." : why;
+  if (question.reason === "suspect_label" && unknownOf(question.row)) {
+    $("why").append(" Not known: ", make("bdi", {}, unknownOf(question.row)), ". They stay unknown if you change no tick.");
+  }
   $("place").replaceChildren(`${state.at + 1} of ${questions.length} · id `, make("bdi", {}, question.id));
   $("answered").textContent = isAnswered(state.at) ? `You answered ${nameOf(answers.get(state.at))}.` : "";
   $("content").replaceChildren(...rowContent(question.row));
@@ -278,15 +283,18 @@ function rowContent(row) {
 
 function showExamples({ row, examples }) {
   $("near").hidden = !examples.length;
-  const named = (label) => make("button", { className: "label", dir: "auto", onclick: () => answer(label) }, ...breakable(label));
+  const named = (label, other) => {
+    const unknown = unknownOf(other) && make("small", {}, ` (not known: ${unknownOf(other)})`);
+    return make("button", { className: "label", dir: "auto", onclick: () => answer(label) }, ...breakable(label), unknown);
+  };
   const plain = ofKind("plain");
   const parts = [];
   if (plain.length < columns.length || !plain.length) {
-    const cards = examples.map(([other, label]) => make("div", {}, named(label), ...media(other)));
+    const cards = examples.map(([other, label]) => make("div", {}, named(label, other), ...media(other)));
     parts.push(make("div", { className: ofKind("image").length ? "cards pictures" : "cards" }, ...cards));
   }
   if (plain.length) {
-    const heads = ["", "This row", ...examples.map(([, label]) => named(label))];
+    const heads = ["", "This row", ...examples.map(([other, label]) => named(label, other))];
     const lines = plain.map((column) => {
       const values = [row, ...examples.map(([other]) => other)].map((one) => page.rows[one][column] ?? "–");
       const cells = values.map((value) =>
@@ -328,7 +336,11 @@ function likelyKeys({ reason, likeliest, suggested }) {
 }
 
 // What Enter gives: a suspect's own label, or the last answer in the same unknown group.
-function firstChoice({ reason, current, group }) {
+function firstChoice({ row, reason, current, group }) {
+  if (hasTags && reason === "suspect_label" && unknownOf(row)) {
+    const isAsGiven = ticked.size === tagsOf(current).length && tagsOf(current).every((tag) => ticked.has(labelOf(tag)));
+    if (isAsGiven) return ["What is known is right: ", current];
+  }
   if (hasTags) return [ticked.size ? "Done: " : "No label applies: ", cellOf([...ticked].map(tagOf))];
   if (reason === "suspect_label" && current !== undefined) return ["The label is right: ", current];
   const fellows = state.steps.filter(([at, label]) => at !== state.at && label !== null && questions[at].group === group);
