@@ -16,7 +16,7 @@ _PILE = 3  # rows with one value, from which it may be a code
 _MOST_PILED, _MOST_VARIED = 0.4, 0.1  # of the labels. More than that are a mode of their own
 _FEW = 3  # slips, which even the smallest set of labels may hold
 _FAR = 1.5  # times as far from the middle as the next label
-_FAR_MODE = 4  # the same, for more than a few varied values, which may be a second mode
+_FAR_MODE = 6  # the same, for more than a few varied values, which may be a second mode
 _FAR_ZERO = 5  # deviations from the others, within which a zero is an amount like any other
 _FACTOR = 5  # between a value and its prediction, from which it looks like a slipped decimal
 _SHORT_SCALE = 10  # distinct values, up to which they may be a rating that starts below zero
@@ -25,7 +25,7 @@ _SHORT_SCALE = 10  # distinct values, up to which they may be a rating that star
 # bounds, as one value sways a fit the more, the fewer there are. A slipped decimal is common
 # enough to need less proof.
 _BAR, _BAR_BOUNDS = 0.2, (2e-4, 1e-2)
-_SLIP_BAR, _SLIP_BAR_BOUNDS = 2.0, (4e-3, 3e-2)
+_SLIP_BAR, _SLIP_BAR_BOUNDS = 2.0, (4e-3, 2e-2)
 
 _TAIL = 100  # distinct values that a tail is fitted to
 _SHAPES = np.linspace(-0.225, 2.025, 46)[:, None]  # below 0 a tail ends, and above 1 it has no mean
@@ -117,22 +117,22 @@ class _End:
         """A mask of the rows from the distinct value `start` to `cut`."""
         return (self.values <= self.levels[start]) & (self.values >= self.levels[cut])
 
-    def median(self, start: int, cut: int) -> float:
-        """The median of those rows, or the nearer of the two middle ones."""
-        before = self.beyond[start] - self.counts[start]
-        place = np.searchsorted(self.beyond, (before + self.beyond[cut]) / 2, "right")
-        return float(self.levels[place])
-
     def distances(self, start: int, cut: int) -> tuple[float, float]:
-        """How far the edge lies from the middle, and how far the median of those rows does."""
+        """How far the edge lies from the middle, and the median of that for those rows."""
         middle = self.levels[self.middles[cut]]
-        return self.levels[cut + 1] - middle, self.median(start, cut) - middle
+        half = (self.beyond[start] - self.counts[start] + self.beyond[cut]) / 2
+        # Of two middle rows the nearer must not hide the further, so their mean is geometric.
+        places = np.searchsorted(self.beyond, [half, half + 0.5])
+        return self.levels[cut + 1] - middle, np.sqrt(self.levels[places] - middle).prod()
 
     def is_mode(self, start: int, cut: int) -> bool:
         """Whether those rows are too many to be slips, leaving aside two possible codes."""
         counts = np.sort(self.counts[start : cut + 1])
-        varied = counts.sum() - counts[-2:][counts[-2:] >= _PILE].sum()
-        return bool(varied > max(_FEW, _MOST_VARIED * self.not_zero))
+        varied = counts.sum() - counts[-2:][counts[-2:] > 1].sum()
+        middle = self.levels[self.middles[cut]]
+        gulf = self.levels[cut] - middle > _FAR_MODE**2 * (self.levels[cut + 1] - middle)
+        # So wide a gap is more likely another unit, and then twice as many may be wrong.
+        return bool(varied > max(_FEW, (1 + gulf) * _MOST_VARIED * self.not_zero))
 
     def is_amount(self, start: int, cut: int) -> bool:
         """Whether those rows are zeros among amounts, as with "nothing sold"."""
@@ -158,7 +158,7 @@ class _End:
         trust = min(1, 2 * _TAIL / counts.sum())
         # Rounded values are a step apart anyway, and round numbers draw piles at wide steps.
         reach = max(value - levels[-1] - (2 * steps.max() if times > 1 else steps.min()), excess[0])
-        widths = _WIDTHS * np.median(excess)
+        widths = _WIDTHS * max(np.median(excess), 1e-200)
 
         def surprise(x: np.ndarray) -> np.ndarray:
             ratios = np.maximum(x[:, None, None] * _SHAPES / widths, 1e-15 - 1)
@@ -211,16 +211,13 @@ class _Labels:
         """Judge many slips of varied values, which leave no gap, though most lie too far out."""
         ladder = start + np.unique(np.geomspace(_FEW + 1, len(end.values) + 1, 30).astype(int)) - 1
         cuts = [cut for cut in ladder[ladder < len(end.gaps)] if not end.is_mode(start, cut)]
-        if not cuts:
-            return None
-        edges, typicals = np.array([end.distances(start, cut) for cut in cuts]).T
-        best = (typicals / edges).argmax()
-        cut, edge, typical = cuts[best], edges[best], typicals[best]
-        if typical < _FAR**2 * edge or not (group := self._slips(end, start, cut)):
-            return None
-        # The cut took ordinary rows too, so those in the nearer half of the way stay.
-        halfway = end.levels[cut + 1] + np.sqrt(edge * typical) - edge
-        return _Group(group.rows[end.side * self.values[group.rows] > halfway], False)
+        for cut in sorted(cuts, key=lambda cut: np.divide(*end.distances(start, cut))):
+            edge, typical = end.distances(start, cut)
+            if typical >= _FAR**2 * edge and (group := self._slips(end, start, cut)):
+                # The cut took ordinary rows too, so those in the nearer half of the way stay.
+                halfway = end.levels[cut + 1] + np.sqrt(edge * typical) - edge
+                return _Group(group.rows[end.side * self.values[group.rows] > halfway], False)
+        return None
 
     def _pile(self, end: _End, start: int, cut: int) -> _Group | None:
         """Judge rows that share a value. The more they are, the less of a gap they need."""
@@ -239,10 +236,10 @@ class _Labels:
         """Judge varied values, at first by their median alone, to spare a small second mode."""
         rows = self.rows[end.between(start, cut)]
         cut_off = min(len(rows), _FEW) if end.gaps[cut] else len(rows)
-        chance = end.chance(cut, end.median(start, cut), 1, cut_off)
         edge, typical = end.distances(start, cut)
+        chance = end.chance(cut, end.levels[cut + 1] + typical - edge, 1, cut_off)
         past_modes = typical >= _FAR_MODE * edge
-        wild = chance < self._bar and (len(rows) <= _FEW or past_modes)
+        wild = chance < self._slip_bar if past_modes else chance < self._bar and len(rows) <= _FEW
         if not wild and end.gaps[cut] and (past_modes or end.crosses[cut]):
             # Here their number may count. True losses start at zero, and so leave no gap.
             wild = end.chance(cut, end.levels[cut], len(rows), cut_off) < self._bar
@@ -251,6 +248,10 @@ class _Labels:
     @property
     def _bar(self) -> float:
         return float(np.clip(_BAR / len(self.rows), *_BAR_BOUNDS))
+
+    @property
+    def _slip_bar(self) -> float:
+        return float(np.clip(_SLIP_BAR / len(self.rows), *_SLIP_BAR_BOUNDS))
 
     def _off_by_factor(self, end: _End, cut: int, rows: np.ndarray, chance: float) -> bool:
         """Whether, among amounts, `rows` are too many times what their features predict.
@@ -268,7 +269,7 @@ class _Labels:
         own = end.side * (np.log(np.abs(self.values[rows])) - guesses)
         if (typical := np.quantile(own, 0.5, method="lower")) < np.log(_FACTOR):
             return False
-        if chance < np.clip(_SLIP_BAR / len(self.rows), *_SLIP_BAR_BOUNDS):
+        if chance < self._slip_bar:
             return True
         # On this scale a Pareto tail of any weight is exponential, and a lognormal one is lighter.
         errors = np.sort(end.side * (logs - held_out))[::-1][: min(len(rest) // 2, _TAIL) + 1]
@@ -308,7 +309,7 @@ def _singled_out(rest: np.ndarray, group: np.ndarray, seed: int) -> bool:
         lead = -np.log((ahead + 0.5) / (len(rest) + 1)).mean(axis=0).min()
         luck = gammaincc(len(group), len(group) * lead) * scores.shape[1]
         # A real segment can give more proof, the more rows there are, so more is asked of it.
-        return bool(lead > _APART and luck < 0.5 / len(group) / len(points))
+        return bool(lead > _APART and luck < _BAR / len(group) / len(points))
 
     if ranks_first(np.hstack([points, -points])):
         return True
