@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.answers import REASONS, rows_at_draw
 from mdrl_scale.data.escaping import unescaped
-from mdrl_scale.data.following import Follower, Lines
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
@@ -24,7 +23,8 @@ from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
 from mdrl_scale.data.label_kinds import read_labels
 from mdrl_scale.data.labels import check_length
 from mdrl_scale.data.raw_labels import RawLabels
-from mdrl_scale.data.review_lines import is_review, shown_fingerprints, written_fingerprints
+from mdrl_scale.data.reviews.following import Follower, Lines
+from mdrl_scale.data.reviews.lines import is_review, shown_fingerprints, written_fingerprints
 from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.data.spellings import class_key
 from mdrl_scale.errors import InputError

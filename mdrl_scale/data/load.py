@@ -12,7 +12,6 @@ from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
 from mdrl_scale.data.featurisers.deepwalk import deepwalk
 from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
-from mdrl_scale.data.following import Follower
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import (
     as_list,
@@ -26,14 +25,15 @@ from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.groups import group_codes
 from mdrl_scale.data.ids import RowIndex, checked_ids
-from mdrl_scale.data.kept_reviews import label_paths
 from mdrl_scale.data.label_files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.data.label_kinds import Collector, label_collector
 from mdrl_scale.data.labels import Classes, check_length
 from mdrl_scale.data.node_checks import node_warnings
 from mdrl_scale.data.nodes import find_nodes, read_truth
 from mdrl_scale.data.raw_labels import RawLabels, raw_labels
-from mdrl_scale.data.row_content import RowContent
+from mdrl_scale.data.reviews.following import Follower
+from mdrl_scale.data.reviews.kept import label_paths
+from mdrl_scale.data.reviews.row_content import RowContent
 from mdrl_scale.data.sources import read_features
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError

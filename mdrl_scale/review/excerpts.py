@@ -23,7 +23,7 @@ from mdrl_scale.data.formats.pictures import PictureTable
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.load import open_data
 from mdrl_scale.data.rereading import read_again
-from mdrl_scale.data.row_content import MOST_ARRAY_COLUMNS
+from mdrl_scale.data.reviews.row_content import MOST_ARRAY_COLUMNS
 from mdrl_scale.data.sources import feature_array
 from mdrl_scale.errors import InputError
 from mdrl_scale.review.cell_text import as_text, is_readable

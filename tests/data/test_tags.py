@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.data.spellings import join_tags, separator_of, split_tags
+from mdrl_scale.targets import target_of
+from mdrl_scale.tasks.explain import _given
 from tests.support.content import write_table
 from tests.support.tables import load, refusal, write
 
@@ -158,3 +160,6 @@ def test_confirming_a_partly_known_row_leaves_its_unknown_cells_unknown(tmp_path
     answers = write(tmp_path / "answers.csv", f"id,reason,label\n{lines}")
     found = read(path, label=["a", "b"], labels=answers)[1]
     assert found[:4] == [[1, -1], [0, -1], [0, 0], [1, 0]]
+    target = target_of(load(path, label=["a", "b"], target="multilabel"))
+    explained = list(_given(target, np.array([0, 4])))
+    assert explained == [{"label": "a", "unknown": ["b"]}, {"label": "a"}]

@@ -120,6 +120,14 @@ def test_answers_with_no_fingerprint_follow_the_content_that_they_show(tmp_path,
         assert_followed(read(save(path, rows, order), answers), order)
 
 
+def test_arrays_that_are_no_features_may_hold_anything(tmp_path):
+    X, order = table(3).filter(like="v").to_numpy(np.float16), CHANGES["sort"]
+    np.savez(path := tmp_path / "t.npz", X=X[:100], names=["a", "b"], odd=X[:100, 0] * 1j)
+    answers = answered(path)
+    np.savez(path, X=X[order], names=["a", "b"], odd=X[order, 0] * 1j)
+    assert_followed(read(path, answers), order)
+
+
 def test_answers_with_only_numbers_are_refused_once_rows_are_missing(tmp_path):
     answers = answered(path := save(tmp_path / "t.csv", table()), reason="audit")
     edit(answers, lambda lines: lines[["id", "reason", "label", "draw"]])

@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data.cell_hashes import FINE, cell_hashes
 from mdrl_scale.data.escaping import unescaped
 from mdrl_scale.data.formats.cells import flat, is_text, matches
 from mdrl_scale.data.formats.files import first_name, folded
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex
-from mdrl_scale.data.row_content import SHOWN_CHARACTERS, Part, RowContent, shortened
-from mdrl_scale.labels.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.cell_hashes import FINE, cell_hashes
+from mdrl_scale.data.reviews.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.row_content import SHOWN_CHARACTERS, Part, RowContent, shortened
 
 FINGERPRINT = "fingerprint"
 _OWN_COLUMNS = ("id", "reason", "label", "suggested", "current", "confidence", "score", "group")
@@ -48,6 +48,9 @@ def shown_fingerprints(
             column = pc.utf8_slice_codeunits(unescaped(column), 0, SHOWN_CHARACTERS)
             usable &= ~matches(column, _ALTERED)
         hashes[name] = shortened(cell_hashes(column, FINE, content.day_first(name))[0]).tolist()
+    told_apart = len(set(zip(*hashes.values(), strict=True)))
+    if features.difference(columns) and 2 * told_apart <= len(rows):
+        return []  # what differs between the rows is in columns that are not shown
     tags = {name: Part((name,)).tag for name in columns}
 
     def of(line: int) -> Fingerprint:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdrl_scale.labels.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.fingerprints import Fingerprint
 
 _FEW_EDITS = 0.1  # of the rows. More changes than this in one column are an edit of the column.
 _TELLING = 0.25  # of the lines. A column that agrees with fewer was rewritten, or renumbered.

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.row_content import Part, RowContent
+from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.reviews.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.matching import only_columns_changed, possible_rows
+from mdrl_scale.data.reviews.row_content import Part, RowContent
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.fingerprints import Fingerprint
-from mdrl_scale.labels.matching import only_columns_changed, possible_rows
 
 GONE = -1  # in place of a row that was deleted or edited
 USE_IDS = (
@@ -122,15 +123,17 @@ class Follower:
         self, lines: Lines, own: list[int], before: np.ndarray, options: list[np.ndarray]
     ) -> np.ndarray:
         rows, origin = np.full(len(own), GONE), self.content.source.origin
+        doubted = [n for n, rows in enumerate(options) if len(rows) > 1]
+        if doubted := [n for n in doubted if lines.answers[own[n]] is not None]:
+            raise InputError(
+                f"{lines.place(own[doubted[0]])}: the rows of {origin} have changed since the "
+                f"review, and this answer could be for any of {len(options[doubted[0]]):,} "
+                f"identical rows. Clear the label of each such answer, by id: "
+                f"{listed(before[doubted].tolist(), 20)}. Or: {USE_IDS}"
+            )
         holders: dict[int, int] = {}  # by row, the first line that went to it
         for number in sorted(range(len(own)), key=lambda n: lines.answers[own[n]] is None):
             line, answer, choice = own[number], lines.answers[own[number]], options[number]
-            if len(choice) > 1 and answer is not None:
-                raise InputError(
-                    f"{lines.place(line)}: this answer could be for any of {len(choice):,} "
-                    f"identical rows of {origin}, whose number has changed since the review. "
-                    f"Clear its label. Or: {USE_IDS}"
-                )
             if len(choice) != 1:
                 continue
             holder = holders.setdefault(int(choice[0]), number)

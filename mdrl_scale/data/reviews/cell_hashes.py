@@ -32,10 +32,10 @@ def cell_hashes(cells: pa.Array, bits: int, day_first: bool = False) -> np.ndarr
     A spreadsheet drops a number's last digits, after which it may round the other way. The
     second hash is of the number rounded that way.
     """
-    if pa.types.is_temporal(cells.type) and not pa.types.is_interval(cells.type):
-        return _of_numbers(np.round(dates.typed_days(cells) * _SECONDS_A_DAY), bits)
-    if pa.types.is_nested(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
+    if not is_hashable(cells.type):
         return np.zeros((2, len(cells)), np.uint64)
+    if pa.types.is_temporal(cells.type):
+        return _of_numbers(np.round(dates.typed_days(cells) * _SECONDS_A_DAY), bits)
     if cells.type in (pa.float32(), pa.null()):  # 0.1 stays 0.1
         cells = cells.cast(pa.string())
     if is_numeric(cells.type):
@@ -50,6 +50,12 @@ def cell_hashes(cells: pa.Array, bits: int, day_first: bool = False) -> np.ndarr
     return _of_texts(coded.dictionary.to_pylist(), bits, day_first)[:, np.asarray(coded.indices)]
 
 
+def is_hashable(kind: pa.DataType) -> bool:
+    """Tell whether a column holds plain values. The cells of any other all hash alike."""
+    is_odd = isinstance(kind, pa.BaseExtensionType) or kind == pa.binary_view()
+    return not (is_odd or pa.types.is_nested(kind) or pa.types.is_interval(kind))
+
+
 def vector_hashes(matrix: Any) -> np.ndarray:
     """Return a hash for each row of a dense or CSR matrix, twice as `cell_hashes` does."""
     if hasattr(matrix, "tocsr"):
@@ -61,7 +67,7 @@ def vector_hashes(matrix: Any) -> np.ndarray:
         return np.stack([np.diff(sums[matrix.indptr])] * 2)
     values = matrix.astype(np.float32).astype(np.float64)
     if matrix.dtype != np.float32:  # float32 would lose all that varies in a large number
-        values = np.where(np.abs(values) < _LARGE, values, matrix)
+        values = np.where(np.abs(values) < _LARGE, values, matrix.astype(np.float64))
     rows = np.ascontiguousarray(_bits(values))
     return np.stack([np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(rows))] * 2)
 

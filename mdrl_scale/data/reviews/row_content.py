@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 import xxhash
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.cell_hashes import COARSE, FINE, cell_hashes, joined, vector_hashes
 from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.faults import gather_or_raise
@@ -26,10 +25,18 @@ from mdrl_scale.data.formats.files import find_name, folded
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rereading import read_again
+from mdrl_scale.data.reviews.cell_hashes import (
+    COARSE,
+    FINE,
+    cell_hashes,
+    is_hashable,
+    joined,
+    vector_hashes,
+)
+from mdrl_scale.data.reviews.fingerprints import HASH_BITS, TAG_BITS
+from mdrl_scale.data.reviews.matching import Lookalikes
 from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.data.sources import feature_array
-from mdrl_scale.labels.fingerprints import HASH_BITS, TAG_BITS
-from mdrl_scale.labels.matching import Lookalikes
 from mdrl_scale.runtime.job import Job
 
 MOST_ARRAY_COLUMNS = 20  # a wider array is one vector a row, to a person and here
@@ -104,7 +111,8 @@ class RowContent:
         if isinstance(source, Table):
             others = [name for name in source.names if name not in source.unnamed]
         else:
-            others = [name for name in source.names if source.shapes[name][1:] == ()]
+            lengths = [shape[:1] for shape in source.shapes.values() if len(shape) > 1]
+            others = [name for name in source.names if source.shapes[name] in lengths]
         truth = find_name(self.settings.truth, source.names)
         return [name for name in dict.fromkeys([*inputs, *others]) if name != truth]
 
@@ -176,8 +184,12 @@ class RowContent:
             def hasher(name: str, at: np.ndarray, bits: int) -> np.ndarray:
                 if name in images:
                     return np.stack([content[name].hashes[own[at]]] * 2)
-                cells, column = flat(batch.table[name]).take(places[at]), fitted.get(name)
-                if column and column.kind == "vector":
+                cells, column = flat(batch.table[name]), fitted.get(name)
+                is_vector = column and column.kind == "vector"
+                if not (is_vector or name in content or is_hashable(cells.type)):
+                    return np.zeros((2, len(at)), np.uint64)
+                cells = cells.take(places[at])
+                if column and is_vector:
                     spans = blocks(slice(0, len(cells)), column.width)
                     return np.hstack([vector_hashes(column.values(cells[n], batch)) for n in spans])
                 if name in content and not is_text(cells.type):
@@ -207,14 +219,14 @@ class RowContent:
 
             def hasher(own: np.ndarray, block: Any, name: str, at: np.ndarray, bits: int) -> Any:
                 if name in vectors:
-                    return cell_hashes(pa.array(vectors[name][own[at]]), bits)
+                    return cell_hashes(_as_cells(vectors[name][own[at]]), bits)
                 if name == _VECTOR:
                     return vector_hashes(block[at])
                 if name == _SAMPLE:
                     return vector_hashes(block[:, :: max(1, block.shape[1] // _SAMPLED)][at])
                 cells = block[:, [features.index(name)]][at]
                 cells = cells.toarray() if hasattr(cells, "tocsr") else cells
-                return cell_hashes(flat(pa.array(cells[:, 0].astype(cells.dtype.type))), bits)
+                return cell_hashes(_as_cells(cells[:, 0]), bits)
 
             results = []
             for span in blocks(ranks.local_rows(len(rows)), stored_width(matrix)):
@@ -230,6 +242,13 @@ class RowContent:
 def _nearest(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Of each row's two hashes, take the second only if the first is not wanted."""
     return np.where(np.isin(hashes[0], wanted), *hashes)
+
+
+def _as_cells(values: np.ndarray) -> pa.Array:
+    """Give an array's values a type that Arrow has."""
+    if values.dtype.kind in "biuf" and values.dtype != np.float16:
+        return pa.array(values.astype(np.float64))
+    return pa.array(map(str, values), pa.string())
 
 
 def _as_text(cells: pa.Array, content: Content) -> pa.Array:

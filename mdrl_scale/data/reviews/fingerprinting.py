@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mdrl_scale.data.row_content import Part, RowContent
-from mdrl_scale.labels.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.fingerprints import Fingerprint
+from mdrl_scale.data.reviews.row_content import Part, RowContent
 
 _KEY_CHARACTERS = 12
 # So many columns get a hash of their own, and may later be rewritten or dropped one by one.
