@@ -11,36 +11,19 @@ from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.model import Model
 from mdrl_scale.model.acceptance import NEVER, Acceptance, Checked, Threshold
+from mdrl_scale.model.flags import Found
 from mdrl_scale.model.label_mass import UnknownShare
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import GIVEN, PREDICTED, give_labels
+from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.select.sample import atypical_rows
-from mdrl_scale.targets import Audit, HeldOut, Scores, Target
+from mdrl_scale.targets import Audit, HeldOut, Multiclass, Scores, Target
+from mdrl_scale.trust.audit import AGREES, WORSE, verdict
+from mdrl_scale.trust.correction import Correction, fit_correction
+from mdrl_scale.trust.coverage import Coverage
 
 FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
+_LEAST_AUDIT = 0.1  # answers for each cross-validated label, from which they are the better guide
 _SAMPLED_ROWS, _SAMPLED_VALUES, _KEPT_CONFIDENCES = 200_000, 20_000_000, 10_000
-
-
-@dataclass(frozen=True)
-class Flags:
-    """The columns beside the label, for some rows."""
-
-    accept: np.ndarray
-    unknown: np.ndarray
-    novelty: np.ndarray
-
-    @classmethod
-    def of(
-        cls,
-        confidence: np.ndarray,
-        sources: np.ndarray,
-        novelty: np.ndarray,
-        cut: float,
-        threshold: Threshold,
-    ) -> "Flags":
-        unknown = (novelty > cut) & (sources != GIVEN)
-        sure = threshold.passes(confidence) & (sources == PREDICTED) & ~unknown
-        return cls(sure | (sources == GIVEN), unknown, novelty)
 
 
 @dataclass(frozen=True)
@@ -49,9 +32,15 @@ class Decision:
     judges: HeldOut  # that the estimates rest on
     acceptance: Acceptance
     unknown: UnknownShare
+    coverage: Coverage
     barred: np.ndarray  # rows that are not accepted, however sure
+    audited: np.ndarray  # the audit's rows that were kept out of training
+    verdict: int = AGREES  # of the audit, on cross-validation
+    correction: Correction | None = None  # that the audit called for
 
     def applied_to(self, model: Model) -> Model:
+        coverage = replace(self.coverage, frozen=model.novelty.columns)
+        model = replace(model, coverage=coverage, correction=self.correction)
         return replace(model.with_target(self.target), acceptance=self.acceptance)
 
 
@@ -71,67 +60,142 @@ def decide(
     given: Target,
     audited: np.ndarray,
     held_out: HeldOut,
-    rows: tuple[Scores, np.ndarray, np.ndarray],
+    found: Found,
     unknown: UnknownShare,
+    coverage: Coverage,
     config: Config,
     job: Job,
 ) -> Decision:
-    """A collective. `rows` has the local rows' predictions, sources and novelty.
+    """A collective: set the decision, and the confidence from which rows are accepted.
 
-    The `audited` rows judge their predictions here, and then get their given labels in place.
+    `found` is of the local rows. If the `audited` rows call for it, its predictions are corrected.
     """
-    predictions, sources, novelty = rows
-    total, answers = len(given), data.answers
-    local = job.ranks.local_rows(total)
+    answers, precision = data.answers, config.accept.precision or USUAL_PRECISION
 
-    def take(array: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        return job.ranks.take(array, wanted, total)
+    def take(rows: np.ndarray) -> Found:
+        return found.moved(lambda array: job.ranks.take(array, rows, len(given)))
 
     sample = draw_among(open_rows(data, given.hide(audited)), _SAMPLED_ROWS, job.seed)
-    sampled = predictions.moved(lambda array: take(array, sample))
-    few = draw_rows(len(sample), _SAMPLED_VALUES // given.width, job.seed)
-    mean = sampled[few].mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
+    sampled = take(sample)
+    few = sampled.predictions[draw_rows(len(sample), _SAMPLED_VALUES // given.width, job.seed)]
+    mean = few.mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
     # Rows that were picked for being hard would make the model look worse than it is.
     hard = np.flatnonzero(np.isin(held_out.rows, answers.suggested))
     judges = held_out.take(~atypical_rows(given.take(held_out.rows), hard))
     judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))
     target = given.deciding(config.objective, config.costs, mean).calibrated(judges, config.accept)
+    confidence = target.decide(sampled.predictions)[1]
 
     # The audit was drawn after the suggestions, so it does not speak for those.
     barred = np.setdiff1d(answers.unaudited, answers.skipped) if len(audited) else audited[:0]
 
-    def standing(wanted: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-        eligible = (take(sources, wanted) == PREDICTED) & ~(take(novelty, wanted) > unknown.cut)
-        return np.where(eligible & ~np.isin(wanted, barred), confidence, NEVER)
+    def surest(coverage: Coverage) -> np.ndarray:
+        standing = sampled.standing(confidence, unknown.cut, coverage)
+        ordered = np.sort(np.where(np.isin(sample, barred), NEVER, standing))[::-1]
+        step = 1 + len(ordered) // _KEPT_CONFIDENCES
+        return ordered[step - 1 :: step].copy()
 
-    confidence = target.decide(sampled)[1]
-    checked, proof = _checked(judges, target), None
-    if len(audited):
-        # A skipped row may have been a hard one, so it counts as wrong.
-        drawn = np.concatenate([audited, answers.skipped])
-        found = predictions.moved(lambda array: take(array, drawn))
-        values, own = target.decide(found)
+    acceptance = Acceptance(precision, surest(coverage), _checked(judges, target), None)
+    decision = Decision(target, judges, acceptance, unknown, coverage, barred, audited)
+    if not len(audited):
+        return _heeding_taught_audit(decision, answers, config, job)
+
+    # A skipped row may have been a hard one, so it counts as wrong.
+    drawn = take(rows := np.concatenate([audited, answers.skipped]))
+    answered, predictions = target.take(rows), drawn.predictions[: len(audited)]
+    skipped, taught = len(answers.skipped) + answers.deleted, len(answers.audit) - len(audited)
+    audit = Audit(audited, predictions, float(confidence.mean()), skipped, taught)
+    inside = HeldOut(audited, predictions, judges.shares).take(drawn.covered[: len(audited)])
+    said = verdict(target, judges, inside, job.seed)
+
+    def checked_by_audit(coverage: Coverage) -> Decision:
+        values, own = target.decide(drawn.predictions)
         lost = 0, answers.deleted  # which could have been any rows, even the surest
-        answered = target.take(drawn)  # a row that is answered only in part counts as wrong
-        right = np.pad(answered.right(values) & answered.complete, lost)
-        own = np.pad(standing(drawn, own), lost, constant_values=1)
+        right = np.pad(answered.right(values) & answered.complete, lost)  # a part is not enough
+        own = np.pad(drawn.standing(own, unknown.cut, coverage), lost, constant_values=1)
         checked = Checked(own, right, np.ones(len(right)))
-        taught = len(answers.audit) - len(audited)
         proof = None if taught else checked  # the model then depends on the audit
-        figures = float(confidence.mean()), len(answers.skipped) + answers.deleted, taught
-        judges = replace(judges, audit=Audit(audited, found[: len(audited)], *figures))
-        target = target.calibrated(judges, config.accept)
+        acceptance = Acceptance(precision, surest(coverage), checked, proof, said == WORSE)
+        return replace(decision, acceptance=acceptance, coverage=coverage, verdict=said)
 
-    surest = np.sort(standing(sample, confidence))[::-1]
-    step = 1 + len(surest) // _KEPT_CONFIDENCES
-    precision = config.accept.precision or USUAL_PRECISION
-    acceptance = Acceptance(precision, surest[step - 1 :: step].copy(), checked, proof)
+    # Only a proof can open the uncovered rows to acceptance.
+    opened = checked_by_audit(replace(coverage, audited=coverage.is_partial))
+    threshold = opened.acceptance.threshold()
+    proven = threshold.guaranteed and threshold.confidence is not None
+    decision = (
+        opened
+        if proven or not coverage.is_partial
+        else _unproven(checked_by_audit(coverage), threshold)
+    )
+    return _with_audit(_corrected(decision, audit, few, found, job), config)
 
-    # The known cells of a row that is partly given may have been blurred since they were set.
-    own = np.union1d(audited, np.flatnonzero(given.labelled & ~given.complete))
-    own = own[(own >= local.start) & (own < local.stop)]
-    give_labels(predictions, sources, own - local.start, given.take(own))
-    return Decision(target, judges, acceptance, unknown, barred)
+
+def _unproven(decision: Decision, threshold: Threshold) -> Decision:
+    """Leave only the estimate, as a second try at a proof would double its risk."""
+    acceptance = decision.acceptance
+    needs_proof = acceptance.needs_proof or threshold.guaranteed  # an ample audit found nothing
+    return replace(decision, acceptance=replace(acceptance, audit=None, needs_proof=needs_proof))
+
+
+def _corrected(
+    decision: Decision, audit: Audit, sample: np.ndarray, found: Found, job: Job
+) -> Decision:
+    """A collective: attach the audit, and correct the classes' shares by it, in `found` too.
+
+    `sample` has the predictions of some of the rows that the audit was drawn from.
+    """
+    target, judges, fitted = decision.target, decision.judges, None
+    if isinstance(target, Multiclass):
+        bar, answers = decision.acceptance.threshold().confidence, target.values[audit.rows]
+        fitted = job.ranks.agreed(fit_correction(audit.predictions, answers, bar, target.costs))
+    if fitted is None:
+        return replace(decision, judges=replace(judges, audit=audit))
+    correction, predictions = fitted
+    found.predictions.rewrite(np.flatnonzero(found.sources != GIVEN), correction)
+    sample = correction(sample)
+    # The mean prediction is steadier than the counts, which then only mend its bias.
+    counts = target.take(audit.rows).counts
+    shares = (
+        sample.mean(axis=0, dtype=np.float64) + counts / counts.sum() - predictions.mean(axis=0)
+    )
+    shares = np.maximum(shares, (counts + 0.1) / counts.sum() / 4)
+    confidence = float(target.decide(Scores(sample, target.width))[1].mean())
+    audit = replace(audit, predictions=predictions, mean_confidence=confidence)
+    judges = replace(judges, audit=audit, shares=shares / shares.sum())
+    return replace(decision, judges=judges, correction=correction)
+
+
+def _with_audit(decision: Decision, config: Config) -> Decision:
+    """Let the audit give the estimate and the intervals, unless it is tiny and adds nothing new."""
+    judges, audit = decision.judges, decision.judges.audit
+    assert audit is not None
+    alone = decision.verdict != AGREES or decision.coverage.is_partial or bool(decision.correction)
+    decides = alone or len(audit.rows) >= _LEAST_AUDIT * len(judges.rows)
+    judges = replace(judges, audit=replace(audit, decides=decides, alone=alone))
+    target = decision.target.calibrated(judges, config.accept)
+    # Other confidences would accept other rows than those that the audit proved.
+    if decision.verdict == WORSE and decision.acceptance.threshold().confidence is None:
+        target = target.humbled(judges.best_judges())
+    return replace(decision, target=target, judges=judges)
+
+
+def _heeding_taught_audit(
+    decision: Decision, answers: Answers, config: Config, job: Job
+) -> Decision:
+    """Let audit answers that taught contradict the other labels, though they prove nothing."""
+    judges, target = decision.judges, decision.target
+    drawn = np.isin(judges.rows, answers.audit)
+    own = judges.take(np.flatnonzero(drawn)[np.unique(judges.rows[drawn], return_index=True)[1]])
+    if verdict(target, judges.take(~drawn), own, job.seed) != WORSE:
+        return decision
+    checked = replace(_checked(own, target), weights=np.ones(len(own.rows)))
+    skipped = len(answers.skipped) + answers.deleted
+    audit = Audit(own.rows, own.predictions, float(checked.confidence.mean()), skipped, 0)
+    acceptance = replace(decision.acceptance, held_out=checked, needs_proof=True)
+    judges = replace(judges, audit=audit)
+    return _with_audit(
+        replace(decision, judges=judges, acceptance=acceptance, verdict=WORSE), config
+    )
 
 
 def open_rows(data: Dataset, target: Target) -> np.ndarray:

@@ -8,25 +8,31 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.content.embed import embed_content
-from mdrl_scale.decide import Decision, Flags, audit_rows, decide
+from mdrl_scale.decide import Decision, audit_rows, decide, open_rows
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.screen import Screening, screen_labels
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.acceptance import NEVER
 from mdrl_scale.model.extend import add_blank_rows, extend
+from mdrl_scale.model.flags import Flags, Found
 from mdrl_scale.model.unknown import find_unknown, novelty_of_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import choose
-from mdrl_scale.select.class_names import named_rows
+from mdrl_scale.select.class_names import NamedRows, named_rows
 from mdrl_scale.select.ensemble import Ensemble, Fit
-from mdrl_scale.select.finalise import doubt_unreadable, finalise
+from mdrl_scale.select.finalise import GIVEN, doubt_unreadable, finalise, restore_labels
 from mdrl_scale.select.graph_rows import draw_graph_rows
 from mdrl_scale.select.plan import Plan
+from mdrl_scale.select.sample import atypical_rows
 from mdrl_scale.select.tuning_rounds import tune_backbones
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target, target_of
+from mdrl_scale.trust.correction import no_surer_than
+from mdrl_scale.trust.coverage import covered_rows, measure_coverage, standing_for_all
 
 
 @dataclass(frozen=True)
@@ -36,12 +42,20 @@ class Labelling:
     fit: Fit  # of the last round, on the rows of the graphs
     stages: Stages  # of all rows, with the same networks
     model: Callable[[], Model]  # a collective
-    predictions: Scores  # for this rank's local rows, like the next two
-    sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
-    novelty: np.ndarray
+    found: Found  # for this rank's local rows
     data: Dataset  # with the features of its texts and images
     tuning: list[Bundle]  # the backbones' training curves
     named: np.ndarray  # unlabelled rows that taught the class whose name they are most like
+    screening: Screening
+    instead_of_wild: np.ndarray  # the predictions for the rows whose value is wild
+
+    @property
+    def predictions(self) -> Scores:
+        return self.found.predictions
+
+    @property
+    def sources(self) -> np.ndarray:
+        return self.found.sources
 
     @property
     def target(self) -> Target:
@@ -56,35 +70,48 @@ class Labelling:
         decision, confidence = self.decision, self.target.decide(self.predictions)[1]
         local = self.stages.job.ranks.local_rows(len(self.target))
         barred = decision.barred[slice(*decision.barred.searchsorted([local.start, local.stop]))]
-        confidence[barred - local.start] = NEVER
+        standing = self.found.standing(confidence, decision.unknown.cut, decision.coverage)
+        standing[barred - local.start] = NEVER
         threshold = decision.acceptance.threshold()
-        return Flags.of(confidence, self.sources, self.novelty, decision.unknown.cut, threshold)
+        return Flags.of(self.found, standing, decision.unknown.cut, threshold)
 
 
 def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     """A collective. The true labels in `data.truth` are never looked at."""
-    given = target_of(data)
+    given = target_of(data, config.class_shares)
     given.deciding(config.objective, config.costs)  # a wrong name is refused before the work
+    data = embed_content(data, config, job)
+    features = FeatureSet.of(data, job)
+    preflight(features, given, config, job)
 
-    # Audit answers judge the result, so nothing learns from them.
+    # Screen: audit answers judge the result, copies count once, and wild values do not teach.
     audited = audit_rows(data.answers, given, config.accept)
-    data = embed_content(replace(data, y=given.hide(audited).values), config, job)
-    features, target = FeatureSet.of(data, job), target_of(data, config.class_shares)
-    preflight(features, target, config, job)
+    screening = screen_labels(data, features, given, audited, config.embed, job)
+    features = replace(features, copies=screening.copies, groups=screening.groups)
+    withheld = np.union1d(audited, screening.rows)
+    data = replace(data, y=given.hide(withheld).values)
+
+    # Measure which rows the labels cover.
+    target = target_of(data, config.class_shares)
+    typical = target.hide(atypical_rows(target, data.answers.suggested))
+    others = open_rows(data, given.hide(audited))
+    others = others[~target.take(others).labelled]
+    coverage = measure_coverage(data, features, typical, others, config.embed, job)
 
     # Select: cross-validate the candidates on a sample, and blend the best for each round.
-    plan = choose(features, target, config, job, data)
+    plan = choose(features, target, config, job, data, coverage.evidence)
     check_memory(features, target, plan.graph_rows, config, job)
 
     # Trust the given labels that do not look wrong, and the text most like each class's name.
-    named, classes = named_rows(data, target, config, job)
+    named = named_rows(data, features.left_out, target, config, job)
     plan = replace(plan, left_out=np.setdiff1d(plan.left_out, data.answers.confirmed))
-    trusted = target.hide(plan.left_out).label(named, classes)
+    trusted = target.hide(plan.left_out).label(named.rows, named.classes)
 
     # Tune the backbones, where that gained. The plan then runs on the new features.
-    data, tuning = tune_backbones(data, target, trusted, plan, config, job)
-    frozen, features = features, FeatureSet.of(data, job) if tuning else features
-    rows = draw_graph_rows(target.label(named, classes), plan.graph_rows, job.seed, features.blank)
+    data, tuning = tune_backbones(data, features.left_out, target, trusted, plan, config, job)
+    frozen, taught = features, target.label(named.rows, named.classes)
+    features = replace(FeatureSet.of(data, job), copies=frozen.copies) if tuning else features
+    rows = draw_graph_rows(taught, plan.graph_rows, job.seed, features.left_out)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     # Self-train, unless selection has: the surest predictions teach the next round's network.
@@ -105,8 +132,11 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     fit = Fit(rows, labels, stages, ensemble, scores, predictions, sources)
 
     # Look for classes that have no label.
-    novelty, unknown = find_unknown(frozen, fit, plan.held_out.shares, data.answers.suggested)
-    novelty = replace(novelty, columns=getattr(data.featuriser, "frozen_columns", None))
+    novelty, unknown = find_unknown(
+        frozen, fit, plan.held_out.shares, data.answers.suggested, coverage
+    )
+    columns = getattr(data.featuriser, "frozen_columns", None)
+    novelty = replace(novelty, columns=columns)
     model, strangeness = cache(partial(build_model, data, fit, novelty)), None
 
     # Extend: a network learns the blend's predictions, and labels the rows outside the graphs.
@@ -116,23 +146,52 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
         model, stages = cache(lambda: extended), Stages(features, trusted, config, job)
         stages.adopt(fit.stages.networks)
     strangeness = novelty_of_rows(novelty, features, job) if strangeness is None else strangeness
-    if data.unreadable is not None:
-        lost = data.unreadable[job.ranks.local_rows(len(target))]
-        doubt_unreadable(predictions, sources, lost, target)
-        strangeness[lost] = 0  # nothing is known of their class, and no answer would help
+
+    # Doubt the rows that held-out labels say nothing of.
+    coverage = replace(coverage, most_novelty=unknown.uncovered_from)
+    found = Found(
+        predictions, sources, strangeness, covered_rows(coverage, frozen, strangeness, job)
+    )
+    _doubt(found, data, target, named, job)
 
     # Decide: what a mistake costs, and from which confidence a row can be accepted.
-    found, data = (predictions, sources, strangeness), replace(data, y=given.values)
-    given = replace(target, values=given.values)
-    decision = decide(data, given, audited, plan.held_out, found, unknown, config, job)
+    data, given = replace(data, y=given.values), replace(target, values=given.values)
+    judged = replace(data, answers=_without(data.answers, screening.wild))
+    audited = np.setdiff1d(audited, screening.wild)
+    held_out = standing_for_all(plan.held_out, frozen, typical, others, config.embed, job)
+    decision = decide(judged, given, audited, held_out, found, unknown, coverage, config, job)
+    instead = predictions.moved(lambda array: job.ranks.take(array, screening.wild, len(given)))[:]
+    restore_labels(predictions, sources, given, withheld, screening, job.ranks)
     return Labelling(
         decision,
         plan,
         fit,
         stages,
         lambda: decision.applied_to(model()),
-        *found,
+        found,
         data,
         tuning,
-        named,
+        named.rows,
+        screening,
+        instead,
     )
+
+
+def _doubt(found: Found, data: Dataset, target: Target, named: NamedRows, job: Job) -> None:
+    """Lower, in place, the confidence of rows that are unreadable, named or uncovered."""
+    local = job.ranks.local_rows(len(target))
+    if data.unreadable is not None:
+        doubt_unreadable(found.predictions, found.sources, lost := data.unreadable[local], target)
+        found.novelty[lost] = 0  # nothing is known of their class, and no answer would help
+    # A row that was picked by a class's name taught its own label, so the model only echoes that.
+    own = named.rows[(named.rows >= local.start) & (named.rows < local.stop)] - local.start
+    found.predictions.rewrite(own, partial(no_surer_than, most=named.precision))
+    outside = np.flatnonzero(~found.covered & (found.sources != GIVEN))
+    found.predictions.rewrite(outside, target.extrapolated)
+
+
+def _without(answers: Answers, wild: np.ndarray) -> Answers:
+    """An audit answer that is a slip says no more than a blank."""
+    slips = np.intersect1d(answers.audit, wild)
+    audit, skipped = np.setdiff1d(answers.audit, slips), np.union1d(answers.skipped, slips)
+    return replace(answers, audit=audit, skipped=skipped)

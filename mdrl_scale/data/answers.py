@@ -42,6 +42,7 @@ class Answers:
     deleted: int = 0  # skipped, and no longer in the file
     not_reached: int = 0  # after the last answer
     outdated: int = 0  # answered, but drawn when the data had other rows
+    repeated: np.ndarray = field(default_factory=_no_rows)  # labelled again by a later file
 
 
 class Reviews:
@@ -59,7 +60,7 @@ class Reviews:
         """
         if given.rows is None:
             return
-        self._rows["confirmed"].append(given.rows[again])
+        self._rows["repeated"].append(given.rows[again])
         if given.reasons is None:
             return
         rows, reasons, has_label = (
@@ -92,17 +93,18 @@ class Reviews:
                 drawn += rows
                 deleted, not_reached = deleted + last - len(rows), not_reached + max(size - last, 0)
         reached = np.unique(np.array(drawn, np.int64))
-        suggested, confirmed, unaudited = (
+        suggested, confirmed, unaudited, repeated = (
             np.unique(np.concatenate([_no_rows(), *self._rows[name]]))
-            for name in ("suggested", "confirmed", "unaudited")
+            for name in ("suggested", "confirmed", "unaudited", "repeated")
         )
         return Answers(
             reached[labelled[reached]],
             np.setdiff1d(suggested, reached),
-            confirmed,
+            np.union1d(confirmed, repeated),
             reached[~labelled[reached]],
             unaudited[~labelled[unaudited]],
             deleted,
             not_reached,
             outdated,
+            repeated,
         )

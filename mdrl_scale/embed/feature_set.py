@@ -110,10 +110,11 @@ class FeatureSet:
     scalings: Scalings
     # Points and graphs of a small set, which every fold and round can use again.
     shared: dict[Any, Any] = field(default_factory=dict)
-    has_content: bool = False  # texts or images
     # Rows with no input share one vector, far from the rest, which would skew scalings and class
     # totals. So no scaling sees them, and no graph holds those that have no label.
     blank: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    copies: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # of labelled rows
+    groups: np.ndarray | None = None  # rows with the same number share a fold
 
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
@@ -124,10 +125,15 @@ class FeatureSet:
             others = np.delete(np.arange(len(data.y)), blank)
             seen = Converted(others, rows.__getitem__, (len(others), rows.shape[1]))
         scalings = Scalings(seen, key, job, data.tails, spans if len(spans) > 1 else {})
-        return cls(rows, data.edges, key, scalings, has_content=bool(data.content), blank=blank)
+        return cls(rows, data.edges, key, scalings, blank=blank)
 
     def __len__(self) -> int:
         return self.rows.shape[0]
+
+    @property
+    def left_out(self) -> np.ndarray:
+        """The rows that no sample and no graph holds, unless they have a label that teaches."""
+        return np.union1d(self.blank, self.copies)
 
     @cached_property
     def edges_key(self) -> str | None:
@@ -142,7 +148,9 @@ class FeatureSet:
             return replace(self, shared={})
         edges = None if self.edges is None else self.edges[rows][:, rows]
         key, blank = content_key(self.key, rows), np.flatnonzero(np.isin(rows, self.blank))
-        return replace(self, rows=self.rows[rows], edges=edges, key=key, shared={}, blank=blank)
+        copies = np.flatnonzero(np.isin(rows, self.copies))
+        groups = None if self.groups is None else self.groups[rows]
+        return FeatureSet(self.rows[rows], edges, key, self.scalings, {}, blank, copies, groups)
 
     def raw_space(self, embed: EmbedSettings, part: str | None = None) -> SpaceChoice:
         """The scaled features: what a network reads, and the space of a graph that uses none."""

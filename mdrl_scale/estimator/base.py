@@ -52,7 +52,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     text: Any
     image: Any
 
-    def _fit(self, X: Any, y: Any, edges: Any, audit: Any, target: TargetName) -> Self:
+    def _fit(self, X: Any, y: Any, edges: Any, audit: Any, groups: Any, target: TargetName) -> Self:
         config = self._config(target)
         if y is None:
             name = type(self).__name__
@@ -61,7 +61,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             y = column_or_1d(y, warn=True)
         columns = {"categorical": self.categorical, "text": self.text, "image": self.image}
         data = dataset_from_arrays(
-            X, y, unlabelled=self.unlabelled, target=config.data.target, **columns
+            X, y, unlabelled=self.unlabelled, target=config.data.target, groups=groups, **columns
         )
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data.y)))
@@ -83,6 +83,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self._keep_rows(result.target, result.predictions)
         flags = result.flags
         self.accept_, self.unknown_, self.novelty_ = flags.accept, flags.unknown, flags.novelty
+        self.covered_ = flags.covered
         self.__dict__.pop("graph_", None)
         self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
         if self._later_graph is None:
@@ -121,6 +122,11 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """True for rows unlike any seen in `fit`, whose predictions are guesses."""
         features = self._features(X)
         return self.model_.is_far(features, self._job())
+
+    def is_covered(self, X: Any) -> np.ndarray:
+        """True for rows like those that the labels came from. The others get less confidence."""
+        features = self._features(X)
+        return self.model_.is_covered(features, self._job())
 
     def novelty(self, X: Any) -> np.ndarray:
         """Higher for rows that are further from every label."""

@@ -50,7 +50,7 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
     classes_ : (classes,) array
     transduction_ : (rows,) array, the label of each row of `fit`
     label_distributions_ : (rows, classes) array, their calibrated probabilities
-    accept_, unknown_, novelty_ : (rows,) arrays, as the columns of `predictions.parquet`
+    accept_, unknown_, novelty_, covered_ : (rows,) arrays, as the columns of `predictions.parquet`
     graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
     metrics_ : dict, as in `metrics.json`
     feature_importances_ : (columns,) array, for a table: how far each moves the predictions
@@ -98,15 +98,16 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         self.costs = costs
         self.accept = accept
 
-    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
         """`y` has a class for each row. For several labels a row, it is a table of 1, 0, and -1
         for unknown, or has a list of tags for each row.
 
         `edges` is your own graph over the rows of `X`, as a square matrix of weights. `audit` has
-        the numbers, or a mask, of labelled rows that were drawn at random.
+        the numbers, or a mask, of labelled rows that were drawn at random. `groups` has each row's
+        customer or patient, or names that column of `X`: the rows of one are held out together.
         """
         several = y is not None and has_several_labels(y)
-        return self._fit(X, y, edges, audit, "multilabel" if several else "multiclass")
+        return self._fit(X, y, edges, audit, groups, "multilabel" if several else "multiclass")
 
     @property
     def label_distributions_(self) -> np.ndarray:

@@ -22,7 +22,7 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
     ----------
     transduction_ : (rows,) array, the value of each row of `fit`
     intervals_ : (rows, 2) array, their `low` and `high`
-    accept_, unknown_, novelty_, graph_, metrics_, feature_importances_
+    accept_, unknown_, novelty_, covered_, graph_, metrics_, feature_importances_
         As for `MDRLClassifier`.
     """
 
@@ -61,9 +61,9 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
         self.backbone = backbone
         self.accept = accept
 
-    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None) -> Self:
-        """`y` is NaN where a row is unlabelled. `edges` and `audit` are as for `MDRLClassifier`."""
-        return self._fit(X, y, edges, audit, "regression")
+    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
+        """`y` is NaN where a row is unlabelled. The others are as for `MDRLClassifier`."""
+        return self._fit(X, y, edges, audit, groups, "regression")
 
     def predict(self, X: Any) -> np.ndarray:
         return self._decided(X)

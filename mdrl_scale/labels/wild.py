@@ -32,9 +32,6 @@ _SHAPES = np.linspace(-0.225, 2.025, 46)[:, None]  # below 0 a tail ends, and ab
 _USUAL_SHAPE = 0.5  # the scale of the prior on them
 _WIDTHS = np.geomspace(0.02, 50, 60)  # in units of the tail's median
 
-_MOST_COPIES = 12  # of a row. A commoner value is judged as a pile
-_COPY = 0.05  # the squared distance between copies, over the features' total variance
-
 _SAMPLE = 1000  # rows that a model of the features is fitted to
 # The least mean of −log(share of the others that outrank a row) in a real segment. By chance it
 # is 1, and for slips up to about 2, as those of large values are the ones that stand out.
@@ -45,39 +42,18 @@ def wild_values(points: np.ndarray, values: np.ndarray, seed: int) -> np.ndarray
     """Return a mask of the `values` that are almost surely slips or codes.
 
     `points` holds the scaled features of the same rows. A value that is not finite is wild too.
+    Leave out copies first, or those of a slip would vouch for each other.
     """
     values = np.asarray(values, np.float64)
     wild, rng = ~np.isfinite(values), np.random.default_rng(seed)
     values = values.clip(-1e100, 1e100)  # the largest float is a code too, and would overflow
-    originals = _originals(points, values, rng)
-    counted = originals == np.arange(len(values))
     # A gross fault hides a lesser one, which a second look finds.
     for _ in range(2):
-        found = _Labels(points, values, np.flatnonzero(counted & ~wild), rng).wild_rows()
+        found = _Labels(points, values, np.flatnonzero(~wild), rng).wild_rows()
         if not found:
             break
         wild[np.concatenate(found)] = True
-    return wild[originals]
-
-
-def _originals(points: np.ndarray, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row, the row that it repeats, or itself.
-
-    The copies of a slip would otherwise vouch for each other, as the rows of a real segment do.
-    """
-    originals = np.arange(len(values))
-    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    tied = np.flatnonzero((counts[level] > 1) & (counts[level] <= _MOST_COPIES))
-    if not len(tied):
-        return originals
-    sketch = points @ rng.standard_normal((points.shape[1], 8), np.float32)
-    if len(np.unique(sketch[:, 0].round(3))) <= _MOST_COPIES:  # equal rows are natural here
-        return originals
-    tied = tied[np.lexsort((sketch[tied, 0], level[tied]))]
-    near = np.square(np.diff(sketch[tied], axis=0)).sum(axis=1) < _COPY * sketch.var(axis=0).sum()
-    first = np.append(True, ~near | (np.diff(values[tied]) != 0))
-    originals[tied] = tied[first][np.cumsum(first) - 1]
-    return originals
+    return wild
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ class Acceptance:
     confidence: np.ndarray  # of evenly spaced predicted rows, the surest first
     held_out: Checked  # by cross-validation or by the audit
     audit: Checked | None  # drawn at random, and never learnt from
+    needs_proof: bool = False  # the audit did worse than promised, so no estimate will do
 
     def threshold(self, precision: float | None = None) -> Threshold:
         precision = precision or self.precision
@@ -56,7 +57,7 @@ class Acceptance:
             ample = round(len(self.audit.right) * (1 - precision), 6) >= _AMPLE_MISTAKES
             if proven is not None or ample:
                 return Threshold(precision, proven, True)
-        return Threshold(precision, self._estimated(precision), False)
+        return Threshold(precision, None if self.needs_proof else self._estimated(precision), False)
 
     def answers_needed(self, precision: float) -> int | None:
         """An audit that would probably prove it for most of the rows that seem to reach it."""
@@ -116,7 +117,8 @@ class Acceptance:
     @classmethod
     def from_state(cls, state: Bundle) -> "Acceptance":
         audit = state["audit"] and Checked(**state["audit"])
-        return cls(state["precision"], state["confidence"], Checked(**state["held_out"]), audit)
+        parts: Bundle = {"held_out": Checked(**state["held_out"]), "audit": audit}
+        return cls(**state | parts)
 
 
 def _least_rates(answers: int, most: float) -> np.ndarray:

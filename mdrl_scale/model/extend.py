@@ -54,10 +54,11 @@ def extend(model: Model, fit: Fit, features: FeatureSet) -> Extended:
 
 
 def add_blank_rows(model: Model, fit: Fit, features: FeatureSet) -> Extended:
-    """As `extend`, where the graphs lack only rows with no input. Those all get one guess."""
+    """As `extend`, where the graphs lack only copies and blank rows. Those all get one guess."""
     job, width = fit.stages.job, model.target.width
     local = job.ranks.local_rows(len(features))
-    guess = model.probabilities(features.rows[features.blank[:1]], job.alone())
+    first = np.append(features.blank, features.copies)[:1]  # a copy's guess is replaced later
+    guess = model.probabilities(features.rows[first], job.alone())
     guesses = (guess.repeat(span.stop - span.start, 0) for span in blocks(local, width))
     predictions = Scores.from_rows(guesses, width, not model.target.has_classes)
     sources = np.full(local.stop - local.start, UNREACHED, np.int8)

@@ -15,6 +15,7 @@ from mdrl_scale.backend import make_operator
 from mdrl_scale.graph.neighbours import find_neighbours
 from mdrl_scale.propagate.smoothing import smooth
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.trust.shift_test import LEAST_EXCESS, SCARCER
 
 _NEIGHBOURS, _SHARPNESS = 20, 1.5
 _ALPHA, _STEPS = 0.96, 75
@@ -26,6 +27,8 @@ FEWEST_UNLABELLED = 30
 _MIDPOINTS, _SLOPES = (
     one.reshape(-1, 1) for one in np.meshgrid(np.geomspace(0.01, 0.5, 30), [1.5, 2, 3, 6])
 )
+_COARSENESS, _SATURATED = 0.07, 0.9  # of those shares: half a step, and where they may end too soon
+_LARGE_SHARE, _NONE = 0.3, 0.12  # of the rows; and of the usual density of labels, deep in a hole
 _STRAY = 1e-3  # the chance of a label even among unknown rows
 _FLAGGED_FROM = 1 / 4  # as a missed unknown row costs more than a needless look
 
@@ -37,6 +40,8 @@ class UnknownShare:
     share: float = 0.0
     interval: tuple[float, float] = 0.0, 0.0
     cut: float = 1.0  # a row is called unknown from this novelty on
+    unnoticed: float = 1.0  # where none is found, the share that the labels could still have missed
+    uncovered_from: float | None = None  # the novelty beyond which labels are scarce, not absent
 
 
 def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix, np.ndarray]:
@@ -59,15 +64,21 @@ def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix,
 
 
 def label_mass(
-    weights: sp.csr_matrix, groups: np.ndarray, counts: np.ndarray
+    weights: sp.csr_matrix,
+    groups: np.ndarray,
+    counts: np.ndarray,
+    together: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's mass. `groups` is -1 where it has no label, and it stands for `counts` rows.
 
     Also each labelled point's *rank* with its fold's labels hidden: the share of the rows that
-    then have less mass. By chance alone, that is uniform.
+    then have less mass. By chance alone, that is uniform. Labelled points with the same number
+    in `together` share a fold.
     """
     labelled = np.flatnonzero(groups >= 0)
     folds = np.argsort(np.argsort(groups[labelled], kind="stable")) % _FOLDS
+    if together is not None:
+        folds = np.unique(together[labelled], return_inverse=True)[1] % _FOLDS
     sources = np.zeros((len(groups), _FOLDS + 1), np.float32)
     sources[labelled, folds] = sources[:, -1] = 1
     spread = smooth(make_operator(weights), sources, _STEPS, 1 - _ALPHA, loop=0)
@@ -91,25 +102,49 @@ def strangeness(mass: np.ndarray, confidence: np.ndarray, counts: np.ndarray) ->
 
 
 def unknown_share(
-    ranks: np.ndarray, weights: np.ndarray, classes: int, unlabelled: int
+    ranks: np.ndarray,
+    weights: np.ndarray,
+    classes: int,
+    unlabelled: int,
+    together: np.ndarray | None = None,
 ) -> UnknownShare:
     """From the held-out ranks of the labels. It is zero unless too few of them are low.
 
     The fewer the classes, the more evidence it takes: yes and no leave no room for a third.
+    Labels with the same number in `together` count once.
     """
     if unlabelled < FEWEST_UNLABELLED:
         return UnknownShare()
-    effective = 1 / (weights @ weights / weights.sum() ** 2 + 1 / unlabelled)
+    summed = weights if together is None else np.bincount(together, weights)
+    effective = 1 / (summed @ summed / summed.sum() ** 2 + 1 / unlabelled)
     shares = 1 - _known((np.arange(1000) + 0.5) / 1000).mean(axis=1)
     gains = np.log((_known(ranks) + _STRAY) / (1 - shares[:, None] + _STRAY))
     likelihoods = effective * gains @ weights / weights.sum()
     bayes_factor = logsumexp(likelihoods) - np.log(len(likelihoods))
-    if bayes_factor < np.log(max(1.5, (12 / classes) ** 2.5)):
-        return UnknownShare()
     belief, order = softmax(likelihoods), np.argsort(shares)
-    low, high = shares[order][np.searchsorted(np.cumsum(belief[order]), [0.025, 0.975])]
+    low, high = shares[order][np.searchsorted(np.cumsum(belief[order]), [0.025, 0.975])].tolist()
+    if bayes_factor < np.log(max(1.5, (12 / classes) ** 2.5)):
+        return UnknownShare(unnoticed=high)
+    share = float(belief @ shares)
+    if share > _LARGE_SHARE and np.average(ranks < share / 2, weights=weights) > _NONE * share / 2:
+        return UnknownShare(uncovered_from=_scarce_from(ranks, weights))
+    # The shares that are tried lie on a grid, which many labels narrow down to a single point.
+    error = 2 * np.sqrt(share * (1 - share) / effective) + _COARSENESS * share
+    low = max(min(low, share - error), 0)
+    high = 1 if share > _SATURATED * shares.max() else max(high, share + error)
     flagged = belief @ (_MIDPOINTS * (1 / _FLAGGED_FROM - 1) ** (1 / _SLOPES))[:, 0]
-    return UnknownShare(float(belief @ shares), (float(low), float(high)), 1 - float(flagged))
+    return UnknownShare(share, (float(low), float(high)), 1 - float(flagged))
+
+
+def _scarce_from(ranks: np.ndarray, weights: np.ndarray) -> float | None:
+    """Return the novelty beyond which labels are several times scarcer than the rows, if any.
+
+    A class with no label leaves a hole. Labels that merely thin out over much of the data were
+    gathered unevenly.
+    """
+    order = np.argsort(ranks)
+    excess = ranks[order] - SCARCER * (np.cumsum(weights[order]) - weights[order]) / weights.sum()
+    return 1 - float(ranks[order][excess.argmax()]) if excess.max() >= LEAST_EXCESS else None
 
 
 def _known(ranks: np.ndarray) -> np.ndarray:

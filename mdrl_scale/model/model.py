@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ from mdrl_scale.store import (
     save_bundle,
 )
 from mdrl_scale.targets import TARGETS, Blend, Multiclass, Multilabel, Target
+from mdrl_scale.trust.correction import Correction
+from mdrl_scale.trust.coverage import Coverage
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -57,6 +59,8 @@ class Model:
     about: Bundle  # the run's settings and its estimate
     student: Student | None = None  # if the graphs held only some of the rows
     acceptance: Acceptance | None = None  # older models have none
+    coverage: Coverage = field(default_factory=Coverage)
+    correction: Correction | None = None  # by an audit
 
     @property
     def target(self) -> Target:
@@ -100,7 +104,14 @@ class Model:
         if isinstance(self.featuriser, ContentFeaturiser):
             lost = to_device(self.featuriser.unreadable(block), job.device)
             found[lost] = self.target.unsure(found[lost])
-        return found
+        outside = ~self._covers(block, job)
+        found[outside] = self.target.extrapolated(found[outside])
+        return found if self.correction is None else self.correction(found)
+
+    def is_covered(self, features: Rows, job: Job) -> np.ndarray:
+        """Return a mask of the rows that are like those which the labels came from."""
+        pieces = self._blocks(features, job)
+        return np.concatenate([to_host(self._covers(one, job)) for one in pieces])
 
     def unreadable(self, features: Any) -> np.ndarray:
         """The rows whose text or image was empty, or could not be read."""
@@ -157,6 +168,8 @@ class Model:
             "about": self.about,
             "student": self.student and self.student.state(),
             "acceptance": self.acceptance and self.acceptance.state(),
+            "coverage": self.coverage.state(),
+            "correction": self.correction and self.correction.state(),
         }
         save_bundle(folder, format1.to_stored(state))
 
@@ -208,6 +221,8 @@ class Model:
             state["about"],
             Student.from_state(state["student"]) if state.get("student") else None,
             Acceptance.from_state(state["acceptance"]) if state.get("acceptance") else None,
+            Coverage.from_state(state["coverage"]) if "coverage" in state else Coverage(),
+            Correction(**state["correction"]) if state.get("correction") else None,
         )
 
     def _try_out(self) -> None:
@@ -222,6 +237,12 @@ class Model:
             Config.from_dict(self.about["config"])
         except InputError as error:
             raise ValueError(error) from None
+
+    def _covers(self, block: Any, job: Job) -> Array:
+        covered, most = self.coverage.covers(block, job.device), self.coverage.most_novelty
+        if most is not None:
+            covered &= to_device(self.novelty.measure(block, job)[0], job.device) <= most
+        return covered
 
     def _blended(self, block: Any, job: Job) -> Array:
         total = sum(one.scores(block, job) for one in self.predictors)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mdrl_scale.report.quality import meaning_of_right
-from mdrl_scale.report.words import counted, headline, percent
+from mdrl_scale.report.words import NAMES, counted, headline, labelled_range, percent
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -51,12 +51,37 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
             f"about {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
+    elif headline(metrics) == "accuracy" and "share" in found:
+        marked = f"; marked {counted(found['rows'], 'lone row')}" * bool(found["rows"])
+        if "could_hide" in found:
+            size = f"{max(found['could_hide'], 0.01):.0%}"
+            yield f"no sign of a class without labels that holds over {size} of the rows{marked}"
+        else:
+            yield f"the labels are too few or too narrow to tell whether a class has none{marked}"
     elif found.get("rows") and headline(metrics) != "accuracy":
         yield f"marked {counted(found['rows'], 'lone row')}, unlike all others"
-    elif found.get("rows") and "share" in found:
-        yield f"no sign of a class without labels; marked {counted(found['rows'], 'lone row')}"
     elif found.get("rows"):
         yield f"marked {counted(found['rows'], 'row')}"
+
+
+def scope(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say which rows the labels cover, and so which rows the estimate speaks for."""
+    found, measure = metrics.get("label_coverage", {}), headline(metrics)
+    if found.get("share", 1) < 1:
+        yield f"the labels cover {percent(found['share'])} of the rows (column `covered`)"
+        if "estimate" in found:
+            yield (
+                f"held-out labels speak only for those, with {NAMES[measure]} "
+                f"{percent(found['estimate'])}"
+            )
+        if found["columns"]:
+            yield "the others differ in " + ", ".join(map(labelled_range, found["columns"]))
+    new, left = (metrics.get(f"estimated_{measure}{kind}") for kind in ("_new_rows", ""))
+    if new is not None and new != left:
+        yield (
+            f"the estimate is of the rows that are left; for new rows like these, with the hard "
+            f"ones that you reviewed, expect {percent(new)}"
+        )
 
 
 def measure_names(metrics: dict[str, Any]) -> dict[str, str]:

@@ -22,7 +22,7 @@ _GROUPS: tuple[str, ...] = (
     "seconds",
     "memory_mb",
 )
-_GROUPS += ("accept", "unknown", "audit", "tolerance", "clustering")
+_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering")
 _GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
 _TABLES = {
     "clusters": ["cluster", "rows"],

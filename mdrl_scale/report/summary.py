@@ -33,6 +33,7 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Labelled": _sources(metrics.get("sources", {})),
         "Accuracy": _accuracy(metrics) if of_classes else [],
         "Quality": [] if of_classes else quality.estimate(metrics),
+        "Scope": actions.scope(metrics),
         "Measures": (actions if of_classes else quality).measures(metrics),
         "Accept": actions.accepted(metrics),
         "Unknown": actions.unknown(metrics),
@@ -113,7 +114,7 @@ def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
         audited = metrics.get("estimate_from") == "audit"
         source = "audit answers" if audited else "held-out labels"
         yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
-        if "held_out_accuracy" in metrics and (audited or metrics.get("unknown", {}).get("share")):
+        if metrics.get("held_out_accuracy") not in (None, metrics["estimated_accuracy"]):
             yield f"{percent(metrics['held_out_accuracy'])} on held-out labels, like the baselines"
     if baselines := metrics.get("baselines"):
         yield f"{percent(baselines['commonest_class'])} by always guessing the commonest class"

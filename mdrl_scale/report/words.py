@@ -56,6 +56,12 @@ def left_out(partial: dict[str, Any]) -> str:
     return f"{subject} too few labels to hold one out"
 
 
+def labelled_range(column: dict[str, Any]) -> str:
+    """Name a column in which uncovered rows differ, with the values that labelled rows have."""
+    values = " to ".join(dict.fromkeys([column["low"], column["high"]]))
+    return f"'{printable(column['column'], 40)}' (labelled: {values})"
+
+
 def number(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"

@@ -55,7 +55,7 @@ def _with_predictions(questions: list[Question], result: Labelling, job: Job) ->
     def take(array: np.ndarray) -> np.ndarray:
         return job.ranks.take(array, _rows(questions), len(result.target))
 
-    predictions, novelty = result.predictions.moved(take), take(result.novelty)
+    predictions, novelty = result.predictions.moved(take), take(result.found.novelty)
     values, confidence = result.target.decide(predictions)
     labels = result.target.for_review(values)
     return [

@@ -30,6 +30,8 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
         pool = pool[~result.data.unreadable[pool]]
     predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
     confidence = (predictions.best() if target.has_classes else target.decide(predictions))[1]
+    # The model's own doubt means little where no label has tested it.
+    confidence = confidence * ranks.take(result.found.covered, pool, len(target))
     points = result.stages.rows_in(result.ensemble.main.space).take(pool)
     settled = target.take(pool).complete | np.isin(pool, asked)
     return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]

@@ -21,6 +21,7 @@ def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> lis
     rows, predictions = result.plan.held_out.rows, result.plan.held_out.predictions
     confirmed = result.data.answers.confirmed
     others = np.setdiff1d(np.flatnonzero(target.labelled), np.union1d(rows, confirmed))
+    others = np.setdiff1d(others, result.screening.rows)
     sizes = np.bincount(target.groups[target.labelled])
     others = others[sizes[target.groups[others]] > _VOTERS]  # a smaller group would lose any vote
     others = draw_among(others, 20_000_000 // max(target.width, 100), job.seed)
@@ -29,11 +30,12 @@ def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> lis
         voters = examples.reference.nearest(points, _VOTERS + 1, job)[1][:, 1:]
         rows = np.concatenate([rows, others])
         predictions = np.vstack([predictions, examples.labels.vote(voters)])
+    wild = result.screening.wild
+    rows, predictions = np.append(rows, wild), np.vstack([predictions, result.instead_of_wild])
     scores, firm = target.take(rows).suspicion(predictions)
     # Those that were not spread are listed whatever their score, so that they can be confirmed.
-    places = np.flatnonzero(
-        (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
-    )
+    listed = (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
+    places = np.flatnonzero(listed | np.isin(rows, wild))
     places = places[np.argsort(-scores[places], kind="stable")[:count]]
     labels, found = target.take(rows[places]), Scores(predictions[places], target.width)
     better = found.best()[0] if target.has_classes else target.decide(found)[0]

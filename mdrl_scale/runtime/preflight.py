@@ -46,8 +46,6 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
     if config.graph_rows and features.edges is not None and config.graph.name in ("auto", "given"):
         raise InputError("A given graph runs whole, as a sample tears it. Leave graph_rows out.")
     check_memory(features, target, least_graph_rows(features, target, config), config, job)
-    for message, advice in target.warnings():
-        job.warn(message, advice)
 
 
 def peak_bytes(

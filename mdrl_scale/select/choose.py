@@ -41,27 +41,43 @@ _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its ti
 
 
 def choose(
-    features: FeatureSet, target: Target, config: Config, job: Job, data: Dataset | None = None
+    features: FeatureSet,
+    target: Target,
+    config: Config,
+    job: Job,
+    data: Dataset | None = None,
+    by_features: float = 0.0,
 ) -> Plan:
-    """A collective. With `data`, also whether to tune the backbones of its texts and images."""
+    """A collective. With `data`, also whether to tune the backbones of its texts and images.
+
+    `by_features` is the evidence that the labelled rows were picked by their features.
+    """
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
     key += (config.graph_rows,) if config.graph_rows else ()
     suggested = data.answers.suggested if data else np.empty(0, np.int64)
     key += (suggested,) if len(suggested) else ()
+    key += (features.copies,) if len(features.copies) else ()
+    key += () if features.groups is None else (features.groups[target.labelled],)
+    key += (round(by_features, 4),) if by_features else ()
     data = data if data and data.content else None
     key += (replace(config.backbone, text=None, image=None, class_names=True),) if data else ()
     state = job.stage(
-        "choose", key, lambda job: _plan(features, target, suggested, config, job, data).state()
+        "choose",
+        key,
+        lambda job: _plan(features, target, suggested, by_features, config, job, data).state(),
     )
     refuse_unnamed_encoders(state, config, job)
-    return Plan.from_state(state, target)
+    plan = Plan.from_state(state, target)
+    groups = None if features.groups is None else features.groups[plan.held_out.rows]
+    return replace(plan, held_out=replace(plan.held_out, groups=groups))
 
 
 def _plan(
     features: FeatureSet,
     target: Target,
     suggested: np.ndarray,
+    by_features: float,
     config: Config,
     job: Job,
     data: Dataset | None = None,
@@ -69,9 +85,9 @@ def _plan(
 ) -> Plan:
     search = SearchSpace(config, features, target, job.ranks.size)
     effort = with_folds_for(effort_for(config.effort, len(target), target.width), target)
-    rows, fair = selection_rows(target, features.edges, features.blank, config, job.seed)
+    rows, fair = selection_rows(target, features.edges, features.left_out, config, job.seed)
     sample = target.take(rows)
-    is_all = len(rows) + len(unlabelled_among(features.blank, target)) == len(target)
+    is_all = len(rows) + len(unlabelled_among(features.left_out, target)) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
     trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
     judged = effort.folds
@@ -82,7 +98,8 @@ def _plan(
         features.sample(rows), sample, fair, effort.folds, config, job, trains_final, judged
     )
     hard = np.flatnonzero(np.isin(rows, suggested))
-    selector = EnsembleSelector(validation, search.blends, None if is_all else effort, hard)
+    budget = None if is_all else effort
+    selector = EnsembleSelector(validation, search.blends, budget, hard, by_features)
     search = with_best_degree(search, selector, most=400 if is_all else 60)
 
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
@@ -107,13 +124,13 @@ def _plan(
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
-        return _plan(features, target, suggested, config, job, data, all_folds=True)
+        return _plan(features, target, suggested, by_features, config, job, data, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     used = used and trains_final
     assert last.shift is not None
     held_out = sample.held_out(held_out_rows, last.predictions, last.shift)
     # A blend's class shares are fitted to the rows that judge it, which flatters it a little.
-    held_out = replace(held_out, tosses=_TOSSES * search.blends)
+    held_out = replace(held_out, tosses=_TOSSES * search.blends, picked=last.shift.picked)
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
         held_out=replace(held_out, baseline=supervised_guesses(validation)),

@@ -3,6 +3,8 @@
 The name itself is no row to learn from, as it does not read like the texts around it.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import bdtrc
 
@@ -21,30 +23,42 @@ _LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
 _NONE = np.empty(0, np.int64)
 
 
+@dataclass(frozen=True)
+class NamedRows:
+    """Unlabelled rows that teach the class whose name they are most like."""
+
+    rows: np.ndarray
+    classes: np.ndarray
+    precision: float = 1.0  # how often that rule is right, by the labelled rows
+
+
 def named_rows(
-    data: Dataset, target: Target, config: Config, job: Job
-) -> tuple[np.ndarray, np.ndarray]:
-    """A collective: at most one unlabelled row for each class, and its class."""
+    data: Dataset, left_out: np.ndarray, target: Target, config: Config, job: Job
+) -> NamedRows:
+    """A collective: at most one unlabelled row for each class."""
+    nothing = NamedRows(_NONE, target.values[:0])
     if not target.has_classes:
-        return _NONE, target.values[:0]
+        return nothing
     texts = [one.name for one in data.content if one.kind == "text"]
     names = [str(name).replace("_", " ") for name in data.classes]
     wanted = target.counts <= _MOST_LABELS
     wanted &= [any(map(str.isalpha, name)) for name in names]
     chooses = config.backbone.class_names and config.propagate.name == "auto"
     if not (texts and chooses and wanted.any()) or len(names) > _MOST_CLASSES:
-        return _NONE, _NONE
+        return nothing
     cells = Content.scan(Values("class names", "text", objects(names)), job)
     spec, mixed = backbone_of(data, texts[0]), config.trainer.mixed_precision
     name_vectors = embed_column(cells, spec, mixed, job)[:]
-    sample = selection_rows(target, data.edges, data.blank_rows, config, job.seed)[0]
+    sample = selection_rows(target, data.edges, left_out, config, job.seed)[0]
     found = []
     for column in texts if job.ranks.first else []:
         vectors = data.vectors[column][0]
         rows = sample[~vectors.unreadable[sample]]
-        places, classes = nearest_to_names(vectors[rows] @ name_vectors.T, target.groups[rows])
-        found.append((rows[places[wanted[classes]]], classes[wanted[classes]]))
-    return job.ranks.agreed(max(found, key=lambda one: len(one[0]), default=(_NONE, _NONE)))
+        similarity, y = vectors[rows] @ name_vectors.T, target.groups[rows]
+        places, classes = nearest_to_names(similarity, y)
+        kept, precision = wanted[classes], _precision(similarity[y >= 0], y[y >= 0])
+        found.append(NamedRows(rows[places[kept]], classes[kept], precision))
+    return job.ranks.agreed(max(found, key=lambda one: len(one.rows), default=nothing))
 
 
 def nearest_to_names(similarity: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,10 +67,20 @@ def nearest_to_names(similarity: np.ndarray, y: np.ndarray) -> tuple[np.ndarray,
     if not _agree(nearest_name[labelled], y[labelled], similarity.shape[1]):
         return _NONE, _NONE
     fits = _describes(similarity[labelled], y[labelled])
-    rows = np.flatnonzero(~labelled & fits[nearest_name])
-    rows = rows[np.argsort(-similarity[rows, nearest_name[rows]], kind="stable")]
-    classes, first = np.unique(nearest_name[rows], return_index=True)
+    return _most_alike(similarity, np.flatnonzero(~labelled & fits[nearest_name]))
+
+
+def _most_alike(similarity: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the one of `rows` that is most like each name, and that name's class."""
+    rows = rows[np.argsort(-similarity[rows].max(axis=1), kind="stable")]
+    classes, first = np.unique(similarity[rows].argmax(axis=1), return_index=True)
     return rows[first], classes
+
+
+def _precision(similarity: np.ndarray, y: np.ndarray) -> float:
+    """Try the rule on labelled rows, and count one hit and one miss beside what it picks."""
+    rows, classes = _most_alike(similarity, np.arange(len(y)))
+    return float((y[rows] == classes).sum() + 1) / (len(rows) + 2)
 
 
 def _describes(similarity: np.ndarray, y: np.ndarray) -> np.ndarray:

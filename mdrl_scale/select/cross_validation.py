@@ -102,12 +102,13 @@ class CrossValidation:
 
     def _hold_out(self, judged: int, with_all_labels: bool) -> None:
         target, job = self.target, self.job
-        fold_of = self._deal_folds()
+        fold_of = target.folds(self.folds, job.seed, self.features.groups)
         self.skips_folds = bool(fold_of.max() >= judged)
         fold_of[fold_of >= judged] = -1
         self.count = int(fold_of.max()) + 1
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
         self.fold, self.labels = fold_of[self.rows], target.take(self.rows)
+        self.groups = None if self.features.groups is None else self.features.groups[self.rows]
         self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
         self.column_means: dict[Candidate, np.ndarray] = {}
         alone = replace(job.alone(), cache=job.cache)
@@ -116,18 +117,6 @@ class CrossValidation:
             for fold in range(self.count + with_all_labels)
         ]
         self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
-
-    def _deal_folds(self) -> np.ndarray:
-        """Copies of a text or an image share a fold, or one would be judged by its own label."""
-        if not self.features.has_content:
-            return self.target.folds(self.folds, self.job.seed)
-        rows = np.flatnonzero(self.target.labelled)
-        lines = np.column_stack([self.features.rows[rows], self.target.groups[rows]])
-        _, first, index = np.unique(lines, axis=0, return_index=True, return_inverse=True)
-        copies = np.setdiff1d(rows, rows[first])
-        fold_of = self.target.hide(copies).folds(self.folds, self.job.seed)
-        fold_of[rows] = fold_of[rows[first][index]]
-        return fold_of
 
     def _run_in(self, folds: range, candidates: list[Candidate]) -> None:
         tasks = deal(candidates, folds, self.job.ranks)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.labels.screen import Screening
 from mdrl_scale.methods import MethodOutput
 from mdrl_scale.targets import Scores, Target
 
@@ -17,7 +19,7 @@ def finalise(predictions: Scores, outputs: list[MethodOutput], given: Target) ->
     if reached:
         sources[~np.logical_or.reduce(reached)] = UNREACHED
     # Held-out labels say nothing of rows that no label reaches.
-    _doubt(predictions, np.flatnonzero(sources == UNREACHED), given)
+    predictions.rewrite(np.flatnonzero(sources == UNREACHED), given.unsure)
     give_labels(predictions, sources, rows := np.flatnonzero(given.labelled), given.take(rows))
     return sources
 
@@ -29,15 +31,35 @@ def give_labels(predictions: Scores, sources: np.ndarray, rows: np.ndarray, labe
         predictions.put(rows[span], labels.take(span).with_given(predictions[rows[span]]))
 
 
+def restore_labels(
+    predictions: Scores,
+    sources: np.ndarray,
+    given: Target,
+    withheld: np.ndarray,
+    screening: Screening,
+    ranks: Ranks,
+) -> None:
+    """A collective: give the local rows that were `withheld` their labels, in place."""
+    local = ranks.local_rows(len(given))
+    # No graph held a copy, so what is unknown of it is predicted as for its original.
+    own = (screening.copies >= local.start) & (screening.copies < local.stop)
+    own &= ~given.take(screening.copies).complete
+    originals = predictions.moved(
+        lambda array: ranks.take(array, screening.originals[own], len(given))
+    )
+    if own.any():
+        predictions.put(copies := screening.copies[own] - local.start, originals[:])
+        sources[copies] = PREDICTED
+    # The known cells of a row that is partly given may have been blurred since they were set.
+    rows = np.union1d(withheld, np.flatnonzero(given.labelled & ~given.complete))
+    rows = rows[(rows >= local.start) & (rows < local.stop)]
+    give_labels(predictions, sources, rows - local.start, given.take(rows))
+
+
 def doubt_unreadable(
     predictions: Scores, sources: np.ndarray, unreadable: np.ndarray, target: Target
 ) -> None:
     """In place: a row whose text or image is missing counts as unreached, unless it is given."""
     lost = np.flatnonzero(unreadable & (sources == PREDICTED))
     sources[lost] = UNREACHED
-    _doubt(predictions, lost, target)
-
-
-def _doubt(predictions: Scores, rows: np.ndarray, target: Target) -> None:
-    for span in blocks(slice(0, len(rows)), 4 * target.width):
-        predictions.put(rows[span], target.unsure(predictions[rows[span]]))
+    predictions.rewrite(lost, target.unsure)

@@ -50,7 +50,7 @@ def grown_graph_rows(
     for _ in range(_MOST_GROWTHS):
         if size is None:
             break
-        rows = draw_graph_rows(target, size, job.seed, features.blank)
+        rows = draw_graph_rows(target, size, job.seed, features.left_out)
         sample, labels = features.sample(rows), target.take(rows)
         larger = CrossValidation(
             sample, labels, ~labels.labelled, before.folds, config, job, judged=before.count
@@ -64,13 +64,13 @@ def grown_graph_rows(
 
 
 def draw_graph_rows(
-    target: Target, size: int | None, seed: int, blank: np.ndarray = _NONE
+    target: Target, size: int | None, seed: int, left_out: np.ndarray = _NONE
 ) -> slice | np.ndarray:
-    """Every labelled row, and `size` others that are not `blank`."""
-    if size is None and not len(unlabelled_among(blank, target)):
+    """Every labelled row, and `size` others that are not `left_out`."""
+    if size is None and not len(unlabelled_among(left_out, target)):
         return slice(None)
     labelled, others = target.labelled, ~target.labelled
-    others[blank] = False
+    others[left_out] = False
     drawn = draw_among(np.flatnonzero(others), size or len(target), seed)
     return np.union1d(np.flatnonzero(labelled), drawn)
 

@@ -34,6 +34,7 @@ class Plan:
             "shares": self.held_out.shares,
             "baseline": self.held_out.baseline,
             "tosses": self.held_out.tosses,
+            "picked": self.held_out.picked,
             "distrusted": self.left_out,
             "candidates": self.candidates,
             "rounds": self.rounds,
@@ -46,7 +47,7 @@ class Plan:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        later = {name: state[name] for name in ("baseline", "tosses") if name in state}
+        later = {name: state[name] for name in ("baseline", "tosses", "picked") if name in state}
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")

@@ -33,13 +33,13 @@ def sample_rows(target: Target, size: int, edges: Any, seed: int) -> tuple[np.nd
 
 
 def selection_rows(
-    target: Target, edges: Any, blank: np.ndarray, config: Config, seed: int
+    target: Target, edges: Any, left_out: np.ndarray, config: Config, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `sample_rows`, for these settings, and with no unlabelled row that is `blank`."""
+    """As `sample_rows`, for these settings, and with no unlabelled row that is `left_out`."""
     size = effort_for(config.effort, len(target), target.width).sample
     edges = edges if config.graph.name in ("auto", "given") else None
     rows, fair = sample_rows(target, size, edges, seed)
-    kept = ~np.isin(rows, unlabelled_among(blank, target))
+    kept = ~np.isin(rows, unlabelled_among(left_out, target))
     return rows[kept], fair[kept]
 
 

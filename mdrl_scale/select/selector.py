@@ -41,6 +41,7 @@ class EnsembleSelector:
     suggested: np.ndarray = field(
         default_factory=lambda: np.empty(0, np.int64)
     )  # rows, as hard ones
+    by_features: float = 0.0  # see `Coverage.evidence`
 
     def select(self, pool: list[Candidate]) -> Selection:
         """A collective."""

@@ -5,24 +5,37 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.sample import atypical_rows
 from mdrl_scale.select.selector import EnsembleSelector, Selection
-from mdrl_scale.targets import LabelShift
+from mdrl_scale.targets import LabelShift, Multiclass
 
 
 def shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
     """A collective. A named method gives its formula's labels, so only a stated shift applies."""
     validation = selector.validation
     unlabelled = partial(validation.predict_unlabelled, selection.fold_ensembles)
-    estimates = selector.blends and validation.config.class_shares == "estimate"
-    estimates &= validation.target.has_classes
+    target = validation.target
+    estimates = selector.blends and isinstance(target, Multiclass) and target.shares is None
     if estimates and len(selector.suggested) and len(predicted := unlabelled()):
         shift = _after_review(selection, selector, predicted)
     else:
-        shift = validation.target.label_shift(
-            validation.labels, selection.predictions, unlabelled if selector.blends else None
+        once = _once_a_group(validation)
+        shift = target.label_shift(
+            validation.labels.take(once),
+            selection.predictions[once],
+            unlabelled if selector.blends else None,
+            selector.by_features,
         )
     return selection.shifted(validation.job.ranks.agreed(shift))
+
+
+def _once_a_group(validation: CrossValidation) -> np.ndarray:
+    """Mark one held-out row of each class in each group, as the others tell little more."""
+    if validation.groups is None:
+        return np.ones(len(validation.rows), bool)
+    pairs = np.column_stack([validation.groups, validation.labels.groups])
+    return np.isin(np.arange(len(pairs)), np.unique(pairs, axis=0, return_index=True)[1])
 
 
 def _after_review(
@@ -34,9 +47,9 @@ def _after_review(
     """
     validation, target = selector.validation, selector.validation.target
     hard = atypical_rows(target, selector.suggested)
-    kept, typical = target.hide(hard), ~hard[validation.rows]
+    kept, typical = target.hide(hard), ~hard[validation.rows] & _once_a_group(validation)
     labels, predictions = validation.labels.take(typical), selection.predictions[typical]
-    shift = kept.label_shift(labels, predictions, lambda: unlabelled)
+    shift = kept.label_shift(labels, predictions, lambda: unlabelled, selector.by_features)
     others = target.hide(selector.suggested).counts.sum()
     trust = others / kept.counts.sum()
     return replace(

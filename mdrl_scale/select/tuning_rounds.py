@@ -22,7 +22,13 @@ from mdrl_scale.targets.base import CONFIDENT_SHARE
 
 
 def tune_backbones(
-    data: Dataset, target: Target, trusted: Target, plan: Plan, config: Config, job: Job
+    data: Dataset,
+    left_out: np.ndarray,
+    target: Target,
+    trusted: Target,
+    plan: Plan,
+    config: Config,
+    job: Job,
 ) -> tuple[Dataset, list[Bundle]]:
     """A collective: the rows with their tuned vectors, and the training curves.
 
@@ -32,7 +38,7 @@ def tune_backbones(
     rounds = {one["column"]: one["rounds"] for one in plan.backbones if one["rounds"]}
     if not rounds:
         return data, []
-    rows = selection_rows(target, data.edges, data.blank_rows, config, job.seed)[0]
+    rows = selection_rows(target, data.edges, left_out, config, job.seed)[0]
     pool, given = sample_content(data, rows), trusted.take(rows)
     labels, curves = given, []
     tuned: dict[str, BackboneSpec] = {}

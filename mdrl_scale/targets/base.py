@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import ndtri, stdtrit
 
 from mdrl_scale.backend.arrays import Array
 from mdrl_scale.backend.ranks import Ranks
@@ -18,7 +19,6 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets.scores import Scores
 
 CONFIDENT_SHARE = 0.7  # of the unlabelled rows, that teach the next round unless the plan says more
-LEAST_AUDIT = 0.1  # answers for each cross-validated label, from which they give the estimate
 _LEAST_SAMPLED = 5  # labels of a group
 
 
@@ -52,6 +52,7 @@ class LabelShift:
     ratio: np.ndarray  # by which each column's prediction is multiplied
     shares: np.ndarray  # of each column among the unlabelled rows
     power: float = 1  # below 1, it softens predictions that rest on few labels
+    picked: bool = False  # the labelled rows seem to have been picked by their features
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Audit:
     mean_confidence: float  # of all the rows that they were drawn from
     skipped: int  # rows that got no answer, and may have been the hard ones
     taught: int  # others, each of which had to start a class. They count as wrong
+    decides: bool = True  # it gives the estimate, in place of cross-validation
+    alone: bool = False  # cross-validation has no say even in the figures of each class
 
 
 @dataclass(frozen=True)
@@ -76,15 +79,35 @@ class HeldOut:
     tosses: int = 0  # of a coin, counted beside the rows so that a lucky few claim less
     audit: Audit | None = None
     unknown: tuple[float, float] = 0, 0  # the likely and the highest share of unlabelled classes
+    groups: np.ndarray | None = None  # a number that rows which shared a fold have in common
+    picked: bool = False  # see `LabelShift`
 
     def take(self, places: np.ndarray) -> "HeldOut":
         baseline = None if self.baseline is None else self.baseline[places]
         rows, predictions = self.rows[places], self.predictions[places]
-        return replace(self, rows=rows, predictions=predictions, baseline=baseline)
+        groups = None if self.groups is None else self.groups[places]
+        return replace(self, rows=rows, predictions=predictions, baseline=baseline, groups=groups)
+
+    def design_effect(self, errors: np.ndarray, weights: np.ndarray) -> float:
+        """Return how many rows it takes to tell as much as one, since those of a group err alike.
+
+        It is the variance of the mean error by whole groups, over that by single rows.
+        """
+        if self.groups is None or len(set(self.groups.tolist())) == len(self.groups):
+            return 1.0
+        groups = np.unique(self.groups, return_inverse=True)[1]
+        strays, count = weights * (errors - weights @ errors), groups.max() + 1
+        most = np.square(np.bincount(groups, weights)).sum() / (weights @ weights)
+        if count < 2 or not np.ptp(errors):
+            return float(most)
+        # A few groups show their own spread only roughly, which Student's t allows for.
+        rough = count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2
+        seen = np.square(np.bincount(groups, strays)).sum() / (strays @ strays)
+        return float(np.clip(rough * seen, 1, most))
 
     def best_judges(self) -> "HeldOut":
-        """The audit's rows, unless they are very few beside the cross-validated ones."""
-        if self.audit is None or len(self.audit.rows) < LEAST_AUDIT * len(self.rows):
+        """The audit's rows if it decides, and otherwise the cross-validated ones."""
+        if self.audit is None or not self.audit.decides:
             return self
         return HeldOut(self.audit.rows, self.audit.predictions, self.shares)
 
@@ -95,6 +118,7 @@ class Target(ABC):
 
     name: ClassVar[str]
     measure: ClassVar[str]  # the one that is shown first. It is at most 1, and higher is better
+    lowest: ClassVar[float] = 0  # that measure, on rows where the model fails outright
     has_classes: ClassVar[bool] = True  # a row is in exactly one, so its scores compete
     UNLABELLED: ClassVar[float]
 
@@ -151,10 +175,6 @@ class Target(ABC):
     def key(self) -> tuple[object, ...]:
         """All of this that selection depends on."""
 
-    def warnings(self) -> list[tuple[str, str]]:
-        """Of labels that would spoil the result: each message and its advice."""
-        return []
-
     # Fitting
 
     @property
@@ -201,13 +221,27 @@ class Target(ABC):
         quota = np.maximum(self.counts * size // len(rows), _LEAST_SAMPLED)
         return rows[place_in_class(self.groups[rows]) < quota[self.groups[rows]]]
 
-    def folds(self, count: int, seed: int) -> np.ndarray:
-        """Each row's fold, balanced by group; -1 if it is unlabelled, or a class's only label."""
+    def folds(self, count: int, seed: int, together: np.ndarray | None = None) -> np.ndarray:
+        """Each row's fold, balanced by group; -1 if it is unlabelled, or a class's only label.
+
+        Rows that have the same number in `together` share a fold.
+        """
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
         rows = rows[self.counts[self.groups[rows]] > self.has_classes]
-        dealt = rows[np.argsort(self.groups[rows], kind="stable")]
         folds = np.full(len(self), -1)
-        folds[dealt] = np.arange(len(dealt)) % count
+        if together is None:
+            dealt = rows[np.argsort(self.groups[rows], kind="stable")]
+            folds[dealt] = np.arange(len(dealt)) % count
+            return folds
+        # Each set is dealt as a row of its rarest class, so that this class reaches most folds.
+        rows = rows[np.lexsort([self.groups[rows], self.counts[self.groups[rows]]])]
+        _, first, sets = np.unique(together[rows], return_index=True, return_inverse=True)
+        folds[rows] = (np.argsort(np.argsort(first)) % count)[sets]
+        if self.has_classes:  # a class that lies in one fold would be missing from its training
+            classes = np.unique(np.column_stack([self.groups[rows], folds[rows]]), axis=0)[:, 0]
+            folds[rows[np.bincount(classes)[self.groups[rows]] < 2]] = -1
+        held = folds >= 0
+        folds[held] = np.unique(folds[held], return_inverse=True)[1]
         return folds
 
     @staticmethod
@@ -232,9 +266,16 @@ class Target(ABC):
 
     @abstractmethod
     def label_shift(
-        self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
+        self,
+        held_out: Self,
+        predictions: np.ndarray,
+        unlabelled: Callable[[], np.ndarray] | None,
+        by_features: float = 0.0,
     ) -> LabelShift:
-        """How all rows differ from the labelled ones, if stated, or if `unlabelled` predicts it."""
+        """How all rows differ from the labelled ones, if stated, or if `unlabelled` predicts it.
+
+        `by_features` is the evidence, a label, that the rows were picked by their features instead.
+        """
 
     @abstractmethod
     def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
@@ -263,6 +304,10 @@ class Target(ABC):
         """With what the decision learns from held-out rows, such as thresholds."""
         return self
 
+    def humbled(self, audit: HeldOut) -> Self:
+        """Return this with the confidence that an audit supports, if the decision holds one."""
+        return self
+
     @abstractmethod
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         """Each row's value, and the confidence in it."""
@@ -287,6 +332,10 @@ class Target(ABC):
     def unsure(self, predictions: Array) -> Array:
         """The same decisions with next to no confidence."""
 
+    def extrapolated(self, predictions: Array) -> Array:
+        """Lower the confidence of predictions for rows that the labels do not cover."""
+        return (predictions + self.unsure(predictions)) / 2
+
     @abstractmethod
     def vote(self, neighbours: np.ndarray) -> np.ndarray:
         """A prediction from each line of labelled rows."""
@@ -300,6 +349,10 @@ class Target(ABC):
         return np.exp(-self.losses(predictions))
 
     # Metrics and output
+
+    def headline(self, predictions: np.ndarray) -> float:
+        """Return `measure` for these rows, which are all labelled."""
+        return float(self.right(self.decide(Scores(predictions, self.width))[0]).mean())
 
     @abstractmethod
     def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:

@@ -1,6 +1,6 @@
 """What several labels a row and numbers have in common: each column of scores stands alone.
 
-The labelled rows are taken for a fair sample of all rows, so no shift is estimated.
+No shift of the labels' shares is estimated.
 """
 
 from abc import abstractmethod
@@ -20,6 +20,7 @@ from mdrl_scale.targets.base import Blend, HeldOut, LabelShift, Target
 from mdrl_scale.targets.scores import Scores
 
 FEWEST_OPEN = 100  # rows with no label, from which they alone set the scale of a column's scores
+_CLEAR_EVIDENCE = 3  # in log likelihood, that rows were picked by their features
 _SCORED_VALUES = 5_000_000
 _RESAMPLES, _RESAMPLED_VALUES = 200, 200_000
 _FEWEST_RESAMPLED, _WIDE = 10, 0.25
@@ -43,10 +44,6 @@ class Columnwise(Target):
     @abstractmethod
     def measures(self, predictions: np.ndarray) -> Bundle:
         """How well these labels are predicted. `measure` is among them."""
-
-    @abstractmethod
-    def headline(self, predictions: np.ndarray) -> float:
-        """`measure` alone."""
 
     @abstractmethod
     def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:
@@ -98,9 +95,14 @@ class Columnwise(Target):
         return replace(self, values=values)
 
     def label_shift(
-        self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
+        self,
+        held_out: Self,
+        predictions: np.ndarray,
+        unlabelled: Callable[[], np.ndarray] | None,
+        by_features: float = 0.0,
     ) -> LabelShift:
-        return LabelShift(np.ones(self.width), self.counts / self.counts.sum())
+        picked = by_features * len(held_out) > _CLEAR_EVIDENCE
+        return LabelShift(np.ones(self.width), self.counts / self.counts.sum(), picked=picked)
 
     def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
         return HeldOut(rows, predictions, shift.shares)
@@ -132,7 +134,7 @@ class Columnwise(Target):
             labels = labels.untuned(judged.predictions)
         found = {f"estimated_{k}": v for k, v in labels.measures(judged.predictions).items()}
         found.pop("estimated_interval_coverage", None)  # these very rows set the interval
-        found[f"estimated_{self.measure}_interval"] = ends = labels._interval(judged.predictions)
+        found[f"estimated_{self.measure}_interval"] = ends = labels._interval(judged)
         found["estimate_from"] = "cross-validation" if judged is held_out else "audit"
         found |= self.details(predictions, labels, judged, job)
         if ends[1] - ends[0] > _WIDE or len(labels) < FEWEST_OPEN / 5:
@@ -157,17 +159,20 @@ class Columnwise(Target):
         sample = predictions.moved(lambda array: job.ranks.take(array, rows, len(self)))[:]
         return true.take(rows).measures(sample) if len(rows) else {}
 
-    def _interval(self, predictions: np.ndarray) -> list[float]:
+    def _interval(self, judged: HeldOut) -> list[float]:
         """95% of `measure`, by the bootstrap. Fewer rows than all are drawn, and scaled up."""
-        middle = self.headline(predictions)
+        middle = self.headline(predictions := judged.predictions)
         if len(self) < _FEWEST_RESAMPLED:
             return [min(middle, 0), 1]
         random, size = np.random.default_rng(0), min(len(self), _RESAMPLED_VALUES // self.width)
         draws = (random.integers(len(self), size=size) for _ in range(_RESAMPLES))
         found = [self.take(rows).headline(predictions[rows]) for rows in draws]
-        gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / len(self))
+        count = len(self) / judged.design_effect(
+            self.losses(predictions), self.weights(judged.shares)
+        )
+        gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / count)
         # Rows with no mistake never draw one. By the rule of three, 3 in n may still be wrong.
         return [
-            middle + min(float(gaps[0]), -3 * max(middle, 0) / len(self)),
-            middle + max(float(gaps[1]), 0),
+            middle + min(float(gaps[0]), -3 * max(middle, 0) / count),
+            min(middle + max(float(gaps[1]), 0), 1.0),
         ]

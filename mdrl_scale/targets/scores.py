@@ -15,6 +15,7 @@ from mdrl_scale.backend.arrays import (
     to_device,
     to_host,
 )
+from mdrl_scale.data.rows import blocks
 from mdrl_scale.store import Bundle
 
 KEPT_CLASSES = 16
@@ -111,6 +112,11 @@ class Scores:
             self.arrays, Scores.of(dense, self.codes is None).arrays, strict=True
         ):
             array[rows] = values
+
+    def rewrite(self, rows: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Pass the scores of some rows through `change`, in place and a block at a time."""
+        for span in blocks(slice(0, len(rows)), 4 * self.classes):
+            self.put(rows[span], change(self[rows[span]]))
 
     def best(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Each row's best class, and its score. `weights` favour some of the kept classes."""

@@ -1,5 +1,7 @@
 """What `metrics.json` says of unknown rows, the audit and the accepted rows, and its warnings."""
 
+import numpy as np
+
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.pipeline import Labelling
@@ -7,6 +9,10 @@ from mdrl_scale.report.words import counted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
+from mdrl_scale.trust.audit import AGREES, WORSE
+
+_FEWEST_TO_TELL = 5  # labels of the median class
+_MOST_HIDDEN = 0.1
 
 
 def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
@@ -22,6 +28,12 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "Label the `unknown_group` rows of review.csv: one answer starts a new class.",
         )
     _warn_of_audit(answers, job)
+    if decision.verdict == WORSE:
+        job.warn(
+            "The audit shows more mistakes, or larger ones, than your other labels led to expect. "
+            "The estimate is the audit's, and only rows that it proves are accepted.",
+            "Check how those labels were made, and label more rows drawn at random.",
+        )
     threshold, audit = decision.acceptance.threshold(), decision.judges.audit
     needed = decision.acceptance.answers_needed(threshold.precision)
     return {
@@ -33,6 +45,7 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "flagged_share": unknown / max(rows, 1),
             "share": found.share,
             "share_interval": list(found.interval),
+            "could_hide": None if found.share else _could_hide(result),
         },
         "accept": {
             **vars(threshold),
@@ -42,13 +55,27 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
         },
         "audit": {
             "answers": len(answers.audit),
-            "kept_out_of_training": 0 if audit is None else len(audit.rows),
+            "kept_out_of_training": len(decision.audited),
+            "contradicts": decision.verdict != AGREES,
+            "corrected_shares": decision.correction is not None,
             "started_a_class": 0 if audit is None else audit.taught,
             "skipped": len(answers.skipped) + answers.deleted,
             "not_reached": answers.not_reached,
             "outdated": answers.outdated,
         },
     }
+
+
+def _could_hide(result: Labelling) -> float | None:
+    """Return the share of the rows that classes with no label may hold, though none was found.
+
+    None if the labels are too few or too narrow to tell. Where a class was seen only once, others
+    were probably not seen at all (Good 1953).
+    """
+    counts, decision = result.fit.given.counts, result.decision
+    too_few = (counts == 1).any() or np.median(counts) < _FEWEST_TO_TELL
+    unclear = too_few or decision.coverage.is_partial or decision.unknown.unnoticed > _MOST_HIDDEN
+    return None if unclear else decision.unknown.unnoticed
 
 
 def _warn_of_audit(answers: Answers, job: Job) -> None:

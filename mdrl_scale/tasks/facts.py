@@ -18,6 +18,7 @@ from mdrl_scale.select.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
 from mdrl_scale.tasks.decision_facts import decision_facts
+from mdrl_scale.tasks.label_facts import label_facts
 
 _DIAGNOSED_ROWS = 1000
 _PICTURED_ROWS = 3000
@@ -32,10 +33,14 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     student = None if plan.graph_rows is None else result.model().student
     named = data.ids_of(result.named).to_pylist()
     unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
+    quality = target.metrics(
+        result.predictions, unlabelled, result.decision.judges, data.truth, job
+    )
     return {
-        **target.metrics(result.predictions, unlabelled, result.decision.judges, data.truth, job),
+        **quality,
+        **label_facts(data, result, quality, job),
         **decision_facts(data, result, job),
-        "data": data_facts(data),
+        "data": data_facts(data) | target.facts(),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),
             "rounds": len(plan.ensembles),
@@ -43,8 +48,8 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
                 {"name": name_of(member), "weight": float(weight), **stages.run(member).facts}
                 for member, weight in zip(ensemble.members, ensemble.weight_shares, strict=True)
             ],
-            "class_shares": plan.held_out.shares.tolist() if target.has_classes else None,
-            "labels_left_out": len(plan.left_out),
+            "class_shares": result.decision.judges.shares.tolist() if target.has_classes else None,
+            "labels_left_out": len(plan.left_out) + len(result.screening.wild),
             "rows_in_graphs": len(stages.target),
             "student": student and student.facts,
         },

@@ -15,8 +15,8 @@ from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.decide import Flags
 from mdrl_scale.model import Model
+from mdrl_scale.model.flags import Flags, Found
 from mdrl_scale.model.novelty import USUAL_SHARE
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
@@ -31,7 +31,7 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("read"):
         model = load_model(config, job)
         new_rows = read_new_rows(config.data, model.featuriser, job.ranks)
-    target, counts, flagged = model.target, np.zeros(3, np.int64), np.zeros(2, np.int64)
+    target, counts, flagged = model.target, np.zeros(3, np.int64), np.zeros(3, np.int64)
     threshold = model.threshold(config.accept.precision)
     unreadable: list[pa.Array] = []  # their ids
     # Shares differ in their number of blocks, so nothing done to a block may be a collective.
@@ -48,11 +48,13 @@ def run(config: Config, job: Job) -> Outcome:
         counts[:] += np.bincount(sources, minlength=3)
         scores = Scores(predictions, target.width)
         values, confidence = target.decide(scores)
-        flags = Flags.of(
-            confidence, sources, np.where(lost, 0, novelty), model.novelty.cut, threshold
+        found = Found(
+            scores, sources, np.where(lost, 0, novelty), model.is_covered(features, local)
         )
-        flagged[:] += flags.accept.sum(), flags.unknown.sum()
-        more = {"far": far, **vars(flags), **target.bounds(scores, values)}
+        standing = found.standing(confidence, model.novelty.cut, model.coverage)
+        flags = Flags.of(found, standing, model.novelty.cut, threshold)
+        flagged[:] += flags.accept.sum(), flags.unknown.sum(), flags.covered.sum()
+        more = {"far": far, **flags.columns(target.bounds(scores, values))}
         table = prediction_table(ids, target, values, confidence, sources, **more)
         return table, score_table(ids, target, scores)
 
@@ -78,7 +80,7 @@ def run(config: Config, job: Job) -> Outcome:
             f"{strange:,} rows lie far from all that the model saw (column `far`).",
             "Check their units, or add them to the data and label some of them.",
         )
-    (accepted, unknown), rows = job.ranks.sum(flagged).tolist(), int(total.sum())
+    (accepted, unknown, covered), rows = job.ranks.sum(flagged).tolist(), int(total.sum())
     usual = max(model.about.get("unknown_rows_share", 0), 1 - USUAL_SHARE)
     if unknown > strange and bdtrc(unknown - 1, rows, min(_RISE * usual, 1)) < _BY_CHANCE:
         what = "may belong to no class that" if target.has_classes else "are unlike those that"
@@ -93,6 +95,7 @@ def run(config: Config, job: Job) -> Outcome:
             "data": {"rows": rows, "features": model.featuriser.width, **kind},
             "sources": {"predicted": int(total[PREDICTED]), "unreached": int(total[UNREACHED])},
             "unknown": {"rows": unknown},
+            "label_coverage": {"share": covered / rows, "columns": model.coverage.columns},
             # The audit was of the run's own rows, and new ones may differ.
             "accept": {
                 **vars(replace(threshold, guaranteed=False)),

@@ -11,6 +11,7 @@ import pyarrow as pa
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.model.flags import Flags
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import SOURCES
@@ -29,9 +30,9 @@ def write_labels(
         rows = slice(first + span.start, first + span.stop)
         ids, target = data.ids_of(rows), result.target.take(rows)
         scores = result.predictions.moved(lambda array: array[span])
-        flags = {name: cells[span] for name, cells in vars(result.flags).items()}
+        flags = Flags(*(cells[span] for cells in vars(result.flags).values()))
         values, confidence = target.outcome(scores)
-        more = flags | target.bounds(scores, values)
+        more = flags.columns(target.bounds(scores, values))
         return (
             prediction_table(ids, target, values, confidence, result.sources[span], **more),
             score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),

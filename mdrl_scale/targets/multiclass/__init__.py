@@ -95,14 +95,20 @@ class Multiclass(Target):
         return -np.log(self._own(predictions))
 
     def label_shift(
-        self, held_out: Self, predictions: np.ndarray, unlabelled: Callable[[], np.ndarray] | None
+        self,
+        held_out: Self,
+        predictions: np.ndarray,
+        unlabelled: Callable[[], np.ndarray] | None,
+        by_features: float = 0.0,
     ) -> LabelShift:
         shares = self._label_shares if self.shares is None else self.shares
         shift = LabelShift(shares / self._label_shares, shares)
         if unlabelled is None:
             return shift
         if self.shares is None:
-            shift = estimate_shift(predictions, held_out.values, unlabelled(), self.counts)
+            shift = estimate_shift(
+                predictions, held_out.values, unlabelled(), self.counts, by_features
+            )
         count = len(held_out)
         return replace(shift, power=count / (count + _SOFTENING) if count else 1)
 

@@ -77,7 +77,7 @@ def estimate(
 ) -> Bundle:
     """Accuracy with its 95% interval and baselines, other measures, confusion and coverage.
 
-    The accuracy is an audit's, unless that is tiny beside the cross-validated labels.
+    The accuracy is an audit's, if that decides.
     """
     audit = None if held_out.best_judges() is held_out else held_out.audit
     cross_validated = len(held_out.rows)
@@ -108,7 +108,8 @@ def _cross_validated(
     given, counts, weights = labels.values, labels.counts, labels.weights(held_out.shares)
     right = target.decide(Scores(held_out.predictions, target.width))[0] == given
     shares = np.bincount(given, weights, target.width)
-    low, high = wilson_interval(min(float(weights @ right), 1.0), 1 / float(weights @ weights))
+    count = 1 / float(weights @ weights) / held_out.design_effect(right * 1.0, weights)
+    low, high = wilson_interval(min(float(weights @ right), 1.0), count)
 
     def claimed(right: np.ndarray) -> float:
         hits = min(float(weights @ right), 1.0) * len(right) + held_out.tosses / 2
@@ -173,7 +174,9 @@ def _audited(audit: Audit, target: Target, costs: np.ndarray | None, job: Job) -
 
 def _by_class(held_out: HeldOut, target: Target, costs: np.ndarray | None) -> Bundle:
     """Within a class any random label serves, so audit answers join the cross-validated ones."""
-    parts = [one for one in (held_out, held_out.audit) if one is not None]
+    parts: list[HeldOut | Audit] = [one for one in (held_out, held_out.audit) if one is not None]
+    if held_out.audit is not None and held_out.audit.alone:
+        parts = [held_out.audit]
     labels = target.take(np.concatenate([one.rows for one in parts]))
     predictions = np.vstack([one.predictions for one in parts])
     given, weights = labels.values, labels.weights(held_out.shares)

@@ -3,8 +3,8 @@
 However labels were drawn, a row of class c comes from p(x | c) = p(x) q(c | x) / π_c. Here q is the
 model's probability with a bias added to its logarithms, and π is the mean of q over the unlabelled
 rows. So the held-out rows give the bias a likelihood, as in a case-control study whose population
-is known. It is weighed under three beliefs: that the shares are those of the labels, that they are
-anything, and that the model knows nothing.
+is known. It is weighed under four beliefs: that the shares are those of the labels, that they are
+anything, that the model knows nothing, and that the rows were picked by their features.
 """
 
 from collections.abc import Mapping
@@ -24,6 +24,8 @@ _BIAS_SPREAD = 0.25  # of the bias, around what Bayes's rule asks for
 # How likely the labels' shares are to hold, before any prediction is seen
 _TRUST_IF_UNEVEN, _TRUST_IF_EVEN = 0.97, 0.5
 _USELESS = 0.3  # how likely the model is to know nothing
+# Picking by class and by a telling column look alike, so the second must explain clearly more.
+_PICKED, _KEPT_IF_UNEVEN, _KEPT_IF_EVEN = 0.05, 0.9, 0.5  # its prior, and shares of its evidence
 _TOTAL_VARIANCE = 0.2  # by chance, of the logarithm of the total of a class with one label
 _FEWEST_LEVELLED, _LEAST_PULL, _SINKHORN_STEPS = 10, 0.2, 20
 _MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
@@ -32,9 +34,16 @@ _MOST_CLASSES = 300  # a step costs the rows times their square
 
 
 def estimate_shift(
-    held_out: np.ndarray, y: np.ndarray, unlabelled: np.ndarray, counts: np.ndarray
+    held_out: np.ndarray,
+    y: np.ndarray,
+    unlabelled: np.ndarray,
+    counts: np.ndarray,
+    by_features: float = 0.0,
 ) -> LabelShift:
-    """From the probabilities of held-out and unlabelled rows, and each class's number of labels."""
+    """From the probabilities of held-out and unlabelled rows, and each class's number of labels.
+
+    `by_features` is the log likelihood that a label gains if rows were picked by their features.
+    """
     label_shares, classes = counts / counts.sum(), len(counts)
     if len(y) == 0 or len(unlabelled) < 2:
         return LabelShift(np.ones(classes), label_shares)
@@ -57,12 +66,18 @@ def estimate_shift(
         )
         # Labelled rows may score unlike the others for any reason. A useless model allows that too.
         useless_evidence = max(free_evidence - likelihood.of_labels(free), 0)
+        # Rows that were picked by their features teach the right odds as they are.
+        picked = len(y) * by_features * (_KEPT_IF_EVEN if even else _KEPT_IF_UNEVEN)
+        picked_evidence = picked + likelihood.as_fitted() if by_features else -np.inf
     # If the model tells no classes apart, an extreme bias would fit best merely by hiding that.
-    priors = (1 - _USELESS) * trust, (1 - _USELESS) * (1 - trust), _USELESS
-    evidence = np.array([[near_evidence, free_evidence, useless_evidence]])
+    priors = (1 - _USELESS) * trust, (1 - _USELESS) * (1 - trust), _USELESS, _PICKED
+    evidence = np.array([[near_evidence, free_evidence, useless_evidence, picked_evidence]])
     belief = softmax(evidence + np.log(priors))[0]
     bias = belief[:2] @ [near, free]
-    return LabelShift(np.exp(bias), softmax(likelihood.unlabelled + bias).mean(axis=0))
+    # The held-out rows then stand for rows like themselves, whatever is predicted for the others.
+    shares = softmax(likelihood.unlabelled + bias).mean(axis=0)
+    shares = (1 - belief[3]) * shares + belief[3] * label_shares
+    return LabelShift(np.exp(bias), shares, picked=bool(belief[3] > 0.5))
 
 
 def _levelled(unlabelled: np.ndarray, labels: float) -> LabelShift | None:
@@ -110,6 +125,11 @@ class _Likelihood:
                 break
         widths = np.linalg.slogdet([precision + 1 / len(mean), information])[1]
         return bias, value + (widths[0] - widths[1]) / 2
+
+    def as_fitted(self) -> float:
+        """The log likelihood of the held-out labels with no bias, against a blind guess."""
+        own = self.held_out[np.arange(len(self.y)), self.y]
+        return float((own - self.label_shares[self.y]).sum())
 
     def of_labels(self, bias: np.ndarray) -> float:
         """The part of the log likelihood that comes from which held-out row has which label."""

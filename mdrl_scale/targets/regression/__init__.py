@@ -19,7 +19,7 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import HeldOut
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise
 from mdrl_scale.targets.regression.blend import LinearBlend, fit_blend
-from mdrl_scale.targets.regression.power import PowerScale, wild
+from mdrl_scale.targets.regression.power import PowerScale
 from mdrl_scale.targets.scores import Scores
 
 LEVEL = 0.9  # of the interval
@@ -28,6 +28,7 @@ _MOST_BINS, _ROWS_A_BIN = 8, 10
 _TOLERANCE = 0.5  # of the labels' spread
 _NORMAL_QUARTILES = 1.349  # deviations between them
 _SUSPECT = 3.5  # deviations
+_BEYOND = 2  # times the usual error, for rows that the labels do not cover
 # Gauss-Hermite quadrature
 _POINTS, _MASSES = np.array([-1, 0, 1]) * math.sqrt(3), np.array([1, 4, 1]) / 6
 
@@ -38,6 +39,7 @@ class Regression(Columnwise):
 
     name = "regression"
     measure = "r2"
+    lowest = -1
     UNLABELLED = np.nan
     trusts_models = True
 
@@ -69,18 +71,6 @@ class Regression(Columnwise):
     @property
     def stage_key(self) -> object:
         return self.name, self.values, self.scale, self.edges, self.nearly_all_known
-
-    def warnings(self) -> list[tuple[str, str]]:
-        rows = np.flatnonzero(self.labelled)
-        if not (far := wild(given := self.values[rows])).any():
-            return []
-        row, others = rows[far][0], given[~far]
-        more = f" So do {far.sum() - 1:,} more." * bool(far.sum() > 1)
-        message = (
-            f"The label {self.values[row]:g}, of row {row:,} counting from 0, lies far beyond the "
-            f"others ({others.min():g} to {others.max():g}), and sways every prediction.{more}"
-        )
-        return [(message, "If it is a slip, mend it. If it means no label, leave it empty.")]
 
     def groups_of(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values)
@@ -140,6 +130,9 @@ class Regression(Columnwise):
         tolerance = accept.tolerance or self.tolerance
         return replace(self, reach=reach, stretch=stretch, tolerance=tolerance)
 
+    def humbled(self, audit: HeldOut) -> Self:
+        return replace(self, stretch=max(self.stretch, self._reach(audit) / _NORMAL_REACH))
+
     def decide(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
         """The expected value, and the chance that the true one is within `tolerance` of it."""
         mean, deviation = predictions.values.T
@@ -172,6 +165,11 @@ class Regression(Columnwise):
         """No surer than of a row with no features."""
         mean, deviation = predictions.T
         return namespace(predictions).column_stack([mean, deviation.clip(1, None)])
+
+    def extrapolated(self, predictions: Array) -> Array:
+        """The labels' own spread understates that of rows beyond them, so it is only the least."""
+        mean, deviation = predictions.T
+        return namespace(predictions).column_stack([mean, (_BEYOND * deviation).clip(1, None)])
 
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.abs(one - other)[:, 0]

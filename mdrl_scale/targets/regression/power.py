@@ -11,7 +11,6 @@ import numpy as np
 _SKEWED = 0.5  # skewness, below which the values are only standardised
 _REACH = 2  # times the labels' range, by which a value may lie beyond them
 _PILE = 0.1  # of the labels on the lowest or highest value, from which no power spreads them out
-_WILD = 10  # times the range of the middle labels, and their deviation on their own scale
 
 
 @dataclass(frozen=True)
@@ -65,16 +64,6 @@ class PowerScale:
             x = np.sign(x) * inv_boxcox1p(np.abs(x), np.where(x < 0, 2 - self.power, self.power))
         values = self.origin + self.unit * x
         return values if self.floor is None else np.maximum(values, self.floor)
-
-
-def wild(values: np.ndarray) -> np.ndarray:
-    """A mask of those that lie far beyond all the others, however skewed these are."""
-    usual = np.sort(values[~(piled := _piled(values))])
-    middle = usual[(cut := 1 + len(usual) // 20) : -cut]
-    if len(np.unique(middle)) < 8:
-        return np.zeros(len(values), bool)
-    far = np.abs(values - np.median(middle)) > _WILD * np.ptp(middle)
-    return far & (np.abs(PowerScale.fit(middle).forward(values)) > _WILD) & ~piled
 
 
 def _piled(values: np.ndarray) -> np.ndarray:

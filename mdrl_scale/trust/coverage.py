@@ -1,0 +1,226 @@
+"""Which rows the labels cover. Cross-validation says nothing of the others.
+
+Labels from one month or one branch leave whole regions of the features without any. A forest learns
+to tell labelled rows from the rest, and a row is *covered* unless it lies where labels are several
+times scarcer than any shares of the classes could explain.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.backend.arrays import Array, constant_like, to_device, to_host
+from mdrl_scale.config import EmbedSettings
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.featurisers.content import TABLE, ContentFeaturiser
+from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.rows import blocks, draw_among, stored_width
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.scaling import is_signal
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import HeldOut, Target
+from mdrl_scale.trust.resemblance import Resemblance, Sample
+from mdrl_scale.trust.shift_test import SCARCER, unexplained_below
+
+_LABELLED_ROWS, _OTHER_ROWS, _MOST_VALUES = 1500, 4500, 6_000_000
+_FEWEST_LABELLED, _FEWEST_OTHERS = 10, 50
+_BEYOND = 0.5  # of a column's range over the run's rows, by which a new row may pass it
+_MOST_NAMED, _TELLING, _DECISIVE = 3, 0.25, 0.7  # columns, and shares of the rows that they explain
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """The test of whether the labels cover a row. The default covers every row."""
+
+    evidence: float = 0.0  # in log likelihood a label, that rows were picked by their features
+    resemblance: Resemblance | None = None  # if some of the run's own rows are not covered
+    cut: float = 0.0  # the resemblance above which a row is covered
+    most_novelty: float | None = None  # of a covered row, if labels thin out along the graph
+    ranges: np.ndarray | None = None  # the lowest and highest covered value of a table's features
+    columns: list[Bundle] = field(default_factory=list)  # in which the uncovered rows differ
+    audited: bool = False  # an audit has proven the precision for uncovered rows too
+    frozen: np.ndarray | None = None  # the features that it reads, if others were tuned since
+
+    @property
+    def is_partial(self) -> bool:
+        return self.resemblance is not None or self.most_novelty is not None
+
+    @property
+    def has_plain_cause(self) -> bool:
+        """Whether the labels' range in one column of a table explains most uncovered rows."""
+        return self.ranges is not None and any(one["share"] >= _DECISIVE for one in self.columns)
+
+    def covers(self, block: Any, device: str) -> Array:
+        """Return, on the device, a mask of the rows that are covered unless they are too novel."""
+        covered = to_device(np.ones(block.shape[0], bool), device)
+        if self.ranges is not None:
+            cells = to_device(block[:, : self.ranges.shape[1]], device)
+            low, high = constant_like(self.ranges, cells)
+            covered &= ((cells >= low) & (cells <= high)).all(1)
+        if self.resemblance is not None:
+            block = block if self.frozen is None else block[:, constant_like(self.frozen, block)]
+            covered &= self.resemblance.scores(block, device) > self.cut
+        return covered
+
+    def state(self) -> Bundle:
+        return {**vars(self), "resemblance": self.resemblance and self.resemblance.state()}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Coverage":
+        resemblance = state["resemblance"] and Resemblance.from_state(state["resemblance"])
+        return replace(cls(**state), resemblance=resemblance)
+
+
+def measure_coverage(
+    data: Dataset,
+    features: FeatureSet,
+    judges: Target,
+    others: np.ndarray,
+    embed: EmbedSettings,
+    job: Job,
+) -> Coverage:
+    """A collective: compare the labelled rows of `judges` with the unlabelled rows `others`."""
+
+    def measure() -> Coverage:
+        labelled = judges.sample_labelled(
+            _rows(_LABELLED_ROWS, features), np.random.default_rng(job.seed)
+        )
+        sample, table = _sample(features, np.sort(labelled), others, embed, job), _table_width(data)
+        coverage = Coverage(ranges=_ranges(sample.rows[:, :table]) if table else None)
+        if len(labelled) < _FEWEST_LABELLED or len(others) < _FEWEST_OTHERS:
+            return coverage
+        coverage = _tested(coverage, sample, judges.groups[np.sort(labelled)] * judges.has_classes)
+        return replace(coverage, columns=_differing_columns(coverage, sample, data))
+
+    with job.clock.measure("coverage"):
+        return job.ranks.agreed(measure() if job.ranks.first else Coverage())
+
+
+def standing_for_all(
+    held_out: HeldOut,
+    features: FeatureSet,
+    judges: Target,
+    others: np.ndarray,
+    embed: EmbedSettings,
+    job: Job,
+) -> HeldOut:
+    """A collective: resample held-out rows that were picked by their features, to be like `others`.
+
+    A row counts for more where labels are scarce, up to where they no longer cover the rows.
+    """
+    places = np.flatnonzero(judges.labelled[held_out.rows])
+
+    def resampled() -> HeldOut:
+        sample = _sample(features, held_out.rows[places], others, embed, job)
+        if (scores := sample.held_out_scores()) is None:
+            return held_out
+        weights = np.exp(-sample.best_odds(scores)[0][: len(places)])
+        weights = weights.clip(None, SCARCER * min(np.median(weights), 1))
+        marks = (np.arange(len(places)) + 0.5) / len(places) * weights.sum()
+        drawn = np.searchsorted(np.cumsum(weights), marks)
+        labels = judges.take(held_out.rows[places])
+        classes, first = np.unique(labels.groups, return_index=True)
+        drawn = np.sort(np.append(drawn, first[~np.isin(classes, labels.groups[drawn])]))
+        groups = held_out.rows if held_out.groups is None else held_out.groups
+        shares = labels.take(drawn).counts / len(drawn)
+        shares = np.where(shares > 0, shares, held_out.shares)  # of a class that is never held out
+        return replace(held_out, groups=groups, shares=shares / shares.sum()).take(places[drawn])
+
+    if not held_out.picked or len(places) < _FEWEST_LABELLED:
+        return held_out
+    with job.clock.measure("coverage"):
+        return job.ranks.agreed(resampled() if job.ranks.first else held_out)
+
+
+def covered_rows(
+    coverage: Coverage, features: FeatureSet, novelty: np.ndarray, job: Job
+) -> np.ndarray:
+    """A collective: a mask of this rank's local rows that the labels cover."""
+    local, rows = job.ranks.local_rows(len(features)), features.rows
+    covered = novelty <= (coverage.most_novelty or np.inf)
+    if coverage.resemblance is not None:
+        with (
+            job.clock.measure("coverage"),
+            job.watcher.progress("coverage", len(covered)) as advance,
+        ):
+            for span in blocks(local, max(stored_width(rows), 32)):
+                if job.stop.is_set():
+                    break
+                found = to_host(coverage.covers(rows[span], job.device))
+                covered[span.start - local.start : span.stop - local.start] &= found
+                advance(len(found))
+        job.stop_if_asked()
+    return covered
+
+
+def _rows(wanted: int, features: FeatureSet) -> int:
+    """Return how many rows to sample: fewer than `wanted`, if they are very wide."""
+    affordable = _MOST_VALUES / (_LABELLED_ROWS + _OTHER_ROWS) / stored_width(features.rows)
+    return int(wanted * np.clip(affordable, 0.25, 1))
+
+
+def _sample(
+    features: FeatureSet, labelled: np.ndarray, others: np.ndarray, embed: EmbedSettings, job: Job
+) -> Sample:
+    rows = np.append(labelled, draw_among(others, _rows(_OTHER_ROWS, features), job.seed))
+    groups = rows if features.groups is None else features.groups[rows]
+    scaling = features.scalings.of(features.raw_space(embed))
+    return Sample(
+        features.rows[rows], np.arange(len(rows)) < len(labelled), groups, scaling, job.seed
+    )
+
+
+def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage:
+    if (scores := sample.held_out_scores()) is None:
+        return coverage
+    # The rows of one group score alike, so each counts once in a class.
+    once = np.unique(
+        np.column_stack([sample.groups[: len(classes)], classes]), axis=0, return_index=True
+    )[1]
+    compared = scores[once], classes[once], scores[~sample.labelled]
+    coverage = replace(coverage, evidence=sample.best_odds(scores)[1])
+    if (cut := unexplained_below(*compared, sample.seed)) is None:
+        return coverage
+    return replace(coverage, resemblance=sample.fit(np.ones(len(scores), bool)), cut=cut)
+
+
+def _table_width(data: Dataset) -> int:
+    """Return how many of the features, from the first on, are columns that the user gave."""
+    if isinstance(data.featuriser, ContentFeaturiser):
+        return data.featuriser.spans.get(TABLE, slice(0, 0)).stop
+    return data.featuriser.width * (
+        isinstance(data.featuriser, TabularFeaturiser) and data.sparse is None
+    )
+
+
+def _ranges(cells: np.ndarray) -> np.ndarray | None:
+    """Return the values that a new row may have. No single column of an embedding tells that."""
+    if is_signal(cells):
+        return None
+    low, high = cells.min(axis=0), cells.max(axis=0)
+    margin = np.where(high > low, _BEYOND * (high - low), np.inf)
+    return np.array([low - margin, high + margin], np.float32)
+
+
+def _differing_columns(coverage: Coverage, sample: Sample, data: Dataset) -> list[Bundle]:
+    """Name the columns in which most uncovered rows lie outside the labelled rows' usual range."""
+    if not coverage.is_partial or sp.issparse(sample.rows):
+        return []
+    cells = sample.rows[:, : _table_width(data)]
+    outside = cells[~coverage.covers(sample.rows, "cpu") & ~sample.labelled]
+    if not outside.size:
+        return []
+    low, high = np.quantile(cells[sample.labelled], [0.01, 0.99], axis=0, method="nearest")
+    shares = ((outside < low) | (outside > high)).mean(axis=0)
+    found = []
+    for column in np.argsort(-shares, kind="stable")[:_MOST_NAMED].tolist():
+        if shares[column] >= max(_TELLING, shares.max() / 2):
+            name, lowest = data.featuriser.describe(column, float(low[column]))
+            highest = data.featuriser.describe(column, float(high[column]))[1]
+            found.append(
+                {"column": name, "low": lowest, "high": highest, "share": float(shares[column])}
+            )
+    return found

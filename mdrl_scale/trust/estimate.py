@@ -1,0 +1,55 @@
+"""Say which rows an estimate speaks for, and carry it over to all rows and to new ones."""
+
+import numpy as np
+
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import HeldOut, Target
+
+_RESAMPLED_ROWS, _RESAMPLED_VALUES = 20_000, 2_000_000
+
+
+def over_all_rows(metrics: Bundle, target: Target, uncovered: float, confidence: float) -> Bundle:
+    """Widen a cross-validated estimate, which speaks only for the rows that the labels cover.
+
+    A share `uncovered` of the rows may be all wrong or all right. The estimate counts them by their
+    mean `confidence` where that is an accuracy, and otherwise as no better than a constant answer.
+    """
+    name = f"estimated_{target.measure}"
+    value, ends = metrics.get(name), metrics.get(f"{name}_interval")
+    if not uncovered or ends is None or metrics["estimate_from"] == "audit":
+        return {}
+
+    def mixed(inside: float, outside: float) -> float:
+        return (1 - uncovered) * inside + uncovered * outside
+
+    guess = confidence if target.has_classes else metrics["baselines"]["constant"]
+    return {
+        name: None if value is None else mixed(value, min(guess, value)),
+        f"{name}_interval": [mixed(ends[0], min(target.lowest, ends[0])), mixed(ends[1], 1)],
+    }
+
+
+def for_new_rows(
+    metrics: Bundle, target: Target, judges: HeldOut, hard: HeldOut, picked: int
+) -> float | None:
+    """Return the estimate for new rows like all of the run's, the reviewed ones included.
+
+    A review takes the hard rows out of those that an audit is drawn from. `hard` has held-out
+    predictions for some of the `picked` rows. Cross-validation never lost them.
+    """
+    value, audit = metrics.get(f"estimated_{target.measure}"), judges.audit
+    if value is None or audit is None or metrics["estimate_from"] != "audit" or not len(hard.rows):
+        return value
+    share = picked / (picked + len(audit.rows) + np.count_nonzero(~target.complete))
+    size = min(_RESAMPLED_ROWS, _RESAMPLED_VALUES // target.width)
+
+    def measured(hard_rows: int) -> float:
+        """Repeat both kinds of row evenly, so that they are as common as among all rows."""
+        own, others = (
+            np.arange(hard_rows) % len(hard.rows),
+            np.arange(size - hard_rows) % len(audit.rows),
+        )
+        labels = target.take(np.append(hard.rows[own], audit.rows[others]))
+        return labels.headline(np.vstack([hard.predictions[own], audit.predictions[others]]))
+
+    return min(value + measured(round(share * size)) - measured(0), 1.0)

@@ -1,0 +1,58 @@
+"""Test whether some mixture of the labelled classes can explain the unlabelled rows.
+
+Each row has a score of how much it resembles the labelled rows. If the labels of each class are a
+fair sample of that class, no more of the unlabelled rows score low than of some class's labels,
+whatever the classes' shares. Rows beyond that have moved in their features.
+"""
+
+import numpy as np
+
+SCARCER = 3  # times, from which labels do not cover a region
+LEAST_EXCESS = 0.05  # share of the rows, from which that matters
+_FEWEST_IN_CLASS = 5  # labels, from which a class alone can explain the low scores
+_MARGIN = 1.5  # by which it may fall short of them
+_AMPLE_IN_CLASS, _FREE_SHARES = 10, 0.7  # a class's weight in the prior on shares, from so many
+_BY_CHANCE = 1e-4  # so low, as many scores are tried
+_BY_OTHER_SHARES = 0.05  # of uneven labels, which are mostly a random sample
+_DRAWN_VALUES, _MOST_DRAWS, _CUTS = 1_000_000, 50_000, 200
+
+
+def unexplained_below(
+    labelled: np.ndarray,
+    classes: np.ndarray,
+    unlabelled: np.ndarray,
+    seed: int,
+) -> float | None:
+    """Return the score up to which unlabelled rows are several times as common as labelled ones.
+
+    `labelled` has held-out scores, and `classes` their classes. None means that chance or other
+    class shares could explain the scores.
+    """
+    classes = np.unique(classes, return_inverse=True)[1]
+    counts, ordered = np.bincount(classes), np.sort(unlabelled)
+    cuts = np.unique(ordered[:: 1 + len(ordered) // _CUTS])
+    shares = np.searchsorted(ordered, cuts, "right") / len(ordered)
+    below = np.zeros((len(cuts) + 1, len(counts)))
+    np.add.at(below, (np.searchsorted(cuts, labelled), classes), 1)
+    below = below.cumsum(axis=0)[:-1]
+    # One low label of a class may be a stray, so it does not count for that class alone.
+    alone = ((below - 1) / counts * (counts >= _FEWEST_IN_CLASS)).max(axis=1)
+    pooled = below.sum(axis=1) / counts.sum()
+    excess = shares - np.maximum(SCARCER * pooled, _MARGIN * alone)
+    best, random = int(excess.argmax()), np.random.default_rng(seed)
+    if excess[best] < LEAST_EXCESS:
+        return None
+
+    def chance(prior: np.ndarray) -> float:
+        """Return that of so many low scores, under a Dirichlet prior on the classes' shares."""
+        draws = min(_MOST_DRAWS, max(_DRAWN_VALUES // len(counts), 2000))
+        weights = random.gamma(prior, size=(draws, len(counts))) + 1e-300
+        low = random.beta(below[best] + 1 / len(counts), counts - below[best] + 1, weights.shape)
+        seen = shares[best] * len(ordered)
+        true = random.beta(seen, len(ordered) - seen + 1, draws)
+        return float(np.mean((weights * low).sum(axis=1) >= true * weights.sum(axis=1)))
+
+    free = chance(_FREE_SHARES * np.minimum(counts / _AMPLE_IN_CLASS, 1))
+    if np.ptp(counts) <= 1:
+        return float(cuts[best]) if free < _BY_CHANCE else None
+    return float(cuts[best]) if free < _BY_OTHER_SHARES and chance(counts) < _BY_CHANCE else None
