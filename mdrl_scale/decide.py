@@ -10,7 +10,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.model import Model
-from mdrl_scale.model.acceptance import NEVER, Acceptance, Checked, Threshold
+from mdrl_scale.model.acceptance import NEVER, Acceptance, Checked
 from mdrl_scale.model.flags import Found
 from mdrl_scale.model.label_mass import UnknownShare
 from mdrl_scale.runtime.job import Job
@@ -18,7 +18,7 @@ from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.select.sample import atypical_rows
 from mdrl_scale.targets import Audit, HeldOut, Multiclass, Scores, Target
 from mdrl_scale.trust.audit import AGREES, WORSE, verdict
-from mdrl_scale.trust.correction import Correction, fit_correction
+from mdrl_scale.trust.correction import Correction, audited_shares, fit_correction
 from mdrl_scale.trust.coverage import Coverage
 
 FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
@@ -97,8 +97,13 @@ def decide(
 
     acceptance = Acceptance(precision, surest(coverage), _checked(judges, target), None)
     decision = Decision(target, judges, acceptance, unknown, coverage, barred, audited)
+
+    def heeding(decision: Decision, audit: Audit) -> Decision:
+        return _with_audit(_corrected(decision, audit, few, found, config, job), config)
+
     if not len(audited):
-        return _heeding_taught_audit(decision, answers, config, job)
+        overruled = _overruled_by_taught_audit(decision, answers, job)
+        return heeding(*overruled) if overruled else decision
 
     # A skipped row may have been a hard one, so it counts as wrong.
     drawn = take(rows := np.concatenate([audited, answers.skipped]))
@@ -122,47 +127,43 @@ def decide(
     opened = checked_by_audit(replace(coverage, audited=coverage.is_partial))
     threshold = opened.acceptance.threshold()
     proven = threshold.guaranteed and threshold.confidence is not None
-    decision = (
-        opened
-        if proven or not coverage.is_partial
-        else _unproven(checked_by_audit(coverage), threshold)
-    )
-    return _with_audit(_corrected(decision, audit, few, found, job), config)
-
-
-def _unproven(decision: Decision, threshold: Threshold) -> Decision:
-    """Leave only the estimate, as a second try at a proof would double its risk."""
-    acceptance = decision.acceptance
-    needs_proof = acceptance.needs_proof or threshold.guaranteed  # an ample audit found nothing
-    return replace(decision, acceptance=replace(acceptance, audit=None, needs_proof=needs_proof))
+    if proven or not coverage.is_partial:
+        decision = opened
+    elif threshold.guaranteed:  # an ample audit proved nothing
+        decision = replace(opened, coverage=coverage)
+    else:  # a second try at a proof would double its risk, so only the estimate is left
+        decision = checked_by_audit(coverage)
+        decision = replace(decision, acceptance=replace(decision.acceptance, audit=None))
+    return heeding(decision, audit)
 
 
 def _corrected(
-    decision: Decision, audit: Audit, sample: np.ndarray, found: Found, job: Job
+    decision: Decision, audit: Audit, sample: np.ndarray, found: Found, config: Config, job: Job
 ) -> Decision:
-    """A collective: attach the audit, and correct the classes' shares by it, in `found` too.
+    """A collective: attach the audit, and correct the classes' probabilities by it, in `found` too.
 
     `sample` has the predictions of some of the rows that the audit was drawn from.
     """
-    target, judges, fitted = decision.target, decision.judges, None
-    if isinstance(target, Multiclass):
-        bar, answers = decision.acceptance.threshold().confidence, target.values[audit.rows]
-        fitted = job.ranks.agreed(fit_correction(audit.predictions, answers, bar, target.costs))
-    if fitted is None:
-        return replace(decision, judges=replace(judges, audit=audit))
-    correction, predictions = fitted
-    found.predictions.rewrite(np.flatnonzero(found.sources != GIVEN), correction)
-    sample = correction(sample)
-    # The mean prediction is steadier than the counts, which then only mend its bias.
-    counts = target.take(audit.rows).counts
-    shares = (
-        sample.mean(axis=0, dtype=np.float64) + counts / counts.sum() - predictions.mean(axis=0)
+    target, judges = decision.target, replace(decision.judges, audit=audit)
+    if not isinstance(target, Multiclass) or not len(sample):
+        return replace(decision, judges=judges)
+    # Shares that the user stated are obeyed, and a named method keeps its formula's labels.
+    estimates = target.shares is None and config.propagate.name == "auto"
+    bar, answers = decision.acceptance.threshold().confidence, target.take(audit.rows)
+    fitted = job.ranks.agreed(
+        fit_correction(audit.predictions, answers.values, bar, target.costs, estimates)
     )
-    shares = np.maximum(shares, (counts + 0.1) / counts.sum() / 4)
-    confidence = float(target.decide(Scores(sample, target.width))[1].mean())
-    audit = replace(audit, predictions=predictions, mean_confidence=confidence)
-    judges = replace(judges, audit=audit, shares=shares / shares.sum())
-    return replace(decision, judges=judges, correction=correction)
+    if fitted is not None:
+        correction, predictions = fitted
+        found.predictions.rewrite(np.flatnonzero(found.sources != GIVEN), correction)
+        confidence = float(target.decide(Scores(correction(sample), target.width))[1].mean())
+        judges = replace(
+            judges, audit=replace(audit, predictions=predictions, mean_confidence=confidence)
+        )
+        decision = replace(decision, correction=correction)
+    if estimates:
+        judges = replace(judges, shares=audited_shares(judges.shares, answers.counts))
+    return replace(decision, judges=judges)
 
 
 def _with_audit(decision: Decision, config: Config) -> Decision:
@@ -179,23 +180,20 @@ def _with_audit(decision: Decision, config: Config) -> Decision:
     return replace(decision, target=target, judges=judges)
 
 
-def _heeding_taught_audit(
-    decision: Decision, answers: Answers, config: Config, job: Job
-) -> Decision:
+def _overruled_by_taught_audit(
+    decision: Decision, answers: Answers, job: Job
+) -> tuple[Decision, Audit] | None:
     """Let audit answers that taught contradict the other labels, though they prove nothing."""
     judges, target = decision.judges, decision.target
     drawn = np.isin(judges.rows, answers.audit)
     own = judges.take(np.flatnonzero(drawn)[np.unique(judges.rows[drawn], return_index=True)[1]])
     if verdict(target, judges.take(~drawn), own, job.seed) != WORSE:
-        return decision
+        return None
     checked = replace(_checked(own, target), weights=np.ones(len(own.rows)))
     skipped = len(answers.skipped) + answers.deleted
     audit = Audit(own.rows, own.predictions, float(checked.confidence.mean()), skipped, 0)
     acceptance = replace(decision.acceptance, held_out=checked, needs_proof=True)
-    judges = replace(judges, audit=audit)
-    return _with_audit(
-        replace(decision, judges=judges, acceptance=acceptance, verdict=WORSE), config
-    )
+    return replace(decision, acceptance=acceptance, verdict=WORSE), audit
 
 
 def open_rows(data: Dataset, target: Target) -> np.ndarray:

@@ -100,6 +100,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Select: cross-validate the candidates on a sample, and blend the best for each round.
     plan = choose(features, target, config, job, data, coverage.evidence)
+    estimated = config.class_shares == "estimate" and config.propagate.name == "auto"
+    coverage = coverage.unless_by_class(estimated and not plan.held_out.picked)
     check_memory(features, target, plan.graph_rows, config, job)
 
     # Trust the given labels that do not look wrong, and the text most like each class's name.

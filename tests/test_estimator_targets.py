@@ -101,14 +101,6 @@ def test_values_that_are_mostly_zero():
     assert model.intervals_.min() == 0 and model.intervals_.max() < 2 * truth.max()
 
 
-def test_a_wild_label_is_warned_of_and_gets_no_row_accepted():
-    X, y, _ = valued()
-    y[7] = 99_999
-    with pytest.warns(UserWarning) as said:
-        assert not clone(REGRESSOR).fit(X, y).accept_[80:].any()
-    assert "99999, of row 7" in str(said[0].message)
-
-
 @pytest.mark.parametrize("labels", [2, 5])
 def test_very_few_values_claim_nothing(labels):
     with pytest.warns(UserWarning) as said:

@@ -173,6 +173,8 @@ class Config:
             del settings["data"]["text"], settings["data"]["image"]
         if self.data.target == "multiclass":
             del settings["data"]["target"]
+        if self.data.group is None:
+            del settings["data"]["group"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

@@ -110,7 +110,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rows = getattr(self, "_rows_to_shuffle", None)
         if rows is None:
             raise AttributeError("feature_importances_ needs a fit on a table with named columns.")
-        found = column_importance(self.model_, rows, self._job())
+        found = column_importance(self.model_.unadjusted(), rows, self._job())
         return np.array([found.get(name, 0.0) for name in self.feature_names_in_])
 
     def transform(self, X: Any) -> np.ndarray:

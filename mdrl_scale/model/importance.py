@@ -7,7 +7,6 @@ needs no labels, of which there are few.
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
 from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.model.model import Model
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.trust.coverage import Coverage
 
 _ROWS = 200
 _BUDGET = 1500  # predictions for each of the two passes
@@ -36,8 +34,6 @@ def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
 
 def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, float]:
     """By the user's names, the highest first. A category's features are shuffled together."""
-    # A shuffled row may leave the labels' coverage, which says nothing of what the model uses.
-    model = replace(model, coverage=Coverage(), correction=None)
     columns, before = _named_columns(model.featuriser), model.probabilities(rows, job)
     donors = np.roll(rows, 1, axis=0)
     # A row that gets its own value back cannot move, so it is counted but not predicted.

@@ -104,9 +104,14 @@ class Model:
         if isinstance(self.featuriser, ContentFeaturiser):
             lost = to_device(self.featuriser.unreadable(block), job.device)
             found[lost] = self.target.unsure(found[lost])
-        outside = ~self._covers(block, job)
-        found[outside] = self.target.extrapolated(found[outside])
+        if self.coverage.is_partial or self.coverage.ranges is not None:
+            outside = ~self._covers(block, job)
+            found[outside] = self.target.extrapolated(found[outside])
         return found if self.correction is None else self.correction(found)
+
+    def unadjusted(self) -> "Model":
+        """Return the model whose predictions neither coverage nor an audit has changed."""
+        return replace(self, coverage=Coverage(), correction=None)
 
     def is_covered(self, features: Rows, job: Job) -> np.ndarray:
         """Return a mask of the rows that are like those which the labels came from."""

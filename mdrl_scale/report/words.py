@@ -58,8 +58,9 @@ def left_out(partial: dict[str, Any]) -> str:
 
 def labelled_range(column: dict[str, Any]) -> str:
     """Name a column in which uncovered rows differ, with the values that labelled rows have."""
-    values = " to ".join(dict.fromkeys([column["low"], column["high"]]))
-    return f"'{printable(column['column'], 40)}' (labelled: {values})"
+    low, high = column["low"], column["high"]
+    values = f"always {low}" if low == high else f"{low} to {high}"
+    return f"'{printable(column['column'], 40)}' ({values} in labelled rows)"
 
 
 def number(value: Any) -> str:

@@ -57,7 +57,7 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "answers": len(answers.audit),
             "kept_out_of_training": len(decision.audited),
             "contradicts": decision.verdict != AGREES,
-            "corrected_shares": decision.correction is not None,
+            "corrected_shares": bool(decision.correction and decision.correction.moves_shares),
             "started_a_class": 0 if audit is None else audit.taught,
             "skipped": len(answers.skipped) + answers.deleted,
             "not_reached": answers.not_reached,

@@ -73,7 +73,9 @@ def column_facts(data: Dataset, model: Model, job: Job) -> list[Bundle] | None:
     rows = rows_to_shuffle(data, job.seed)
     if rows is None:
         return None
-    found = job.ranks.agreed(column_importance(model, rows, job.alone()) if job.ranks.first else {})
+    found = job.ranks.agreed(
+        column_importance(model.unadjusted(), rows, job.alone()) if job.ranks.first else {}
+    )
     return [{"column": name, "importance": value} for name, value in found.items()]
 
 

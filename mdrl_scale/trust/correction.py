@@ -14,9 +14,10 @@ from scipy.special import log_softmax
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, softmax
 from mdrl_scale.store import Bundle
 
-_SPREADS = 0.03, 0.5, 2.0  # of the prior on the bias, among which held-out answers choose
-_POWER_SPREAD, _LEAST_POWER = 0.5, 0.05
-_FOLDS, _LEAST_GAIN = 5, 3.0  # in the log likelihood of held-out answers
+_NO_BIAS, _SPREADS = 1e-6, (0.3, 1.5)  # of the prior on the bias: held-out answers choose
+_POWER_SPREAD, _POWERS = 0.5, (0.05, 3)
+_FOLDS, _LEAST_GAIN = 5, 2.0  # in the log likelihood of held-out answers
+_ANSWERS_A_CLASS = 30  # from which so few parameters flatter less than folds would blur
 _MOST_VALUES = 1_000_000
 
 
@@ -41,6 +42,10 @@ class Correction:
         accepted = (confidence >= self.bar)[:, None]
         return xp.where(accepted, probabilities, no_surer_than(corrected, self.bar - 1e-4))
 
+    @property
+    def moves_shares(self) -> bool:
+        return bool(self.bias.any())
+
     def state(self) -> Bundle:
         return dict(vars(self))
 
@@ -54,11 +59,16 @@ def no_surer_than(probabilities: Array, most: float) -> Array:
 
 
 def fit_correction(
-    probabilities: np.ndarray, classes: np.ndarray, bar: float | None, costs: np.ndarray | None
+    probabilities: np.ndarray,
+    classes: np.ndarray,
+    bar: float | None,
+    costs: np.ndarray | None,
+    biased: bool,
 ) -> tuple[Correction, np.ndarray] | None:
     """Fit to the audit's predictions and answers. None unless held-out answers show a gain.
 
-    Also returns those predictions, each corrected by a fit that did not see its answer.
+    Also returns those predictions as corrected. Where answers are few, each is by a fit that did
+    not see its own. Without `biased`, only the confidence is corrected.
     """
     logs = np.log(probabilities.astype(np.float64).clip(1e-12))
     places = np.arange(len(logs))
@@ -73,16 +83,36 @@ def fit_correction(
             found[folds == fold] = correction(probabilities[folds == fold])
         return found
 
-    tried = {one: [fitted(folds != fold, one) for fold in range(_FOLDS)] for one in _SPREADS}
+    spreads = _NO_BIAS, *_SPREADS[: len(_SPREADS) * biased]
+    tried = {one: [fitted(folds != fold, one) for fold in range(_FOLDS)] for one in spreads}
+    free = {one: held_out([replace(fit, bar=None) for fit in tried[one]]) for one in spreads}
+    # A bias can fit the probabilities better and still label more rows wrongly.
+    hits = {spread: np.sum(found.argmax(axis=1) == classes) for spread, found in free.items()}
     gains = {
-        spread: np.sum(
-            np.log(held_out([replace(one, bar=None) for one in own])[places, classes].clip(1e-12))
-            - logs[places, classes]
-        )
-        for spread, own in tried.items()
+        spread: np.sum(np.log(found[places, classes].clip(1e-12)) - logs[places, classes])
+        for spread, found in free.items()
+        if hits[spread] >= hits[_NO_BIAS]
     }
     best = max(gains, key=gains.__getitem__)
-    return (fitted(used, best), held_out(tried[best])) if gains[best] >= _LEAST_GAIN else None
+    if gains[best] < max(gains[_NO_BIAS], 0) + _LEAST_GAIN:
+        best = _NO_BIAS
+    correction = fitted(used, best)
+    # Too modest a confidence misleads nobody, so that alone is left as it is.
+    needed = gains[best] >= _LEAST_GAIN and (correction.moves_shares or correction.power < 1)
+    if not needed:
+        return None
+    ample = len(logs) >= _ANSWERS_A_CLASS * logs.shape[1]
+    return correction, correction(probabilities) if ample else held_out(tried[best])
+
+
+def audited_shares(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Move the classes' `shares` towards an audit's `counts`, by as much as is not chance.
+
+    That is James and Stein's estimate, with Pearson's χ² for the distance.
+    """
+    gaps = counts / counts.sum() - shares
+    distance = counts.sum() * np.sum(gaps**2 / shares.clip(1e-9))
+    return shares + gaps * np.clip(1 - (len(shares) - 1) / max(distance, 1e-9), 0, 0.999)
 
 
 def _fit(logs: np.ndarray, classes: np.ndarray, spread: float) -> tuple[float, np.ndarray]:
@@ -100,6 +130,6 @@ def _fit(logs: np.ndarray, classes: np.ndarray, spread: float) -> tuple[float, n
         slope = np.append((slopes * logs).sum(), slopes.sum(axis=0)) + strays / spreads
         return strays @ strays / 2 - fitted[answers, classes].sum(), slope
 
-    bounds = [(_LEAST_POWER, 1), *[(None, None)] * width]
+    bounds = [_POWERS, *[(None, None)] * width]
     best = minimize(loss, usual, jac=True, bounds=bounds).x
-    return float(best[0]), best[1:]
+    return float(best[0]), best[1:] * (spread > _NO_BIAS)

@@ -38,6 +38,7 @@ class Coverage:
     evidence: float = 0.0  # in log likelihood a label, that rows were picked by their features
     resemblance: Resemblance | None = None  # if some of the run's own rows are not covered
     cut: float = 0.0  # the resemblance above which a row is covered
+    doubtful: bool = False  # other class shares might explain the rows below that cut
     most_novelty: float | None = None  # of a covered row, if labels thin out along the graph
     ranges: np.ndarray | None = None  # the lowest and highest covered value of a table's features
     columns: list[Bundle] = field(default_factory=list)  # in which the uncovered rows differ
@@ -52,6 +53,10 @@ class Coverage:
     def has_plain_cause(self) -> bool:
         """Whether the labels' range in one column of a table explains most uncovered rows."""
         return self.ranges is not None and any(one["share"] >= _DECISIVE for one in self.columns)
+
+    def unless_by_class(self, by_class: bool) -> "Coverage":
+        """Return this without a doubtful gap, if the labels turn out to be picked `by_class`."""
+        return Coverage(self.evidence, ranges=self.ranges) if self.doubtful and by_class else self
 
     def covers(self, block: Any, device: str) -> Array:
         """Return, on the device, a mask of the rows that are covered unless they are too novel."""
@@ -182,9 +187,14 @@ def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage
     )[1]
     compared = scores[once], classes[once], scores[~sample.labelled]
     coverage = replace(coverage, evidence=sample.best_odds(scores)[1])
-    if (cut := unexplained_below(*compared, sample.seed)) is None:
+    if (found := unexplained_below(*compared, sample.seed)) is None:
         return coverage
-    return replace(coverage, resemblance=sample.fit(np.ones(len(scores), bool)), cut=cut)
+    return replace(
+        coverage,
+        resemblance=sample.fit(np.ones(len(scores), bool)),
+        cut=found[0],
+        doubtful=found[1],
+    )
 
 
 def _table_width(data: Dataset) -> int:

@@ -100,7 +100,7 @@ class Sample:
 
     @cached_property
     def _telling_views(self) -> np.ndarray:
-        """The columns that differ most, and each row's place along a direction fitted without it."""
+        """Each row's place along a direction fitted without it, and the most telling columns."""
         along = np.empty(len(self.labelled))
         for fold in (self._folds == number for number in range(_FOLDS)):
             along[fold] = self.points[fold] @ self._direction(~fold)

@@ -22,11 +22,12 @@ def unexplained_below(
     classes: np.ndarray,
     unlabelled: np.ndarray,
     seed: int,
-) -> float | None:
+) -> tuple[float, bool] | None:
     """Return the score up to which unlabelled rows are several times as common as labelled ones.
 
     `labelled` has held-out scores, and `classes` their classes. None means that chance or other
-    class shares could explain the scores.
+    class shares could explain the scores. The flag says that other shares remain a real, if
+    unlikely, explanation.
     """
     classes = np.unique(classes, return_inverse=True)[1]
     counts, ordered = np.bincount(classes), np.sort(unlabelled)
@@ -53,6 +54,9 @@ def unexplained_below(
         return float(np.mean((weights * low).sum(axis=1) >= true * weights.sum(axis=1)))
 
     free = chance(_FREE_SHARES * np.minimum(counts / _AMPLE_IN_CLASS, 1))
-    if np.ptp(counts) <= 1:
-        return float(cuts[best]) if free < _BY_CHANCE else None
-    return float(cuts[best]) if free < _BY_OTHER_SHARES and chance(counts) < _BY_CHANCE else None
+    doubtful = free >= _BY_CHANCE
+    if doubtful and (
+        np.ptp(counts) <= 1 or free >= _BY_OTHER_SHARES or chance(counts) >= _BY_CHANCE
+    ):
+        return None
+    return float(cuts[best]), doubtful

@@ -34,6 +34,7 @@ def test_each_answer_keeps_the_reason_that_it_was_asked_for(tmp_path, label):
         "skipped": [11],
         "unaudited": [7],
         "not_reached": 1,
+        "repeated": [1],
     }
 
 
@@ -49,8 +50,8 @@ def test_a_skipped_row_can_be_answered_later_and_an_unknown_blank_id_is_no_error
 
 
 def test_a_label_that_is_given_again_is_confirmed_but_a_users_own_reasons_say_nothing(tmp_path):
-    assert read(tmp_path, HEADER + "r0,sure,a\nr9,Audit,b\n") == {"confirmed": [0]}
-    assert read(tmp_path, "id,label\nr1,a\nr9,b\n") == {"confirmed": [1]}
+    assert read(tmp_path, HEADER + "r0,sure,a\nr9,Audit,b\n") == {"confirmed": [0], "repeated": [0]}
+    assert read(tmp_path, "id,label\nr1,a\nr9,b\n") == {"confirmed": [1], "repeated": [1]}
 
 
 def drawn(places, blank=(), rows=20):

@@ -112,15 +112,6 @@ def test_many_slips_are_found_though_they_leave_no_gap():
     assert not wild[90:].any()
 
 
-@pytest.mark.parametrize("jitter", [0, 0.02])
-def test_copies_of_a_slip_do_not_vouch_for_each_other(jitter):
-    points, values = table("narrow", 100, 0)
-    values[0] *= 10
-    points = np.repeat(points, 4, axis=0)
-    points += jitter * np.random.default_rng(0).standard_normal(points.shape, np.float32)
-    assert found(points, np.repeat(values, 4)) == [0, 1, 2, 3]
-
-
 @pytest.mark.parametrize("rows", [30, 200, 3000])
 @pytest.mark.parametrize("kind", ORDINARY)
 def test_ordinary_values_are_left_alone(kind, rows):

@@ -26,6 +26,7 @@ from mdrl_scale.data.generators import sheets
 from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.embed import feature_set, trainer
 from mdrl_scale.graph import neighbours
+from mdrl_scale.labels import screen
 from mdrl_scale.model import Model, extend, novelty, student
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
 from mdrl_scale.runtime.job import Job
@@ -33,6 +34,7 @@ from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.tasks import run_task
+from mdrl_scale.trust import coverage
 from tests.support import faiss_gpu
 from tests.support.cupy_double import pretend_gpu
 from tests.support.host_values import counting_host_values, profiled
@@ -64,9 +66,13 @@ CARRIERS = {
     "backend.ranks.Ranks.take",
     *(
         f"decide.decide{name}"
-        for name in ("", ".<locals>.take", ".<locals>.standing", ".<locals>.<lambda>")
+        for name in ("", ".<locals>.take", ".<locals>.take.<locals>.<lambda>")
     ),
+    *(f"model.flags.Found.{name}" for name in ("__init__", "moved")),
+    "trust.coverage.covered_rows",
     "pipeline.label_rows",
+    "pipeline.label_rows.<locals>.<lambda>",
+    "select.finalise.restore_labels.<locals>.<lambda>",
     "pipeline.Labelling.__init__",
 }
 
@@ -106,7 +112,8 @@ def fix_the_samples(patch):
     draw = feature_set.draw_rows
     patch.setattr(feature_set, "draw_rows", lambda rows, *others: draw(min(rows, ROWS), *others))
     among = decide.draw_among
-    patch.setattr(decide, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
+    for module in decide, screen, coverage:
+        patch.setattr(module, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
 
 

@@ -69,7 +69,7 @@ def test_new_rows_of_those_classes_and_from_elsewhere_are_unknown(run, tmp_path)
         tmp_path / "out", task="predict", model=run[0], data=saved(tmp_path, path=new[strange])
     )
     found = predictions(tmp_path / "out")
-    assert list(found)[4:] == ["far", "accept", "unknown", "novelty"]
+    assert list(found)[4:] == ["far", "accept", "unknown", "novelty", "covered"]
     assert found["unknown"].mean() > 0.85 and found["unknown"][found["far"]].all()
     assert "no class that the model knows" in said(metrics)
     metrics = task(

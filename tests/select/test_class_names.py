@@ -56,6 +56,8 @@ def test_named_rows_teach_but_neither_judge_nor_count_as_given(tiny):
         LABEL[row] for row in rows
     )
     assert "named_rows" not in plain.metrics_
+    # The rule picks three labelled rows rightly, which Laplace's rule makes four in five.
+    np.testing.assert_allclose(named.label_distributions_[rows].max(axis=1), 0.8, atol=1e-4)
     for same in "estimated_accuracy", "candidates", "sources":
         assert named.metrics_[same] == plain.metrics_[same]
     assert not np.allclose(

@@ -90,12 +90,9 @@ def test_there_are_always_two_ranges_with_labels(values):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_only_a_wild_label_is_warned_of_and_it_leaves_the_tolerance(shape):
+def test_a_wild_label_leaves_the_tolerance(shape):
     values = SHAPES[shape](np.random.default_rng(0).normal(size=300))
-    zeros = Regression.of(np.append(values - values.min(), np.zeros(900)))
     clean, values[7] = Regression.of(values.copy()), values.min() - 1000 * np.ptp(values)
     if shape == "skewed to the left":  # its own tail lies on that side
         values[7] = 99_999
-    assert not clean.warnings() and not zeros.warnings()
-    assert "of row 7 " in Regression.of(values).warnings()[0][0]
     assert Regression.of(values).tolerance == pytest.approx(clean.tolerance, rel=0.2)

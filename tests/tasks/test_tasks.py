@@ -31,7 +31,16 @@ def run(tmp_path_factory):
 def test_the_files_agree_with_the_metrics(run):
     output, metrics = run
     found = predictions(output)
-    assert list(found) == ["id", "label", "confidence", "source", "accept", "unknown", "novelty"]
+    assert list(found) == [
+        "id",
+        "label",
+        "confidence",
+        "source",
+        "accept",
+        "unknown",
+        "novelty",
+        "covered",
+    ]
     assert found["id"].tolist() == list(range(300))
     assert ((found["source"] == "given") == (Y >= 0)).all()
     assert metrics["accuracy"] == (found["label"] == TRUTH)[Y < 0].mean() > 0.9
