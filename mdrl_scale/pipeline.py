@@ -1,4 +1,4 @@
-"""Embed, select, tune, self-train, fit, extend, decide. The command and the estimator run this."""
+"""Embed, screen, select, tune, self-train, fit, extend, decide. Every interface runs this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,8 +8,8 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.content.embed import embed_content
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.decide import Decision, audit_rows, decide, open_rows
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.screen import Screening, screen_labels
@@ -33,6 +33,8 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target, target_of
 from mdrl_scale.trust.correction import no_surer_than
 from mdrl_scale.trust.coverage import covered_rows, measure_coverage, standing_for_all
+
+_OTHER_ROWS = 100_000  # unlabelled ones, that the labelled rows are compared with
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     # Measure which rows the labels cover.
     target = target_of(data, config.class_shares)
     typical = target.hide(atypical_rows(target, data.answers.suggested))
-    others = open_rows(data, given.hide(audited))
+    others = draw_among(open_rows(data, given.hide(audited)), _OTHER_ROWS, job.seed)
     others = others[~target.take(others).labelled]
     coverage = measure_coverage(data, features, typical, others, config.embed, job)
 
@@ -158,7 +160,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Decide: what a mistake costs, and from which confidence a row can be accepted.
     data, given = replace(data, y=given.values), replace(target, values=given.values)
-    judged = replace(data, answers=_without(data.answers, screening.wild))
+    judged = replace(data, answers=screening.skipping_wild(data.answers))
     audited = np.setdiff1d(audited, screening.wild)
     held_out = standing_for_all(plan.held_out, frozen, typical, others, config.embed, job)
     decision = decide(judged, given, audited, held_out, found, unknown, coverage, config, job)
@@ -190,10 +192,3 @@ def _doubt(found: Found, data: Dataset, target: Target, named: NamedRows, job: J
     found.predictions.rewrite(own, partial(no_surer_than, most=named.precision))
     outside = np.flatnonzero(~found.covered & (found.sources != GIVEN))
     found.predictions.rewrite(outside, target.extrapolated)
-
-
-def _without(answers: Answers, wild: np.ndarray) -> Answers:
-    """An audit answer that is a slip says no more than a blank."""
-    slips = np.intersect1d(answers.audit, wild)
-    audit, skipped = np.setdiff1d(answers.audit, slips), np.union1d(answers.skipped, slips)
-    return replace(answers, audit=audit, skipped=skipped)

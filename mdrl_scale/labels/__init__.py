@@ -1,1 +1,1 @@
-"""What the given labels are worth: copies, wild values, and answers that follow their rows."""
+"""What the given labels are worth: which are copies, and which values are wild."""

@@ -1,12 +1,13 @@
 """Decide, before anything is fitted, which given labels teach and which rows must share a fold."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.space import ScaledRows
@@ -33,6 +34,12 @@ class Screening:
     @property
     def rows(self) -> np.ndarray:
         return np.union1d(self.copies, self.wild)
+
+    def skipping_wild(self, answers: Answers) -> Answers:
+        """Count an audit answer that is a slip as skipped, since it says no more than a blank."""
+        slips = np.intersect1d(answers.audit, self.wild)
+        audit, skipped = np.setdiff1d(answers.audit, slips), np.union1d(answers.skipped, slips)
+        return replace(answers, audit=audit, skipped=skipped)
 
 
 def screen_labels(

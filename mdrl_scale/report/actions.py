@@ -77,9 +77,11 @@ def scope(metrics: dict[str, Any]) -> Iterator[str]:
         if found["columns"]:
             yield "the others differ in " + ", ".join(map(labelled_range, found["columns"]))
     new, left = (metrics.get(f"estimated_{measure}{kind}") for kind in ("_new_rows", ""))
-    if new is not None and new != left:
+    if new is not None and new == left:
+        yield f"expect {percent(new)} for new rows like these too; those left may be easier"
+    elif new is not None:
         yield (
-            f"the estimate is of the rows that are left; for new rows like these, with the hard "
+            "the estimate is of the rows that are left; for new rows like these, with the hard "
             f"ones that you reviewed, expect {percent(new)}"
         )
 

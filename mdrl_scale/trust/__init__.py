@@ -1,1 +1,1 @@
-"""How far a result can be trusted: coverage, the audit, acceptance and unknown classes."""
+"""How far a result can be trusted: the labels' coverage, and what an audit says of the rest."""

@@ -35,10 +35,13 @@ def for_new_rows(
     """Return the estimate for new rows like all of the run's, the reviewed ones included.
 
     A review takes the hard rows out of those that an audit is drawn from. `hard` has held-out
-    predictions for some of the `picked` rows. Cross-validation never lost them.
+    predictions for some of the `picked` rows. Cross-validation never lost them, so its figure
+    stands. None if no row was picked.
     """
     value, audit = metrics.get(f"estimated_{target.measure}"), judges.audit
-    if value is None or audit is None or metrics["estimate_from"] != "audit" or not len(hard.rows):
+    if value is None or not picked:
+        return None
+    if audit is None or metrics["estimate_from"] != "audit" or not len(hard.rows):
         return value
     share = picked / (picked + len(audit.rows) + np.count_nonzero(~target.complete))
     size = min(_RESAMPLED_ROWS, _RESAMPLED_VALUES // target.width)

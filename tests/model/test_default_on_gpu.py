@@ -34,7 +34,6 @@ from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.tasks import run_task
-from mdrl_scale.trust import coverage
 from tests.support import faiss_gpu
 from tests.support.cupy_double import pretend_gpu
 from tests.support.host_values import counting_host_values, profiled
@@ -112,7 +111,7 @@ def fix_the_samples(patch):
     draw = feature_set.draw_rows
     patch.setattr(feature_set, "draw_rows", lambda rows, *others: draw(min(rows, ROWS), *others))
     among = decide.draw_among
-    for module in decide, screen, coverage:
+    for module in decide, screen, pipeline:
         patch.setattr(module, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
 

@@ -5,8 +5,19 @@ import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.backend.arrays import softmax, to_device, to_host
+from mdrl_scale.targets import Audit, HeldOut
 from mdrl_scale.trust.correction import Correction, audited_shares, fit_correction
-from tests.support.labelling import QUICK, answered, clusters, predictions, review, saved, task
+from mdrl_scale.trust.estimate import for_new_rows
+from tests.support.labelling import (
+    QUICK,
+    answered,
+    clusters,
+    multiclass,
+    predictions,
+    review,
+    saved,
+    task,
+)
 from tests.support.targets import tagged, valued
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -113,7 +124,7 @@ def test_after_a_review_the_figure_for_new_rows_counts_the_hard_ones(tmp_path):
     X, y, truth = clusters((450, 450), apart=1.8, per_class=20)
     data, sizes = saved(tmp_path, path=X, labels=y), {"rows": 300, "audit": 250}
     first = task(tmp_path / "out", data=data, review=sizes)
-    assert first["estimated_accuracy_new_rows"] == first["estimated_accuracy"]
+    assert first["estimated_accuracy_new_rows"] is None
     answers = answered(tmp_path / "a.csv", review(tmp_path / "out", "label_next", "audit"), truth)
     metrics = task(tmp_path / "out", data=data | {"labels": [data["labels"], answers]})
     found, (new, _, labels) = (
@@ -124,4 +135,12 @@ def test_after_a_review_the_figure_for_new_rows_counts_the_hard_ones(tmp_path):
     fresh = MDRLClassifier.load(tmp_path / "out").score(new, labels)
     assert metrics["estimated_accuracy"] == pytest.approx(left, abs=0.03) and left > fresh + 0.02
     assert metrics["estimated_accuracy_new_rows"] == pytest.approx(fresh, abs=0.03)
-    assert metrics["estimated_accuracy_new_rows"] < metrics["estimated_accuracy"] - 0.01
+
+
+def test_the_figure_for_new_rows_weighs_the_reviewed_ones_by_their_share():
+    target = multiclass([0] * 300 + [-1] * 700, 2)
+    right, half = np.tile([1.0, 0], (100, 1)), np.tile(np.eye(2), (25, 1))
+    judges = HeldOut(np.arange(0), right[:0], None, audit=Audit(np.arange(100), right, 1, 0, 0))
+    metrics = {"estimated_accuracy": 1.0, "estimate_from": "audit"}
+    hard = HeldOut(np.arange(100, 150), half, None)
+    assert for_new_rows(metrics, target, judges, hard, 200) == pytest.approx(0.8 + 0.2 / 2)
