@@ -68,7 +68,8 @@ def decide(
 ) -> Decision:
     """A collective: set the decision, and the confidence from which rows are accepted.
 
-    `found` is of the local rows. If the `audited` rows call for it, its predictions are corrected.
+    `found` is of the local rows. Its uncovered rows lose confidence, and its predictions are
+    corrected if the `audited` rows call for that.
     """
     answers, precision = data.answers, config.accept.precision or USUAL_PRECISION
 
@@ -77,13 +78,19 @@ def decide(
 
     sample = draw_among(open_rows(data, given.hide(audited)), _SAMPLED_ROWS, job.seed)
     sampled = take(sample)
-    few = sampled.predictions[draw_rows(len(sample), _SAMPLED_VALUES // given.width, job.seed)]
-    mean = few.mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
+    few = draw_rows(len(sample), _SAMPLED_VALUES // given.width, job.seed)
+    mean = (
+        sampled.predictions[few].mean(axis=0, dtype=np.float64) if len(sample) else held_out.shares
+    )
     # Rows that were picked for being hard would make the model look worse than it is.
     hard = np.flatnonzero(np.isin(held_out.rows, answers.suggested))
     judges = held_out.take(~atypical_rows(given.take(held_out.rows), hard))
     judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))
     target = given.deciding(config.objective, config.costs, mean).calibrated(judges, config.accept)
+    for one in found, sampled:
+        one.predictions.rewrite(
+            np.flatnonzero(~one.covered & (one.sources != GIVEN)), target.extrapolated
+        )
     confidence = target.decide(sampled.predictions)[1]
 
     # The audit was drawn after the suggestions, so it does not speak for those.
@@ -99,7 +106,9 @@ def decide(
     decision = Decision(target, judges, acceptance, unknown, coverage, barred, audited)
 
     def heeding(decision: Decision, audit: Audit) -> Decision:
-        return _with_audit(_corrected(decision, audit, few, found, config, job), config)
+        return _with_audit(
+            _corrected(decision, audit, sampled.predictions[few], found, config, job), config
+        )
 
     if not len(audited):
         overruled = _overruled_by_taught_audit(decision, answers, job)
@@ -185,7 +194,7 @@ def _overruled_by_taught_audit(
 ) -> tuple[Decision, Audit] | None:
     """Let audit answers that taught contradict the other labels, though they prove nothing."""
     judges, target = decision.judges, decision.target
-    drawn = np.isin(judges.rows, answers.audit)
+    drawn = np.isin(judges.rows, answers.at_random)
     own = judges.take(np.flatnonzero(drawn)[np.unique(judges.rows[drawn], return_index=True)[1]])
     if verdict(target, judges.take(~drawn), own, job.seed) != WORSE:
         return None

@@ -23,7 +23,7 @@ from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import choose
 from mdrl_scale.select.class_names import NamedRows, named_rows
 from mdrl_scale.select.ensemble import Ensemble, Fit
-from mdrl_scale.select.finalise import GIVEN, doubt_unreadable, finalise, restore_labels
+from mdrl_scale.select.finalise import doubt_unreadable, finalise, restore_labels
 from mdrl_scale.select.graph_rows import draw_graph_rows
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import atypical_rows
@@ -182,7 +182,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
 
 def _doubt(found: Found, data: Dataset, target: Target, named: NamedRows, job: Job) -> None:
-    """Lower, in place, the confidence of rows that are unreadable, named or uncovered."""
+    """Lower, in place, the confidence of rows that are unreadable, or were picked by a name."""
     local = job.ranks.local_rows(len(target))
     if data.unreadable is not None:
         doubt_unreadable(found.predictions, found.sources, lost := data.unreadable[local], target)
@@ -190,5 +190,3 @@ def _doubt(found: Found, data: Dataset, target: Target, named: NamedRows, job: J
     # A row that was picked by a class's name taught its own label, so the model only echoes that.
     own = named.rows[(named.rows >= local.start) & (named.rows < local.stop)] - local.start
     found.predictions.rewrite(own, partial(no_surer_than, most=named.precision))
-    outside = np.flatnonzero(~found.covered & (found.sources != GIVEN))
-    found.predictions.rewrite(outside, target.extrapolated)

@@ -41,8 +41,13 @@ class Answers:
     unaudited: np.ndarray = field(default_factory=_no_rows)  # suggested in its place, and left open
     deleted: int = 0  # skipped, and no longer in the file
     not_reached: int = 0  # after the last answer
-    outdated: int = 0  # answered, but drawn when the data had other rows
+    outdated: np.ndarray = field(default_factory=_no_rows)  # drawn when the data had other rows
     repeated: np.ndarray = field(default_factory=_no_rows)  # labelled again by a later file
+
+    @property
+    def at_random(self) -> np.ndarray:
+        """The answers to any audit. An outdated one proves nothing, but can still contradict."""
+        return np.union1d(self.audit, self.outdated)
 
 
 class Reviews:
@@ -83,12 +88,12 @@ class Reviews:
 
     def finish(self, labelled: np.ndarray) -> Answers:
         """A skipped audit row that another file labels is part of the audit after all."""
-        drawn, deleted, not_reached, outdated = [], 0, 0, 0
+        drawn, outdated, deleted, not_reached = [], [], 0, 0
         for key, places in self._audits.items():
             (size, among, _), last = key, self._last[key]
             rows = [row for place, row in places.items() if place <= last and row >= 0]
             if among not in (None, len(labelled)):
-                outdated += int(labelled[rows].sum())
+                outdated += [row for row in rows if labelled[row]]
             elif last:
                 drawn += rows
                 deleted, not_reached = deleted + last - len(rows), not_reached + max(size - last, 0)
@@ -105,6 +110,6 @@ class Reviews:
             unaudited[~labelled[unaudited]],
             deleted,
             not_reached,
-            outdated,
+            np.unique(np.array(outdated, np.int64)),
             repeated,
         )

@@ -47,7 +47,8 @@ def copy_sets(
     natural = _natural(labelled, own, others)
 
     rows, firsts = np.arange(count), np.unique(first_of[own])
-    links = [(rows[~natural], first_of[own][~natural]), _repeated_export(own, labels)]
+    repeated = rows[:0] if twins_are_usual(own, others) else rows[~natural]
+    links = [(repeated, first_of[own[repeated]]), _repeated_export(own, labels)]
     kinds, places = np.unique(others, return_index=True)
     around = unlabelled[np.sort(places[~np.isin(kinds, own)])]
     for _ in range(_MOST_PASSES):  # close copies can hide looser ones of the same row
@@ -66,6 +67,22 @@ def joined(count: int, links: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray
     graph = sp.coo_matrix((np.ones(len(one), bool), (one, other)), (count, count))
     sets = connected_components(graph, directed=False)[1]
     return np.unique(sets, return_index=True)[1][sets]
+
+
+def twins_are_usual(own: np.ndarray, others: np.ndarray) -> bool:
+    """Whether an unlabelled row has a labelled twin about as often as a labelled row has.
+
+    Then a held-out row is no better off than the rows that it stands for. Both arguments have the
+    numbers of `equal_rows`.
+    """
+    if len(others) < _FEWEST_CONTROLS:
+        return False
+    counts = np.bincount(own, minlength=others.max() + 1)
+    labelled, unlabelled = np.mean(counts[own] > 1), np.mean(counts[others] > 0)
+    variance = (
+        unlabelled * (1 - unlabelled) * (2 / len(own) + 1 / len(others))
+    )  # twins come in pairs
+    return bool(labelled <= unlabelled + 2 * np.sqrt(variance))
 
 
 def _natural(labelled: np.ndarray, own: np.ndarray, others: np.ndarray) -> np.ndarray:

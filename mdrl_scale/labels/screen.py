@@ -8,17 +8,21 @@ import numpy as np
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.answers import Answers
+from mdrl_scale.data.columns import table_columns
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.copies import copy_sets, joined
+from mdrl_scale.labels.copies import copy_sets, equal_rows, joined
+from mdrl_scale.labels.joins import joined_rows
 from mdrl_scale.labels.wild import wild_values
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import Regression, Target
 
 # Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
 _MOST_ROWS = 200_000
+_MOST_FEATURES, _AGREEING = 500, 0.9  # in which a join is sought, and of its copies' labels
+_PILE, _RECURRING = 3, 2  # equal wild values that are a code, and varied ones in an audit
 _OTHERS_A_LABEL, _MOST_OTHERS = 20, 100_000
 
 
@@ -72,11 +76,15 @@ def _screen(
     audited: np.ndarray,
     job: Job,
 ) -> Screening:
-    rows = draw_among(np.flatnonzero(given.hide(audited).labelled), _MOST_ROWS, job.seed)
+    # A review picks rows that lie close together, and their answers never judge.
+    judges = given.hide(np.union1d(audited, data.answers.suggested))
+    judges = judges if judges.labelled.any() else given.hide(audited)
+    rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
     count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)
     others = draw_among(np.flatnonzero(~given.labelled), count, job.seed)
     both = points(np.concatenate([rows, others]))
     sets = copy_sets(both[: len(rows)], given.values[rows], both[len(rows) :], job)
+    sets = _with_joins(sets, data, given.take(rows), np.append(rows, others), job.seed)
     # In a given graph a copy has edges of its own, along which its label must spread.
     originals = (
         np.arange(len(rows)) if data.edges is not None else _originals(sets, given.take(rows))
@@ -89,8 +97,32 @@ def _screen(
         parts = np.array_split(distinct, 1 + len(distinct) // _MOST_ROWS)
         found = [part[wild_values(points(part), given.values[part], job.seed)] for part in parts]
         wild = np.setdiff1d(np.concatenate(found), data.answers.repeated)
+        # Varied values that a random audit meets again are a real tail. A repeated one is a code.
+        _, places, counts = np.unique(given.values[wild], return_inverse=True, return_counts=True)
+        varied = wild[counts[places] < _PILE]
+        if np.isin(varied, data.answers.at_random).sum() >= _RECURRING:
+            wild = np.setdiff1d(wild, varied)
     groups = _groups(data.groups, len(given), rows[~copied], rows[sets[~copied]])
     return Screening(rows[copied], rows[originals[copied]], wild, groups)
+
+
+def _with_joins(
+    sets: np.ndarray, data: Dataset, labels: Target, rows: np.ndarray, seed: int
+) -> np.ndarray:
+    """Add the copies that a join made. `rows` has the labelled rows, and then unlabelled ones."""
+    columns = table_columns(data)
+    if data.content or len(columns) < 3 or sum(map(len, columns)) > _MOST_FEATURES:
+        return sets
+    cells, own = data.features[rows], np.arange(len(sets))
+    codes = np.column_stack([equal_rows(cells[:, column]) for column in columns])
+    firsts = np.unique(sets)
+    found = firsts[joined_rows(codes[firsts], codes[len(sets) :], seed)]
+    copied = found != firsts
+    # A label belongs to the row that was joined, so all its copies have the same one.
+    agree = labels.take(firsts[copied]).right(labels.values[found[copied]])
+    if not copied.any() or agree.mean() < _AGREEING:
+        return sets
+    return joined(len(sets), [(own, sets), (firsts, found)])
 
 
 def _originals(sets: np.ndarray, labels: Target) -> np.ndarray:

@@ -56,10 +56,7 @@ def find_unknown(
             block, alone = features.rows[rows], job.alone()
             covered = to_host(coverage.covers(block, "cpu")) | given.labelled
             # Where labels are so narrow, their absence says nothing of the classes.
-            narrow = (
-                coverage.has_plain_cause
-                or covered[~given.labelled].sum() < (~given.labelled).sum() / 2
-            )
+            narrow = coverage.is_cut or covered[~given.labelled].sum() < (~given.labelled).sum() / 2
             together = None if features.groups is None else features.groups[rows]
             labels = _Labels(given, typical.labelled, together, shares, tests=not narrow)
             found = _find(scaling, block, labels, confidence, alone)

@@ -113,6 +113,9 @@ def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
         interval = f" (95% interval {ends})" if ends else ""
         audited = metrics.get("estimate_from") == "audit"
         source = "audit answers" if audited else "held-out labels"
+        source += " and the confidence of uncovered rows" * (
+            "estimate" in metrics.get("label_coverage", {})
+        )
         yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
         if metrics.get("held_out_accuracy") not in (None, metrics["estimated_accuracy"]):
             yield f"{percent(metrics['held_out_accuracy'])} on held-out labels, like the baselines"

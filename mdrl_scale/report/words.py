@@ -57,10 +57,10 @@ def left_out(partial: dict[str, Any]) -> str:
 
 
 def labelled_range(column: dict[str, Any]) -> str:
-    """Name a column in which uncovered rows differ, with the values that labelled rows have."""
+    """Name a column in which uncovered rows differ, with the values that covered rows have."""
     low, high = column["low"], column["high"]
     values = f"always {low}" if low == high else f"{low} to {high}"
-    return f"'{printable(column['column'], 40)}' ({values} in labelled rows)"
+    return f"'{printable(column['column'], 40)}' ({values} where covered)"
 
 
 def number(value: Any) -> str:

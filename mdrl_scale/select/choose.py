@@ -57,6 +57,12 @@ def choose(
     key += (config.graph_rows,) if config.graph_rows else ()
     suggested = data.answers.suggested if data else np.empty(0, np.int64)
     key += (suggested,) if len(suggested) else ()
+    rows, fair = selection_rows(target, features.edges, features.left_out, config, job.seed)
+    # Audit answers that teach must be held out too, or they could not contradict the other labels.
+    drawn = data.answers.at_random if data else rows[:0]
+    if len(missed := np.setdiff1d(drawn[target.take(drawn).labelled], rows)):
+        fair = np.isin(more := np.union1d(rows, missed), rows[fair])
+        key, rows = (*key, missed), more
     key += (features.copies,) if len(features.copies) else ()
     key += () if features.groups is None else (features.groups[target.labelled],)
     key += (round(by_features, 4),) if by_features else ()
@@ -65,7 +71,9 @@ def choose(
     state = job.stage(
         "choose",
         key,
-        lambda job: _plan(features, target, suggested, by_features, config, job, data).state(),
+        lambda job: _plan(
+            features, target, rows, fair, suggested, by_features, config, job, data
+        ).state(),
     )
     refuse_unnamed_encoders(state, config, job)
     plan = Plan.from_state(state, target)
@@ -76,6 +84,8 @@ def choose(
 def _plan(
     features: FeatureSet,
     target: Target,
+    rows: np.ndarray,
+    fair: np.ndarray,
     suggested: np.ndarray,
     by_features: float,
     config: Config,
@@ -85,7 +95,6 @@ def _plan(
 ) -> Plan:
     search = SearchSpace(config, features, target, job.ranks.size)
     effort = with_folds_for(effort_for(config.effort, len(target), target.width), target)
-    rows, fair = selection_rows(target, features.edges, features.left_out, config, job.seed)
     sample = target.take(rows)
     is_all = len(rows) + len(unlabelled_among(features.left_out, target)) == len(target)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
@@ -124,7 +133,9 @@ def _plan(
     wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
-        return _plan(features, target, suggested, by_features, config, job, data, all_folds=True)
+        return _plan(
+            features, target, rows, fair, suggested, by_features, config, job, data, all_folds=True
+        )
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     used = used and trains_final
     assert last.shift is not None

@@ -162,14 +162,12 @@ class Columnwise(Target):
     def _interval(self, judged: HeldOut) -> list[float]:
         """95% of `measure`, by the bootstrap. Fewer rows than all are drawn, and scaled up."""
         middle = self.headline(predictions := judged.predictions)
-        if len(self) < _FEWEST_RESAMPLED:
+        errors, weights = self.losses(predictions), self.weights(judged.shares)
+        if (count := len(self) / judged.design_effect(errors, weights)) < _FEWEST_RESAMPLED:
             return [min(middle, 0), 1]
         random, size = np.random.default_rng(0), min(len(self), _RESAMPLED_VALUES // self.width)
         draws = (random.integers(len(self), size=size) for _ in range(_RESAMPLES))
         found = [self.take(rows).headline(predictions[rows]) for rows in draws]
-        count = len(self) / judged.design_effect(
-            self.losses(predictions), self.weights(judged.shares)
-        )
         gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / count)
         # Rows with no mistake never draw one. By the rule of three, 3 in n may still be wrong.
         return [

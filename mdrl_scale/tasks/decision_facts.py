@@ -61,7 +61,7 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "started_a_class": 0 if audit is None else audit.taught,
             "skipped": len(answers.skipped) + answers.deleted,
             "not_reached": answers.not_reached,
-            "outdated": answers.outdated,
+            "outdated": len(answers.outdated),
         },
     }
 
@@ -90,9 +90,9 @@ def _warn_of_audit(answers: Answers, job: Job) -> None:
             f"You skipped the last {counted(answers.not_reached, 'audit row')}.",
             "That is no bias if you went in the order given. More answers give a closer estimate.",
         )
-    if answers.outdated:
+    if outdated := len(answers.outdated):
         job.warn(
-            f"The data has gained or lost rows since {counted(answers.outdated, 'audit answer')} "
+            f"The data has gained or lost rows since {counted(outdated, 'audit answer')} "
             "were drawn, so those now teach as ordinary labels, and prove nothing.",
             "Answer the new audit rows of review.csv.",
         )

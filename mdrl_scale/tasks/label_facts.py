@@ -10,6 +10,8 @@ from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
 from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
 
+_MAYBE_A_TAIL = 4  # different wild values, from which the interval allows for their being real
+
 
 def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> Bundle:
     """A collective. Some of its entries replace those of `quality`, the target's own estimate."""
@@ -24,17 +26,22 @@ def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> 
     unexplained = max(share - decision.unknown.share, 0)
     widened = over_all_rows(quality, target, unexplained, confidence / max(uncovered, 1))
 
+    ends = (quality | widened).get(f"{name}_interval")
+    if_real = _if_wild_are_real(result) if len(result.screening.wild) else 0.0
+    if len(np.unique(target.values[result.screening.wild])) >= _MAYBE_A_TAIL:
+        widened[f"{name}_interval"] = ends and [min(ends[0], if_real), ends[1]]
+
     held_out = result.plan.held_out
     picked = np.setdiff1d(data.answers.suggested, result.screening.rows)
     hard = held_out.take(np.isin(held_out.rows, picked))
     new = for_new_rows(quality | widened, target, decision.judges, hard, len(picked))
-    _warn(data, result, share if unexplained else 0, job)
+    _warn(data, result, share if unexplained else 0, if_real, job)
     return {
         **widened,
         f"{name}_new_rows": new,
         "label_coverage": {
             "share": 1 - share,
-            "estimate": quality[name] if widened else None,
+            "estimate": quality[name] if name in widened else None,
             "columns": decision.coverage.columns,
             "audited": decision.coverage.audited,
         },
@@ -42,20 +49,30 @@ def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> 
     }
 
 
-def _warn(data: Dataset, result: Labelling, uncovered: float, job: Job) -> None:
+def _if_wild_are_real(result: Labelling) -> float:
+    """Return the held-out measure with the wild values among the labels that judge."""
+    held_out, wild = result.plan.held_out, result.screening.wild
+    some = len(held_out.rows) * len(wild) // np.count_nonzero(result.fit.given.labelled) or 1
+    labels = result.target.take(np.append(held_out.rows, wild[:some]))
+    return labels.headline(np.vstack([held_out.predictions, result.instead_of_wild[:some]]))
+
+
+def _warn(data: Dataset, result: Labelling, uncovered: float, if_real: float, job: Job) -> None:
     coverage, screening = result.decision.coverage, result.screening
     if uncovered and not coverage.audited:
         columns = ", ".join(map(labelled_range, coverage.columns))
         job.warn(
-            f"{uncovered:.0%} of the rows are unlike the labelled ones{' in ' * bool(columns)}"
+            f"{uncovered:.0%} of the rows are unlike your labelled sample{' in ' * bool(columns)}"
             f"{columns}. They get less confidence, and only an audit can get them accepted.",
-            "Answer the `label_next` and `audit` rows of review.csv, or label random rows.",
+            "Answer review.csv: its `label_next` rows teach, and its `audit` rows judge. Leave out "
+            "a column that says nothing of the labels with data.ignore.",
         )
     if len(wild := screening.wild):
         name = printable(str(data.ids_of(wild[:1])[0].as_py()))
         job.warn(
             f"{counted(len(wild), 'given value')} far from all others did not teach, such as "
-            f"{result.target.values[wild[0]]:g} in row {name}.",
+            f"{result.target.values[wild[0]]:g} in row {name}. "
+            f"They are taken for slips. If they are real, R² is about {if_real:.2f}.",
             "Mend or confirm the `suspect_label` rows of review.csv. If a value means no label, "
             "name it in data.unlabelled.",
         )

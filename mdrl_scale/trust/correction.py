@@ -39,8 +39,10 @@ class Correction:
             probabilities if self.costs is None else probabilities * constant_like(self.costs, logs)
         )
         confidence = probabilities[xp.arange(len(logs), device=logs.device), stakes.argmax(1)]
-        accepted = (confidence >= self.bar)[:, None]
-        return xp.where(accepted, probabilities, no_surer_than(corrected, self.bar - 1e-4))
+        kept = (confidence >= self.bar)[:, None]
+        if self.costs is not None:  # under which even odds would favour the costliest class
+            kept |= (xp.amax(corrected, 1) >= self.bar)[:, None]
+        return xp.where(kept, probabilities, no_surer_than(corrected, self.bar - 1e-4))
 
     @property
     def moves_shares(self) -> bool:

@@ -9,13 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from mdrl_scale.backend.arrays import Array, constant_like, to_device, to_host
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.featurisers.content import TABLE, ContentFeaturiser
-from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.columns import table_columns
 from mdrl_scale.data.rows import blocks, draw_among, stored_width
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
@@ -27,6 +25,8 @@ from mdrl_scale.trust.shift_test import SCARCER, unexplained_below
 
 _LABELLED_ROWS, _OTHER_ROWS, _MOST_VALUES = 1500, 4500, 6_000_000
 _FEWEST_LABELLED, _FEWEST_OTHERS = 10, 50
+_CLUSTER = 4  # deviations between two sets of rows. A cut through one cloud leaves up to 3.5
+_MANY_CLASSES = 5
 _BEYOND = 0.5  # of a column's range over the run's rows, by which a new row may pass it
 _MOST_NAMED, _TELLING, _DECISIVE = 3, 0.25, 0.7  # columns, and shares of the rows that they explain
 
@@ -42,17 +42,13 @@ class Coverage:
     most_novelty: float | None = None  # of a covered row, if labels thin out along the graph
     ranges: np.ndarray | None = None  # the lowest and highest covered value of a table's features
     columns: list[Bundle] = field(default_factory=list)  # in which the uncovered rows differ
+    is_cut: bool = False  # they lie across a cut in the rows, not in a cluster of their own
     audited: bool = False  # an audit has proven the precision for uncovered rows too
     frozen: np.ndarray | None = None  # the features that it reads, if others were tuned since
 
     @property
     def is_partial(self) -> bool:
         return self.resemblance is not None or self.most_novelty is not None
-
-    @property
-    def has_plain_cause(self) -> bool:
-        """Whether the labels' range in one column of a table explains most uncovered rows."""
-        return self.ranges is not None and any(one["share"] >= _DECISIVE for one in self.columns)
 
     def unless_by_class(self, by_class: bool) -> "Coverage":
         """Return this without a doubtful gap, if the labels turn out to be picked `by_class`."""
@@ -98,7 +94,14 @@ def measure_coverage(
         if len(labelled) < _FEWEST_LABELLED or len(others) < _FEWEST_OTHERS:
             return coverage
         coverage = _tested(coverage, sample, judges.groups[np.sort(labelled)] * judges.has_classes)
-        return replace(coverage, columns=_differing_columns(coverage, sample, data))
+        if not coverage.is_partial:
+            return coverage
+        outside = ~coverage.covers(sample.rows, "cpu") & ~sample.labelled
+        columns, coded = _differing_columns(sample, outside, data)
+        # Among many classes of texts or images, a missing one may lie close to the others.
+        plain = coverage.ranges is not None or judges.width < _MANY_CLASSES
+        cut = plain and (coded or sample.separation(outside) < _CLUSTER)
+        return replace(coverage, columns=columns, is_cut=bool(cut))
 
     with job.clock.measure("coverage"):
         return job.ranks.agreed(measure() if job.ranks.first else Coverage())
@@ -198,12 +201,7 @@ def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage
 
 
 def _table_width(data: Dataset) -> int:
-    """Return how many of the features, from the first on, are columns that the user gave."""
-    if isinstance(data.featuriser, ContentFeaturiser):
-        return data.featuriser.spans.get(TABLE, slice(0, 0)).stop
-    return data.featuriser.width * (
-        isinstance(data.featuriser, TabularFeaturiser) and data.sparse is None
-    )
+    return sum(map(len, table_columns(data)))
 
 
 def _ranges(cells: np.ndarray) -> np.ndarray | None:
@@ -215,14 +213,16 @@ def _ranges(cells: np.ndarray) -> np.ndarray | None:
     return np.array([low - margin, high + margin], np.float32)
 
 
-def _differing_columns(coverage: Coverage, sample: Sample, data: Dataset) -> list[Bundle]:
-    """Name the columns in which most uncovered rows lie outside the labelled rows' usual range."""
-    if not coverage.is_partial or sp.issparse(sample.rows):
-        return []
-    cells = sample.rows[:, : _table_width(data)]
-    outside = cells[~coverage.covers(sample.rows, "cpu") & ~sample.labelled]
-    if not outside.size:
-        return []
+def _differing_columns(
+    sample: Sample, uncovered: np.ndarray, data: Dataset
+) -> tuple[list[Bundle], bool]:
+    """Name the columns in which most uncovered rows lie outside the labelled rows' usual range.
+
+    Also whether one of whole numbers, such as a branch or a day, explains nearly all of them.
+    """
+    cells = sample.cells[:, : _table_width(data)]
+    if not (outside := cells[uncovered]).size:
+        return [], False
     low, high = np.quantile(cells[sample.labelled], [0.01, 0.99], axis=0, method="nearest")
     shares = ((outside < low) | (outside > high)).mean(axis=0)
     found = []
@@ -233,4 +233,5 @@ def _differing_columns(coverage: Coverage, sample: Sample, data: Dataset) -> lis
             found.append(
                 {"column": name, "low": lowest, "high": highest, "share": float(shares[column])}
             )
-    return found
+    whole = (np.diff(cells, axis=0) % 1 == 0).all(axis=0)
+    return found, bool((whole & (shares >= _DECISIVE)).any())

@@ -108,6 +108,14 @@ class Sample:
         best = np.argsort(-np.abs(self._views[self.labelled].mean(axis=0)))[:_COLUMNS]
         return np.column_stack([along, self._views[:, best]])
 
+    def separation(self, rows: np.ndarray) -> float:
+        """Return how many deviations part the rows of a mask from the others, at best."""
+        if rows.sum() < 2:
+            return 0.0
+        along = self.points @ self._discriminant(self.points, rows)
+        spread = np.sqrt((along[rows].var() + along[~rows].var()) / 2)
+        return float((along[rows].mean() - along[~rows].mean()) / max(spread, 1e-12))
+
     def fit(self, rows: np.ndarray) -> Resemblance:
         """Fit to the rows that a mask marks."""
         from sklearn.ensemble import RandomForestRegressor
@@ -132,9 +140,13 @@ class Sample:
         return np.abs(gaps).reshape(2, -1).max(axis=0)
 
     def _direction(self, rows: np.ndarray) -> np.ndarray:
-        """Return Fisher's discriminant of the labelled rows against the others."""
-        points = self.points[rows] - self.points[rows].mean(axis=0)
+        return self._discriminant(self.points[rows], self.labelled[rows])
+
+    @staticmethod
+    def _discriminant(points: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        """Return Fisher's direction, from the other points to the marked ones."""
+        points = points - points.mean(axis=0)
         covariance = (points.T @ points).astype(np.float64) / len(points)
         ridge = max(_RIDGE * covariance.diagonal().mean(), 1e-12) * np.eye(len(covariance))
-        gap = points[self.labelled[rows]].mean(axis=0)
+        gap = points[marked].mean(axis=0)
         return np.linalg.solve(covariance + ridge, gap).astype(np.float32)

@@ -71,7 +71,7 @@ def test_the_draw_shows_a_skip_after_sorting_deleting_or_sharing_out_the_lines(t
 
 
 def test_an_audit_of_other_rows_is_no_audit(tmp_path):
-    assert read(tmp_path, drawn([1, 2], rows=15)) == {"confirmed": [11, 12], "outdated": 2}
+    assert read(tmp_path, drawn([1, 2], rows=15)) == {"confirmed": [11, 12], "outdated": [11, 12]}
 
 
 def test_the_very_first_suggestions_are_typical_rows(tmp_path):

@@ -56,6 +56,14 @@ def test_equal_rows_are_natural_among_few_values_unless_the_export_is_repeated(o
     assert len(set(sets_of(np.tile(points[:200], (2, 1)), points[200:]))) == 200
 
 
+def test_twins_that_are_as_common_among_unlabelled_rows_all_count():
+    random = np.random.default_rng(0)
+    points = random.permutation(
+        random.normal(size=(1000, 5)).repeat(random.integers(1, 3, 1000), axis=0)
+    )
+    assert len(set(sets_of(points[:1000], points[1000:]))) == 1000
+
+
 def test_a_table_of_few_values_keeps_its_frequencies():
     random = np.random.default_rng(0)
     X = random.integers(2, size=(1500, 3))
@@ -89,6 +97,21 @@ def test_repeating_and_reordering_rows_changes_neither_labels_nor_estimate(measu
     assert np.mean(np.abs(found - expected) < (0.5 if measure == "r2" else 1)) > 0.93
     (low, high), ends = (one.metrics_[f"estimated_{measure}_interval"] for one in (once, again))
     assert ends == pytest.approx([low, high], abs=(high - low) / 2)
+
+
+@pytest.mark.parametrize("items", [2, 30])
+def test_rows_that_a_join_repeated_count_once_whatever_it_added(items):
+    X, y, _ = clusters((300, 300), apart=1.0, per_class=50, width=3)
+    random = np.random.default_rng(0)
+    rows = np.arange(600).repeat(random.integers(1, 6, 600))
+    added = {
+        "item": random.integers(items, size=len(rows)).astype(str),
+        "amount": random.normal(size=len(rows)),
+    }
+    frame = pd.DataFrame(X[rows], columns=list("abc")).assign(**added)
+    metrics = MDRLClassifier(**QUICK).fit(frame, y[rows]).metrics_
+    assert metrics["copies"] == (y[rows] >= 0).sum() - 100
+    assert metrics["estimated_accuracy"] < 0.85  # the best possible is 76%
 
 
 def test_copies_of_texts_count_once(tiny):

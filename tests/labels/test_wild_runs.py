@@ -43,3 +43,14 @@ def test_copies_of_a_slip_do_not_vouch_for_it_and_one_in_an_audit_does_not_judge
     model = MDRLRegressor(**QUICK).fit(X[rows], y[rows], audit=np.arange(300, 350))
     assert quality(TRUTH[350:], model.transduction_[350:400]) > 0.9
     assert model.metrics_["estimated_r2"] > 0.9 and model.metrics_["chosen"]["labels_left_out"] == 2
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_varied_far_values_may_be_real_and_are_once_an_audit_meets_them_again():
+    X, _, truth = valued(1000)
+    truth[::20] += np.random.default_rng(0).uniform(500, 1500, 50)
+    rows = np.arange(1000)
+    metrics = MDRLRegressor(**QUICK).fit(X, np.where(rows < 200, truth, np.nan)).metrics_
+    assert metrics["chosen"]["labels_left_out"] == 10 and metrics["estimated_r2_interval"][0] < 0.1
+    model = MDRLRegressor(**QUICK).fit(X, np.where(rows < 300, truth, np.nan), audit=rows[200:300])
+    assert model.metrics_["chosen"]["labels_left_out"] == 0 and model.metrics_["estimated_r2"] < 0.1

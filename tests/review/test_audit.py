@@ -69,8 +69,14 @@ def test_audit_answers_judge_and_teach_nothing(first, again):
     rows, others = audit_rows(first[0]), found["source"] != "given"
     assert (found["source"][rows] == "given").all() and (found["label"][rows] == TRUTH[rows]).all()
     assert (found["confidence"][rows] == 1).all() and found["accept"][rows].all()
-    for column in ("label", "confidence", "novelty"):
-        np.testing.assert_array_equal(found[column][others], before[column][others])
+    # Their class counts may correct the rows that are not accepted, but no model learns from them.
+    for column, same in (
+        ("label", found["accept"]),
+        ("confidence", found["accept"]),
+        ("novelty", True),
+    ):
+        np.testing.assert_array_equal(found[column][others & same], before[column][others & same])
+    assert metrics["candidates"] == first[2]["candidates"]
     assert metrics["estimate_from"] == "audit" and metrics["audit"]["kept_out_of_training"] == 300
     assert metrics["estimated_accuracy"] == pytest.approx(
         (before["label"] == TRUTH)[rows].mean(), abs=0.02

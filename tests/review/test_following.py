@@ -179,7 +179,7 @@ def test_an_audit_outlasts_a_sort_but_not_a_deletion(tmp_path):
     audit = read(save(path, table(), CHANGES["sort"]), answers).answers.audit
     assert sorted(CHANGES["sort"][audit]) == ASKED
     found = read(save(path, table(), CHANGES["delete"]), answers).answers
-    assert (len(found.audit), found.outdated) == (0, len(ASKED) - 1)
+    assert (len(found.audit), len(found.outdated)) == (0, len(ASKED) - 1)
 
 
 def test_identical_rows_are_ambiguous_only_once_their_number_changes(tmp_path):

@@ -1,10 +1,14 @@
 """An audit that contradicts cross-validation gives the estimate, and corrects the result."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.backend.arrays import softmax, to_device, to_host
+from mdrl_scale.data.answers import draw_note
+from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.targets import Audit, HeldOut
 from mdrl_scale.trust.correction import Correction, audited_shares, fit_correction
 from mdrl_scale.trust.estimate import for_new_rows
@@ -47,6 +51,25 @@ def test_labels_from_a_rule_are_overruled_by_an_audit_of_any_size(answers, guara
     model.save(tmp_path / "model")
     again = MDRLClassifier.load(tmp_path / "model").predict_proba(X[y < 0])
     assert np.abs(again - model.label_distributions_[y < 0]).mean() < 0.03
+
+
+def test_an_audit_still_contradicts_once_rows_are_added_and_among_very_many_labels(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setitem(EFFORTS, "fast", replace(EFFORTS["fast"], sample=600))
+    X, _, truth = clusters((ROWS // 2,) * 2, apart=1.5)
+    drawn = enumerate(range(ROWS - 100, ROWS), start=1)
+    lines = [
+        {"id": row, "reason": "audit", "draw": draw_note(n, 100, ROWS - 1, BY_RULE)}
+        for n, row in drawn
+    ]
+    data = saved(tmp_path, path=X, labels=labels((X[:, 1] > 0.75) * 1, truth, []))
+    metrics = task(
+        tmp_path,
+        data=data | {"labels": [data["labels"], answered(tmp_path / "a.csv", lines, truth)]},
+    )
+    assert metrics["audit"]["outdated"] == 100 and metrics["audit"]["contradicts"]
+    assert metrics["estimated_accuracy"] < 0.87 and metrics["accept"]["rows"] == 0
 
 
 def test_a_small_audit_that_agrees_leaves_the_closer_estimate():
@@ -99,7 +122,7 @@ def test_the_accepted_rows_and_their_labels_do_not_depend_on_the_correction(cost
     accepted, still = (one[rows, (one * weights).argmax(axis=1)] >= 0.8 for one in (before, after))
     np.testing.assert_array_equal(accepted, still)
     np.testing.assert_array_equal(after[accepted], before[accepted])
-    assert np.mean(after.argmax(axis=1) != before.argmax(axis=1)) > 0.1
+    assert np.mean(after.argmax(axis=1) != before.argmax(axis=1)) > 0.05
     np.testing.assert_allclose(to_host(correction(to_device(before, "cuda"))), after, atol=1e-5)
 
 

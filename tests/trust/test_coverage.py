@@ -139,6 +139,23 @@ def test_labels_picked_by_class_cover_all_rows_and_still_give_the_shares(counts)
     assert model.covered_.all() and model.metrics_["chosen"]["class_shares"][0] > 0.8
 
 
+@pytest.mark.parametrize("decision", [{"costs": {1: 8}}, {"objective": "balanced"}])
+def test_lowering_the_confidence_changes_no_label(decision):
+    model = MDRLClassifier(**QUICK, **decision).fit(FRAME, Y)
+    clear = ~model.covered_ & (FRAME["hours"] < -0.5)
+    assert clear.sum() > 300 and not model.transduction_[clear].any()
+    assert not model.predict(FRAME[clear]).any()
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_cut_through_the_rows_is_no_unknown_class_but_a_cluster_of_its_own_is(hidden):
+    X, y, truth = clusters((500,) * 4, apart=6.0, per_class=150, width=8)
+    y[truth == 3 if hidden else X[:, 4:].sum(axis=1) > 0.7] = -1
+    metrics = MDRLClassifier(**QUICK).fit(X, y).metrics_
+    assert metrics["label_coverage"]["share"] < 0.75
+    assert metrics["unknown"]["share"] == pytest.approx(0.33 * hidden, abs=0.08)
+
+
 def test_scores_that_depend_on_the_class_alone_are_never_a_sure_shift():
     for seed in range(40):
         random = np.random.default_rng(seed)

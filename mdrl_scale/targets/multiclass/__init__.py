@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.backend.arrays import Array, row_sums
+from mdrl_scale.backend.arrays import Array, placed_like, row_sums
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -27,6 +27,7 @@ from mdrl_scale.targets.scores import Scores
 _NOISY = 0.05  # share of random labels from which any is left out
 _SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
 _SUSPECT = 0.9  # the likeliest class's part of what it and the label have together
+_DOUBT = 0.45  # of a prediction for a row that the labels do not cover
 _LIKELIEST = 3  # classes in scores.parquet
 
 
@@ -144,6 +145,12 @@ class Multiclass(Target):
 
     def unsure(self, predictions: Array) -> Array:
         return 0.1 * predictions + 0.9 / self.width
+
+    def extrapolated(self, predictions: Array) -> Array:
+        """Move towards the odds at which every class is as good a choice, so no label changes."""
+        neutral = np.ones(self.width) if self.costs is None else 1 / self.costs
+        neutral = placed_like((neutral / neutral.sum()).astype(np.float32), predictions)
+        return (1 - _DOUBT) * predictions + _DOUBT * neutral
 
     def vote(self, neighbours: np.ndarray) -> np.ndarray:
         votes = np.full((len(neighbours), self.width), 0.5 / self.width, np.float32)

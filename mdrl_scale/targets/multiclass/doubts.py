@@ -24,7 +24,9 @@ def warn_of_left_out(counts: np.ndarray, job: Job) -> None:
         "The accuracy can't be estimated as a whole: the classes with "
         f"{'one label' if single else 'the fewest labels'} ({len(counts):,} of them) were never "
         "held out.",
-        "Give each class a second label." if single else "Give those classes more labels.",
+        "Give each class a second label."
+        if single
+        else "Give those classes more labels. With data.group, take them from other groups.",
     )
 
 
