@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from mdrl_scale.report.quality import meaning_of_right
-from mdrl_scale.report.words import NAMES, counted, headline, labelled_range, percent
+from mdrl_scale.report.words import NAMES, counted, estimated, headline, labelled_range, percent
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -67,6 +67,8 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
 def scope(metrics: dict[str, Any]) -> Iterator[str]:
     """Say which rows the labels cover, and so which rows the estimate speaks for."""
     found, measure = metrics.get("label_coverage", {}), headline(metrics)
+    if copies := metrics.get("copies"):
+        yield f"{counted(copies, 'labelled row')} only repeated another, which counts once"
     if found.get("share", 1) < 1:
         yield f"the labels cover {percent(found['share'])} of the rows (column `covered`)"
         if "estimate" in found:
@@ -92,7 +94,7 @@ def measure_names(metrics: dict[str, Any]) -> dict[str, str]:
 
 
 def measures(metrics: dict[str, Any]) -> Iterator[str]:
-    for prefix, kind in (("estimated_", "estimated"), ("", "against the true labels")):
+    for prefix, kind in (("estimated_", estimated(metrics)), ("", "against the true labels")):
         found = [
             f"{name} {percent(metrics[prefix + key])}"
             for key, name in measure_names(metrics).items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.words import NAMES, headline, number, percent
+from mdrl_scale.report.words import NAMES, estimated, headline, number, percent
 
 # Beside the headline, by target. The errors and the width are in the labels' own unit.
 MEASURES = {
@@ -30,7 +30,7 @@ def estimate(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def measures(metrics: dict[str, Any]) -> Iterator[str]:
-    for prefix, kind in (("estimated_", "estimated"), ("", "against the true labels")):
+    for prefix, kind in (("estimated_", estimated(metrics)), ("", "against the true labels")):
         found = [
             f"{NAMES[key]} {shown(key, metrics[prefix + key])}"
             for key in MEASURES[metrics["data"]["target"]]

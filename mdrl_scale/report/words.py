@@ -38,6 +38,11 @@ def headline(metrics: dict[str, Any]) -> str:
     return MEASURES[(metrics.get("data") or {}).get("target", "multiclass")][0]
 
 
+def estimated(metrics: dict[str, Any]) -> str:
+    """Say what the measures beside the headline are, which is less if labels are narrow."""
+    return "estimated" + ", on the covered rows" * ("estimate" in metrics.get("label_coverage", {}))
+
+
 def percent(share: Any) -> str:
     if not isinstance(share, int | float):
         return ABSENT

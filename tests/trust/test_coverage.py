@@ -11,6 +11,7 @@ from mdrl_scale.model.label_mass import unknown_share
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.shift_test import unexplained_below
+from tests.support.content import texts
 from tests.support.labelling import QUICK, clusters, predictions, review, task
 from tests.support.ranks import on_ranks
 from tests.support.targets import tagged, valued
@@ -193,3 +194,14 @@ def test_two_ranks_cover_what_one_does(run, tmp_path):
     first, second = on_ranks(2, on_rank, tmp_path, run[1])
     assert first == second and first["share"] == run[2]["label_coverage"]["share"]
     np.testing.assert_array_equal(predictions(tmp_path)["covered"], predictions(run[0])["covered"])
+
+
+@pytest.mark.slow
+def test_a_tuned_text_model_covers_new_rows_as_its_run_did(tiny):
+    body, _, truth = texts(400, per_class=5)
+    frame = pd.DataFrame({"body": body, "month": np.arange(400) % 8})
+    y = np.where(frame["month"] < 2, truth, None)
+    model = MDRLClassifier(**QUICK, text="body", backbone=tiny | {"tune": True}).fit(frame, y)
+    assert model.model_.coverage.frozen is not None
+    assert not model.covered_[frame["month"] >= 2].any()
+    np.testing.assert_array_equal(model.is_covered(frame), frame["month"] < 2)
