@@ -11,6 +11,7 @@ from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.columns import table_columns
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.copies import copy_sets, equal_rows, joined
@@ -22,6 +23,7 @@ from mdrl_scale.targets import Regression, Target
 # Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
 _MOST_ROWS = 200_000
 _MOST_FEATURES, _AGREEING = 500, 0.9  # in which a join is sought, and of its copies' labels
+_TELLING_ROWS = 2000
 _PILE, _RECURRING = 3, 2  # equal wild values that are a code, and varied ones in an audit
 _OTHERS_A_LABEL, _MOST_OTHERS = 20, 100_000
 
@@ -112,6 +114,8 @@ def _with_joins(
     """Add the copies that a join made. `rows` has the labelled rows, and then unlabelled ones."""
     columns = table_columns(data)
     if data.content or len(columns) < 3 or sum(map(len, columns)) > _MOST_FEATURES:
+        return sets
+    if is_signal(data.features[rows[:_TELLING_ROWS]]):  # a few columns hardly move such a row
         return sets
     cells, own = data.features[rows], np.arange(len(sets))
     codes = np.column_stack([equal_rows(cells[:, column]) for column in columns])
