@@ -227,6 +227,8 @@ def wilson_interval(share: float, count: float) -> list[float]:
 
     def end(side: int) -> float:
         moved = float(np.clip(share + side / (2 * count), 0, 1))
+        if moved == (side > 0):  # the formula gives 0 or 1 here too, but for rounding
+            return moved
         spread = _Z * np.sqrt(moved * (1 - moved) / count + _Z**2 / (4 * count**2))
         return float(
             np.clip((moved + _Z**2 / (2 * count) + side * spread) / (1 + _Z**2 / count), 0, 1)
