@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.errors import InputError
-from mdrl_scale.targets.base import Audit, Blend, HeldOut, LabelShift, Target
+from mdrl_scale.targets.base import Blend, LabelShift, Target
+from mdrl_scale.targets.held_out import Audit, HeldOut
 from mdrl_scale.targets.multiclass import Multiclass
 from mdrl_scale.targets.multilabel import Multilabel
 from mdrl_scale.targets.regression import Regression

@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import ndtri, stdtrit
 
 from mdrl_scale.backend.arrays import Array
 from mdrl_scale.backend.ranks import Ranks
@@ -16,6 +15,7 @@ from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
+from mdrl_scale.targets.held_out import HeldOut
 from mdrl_scale.targets.scores import Scores
 
 CONFIDENT_SHARE = 0.7  # of the unlabelled rows, that teach the next round unless the plan says more
@@ -53,63 +53,6 @@ class LabelShift:
     shares: np.ndarray  # of each column among the unlabelled rows
     power: float = 1  # below 1, it softens predictions that rest on few labels
     picked: bool = False  # the labelled rows seem to have been picked by their features
-
-
-@dataclass(frozen=True)
-class Audit:
-    """Answers about rows that were drawn at random, and that the model never saw."""
-
-    rows: np.ndarray
-    predictions: np.ndarray
-    mean_confidence: float  # of all the rows that they were drawn from
-    skipped: int  # rows that got no answer, and may have been the hard ones
-    taught: int  # others, each of which had to start a class. They count as wrong
-    decides: bool = True  # it gives the estimate, in place of cross-validation
-    alone: bool = False  # cross-validation has no say even in the figures of each class
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """What cross-validation leaves to estimate the quality of a run from."""
-
-    rows: np.ndarray  # the labelled rows that were held out
-    predictions: np.ndarray  # for them, from models and weights that never saw them
-    shares: np.ndarray  # of each column among the unlabelled rows
-    baseline: np.ndarray | None = None  # a plain supervised model's values for them, if it ran
-    tosses: int = 0  # of a coin, counted beside the rows so that a lucky few claim less
-    audit: Audit | None = None
-    unknown: tuple[float, float] = 0, 0  # the likely and the highest share of unlabelled classes
-    groups: np.ndarray | None = None  # a number that rows which shared a fold have in common
-    picked: bool = False  # see `LabelShift`
-
-    def take(self, places: np.ndarray) -> "HeldOut":
-        baseline = None if self.baseline is None else self.baseline[places]
-        rows, predictions = self.rows[places], self.predictions[places]
-        groups = None if self.groups is None else self.groups[places]
-        return replace(self, rows=rows, predictions=predictions, baseline=baseline, groups=groups)
-
-    def design_effect(self, errors: np.ndarray, weights: np.ndarray) -> float:
-        """Return how many rows it takes to tell as much as one, since those of a group err alike.
-
-        It is the variance of the mean error by whole groups, over that by single rows.
-        """
-        if self.groups is None or len(set(self.groups.tolist())) == len(self.groups):
-            return 1.0
-        groups = np.unique(self.groups, return_inverse=True)[1]
-        strays, count = weights * (errors - weights @ errors), groups.max() + 1
-        most = np.square(np.bincount(groups, weights)).sum() / (weights @ weights)
-        if count < 2 or not np.ptp(errors):
-            return float(most)
-        # A few groups show their own spread only roughly, which Student's t allows for.
-        rough = count / (count - 1) * (stdtrit(count - 1, 0.975) / ndtri(0.975)) ** 2
-        seen = np.square(np.bincount(groups, strays)).sum() / (strays @ strays)
-        return float(np.clip(rough * seen, 1, most))
-
-    def best_judges(self) -> "HeldOut":
-        """The audit's rows if it decides, and otherwise the cross-validated ones."""
-        if self.audit is None or not self.audit.decides:
-            return self
-        return HeldOut(self.audit.rows, self.audit.predictions, self.shares)
 
 
 @dataclass(frozen=True, eq=False)

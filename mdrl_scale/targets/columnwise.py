@@ -16,7 +16,8 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend, HeldOut, LabelShift, Target
+from mdrl_scale.targets.base import Blend, LabelShift, Target
+from mdrl_scale.targets.held_out import HeldOut
 from mdrl_scale.targets.scores import Scores
 
 FEWEST_OPEN = 100  # rows with no label, from which they alone set the scale of a column's scores

@@ -5,7 +5,7 @@ import pytest
 
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import HeldOut
-from mdrl_scale.targets.multiclass.metrics import estimate
+from mdrl_scale.targets.multiclass.metrics import estimate, wilson_interval
 from tests.support.labelling import multiclass
 
 NO_GAIN = "no better than always guessing the commonest class"
@@ -73,3 +73,7 @@ def test_one_held_out_class_gives_no_figure_even_if_the_other_is_never_predicted
     assert found["estimated_accuracy"] is found["baselines"] is None
     assert found["partial_estimate"]["accuracy_of_others"] is None
     assert "can't be estimated as a whole" in said and NO_GAIN not in said
+
+
+def test_an_interval_with_no_mistake_ends_at_exactly_one():
+    assert all(wilson_interval(1 - 1e-14, count)[1] == 1 for count in range(1, 500))

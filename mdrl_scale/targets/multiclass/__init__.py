@@ -12,7 +12,8 @@ from mdrl_scale.backend.arrays import Array, placed_like, row_sums
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import HeldOut, LabelShift, Target
+from mdrl_scale.targets.base import LabelShift, Target
+from mdrl_scale.targets.held_out import HeldOut
 from mdrl_scale.targets.multiclass import metrics
 from mdrl_scale.targets.multiclass.blend import SoftmaxBlend, fit_blend
 from mdrl_scale.targets.multiclass.pseudo_labels import confident_labels

@@ -7,7 +7,8 @@ import numpy as np
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Audit, HeldOut, Target
+from mdrl_scale.targets.base import Target
+from mdrl_scale.targets.held_out import Audit, HeldOut
 from mdrl_scale.targets.multiclass import doubts, measures
 from mdrl_scale.targets.scores import Scores
 

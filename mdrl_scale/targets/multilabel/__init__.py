@@ -13,8 +13,8 @@ from mdrl_scale.data.spellings import join_tags
 from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import HeldOut
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise
+from mdrl_scale.targets.held_out import HeldOut
 from mdrl_scale.targets.multiclass.shares import stated_costs
 from mdrl_scale.targets.multilabel.blend import SigmoidBlend, fit_blend
 from mdrl_scale.targets.multilabel.confidence import UNSCALED, fit_scaling, scaled

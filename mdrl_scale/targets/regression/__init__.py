@@ -16,8 +16,8 @@ from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import HeldOut
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise
+from mdrl_scale.targets.held_out import HeldOut
 from mdrl_scale.targets.regression.blend import LinearBlend, fit_blend
 from mdrl_scale.targets.regression.power import PowerScale
 from mdrl_scale.targets.scores import Scores
