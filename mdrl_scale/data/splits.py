@@ -38,3 +38,8 @@ def place_in_class(codes: np.ndarray) -> np.ndarray:
     place = np.empty(len(codes), np.int64)
     place[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)
     return place
+
+
+def first_in_group_and_class(groups: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Return the place of the first entry of each class in each group."""
+    return np.unique(np.column_stack([groups, classes]), axis=0, return_index=True)[1]

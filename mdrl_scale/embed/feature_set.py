@@ -1,17 +1,19 @@
 """The rows that candidates work on, all or a sample, with nothing that depends on labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import Array, to_host
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.featurisers.content import TABLE
 from mdrl_scale.data.formats.matrices import Converted
-from mdrl_scale.data.rows import Rows, draw_rows
+from mdrl_scale.data.rows import Rows, blocks, draw_rows, stored_width
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.scaling import Scaling, fit_scaling, is_signal, likely_scaling
@@ -151,6 +153,22 @@ class FeatureSet:
         copies = np.flatnonzero(np.isin(rows, self.copies))
         groups = None if self.groups is None else self.groups[rows]
         return FeatureSet(self.rows[rows], edges, key, self.scalings, {}, blank, copies, groups)
+
+    def measure_local_rows(
+        self, title: str, measure: Callable[[Any], Array], dtype: type, job: Job
+    ) -> np.ndarray:
+        """A collective: apply `measure` to blocks of this rank's rows, for one value a row."""
+        local = job.ranks.local_rows(len(self))
+        values: np.ndarray = np.zeros(local.stop - local.start, dtype)
+        with job.clock.measure(title), job.watcher.progress(title, len(values)) as advance:
+            for span in blocks(local, max(stored_width(self.rows), 32)):
+                if job.stop.is_set():
+                    break
+                found = to_host(measure(self.rows[span]))
+                values[span.start - local.start : span.stop - local.start] = found
+                advance(len(found))
+        job.stop_if_asked()
+        return values
 
     def raw_space(self, embed: EmbedSettings, part: str | None = None) -> SpaceChoice:
         """The scaled features: what a network reads, and the space of a graph that uses none."""

@@ -79,9 +79,8 @@ def twins_are_usual(own: np.ndarray, others: np.ndarray) -> bool:
         return False
     counts = np.bincount(own, minlength=others.max() + 1)
     labelled, unlabelled = np.mean(counts[own] > 1), np.mean(counts[others] > 0)
-    variance = (
-        unlabelled * (1 - unlabelled) * (2 / len(own) + 1 / len(others))
-    )  # twins come in pairs
+    # Labelled twins come in pairs, so they count as half as many rows.
+    variance = unlabelled * (1 - unlabelled) * (2 / len(own) + 1 / len(others))
     return bool(labelled <= unlabelled + 2 * np.sqrt(variance))
 
 

@@ -56,6 +56,5 @@ def _shared_columns(cells: np.ndarray, rarity: np.ndarray, seed: int) -> np.ndar
         likeness += (column[probes, None] == column) * weights
     likeness[np.arange(len(probes)), probes] = -1
     closest = np.argsort(-likeness.max(axis=1), kind="stable")[: len(probes) // 4 + 1]
-    return (cells[probes[closest]] == cells[likeness.argmax(axis=1)[closest]]).mean(
-        axis=0
-    ) >= _SHARED
+    partners = likeness.argmax(axis=1)[closest]
+    return (cells[probes[closest]] == cells[partners]).mean(axis=0) >= _SHARED

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import to_host
-from mdrl_scale.data.rows import blocks, stored_width
+from mdrl_scale.data.rows import stored_width
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.model.label_mass import (
@@ -104,14 +104,6 @@ def _find(
 
 def novelty_of_rows(novelty: Novelty, features: FeatureSet, job: Job) -> np.ndarray:
     """A collective: that of this rank's local rows."""
-    local, rows = job.ranks.local_rows(len(features)), features.rows
-    scores = np.zeros(local.stop - local.start, np.float32)
-    with job.clock.measure("novelty"), job.watcher.progress("novelty", len(scores)) as advance:
-        for span in blocks(local, max(stored_width(rows), 32)):
-            if job.stop.is_set():
-                break
-            found = to_host(novelty.measure(rows[span], job)[0])
-            scores[span.start - local.start : span.stop - local.start] = found
-            advance(len(found))
-    job.stop_if_asked()
-    return scores
+    return features.measure_local_rows(
+        "novelty", lambda block: novelty.measure(block, job)[0], np.float32, job
+    )

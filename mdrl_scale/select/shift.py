@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.data.splits import first_in_group_and_class
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.sample import atypical_rows
 from mdrl_scale.select.selector import EnsembleSelector, Selection
@@ -34,8 +35,8 @@ def _once_a_group(validation: CrossValidation) -> np.ndarray:
     """Mark one held-out row of each class in each group, as the others tell little more."""
     if validation.groups is None:
         return np.ones(len(validation.rows), bool)
-    pairs = np.column_stack([validation.groups, validation.labels.groups])
-    return np.isin(np.arange(len(pairs)), np.unique(pairs, axis=0, return_index=True)[1])
+    first = first_in_group_and_class(validation.groups, validation.labels.groups)
+    return np.isin(np.arange(len(validation.rows)), first)
 
 
 def _after_review(

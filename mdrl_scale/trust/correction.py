@@ -23,6 +23,8 @@ _MOST_VALUES = 1_000_000
 
 @dataclass(frozen=True)
 class Correction:
+    """The change that an audit calls for in the probabilities of rows that are not accepted."""
+
     power: float  # below 1, it softens the probabilities
     bias: np.ndarray
     bar: float | None  # the confidence from which rows are accepted

@@ -6,15 +6,17 @@ times scarcer than any shares of the classes could explain.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, constant_like, to_device, to_host
+from mdrl_scale.backend.arrays import Array, constant_like, to_device
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.columns import table_columns
-from mdrl_scale.data.rows import blocks, draw_among, stored_width
+from mdrl_scale.data.rows import draw_among, stored_width
+from mdrl_scale.data.splits import first_in_group_and_class
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.runtime.job import Job
@@ -147,20 +149,10 @@ def covered_rows(
     coverage: Coverage, features: FeatureSet, novelty: np.ndarray, job: Job
 ) -> np.ndarray:
     """A collective: a mask of this rank's local rows that the labels cover."""
-    local, rows = job.ranks.local_rows(len(features)), features.rows
     covered = novelty <= (coverage.most_novelty or np.inf)
     if coverage.resemblance is not None:
-        with (
-            job.clock.measure("coverage"),
-            job.watcher.progress("coverage", len(covered)) as advance,
-        ):
-            for span in blocks(local, max(stored_width(rows), 32)):
-                if job.stop.is_set():
-                    break
-                found = to_host(coverage.covers(rows[span], job.device))
-                covered[span.start - local.start : span.stop - local.start] &= found
-                advance(len(found))
-        job.stop_if_asked()
+        covers = partial(coverage.covers, device=job.device)
+        covered &= features.measure_local_rows("coverage", covers, bool, job)
     return covered
 
 
@@ -185,9 +177,7 @@ def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage
     if (scores := sample.held_out_scores()) is None:
         return coverage
     # The rows of one group score alike, so each counts once in a class.
-    once = np.unique(
-        np.column_stack([sample.groups[: len(classes)], classes]), axis=0, return_index=True
-    )[1]
+    once = first_in_group_and_class(sample.groups[: len(classes)], classes)
     compared = scores[once], classes[once], scores[~sample.labelled]
     coverage = replace(coverage, evidence=sample.best_odds(scores)[1])
     if (found := unexplained_below(*compared, sample.seed)) is None:

@@ -24,7 +24,10 @@ _TELLING = 3.0  # standard errors, by which some column or direction must differ
 
 @dataclass(frozen=True)
 class Resemblance:
-    """It reads the columns that differ most, and the direction that parts the rows best."""
+    """A forest that tells labelled rows from the others.
+
+    It reads the columns in which they differ most, and the direction that parts them best.
+    """
 
     scaling: Scaling
     direction: np.ndarray  # among the scaled features
