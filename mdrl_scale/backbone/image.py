@@ -14,6 +14,7 @@ from torch import Tensor
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
 from mdrl_scale.backbone.pictures import augmented, decode
+from mdrl_scale.store import Bundle
 
 _IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
 _DECODED_SIDE = 512
@@ -23,7 +24,7 @@ class ImageBackbone(Backbone):
     example = Image.new("RGB", (48, 32), "grey")
     model: Any
 
-    def __init__(self, folder: Path, device: str, size: int | None) -> None:
+    def __init__(self, folder: Path, device: str, size: int | None, reading: Bundle) -> None:
         from transformers import AutoImageProcessor, AutoModel
 
         safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}

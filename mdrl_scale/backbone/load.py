@@ -22,7 +22,7 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
             if spec.kind == "text":
                 backbone: Backbone = TextBackbone(folder, device)
             else:
-                backbone = ImageBackbone(folder, device, spec.image_size)
+                backbone = ImageBackbone(folder, device, spec.image_size, spec.reading)
             assert backbone.width  # runs it once
     except Exception as error:
         cause = " ".join(str(error).split())[:200]

@@ -24,6 +24,8 @@ class BackboneSpec:
     checksum: str  # of the pretrained weights
     image_size: int | None = None
     tuned: dict[str, np.ndarray] | None = field(default=None, repr=False)  # the changed weights
+    # How a column's cells are prepared for the model. It is empty in a model of format 2 or older.
+    reading: Bundle = field(default_factory=dict)
 
     @classmethod
     def find(cls, kind: Kind, settings: BackboneSettings, refresh: bool = False) -> "BackboneSpec":
@@ -56,7 +58,9 @@ class BackboneSpec:
     def key(self) -> str:
         """Of all that a vector depends on."""
         settings = sorted(map(file_key, self.folder.rglob("*config.json")))
-        return content_key(self.kind, self.checksum, settings, self.image_size, self.tuned)
+        return content_key(
+            self.kind, self.checksum, settings, self.image_size, self.tuned, self.reading
+        )
 
     def load(self, device: str, mixed_precision: bool = True) -> "Backbone":
         """A fresh copy, which the caller may train."""

@@ -10,6 +10,7 @@ from mdrl_scale.backbone.cells import EMPTY
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.image_reading import image_reading
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.faults import gather_or_raise
@@ -40,6 +41,8 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     parts, vectors, notes = [], {}, []
     for content in data.content:
         spec = specs[content.kind]
+        if content.kind == "image":
+            spec = replace(spec, reading=image_reading(content, job))
         found = vectors[content.name] = embed_column(
             content, spec, config.trainer.mixed_precision, job
         )
