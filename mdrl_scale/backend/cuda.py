@@ -11,6 +11,7 @@ from scipy import sparse
 
 from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
+from mdrl_scale.backend.precision import cupy_product
 
 SOURCE = Path(__file__).with_name("cuda_passes.cu")
 OPTIONS = ("--std=c++17",)
@@ -57,6 +58,9 @@ class CudaKernels(Kernels):
 
     def zeros(self, rows: int, columns: int) -> Array:
         return self.xp.zeros((rows, columns), np.float32)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return cupy_product(self.xp, left, right)
 
     def matrix(self, weights: Csr) -> Matrix:
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()

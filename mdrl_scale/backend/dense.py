@@ -31,7 +31,7 @@ class DenseOperator(Operator):
             whole[self.start : self.start + self.rows] = x
             self.link.add_up(whole)
             x = whole
-        out[:] = self._weights @ x
+        out[:] = self.kernels.matmul(self._weights, x)
 
     def scaled(self, scale: np.ndarray) -> Operator:
         weights = self.weights * self.ranks.concatenate(scale).astype(np.float32)
@@ -70,9 +70,9 @@ class LowRankOperator(Operator):
     def product(self, x: Array, out: Array) -> None:
         inner = self.kernels.xp.zeros((self._factor.shape[1], x.shape[1]), np.float64)
         for block in _blocks(self.weights.factor):  # float32 within a block, float64 across
-            inner += self._factor[block].T @ x[block]
+            inner += self.kernels.matmul(self._factor[block].T, x[block])
         self.link.add_up(inner)
-        out[:] = self._factor @ inner.astype(np.float32)
+        out[:] = self.kernels.matmul(self._factor, inner.astype(np.float32))
         out -= self._diagonal * x
 
     def scaled(self, scale: np.ndarray) -> Operator:

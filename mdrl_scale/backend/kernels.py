@@ -29,6 +29,10 @@ class Kernels(Protocol):
 
     def zeros(self, rows: int, columns: int) -> Array: ...
 
+    def matmul(self, left: Array, right: Array) -> Array:
+        """Return the product of two dense arrays, in full precision."""
+        return left @ right
+
     def matrix(self, weights: Csr) -> Matrix: ...
 
     def multiply(self, matrix: Matrix, x: Array, out: Array) -> None:

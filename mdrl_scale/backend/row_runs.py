@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace
+from mdrl_scale.backend.precision import full_precision
 
 _CACHED_VALUES = 1 << 16
 _GPU_VALUES = 1 << 26
@@ -17,6 +18,7 @@ _SHARED_FROM = 1e8  # multiplications in one product
 _limiting = threading.Lock()
 
 
+@full_precision()
 def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Array:
     """`function(block)`, where it treats each row alone and holds `width` numbers for each.
 

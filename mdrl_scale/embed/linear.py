@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.store import Bundle
 
 
@@ -20,6 +21,7 @@ class Linear:
     def width(self) -> int:
         return self.matrix.shape[1]
 
+    @full_precision()
     def transform(self, block: Array, device: str = "cpu") -> Array:
         xp = namespace(block)
         return xp.asarray(block, dtype=xp.float32) @ placed_like(self.matrix, block)

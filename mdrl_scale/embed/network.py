@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.embed.encoders import Architecture, build_encoder
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
@@ -48,6 +49,7 @@ class Network:
         return cls(encoder=encoder, **fields)
 
 
+@full_precision()
 def encode(encoder: nn.Module, block: Array, device: str) -> Array:
     """The float32 output of an encoder on `device`, with dropout off. It is where `block` is."""
     encoder.eval()

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.backend.arrays import Array, as_float32, constant_like, namespace
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.data.extremes import ALIKE
 from mdrl_scale.data.tails import Tails
 from mdrl_scale.embed.column_ranks import ColumnRanks
@@ -40,6 +41,7 @@ class Scaling:
     def width(self) -> int:
         return len(self.factor) if self.projection is None else self.projection.shape[1]
 
+    @full_precision()
     def transform(self, block: Any) -> Array:
         """Scale a dense or sparse block of rows to a dense one, where the block is."""
         block = self._prepared(block)

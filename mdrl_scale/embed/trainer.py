@@ -14,6 +14,7 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.encoders import private_randomness
@@ -28,6 +29,7 @@ _BANNER_LOGS = (
 )
 
 
+@full_precision()
 def train(module: Siamese, settings: TrainerSettings, one_thread: bool, bare: bool = False) -> None:
     """A collective: take up the module's checkpoint, and run the steps that it has left.
 

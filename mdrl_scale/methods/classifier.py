@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from mdrl_scale.backend.arrays import Array, as_float32, namespace, to_host
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.errors import MDRLError
@@ -87,5 +88,6 @@ class Classifier(Method):
             )
         return scores
 
+    @full_precision()
     def _in_float32(self, points: Array, fitted: Bundle) -> Array:
         return as_float32(self.scores(as_float32(points), fitted))

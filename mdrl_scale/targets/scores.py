@@ -15,6 +15,7 @@ from mdrl_scale.backend.arrays import (
     to_device,
     to_host,
 )
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.store import Bundle
 
@@ -93,6 +94,7 @@ class Scores:
         dense[xp.arange(len(rest), device=rest.device)[:, None], codes] = values
         return dense
 
+    @full_precision()
     def weighted_sums(self, rows: Array, weights: Array) -> Array:
         """Σ_j weights[:, j] · self[rows[:, j]], where `weights` is."""
         values, *others = (constant_like(array, weights) for array in self.arrays)

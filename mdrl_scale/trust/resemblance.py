@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from scipy.special import logsumexp
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, to_device
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.methods.extra_trees.forest import Forest, joined_trees
 from mdrl_scale.store import Bundle
@@ -34,6 +35,7 @@ class Resemblance:
     columns: np.ndarray  # of the features as they are
     forest: Forest
 
+    @full_precision()
     def scores(self, block: Any, device: str) -> Array:
         """Return, on the device, about the chance that each row would be one of the labelled."""
         block = to_device(block, device)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from mdrl_scale.backend.arrays import Array, to_tensor
+from mdrl_scale.backend.precision import full_precision
 
 TILE_ENTRIES = 1 << 24
 
@@ -14,6 +15,7 @@ def runs(count: int, width: int) -> list[slice]:
     return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
 
+@full_precision()
 def nearest_by_products(
     queries: Array, points: Tensor, k: int, origin: Tensor
 ) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,95 @@
+"""Keep float32 products in float32, whatever the caller has allowed torch and cupy to do.
+
+TF32 keeps 10 bits of each factor, and bfloat16 7. Distances and kernels here are small differences
+of large products, and need all 23. NVIDIA's containers turn TF32 on, and Lightning advises it.
+"""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+
+class _SharedSetting:
+    """A setting of the whole process. The first to enter makes it, and the last undoes it."""
+
+    def __init__(self, setting: Callable[[Any], AbstractContextManager[None]]) -> None:
+        self._setting, self._undo = setting, ExitStack()
+        self._lock, self._users = threading.Lock(), 0
+
+    @contextmanager
+    def __call__(self, library: Any) -> Iterator[None]:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(self._setting(library))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._undo.close()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off torch's TF32, bfloat16 products and autocast, and then restore the caller's choice.
+
+    Decorate with it each function that multiplies float32 tensors.
+    """
+    with ExitStack() as undo:
+        if torch := sys.modules.get("torch"):  # without it, there is no tensor to multiply
+            undo.enter_context(_torch_in_float32(torch))
+            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+                undo.enter_context(torch.autocast(device, enabled=False))
+        yield
+
+
+def cupy_product(cupy: Any, left: Any, right: Any) -> Any:
+    """Return `left @ right` in float32, even where CUPY_TF32 is set."""
+    if "CUPY_TF32" not in os.environ:
+        return left @ right
+    with _cupy_in_float32(cupy):
+        return left @ right
+
+
+@_SharedSetting
+@contextmanager
+def _torch_in_float32(torch: Any) -> Iterator[None]:
+    """torch has an older setting and newer ones, and refuses to read the older while they disagree.
+
+    Lightning reads the older, so both are set. TORCH_ALLOW_TF32_CUBLAS_OVERRIDE only gives them
+    their first values.
+    """
+    backends = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    newer = [backend.fp32_precision for backend in backends]
+    for backend in backends:
+        backend.fp32_precision = "ieee"
+    older = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(older)
+        for backend, precision in zip(backends, newer, strict=True):
+            backend.fp32_precision = "none"  # so it follows `torch.backends` again, if it did
+            if backend.fp32_precision != precision:
+                backend.fp32_precision = precision
+
+
+@_SharedSetting
+@contextmanager
+def _cupy_in_float32(cupy: Any) -> Iterator[None]:
+    """cupy reads CUPY_TF32 once, and has only these private names to overrule it."""
+    core = cupy._core
+    earlier = core.get_compute_type(np.float32)
+    core.set_compute_type(np.float32, core._routines_linalg.COMPUTE_TYPE_DEFAULT)
+    try:
+        yield
+    finally:
+        core.set_compute_type(np.float32, earlier)
