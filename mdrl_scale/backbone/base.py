@@ -2,8 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,14 +10,15 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
-from mdrl_scale.backbone.cells import Cell, Unreadable, stand_in
+from mdrl_scale.backbone.cells import PART_READ, Cell, Unreadable, stand_in
 
-# Some cells' places, and the model's input for them. Or one place, and why it has none.
+# Some cells' places, and the model's input for them. Or one place, and why it is not read whole.
+# A long cell has its place several times.
 Piece = tuple[list[int], Any]
 
 
 class Backbone(nn.Module):
-    example: ClassVar[Cell]  # any readable cell
+    probe: np.ndarray  # the pretrained model's vectors for `probe_inputs`, set when it is loaded
 
     def __init__(self, model: nn.Module, device: str, kept_pieces: int) -> None:
         """The activations of `kept_pieces` pieces of a training batch fit in memory at once."""
@@ -38,33 +38,30 @@ class Backbone(nn.Module):
     def pooled(self, inputs: Any) -> Tensor:
         """A vector for each cell of a piece."""
 
-    @cached_property
+    def probe_inputs(self) -> Any:
+        """Return the input for two fixed cells, whose vectors show how the model was set up."""
+        from PIL import Image
+
+        across, around = Image.linear_gradient("L"), Image.radial_gradient("L")
+        bands = [across, around, across.rotate(90)], [around, across.rotate(180), around]
+        return next(self.pieces([Image.merge("RGB", one) for one in bands]))[1]
+
+    @property
     def width(self) -> int:
-        with torch.no_grad():
-            return self._unit(next(self.pieces([self.example]))[1]).shape[1]
+        return self.probe.shape[1]
 
     def embed(self, cells: Sequence[Cell]) -> tuple[np.ndarray, dict[int, str]]:
-        """The vectors, and why some places hold the stand-in."""
-        vectors, faults = np.tile(stand_in(self.width), (len(cells), 1)), {}
+        """Return the vectors, and why some cells were not read whole."""
         with torch.no_grad():
-            for places, inputs in self.pieces(cells):
-                if isinstance(inputs, Unreadable):
-                    faults[places[0]] = inputs.reason
-                else:
-                    vectors[places] = self._unit(inputs).cpu().numpy()
-        return vectors, faults
+            vectors, faults = self._vectors(cells, None)
+        return vectors.cpu().numpy(), faults
 
     def forward(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Tensor:
-        """For training. Later pieces run again in the backward pass, so any batch size fits."""
-        vectors = torch.from_numpy(stand_in(self.width)).to(self.device).repeat(len(cells), 1)
-        for number, (places, inputs) in enumerate(self.pieces(cells, seeds)):
-            if isinstance(inputs, Unreadable):
-                continue
-            if number < self.kept_pieces:
-                vectors[places] = self._unit(inputs)
-            else:
-                vectors[places] = checkpoint(self._unit, inputs, use_reentrant=False)
-        return vectors
+        return self._vectors(cells, seeds)[0]
+
+    def probed(self) -> np.ndarray:
+        with torch.no_grad():
+            return self._unit(self.probe_inputs()).cpu().numpy()
 
     def train(self, mode: bool = True) -> Self:
         """No dropout and no batch statistics, so a row's vector does not depend on its rank."""
@@ -81,6 +78,27 @@ class Backbone(nn.Module):
     def tuned_weights(self) -> dict[str, np.ndarray]:
         trained = (pair for pair in self.named_parameters() if pair[1].requires_grad)
         return {name: value.detach().cpu().numpy().copy() for name, value in trained}
+
+    def _vectors(
+        self, cells: Sequence[Cell], seeds: Sequence[Any] | None
+    ) -> tuple[Tensor, dict[int, str]]:
+        """In training, later pieces run again in the backward pass, so any batch size fits."""
+        sums = torch.zeros(len(cells), self.width, device=self.device)
+        read, faults, number = np.zeros(len(cells), bool), {}, 0
+        for places, inputs in self.pieces(cells, seeds):
+            if isinstance(inputs, Unreadable):
+                faults[places[0]] = inputs.reason
+                continue
+            if number < self.kept_pieces or not torch.is_grad_enabled():
+                found = self._unit(inputs)
+            else:
+                found = checkpoint(self._unit, inputs, use_reentrant=False)
+            sums.index_put_((torch.tensor(places, device=self.device),), found, accumulate=True)
+            read[places], number = True, number + 1
+        lengths, stand_ins = np.ones((len(cells), 1), np.float32), np.zeros(sums.shape, np.float32)
+        lengths[list(faults)], stand_ins[~read] = PART_READ, stand_in(self.width)
+        vectors = nn.functional.normalize(sums) * sums.new_tensor(lengths)
+        return vectors + sums.new_tensor(stand_ins), faults
 
     def _unit(self, inputs: Any) -> Tensor:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed):

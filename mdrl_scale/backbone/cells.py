@@ -10,6 +10,8 @@ import numpy as np
 Cell = Any
 
 MOST_BYTES = 1 << 28
+# The length of the vector of a text that was read in part, by which its features tell of that.
+PART_READ = 0.999
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,9 @@ class Unreadable:
 
 EMPTY = Unreadable("empty")
 TOO_LARGE = Unreadable("too large")
+ONLY_MARKUP = Unreadable("only markup")
+UNKNOWN_SCRIPT = Unreadable("in letters that the backbone does not know")
+TOO_LONG = Unreadable("longer than backbone.max_tokens")  # its start is read all the same
 OUT_OF_REACH = "not found", "not readable"  # how the reasons of `FileSpan.read` start
 
 

@@ -2,20 +2,25 @@
 
 import importlib.util
 import logging
-from contextlib import suppress
 from pathlib import Path
 
+from mdrl_scale.config.backbone import Kind
 from mdrl_scale.errors import InputError
 
 log = logging.getLogger("mdrl_scale")
 
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+_SETTINGS = {
+    "text": ["modules.json", "tokenizer.json", "tokenizer_config.json"],
+    "image": ["preprocessor_config.json"],
+}
 _CONNECT_SECONDS = 10
+_LIBRARIES = "lxml", "py3langid", "sentence_transformers", "transformers"
 
 
 def require_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("sentence_transformers", "transformers"))):
+    if not all(map(importlib.util.find_spec, _LIBRARIES)):
         raise InputError(
             "Text and images need the `backbones` extra. Run `make install` in a checkout, or "
             'pip install "mdrl-scale[backbones]".'
@@ -23,29 +28,59 @@ def require_extra() -> None:
 
 
 def locate(
-    name: str, revision: str | None, setting: str, refresh: bool = False
+    name: str, revision: str | None, kind: Kind, refresh: bool = False
 ) -> tuple[Path, str | None]:
-    """The folder, and its commit if it is the hub's. A cached copy needs no network."""
+    """The folder, and its commit if it is the hub's. A whole cached copy needs no network."""
     require_extra()
-    folder = Path(name).expanduser()
+    folder, setting = Path(name).expanduser(), f"backbone.{kind}"
     if folder.is_dir():
         return _checked(folder.absolute(), name, setting), None
     if name.startswith((".", "/", "~")) or name.count("/") > 1 or folder.exists():
         raise InputError(f"{setting}: there is no folder {name}. Name one, or a model of the hub.")
     cached = None if refresh else _cached(name, revision)
-    folder = cached or _download(name, revision, setting)
+    if cached is None:
+        folder = _download(name, revision, setting, "not on")
+    elif _is_whole(cached, name, kind):
+        folder = cached
+    else:  # a stored model may rely on this very commit
+        folder = _download(name, cached.name, setting, "only in part on")
     return _checked(folder, name, setting), folder.name
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
-    with suppress(OSError, ValueError):
-        folder = _snapshot(name, revision, local_files_only=True)
-        if any(folder.rglob("*.safetensors")):
-            return folder
-    return None
+    """Return the cache's folder for that revision, which may hold only some of its files."""
+    from huggingface_hub.errors import IncompleteSnapshotError
+
+    try:
+        return _snapshot(name, revision, local_files_only=True)
+    except IncompleteSnapshotError as error:
+        return Path(error.snapshot_path)
+    except (OSError, ValueError):
+        return None
 
 
-def _download(name: str, revision: str | None, setting: str) -> Path:
+def _is_whole(folder: Path, name: str, kind: Kind) -> bool:
+    """Return whether the cache has every file that the vectors depend on.
+
+    Other programs fetch single files, and a missing setting or vocabulary raises no error.
+    """
+    from huggingface_hub import get_cached_repo_tree, try_to_load_from_cache
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+    from huggingface_hub.utils import filter_repo_objects
+
+    try:
+        files = [file.path for file in get_cached_repo_tree(name, revision=folder.name)]
+    except CachedRepoTreeNotFoundError:
+        # With no list of its files, each must be there, or be recorded as absent from the hub.
+        needed = ["config.json", "model.safetensors", *_SETTINGS[kind]]
+        if (folder / "modules.json").exists():
+            needed.append("sentence_bert_config.json")
+        return all(try_to_load_from_cache(name, file, revision=folder.name) for file in needed)
+    wanted = filter_repo_objects(files, allow_patterns=_WANTED, ignore_patterns=_OTHER_RUNTIMES)
+    return all((folder / file).exists() for file in wanted)
+
+
+def _download(name: str, revision: str | None, setting: str, lack: str) -> Path:
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 
@@ -63,7 +98,7 @@ def _download(name: str, revision: str | None, setting: str) -> Path:
                 "Check the name. For a private or gated model, run `hf auth login` first."
             ) from None
         raise InputError(
-            f"{setting}: {name} is not on this machine, and could not be downloaded "
+            f"{setting}: {name} is {lack} this machine, and could not be downloaded "
             f"({type(error).__name__}: {str(error)[:100]}). On a machine with a network and the "
             f"same HF_HOME, such as a login node, run: mdrl-scale task=fetch {setting}={pinned}"
         ) from None

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 
 from mdrl_scale.backbone.base import Backbone
@@ -12,27 +13,42 @@ from mdrl_scale.backbone.spec import BackboneSpec
 from mdrl_scale.backbone.text import TextBackbone
 from mdrl_scale.errors import InputError
 
+# Between unit vectors. Another device or image library moves one by less, a lost setting by more.
+_SAME = 0.03
+
 
 def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Backbone:
     folder, setting = spec.folder, f"backbone.{spec.kind}"
+    fetch = f"mdrl-scale task=fetch {setting}={spec.name}@{spec.revision}"
     try:
         # Layers that the files lack are drawn at random, and must be the same on every rank.
         with _quiet(), torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
             if spec.kind == "text":
-                backbone: Backbone = TextBackbone(folder, device)
+                backbone: Backbone = TextBackbone(folder, device, spec.reading)
             else:
                 backbone = ImageBackbone(folder, device, spec.image_size, spec.reading)
-            assert backbone.width  # runs it once
+            backbone.probe = backbone.probed()
+            flaw = _flaw(backbone, spec.probe is None)
     except Exception as error:
-        cause = " ".join(str(error).split())[:200]
+        flaw = " ".join(str(error).split())[:200]
         if "trust_remote_code" in str(error):
-            cause = "it needs code of its own, which is never run"
-        again = f", or fetch it again: mdrl-scale task=fetch {setting}={spec.name}"
+            flaw = "it needs code of its own, which is never run"
+        again = f", or fetch it again: {fetch}" * bool(spec.revision)
+    else:
+        again = ""
+    if flaw:
         raise InputError(
-            f"{setting}: {spec.name} cannot be used on {spec.kind}s ({cause}). Name another "
-            f"model{again * bool(spec.revision)}."
-        ) from None
+            f"{setting}: {spec.name} cannot be used on {spec.kind}s ({flaw}). Name another "
+            f"model{again}."
+        )
+    if spec.probe is not None and not _alike(backbone.probe, spec.probe):
+        way_out = f"Complete its files with `{fetch}`, or name" if spec.revision else "Name"
+        raise InputError(
+            f"{spec.name} no longer gives the vectors that the model was made with, though its "
+            "weights are the same. Its other files, or the release of transformers, have changed. "
+            f"{way_out} a whole copy with {setting}=FOLDER, or label the rows again."
+        )
     tuned = {name: torch.tensor(value) for name, value in (spec.tuned or {}).items()}
     if backbone.load_state_dict(tuned, strict=False).unexpected_keys:
         raise InputError(
@@ -41,6 +57,25 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
         )
     backbone.mixed = device == "cuda" and mixed_precision and torch.cuda.is_bf16_supported(False)
     return backbone
+
+
+def _flaw(backbone: Backbone, is_new: bool) -> str | None:
+    """Return why its vectors cannot stand for their cells, if they cannot."""
+    vectors = backbone.probe
+    if vectors.ndim != 2:
+        shape = " × ".join(map(str, vectors.shape[1:]))
+        return f"it gives an array of {shape} numbers for each, where a vector is needed"
+    if not np.isfinite(vectors).all():
+        return "its vectors are not finite"
+    if np.array_equal(vectors[0], vectors[1]):
+        return "it gives them all the same vector"
+    if is_new and not np.allclose(vectors, backbone.probed(), atol=1e-5):
+        return "its vectors are random: they change from one pass to the next"
+    return None
+
+
+def _alike(found: np.ndarray, stored: np.ndarray) -> bool:
+    return found.shape == stored.shape and np.linalg.norm(found - stored, axis=1).max() < _SAME
 
 
 @contextmanager

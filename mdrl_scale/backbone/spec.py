@@ -26,6 +26,7 @@ class BackboneSpec:
     tuned: dict[str, np.ndarray] | None = field(default=None, repr=False)  # the changed weights
     # How a column's cells are prepared for the model. It is empty in a model of format 2 or older.
     reading: Bundle = field(default_factory=dict)
+    probe: np.ndarray | None = field(default=None, repr=False)  # `Backbone.probe`, when it was used
 
     @classmethod
     def find(cls, kind: Kind, settings: BackboneSettings, refresh: bool = False) -> "BackboneSpec":
@@ -33,7 +34,7 @@ class BackboneSpec:
         name, revision = getattr(settings, kind) or DEFAULTS[kind], ""
         if not Path(name).expanduser().is_dir():
             name, _, revision = name.partition("@")
-        folder, commit = locate(name, revision or None, f"backbone.{kind}", refresh)
+        folder, commit = locate(name, revision or None, kind, refresh)
         size = settings.image_size if kind == "image" else None
         return cls(kind, name if commit else str(folder), commit, _checksum(folder), size)
 
@@ -46,7 +47,7 @@ class BackboneSpec:
 
     @cached_property
     def folder(self) -> Path:
-        folder, _ = locate(self.name, self.revision, f"backbone.{self.kind}")
+        folder, _ = locate(self.name, self.revision, self.kind)
         if _checksum(folder) != self.checksum:
             raise InputError(
                 f"{self.name} has other weights than the model was made with. Name a copy of the "
@@ -58,9 +59,8 @@ class BackboneSpec:
     def key(self) -> str:
         """Of all that a vector depends on."""
         settings = sorted(map(file_key, self.folder.rglob("*config.json")))
-        return content_key(
-            self.kind, self.checksum, settings, self.image_size, self.tuned, self.reading
-        )
+        parts = self.kind, self.checksum, settings, self.image_size, self.tuned
+        return content_key(*parts, *([self.reading] if self.reading else []))
 
     def load(self, device: str, mixed_precision: bool = True) -> "Backbone":
         """A fresh copy, which the caller may train."""

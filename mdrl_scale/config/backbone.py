@@ -8,12 +8,13 @@ from mdrl_scale.config.schema import setting
 Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
 DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass(frozen=True)
 class BackboneSettings:
     text: str | None = setting(
-        None, f"The model that reads text: a hub name or a folder. Null is {DEFAULTS['text']}."
+        None, "The model that reads text: a hub name or a folder. Null chooses by the language."
     )
     image: str | None = setting(
         None, f"The model that reads images: a hub name or a folder. Null is {DEFAULTS['image']}."
@@ -35,3 +36,9 @@ class BackboneSettings:
         None, "Rows of a tuning step, over all processes. Null chooses.", least=4
     )
     learning_rate: float | None = setting(None, "Peak rate of tuning. Null chooses.", above=0)
+    max_tokens: int = setting(
+        8192, "How far a text is read. A longer one is never accepted.", least=16, added=True
+    )
+    prefix: str | None = setting(
+        None, "Words to put before each text. Null takes those the model asks for.", added=True
+    )

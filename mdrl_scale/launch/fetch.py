@@ -1,22 +1,26 @@
 """`task=fetch`: download backbones where there is a network, for jobs that will have none."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.hub import locate
 from mdrl_scale.config import Config
-from mdrl_scale.config.backbone import KINDS
+from mdrl_scale.config.backbone import KINDS, MULTILINGUAL
 
 
 def fetch(config: Config) -> int:
-    """Those of `model`, or those that the settings name or imply, or else both defaults."""
+    """Those of `model`, or those that the settings name or imply, or else all the defaults."""
     if config.model is not None:
         specs = _of_model(config)
         for spec in specs:
-            locate(spec.name, spec.revision, f"backbone.{spec.kind}", refresh=True)
+            locate(spec.name, spec.revision, spec.kind, refresh=True)
     else:
         named = [k for k in KINDS if getattr(config.backbone, k) or getattr(config.data, k)]
         specs = [BackboneSpec.find(kind, config.backbone, refresh=True) for kind in named or KINDS]
+        if "text" in (named or KINDS) and config.backbone.text is None:  # the texts will choose
+            other = replace(config.backbone, text=MULTILINGUAL)
+            specs.append(BackboneSpec.find("text", other, refresh=True))
     for spec in specs:
         print(f"backbone.{spec.kind}: {spec.name} is in {spec.folder}")
     if not specs:

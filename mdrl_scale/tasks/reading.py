@@ -10,7 +10,9 @@ from mdrl_scale.runtime.job import Job
 def read_data(config: Config, job: Job, need_labels: bool = True) -> Dataset:
     """A collective. A backbone that cannot be had is refused before a large table is read."""
     for kind in KINDS:
-        if config.data.path and getattr(config.data, kind):
+        # The default for texts depends on their language.
+        known = kind == "image" or config.backbone.text is not None
+        if config.data.path and getattr(config.data, kind) and known:
             find_backbone(kind, config.backbone, job)
     with job.clock.measure("read"):
         data = load_dataset(config.data, job, need_labels=need_labels)

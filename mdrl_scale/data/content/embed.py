@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import EMPTY
+from mdrl_scale.backbone.cells import EMPTY, UNKNOWN_SCRIPT
+from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.config import Config
-from mdrl_scale.config.backbone import BackboneSettings, Kind
+from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.image_reading import image_reading
+from mdrl_scale.data.content.text_reading import TextSurvey, survey_texts, text_reading
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featurisers.content import ContentFeaturiser, Part, relied_on
+from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.matrices import SideBySide
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
@@ -36,26 +39,49 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     featuriser = data.featuriser
     if not isinstance(featuriser, ContentFeaturiser) or featuriser.parts:
         return data
-    kinds = dict.fromkeys(one.kind for one in data.content)
-    specs = {kind: find_backbone(kind, config.backbone, job) for kind in kinds}
-    parts, vectors, notes = [], {}, []
-    for content in data.content:
-        spec = specs[content.kind]
-        if content.kind == "image":
-            spec = replace(spec, reading=image_reading(content, job))
+    specs, notes = _backbones(data, config.backbone, job)
+    parts, vectors = [], {}
+    for content, spec in zip(data.content, specs, strict=True):
         found = vectors[content.name] = embed_column(
             content, spec, config.trainer.mixed_precision, job
         )
         empty = [place for place, reason in found.reasons.items() if reason == EMPTY.reason]
         has_others = featuriser.table is not None or len(data.content) > 1
         optional = has_others and bool(np.isin(found.index, empty).mean() >= _OFTEN)
-        parts.append(Part(content.name, spec, found.shape[1], optional))
-        notes.append(f"Read {content.name!r} as {content.kind}s, with {spec.name}.")
-        notes += _tell_of_unreadable(data, content, found, optional, job)
+        parts.append(Part(content.name, replace(spec, probe=found.probe), found.shape[1], optional))
+        notes += _tell_of_unreadable(data, content, found, optional, spec, job)
+        _warn_of_too_long(data, content, found, config.backbone, job)
     featuriser = replace(featuriser, parts=parts)
     lost = relied_on(featuriser, [one.unreadable for one in vectors.values()])
     data = replace(data, notes=data.notes + notes, unreadable=lost)
     return _with_parts(data, featuriser, {name: [one] for name, one in vectors.items()})
+
+
+def _backbones(
+    data: Dataset, settings: BackboneSettings, job: Job
+) -> tuple[list[BackboneSpec], list[str]]:
+    """A collective: return each column's backbone, with how it reads the column, and notes."""
+    require_extra()
+    texts, chooses = [one for one in data.content if one.kind == "text"], settings.text is None
+
+    def survey() -> dict[str, TextSurvey]:
+        return {one.name: survey_texts(one, data, chooses) for one in texts if job.ranks.first}
+
+    surveys, specs, notes = gather_or_raise(survey, job.ranks)[0], [], []
+    if not all(one.is_english for one in surveys.values()):
+        settings = replace(settings, text=MULTILINGUAL)
+    kinds = dict.fromkeys(one.kind for one in data.content)
+    found = {kind: find_backbone(kind, settings, job) for kind in kinds}
+    for content in data.content:
+        spec = found[content.kind]
+        notes.append(f"Read {content.name!r} as {content.kind}s, with {spec.name}.")
+        if content.kind == "image":
+            reading = image_reading(content, job)
+        else:
+            reading = text_reading(surveys[content.name], spec, settings)
+            notes += surveys[content.name].notes(content.name, reading["prefix"])
+        specs.append(replace(spec, reading=reading))
+    return specs, notes
 
 
 def backbone_of(data: Dataset, column: str) -> BackboneSpec:
@@ -109,15 +135,20 @@ def _with_parts(data: Dataset, featuriser: ContentFeaturiser, vectors: dict[str,
 
 
 def _tell_of_unreadable(
-    data: Dataset, content: Content, vectors: Vectors, optional: bool, job: Job
+    data: Dataset, content: Content, vectors: Vectors, optional: bool, spec: BackboneSpec, job: Job
 ) -> list[str]:
     """Warns, and returns a note where nothing is amiss."""
     rows, notes = np.flatnonzero(vectors.unreadable), []
     reasons = np.array([vectors.reasons[place] for place in vectors.index[rows].tolist()], object)
+    other = ""
+    if UNKNOWN_SCRIPT.reason in reasons:
+        such = f", such as backbone.text={MULTILINGUAL}" * (spec.name != MULTILINGUAL)
+        other = f" For other scripts, name a backbone that knows them{such}"
+        other += "." * (not such)  # a full stop would be pasted with the name
     if len(rows) == len(vectors.index):
         raise InputError(
             f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}. Check "
-            f"data.{content.kind}.{_PATHS * (content.kind == 'image')}"
+            f"data.{content.kind}.{_PATHS * (content.kind == 'image')}{other}"
         )
     if optional:
         empty = reasons == EMPTY.reason
@@ -131,6 +162,19 @@ def _tell_of_unreadable(
         job.warn(
             f"{len(rows):,} of the {content.kind}s in {content.name!r} cannot be used. By id: "
             f"{named}{more}.",
-            f"Unless you labelled them, those rows {fate}. Mend them, or leave them out.",
+            f"Unless you labelled them, those rows {fate}. Mend them, or leave them out.{other}",
         )
     return notes
+
+
+def _warn_of_too_long(
+    data: Dataset, content: Content, vectors: Vectors, settings: BackboneSettings, job: Job
+) -> None:
+    if len(rows := np.flatnonzero(vectors.too_long)):
+        ids = listed(data.ids_of(rows).to_pylist())
+        job.warn(
+            f"{len(rows):,} of the texts in {content.name!r} have over {settings.max_tokens:,} "
+            f"tokens, and only their start was read. By id: {ids}.",
+            "Unless you labelled them, those rows are not accepted. To read on, raise "
+            "backbone.max_tokens.",
+        )

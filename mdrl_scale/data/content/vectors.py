@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import OUT_OF_REACH, Cell, Unreadable
+from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
 from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.faults import gather_or_raise
@@ -31,6 +31,7 @@ _LEAST_BLOCK = {"text": 1024, "image": 64}
 _MOST_BLOCKS = 2000
 _GPU_FACTOR = 8  # it embeds so many times more between two looks for a signal
 _HELD_BYTES = 1 << 24
+_Block = tuple[Rows, list, np.ndarray]  # its vectors, its faults and the backbone's probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,9 @@ class Vectors:
 
     distinct: Rows
     index: np.ndarray  # of each row among the distinct ones
-    reasons: dict[int, str]  # why some distinct cells could not be read
+    reasons: dict[int, str]  # why some distinct cells could not be read whole
     key: str  # of the backbone and its precision
+    probe: np.ndarray  # `Backbone.probe`, of the backbone that made them
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -51,8 +53,13 @@ class Vectors:
 
     @property
     def unreadable(self) -> np.ndarray:
-        """A mask over the rows."""
-        return np.isin(self.index, list(self.reasons))
+        """A mask of the rows of which nothing could be read."""
+        return np.isin(self.index, [n for n, why in self.reasons.items() if why != TOO_LONG.reason])
+
+    @property
+    def too_long(self) -> np.ndarray:
+        """A mask of the rows of which only the start was read."""
+        return np.isin(self.index, [n for n, why in self.reasons.items() if why == TOO_LONG.reason])
 
 
 def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, job: Job) -> Vectors:
@@ -65,11 +72,11 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
     key = content_key(spec.key, mixed_precision and job.device == "cuda")
     folder = job.cache and job.cache / f"backbone-{key}"
     paths = [folder and folder / content_key(content.hashes[rows]) for rows in blocks]
-    done: dict[int, tuple[Rows, list]] = {}
+    done: dict[int, _Block] = {}
 
     def check_own() -> None:
         for number in range(job.ranks.rank, len(blocks), job.ranks.size):
-            if (path := paths[number]) and (stored := load_if_whole(path)):
+            if (path := paths[number]) and "probe" in (stored := load_if_whole(path) or {}):
                 hashes = content.hashes[blocks[number]]
                 if not any(_was_passing(why, hashes[place]) for place, why in stored["faults"]):
                     done[number] = _on_disk(path, stored)
@@ -81,7 +88,7 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
         with job.watcher.progress(f"Embedding {content.kind}s", total) as advance:
             for number in numbers:
                 block = _embed(backbone, islice(cells, len(blocks[number])), content.kind, job)
-                done[number] = block["vectors"], block["faults"]
+                done[number] = block["vectors"], block["faults"], block["probe"]
                 if path := paths[number]:
                     save_bundle(path, block)
                     done[number] = _on_disk(path, block)
@@ -97,11 +104,11 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
             log.info("backbone: reused %d of %d blocks", len(stored), len(blocks))
         own = missing[job.ranks.local_rows(len(missing))]
         gather_or_raise(lambda: embed_own(own) if own else None, job.ranks)
-    parts, faults = zip(*job.ranks.gather_by_key(done), strict=True)
+    parts, faults, probes = zip(*job.ranks.gather_by_key(done), strict=True)
     reasons = {n * size + place: why for n, found in enumerate(faults) for place, why in found}
     vectors = Shards(parts)
     small = 4 * vectors.shape[0] * vectors.shape[1] <= _HELD_BYTES
-    return Vectors(vectors[:] if small else vectors, index, reasons, key)
+    return Vectors(vectors[:] if small else vectors, index, reasons, key, probes[0])
 
 
 def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +127,7 @@ def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> 
         vectors, reasons = backbone.embed(run)
         faults += [(step * len(parts) + place, reason) for place, reason in reasons.items()]
         parts.append(vectors)
-    return {"vectors": np.concatenate(parts), "faults": faults}
+    return {"vectors": np.concatenate(parts), "faults": faults, "probe": backbone.probe}
 
 
 def _was_passing(reason: str, hashed: int) -> bool:
@@ -128,7 +135,8 @@ def _was_passing(reason: str, hashed: int) -> bool:
     return reason.startswith(OUT_OF_REACH) and hashed != cell_hash(Unreadable(reason))
 
 
-def _on_disk(folder: Path, block: Bundle) -> tuple[Rows, list]:
+def _on_disk(folder: Path, block: Bundle) -> _Block:
     path, vectors = folder / "vectors.npy", block["vectors"]
     header = path.stat().st_size - vectors.nbytes
-    return FileMatrix(path, header, vectors.dtype, vectors.shape), block["faults"]
+    matrix = FileMatrix(path, header, vectors.dtype, vectors.shape)
+    return matrix, block["faults"], np.array(block["probe"])

@@ -1,0 +1,108 @@
+"""How a column's texts are prepared for their backbone, as a sample of them suggests."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.special import fdtrc
+
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.markup import without_markup
+from mdrl_scale.backbone.notices import shared_shingles, shingles, without_notices
+from mdrl_scale.backbone.prefixes import prefix_of
+from mdrl_scale.config.backbone import BackboneSettings
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.store import Bundle
+
+_SAMPLE, _SAMPLE_CHARACTERS = 1000, 20_000
+_DETECTED_TEXTS, _DETECTED_CHARACTERS = 500, 500
+_ODDS = 30  # of another language against English, which names and slang seldom reach
+_LEAST_FOREIGN = 0.1
+_TELLING_FIT, _BY_CHANCE = 0.75, 0.001
+
+
+@dataclass(frozen=True)
+class TextSurvey:
+    notices: np.ndarray  # their shingles
+    noticed: float  # the share of the distinct texts that have one
+    foreign: float  # and of those that are clearly not English
+
+    @property
+    def is_english(self) -> bool:
+        return self.foreign < _LEAST_FOREIGN
+
+    def notes(self, column: str, prefix: str) -> list[str]:
+        notes = []
+        if not self.is_english:
+            notes.append(f"About {self.foreign:.0%} of the texts in {column!r} are not English.")
+        if self.noticed:
+            notes.append(
+                f"Skipped a long passage that recurs in about {self.noticed:.0%} of the texts in "
+                f"{column!r}, as a notice does."
+            )
+        return notes + [f"Put {prefix!r} before each text of {column!r}."] * bool(prefix)
+
+
+def text_reading(survey: TextSurvey, spec: BackboneSpec, settings: BackboneSettings) -> Bundle:
+    """Return the `reading` of the column's `BackboneSpec`."""
+    prefix = prefix_of(spec.name, spec.folder) if settings.prefix is None else settings.prefix
+    return {"max_tokens": settings.max_tokens, "prefix": prefix, "notices": survey.notices}
+
+
+def survey_texts(content: Content, data: Dataset, languages: bool) -> TextSurvey:
+    """Return what a sample shows. Without `languages`, no text counts as foreign."""
+    # The texts of the lowest hashes are a random sample that the rows' order does not change.
+    distinct = np.unique(content.hashes, return_index=True)[1][:_SAMPLE]
+    texts = [text for text in _plain(content, distinct) if text]
+    notices = shared_shingles(texts)
+    if len(notices):
+        notices = notices[~_tell_the_label(notices, content, data)]
+    rests = [without_notices(text, notices) for text in texts]
+    noticed = sum(rest != text for rest, text in zip(rests, texts, strict=True))
+    worded = [rest for rest in rests if any(map(str.isalpha, rest))][:_DETECTED_TEXTS]
+    foreign = sum(map(_is_foreign, worded)) if languages else 0
+    return TextSurvey(notices, noticed / max(len(texts), 1), foreign / max(len(worded), 1))
+
+
+def _plain(content: Content, rows: np.ndarray) -> list[str]:
+    cells = (cell if isinstance(cell, str) else "" for cell in content.take(rows))
+    half, texts = _SAMPLE_CHARACTERS // 2, map(without_markup, cells)
+    return [text[:half] + text[half:][-half:] for text in texts]  # a notice is at either end
+
+
+def _tell_the_label(notices: np.ndarray, content: Content, data: Dataset) -> np.ndarray:
+    """Return a mask of the shingles that go with the labels, as a template of one class does.
+
+    Each one's presence is regressed on the labels. It counts if that explains most of it, which
+    few labels can show, or more of it than chance would, which many can.
+    """
+    y = data.y.reshape(len(data.y), -1)
+    known = y >= 0 if y.dtype.kind in "iu" else np.isfinite(y)
+    rows = draw_among(np.flatnonzero(known.any(1)), _SAMPLE, 0)
+    if not len(rows):
+        return np.zeros(len(notices), bool)
+    has = np.array([np.isin(notices, shingles(text)) for text in _plain(content, rows)], np.float32)
+    labels = y[rows] == np.unique(y[rows]) if data.target == "multiclass" else y[rows] * known[rows]
+    labels = np.nan_to_num(labels.astype(float))
+    has, labels = has - has.mean(0), labels - labels.mean(0)
+    weights, _, rank, _ = np.linalg.lstsq(labels, has)
+    fit = np.square(labels @ weights).sum(0) / np.maximum(np.square(has).sum(0), 1e-9)
+    spare = len(rows) - rank - 1
+    ratio = fit * spare / np.maximum((1 - fit) * rank, 1e-9)
+    return (fit >= _TELLING_FIT) | (fdtrc(rank, spare, ratio) < _BY_CHANCE)
+
+
+def _is_foreign(text: str) -> bool:
+    chances = dict(_identifier().rank(text[:_DETECTED_CHARACTERS]))
+    english, _ = chances.pop("en"), chances.pop("zxx", None)  # the second is no language at all
+    return max(chances.values()) > _ODDS * english
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
