@@ -15,6 +15,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.launch import overrides
 from mdrl_scale.launch.catalogue import catalogue
+from mdrl_scale.launch.output import MARKER
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals, handle
 from mdrl_scale.launch.start import end_early, start
@@ -106,6 +107,8 @@ def _hydra(own_folder: str | None, own_file: str | None) -> Any:
             raise InputError(f"Cannot read {own_file}: {error.strerror}.") from None
         if not isinstance(given, dict):
             raise InputError(f"{own_file} must hold settings, as a run's config.yaml does.")
+        if Path(own_file).expanduser().with_name(MARKER).exists():
+            given.pop("trust_code", None)  # a run folder cannot vouch for a model
     ConfigStore.instance().store("declared", overrides.literal(Config().to_dict()))
     ConfigStore.instance().store("given", overrides.literal(given))
     for group in ("embed", "graph", "propagate"):

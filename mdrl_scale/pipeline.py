@@ -15,7 +15,7 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.screen import Screening, screen_labels
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.acceptance import NEVER
-from mdrl_scale.model.extend import add_blank_rows, extend
+from mdrl_scale.model.extend import add_blank_rows, extend, predict_strays_again
 from mdrl_scale.model.flags import Flags, Found
 from mdrl_scale.model.unknown import find_unknown, novelty_of_rows
 from mdrl_scale.runtime.job import Job
@@ -164,6 +164,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     audited = np.setdiff1d(audited, screening.wild)
     held_out = standing_for_all(plan.held_out, frozen, typical, others, config.embed, job)
     decision = decide(judged, given, audited, held_out, found, unknown, coverage, config, job)
+    if not isinstance(rows, slice):
+        predict_strays_again(decision.applied_to(model()), fit, features, found)
     instead = predictions.moved(lambda array: job.ranks.take(array, screening.wild, len(given)))[:]
     restore_labels(predictions, sources, given, withheld, screening, job.ranks)
     return Labelling(

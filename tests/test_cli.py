@@ -107,6 +107,16 @@ def test_a_runs_config_and_a_users_experiment_are_starting_points(tmp_path):
     assert config.class_shares == {"c": 0.5, "d": 0.5}
 
 
+def test_a_runs_config_brings_its_encoder_but_no_trust_in_stored_models(tmp_path):
+    earlier = composed("embed.encoder._target_=mine.Encoder", "trust_code=true")
+    (file := tmp_path / "config.yaml").write_text(yaml.safe_dump(earlier.to_dict()))
+    assert composed("--config", str(file)).trust_code  # the user's own file
+    (tmp_path / ".mdrl-scale").write_text('{"format": 2}')
+    again = composed("--config", str(file))
+    assert not again.trust_code and again.embed == earlier.embed
+    assert composed("--config", str(file), "trust_code=true") == earlier
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -62,7 +62,7 @@ class Config:
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
     model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
     trust_code: bool = setting(
-        True, "Let a model import the class of its own encoder. False refuses any such import."
+        False, "Let a stored model import the class of its own encoder, which runs code."
     )
     ids: list[str] | str | None = setting(None, "`explain`: the rows to explain.")
     seed: int = setting(0, "Seed of every random choice.", least=0, below=2**31)
@@ -126,11 +126,6 @@ class Config:
             )
         if self.task == "predict" and self.data.path is None:
             raise InputError("task=predict needs data.path=FILE, the rows to label.")
-        if self.embed.encoder is not None and not self.trust_code:
-            raise InputError(
-                f"embed.encoder imports {self.embed.encoder.get('_target_')!r}, which "
-                "trust_code=false forbids. Leave out one of the two settings."
-            )
         if self.task == "explain" and self.ids is None:
             raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
         if self.maximise not in (None, *(own := MEASURES[self.data.target])):

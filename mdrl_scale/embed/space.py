@@ -52,6 +52,9 @@ class Space:
         embedding = state["embedding"] and load_embedding(state["embedding"])
         return cls(Scaling.from_state(state["scaling"]), embedding, state["join"])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_state, (self.state(),)  # its network may lie on a GPU
+
 
 @dataclass(frozen=True)
 class ScaledRows:

@@ -131,7 +131,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def novelty(self, X: Any) -> np.ndarray:
         """Higher for rows that are further from every label."""
         features = self._features(X)
-        return self.model_.novelty_of(features, self._job())[0]
+        return self.model_.novelty_of(features, self._job())
 
     def is_unknown(self, X: Any) -> np.ndarray:
         """True for rows that seem to belong to no known class, or that are unlike all others."""
@@ -147,12 +147,12 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         cls,
         folder: str | os.PathLike[str],
         *,
-        trust_code: bool = True,
+        trust_code: bool = False,
         backbone: Mapping[str, Any] | None = None,
     ) -> Self:
         """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored.
 
-        A model with its own encoder imports that class, after a warning, unless not `trust_code`.
+        A model with its own encoder needs `trust_code=True`, as loading it imports that class.
         `backbone={"text": FOLDER}` says where its backbone is now, if that has moved.
         """
         model = Model.load(Path(folder), trust_code)
@@ -203,7 +203,14 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         )
 
     def _job(self) -> Job:
-        return Job(resolve_device(self.device))
+        """Return a job for the fitted model, which may have moved to a machine with no GPU."""
+        device = resolve_device("auto" if self.device == "cuda" else self.device)
+        if self.device == "cuda" and device == "cpu":
+            warn_in_python(
+                "device is 'cuda', but no GPU can be used here, so the model runs on the CPU.",
+                "To silence this, call set_params(device='cpu').",
+            )
+        return Job(device)
 
     def _predicted(self, X: Any) -> Iterator[Scores]:
         """A block of rows at a time."""

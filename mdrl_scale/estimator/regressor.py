@@ -70,15 +70,7 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
 
     def predict_interval(self, X: Any) -> np.ndarray:
         """(rows, 2): the ends between which the true value lies, for 90% of the rows."""
-        features, job = self._features(X), self._job()
-        target = self.model_.target
-        predictions, far = (
-            self.model_.probabilities(features, job),
-            self.model_.is_far(features, job),
-        )
-        predictions[far] = target.unsure(predictions[far])
-        scores = Scores(predictions, target.width)
-        return np.column_stack(list(target.bounds(scores, target.decide(scores)[0]).values()))
+        return np.vstack([self._intervals(one) for one in self._predicted(X)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on those rows of `X` that have a value in `y`."""
@@ -92,3 +84,8 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
         self.intervals_ = np.column_stack(
             list(target.bounds(predictions, self.transduction_).values())
         )
+
+    def _intervals(self, predictions: Scores) -> np.ndarray:
+        target = self.model_.target
+        bounds = target.bounds(predictions, target.decide(predictions)[0])
+        return np.column_stack(list(bounds.values()))

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, to_device, to_host
+from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.rows import blocks, draw_among, draw_rows
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.model.flags import Found
 from mdrl_scale.model.model import Model
 from mdrl_scale.model.reference import Reference
 from mdrl_scale.model.student import Student
@@ -35,7 +37,10 @@ def extend(model: Model, fit: Fit, features: FeatureSet) -> Extended:
         model = replace(model, student=Student.from_state(state))
     local, label = job.ranks.local_rows(total), partial(_label, model, _cut_off(model, fit))
 
-    size, key = local.stop - local.start, (fit.key, model.novelty.scores)
+    size = local.stop - local.start
+    key: tuple[object, ...] = fit.key, model.novelty.scores
+    if isinstance(model.featuriser, ContentFeaturiser):
+        key = (*key, "unreadable rows are unreached")
     columns: list[np.ndarray] = []
     with job.watcher.progress("label", size) as advance:
         for first in range(0, int(job.ranks.max(size)), _PIECE_ROWS):
@@ -64,6 +69,27 @@ def add_blank_rows(model: Model, fit: Fit, features: FeatureSet) -> Extended:
     sources = np.full(local.stop - local.start, UNREACHED, np.int8)
     _join(fit, predictions, sources, local)
     return model, predictions, sources, None
+
+
+def predict_strays_again(model: Model, fit: Fit, features: FeatureSet, found: Found) -> None:
+    """A collective: give far and unreadable rows outside the graphs the finished model's answer.
+
+    They were first labelled before the decision, which then adjusted them in another order than
+    the model does for a new row. `found` is changed in place.
+    """
+    job = fit.stages.job
+    first = job.ranks.local_rows(len(features)).start
+    rows = np.flatnonzero(found.sources == UNREACHED)
+    # A far row's novelty is above 1, and an unreadable one's is 0. The others may be many.
+    rows = rows[(found.novelty[rows] > 1) | (found.novelty[rows] == 0)]
+    rows = rows[~np.isin(first + rows, fit.rows)]
+    for span in blocks(slice(0, len(rows)), model.block_width(features.rows)):
+        if job.stop.is_set():
+            break
+        assessed = model.assess_block(to_device(features.rows[first + rows[span]], job.device), job)
+        strays = assessed.unreached
+        found.predictions.put(rows[span][to_host(strays)], assessed.probabilities[strays])
+    job.stop_if_asked()
 
 
 def _join(fit: Fit, predictions: Scores, sources: np.ndarray, local: slice) -> None:
@@ -124,13 +150,13 @@ def _label(
             if job.stop.is_set():
                 return
             block = to_device(features.rows[rows], job.device)
-            found = model.predict_block(block, job)
-            novelty, far = model.novelty.measure(block, job)
-            novelties.append(to_host(novelty))
-            lost = to_device(far, job.device)
+            assessed = model.assess_block(block, job)
+            found, lost = assessed.probabilities, assessed.unreached
+            novelties.append(to_host(assessed.novelty))
             if cut_off is not None:
-                lost |= cut_off(block, job)
-            found[lost] = model.target.unsure(found[lost])
+                apart = cut_off(block, job) & ~lost
+                found[apart] = model.target.unsure(found[apart])
+                lost |= apart
             xp = namespace(lost)
             sources.append(to_host(xp.asarray(xp.where(lost, UNREACHED, PREDICTED), dtype=xp.int8)))
             yield found

@@ -1,10 +1,11 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +49,20 @@ class Examples:
     ids: list[str]
 
 
+class Assessment(NamedTuple):
+    """A model's predictions for some rows, and the reasons for which it doubts them."""
+
+    probabilities: Array  # with those doubts already applied
+    novelty: Array
+    far: Array
+    unreadable: Array
+    covered: Array
+
+    @property
+    def unreached(self) -> Array:
+        return self.far | self.unreadable
+
+
 @dataclass(frozen=True)
 class Model:
     featuriser: Featuriser
@@ -77,8 +92,13 @@ class Model:
         return self.featuriser
 
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
-        pieces = self._blocks(features, job)
-        return np.vstack([to_host(self.predict_block(block, job)) for block in pieces])
+        found = (self.assess_block(one, job) for one in self._blocks(features, job))
+        return np.vstack([to_host(one.probabilities) for one in found])
+
+    def assess(self, features: Rows, job: Job) -> Assessment:
+        """Return `assess_block` of any number of rows, on the host."""
+        found = (map(to_host, self.assess_block(one, job)) for one in self._blocks(features, job))
+        return Assessment(*map(np.concatenate, zip(*found, strict=True)))
 
     def moved(self, settings: BackboneSettings) -> "Model":
         """With its backbones from the places that `settings` names."""
@@ -92,8 +112,8 @@ class Model:
             return self
         return replace(self, featuriser=self.featuriser.ready(device, mixed_precision))
 
-    def predict_block(self, block: Any, job: Job) -> Array:
-        """The probabilities, on the job's device."""
+    def assess_block(self, block: Any, job: Job) -> Assessment:
+        """Predict the rows of one block, on the job's device. Every prediction is made here."""
         if self.student is None:
             found = self._blended(block, job)
         else:
@@ -101,22 +121,24 @@ class Model:
             sure = namespace(found).amax(found, 1) >= self.student.least_confidence
             if not sure.all():
                 found[~sure] = self._blended(block[placed_like(~sure, block)], job)
-        if isinstance(self.featuriser, ContentFeaturiser):
-            lost = to_device(self.featuriser.unreadable(block), job.device)
-            found[lost] = self.target.unsure(found[lost])
-        if self.coverage.is_partial or self.coverage.ranges is not None:
-            outside = ~self._covers(block, job)
-            found[outside] = self.target.extrapolated(found[outside])
-        return found if self.correction is None else self.correction(found)
+        _, novelty, far, unreadable, covered = self._doubts(block, job)
+        found[unreadable] = self.target.unsure(found[unreadable])
+        if not covered.all():
+            found[~covered] = self.target.extrapolated(found[~covered])
+        if self.correction is not None:
+            found = self.correction(found)
+        found[far] = self.target.unsure(found[far])  # last, so that no correction undoes it
+        return Assessment(found, novelty, far, unreadable, covered)
 
     def unadjusted(self) -> "Model":
-        """Return the model whose predictions neither coverage nor an audit has changed."""
-        return replace(self, coverage=Coverage(), correction=None)
+        """Return the model whose predictions no distance, coverage or audit has changed."""
+        novelty = replace(self.novelty, radius=math.inf)
+        return replace(self, novelty=novelty, coverage=Coverage(), correction=None)
 
     def is_covered(self, features: Rows, job: Job) -> np.ndarray:
         """Return a mask of the rows that are like those which the labels came from."""
         pieces = self._blocks(features, job)
-        return np.concatenate([to_host(self._covers(one, job)) for one in pieces])
+        return np.concatenate([to_host(self._doubts(one, job).covered) for one in pieces])
 
     def unreadable(self, features: Any) -> np.ndarray:
         """The rows whose text or image was empty, or could not be read."""
@@ -133,13 +155,11 @@ class Model:
 
     def is_far(self, features: Rows, job: Job) -> np.ndarray:
         pieces = self._blocks(features, job)
-        return np.concatenate([to_host(self.novelty.is_far(block, job)) for block in pieces])
+        return np.concatenate([to_host(self._doubts(one, job).far) for one in pieces])
 
-    def novelty_of(self, features: Rows, job: Job) -> tuple[np.ndarray, np.ndarray]:
-        """And whether each row is far."""
-        found = (self.novelty.measure(block, job) for block in self._blocks(features, job))
-        scores, far = (np.concatenate(list(map(to_host, one))) for one in zip(*found, strict=True))
-        return scores, far
+    def novelty_of(self, features: Rows, job: Job) -> np.ndarray:
+        pieces = self._blocks(features, job)
+        return np.concatenate([to_host(self._doubts(one, job).novelty) for one in pieces])
 
     def threshold(self, precision: float | None = None) -> Threshold:
         """For `accept`. With nothing else to go by, each row must reach the precision itself."""
@@ -182,10 +202,14 @@ class Model:
     def load(
         cls,
         folder: Path,
-        trust_code: bool = True,
+        trust_code: bool = False,
         warn: Callable[[str, str], None] = warn_in_python,
     ) -> "Model":
-        """From a model folder, or a run folder that holds one. `warn` hears of an import first."""
+        """Read a model folder, or a run folder that holds one.
+
+        One that names an encoder's class is refused without `trust_code`. With it, `warn` is
+        called before the import.
+        """
         folder = find_model(folder)
         stored = load_bundle(folder)
         if not format1.is_model(stored):
@@ -194,12 +218,15 @@ class Model:
                 "an earlier run."
             )
         if not trust_code:
-            way_out = "If you trust the model and that module, leave trust_code at true."
+            way_out = (
+                "If you trust the model and that module, add trust_code=true to the command, or "
+                "trust_code=True to `load`."
+            )
             refuse_other_classes(stored, set(), folder, way_out)
         for name in sorted(named_classes(stored)):
             warn(
                 f"{folder} names the encoder {name!r}. Importing it now runs its module's code.",
-                "Set trust_code to false to refuse such models.",
+                "Set trust_code only for models that you trust.",
             )
         try:
             model = cls._from_state(format1.from_stored(stored))
@@ -233,8 +260,7 @@ class Model:
     def _try_out(self) -> None:
         """With no checksums to go by, use each part once, so that a broken one shows now."""
         row, job = np.zeros((1, self.featuriser.width), np.float32), Job()
-        self.probabilities(row, job)
-        self.is_far(row, job)
+        self.assess(row, job)
         self.examples.reference.nearest(self.transform(row, job), 1, job)
         if ("data_key" in self.about) != ("run_key" in self.about):
             raise KeyError("data_key and run_key")
@@ -243,11 +269,20 @@ class Model:
         except InputError as error:
             raise ValueError(error) from None
 
-    def _covers(self, block: Any, job: Job) -> Array:
-        covered, most = self.coverage.covers(block, job.device), self.coverage.most_novelty
-        if most is not None:
-            covered &= to_device(self.novelty.measure(block, job)[0], job.device) <= most
-        return covered
+    def _doubts(self, block: Any, job: Job) -> Assessment:
+        """Return the block's assessment with no probabilities, which cost the most."""
+        novelty, far = (to_device(one, job.device) for one in self.novelty.measure(block, job))
+        xp, coverage = namespace(far), self.coverage
+        covered, unreadable = xp.ones_like(far), xp.zeros_like(far)
+        if coverage.resemblance is not None or coverage.ranges is not None:
+            covered &= coverage.covers(block, job.device)
+        if coverage.most_novelty is not None:
+            covered &= novelty <= coverage.most_novelty
+        if isinstance(self.featuriser, ContentFeaturiser):
+            unreadable = to_device(self.featuriser.unreadable(block), job.device)
+        # An unreadable row has a stand-in for its vector, whose distance says nothing.
+        novelty[unreadable] = 0
+        return Assessment(None, novelty, far & ~unreadable, unreadable, covered)
 
     def _blended(self, block: Any, job: Job) -> Array:
         total = sum(one.scores(block, job) for one in self.predictors)

@@ -40,9 +40,9 @@ def run(config: Config, job: Job) -> Outcome:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
     features = _features(ids, config, model, job)
     stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
-    examples, target, far = model.examples, model.target, model.is_far(features, job)
+    examples, target, assessed = model.examples, model.target, model.assess(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
-    predictions = Scores(model.probabilities(features, job), target.width)
+    predictions = Scores(assessed.probabilities, target.width)
     predicted = target.score_columns(predictions)
     decided = target.as_given(target.decide(predictions)[0])
     written = _stored_labels(folder.parent / PREDICTIONS, model, ids) if stored else {}
@@ -56,7 +56,7 @@ def run(config: Config, job: Job) -> Outcome:
             {
                 "id": name,
                 "label": label,
-                "far": bool(far[place]),
+                "far": bool(assessed.far[place]),
                 "scores": scores,
                 "nearest_labelled": [
                     {"id": examples.ids[row], **given, "distance": float(distance)}

@@ -38,23 +38,18 @@ def run(config: Config, job: Job) -> Outcome:
     local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
 
     def labelled(ids: pa.Array, features: np.ndarray) -> tuple[pa.Table, pa.Table]:
-        predictions = model.probabilities(features, local)
-        novelty, far = model.novelty_of(features, local)
-        if (lost := model.unreadable(features)).any():
-            unreadable.append(ids.filter(pa.array(lost)))
-            far &= ~lost
-        predictions[far] = target.unsure(predictions[far])
-        sources = np.where(far | lost, UNREACHED, PREDICTED)
+        assessed = model.assess(features, local)
+        if assessed.unreadable.any():
+            unreadable.append(ids.filter(pa.array(assessed.unreadable)))
+        sources = np.where(assessed.unreached, UNREACHED, PREDICTED)
         counts[:] += np.bincount(sources, minlength=3)
-        scores = Scores(predictions, target.width)
+        scores = Scores(assessed.probabilities, target.width)
         values, confidence = target.decide(scores)
-        found = Found(
-            scores, sources, np.where(lost, 0, novelty), model.is_covered(features, local)
-        )
+        found = Found(scores, sources, assessed.novelty, assessed.covered)
         standing = found.standing(confidence, model.novelty.cut, model.coverage)
         flags = Flags.of(found, standing, model.novelty.cut, threshold)
         flagged[:] += flags.accept.sum(), flags.unknown.sum(), flags.covered.sum()
-        more = {"far": far, **flags.columns(target.bounds(scores, values))}
+        more = {"far": assessed.far, **flags.columns(target.bounds(scores, values))}
         table = prediction_table(ids, target, values, confidence, sources, **more)
         return table, score_table(ids, target, scores)
 

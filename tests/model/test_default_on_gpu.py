@@ -7,7 +7,6 @@ of that. The stand-in has no gradients, so the steps of training, alone, run on 
 
 import shutil
 from collections import Counter
-from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -16,7 +15,6 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import torch
 
 from mdrl_scale import decide, pipeline
 from mdrl_scale.backend.ranks import Ranks
@@ -24,7 +22,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.generators import sheets
 from mdrl_scale.data.splits import hide_labels
-from mdrl_scale.embed import feature_set, trainer
+from mdrl_scale.embed import feature_set
 from mdrl_scale.graph import neighbours
 from mdrl_scale.labels import screen
 from mdrl_scale.model import Model, extend, novelty, student
@@ -34,13 +32,11 @@ from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.tasks import run_task
-from tests.support import faiss_gpu
-from tests.support.cupy_double import pretend_gpu
-from tests.support.host_values import counting_host_values, profiled
+from tests.support.host_values import counting_host_values
 from tests.support.labelling import clusters, multiclass, predictions, saved
 from tests.support.ranks import on_ranks
 from tests.support.targets import decided, quality, table_of
-from tests.support.torch_gpu import pretend_torch_gpus
+from tests.support.whole_gpu import gpu_that_trains_on_the_cpu
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the emulation needs g++")
 
@@ -116,28 +112,6 @@ def fix_the_samples(patch):
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
 
 
-@contextmanager
-def gpu_that_trains_on_the_cpu():
-    run_bare = trainer.run_bare
-
-    def on_the_cpu(module, settings, job):
-        module.job = replace(job, device="cpu")
-        with profiled(None), torch._C.DisableTorchFunction():
-            run_bare(module, settings, module.job)
-
-    with (
-        pytest.MonkeyPatch.context() as patch,
-        pretend_gpu() as cupy,
-        pretend_torch_gpus() as copies,
-    ):
-        faiss_gpu.install(patch)
-        patch.setattr(trainer, "run_bare", on_the_cpu)
-        patch.setattr(trainer, "private_randomness", lambda device: nullcontext())
-        patch.setattr(torch.cuda, "get_device_name", lambda: "a stand-in")
-        copies.cupy = cupy
-        yield copies
-
-
 def label(features, job):
     tails = deepcopy(DATA.tails)  # or they would still be on the GPU from the last run
     data = replace(DATA, features=features, y=DATA.y[: features.shape[0]], tails=tails)
@@ -196,9 +170,10 @@ def joined(runs, device):
 
 
 def test_features_go_up_once_and_only_results_come_down(runs):
-    copied = growth(runs, "totals")
-    assert copied["up"] == ROWS * X.shape[1]
-    assert copied["down"] == ROWS * (CLASSES + 2)  # the probabilities, the source and the novelty
+    copied, far = growth(runs, "totals"), STRAYS[ROWS:].sum()  # a far row is predicted again
+    assert copied["up"] == (ROWS + far) * X.shape[1]
+    # The probabilities, the source and the novelty
+    assert copied["down"] == ROWS * (CLASSES + 2) + far * (CLASSES + 1)
     assert copied["cupy"] == 0
 
 

@@ -23,24 +23,32 @@ MODELS = [
 ]
 
 
+def load(folder, name):
+    return MDRLClassifier.load(folder, trust_code=name == "own_encoder")
+
+
 def check(model, name):
     expected = np.load(FOLDER / f"{name}.npz")
     rows = pd.read_parquet(FOLDER / "table.parquet") if name == "table" else expected["rows"]
     rows = sp.csr_matrix(rows) if name == "sparse" else rows
-    np.testing.assert_allclose(model.predict_proba(rows), expected["predict_proba"], atol=1e-3)
+    # For a far row, the release's `task=predict` gave this, and its `predict_proba` did not.
+    released, far = expected["predict_proba"], expected["is_far"][:, None]
+    unsure = 0.1 * released + 0.9 / released.shape[1]
+    found = model.predict_proba(rows)
+    np.testing.assert_allclose(found, np.where(far, unsure, released), atol=1e-3)
     np.testing.assert_allclose(model.transform(rows), expected["transform"], rtol=1e-4, atol=1e-4)
     np.testing.assert_array_equal(model.is_far(rows), expected["is_far"])
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_released_model_predicts_as_it_did(name):
-    check(MDRLClassifier.load(FOLDER / name), name)
+    check(load(FOLDER / name, name), name)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_released_model_can_be_saved_again(name, tmp_path):
-    MDRLClassifier.load(FOLDER / name).save(tmp_path / "model")
-    check(MDRLClassifier.load(tmp_path / "model"), name)
+    load(FOLDER / name, name).save(tmp_path / "model")
+    check(load(tmp_path / "model", name), name)
 
 
 def test_a_released_model_finds_unknown_rows_by_distance_and_can_decide_anew():

@@ -7,14 +7,17 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from mdrl_scale import MDRLClassifier
+from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
+from mdrl_scale.launch.fetch import fetch
+from mdrl_scale.model import Model
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import load_bundle, save_bundle
-from tests.support.labelling import BRIEF_TRAINING, clusters, saved, task
+from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 
 RELEASED = Path(__file__).parent / "format_1"
@@ -34,23 +37,47 @@ def folder(tmp_path, monkeypatch):
 
 def test_the_warning_comes_before_the_import(folder):
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match=NAME):
-        MDRLClassifier.load(folder)
+        MDRLClassifier.load(folder, trust_code=True)
     assert "my_encoders" not in sys.modules
     with pytest.warns(UserWarning, match="trust_code"):
-        MDRLClassifier.load(folder)
+        MDRLClassifier.load(folder, trust_code=True)
     assert "my_encoders" in sys.modules
 
 
-def test_without_trust_nothing_is_imported(folder, tmp_path):
-    with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
-        MDRLClassifier.load(folder, trust_code=False)
+def test_by_default_nothing_is_imported(folder, tmp_path):
+    for load in MDRLClassifier.load, MDRLRegressor.load, Model.load:
+        with pytest.raises(InputError, match=f"{NAME}.*trust_code=True"):
+            load(folder)
+    settings = {"model": str(folder), "data": {"path": "new.csv"}, "ids": "0"}
     for name in ("predict", "explain"):
-        settings = {"model": str(folder), "data": {"path": "new.csv"}, "ids": "0"}
-        with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
-            task(tmp_path / "out", task=name, trust_code=False, **settings)
-    with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
-        Config.from_dict({"embed": {"encoder": {"_target_": NAME}}, "trust_code": False})
+        with pytest.raises(InputError, match=f"{NAME}.*trust_code=true"):
+            task(tmp_path / "out", task=name, **settings)
+    with pytest.raises(InputError, match=f"{NAME}.*trust_code=true"):
+        fetch(Config(task="fetch", model=str(folder)))
     assert "my_encoders" not in sys.modules
+
+
+def test_the_stored_settings_alone_cannot_name_an_encoder_for_the_next_fit(tmp_path):
+    index = shutil.copytree(RELEASED / "thesis", tmp_path / "model") / "index.json"
+    named = json.dumps({"_target_": NAME})
+    index.write_text(index.read_text().replace('"encoder": null', f'"encoder": {named}'))
+    with pytest.raises(InputError, match=f"{NAME}.*trust_code"):
+        MDRLClassifier.load(index.parent)
+
+
+def test_your_own_encoder_trains_and_resumes_without_trust_and_predicts_with_it(folder, tmp_path):
+    X, y, truth = clusters()
+    embed = {"name": "mdrl", "steps": 15, "encoder": {"_target_": NAME}}
+    data, run = saved(tmp_path, path=X, labels=y), tmp_path / "run"
+    settings = {"data": data, "embed": embed, "propagate": {"name": "logistic"}, "rounds": 1}
+    task(run, **settings)
+    stages = set(run.glob("stages/*"))
+    task(run, **settings, trust_code=True)
+    task(run, **settings)
+    assert set(run.glob("stages/*")) == stages
+    new = {"task": "predict", "model": str(run), "data": {"path": data["path"]}}
+    task(tmp_path / "new", **new, trust_code=True)
+    assert np.mean(predictions(tmp_path / "new")["label"] == truth) > 0.8
 
 
 def test_a_class_is_imported_only_from_where_the_check_looks(folder):
@@ -59,13 +86,13 @@ def test_a_class_is_imported_only_from_where_the_check_looks(folder):
     own = text[text.index(encoder) :].partition("}")[0] + "}"
     index.write_text(text.replace(own, json.dumps(list(json.loads(own).items()))))
     with pytest.raises(InputError, match="damaged"):
-        MDRLClassifier.load(folder, trust_code=False)
+        MDRLClassifier.load(folder)
     assert "my_encoders" not in sys.modules
 
 
 def test_other_models_need_no_trust():
     with warnings.catch_warnings(action="error"):
-        assert len(MDRLClassifier.load(RELEASED / "thesis", trust_code=False).classes_) > 1
+        assert len(MDRLClassifier.load(RELEASED / "thesis").classes_) > 1
 
 
 @pytest.mark.slow
@@ -90,7 +117,9 @@ def explain_with_a_slow_warning(ranks, folder):
 
     Job.warn = warn
     with pytest.raises(InputError, match="ids is empty"):
-        task(folder.parent / "out", ranks, task="explain", model=str(folder), ids=[])
+        task(
+            folder.parent / "out", ranks, task="explain", model=str(folder), ids=[], trust_code=True
+        )
     return (folder.parent / "warned").exists()
 
 

@@ -57,6 +57,15 @@ def test_settings_keep_their_defaults():
     assert released_part(snapshot.settings(Config().to_dict())) == RELEASED["defaults"]
 
 
+def test_the_one_deliberate_break_is_that_a_stored_model_is_not_trusted():
+    """These defaults were once true. CHANGELOG.md gives the upgrade step."""
+    assert Config().trust_code is False
+    for owner in "mdrl_scale:MDRLClassifier", "mdrl_scale:MDRLRegressor", "mdrl_scale.model:Model":
+        assert "trust_code=False" in [
+            one.lstrip("*") for one in snapshot.arguments(f"{owner}.load")
+        ]
+
+
 def test_settings_take_the_values_that_they_took():
     for key, values in RELEASED["accepted"].items():
         assert [snapshot.parsed(key, value) for value in values] == values, key
