@@ -33,6 +33,10 @@ class ImageBackbone(Backbone):
         )
         super().__init__(model, device, kept_pieces=1)
         self.processor, self.size = AutoImageProcessor.from_pretrained(folder, **safely), size
+        self.reading = reading
+        square = self.processor(images=Image.new("RGB", (64, 64)), return_tensors="pt")
+        height, width = (size, size) if size else square["pixel_values"].shape[-2:]
+        self._input_size = width, height
         # A classifier's checkpoint lacks the pooling layer, which would then be random.
         self._pools = not any("pooler" in name for name in loading["missing_keys"])
 
@@ -63,14 +67,17 @@ class ImageBackbone(Backbone):
         return output["last_hidden_state"][:, 0]
 
     def _pixels(self, cell: Cell, seed: Any) -> Tensor | Unreadable:
-        image = decode(cell, _DECODED_SIDE)
+        image = decode(cell, _DECODED_SIDE, self.reading)
         if isinstance(image, Unreadable):
             return image
         if seed is not None:
             image = augmented(image, np.random.default_rng(seed))
+        # Most processors would crop the centre, so the image comes to them at its final size.
+        whole = {"do_resize": False, "do_center_crop": False} if self.reading else {}
+        width, height = self._input_size if whole else image.size
         # The channels of an image that is 1 or 3 pixels high could be taken for its rows.
-        image = image.resize((max(image.width, 4), max(image.height, 4)))
-        pixels = self.processor(images=image, return_tensors="pt")["pixel_values"]
+        image = image.resize((max(width, 4), max(height, 4)))
+        pixels = self.processor(images=image, return_tensors="pt", **whole)["pixel_values"]
         if self.size is None:
             return pixels
         return torch.nn.functional.interpolate(pixels, self.size, mode="bicubic", antialias=True)

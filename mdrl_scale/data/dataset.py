@@ -11,6 +11,7 @@ from mdrl_scale.config.data import DataSettings, TargetName
 from mdrl_scale.data.answers import Answers
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.in_memory import Frame, lone_values
+from mdrl_scale.data.content.in_tables import path_categories
 from mdrl_scale.data.content.vectors import Vectors
 from mdrl_scale.data.extremes import find_extremes
 from mdrl_scale.data.featurisers import Featuriser
@@ -143,10 +144,16 @@ def _features(X: Any, categorical: Any, text: Any, image: Any) -> tuple[Features
         values = (frame := Frame(X)).named(text, image)
     else:
         try:
-            return fit_in_memory(X, categorical), []
+            fitted = fit_in_memory(X, categorical)
         except NoFeatures:
             if not (values := (frame := Frame(X)).guessed()):
                 raise
+        else:
+            paths = path_categories(fitted.featuriser, lambda name: Frame(X).values(name, "image"))
+            kept = getattr(fitted.featuriser, "columns", None) or ()
+            if not paths or len(paths) < len(kept) or categorical is not None:
+                return fitted, []
+            values = (frame := Frame(X)).named(None, paths)
     if not values:
         return fit_in_memory(X, categorical), []
     names = [one.name for one in values]

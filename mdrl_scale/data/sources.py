@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.in_tables import named_values, with_guessed
+from mdrl_scale.data.content.column import Content, Values
+from mdrl_scale.data.content.in_tables import named_values, path_categories, with_guessed
 from mdrl_scale.data.featurisers.content import with_content
 from mdrl_scale.data.featurisers.tabular.fit import table_features
 from mdrl_scale.data.featurisers.tabular.fit_matrix import Features, fit_matrix
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import as_list, folded, require_name
+from mdrl_scale.data.formats.files import as_list, folded, listed, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.labels import vector
@@ -89,7 +89,7 @@ def _read_table(
     reserved = list(dict.fromkeys(columns.values()))
     if not (values := named_values(table, settings, columns.get("label"))):
         try:
-            return _read_rows(table, reserved, settings, job)
+            return _without_paths(table, reserved, settings, job)
         except NoFeatures:
             settings = with_guessed(table, settings, {*reserved} - {columns.get("id", "")})
             if not (values := named_values(table, settings)):
@@ -109,6 +109,21 @@ def _read_table(
     if len(table.names) == 1 and table.untyped and len(table.names[0].split()) > 2:
         notes = [*notes, "Took the first line for a header. If it is a text, set data.header=0."]
     return LoadedTable(replace(features, notes=notes), cells, content)
+
+
+def _without_paths(
+    table: Table, reserved: Sequence[str], settings: DataSettings, job: Job
+) -> LoadedTable:
+    """Read the ordinary columns. The paths of images are none, even if they repeat."""
+    loaded = _read_rows(table, reserved, settings, job)
+    paths = path_categories(loaded.features.featuriser, lambda name: Values(name, "image", table))
+    named = _named(table, settings, "categorical") + _named(table, settings, "features")
+    if not (paths := [name for name in paths if name not in named]):
+        return loaded
+    ignored = replace(settings, ignore=[*as_list(settings.ignore), *paths])
+    loaded = _read_rows(table, reserved, ignored, job)
+    note = f"Dropped as paths of images: {listed(paths)}. To use them, name them in data.image."
+    return replace(loaded, features=replace(loaded.features, notes=[*loaded.features.notes, note]))
 
 
 def _read_rows(

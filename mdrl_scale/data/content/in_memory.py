@@ -4,6 +4,7 @@ import math
 import os
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.backbone import KINDS, Kind
@@ -14,22 +15,31 @@ from mdrl_scale.data.formats.cells import looks_numeric
 from mdrl_scale.errors import InputError
 
 _SAMPLE = 200
+_LEAST_SIDE = 8
 
 
 def lone_values(X: Any, kind: Kind | None = None) -> Values | None:
     """None unless X is a plain sequence of texts or images. `kind` is what a model expects."""
     is_vector = isinstance(X, pa.Array | pa.ChunkedArray) or len(getattr(X, "shape", ())) == 1
-    if not (is_vector or isinstance(X, list | tuple)) or hasattr(X, "tocsr"):
+    is_stack = kind == "image" and isinstance(X, np.ndarray) and X.ndim > 2
+    if not (is_vector or is_stack or isinstance(X, list | tuple)) or hasattr(X, "tocsr"):
         return None
     items = objects(X.to_pylist() if hasattr(X, "to_pylist") else list(X))
     sample = [one for one in items[:_SAMPLE] if not _is_missing(one)]
     strings = [str(one) for one in sample if isinstance(one, str | os.PathLike)]
     if kind is not None:
-        fits = strings or any(map(is_image, sample)) or (len(items) and not sample)
+        has_images = any(is_image(one) or _is_pixels(one) for one in sample)
+        fits = strings or has_images or (len(items) and not sample)
         return Values(kind, kind, items) if fits else None
-    if guess_kind(sample) == "image":
+    if guess_kind(sample) == "image" or any(map(_is_pixels, sample)):
         return Values("image", "image", items)
     return Values("text", "text", items) if strings and not looks_numeric(strings).all() else None
+
+
+def _is_pixels(value: Any) -> bool:
+    """Say whether this is an array with a height and a width. A row of numbers has only one."""
+    shape = value.shape if isinstance(value, np.ndarray) else ()
+    return len(shape) in (2, 3) and sum(side >= _LEAST_SIDE for side in shape) == 2
 
 
 def _is_missing(value: Any) -> bool:

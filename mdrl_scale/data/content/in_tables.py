@@ -1,8 +1,10 @@
 """The text and image columns of a table's files."""
 
-from collections.abc import Collection
+import os
+from collections.abc import Callable, Collection
 from dataclasses import replace
 
+from mdrl_scale.backbone.cells import FileSpan
 from mdrl_scale.config.backbone import KINDS
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Values
@@ -27,6 +29,20 @@ def named_values(table: Table, settings: DataSettings, label: str | None = None)
                 )
             found[name] = Values(name, kind, table)
     return list(found.values())
+
+
+def path_categories(featuriser: object, values: Callable[[str], Values]) -> list[str]:
+    """Return the columns that were read as categories, but hold the paths of image files.
+
+    Names repeat where each split has its own 0.png, or an image has several rows.
+    """
+    found = []
+    for column in getattr(featuriser, "columns", None) or ():
+        if column.kind == "category" and guess_kind(column.categories) == "image":
+            cells = next(values(column.name).cells())
+            if any(isinstance(one, FileSpan) and os.path.isfile(one.path) for one in cells):
+                found.append(column.name)
+    return found
 
 
 def with_guessed(table: Table, settings: DataSettings, labels: Collection[str]) -> DataSettings:

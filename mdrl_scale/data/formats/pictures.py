@@ -1,166 +1,152 @@
-"""A folder of images, or tar shards of them, as a table with the columns id, folder and image."""
+"""Decide whether `data.path` is a table, or files that are a row each: images or texts."""
 
-import glob
-import os
-import tarfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, takewhile
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
-
-import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import find_name, natural_order, reading, table_files
+from mdrl_scale.data.formats.documents import are_shards, is_document
+from mdrl_scale.data.formats.files import find_name, folded, table_files
+from mdrl_scale.data.formats.folder_files import ENDINGS as ENDINGS
+from mdrl_scale.data.formats.folder_files import Entry, files_under, loose_entries, members
+from mdrl_scale.data.formats.folder_table import FolderTable
+from mdrl_scale.data.formats.image_metadata import open_listed
 from mdrl_scale.data.formats.tables import Table, open_files
-from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
 
-ENDINGS = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm"),
-    *(".avif", ".heic", ".heif"),  # the last two are listed only to be named as unreadable
-)
-_PACKED = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst")
-_SPAN = pa.struct({"path": pa.binary(), "start": pa.int64(), "size": pa.int64()})
-_OUTPUT_MARKER = ".mdrl-scale"
+PictureTable = FolderTable
+
+_ARCHIVES = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
+_ZIPPED_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _MORE_THAN_FIGURES = 10  # images, from which .txt and .json files beside them are only notes
-_BATCH_ROWS = 1 << 16
-
-
-class _Picture(NamedTuple):
-    name: str  # its path within the folder or the shard
-    file: str
-    start: int = 0
-    size: int | None = None
-    cls: str | None = None  # WebDataset keeps a class in a small member beside the image
-
-
-class PictureTable(Table):
-    def __init__(self, origin: str, pictures: list[_Picture], settings: DataSettings) -> None:
-        listing = _Listing(Path(origin), _as_table(pictures, settings.id or "id"), settings)
-        self._describe([Path(origin)], listing, [1], settings)
-
-    def complete(self, settings: DataSettings) -> DataSettings:
-        """The image is all that is learnt from: the folder would give the class away."""
-        for name in ("text", "features", "categorical"):
-            if getattr(settings, name) is not None:
-                raise InputError(
-                    f"data.{name} is for a table, and {self.origin} holds images. To join the two, "
-                    "give a table with a column of paths, and name that in data.image."
-                )
-        return replace(settings, id=self.names[0], image="image", features=["image"])
-
-
-class _Listing(TypedFile):
-    from_text = True  # so that the predictions come as a CSV too
-
-    def __init__(self, path: Path, table: pa.Table, settings: DataSettings) -> None:
-        super().__init__(path, settings)
-        self.names, self.parsed_bytes, self._table = table.column_names, 0, table
-
-    def _place(self, row: int) -> str:
-        return f"{self.path}, {self._table[0][row]}"
-
-    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for start in range(0, len(self._table), _BATCH_ROWS):
-            yield self._table.select(columns).slice(start, _BATCH_ROWS)
+_FROM_PATHS = ("folder", "cls", "split")  # the columns that a folder's layout gives
 
 
 def open_pictures(
     settings: DataSettings, apart: Iterable[str], hints: Collection[str]
-) -> PictureTable | None:
-    """None if `data.path` is not of images. A table stays a table, whatever lies beside it."""
+) -> Table | None:
+    """Return the images or text files of `data.path` as a table, or None if it is a table itself.
+
+    `apart` names files that are no part of it, and `hints` are the columns that are wanted.
+    """
     path = Path(settings.path or "").expanduser()
-    if path.is_file():
-        root, files = path.parent, [path]
-    elif path.is_dir():
-        root, files = path, list(_walk(path))
-    else:
-        root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-        files = [Path(name) for name in glob.glob(str(path), recursive=True)]
-    images = [file for file in files if file.name.lower().endswith(ENDINGS)]
-    shards = sorted((file for file in files if file.suffix.lower() == ".tar"), key=natural_order)
-    packed = [file for file in files if file.name.lower().endswith(_PACKED)]
-    tables = table_files(files, root, apart) if images or shards or packed else []
-    asked = [hint for hint in hints if hint in ("folder", "cls", "image")]
-    notes = all(file.suffix.lower() in (".txt", ".json") for file in tables)  # or captions
-    if tables and (not (asked or notes) or _has_any(tables[0], asked or hints, settings)):
+    root, files = files_under(path)
+    if not any(file.name.lower().endswith((*ENDINGS, *_ARCHIVES, ".txt")) for file in files):
         return None
-    loose = [_Picture(file.relative_to(root).as_posix(), str(file)) for file in images]
-    loose.sort(key=lambda one: natural_order(one.name))
-    pictures, others = sorted([loose, list(chain(*map(_members, shards)))], key=len, reverse=True)
-    if tables and len(pictures) < (1 if asked else max(len(tables), _MORE_THAN_FIGURES)):
-        return None
-    if not pictures and (shards or packed):
-        raise InputError(
-            f"{(shards or packed)[0]} is compressed, or holds no image. Unpack it to a folder. "
-            "Images are also read from a plain .tar."
-        )
-    if not pictures:
-        return None
-    table = PictureTable(str(path), pictures, settings)
-    if others:
-        where = "loose files" if others is loose else "tar files"
-        table.notes.append(f"Left out {len(others):,} images in {where}. A glob can name them.")
-    return table
+    folder = _Folder(path, root, files, list(apart), settings, hints)
+    return folder.listed_images() or folder.loose_texts() or folder.images_or_archives()
 
 
-def _has_any(path: Path, names: Collection[str], settings: DataSettings) -> bool:
-    try:
-        own = open_files([path], settings, names).names
-    except InputError:
-        return False
-    return any(find_name(name, own) for name in names)
+@dataclass(frozen=True)
+class _Folder:
+    """Each method returns one way to read the files, or None if that way does not suit them."""
+
+    path: Path
+    root: Path
+    files: list[Path]
+    apart: list[str]
+    settings: DataSettings
+    hints: Collection[str]
+
+    def listed_images(self) -> Table | None:
+        if not (self._tables and self._images):
+            return None
+        by_path = [name for name in self.settings.label_columns if folded(name) in _FROM_PATHS]
+        if by_path and not self._has_any(self._tables[0], by_path):
+            return None
+        return open_listed(self.root, self._tables, self._images, self.settings, self.hints)
+
+    def loose_texts(self) -> Table | None:
+        texts = [entry for entry in self._loose if is_document(entry)]
+        kept = set(map(str, table_files([Path(one.file) for one in texts], self.root, self.apart)))
+        others = [file for file in self._tables if file.suffix.lower() != ".txt"]
+        if len(kept) <= 2 * len(self._images):  # they are captions
+            return None
+        if others and (self._is_table(others) or not (self._asked or len(kept) > len(others))):
+            return None
+        if are_shards([one for one in texts if one.file in kept], self.settings, self.hints):
+            return None
+        # A name that starts with _ marks a file that is no shard, but it may well be a text's.
+        rows = [one for one in texts if one.file in kept or "/_" in f"/{one.name}"]
+        return self._of_texts(rows, self._loose)
+
+    def images_or_archives(self) -> Table | None:
+        archives = sorted(file for file in self.files if file.name.lower().endswith(_ARCHIVES))
+        if not (self._images or archives) or (self._tables and self._is_table(self._tables)):
+            return None
+        places = {"loose files": self._loose, "tar files": members(self.files, ".tar")}
+        images = {where: _images_of(entries) for where, entries in places.items()}
+        if sum(map(len, images.values())) < _MORE_THAN_FIGURES:  # beside more, a zip is their copy
+            places["zip files"] = members(self.files, ".zip")
+            images["zip files"] = _images_of(places["zip files"])
+        chosen = max(images, key=lambda where: len(images[where]))
+        rows, archived = images[chosen], places["tar files"] or places.get("zip files", [])
+        texts = list(filter(is_document, archived)) if self._asked or not self._tables else []
+        if len(texts) > 2 * len(rows) and not are_shards(texts, self.settings, self.hints):
+            return self._of_texts(texts, archived)
+        least = 1 if self._asked else max(len(self._tables), _MORE_THAN_FIGURES)
+        if self._tables and len(rows) < least:
+            return None
+        if not rows:
+            raise InputError(
+                f"{archives[0]} is not read as it is. Unpack it, and name the folder or the table "
+                "in data.path. Images are also read from a .zip or a plain .tar."
+            )
+        table = self._of_entries(rows, places[chosen])
+        table.notes += [
+            f"Left out {len(others):,} images in {where}. A glob can name them."
+            for where, others in images.items()
+            if others and where != chosen
+        ]
+        return table
+
+    @cached_property
+    def _tables(self) -> list[Path]:
+        return table_files(self.files, self.root, self.apart)
+
+    @cached_property
+    def _loose(self) -> list[Entry]:
+        return loose_entries(self.files, self.root)
+
+    @cached_property
+    def _images(self) -> list[Entry]:
+        return _images_of(self._loose)
+
+    @property
+    def _asked(self) -> list[str]:
+        """The wanted columns that a `FolderTable` has."""
+        return [hint for hint in self.hints if folded(hint) in (*_FROM_PATHS, "image", "text")]
+
+    def _is_table(self, tables: list[Path]) -> bool:
+        """A table stays a table, whatever lies beside it, unless it lacks what is asked for."""
+        notes = all(file.suffix.lower() in (".txt", ".json") for file in tables)  # or captions
+        return not (self._asked or notes) or self._has_any(tables[0], self._asked or self.hints)
+
+    def _has_any(self, path: Path, names: Collection[str]) -> bool:
+        try:
+            own = open_files([path], self.settings, names).names
+        except InputError:
+            return False
+        return any(find_name(name, own) for name in names)
+
+    def _of_texts(self, texts: list[Entry], others: list[Entry]) -> Table:
+        table = self._of_entries(texts, others)
+        lines = " If each line is one, set data.header=0 data.delimiter=tab." * (not self._asked)
+        table.notes.append(f"Read each of the {len(texts):,} .txt files as one text.{lines}")
+        return table
+
+    def _of_entries(self, rows: list[Entry], others: list[Entry]) -> Table:
+        for entry in others if rows[0].is_zipped and not self._asked else ():
+            if entry.name.lower().endswith(_ZIPPED_TABLES):
+                kind = "image" if rows[0].is_image else "text"
+                raise InputError(
+                    f"{entry.file} holds the table {entry.name}, which is not read in an archive. "
+                    f"Unpack it, and name the folder in data.path. For the {kind}s alone, set "
+                    f"data.{kind}={kind}."
+                )
+        return FolderTable(self.path, self.root, rows, others, self.settings)
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Through linked folders too, as classes are often put together from links."""
-    seen = {os.path.realpath(root)}
-    for folder, inner, names in os.walk(root, followlinks=True):
-        if _OUTPUT_MARKER in names and Path(folder) != root:
-            inner.clear()
-            continue
-        real = {name: os.path.realpath(os.path.join(folder, name)) for name in sorted(inner)}
-        inner[:] = [name for name in real if not _hidden(name) and real[name] not in seen]
-        seen.update(real.values())
-        yield from (Path(folder, name) for name in names if not _hidden(name))
-
-
-def _hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "lost+found", "@eaDir")
-
-
-def _members(shard: Path) -> list[_Picture]:
-    found: dict[str, _Picture] = {}
-    classes = {}
-    with reading(shard, tarfile.TarError), tarfile.open(shard, "r:") as archive:
-        for member in archive:
-            name = member.name.removeprefix("./").lstrip("/")
-            if any(map(_hidden, name.split("/"))):
-                continue
-            if member.islnk() and (first := found.get(member.linkname.removeprefix("./"))):
-                found[name] = first._replace(name=name)  # tar stores a copy as a link
-            elif member.isfile() and name.lower().endswith(ENDINGS):
-                found[name] = _Picture(name, str(shard), member.offset_data, member.size)
-            elif (
-                name.endswith(".cls") and member.isfile() and (file := archive.extractfile(member))
-            ):
-                classes[name.removesuffix(".cls")] = file.read(1000).decode(errors="replace")
-    pictures = (found[name] for name in sorted(found, key=natural_order))
-    return [one._replace(cls=classes.get(one.name.rpartition(".")[0])) for one in pictures]
-
-
-def _as_table(pictures: list[_Picture], id_name: str) -> pa.Table:
-    ids = [os.fsencode(one.name).decode(errors="backslashreplace") for one in pictures]
-    parts = [name.split("/") for name in ids]
-    # `tar cf photos.tar photos` puts one more folder around everything.
-    wrapped = pictures[0].size is not None and len({one[0] for one in parts}) == 1
-    folders = [one[wrapped] if len(one) > wrapped + 1 else None for one in parts]
-    if len(set(ids)) < len(ids):  # each shard counts from 0
-        ids = [f"{Path(one.file).name}/{name}" for one, name in zip(pictures, ids, strict=True)]
-    spans = [(os.fsencode(one.file), one.start, one.size) for one in pictures]
-    columns = {id_name: ids, "folder": pa.array(folders, pa.string())}
-    if any(one.cls for one in pictures):
-        columns["cls"] = [one.cls and one.cls.strip() for one in pictures]
-    return pa.table({**columns, "image": pa.array(spans, _SPAN)})
+def _images_of(entries: list[Entry]) -> list[Entry]:
+    return [entry for entry in entries if entry.is_image]

@@ -1,0 +1,148 @@
+"""List and read the files of a folder, a tar or a zip."""
+
+import glob
+import os
+import tarfile
+import zipfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from mdrl_scale.backbone.cells import MOST_BYTES
+from mdrl_scale.data.formats.files import natural_order, reading
+from mdrl_scale.errors import InputError
+
+ENDINGS = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm"),
+    *(".avif", ".heic", ".heif"),  # the last two are listed only to be named as unreadable
+)
+_OUTPUT_MARKER = ".mdrl-scale"
+_UTF8_NAME = 0x800  # a zip member's flag
+
+
+class Entry(NamedTuple):
+    """A file, or a member of an archive."""
+
+    name: str  # its path within the folder or the archive
+    file: str
+    start: int = 0  # in a tar, its first byte; in a zip, its number among the members
+    size: int | None = None  # None for a loose file
+
+    @property
+    def is_image(self) -> bool:
+        return self.name.lower().endswith(ENDINGS)
+
+    @property
+    def is_zipped(self) -> bool:
+        return self.size is not None and self.file.lower().endswith(".zip")
+
+
+def files_under(path: Path) -> tuple[Path, list[Path]]:
+    """Return the files of a folder or a glob, and the folder from which their names start."""
+    if path.is_file():
+        return path.parent, [path]
+    if path.is_dir():
+        return path, list(_walk(path))
+    root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
+    return root, [Path(name) for name in glob.glob(str(path), recursive=True)]
+
+
+def loose_entries(files: Iterable[Path], root: Path) -> list[Entry]:
+    return _in_order(Entry(file.relative_to(root).as_posix(), str(file)) for file in files)
+
+
+def members(files: Iterable[Path], ending: str) -> list[Entry]:
+    """Return the members of those files that are archives with this ending, .tar or .zip."""
+    archives = sorted((file for file in files if file.suffix.lower() == ending), key=natural_order)
+    of_archive = _zip_members if ending == ".zip" else _tar_members
+    return [
+        entry
+        for archive in archives
+        for entry in _in_order(of_archive(archive))
+        if not any(map(_hidden, entry.name.split("/")))
+    ]
+
+
+class Reader(ExitStack):
+    """Reads entries, and keeps each zip open, as its list of members is slow to read."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._zip = cache(lambda file: self.enter_context(zipfile.ZipFile(file)))
+
+    def read(self, entry: Entry, most: int = MOST_BYTES + 1) -> bytes:
+        """Return the entry's bytes, up to `most`."""
+        with reading(Path(entry.file)):
+            most = min(most, os.path.getsize(entry.file) if entry.size is None else entry.size)
+            if not entry.is_zipped:
+                with open(entry.file, "rb") as file:
+                    file.seek(entry.start)
+                    return file.read(most)
+            archive = self._zip(entry.file)
+            try:
+                with archive.open(archive.infolist()[entry.start]) as member:
+                    return member.read(most)
+            except RuntimeError:
+                raise InputError(
+                    f"{entry.file} has a password, or is compressed in a way that is not read. "
+                    "Unpack it, and name the folder in data.path."
+                ) from None
+
+
+def _in_order(entries: Iterable[Entry]) -> list[Entry]:
+    """Of two members with one name, the later counts, as it does when they are unpacked."""
+    by_name = {entry.name: entry for entry in entries}
+    return [by_name[name] for name in sorted(by_name, key=natural_order)]
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    """Through linked folders too, as classes are often put together from links."""
+    seen = {os.path.realpath(root)}
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if _OUTPUT_MARKER in names and Path(folder) != root:
+            inner.clear()
+            continue
+        real = {name: os.path.realpath(os.path.join(folder, name)) for name in sorted(inner)}
+        inner[:] = [name for name in real if not _hidden(name) and real[name] not in seen]
+        seen.update(real.values())
+        yield from (Path(folder, name) for name in names if not _hidden(name))
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "lost+found", "@eaDir")
+
+
+def _tar_members(path: Path) -> Iterable[Entry]:
+    found: dict[str, Entry] = {}
+    with reading(path, tarfile.TarError), tarfile.open(path, "r:") as archive:
+        for member in archive:
+            name = _within(member.name)
+            if member.islnk() and (first := found.get(_within(member.linkname))):
+                found[name] = first._replace(name=name)  # tar stores a copy as a link
+            elif member.isfile():
+                found[name] = Entry(name, str(path), member.offset_data, member.size)
+    return found.values()
+
+
+def _zip_members(path: Path) -> Iterator[Entry]:
+    with reading(path, NotImplementedError), zipfile.ZipFile(path) as archive:
+        for number, member in enumerate(archive.infolist()):
+            name = _within(_zip_name(member).replace("\\", "/"))
+            if not name.endswith("/"):
+                yield Entry(name, str(path), number, member.file_size)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """macOS and Linux write names in UTF-8 without the flag that says so."""
+    try:
+        flagged = member.flag_bits & _UTF8_NAME
+        return member.filename if flagged else member.filename.encode("cp437").decode()
+    except UnicodeError:
+        return member.filename
+
+
+def _within(name: str) -> str:
+    return name.removeprefix("./").lstrip("/")
