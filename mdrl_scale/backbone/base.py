@@ -42,9 +42,9 @@ class Backbone(nn.Module):
         """Return the input for two fixed cells, whose vectors show how the model was set up."""
         from PIL import Image
 
-        across, around = Image.linear_gradient("L"), Image.radial_gradient("L")
-        bands = [across, around, across.rotate(90)], [around, across.rotate(180), around]
-        return next(self.pieces([Image.merge("RGB", one) for one in bands]))[1]
+        # A smooth picture's vector would move too far when another library resizes it.
+        noise = (np.arange(2 * 32 * 32 * 3) ** 3 % 251).astype(np.uint8).reshape(2, 32, 32, 3)
+        return next(self.pieces([Image.fromarray(one) for one in noise]))[1]
 
     @property
     def width(self) -> int:

@@ -14,7 +14,7 @@ from mdrl_scale.backbone.text import TextBackbone
 from mdrl_scale.errors import InputError
 
 # Between unit vectors. Another device or image library moves one by less, a lost setting by more.
-_SAME = 0.03
+_SAME = 0.05
 
 
 def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Backbone:

@@ -36,9 +36,12 @@ def _visible(markup: str) -> str:
         return ""
     etree.strip_elements(root, *_UNSEEN, with_tail=False)
     etree.strip_tags(root, *_INLINE)  # they may stand within a word
-    is_html = bool(_HTML.search(markup))
-    for element in root.iter():
+    is_html, words = bool(_HTML.search(markup)), []
+    for event, element in etree.iterwalk(root, events=("start", "end")):
+        if event == "end":
+            words.append(element.tail or "")
+            continue
         # XML keeps content in its attributes too. HTML keeps only an image's description there.
-        said = [v for k, v in element.items() if (k == "alt" if is_html else "xmlns" not in k)]
-        element.text = " ".join([*said, element.text or ""])
-    return " ".join(" ".join(root.itertext()).split())
+        words += [v for k, v in element.items() if (k == "alt" if is_html else "xmlns" not in k)]
+        words.append(element.text or "")
+    return " ".join(" ".join(words).split())

@@ -24,7 +24,7 @@ _COUNTED_AT_ONCE = 128
 _LEAST_VOCABULARY = 10
 _LEAST_KNOWN = 0.5  # of a text's letters
 _SUBJECTS = "money bread football storm violin doctor planet train garden court"
-_SPACE = re.compile(r"\s")
+_BREAK = re.compile(r"[\s.,;。，]")
 
 
 class TextBackbone(Backbone):
@@ -114,12 +114,12 @@ class TextBackbone(Backbone):
                 yield place, TOO_LONG, 0
 
     def _content(self, text: str) -> str | Unreadable:
-        if not self.reading:
+        if not self.reading.get("clean"):
             return text
         return without_notices(without_markup(text), self.reading["notices"]) or ONLY_MARKUP
 
     def _windows(self, text: str, ids: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
-        """Cut a text at spaces into equal parts that each fit. `ids` end where the model cuts."""
+        """Cut a text between words into equal parts that fit. `ids` end where the model cuts."""
         room = self.model.max_seq_length
         if len(ids) < room or len(text) < room // 4:  # or else the prefix alone fills the window
             yield text, ids
@@ -127,8 +127,8 @@ class TextBackbone(Backbone):
         tokens = len(self.tokenizer(text, verbose=False)["input_ids"])
         count = max(2, math.ceil(tokens / (_WINDOW_FILL * room)))
         cuts = [len(text) * n // count for n in range(1, count)]
-        spaces = (_SPACE.search(text, cut, cut + len(text) // (4 * count)) for cut in cuts)
-        cuts = [space.end() if space else cut for cut, space in zip(cuts, spaces, strict=True)]
+        breaks = (_BREAK.search(text, cut, cut + len(text) // (4 * count)) for cut in cuts)
+        cuts = [near.end() if near else cut for cut, near in zip(cuts, breaks, strict=True)]
         parts = [text[start:stop] for start, stop in zip([0, *cuts], [*cuts, None], strict=True)]
         for part, own in zip(parts, self._token_ids(parts), strict=True):
             yield from self._windows(part, own)

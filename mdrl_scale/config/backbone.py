@@ -39,6 +39,9 @@ class BackboneSettings:
     max_tokens: int = setting(
         8192, "How far a text is read. A longer one is never accepted.", least=16, added=True
     )
+    clean_text: bool = setting(
+        True, "Skip markup, and long notices that many texts share.", added=True
+    )
     prefix: str | None = setting(
         None, "Words to put before each text. Null takes those the model asks for.", added=True
     )

@@ -3,17 +3,21 @@
 import hashlib
 import json
 import shutil
+import sys
 import threading
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from mdrl_scale import MDRLClassifier
 from mdrl_scale.backbone import BackboneSpec, hub
 from mdrl_scale.config import BackboneSettings
 from mdrl_scale.errors import InputError
 from tests.support.command import metrics, run
-from tests.support.content import texts, tiny_text_backbone, write_table
+from tests.support.content import COLOURS, WORDS, picture, texts, tiny_text_backbone, write_table
 
 
 @pytest.fixture
@@ -64,6 +68,56 @@ def test_other_weights_under_the_same_name_are_refused(copy, tiny):
     assert BackboneSpec(**stored).moved(BackboneSettings(**tiny)).load("cpu").width == 64
 
 
+def test_a_folder_with_no_vocabulary_is_refused(copy):
+    for file in copy.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match="files of its tokenizer are missing"):
+        load(copy)
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "change"),
+    [
+        ("text", "tokenizer_config.json", {"model_max_length": 128}),
+        ("text", "tokenizer_config.json", {"do_lower_case": False}),
+        ("image", "preprocessor_config.json", {"do_normalize": False}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:There are too few labels")
+def test_a_stored_model_notices_that_its_backbone_gives_other_vectors(
+    tiny, tmp_path, kind, file, change
+):
+    folder = Path(shutil.copytree(tiny[kind], tmp_path / "copy"))
+    body, label, truth = texts(30)
+    colours = dict(zip(WORDS, COLOURS, strict=True))
+    rows = body if kind == "text" else [picture(colours[one], n) for n, one in enumerate(truth)]
+    fitted = MDRLClassifier(effort="fast", backbone={kind: str(folder), "tune": False})
+    fitted.fit(rows, label).save(tmp_path / "model")
+    before = fitted.predict_proba(rows)
+    (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | change))
+    with pytest.raises(InputError, match=rf"no longer gives.* backbone\.{kind}=FOLDER"):
+        MDRLClassifier.load(tmp_path / "model").predict(rows)
+    moved = MDRLClassifier.load(tmp_path / "model", backbone={kind: tiny[kind]})
+    assert np.allclose(moved.predict_proba(rows), before)
+
+
+@pytest.mark.parametrize(
+    ("family", "flaw"), [("ViTMAE", "are random"), ("Segformer", "an array of")]
+)
+def test_a_model_that_gives_no_steady_vector_is_refused(tiny, tmp_path, family, flaw):
+    import transformers
+
+    folder = shutil.copytree(tiny["image"], tmp_path / "copy")
+    small = {
+        "ViTMAE": {"image_size": 32, "patch_size": 8, "hidden_size": 24, "num_hidden_layers": 1},
+        "Segformer": {"depths": [1] * 4},
+    }
+    config = getattr(transformers, f"{family}Config")(**small[family])
+    getattr(transformers, f"{family}Model")(config).save_pretrained(folder)
+    with pytest.raises(InputError, match=flaw):
+        load(folder, "image")
+
+
 def test_without_the_extra(tiny, monkeypatch):
     monkeypatch.setattr(hub.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"mdrl-scale\[backbones\]"):
@@ -106,6 +160,32 @@ def own_hub(tiny):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}, asked
         server.shutdown()
+
+
+HALF_FILL = """
+import sys
+from huggingface_hub import hf_hub_download
+for file in sys.argv[1:]:
+    hf_hub_download("us/tiny", file)
+"""
+FIND = """
+from mdrl_scale.backbone.hub import locate
+print(sorted(path.name for path in locate("us/tiny", None, "text")[0].iterdir()))
+"""
+
+
+@pytest.mark.parametrize("fetched", [(), ("tokenizer.json", "tokenizer_config.json")])
+def test_a_half_filled_cache_is_completed_or_refused(tiny, tmp_path, own_hub, fetched):
+    """In processes of their own, as the hub's client reads its address when it is imported."""
+    online, asked = own_hub
+    online |= {"HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    python = partial(run, tmp_path, command=[sys.executable, "-c"], **online)
+    python(HALF_FILL, "config.json", "model.safetensors", *fetched)  # as `AutoModel` leaves it
+    refusal = python(FIND, expect=1, HF_HUB_OFFLINE="1")
+    assert "only in part" in refusal and f"task=fetch backbone.text=us/tiny@{'c' * 40}" in refusal
+    assert str(sorted(path.name for path in Path(tiny["text"]).iterdir())) in python(FIND)
+    asked.clear()
+    assert "tokenizer.json" in python(FIND) and asked == []
 
 
 @pytest.mark.slow

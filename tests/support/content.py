@@ -100,3 +100,9 @@ _TINY = {
     "num_attention_heads": 2,
     "intermediate_size": 64,
 }
+
+NOTICE = (
+    "This message and whatever is attached to it are meant for the addressee and for nobody else "
+    "who may come upon them. If it reached you by mistake, tell the sender at once and delete "
+    "every copy that you hold. No promise in it binds the firm unless a director has signed it."
+)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import EMPTY, UNKNOWN_SCRIPT
+from mdrl_scale.backbone.cells import EMPTY, ONLY_MARKUP, UNKNOWN_SCRIPT
 from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
@@ -62,10 +62,10 @@ def _backbones(
 ) -> tuple[list[BackboneSpec], list[str]]:
     """A collective: return each column's backbone, with how it reads the column, and notes."""
     require_extra()
-    texts, chooses = [one for one in data.content if one.kind == "text"], settings.text is None
+    texts = [one for one in data.content if one.kind == "text"]
 
     def survey() -> dict[str, TextSurvey]:
-        return {one.name: survey_texts(one, data, chooses) for one in texts if job.ranks.first}
+        return {one.name: survey_texts(one, data, settings) for one in texts if job.ranks.first}
 
     surveys, specs, notes = gather_or_raise(survey, job.ranks)[0], [], []
     if not all(one.is_english for one in surveys.values()):
@@ -140,11 +140,12 @@ def _tell_of_unreadable(
     """Warns, and returns a note where nothing is amiss."""
     rows, notes = np.flatnonzero(vectors.unreadable), []
     reasons = np.array([vectors.reasons[place] for place in vectors.index[rows].tolist()], object)
-    other = ""
+    other = " To read markup as words, set backbone.clean_text=false." * (
+        ONLY_MARKUP.reason in reasons
+    )
     if UNKNOWN_SCRIPT.reason in reasons:
-        such = f", such as backbone.text={MULTILINGUAL}" * (spec.name != MULTILINGUAL)
-        other = f" For other scripts, name a backbone that knows them{such}"
-        other += "." * (not such)  # a full stop would be pasted with the name
+        such = f": backbone.text={MULTILINGUAL} knows most" * (spec.name != MULTILINGUAL)
+        other += f" Name a backbone that knows their script{such}."
     if len(rows) == len(vectors.index):
         raise InputError(
             f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}. Check "

@@ -49,21 +49,22 @@ class TextSurvey:
 def text_reading(survey: TextSurvey, spec: BackboneSpec, settings: BackboneSettings) -> Bundle:
     """Return the `reading` of the column's `BackboneSpec`."""
     prefix = prefix_of(spec.name, spec.folder) if settings.prefix is None else settings.prefix
-    return {"max_tokens": settings.max_tokens, "prefix": prefix, "notices": survey.notices}
+    cleaning = {"clean": settings.clean_text, "notices": survey.notices}
+    return {"max_tokens": settings.max_tokens, "prefix": prefix, **cleaning}
 
 
-def survey_texts(content: Content, data: Dataset, languages: bool) -> TextSurvey:
-    """Return what a sample shows. Without `languages`, no text counts as foreign."""
+def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) -> TextSurvey:
+    """Return what a sample shows. Where a backbone is named, no text counts as foreign."""
     # The texts of the lowest hashes are a random sample that the rows' order does not change.
     distinct = np.unique(content.hashes, return_index=True)[1][:_SAMPLE]
     texts = [text for text in _plain(content, distinct) if text]
-    notices = shared_shingles(texts)
+    notices = shared_shingles(texts if settings.clean_text else [])
     if len(notices):
         notices = notices[~_tell_the_label(notices, content, data)]
     rests = [without_notices(text, notices) for text in texts]
     noticed = sum(rest != text for rest, text in zip(rests, texts, strict=True))
     worded = [rest for rest in rests if any(map(str.isalpha, rest))][:_DETECTED_TEXTS]
-    foreign = sum(map(_is_foreign, worded)) if languages else 0
+    foreign = sum(map(_is_foreign, worded)) if settings.text is None else 0
     return TextSurvey(notices, noticed / max(len(texts), 1), foreign / max(len(worded), 1))
 
 

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import Cell, stand_in
+from mdrl_scale.backbone.cells import PART_READ, Cell, stand_in
 from mdrl_scale.backend.arrays import Array, placed_like
 from mdrl_scale.config.backbone import KINDS, BackboneSettings
 from mdrl_scale.config.data import DataSettings
@@ -109,6 +109,12 @@ class ContentFeaturiser:
             vector = block[:, spans[part.name]][:, : part.vector_width]
             lacks.append((vector == placed_like(stand_in(part.vector_width), block)).all(1))
         return relied_on(self, lacks)
+
+    def too_long(self, block: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows that have a text of which only the start was read."""
+        spans = self.spans
+        vectors = [block[:, spans[part.name]][:, : part.vector_width] for part in self.parts]
+        return np.any([np.linalg.norm(one, axis=1) < (1 + PART_READ) / 2 for one in vectors], 0)
 
     def features(self, ordinary: np.ndarray, cells: Sequence[list[Cell]]) -> np.ndarray:
         """From the table's features, and each part's cells."""

@@ -9,8 +9,8 @@ _WIDE = 0.25
 
 def warn_of_no_estimate(job: Job) -> None:
     job.warn(
-        "With one label a class, none can be held out: accuracy is not estimated, and "
-        "confidence is not calibrated. Copies, and the rows of one group, count as one label.",
+        "No class has labels on two rows that differ, so none can be held out: accuracy is not "
+        "estimated, and confidence is not calibrated. The rows of one group count as one.",
         "Label the `label_next` rows of review.csv.",
     )
 
