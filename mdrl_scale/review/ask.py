@@ -6,18 +6,15 @@ import numpy as np
 
 from mdrl_scale.config import ReviewSettings
 from mdrl_scale.data.answers import draw_note
-from mdrl_scale.data.rows import draw_among
 from mdrl_scale.decide import open_rows
-from mdrl_scale.graph.searcher import exact_nearest
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.review.nearest import with_examples
 from mdrl_scale.review.next_rows import next_rows
 from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.review.suspects import suspect_labels
 from mdrl_scale.review.unknown_groups import unknown_groups
 from mdrl_scale.runtime.job import Job
-
-_EXAMPLES, _EXAMPLE_ROWS = 4, 20_000
 
 
 def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> list[Question]:
@@ -33,7 +30,7 @@ def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> 
     audit = draw_audit(result, settings.audit, _rows(questions), job.seed)
     questions = _with_predictions(questions, result, job)
     questions += suspect_labels(result, model, settings.suspects, job)
-    return _with_examples(questions, result, job) + audit
+    return with_examples(questions, result, model, job) + audit
 
 
 def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
@@ -70,22 +67,4 @@ def _with_predictions(questions: list[Question], result: Labelling, job: Job) ->
         for place, (one, likeliest) in enumerate(
             zip(questions, result.target.likeliest(predictions, LIKELIEST), strict=True)
         )
-    ]
-
-
-def _with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
-    if not questions:
-        return []
-    target, space = result.target, result.stages.rows_in(result.ensemble.main.space.without_graph)
-    labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
-    count = min(_EXAMPLES + 1, len(labelled))  # a suspect finds itself
-    nearest = labelled[
-        exact_nearest(space.take(_rows(questions)), space.take(labelled), count, job)[1]
-    ]
-    labels = dict(
-        zip(nearest.ravel(), target.for_review(target.values[nearest.ravel()]), strict=True)
-    )
-    return [
-        replace(one, examples=[(row, labels[row]) for row in rows if row != one.row][:_EXAMPLES])
-        for one, rows in zip(questions, nearest.tolist(), strict=True)
     ]

@@ -1,7 +1,7 @@
 """What some rows hold, as the user wrote it. Features cannot say, so the data is read again."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar, cast
@@ -12,7 +12,7 @@ import pyarrow as pa
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.cells import as_cells
-from mdrl_scale.data.content.thumbnails import thumbnail
+from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
@@ -29,9 +29,11 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.review.cell_text import as_text, is_readable
 from mdrl_scale.review.neighbours import neighbours_of
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
 
 MOST_COLUMNS = 50
 _PROBED_COLUMNS = 4 * MOST_COLUMNS
+_SURELY_SHOWN = 12  # of the most telling columns
 _QUALITY = 85
 _DEMO_SHAPE = (1797, 64)
 
@@ -55,9 +57,16 @@ class Excerpts:
 
 
 def read_excerpts(
-    sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job
+    sides: Mapping[int, int],
+    data: Dataset,
+    settings: DataSettings,
+    job: Job,
+    telling: Sequence[str] = (),
 ) -> Excerpts:
-    """A collective. `sides` has the wanted rows, each with the longest side of its pictures."""
+    """A collective. `sides` has the wanted rows, each with the longest side of its pictures.
+
+    `telling` names columns, the most telling first. Its first few are never left out.
+    """
     if not sides:
         return Excerpts()
     if settings.path is None and data.edges is not None:
@@ -66,7 +75,7 @@ def read_excerpts(
     if settings.path is None:
         return _digits(sides, data) if data.features.shape == _DEMO_SHAPE else Excerpts()
     try:
-        return _from_files(sides, data, settings, job)
+        return _from_files(sides, data, settings, job, telling[:_SURELY_SHOWN])
     except InputError as error:  # no reason to lose the results of a long job
         job.warn(
             f"The rows to review are listed without their content. {error}",
@@ -76,17 +85,18 @@ def read_excerpts(
 
 
 def _from_files(
-    sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job
+    sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job, kept: Sequence[str]
 ) -> Excerpts:
     source, rows = open_source(data, settings, job), np.array(sorted(sides), np.int64)
     if isinstance(source, ArrayFiles):
         return _on_first_rank(lambda: _from_arrays(source, rows, data, settings), job)
-    columns, left_out = _on_first_rank(lambda: _columns(source, data, settings), job)
+    columns, left_out = _on_first_rank(lambda: _columns(source, data, settings, kept), job)
     if not columns:
         return Excerpts(left_out=left_out)
 
     def of_batch(own: np.ndarray, batch: Batch, places: np.ndarray) -> list[Excerpt]:
-        return _from_batch(batch, places, columns, [sides[row] for row in own.tolist()])
+        own_sides = [sides[row] for row in own.tolist()]
+        return _from_batch(batch, places, columns, own_sides, readings_of(data))
 
     found = chain.from_iterable(read_again(source, list(columns), rows, of_batch, job))
     return Excerpts(columns, dict(zip(rows.tolist(), found, strict=True)), left_out)
@@ -106,7 +116,9 @@ def _on_first_rank(work: Callable[[], T], job: Job) -> T:
     return cast(T, gather_or_raise(lambda: job.ranks.first and work(), job.ranks)[0])
 
 
-def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[str, str], int]:
+def _columns(
+    table: Table, data: Dataset, settings: DataSettings, kept: Sequence[str]
+) -> tuple[dict[str, str], int]:
     """Those to show, texts and images first, and the count of those that find no room."""
     kinds: dict[str, str] = {one.name: one.kind for one in data.content}
     if isinstance(table, PictureTable):  # its other columns give the class away
@@ -126,6 +138,7 @@ def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[
     # Features are kept first. But among hundreds of numbers, it is any other column that tells.
     crowded = len(used) > MOST_COLUMNS
     names.sort(key=lambda name: (crowded and used.get(name) == "number", name not in used))
+    names.sort(key=lambda name: name not in kept)
     probed = names[:_PROBED_COLUMNS]
     if doubted := [name for name in probed if name not in used]:
         start = next(table.pick(doubted, np.zeros(1, int)))[1].table
@@ -136,7 +149,11 @@ def _columns(table: Table, data: Dataset, settings: DataSettings) -> tuple[dict[
 
 
 def _from_batch(
-    batch: Batch, places: np.ndarray, columns: dict[str, str], sides: list[int]
+    batch: Batch,
+    places: np.ndarray,
+    columns: dict[str, str],
+    sides: list[int],
+    readings: dict[str, Bundle],
 ) -> list[Excerpt]:
     found = [Excerpt() for _ in places]
     for name, kind in columns.items():
@@ -144,7 +161,7 @@ def _from_batch(
         if kind == "image":
             cells = as_cells(values, "image", batch.folder)
             for one, cell, side in zip(found, cells, sides, strict=True):
-                one.pictures[name] = thumbnail(cell, side, _QUALITY)
+                one.pictures[name] = thumbnail(cell, side, _QUALITY, readings.get(name))
             values = _paths(values)
         for one, text in zip(found, as_text(values, is_content=kind == "text"), strict=True):
             one.cells[name] = text

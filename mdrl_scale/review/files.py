@@ -1,5 +1,6 @@
 """Write the questions out, with the content of their rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from mdrl_scale.data.reviews.kept import REVIEW, label_paths
 from mdrl_scale.data.reviews.row_content import RowContent
 from mdrl_scale.errors import InputError
 from mdrl_scale.review.excerpts import open_source, read_excerpts
+from mdrl_scale.review.label_name import label_name
 from mdrl_scale.review.page import Page, picture_sides
 from mdrl_scale.review.questions import Question
 from mdrl_scale.review.table import as_table, needs_mark, with_content, write_table
@@ -27,26 +29,31 @@ class Review:
 
     @classmethod
     def of(
-        cls, questions: list[Question], data: Dataset, settings: DataSettings, job: Job
+        cls,
+        questions: list[Question],
+        data: Dataset,
+        settings: DataSettings,
+        job: Job,
+        telling: Sequence[str] = (),
     ) -> "Review":
-        """A collective."""
+        """A collective. `telling` names the columns that the model uses, the most used first."""
         # Whatever else is known of an audit row, none of it may reach the user.
         asked = [
             Question(one.row, "audit", draw=one.draw) if one.reason == "audit" else one
             for one in questions
         ]
-        excerpts = read_excerpts(picture_sides(asked), data, settings, job)
+        excerpts = read_excerpts(picture_sides(asked), data, settings, job, telling)
         rows = [one.row for one in asked]
         prints = _fingerprints(rows, data, settings, job)
         table = with_content(as_table(data, asked), rows, excerpts, prints, settings)
-        return cls(table, Page.of(asked, data, excerpts, prints), settings)
+        return cls(table, Page.of(asked, data, excerpts, prints, telling), settings)
 
     def write(self, folder: Path, job: Job) -> list[str]:
         """Only the first rank writes. Returns the names of the files."""
         if job.ranks.first:
             write_table(folder, self.table, job, self.settings)
-            marked = needs_mark(self.settings.encoding)
-            self.page.write(folder / "review.html", label_paths(self.settings), marked)
+            name, marked = label_name(self.settings), needs_mark(self.settings.encoding)
+            self.page.write(folder / "review.html", name, label_paths(self.settings), marked)
         return [REVIEW, "review.html"]
 
 

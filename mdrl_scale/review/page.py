@@ -7,7 +7,8 @@ import io
 import json
 import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,11 @@ from mdrl_scale.store.atomic import plain, write_text
 from mdrl_scale.text import printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
+# They become one script, in this order, and share its names.
+_SCRIPTS = "answers", "saving", "drawing", "rows", "choices", "search", "input"
 _SIDE, _SIDE_OF_MANY, _EXAMPLE_SIDE = 384, 256, 128  # pixels
 _MANY = 400  # questions
+_FEWEST_VALUES = 10
 _EXAMPLE_CHARACTERS, _NAME_CHARACTERS = 400, 200
 
 
@@ -38,15 +42,22 @@ def picture_sides(questions: list[Question]) -> dict[int, int]:
 
 @dataclass(frozen=True)
 class Page:
-    """What templates/page.js reads. A `cell` is an id or a label as `review.csv` writes it."""
+    """What the page's script reads. A `cell` is an id or a label as `review.csv` writes it."""
 
     content: dict[str, Any]
 
     @classmethod
     def of(
-        cls, questions: list[Question], data: Dataset, excerpts: Excerpts, prints: list[str]
+        cls,
+        questions: list[Question],
+        data: Dataset,
+        excerpts: Excerpts,
+        prints: list[str],
+        telling: Sequence[str],
     ) -> "Page":
         """`prints` are the fingerprints of the rows that are asked about, if they need any."""
+        first = {name: "plain" for name in telling if excerpts.columns.get(name) == "plain"}
+        excerpts = replace(excerpts, columns=first | excerpts.columns)
         asked = np.array([one.row for one in questions], np.int64)
         classes = zip(data.classes, _cells(pa.array(data.classes)), strict=True)
         ids = data.ids_of(asked)
@@ -69,6 +80,7 @@ class Page:
                     {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
                     for name, kind in excerpts.columns.items()
                 ],
+                "range": _range_of_values(data),
                 "fingerprints": prints,
                 "unknown": _unknown_labels(data, list(picture_sides(questions))),
                 "leftOut": excerpts.left_out,
@@ -76,23 +88,44 @@ class Page:
             }
         )
 
-    def write(self, path: Path, earlier: list[str], marked: bool) -> None:
-        """`earlier` are the label files so far. `marked` asks for a byte-order mark in answers."""
+    @property
+    def answers_file(self) -> str:
+        """The name under which the page saves its answers."""
+        return f"answers-{self.content['key'][:6]}.csv"
+
+    def write(self, path: Path, label: str | None, earlier: list[str], marked: bool) -> None:
+        """Write the page. `label` names the labels' column, and `earlier` their files so far.
+
+        `marked` asks for a byte-order mark in the answers.
+        """
         import jinja2
 
-        template, script, style = (
-            (_TEMPLATES / f"page.{ending}").read_text("utf-8") for ending in ("html", "js", "css")
-        )
-        name = f"answers-{self.content['key'][:6]}.csv"
+        template, style = _template("page.html"), _template("page.css")
+        script = "\n".join(_template(f"{name}.js") for name in _SCRIPTS)
+        name = self.answers_file
         saving = {"file": name, "setting": _setting([*earlier, name]), "marked": marked}
         page = jinja2.Template(template, autoescape=True).render(
-            content=plain(self.content | saving),
+            content=plain(
+                self.content | saving | {"label": label and printable(label, _NAME_CHARACTERS)}
+            ),
             script=script,
             style=style,
             script_hash=_hash(script),
             style_hash=_hash(style),
         )
         write_text(path, page)
+
+
+def _template(name: str) -> str:
+    return (_TEMPLATES / name).read_text("utf-8")
+
+
+def _range_of_values(data: Dataset) -> list[float] | None:
+    """Return a regression's least and greatest label, if there are enough to tell a slip by."""
+    if data.target != "regression":
+        return None
+    values = data.y[~np.isnan(data.y)]
+    return [float(values.min()), float(values.max())] if len(values) >= _FEWEST_VALUES else None
 
 
 def _known(question: Question) -> dict[str, Any]:

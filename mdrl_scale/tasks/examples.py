@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdrl_scale.data.content.thumbnails import thumbnail
+from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Example
@@ -39,14 +39,19 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
     if target.has_classes:
         labels = target.as_given(codes[picked]).to_pylist()
     texts = [one.take(rows) for one in data.content if one.kind == "text"]
-    images = [one.take(rows) for one in data.content if one.kind == "image"]
+    readings = readings_of(data)
+    images = [(one.take(rows), readings[one.name]) for one in data.content if one.kind == "image"]
     return [
         Example(
             str(labels[n]),
             str(ids[n]),
             float(confidence[place]),
             [cells[n][:_CHARACTERS] for cells in texts if isinstance(cells[n], str)],
-            [small for cells in images if (small := thumbnail(cells[n], _SIDE))],
+            [
+                small
+                for cells, reading in images
+                if (small := thumbnail(cells[n], _SIDE, reading=reading))
+            ],
         )
         for n, place in enumerate(picked)
     ]

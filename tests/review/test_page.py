@@ -13,12 +13,12 @@ from mdrl_scale.data import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from tests.support.browser import Tab, chromium, rows_of
+from tests.support.browser import Labeller, chromium, rows_of
 from tests.support.content import encoded, picture, write_table
 from tests.support.labelling import clusters, predictions, saved, task
+from tests.support.review_page import MANY, hinted, labels_read, of_texts, written
 from tests.support.targets import table_of
 
-MANY = [f"{verb}_{n:02}_of_the_long_catalogue" for verb in ("card", "loan") for n in range(39)][:77]
 HOSTILE = [
     "</script><script>document.title = 'run'</script><!--",
     "<img src=x onerror=\"document.title = 'run'\"> {{ 7 * 7 }} &amp;",
@@ -35,36 +35,10 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    tab = Tab(browser)
+    tab = Labeller(browser)
     yield tab
     tab.context.close()
     assert not tab.faults
-
-
-def written(folder, questions, settings=(), **columns):
-    """The page of a table. Returns the table's settings."""
-    settings = {"path": write_table(folder / "t.parquet", **columns), **dict(settings)}
-    settings |= {"label": "label"} if "label" in columns else {}
-    data = load_dataset(DataSettings(**settings), Job(), need_labels=False)
-    Review.of(questions, data, DataSettings(**settings), Job()).write(folder, Job())
-    return settings
-
-
-def of_texts(folder, questions, classes=MANY):
-    """Row n has class n. Ten rows with no label follow, and then each class again."""
-    body = [f"the text of row {n}" for n in range(2 * len(classes) + 10)]
-    return written(folder, questions, body=body, label=[*classes, *[None] * 10, *classes])
-
-
-def hinted(row, reason="label_next", codes=(4, 2, 60, 0, 1), **more):
-    likeliest = [(code, 0.5 ** (place + 1)) for place, code in enumerate(codes)]
-    examples = [(code, code) for code in codes[:4]]
-    return Question(row, reason, codes[0], likeliest=likeliest, examples=examples, **more)
-
-
-def labels_read(settings, answers):
-    data = load_dataset(DataSettings(**settings, labels=str(answers)), Job())
-    return [data.classes[code].item() if code >= 0 else None for code in data.y]
 
 
 def test_ten_rows_labelled_on_the_page_come_back_as_given(tab, tmp_path, monkeypatch):
@@ -92,7 +66,10 @@ def test_the_first_labels_need_no_classes(tab, tmp_path):
     data = saved(tmp_path, path=clusters()[0])
     task(tmp_path, task="suggest", data=data, review={"rows": 4})
     tab.open(tmp_path)
-    tab.page.keyboard.type("cat\ndog\n1CAT \n")
+    tab.enter("cat", "Shift+Enter")
+    tab.enter("dog", "Shift+Enter")
+    tab.press("1")
+    tab.page.keyboard.type("CAT \n")
     assert tab.text("#end-title") == "That was the last row"
     assert tab.saved_labels() == ["cat", "dog", "cat", "cat"]
 
@@ -107,18 +84,18 @@ def test_keys_search_a_new_class_skip_and_undo(tab, tmp_path):
     assert tab.text("#content") == "the text of row 79"
     tab.page.keyboard.type("Loan 2")
     assert tab.texts("#matches bdi")[:2] == [MANY[59], MANY[60]]
-    tab.press("ArrowDown", "ArrowDown", "Enter")
-    tab.enter("a tpyo")
+    tab.press("ArrowDown", "ArrowDown", "ArrowDown", "Enter")
+    tab.enter("a tpyo", "Shift+Enter")
     tab.press("Control+z")
     tab.enter("loan", "Shift+Enter")
     assert tab.texts("#choices bdi")[5:] == ["loan"]
     tab.press("6", "x", "Escape")
-    tab.page.dblclick("#choices .choice >> nth=1")
-    tab.page.click("#examples .label >> nth=3")
+    tab.click("#choices .choice >> nth=1", twice=True)
+    tab.click("#examples .label >> nth=3")
     expected = [MANY[60], "", MANY[61], "loan", "loan", MANY[2], MANY[0], ""]
     assert tab.saved_labels() == expected
     tab.page.click("summary")
-    tab.page.click("#answers .choice >> nth=0")
+    tab.click("#answers .choice >> nth=0")
     tab.press("2")
     assert tab.saved_labels() == [MANY[2], *expected[1:]]
     assert re.fullmatch(r"data.labels=answers-\w{6}-2.csv", tab.text("#setting"))
@@ -127,7 +104,7 @@ def test_keys_search_a_new_class_skip_and_undo(tab, tmp_path):
 def test_progress_outlasts_a_reload_but_not_the_pass(tab, tmp_path):
     of_texts(tmp_path, [hinted(row) for row in (77, 78, 79)])
     tab.open(tmp_path).press("1")
-    tab.enter("new")
+    tab.enter("new", "Shift+Enter")
     tab.page.reload()
     assert tab.text("#content") == "the text of row 79"
     first = tab.save()
@@ -151,10 +128,10 @@ def test_it_works_without_storage_and_says_so(tab, tmp_path):
 def test_enter_confirms_a_suspect_and_repeats_the_answer_of_a_group(tab, tmp_path):
     groups = [hinted(77 + n, "unknown_group", group=group) for n, group in enumerate((1, 2, 1))]
     of_texts(tmp_path, [*groups, hinted(9, "suspect_label", current=9), hinted(80)])
-    tab.open(tmp_path).enter("hotel")
+    tab.open(tmp_path).enter("hotel", "Shift+Enter")
     tab.press("Enter")
-    assert tab.text("#title").startswith("Group 2")
-    tab.enter("taxi")
+    assert tab.text("#why").startswith("Group 2")
+    tab.enter("taxi", "Shift+Enter")
     tab.press("Enter", "Enter", "Enter")
     assert tab.saved_labels() == ["hotel", "taxi", "hotel", MANY[9], ""]
 
@@ -167,7 +144,7 @@ def test_an_audit_row_has_no_hint(classes, tab, tmp_path):
     bare = {"id": str(row), "cell": str(row), "row": row, "reason": "audit"}
     assert source["questions"] == [bare | {"likeliest": [], "examples": []}]
     assert list(source["rows"]) == [str(row)]
-    assert tab.texts("#answer bdi") == classes and "%" not in tab.text("main")
+    assert tab.texts("#answer .choice bdi") == classes and "%" not in tab.text("main")
     assert len(tab.texts("#choices kbd")) == (3 if len(classes) == 3 else 0)
     assert tab.page.is_hidden("#near")
     tab.press("Enter", "ArrowRight")
@@ -183,7 +160,7 @@ def test_users_text_stays_text(tab, tmp_path):
     shown = [*HOSTILE[:2], r"שלום עולם \u202e\x00\x1b[31m\u2028", HOSTILE[3]]
     for text in shown:
         assert tab.texts("#content > .text") == [text] and not tab.spills()
-        tab.enter(HOSTILE[1] + "!")
+        tab.enter(HOSTILE[1] + "!", "Shift+Enter")
     assert tab.page.title() == "Review" and not tab.spills()
     assert tab.page.locator("script, img").count() == 2
     assert len(rows_of(tab.save())) == 4
@@ -248,7 +225,7 @@ def test_nothing_spills_with_77_classes_wide_or_narrow(kind, tab, tmp_path):
             tab.page.set_viewport_size({"width": width, "height": 800})
             assert not tab.spills()
         if tab.page.is_visible("#question"):
-            tab.enter("loan")
+            tab.enter("loan", "Shift+Enter")
     tab.save()
     tab.page.set_viewport_size({"width": 375, "height": 800})
     assert not tab.spills()
@@ -271,11 +248,11 @@ def test_several_labels_are_ticked_and_come_back_as_given(tab, tmp_path):
     task(tmp_path, data=data, review={"rows": 4, "audit": 0})
     rows = [int(row["id"]) for row in rows_of(tmp_path / "review.csv")[:4]]
     tab.open(tmp_path)
-    assert tab.text("#title") == "Which labels apply?"
+    assert tab.text("#title") == "label Which labels apply?"
     for name in "sea", "art", "law", "art":  # the second tick takes the first back
         tab.enter(name)
     assert sorted(tab.texts("#choices [aria-pressed=true] bdi")) == ["law", "sea"]
-    tab.press("Enter", "Enter", "ArrowRight")
+    tab.press("Enter", "Shift+Enter", "ArrowRight")
     tab.enter("new; <b>odd</b>", "Shift+Enter")
     tab.enter("art")
     tab.press("Enter")
@@ -294,7 +271,7 @@ def test_confirming_a_partly_known_row_leaves_the_rest_unknown_wherever_it_moves
     data = written(tmp_path, questions, {"label": ["a", "b"], "target": "multilabel"}, **columns)
     assert "Not known: b." in tab.open(tmp_path).text("#why")
     assert "a (not known: b)" in tab.text("#examples")
-    tab.press("Enter", "Enter", "1", "Enter")
+    tab.press("Enter", "Enter", "1", "Shift+Enter")
     write_table(tmp_path / "t.parquet", **{name: cells[::-1] for name, cells in columns.items()})
     assert read_back(data, tab.save()).y[::-1].tolist() == [[1, -1], [0, -1], [0, 0], [0, 1]]
 
@@ -307,5 +284,7 @@ def test_numbers_are_typed_and_come_back_as_given(tab, tmp_path):
     tab.page.keyboard.type("1,5\n")
     assert "Type a number" in tab.text("#matches") and tab.text("#place bdi") == str(rows[0])
     tab.press("Escape")
-    tab.page.keyboard.type("12.5\n-3\n0\n1e3\n")
-    assert read_back(data, tab.save()).y[rows].tolist() == [12.5, -3, 0, 1000]
+    tab.page.keyboard.type("52.5\n")
+    for far in "-3", "0", "1e3":
+        tab.enter(far, "Shift+Enter")
+    assert read_back(data, tab.save()).y[rows].tolist() == [52.5, -3, 0, 1000]

@@ -27,8 +27,8 @@ def chromium():
 class Tab:
     """With storage of its own. `faults` collects errors, refusals and requests."""
 
-    def __init__(self, browser, width=1280):
-        self.context = browser.new_context(viewport={"width": width, "height": 800})
+    def __init__(self, browser, width=1280, **device):
+        self.context = browser.new_context(viewport={"width": width, "height": 800}, **device)
         self.page, self.faults = self.context.new_page(), []
         self.page.set_default_timeout(20_000)
         self.page.on("pageerror", self.faults.append)
@@ -79,6 +79,52 @@ class Tab:
     def _requested(self, request):
         if not request.url.startswith(("data:", "blob:")) and "review.html" not in request.url:
             self.faults.append(request.url)
+
+
+class Labeller(Tab):
+    """A person who reads before each key or click, unless told to hurry. Narrow, it is a phone.
+
+    The page's clock moves only when told to, so a slow machine changes no result.
+    """
+
+    def __init__(self, browser, width=1280):
+        self.is_phone = width < 760
+        super().__init__(browser, width, has_touch=self.is_phone, is_mobile=self.is_phone)
+        self.page.add_init_script("window.now = 0; performance.now = () => window.now")
+
+    def wait(self, milliseconds=2000):
+        self.page.evaluate(f"window.now += {milliseconds}")
+
+    def press(self, *keys, after=2000):
+        for key in keys:
+            self.wait(after)
+            super().press(key)
+
+    def hold(self, key):
+        for _ in range(4):
+            self.wait()
+            self.page.keyboard.down(key)
+        self.page.keyboard.up(key)
+
+    def click(self, selector, twice=False):
+        """The second click is on the same spot, whatever is there by then."""
+        self.wait()
+        button = self.page.locator(selector)
+        button.evaluate("(button) => button.scrollIntoView({ block: 'center' })")
+        box = button.bounding_box()
+        x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        for count in range(1, 2 + twice):
+            self.page.mouse.move(x, y)
+            if self.is_phone:
+                self.page.touchscreen.tap(x, y)
+            else:
+                self.page.mouse.down(click_count=count)
+                self.page.mouse.up(click_count=count)
+            self.wait(200)
+
+    def save(self):
+        self.wait()
+        return super().save()
 
 
 def rows_of(path):

@@ -1,0 +1,115 @@
+// The question, the progress and the list of answers.
+// Users' text reaches the document only as text nodes, through `make` and `textContent`.
+
+// No question can be answered with yes or no, since those may be the classes.
+const WHAT = hasTags ? "Which labels apply?" : hasNumbers ? "What is its value?" : "Which class is this?";
+const REASONS = {
+  unknown_group: { tab: "Unknown", why: "It is typical of rows that seem to fit no labelled class, so it may need a new one." },
+  label_next: { tab: "Label", why: "It stands for many rows that the model is unsure of." },
+  suspect_label: { tab: "Check", why: "Models that were not told so disagree." },
+  audit: { tab: "Audit", why: "Drawn at random to measure accuracy, so it has no hint to sway you." },
+};
+
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+const userText = (tag, text, className = "") => make(tag, { dir: "auto", className }, text);
+const breakable = (text) => text.split(/(?<=_)/).flatMap((part) => [part, make("wbr")]);
+const hint = (text) => make("p", { className: "hint" }, text);
+const percent = (share) => (share < 0.005 ? "<1%" : share > 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
+const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const ofKind = (kind) => [...columns.keys()].filter((column) => columns[column].kind === kind);
+
+function tell(text, isNotice = false) {
+  $("status").textContent = text;
+  $("status").className = isNotice ? "notice" : "";
+}
+
+const focusRow = () => $(questions[state.at] ? "row" : "end").focus({ preventScroll: true });
+
+function show() {
+  const question = questions[state.at];
+  $("question").hidden = !question;
+  $("end").hidden = !!question;
+  $("search").value = "";
+  showProgress();
+  if (!question) return showEnd();
+  showQuestion(question);
+  $("content").replaceChildren(...rowContent(question.row));
+  showExamples(question);
+  showChoices(question);
+  showMatches();
+}
+
+function showQuestion(question) {
+  const given = givenLabel(question);
+  const isFirstLook = question.reason === "label_next" && !question.likeliest.length && question.current === undefined;
+  const column = page.label ? [make("bdi", { className: "column" }, page.label), " "] : [];
+  $("title").replaceChildren(...column, WHAT);
+  $("asked").replaceChildren(page.label ? make("bdi", {}, page.label) : "");
+  $("why").textContent = isFirstLook ? "It is typical of a part of the data that has no label yet." : REASONS[question.reason].why;
+  if (question.group) $("why").prepend(make("b", {}, `Group ${question.group}. `));
+  if (given !== undefined) $("why").prepend("It was given ", make("b", {}, make("bdi", {}, spelt(given))), ". ");
+  if (given !== undefined && unknownOf(question.row)) {
+    $("why").append(" Not known: ", make("bdi", {}, unknownOf(question.row)), ". They stay unknown if you change no tick.");
+  }
+  $("place").replaceChildren(`${state.at + 1} of ${questions.length} · id `, make("bdi", {}, question.id));
+  $("answered").textContent = isAnswered(state.at) ? `You answered ${spelt(answers.get(state.at))}.` : "";
+}
+
+function showTicks() {
+  unreadSince = -Infinity;
+  showChoices(questions[state.at]);
+  const place = typed() ? 0 : $("matches").scrollTop; // a long list stays under the pointer
+  leaveSearch();
+  $("matches").scrollTop = place;
+}
+
+function showUndo() {
+  $("undo").disabled = !state.steps.length && !draft().length && !typed();
+}
+
+function showProgress() {
+  const done = places.filter(isAnswered).length;
+  const skipped = answers.size - done;
+  $("count").textContent = `${done} of ${questions.length} answered${skipped ? `, ${skipped} skipped` : ""}`;
+  Object.assign($("progress"), { max: questions.length || 1, value: answers.size });
+  showUndo();
+  $("skip").disabled = !questions[state.at];
+  $("save").disabled = $("end-save").disabled = !done;
+
+  const tabs = Object.entries(REASONS).flatMap(([reason, { tab }]) => {
+    const own = places.filter((at) => questions[at].reason === reason);
+    const next = own.find((at) => !answers.has(at)) ?? own.find((at) => !isAnswered(at)) ?? own[0];
+    const properties = { onclick: () => go(next), ariaCurrent: own.includes(state.at) };
+    return own.length ? [make("button", properties, `${tab} ${own.filter(isAnswered).length}/${own.length}`)] : [];
+  });
+  $("reasons").replaceChildren(...(tabs.length > 1 ? tabs : []));
+  showSaved();
+  showHistory();
+}
+
+function showHistory() {
+  $("history").hidden = !answers.size;
+  if (!$("history").open) return;
+  const [text] = ofKind("text");
+  const lines = places.filter((at) => answers.has(at)).map((at) => {
+    const start = page.rows[questions[at].row]?.[text]?.slice(0, 80) ?? questions[at].id;
+    const label = isAnswered(at) ? userText("span", spelt(answers.get(at))) : make("span", { className: "hint" }, "skipped");
+    return make("button", { className: "choice", onclick: () => go(at) }, make("small", {}, at + 1), userText("span", start), label);
+  });
+  $("answers").replaceChildren(...lines);
+}
+
+function showEnd() {
+  const skipped = places.filter((at) => !isAnswered(at));
+  $("end-title").textContent = questions.length ? "That was the last row" : "There is nothing to review";
+  $("end-text").textContent = questions.length
+    ? `You answered ${counted(questions.length - skipped.length, "row")}. Save them, and give the file to the next run.`
+    : "";
+  $("end-save").hidden = !questions.length;
+  Object.assign($("end-skipped"), { hidden: !skipped.length, onclick: () => go(skipped[0]) });
+}
