@@ -52,6 +52,9 @@ class DataSettings:
     group: str | None = setting(
         None, "The column of each row's customer or patient. It is never a feature.", added=True
     )
+    separator: str | None = setting(
+        None, "What parts the tags in a cell: any text, or tab or space. Null guesses.", added=True
+    )
 
     def __post_init__(self) -> None:
         if (

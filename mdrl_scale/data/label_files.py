@@ -1,5 +1,6 @@
 """Labels and truth in a file of their own: an array, a list, or a table joined by id."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,8 @@ import pyarrow.compute as pc
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.answers import REASONS, rows_at_draw
 from mdrl_scale.data.escaping import unescaped
+from mdrl_scale.data.exports.join import by_content
+from mdrl_scale.data.exports.table import ExportTable, as_export
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
@@ -31,6 +34,7 @@ from mdrl_scale.errors import InputError
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")
+_OPEN = -2  # in place of a row that is yet to be found
 
 
 def column_labels(
@@ -74,18 +78,45 @@ def _followed(
     return np.where(followed, rows, 0), followed
 
 
+def _rows_by_id(
+    table: Table, given: RawLabels, key: str, ids: pa.Array, index: RowIndex, rows: np.ndarray
+) -> np.ndarray:
+    """Return `rows` with those that are `_OPEN` found. A line with no label may have any id."""
+    used = np.flatnonzero(given.index >= 0)
+    by_id, rows = used[rows[used] == _OPEN], np.where(rows == _OPEN, 0, rows)
+    rounded = maybe_rounded({key: ids}, table)[key]
+    rows[by_id] = index.find(ids.take(by_id), partial(_place, table, by_id), rounded[by_id])
+    check_unique(pa.array(rows[used]), ids.take(used), partial(_place, table, used))
+    return rows
+
+
+def _place(table: Table, lines: np.ndarray, entry: int) -> str:
+    return table.place(int(lines[entry]))
+
+
 class LabelFile:
     """Opened before the features are read, so that a wrong name is refused at once."""
 
-    def __init__(self, paths: list[Path], setting: str, settings: DataSettings) -> None:
+    def __init__(
+        self, paths: list[Path], setting: str, settings: DataSettings, inputs: Sequence[str] = ()
+    ) -> None:
+        """`inputs` are the names of the data's columns."""
         self._paths, self._setting, self._id = paths, setting, settings.id
         self._settings, self._reading = settings, DataSettings(encoding=settings.encoding)
         single = settings.label if isinstance(settings.label, str) else None
         wanted = ("truth",) * (setting == "data.truth") + (single, *USUAL_NAMES)
         self._wanted = [name for name in wanted if name]
         hints = [*self._wanted, *settings.label_columns, self._id or "id"]
-        self._file = open_files(paths, self._reading, hints)
+        # An object under one of the wanted names is one cell, unless a key inside it is named.
+        whole = [name for name in self._wanted if not (single or "").startswith(f"{name}.")]
+        file = open_files(paths, replace(self._reading, label=whole, target="multilabel"), hints)
+        self._file = as_export(file, settings, inputs, for_labels=True)
         self.names = self._file.names
+
+    @property
+    def notes(self) -> list[str]:
+        """What was made of a tool's export, once it is read."""
+        return self._file.notes if isinstance(self._file, ExportTable) else []
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
         """An array has no ids, but a table with an entry for each of its rows can lend them."""
@@ -113,6 +144,8 @@ class LabelFile:
             name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
             origin = str(files.origin)
             given = read_labels(files.values(name), origin, self._settings, place=files.place)
+        elif isinstance(self._file, ExportTable):
+            given = self._export(self._file, index, follower)
         elif (
             len(self.names) == 1
             and not self._named_columns(self.names)
@@ -155,9 +188,11 @@ class LabelFile:
             {name: unescaped(flat(columns[name])) for name in labels} if table.untyped else columns
         )
         given = column_labels(table, several or labels[0], cells, self._settings)
-        if key is None:
+        ids = None if key is None else flat(columns[key])
+        if not reviewed and (found := by_content(table, given, ids, self._id, index, follower)):
+            return found
+        if key is None or ids is None:
             return given
-        ids = flat(columns[key])
         draws = columns[draw].to_pylist() if draw else None
         rows, followed = _followed(table, given, ids, draws, index, follower)
         if (gone := followed & (rows < 0) & (given.index >= 0)).any():
@@ -165,22 +200,30 @@ class LabelFile:
             kept = pa.array(np.arange(len(ids)), mask=gone)
             cells = {name: cells[name].take(kept) for name in labels}
             given = column_labels(table, several or labels[0], cells, self._settings)
-        # A row with no label says nothing, whatever its id.
-        used = np.flatnonzero(given.index >= 0)
-        by_id = used[~followed[used]]
-
-        def place(entries: np.ndarray, entry: int) -> str:
-            return table.place(int(entries[entry]))
-
-        rounded = maybe_rounded({key: ids}, table)[key]
-        rows[by_id] = index.find(ids.take(by_id), partial(place, by_id), rounded[by_id])
-        check_unique(pa.array(rows[used]), ids.take(used), partial(place, used))
+        rows = _rows_by_id(table, given, key, ids, index, np.where(followed, rows, _OPEN))
         if reason is None or not is_text(flat(columns[reason]).type):
             return replace(given, rows=rows, ids=ids)
         reasons = _reasons(flat(columns[reason]))
         blank = np.flatnonzero((given.index < 0) & (reasons != "") & ~followed)
         rows[blank] = index.match(ids.take(blank))
         return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
+
+    def _export(self, table: ExportTable, index: RowIndex, follower: Follower | None) -> RawLabels:
+        """A tool's own `id` is no row's number, so only `data.id` or the content joins it."""
+        key, several = find_name(self._id, table.names), self._named_columns(table.names)
+        columns = table.read([*(several or [table.label]), *filter(None, [key])])
+        given = column_labels(table, several or table.label, columns, self._settings)
+        ids = None if key is None else flat(columns[key])
+        if found := by_content(table, given, ids, self._id, index, follower):
+            return found
+        if key is None or ids is None:
+            raise InputError(
+                f"{self._setting}: {table.origin} is an export of {table.tool}, and has neither "
+                f"the texts nor all the features of {index.origin}. It has {listed(table.names)}. "
+                "Name a column of ids that both have in data.id."
+            )
+        rows = _rows_by_id(table, given, key, ids, index, np.full(len(ids), _OPEN))
+        return replace(given, rows=rows, ids=ids)
 
     def _named_columns(self, names: list[str]) -> list[str]:
         """The yes/no columns of `data.label` that the file has."""

@@ -10,8 +10,9 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.labels import Classes, labels_in_memory, vector
 from mdrl_scale.data.quantities import Quantities, raw_quantities
-from mdrl_scale.data.raw_labels import RawLabels, raw_labels
-from mdrl_scale.data.tags import Tags, raw_tags
+from mdrl_scale.data.raw_labels import RawLabels
+from mdrl_scale.data.tag_cells import as_json, raw_classes, raw_tags
+from mdrl_scale.data.tags import Tags
 from mdrl_scale.errors import InputError
 
 Collector = Classes | Tags | Quantities
@@ -22,7 +23,8 @@ def label_collector(rows: int, settings: DataSettings, guess: bool = True) -> Co
     if settings.target == "regression":
         return Quantities(rows)
     if settings.target == "multilabel":
-        return Tags(rows, settings.unlabelled, merge=settings.merge_spellings)
+        merge, separator = settings.merge_spellings, settings.separator
+        return Tags(rows, settings.unlabelled, merge=merge, separator=separator)
     return Classes(rows, settings.unlabelled, merge=settings.merge_spellings, guess=guess)
 
 
@@ -31,7 +33,7 @@ def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -
     if settings.target == "multilabel":
         if isinstance(cells, np.ndarray) and cells.ndim == 2:
             cells = {str(place): column for place, column in enumerate(cells.T)}
-        return raw_tags(cells, origin, **facts)
+        return raw_tags(cells, origin, settings.unlabelled, **facts)
     if settings.target == "regression" and np.prod(getattr(cells, "shape", ())[1:]) > 1:
         raise InputError(
             f"{origin} should be a 1d array, one number a row, but has the shape {cells.shape}. "
@@ -40,7 +42,7 @@ def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -
     cells = vector(cells, origin) if isinstance(cells, np.ndarray) else cells
     if settings.target == "regression":
         return raw_quantities(cells, origin, settings.unlabelled, settings.decimal, **facts)
-    return raw_labels(cells, origin, **facts)
+    return raw_classes(cells, origin, **facts)
 
 
 def read_in_memory(y: Any, settings: DataSettings) -> RawLabels:
@@ -51,7 +53,7 @@ def read_in_memory(y: Any, settings: DataSettings) -> RawLabels:
 
 
 def has_several_labels(y: Any) -> bool:
-    """Whether Python's `y` is a table of two columns or more, or holds lists of tags."""
+    """Whether Python's `y` is a table of two columns or more, or holds lists or mappings."""
     return _several(y) is not None
 
 
@@ -67,10 +69,14 @@ def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
         words = {cell for cell in cells[:1000].ravel().tolist() if isinstance(cell, str)}
         if not (words and isinstance(y, list | tuple)):
             return cells
-    elif not (
-        cells.ndim == 1 and cells.dtype == object and any(isinstance(c, _LISTS) for c in cells)
+    elif (
+        cells.ndim != 1
+        or cells.dtype != object
+        or not any(isinstance(cell, (*_LISTS, Mapping)) for cell in cells)
     ):
         return None
+    if any(isinstance(cell, str | Mapping) for cell in cells):
+        return as_json(list(cells))
     try:
         lists = [list(one) if isinstance(one, _LISTS) else one for one in cells]
         return pa.array(lists, from_pandas=True)

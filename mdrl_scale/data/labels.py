@@ -1,6 +1,7 @@
 """From labels as people give them to class numbers, with -1 for none."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,13 @@ from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.raw_labels import RawLabels, check_count, raw_labels
 from mdrl_scale.data.slips import Spelling, slip_warnings
-from mdrl_scale.data.spellings import as_number, as_value, class_key
+from mdrl_scale.data.spellings import (
+    as_number,
+    as_value,
+    class_key,
+    has_fixed_decimals,
+    respellings,
+)
 from mdrl_scale.errors import InputError
 
 _MARKERS = MISSING | {"unlabelled", "unlabeled"}
@@ -55,7 +62,7 @@ class Classes:
         marker = self._guessed_marker(given) if self._guess else self._marker
         counts = np.bincount(given.index[given.index >= 0], minlength=len(given.values))
         earlier = dict(self._numbers)
-        unpadded = {as_number(key): number for key, number in earlier.items()}
+        same = self._respellings(given, earlier)
         numbers = np.full(len(given.values) + 1, -1, np.int32)
         # The commonest spelling of a class comes first, and names it.
         for position in np.argsort(-counts, kind="stable"):
@@ -69,10 +76,10 @@ class Classes:
                 continue
             key = class_key(value, self._merge)
             if isinstance(key, float) and not np.isfinite(key):
-                where = given.where(int(np.argmax(given.index == position)))
+                where = given.where_is(position)
                 raise InputError(f"{where}: the label is infinite (inf), which is no class.")
-            if key not in earlier and not isinstance(key, str) and key in unpadded:
-                numbers[position] = unpadded[key]  # a spreadsheet turned 01 into 1
+            if key in same:
+                numbers[position] = earlier[same[key]]
                 continue
             if key not in self._numbers:
                 self._numbers[key] = len(self._spellings)
@@ -106,7 +113,8 @@ class Classes:
         origin = " and ".join(given.origin for given in self._sources)
         check_count(len(used), origin)
         classes = self._typed([self._first_given[number] for number in used])
-        self.notes += refuse_continuous(classes, counts[used], len(self._y), origin)
+        measured = self._as_measurements(classes)
+        self.notes += refuse_continuous(measured, counts[used], len(self._y), origin)
         if need_labels and len(classes) < 2:
             raise InputError(too_few(classes, origin, hid_minus_one=self._hid_minus_one))
         self._labels_optional = not need_labels
@@ -134,12 +142,14 @@ class Classes:
         """
         known = {key: self._final[number] for key, number in self._numbers.items()}
         known = {key: number for key, number in known.items() if number >= 0}
-        for key in (class_key(value, self._merge) for value in given.values):
+        same = self._respellings(given, known)
+        keys = [same.get(key := class_key(value, self._merge), key) for value in given.values]
+        for key in keys:
             if self._labels_optional and key not in _MARKERS and key not in (-1, self._marker):
                 known.setdefault(key, len(known))
         numbers = [
             known.get(key, -1 if key in _MARKERS or key in (-1, self._marker) else len(known))
-            for key in (class_key(value, self._merge) for value in given.values)
+            for key in keys
         ]
         if known and numbers and not any(0 <= number < len(known) for number in numbers):
             raise InputError(
@@ -152,6 +162,18 @@ class Classes:
         truth = np.full(len(self._y), -1, np.int32)
         truth[given.rows[codes >= 0]] = codes[codes >= 0]
         return truth
+
+    def _respellings(self, given: RawLabels, earlier: Collection[Any]) -> dict[Any, Any]:
+        are_numbers = any(source.dtype is not None for source in self._sources)
+        return respellings(given.values, earlier, self._merge, are_numbers)
+
+    def _as_measurements(self, classes: np.ndarray) -> np.ndarray:
+        """Return as numbers the classes that are text only for a last zero, as in 12.50."""
+        if classes.dtype.kind != "U" or not all(given.from_text for given in self._sources):
+            return classes
+        numbers = {as_number(name) for name in classes.tolist()}
+        are_codes = len(numbers) < len(classes) or any(isinstance(one, str) for one in numbers)
+        return classes if are_codes else np.array(sorted(numbers))
 
     def _warn_of_missing(self, value: str, count: int, given: RawLabels) -> None:
         setting = "pass unlabelled=''" if self._from_python else "set data.unlabelled=\"''\""
@@ -218,6 +240,9 @@ class Classes:
 
     def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
         values = [as_value(value) if given.from_text else value for value, given in firsts]
+        texts = [value for value, given in firsts if given.from_text]
+        if len(texts) == len(firsts) and has_fixed_decimals(texts):
+            values = [as_number(text.strip()) for text in texts]
         kinds = {type(value) for value in values}
         if str in kinds or (bool in kinds and len(kinds) > 1):
             texts = [str(value) for value, _ in firsts]

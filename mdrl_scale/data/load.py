@@ -1,5 +1,6 @@
 """The data stage: from the `data` settings to a `Dataset`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import rounding
 from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
 from mdrl_scale.data.edges import read_edges
+from mdrl_scale.data.exports.table import ExportTable, as_export
 from mdrl_scale.data.featurisers.deepwalk import deepwalk
 from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
 from mdrl_scale.data.formats.arrays import ArrayFiles
@@ -54,8 +56,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     if settings.path is None:
         return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
     data = open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
-    if isinstance(data, PictureTable):
-        settings = data.complete(settings)
+    settings = _completed(settings, data)
     wanted = {**_label_columns(settings), "id": settings.id, "truth": settings.truth}
     columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
     if settings.group is not None:
@@ -87,6 +88,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     follower = Follower(content, features.key, has_ids=ids is not None)
     classes, y, names = _read_labels(own, label_files, index, settings, need_labels, follower)
     truth_given = truth_file and truth_file.read(index, follower)
+    notes += [note for file in label_files for note in file.notes]
     warnings = follower.warnings + classes.warnings + features.warnings
     for message, advice in warnings:
         job.warn(message, advice)
@@ -196,7 +198,16 @@ def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     if pictures := open_pictures(settings, others, hints):
         return pictures
     paths = find_files(settings.path or "", "data.path", apart=others)
-    return open_files(paths, settings, hints)
+    return as_export(open_files(paths, settings, hints), settings, hints)
+
+
+def _completed(settings: DataSettings, data: Table | ArrayFiles) -> DataSettings:
+    """Return the settings with the columns named that the data's format leaves no doubt of."""
+    if isinstance(data, PictureTable | ExportTable):
+        return data.complete(settings)
+    if isinstance(data, Table) and data.is_fasttext:
+        return replace(settings, label=settings.label or "label", text=settings.text or "text")
+    return settings
 
 
 def read_ids(cells: Any, count: int, data: Table | ArrayFiles) -> pa.Array:
@@ -244,15 +255,15 @@ def _label_columns(settings: DataSettings) -> dict[str, str | None]:
     return {"label": settings.label}
 
 
-def _label_files(settings: DataSettings) -> list[LabelFile]:
+def _label_files(settings: DataSettings, inputs: Sequence[str] = ()) -> list[LabelFile]:
     shards = (find_files(pattern, "data.labels") for pattern in label_paths(settings))
-    return [LabelFile(paths, "data.labels", settings) for paths in shards]
+    return [LabelFile(paths, "data.labels", settings, inputs) for paths in shards]
 
 
 def _open_label_files(
     settings: DataSettings, data: Table | ArrayFiles, columns: dict[str, str], need_labels: bool
 ) -> tuple[list[LabelFile], LabelFile | None]:
-    files = _label_files(settings)
+    files = _label_files(settings, data.names)
     elsewhere = [name for file in files for name in file.names]
     for setting, wanted in {**_label_columns(settings), "id": settings.id}.items():
         # The ids of a table are never only in its label file: they would be taken for row numbers.
@@ -285,7 +296,7 @@ def _open_label_files(
     except InputError as error:
         has = f" Nor is it a column of {data.origin}, which has {listed(data.names)}."
         raise InputError(f"{error}{has if data.names else ''}") from None
-    return files, LabelFile(paths, "data.truth", settings)
+    return files, LabelFile(paths, "data.truth", settings, data.names)
 
 
 def _demo(settings: DataSettings, job: Job) -> Dataset:

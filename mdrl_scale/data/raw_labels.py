@@ -33,6 +33,10 @@ class RawLabels:
     def where(self, entry: int) -> str:
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"
 
+    def where_is(self, value: int) -> str:
+        """Return the place of the first entry that holds the value of that number."""
+        return self.where(int(np.argmax(self.index == value)))
+
 
 def raw_labels(cells: Any, origin: str, classes: bool = True, **facts: Any) -> RawLabels:
     """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks.

@@ -54,9 +54,12 @@ def staged_table(
 
     assert job.cache is not None
     reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
-    reading = replace(reading, target="multiclass")  # labels are read after this stage
+    reading = replace(
+        reading, target="multiclass", separator=None
+    )  # labels are read after this stage
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
-    folder = job.cache / f"table-{content_key(FORMAT_VERSION, files, reading, reserved)}"
+    key = content_key(FORMAT_VERSION, files, reading, reserved, *filter(None, [table.variant]))
+    folder = job.cache / f"table-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     whole, lock = folder / "staged", filelock.FileLock(folder / "lock")
     _remove_if_damaged(whole, lock, job)

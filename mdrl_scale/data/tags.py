@@ -1,49 +1,22 @@
 """From several labels a row, as people give them, to a table of 1, 0, and -1 for unknown."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mdrl_scale.data.answers import Answers, Reviews
-from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.cells import MISSING, flat
+from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
-from mdrl_scale.data.raw_labels import RawLabels, raw_labels
-from mdrl_scale.data.spellings import NO_TAGS, class_key, separator_of, split_tags
+from mdrl_scale.data.raw_labels import RawLabels
+from mdrl_scale.data.separators import Unclear, split_cells
+from mdrl_scale.data.spellings import NO_TAGS, class_key, printed_list, respellings
+from mdrl_scale.data.tag_cells import JOINT, NO_LABEL, NONE, YES_OR_NO, check_labels
 from mdrl_scale.errors import InputError
 
-_JOINT = "\x01"  # before each part of a cell that came apart already
-_NONE = {"none", "nil", "missing"}  # these may be tags
-_NO_LABEL = MISSING - _NONE | {"unlabelled", "unlabeled"}
 _TELLING_ROWS = 20
-_YES_OR_NO = {"yes": 1, "y": 1, "t": 1, 1: 1, "no": 0, "n": 0, "f": 0, 0: 0, -1: -1}
-
-
-def raw_tags(cells: Any, origin: str, **facts: Any) -> RawLabels:
-    """From a column of lists or of text, or from a mapping of names to columns of yes and no."""
-    if isinstance(cells, Mapping):
-        texts = [_as_text(one, origin).fill_null("") for one in cells.values()]
-        joined = pc.binary_join_element_wise("", *texts, _JOINT)
-        given = raw_labels(
-            _unless(pc.match_substring_regex(joined, r"^[\x01\s]*$"), joined),
-            origin,
-            False,
-            **facts,
-        )
-        return replace(given, columns=list(cells))
-    if not isinstance(cells, np.ndarray) and _is_list((cells := flat(cells)).type):
-        lists = pa.LargeListArray.from_arrays(
-            np.cumsum([0, *np.asarray(pc.list_value_length(cells).fill_null(0))]),
-            _as_text(cells.flatten(), origin).fill_null(""),
-        )
-        joined = pc.binary_join_element_wise("", pc.binary_join(lists, _JOINT), _JOINT)
-        cells = _unless(cells.is_null(), pc.if_else(pc.equal(joined, _JOINT), NO_TAGS, joined))
-    return raw_labels(cells, origin, False, **facts)
 
 
 class Tags:
@@ -53,11 +26,14 @@ class Tags:
     An answer that repeats a suspect's tags only confirms what was known, so unknown cells stay so.
     """
 
-    def __init__(self, rows: int, marker: Any, *, merge: bool = True) -> None:
+    def __init__(
+        self, rows: int, marker: Any, *, merge: bool = True, separator: str | None = None
+    ) -> None:
         self.notes: list[str] = []
         self.warnings: list[tuple[str, str]] = []
         self._labelled, self._reviews = np.zeros(rows, bool), Reviews()
         self._marker, self._merge = None if marker is None else class_key(marker, True), merge
+        self._key, self._separator = cache(partial(class_key, merge=merge)), separator
         self._names: dict[Any, str] = {}  # by key, as first spelt
         self._keys: list[Any] = []  # of the table's columns
         self._sources: list[tuple[RawLabels, list[dict[Any, int] | None]]] = []
@@ -85,7 +61,7 @@ class Tags:
             self.notes.append(
                 f"{given.origin} brings new labels: {listed(new)}. Check the spelling."
             )
-            for name in (name for name in new if class_key(name, True) in _NONE):
+            for name in (name for name in new if class_key(name, True) in NONE):
                 message = f"{name!r} in {given.origin} is read as a new label."
                 self.warnings.append((message, f"If no label applies, write {NO_TAGS}."))
         if given.columns is None:
@@ -102,11 +78,7 @@ class Tags:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The table, and its columns' names. They are sorted, unless columns name them."""
         origin = " and ".join(given.origin for given, _ in self._sources)
-        if len(self._names) > limits.MOST_LABELS:
-            raise InputError(
-                f"{origin} has {len(self._names):,} different labels, and the limit is "
-                f"{limits.MOST_LABELS:,}. Is it free text? If not, leave out the rarest."
-            )
+        check_labels(len(self._names), origin)
         whole = all(type(key) is int for key in self._names)
         names = np.array(
             list(self._names if whole else self._names.values()), int if whole else str
@@ -137,7 +109,7 @@ class Tags:
         """What each distinct cell says of which labels; None if nothing. It adds to `names`."""
 
         def key_of(name: str) -> Any:
-            key = class_key(name, self._merge)
+            key = self._key(name)
             names.setdefault(key, name.strip())
             return key
 
@@ -147,37 +119,52 @@ class Tags:
             if len(set(keys)) < len(keys):
                 raise InputError(f"{given.origin} names one label twice. Give each column once.")
             return [self._yes_or_no(given, place, keys) for place in range(len(cells))]
-        whole = {cell for cell in cells if class_key(cell, self._merge) in names}
-        separator, earlier = separator_of([cell for cell in cells if cell not in whole]), set(names)
+        places = [place for place, cell in enumerate(cells) if not self._is_marker(cell)]
+        tags = self._split(given, places, names)
+        same = respellings({*chain(*tags)}, names, self._merge)
+        said: list[dict[Any, int] | None] = [None] * len(cells)
+        for place, own in zip(places, tags, strict=True):
+            keys = [same[key] if (key := self._key(tag)) in same else key_of(tag) for tag in own]
+            said[place] = dict.fromkeys(keys, 1)
+        return said
 
-        def tags(cell: str) -> list[str]:
-            if cell.startswith(_JOINT):
-                return [tag for tag in cell.split(_JOINT) if tag.strip()]
-            return [cell] if cell in whole else [*chain(*map(parts, split_tags(cell, separator)))]
+    def _split(self, given: RawLabels, places: list[int], names: dict[Any, str]) -> list[list[str]]:
+        """Return the tags of the distinct cells at those places."""
 
-        def parts(tag: str) -> list[str]:
-            """Answers that are typed by hand may part known labels now by one mark, now another."""
-            pieces = split_tags(tag, separator_of([tag]))
-            known = all(class_key(piece, self._merge) in earlier for piece in pieces)
-            return pieces if known and class_key(tag, self._merge) not in earlier else [tag]
+        def parted(cell: str) -> str | list[str]:
+            if cell.startswith(JOINT):
+                return [tag for tag in cell.split(JOINT) if tag.strip()]
+            items = None if self._key(cell) in names else printed_list(cell)
+            return cell if items is None else items
 
-        return [
-            None if self._is_marker(cell) else dict.fromkeys(map(key_of, tags(cell)), 1)
-            for cell in cells
-        ]
+        cells = [parted(str(given.values[place])) for place in places]
+        try:
+            typed = given.reasons is not None
+            return split_cells(cells, names, self._key, self._separator, typed=typed)
+        except Unclear as doubt:
+            place, mark = places[doubt.args[0]], doubt.args[1]
+        value = {" ": "space", "\t": "tab"}.get(mark, f"\"'{mark}'\"")
+        setting = "write ; in its place" if mark == "\n" else f"set data.separator={value}"
+        raise InputError(
+            f"{given.where_is(place)}: {mark!r} in {given.values[place]!r} could part tags, or be "
+            f"part of a name. If it parts them in all cells, {setting}. If not, use one mark "
+            "between tags, and name it, as in data.separator=\"';'\". From Python, give a list of "
+            "tags for each row."
+        )
 
     def _is_marker(self, cell: str) -> bool:
-        key = class_key(cell.removeprefix(_JOINT), True)
-        return key == self._marker or (self._marker != "" and (key in _NO_LABEL or key == -1))
+        key = class_key(cell.removeprefix(JOINT), True)
+        is_usual = key in NO_LABEL or key in (-1, "[nan]", "[null]")
+        return key == self._marker or (self._marker != "" and is_usual)
 
     def _yes_or_no(self, given: RawLabels, place: int, keys: list[Any]) -> dict[Any, int] | None:
-        said, cells = {}, given.values[place].split(_JOINT)[1:]
+        said, cells = {}, given.values[place].split(JOINT)[1:]
         for key, name, cell in zip(keys, given.columns or (), cells, strict=True):
             word = class_key(cell, True)
-            answer = -1 if word in MISSING or word == self._marker else _YES_OR_NO.get(word)
+            answer = -1 if word in MISSING or word == self._marker else YES_OR_NO.get(word)
             if answer is None:
                 raise InputError(
-                    f"{given.where(int(np.argmax(given.index == place)))}, column {name!r}: "
+                    f"{given.where_is(place)}, column {name!r}: "
                     f"{cell!r} is neither yes nor no. Write 1 or 0, yes or no, or true or false. "
                     "Leave it empty, or write -1, where it is unknown."
                 )
@@ -238,8 +225,8 @@ class Tags:
 
     def _warn_of_markers(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
         for cell, tags in zip(given.values, said, strict=True):
-            name = str(cell).removeprefix(_JOINT)
-            if tags is None and class_key(name, self._merge) in self._names:
+            name = str(cell).removeprefix(JOINT)
+            if tags is None and self._key(name) in self._names:
                 message = f"{name!r} alone in a cell of {given.origin} is read as not yet labelled."
                 advice = "It is a label in other cells. To keep it, set data.unlabelled=\"''\"."
                 self.warnings.append((message, advice))
@@ -260,22 +247,3 @@ def _answered(given: RawLabels, said: list[dict[Any, int] | None]) -> tuple[np.n
     """The entries that say anything, and their rows."""
     entries = np.flatnonzero(np.array([*(one is not None for one in said), False])[given.index])
     return entries, entries if given.rows is None else given.rows[entries]
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    tests = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(test(kind) for test in tests)
-
-
-def _as_text(cells: Any, origin: str) -> pa.Array:
-    try:
-        column = cells if hasattr(cells, "type") else pa.array(cells, from_pandas=True)
-        return flat(column).cast(pa.string())
-    except pa.ArrowException:
-        raise InputError(
-            f"Unknown label type: {origin} must hold plain words or numbers."
-        ) from None
-
-
-def _unless(blank: pa.Array, cells: pa.Array) -> pa.Array:
-    return pc.if_else(blank, None, cells)

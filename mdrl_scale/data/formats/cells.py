@@ -1,6 +1,7 @@
 """What the text in a cell means: a missing value, a number in any local style, a truth value."""
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,11 +47,45 @@ def flat(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, in a type that every compute function takes."""
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    cells = without_views(cells)
     if pa.types.is_dictionary(cells.type):
         cells = flat(cells.dictionary).take(cells.indices)
-    if cells.type == pa.string_view():
-        return cells.cast(pa.large_string())
     return cells.cast(pa.float32()) if pa.types.is_float16(cells.type) else cells
+
+
+def without_views(data: Any) -> Any:
+    """Return a table or a column with plain text and bytes in place of polars' view types.
+
+    Most of Arrow's compute functions, `take` among them, do not accept views.
+    """
+    if isinstance(data, pa.Table):
+        schema = pa.schema(map(_plain_field, data.schema), data.schema.metadata)
+        return data if schema == data.schema else data.cast(schema)
+    kind = _plain_type(data.type)
+    return data if kind == data.type else data.cast(kind)
+
+
+def _plain_field(field: pa.Field) -> pa.Field:
+    return field.with_type(_plain_type(field.type))
+
+
+def _plain_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_string_view(kind):
+        return pa.large_string()
+    if pa.types.is_binary_view(kind):
+        return pa.large_binary()
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _plain_type(kind.value_type), kind.ordered)
+    if pa.types.is_struct(kind):
+        return pa.struct(map(_plain_field, kind))
+    if pa.types.is_map(kind):
+        fields = _plain_field(kind.key_field), _plain_field(kind.item_field)
+        return pa.map_(*fields, kind.keys_sorted)
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_plain_field(kind.value_field))
+    if pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.list_(_plain_field(kind.value_field), getattr(kind, "list_size", -1))
+    return kind
 
 
 def tidied(cells: pa.Array, missing: Sequence[str] = tuple(MISSING)) -> pa.Array:

@@ -59,6 +59,17 @@ class TextFile:
         if rest:
             yield rest + b"\n"
 
+    def whole(self) -> bytes:
+        """Return all of the text, however long its lines are."""
+        try:
+            return b"".join(self._pieces())
+        except _Undecodable as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def starts_with(self, start: bytes) -> bool:
+        """Tell whether the text starts so, after any spaces."""
+        return next(self._pieces(), b"").lstrip().startswith(start)
+
     def _lines_in(self, chunks: int, quoted: bool) -> int:
         """Reads them again, since counting as it goes would slow every good file."""
         return sum(map(count_lines, islice(self.chunks(quoted=quoted), chunks)))

@@ -43,7 +43,7 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
         return [path]
     others = _resolved(apart)
     if path.is_dir():
-        root, matched = path, [file for file in path.rglob("*") if _ending(file) in _FORMATS]
+        root, matched = path, [file for file in path.rglob("*") if ending(file) in _FORMATS]
     else:
         root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
         matched = [Path(name) for name in glob.glob(str(path), recursive=True)]
@@ -71,7 +71,7 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
 def table_files(files: list[Path], root: Path, apart: Iterable[str]) -> list[Path]:
     """Those that could be shards of a table or an array."""
     others = _resolved(apart)
-    known = [file for file in files if _ending(file) in _FORMATS and file.resolve() not in others]
+    known = [file for file in files if ending(file) in _FORMATS and file.resolve() not in others]
     return _shards(known, root)
 
 
@@ -88,11 +88,11 @@ def _shards(files: list[Path], root: Path) -> list[Path]:
     shown = [
         file
         for file in files
-        if _ending(file) not in _CHECKSUMS
+        if ending(file) not in _CHECKSUMS
         and not any(part.startswith((".", "_", "~$")) for part in file.relative_to(root).parts)
     ]
-    known = [file for file in shown if _ending(file) in _FORMATS]
-    return [file for file in known if _ending(file) not in ("txt", "json")] or known or shown
+    known = [file for file in shown if ending(file) in _FORMATS]
+    return [file for file in known if ending(file) not in ("txt", "json")] or known or shown
 
 
 def format_of(path: Path) -> str:
@@ -100,18 +100,16 @@ def format_of(path: Path) -> str:
         start = file.read(8)
     if not start:
         raise InputError(f"{path} is empty.")
-    if _ending(path) in _PICKLES or (
-        re.match(rb"\x80[\x02-\x05]", start) and _ending(path) == "npy"
-    ):
+    if ending(path) in _PICKLES or (re.match(rb"\x80[\x02-\x05]", start) and ending(path) == "npy"):
         raise InputError(
             f"{path} is a pickle, which could run code and is never opened. Save it as {READABLE}."
         )
-    if _ending(path) in ("xls", "ods", "zip", "h5", "hdf5", "mat", "bz2", "xz", "zst"):
+    if ending(path) in ("xls", "ods", "zip", "h5", "hdf5", "mat", "bz2", "xz", "zst"):
         raise InputError(f"{path} has a format that is not read. Save it as {READABLE}.")
     for signature, name in _SIGNATURES.items():
-        if start.startswith(signature) and _FORMATS.get(_ending(path)) != "text":
+        if start.startswith(signature) and _FORMATS.get(ending(path)) != "text":
             return name
-    return _FORMATS.get(_ending(path), "text")
+    return _FORMATS.get(ending(path), "text")
 
 
 @contextmanager
@@ -172,7 +170,8 @@ def listed(values: Sequence[Any], most: int = 12) -> str:
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 
-def _ending(path: Path) -> str:
+def ending(path: Path) -> str:
+    """Return the last part of a file's name, in lower case and before any .gz."""
     return path.name.lower().removesuffix(".gz").rpartition(".")[2]
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import DecimalMarks
+from mdrl_scale.data.formats.cells import DecimalMarks, without_views
 from mdrl_scale.data.formats.files import listed, require_name
 from mdrl_scale.data.formats.vectors import from_spark_record, list_column
 from mdrl_scale.errors import InputError
@@ -98,9 +98,9 @@ def picked_columns(wanted: Any, names: list[str], setting: str) -> list[str]:
 def as_labels(y: Any) -> Any:
     """A numpy array or an Arrow column."""
     if isinstance(y, pa.Array | pa.ChunkedArray):
-        return y
+        return without_views(y)
     if hasattr(y, "to_arrow") and len(y.shape) == 1:
-        return y.to_arrow()
+        return without_views(y.to_arrow())
     if hasattr(y, "iloc") and y.ndim == 1 and not isinstance(y.dtype, np.dtype):
         return y.astype(object).to_numpy()  # nullable integers stay integers
     if hasattr(y, "tocsr"):
@@ -145,7 +145,7 @@ def _table(X: Any) -> pa.Table:
     if len(set(names)) < len(names):
         repeated = sorted({name for name in names if names.count(name) > 1})
         raise InputError(f"X has more than one column named {listed(repeated)}. Rename them.")
-    return table
+    return without_views(table)
 
 
 def as_column(values: Any) -> pa.Array:

@@ -1,6 +1,7 @@
 """A table in any format, in one file or many, read batch by batch."""
 
 import copy
+import json
 import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +20,7 @@ from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.delimited import DelimitedFile
+from mdrl_scale.data.formats.fasttext import FastTextFile, is_fasttext
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
@@ -30,6 +32,8 @@ _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
 
 class Table:
     """Shards are matched to the first by column name. `hints` are names that a header may hold."""
+
+    variant = ""  # for a stage's key: how its cells differ from those in its files, if they do
 
     def __init__(
         self, paths: Sequence[Path], settings: DataSettings, hints: Collection[str] = ()
@@ -51,6 +55,7 @@ class Table:
         self.headless = first.headless
         self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
         self.notes = first.notes
+        self.is_fasttext = isinstance(first, FastTextFile)
         self._rows: list[int] = []
         self._share = WHOLE
         if not self.names:
@@ -143,7 +148,10 @@ class Table:
         if number == 0:
             return self._first
         settings = replace(self._settings, header=0) if self.headless else self._settings
-        file = _open(self.paths[number], settings, self.names)
+        path = self.paths[number]
+        if self.is_fasttext:  # a shard with no label does not show it
+            return FastTextFile(path, TextFile(path, settings.encoding), settings)
+        file = _open(path, settings, self.names)
         file.keeps_empty = self._first.keeps_empty
         return file
 
@@ -176,13 +184,22 @@ def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
         schemas = [pa.schema([("cells", kind)]) for kind in kinds or {arrays[0].type}]
         kind = pa.unify_schemas(schemas, promote_options="permissive")[0].type
     except pa.ArrowException:
-        kind = pa.string()
+        kind, arrays = pa.string(), list(map(_unnested, arrays))
+        kinds = {*kinds, kind}
     return pa.chunked_array(
         [
             array.cast(kind) if array.type in kinds else pa.nulls(len(array), kind)
             for array in arrays
         ]
     )
+
+
+def _unnested(cells: pa.Array) -> pa.Array:
+    """Return lists and records as JSON, since Arrow cannot cast them to text."""
+    if not pa.types.is_nested(cells.type):
+        return cells
+    texts = (None if one is None else json.dumps(one, default=str) for one in cells.to_pylist())
+    return pa.array(texts, pa.string())
 
 
 def read_table(path: str | os.PathLike[str]) -> pa.Table:
@@ -218,4 +235,7 @@ def _open(path: Path, settings: DataSettings, hints: Collection[str]) -> Delimit
         sheet = Sheet(path, settings.sheet)
         origin = f"{path}, sheet {sheet.title!r}"
         return DelimitedFile(sheet, origin, replace(settings, delimiter=","), hints)
-    return DelimitedFile(TextFile(path, settings.encoding), str(path), settings, hints)
+    text = TextFile(path, settings.encoding)
+    if is_fasttext(path, text, settings, hints):
+        return FastTextFile(path, text, settings)
+    return DelimitedFile(text, str(path), settings, hints)

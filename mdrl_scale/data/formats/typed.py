@@ -1,7 +1,7 @@
 """Tables whose cells have types: Parquet, Arrow and JSON Lines."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import pyarrow.parquet
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric
+from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric, without_views
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
-from mdrl_scale.data.formats.files import reading
+from mdrl_scale.data.formats.files import ending, folded, reading
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
@@ -40,7 +40,8 @@ class TypedFile:
         self, columns: list[str], text: set[str], share: Share = WHOLE
     ) -> Iterator[tuple[pa.Table, Marks]]:
         with reading(self.path, pa.ArrowException):
-            for table in self._tables(columns) if share == WHOLE else self._run(columns, share):
+            tables = self._tables(columns) if share == WHOLE else self._run(columns, share)
+            for table in map(without_views, tables):
                 yield table, self._marks.of(table, skip=text)
 
     def count(self, share: Share) -> int:
@@ -167,6 +168,10 @@ class JsonFile(TypedFile):
         super().__init__(path, settings)
         self._text = TextFile(path, settings.encoding)
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
+        self._whole = {folded(name) for name in (*settings.label_columns, settings.truth) if name}
+        # Programs write a list on one line, however long it is.
+        is_list = ending(path) == "json" and self._text.starts_with(b"[")
+        self._list = self._loaded(self._text.whole(), "the list") if is_list else None
         names: dict[str, Any] = {}
         self._rows = 0
         for _, records in self._records():  # a key, such as the label, may first come late
@@ -189,22 +194,24 @@ class JsonFile(TypedFile):
             yield pa.table(arrays, names=list(columns))
 
     def _records(self) -> Iterator[tuple[list[str], list[dict[str, Any]]]]:
-        chunks, number = self._text.chunks(quoted=False), 0
-        for chunk in chunks:
-            if not number and chunk.lstrip()[:1] == b"[" and self.path.suffix.lower() == ".json":
-                items = self._loaded(b"".join((chunk, *chunks)), "the list")
-                places = [f"item {number} (counting from 0)" for number in range(len(items))]
-            else:
-                lines = chunk.splitlines()
-                texts = {
-                    f"line {at}": line for at, line in enumerate(lines, number + 1) if line.strip()
-                }
-                places, items = list(texts), [self._loaded(text, at) for at, text in texts.items()]
-                number += len(lines)
+        for places, items in self._items():
             for place, item in zip(places, items, strict=True):
                 if not isinstance(item, dict):
                     raise InputError(f"{self.path}, {place}: each row must be a JSON object.")
-            yield places, [_flattened(item) for item in items]
+            yield places, [_flattened(item, self._whole) for item in items]
+
+    def _items(self) -> Iterator[tuple[list[str], list[Any]]]:
+        if self._list is not None:
+            yield [f"item {at} (counting from 0)" for at in range(len(self._list))], self._list
+            return
+        number = 0
+        for chunk in self._text.chunks(quoted=False):
+            lines = chunk.splitlines()
+            texts = {
+                f"line {at}": line for at, line in enumerate(lines, number + 1) if line.strip()
+            }
+            yield list(texts), [self._loaded(text, at) for at, text in texts.items()]
+            number += len(lines)
 
     def _loaded(self, text: bytes, place: str) -> Any:
         try:
@@ -216,14 +223,20 @@ class JsonFile(TypedFile):
             ) from None
 
 
-def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+def _flattened(record: dict[str, Any], whole: Collection[str], outer: str = "") -> dict[str, Any]:
+    """Return it with nested keys as `outer.inner`. An object named in `whole` is one JSON cell."""
     if dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
     for name, value in record.items():
         value = from_spark_record(value)
-        inner = _flattened(value).items() if isinstance(value, dict) else None
-        flat.update({name: value} if inner is None else {f"{name}.{key}": v for key, v in inner})
+        if not isinstance(value, dict):
+            flat[name] = value
+        elif folded(outer + name) in whole:
+            flat[name] = json.dumps(value)
+        else:
+            inner = _flattened(value, whole, f"{outer}{name}.")
+            flat.update({f"{name}.{key}": cell for key, cell in inner.items()})
     return flat
 
 

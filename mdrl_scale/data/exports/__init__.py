@@ -1,0 +1,1 @@
+"""The files that labelling tools export: Label Studio, doccano and Prodigy."""

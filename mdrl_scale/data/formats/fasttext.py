@@ -1,0 +1,72 @@
+"""fastText's files: a text a line, with its labels among the words as `__label__NAME`."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.files import ending, folded
+from mdrl_scale.data.formats.typed import TypedFile
+
+# fastText's own example scripts put " , " after the label.
+_LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)(?:\s*,)?(?!\S)")
+_MOST_LINES = 100  # with a label, which are enough to tell the format
+
+
+def is_fasttext(path: Path, text: TextFile, settings: DataSettings, hints: Collection[str]) -> bool:
+    """Tell whether lines have labels beside texts, and the file is not asked for as a table."""
+    if ending(path) in ("csv", "tsv") or (settings.delimiter, settings.header) != (None, None):
+        return False
+    head = next(text.chunks(quoted=False), b"")
+    if b"__label__" not in head:
+        return False
+    lines = head.splitlines()
+    header = map(folded, [*re.split(r"[\t,;|]", lines[0].decode()), "column_1", "column_2"])
+    labelled = [line.decode() for line in lines if b"__label__" in line][:_MOST_LINES]
+    has_both = any(_LABEL.search(line) and _LABEL.sub("", line).strip() for line in labelled)
+    return has_both and {*header}.isdisjoint(map(folded, hints))
+
+
+class FastTextFile(TypedFile):
+    """Its columns are `text` and `label`. A line with no label is unlabelled."""
+
+    from_text = True
+
+    def __init__(self, path: Path, text: TextFile, settings: DataSettings) -> None:
+        super().__init__(path, settings)
+        self._text, self.names = text, ["text", "label"]
+        self.notes, self.parsed_bytes = text.notes, text.size
+        self.notes.append(f"Read {path} in fastText's format.")
+
+    def _place(self, row: int) -> str:
+        for lines in self._lines():
+            if row < len(lines):
+                return f"{self.path}, line {list(lines)[row]}"
+            row -= len(lines)
+        return str(self.path)
+
+    def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        read = {"text": lambda line: _LABEL.sub("", line).strip(), "label": _labels}
+        for lines in self._lines():
+            cells = {name: [read[name](line) for line in lines.values()] for name in columns}
+            yield pa.table({name: pa.array(cells[name], pa.string()) for name in columns})
+
+    def _lines(self) -> Iterator[dict[int, str]]:
+        """Yield each chunk's lines that are not empty, by their numbers."""
+        first = 1
+        for chunk in self._text.chunks(quoted=False):
+            lines = chunk.splitlines()
+            yield {at: line.decode() for at, line in enumerate(lines, first) if line.strip()}
+            first += len(lines)
+
+
+def _labels(line: str) -> str | None:
+    """Return them as an object, which the readers of classes and of tags both take apart."""
+    names = _LABEL.findall(line)
+    return (
+        json.dumps({"labels": names}, ensure_ascii=False) if names[1:] else next(iter(names), None)
+    )

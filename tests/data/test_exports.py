@@ -1,0 +1,244 @@
+"""The exports of Label Studio, doccano and Prodigy, and fastText's files, as rows and as labels."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mdrl_scale.data.formats import limits
+from tests.support.tables import csv_of, labels_of, load, refusal, write
+
+TEXTS = [f'Note {n}, on a "thing"' for n in range(6)]
+CLASSES = [["art"], ["law"], None, ["art"], None, ["deep_sea"]]
+TAGS = [["art", "law"], ["law"], None, ["art"], None, ["deep_sea", "law"]]
+NAMES = ["art", "deep_sea", "law"]
+
+
+def lines(path, records):
+    return write(path, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def annotation(choices, question="topic", **more):
+    result = {"from_name": question, "type": "choices", "value": {"choices": choices}}
+    return {"result": [result], "was_cancelled": False, "lead_time": 2.5, **more}
+
+
+def task(number, annotations, **data):
+    guess = [annotation(["guess"])]
+    return {
+        "id": number + 1,
+        "data": data or {"text": TEXTS[number]},
+        "annotations": annotations,
+        "predictions": guess,
+        "drafts": guess,
+        "total_annotations": len(annotations),
+    }
+
+
+def studio(folder, labels):
+    skipped = [annotation(["skipped"], was_cancelled=True)]
+    tasks = [task(n, [annotation(own)] * 2 if own else skipped) for n, own in enumerate(labels)]
+    return write(folder / "studio.json", json.dumps(tasks))
+
+
+def flat_records(labels, spell=lambda value: value):
+    for n, own in enumerate(labels):
+        record = {"text": TEXTS[n], "id": n + 1, "annotator": "", "annotation_id": ""}
+        for person in (1, 2) if own else ():
+            topic = spell({"choices": own}) if own[1:] else own[0]
+            kept = {"annotator": person, "annotation_id": 2 * n + person, "lead_time": n / 3}
+            yield {**record, "topic": topic, **kept}
+        yield from [record] * (not own)
+
+
+def studio_min(folder, labels):
+    return write(folder / "min.json", json.dumps(list(flat_records(labels))))
+
+
+def studio_csv(folder, labels):
+    frame = pd.DataFrame(flat_records(labels, json.dumps)).sort_index(axis=1)
+    return write(folder / "studio.csv", frame.to_csv(index=False))
+
+
+def doccano_records(labels, spell, comments):
+    for n, own in enumerate(labels):
+        yield {"id": n + 1, "text": TEXTS[n], "label": spell(own or []), **comments(own)}
+
+
+def doccano(folder, labels):
+    return lines(folder / "all.jsonl", doccano_records(labels, list, lambda _: {"Comments": []}))
+
+
+def early_doccano(folder, labels):
+    return lines(folder / "early.jsonl", doccano_records(labels, list, lambda _: {}))
+
+
+def doccano_csv(folder, labels):
+    records = doccano_records(labels, "#".join, lambda own: {"Comments": "sure" if own else ""})
+    return write(folder / "all.csv", pd.DataFrame(records).to_csv(index=False))
+
+
+def asked(n, answer, **more):
+    hashes = {"_input_hash": -n, "_task_hash": n * n, "_annotator_id": answer}
+    return {"text": TEXTS[n], **hashes, "answer": answer, "meta": {"score": n / 7}, **more}
+
+
+def prodigy_choice(folder, labels):
+    shown = {"options": [{"id": name, "text": name} for name in NAMES], "config": {"style": "x"}}
+    answers = ["accept" if own else ("reject", "ignore")[n > 2] for n, own in enumerate(labels)]
+    records = (asked(n, answers[n], accept=own or ["law"], **shown) for n, own in enumerate(labels))
+    return lines(folder / "choice.jsonl", records)
+
+
+def prodigy_binary(folder, labels):
+    records = (
+        asked(n, "ignore" if not own else "accept" if name in own else "reject", label=name)
+        for name in NAMES
+        for n, own in enumerate(labels)
+        if own or name == NAMES[0]
+    )
+    return lines(folder / "binary.jsonl", records)
+
+
+def fasttext(folder, labels):
+    marks = ["".join(f"__label__{name} " for name in own or ()) for own in labels]
+    return write(folder / "notes.train", "\r\n\n".join(map(str.__add__, marks, TEXTS)))
+
+
+TOOLS = [
+    *(studio, studio_min, studio_csv, doccano, early_doccano, doccano_csv),
+    *(prodigy_choice, prodigy_binary, fasttext),
+]
+
+
+def given(data):
+    if data.target == "multiclass":
+        return [None if name is None else [name] for name in labels_of(data)]
+    assert ((data.y < 0).all(axis=1) == (data.y < 0).any(axis=1)).all()
+    return [sorted(data.classes[row == 1].tolist()) if row[0] >= 0 else None for row in data.y]
+
+
+@pytest.mark.parametrize(("target", "labels"), [("multiclass", CLASSES), ("multilabel", TAGS)])
+@pytest.mark.parametrize("tool", TOOLS)
+def test_an_export_is_rows_of_texts_or_their_labels(tmp_path, tool, target, labels):
+    path = tool(tmp_path, labels)
+    data = load(path, target=target)
+    assert given(data) == labels and data.classes.tolist() == NAMES
+    assert data.features.shape == (6, 0)
+    assert data.content[0].take(np.arange(6)) == TEXTS
+
+    frame = pd.DataFrame({"id": range(1, 8), "text": ["Another note", *TEXTS[::-1]]})
+    rows = write(tmp_path / "rows.csv", frame.to_csv(index=False))
+    for own_id in (None, "id"):  # the tool's ids are other ones
+        data = load(rows, text="text", id=own_id, labels=path, target=target)
+        assert given(data) == [None, *labels[::-1]]
+
+
+@pytest.mark.parametrize("tool", [one for one in TOOLS if one is not prodigy_binary])
+def test_several_labels_are_refused_as_classes(tmp_path, tool):
+    assert "data.target=multilabel" in refusal(tool(tmp_path, TAGS))
+
+
+def test_annotators_are_settled_by_majority(tmp_path):
+    votes = [["a", "a", "b"], ["a", "b"], ["b"], ["a", "a", "b"]]
+    tasks = [task(n, [annotation([one]) for one in own]) for n, own in enumerate(votes)]
+    tasks[3]["annotations"][2]["ground_truth"] = True
+    path = write(tmp_path / "t.json", json.dumps(tasks))
+    data = load(path, label="annotations", text="data.text", id="id")
+    assert labels_of(data) == ["a", None, "b", "b"] and data.ids.to_pylist() == [1, 2, 3, 4]
+    assert "disagree on 1 rows" in " ".join(data.notes)
+    assert load(path, target="multilabel").y.tolist() == [[1, 0], [-1, -1], [0, 1], [0, 1]]
+
+
+def test_one_of_several_questions_is_named(tmp_path):
+    def answers(n):
+        stars = {"from_name": "stars", "value": {"rating": n + 1}}
+        return [{"result": [*annotation(["ab"[n % 2]])["result"], stars]}]
+
+    tasks = [task(n, answers(n), text=TEXTS[n], key=f"k{n}") for n in range(3)]
+    path = write(tmp_path / "t.json", json.dumps(tasks))
+    assert "'topic', 'stars'. Name it with data.label" in refusal(path)
+    assert labels_of(load(path, label="topic", text="text")) == ["a", "b", "a"]
+    assert load(path, label="stars", target="regression").y.tolist() == [1, 2, 3]
+    rows = write(tmp_path / "rows.csv", csv_of(x=[0.5, 2, 7], key=["k2", "k9", "k1"]))
+    assert "data.id" in refusal(rows, label="topic", labels=path)
+    write(tmp_path / "t.json", json.dumps(tasks[1:]))
+    assert labels_of(load(rows, label="topic", labels=path, id="key")) == ["a", None, "b"]
+
+
+def test_an_export_on_one_long_line_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LONGEST_LINE", 100)
+    assert given(load(studio(tmp_path, CLASSES))) == CLASSES
+
+
+def test_spans_are_refused(tmp_path):
+    span = {"result": [{"value": {"start": 0, "end": 4, "labels": ["PER"]}}]}
+    path = write(tmp_path / "t.json", json.dumps([task(0, [span]), task(1, [])]))
+    assert "marks spans" in refusal(path)
+    assert "marks spans" in refusal(doccano(tmp_path, [[[0, 4, "PER"]], None]))
+
+
+def test_a_rejected_label_is_never_given(tmp_path):
+    said = [
+        (0, "art", "accept"),
+        (1, "art", "reject"),
+        (2, "law", "accept"),
+        (3, "law", "accept"),
+        (3, "law", "accept"),
+        (3, "law", "reject"),
+        (4, "law", "reject"),
+    ]
+    records = [{"text": TEXTS[n], "label": label, "answer": answer} for n, label, answer in said]
+    path = lines(tmp_path / "t.jsonl", [*records, {"text": TEXTS[5], "label": "art"}])
+    assert labels_of(load(path, label="label")) == ["art", None, "law", None, None, None]
+    table = [[1, -1], [0, -1], [-1, 1], [-1, -1], [-1, 0], [-1, -1]]
+    assert load(path, label="label", target="multilabel").y.tolist() == table
+
+    path = lines(tmp_path / "one.jsonl", [*records[:2], asked(2, "ignore", label="art")])
+    assert labels_of(load(path)) == ["art", "not art", None]
+    assert labels_of(load(path, label="answer")) == ["accept", "reject", None]
+
+
+def test_other_tables_with_such_names_are_left_alone(tmp_path):
+    quiz = [{"text": text, "label": "ab"[n % 2], "answer": "no"} for n, text in enumerate(TEXTS)]
+    assert labels_of(load(lines(tmp_path / "t.jsonl", quiz), label="label")) == [*"ab"] * 3
+    records = [{"text": TEXTS[n], "label": own} for n, own in enumerate([["a"], [], None])]
+    data = load(lines(tmp_path / "t.jsonl", records), label="label", target="multilabel")
+    assert data.y.tolist() == [[1], [0], [-1]]
+
+
+def test_doccanos_empty_lists_can_be_answers(tmp_path):
+    data = load(doccano(tmp_path, TAGS), target="multilabel", unlabelled="")
+    assert given(data) == [own or [] for own in TAGS]
+
+
+def test_labels_find_copies_features_and_images(tmp_path):
+    export = prodigy_choice(tmp_path, CLASSES[:2])
+    frame = pd.DataFrame({"body": [TEXTS[1], TEXTS[2], TEXTS[0], TEXTS[1]]})
+    rows = write(tmp_path / "rows.csv", frame.to_csv(index=False))
+    assert labels_of(load(rows, text="body", labels=export)) == ["law", None, "art", "law"]
+    export = prodigy_choice(tmp_path, CLASSES[:4])
+    assert "line 4: its content matches no row" in refusal(rows, text="body", labels=export)
+
+    tasks = [task(0, [annotation(["a"])], x=7, z="p"), task(1, [annotation(["b"])], x=0.5, z="q")]
+    export = write(tmp_path / "t.json", json.dumps(tasks))
+    rows = write(tmp_path / "rows.csv", csv_of(x=["0.50", 7, 7, 3], z=[*"qqpp"]))
+    assert labels_of(load(rows, labels=export)) == ["b", None, "a", None]
+
+    for name in ("a/1.png", "b/1.png", "b/my 2.png"):
+        write(tmp_path / "images" / name, name)
+    paths = ["/data/upload/3/0a1b2c3d-my_2.png", "/data/local-files/?d=images/a/1.png"]
+    tasks = [task(n, [annotation(["xy"[n]])], image=path) for n, path in enumerate(paths)]
+    export = write(tmp_path / "t.json", json.dumps(tasks))
+    assert labels_of(load(tmp_path / "images", labels=export)) == ["y", None, "x"]
+
+
+def test_fasttext_in_shards_with_labels_anywhere(tmp_path):
+    write(tmp_path / "s/1.txt", "__label__1 , a, b\nc d\t__label__2\n")
+    write(tmp_path / "s/2.txt", "__label__2\te f\ng h\n")
+    data = load(tmp_path / "s")
+    assert labels_of(data) == ["1", "2", "2", None]
+    assert data.content[0].take(np.arange(3)) == ["a, b", "c d", "e f"]
+    table = write(tmp_path / "t.txt", "kind\tx\n__label__a\t0.5\n__label__b\t2\n")
+    assert labels_of(load(table, label="kind")) == ["__label__a", "__label__b"]
