@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from mdrl_scale.config import TrainerSettings
+from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.module import Siamese
@@ -14,6 +15,7 @@ from mdrl_scale.embed.network import Network
 from mdrl_scale.embed.trainer import train
 from mdrl_scale.embed.training_config import student_config
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
 
 
 class _Batches:
@@ -47,9 +49,12 @@ def distil(
 
     The first rank trains it, as summing so small a step's gradients takes longer than the step.
     """
-    alone = replace(job.alone(), watcher=job.watcher)
-    state = _train(inputs, teacher, chances, trainer, alone).state() if job.ranks.first else {}
-    return Network.from_state(job.ranks.agreed(state))
+    alone = replace(job.alone(), watcher=job.watcher, stop=job.stop, scratch=job.scratch)
+
+    def trained() -> Bundle:
+        return _train(inputs, teacher, chances, trainer, alone).state() if job.ranks.first else {}
+
+    return Network.from_state(gather_or_raise(trained, job.ranks)[0])
 
 
 def _train(
@@ -58,7 +63,8 @@ def _train(
     batches = _Batches(inputs, teacher, chances, job.seed)
     architecture = batches.config.architecture
     encoder = build_encoder(architecture, job.seed)
-    module = _Student(encoder, batches, None, job, None, trainer.checkpoint_seconds)
+    checkpoint = job.scratch and job.scratch / "student"
+    module = _Student(encoder, batches, None, job, checkpoint, trainer.checkpoint_seconds)
     train(module, trainer, one_thread=False, bare=True)
     centre = np.zeros(architecture["width"], np.float32)
     return Network(architecture, encoder.cpu(), centre, history=module.progress.history)

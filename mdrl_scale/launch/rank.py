@@ -59,9 +59,11 @@ def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
     with ExitStack() as stack:
         audience = None
         if ranks.first:
+            from mdrl_scale.launch.earlier_results import replacing_results
             from mdrl_scale.report.watch import watching
 
             stack.enter_context(output.claim(Path(config.output)))
+            stack.enter_context(replacing_results(config))
             output.remove_partial_stages(cache)
             # An earlier config.yaml describes the earlier results until new ones replace them.
             if not Path(config.output, "config.yaml").exists():

@@ -30,6 +30,7 @@ _WEAK_MODULARITY, _WEAK_SILHOUETTE = 0.3, 0.02
 def run(config: Config, job: Job) -> Outcome:
     data, folder = read_data(config, job, need_labels=False), Path(config.output)
     clustering = cluster_rows(data, config, job)
+    job.stop_if_asked()
     with job.clock.measure("report"):
         metrics = {"data": data_facts(data), **clustering.facts, "files": [CLUSTERS]}
         metrics["clustering"] |= _scores(data, clustering.clusters)

@@ -10,6 +10,7 @@ from mdrl_scale.graph import search
 from mdrl_scale.graph.communities import degrees
 from mdrl_scale.model.novelty import distinct
 from mdrl_scale.review.clusters.partition import Partitioner, centres
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 NO_CLUSTER = -1
@@ -25,7 +26,12 @@ class Communities:
 
 
 def find_communities(
-    weights: sp.csr_matrix, points: np.ndarray, given: bool, count: int | None, seed: int
+    weights: sp.csr_matrix,
+    points: np.ndarray,
+    given: bool,
+    count: int | None,
+    seed: int,
+    job: Job | None = None,
 ) -> Communities:
     """A node with no edge joins the nearest that has one. In a `given` graph it joins none."""
     has_edge = np.diff(weights.indptr) > 0
@@ -37,7 +43,7 @@ def find_communities(
     if not has_edge.all():
         weights, own = weights[linked][:, linked], points[linked]
 
-    best, tried = Partitioner(weights, own, given, seed).best(count)
+    best, tried = Partitioner(weights, own, given, seed, job or Job()).best(count)
     clusters[linked] = best.clusters
     if not given and not has_edge.all():
         clusters[~has_edge] = best.clusters[search(points[~has_edge], own, 1)[1][:, 0]]

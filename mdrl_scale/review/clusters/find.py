@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
@@ -89,8 +90,10 @@ def _communities(
     weights, whole = graph.in_input_order(job.ranks), points.take(np.arange(graph.size))
 
     def search() -> Bundle:
-        first = job.ranks.first
-        return vars(find_communities(weights, whole, given, count, job.seed)) if first else {}
+        if not job.ranks.first:
+            return {}
+        alone = replace(job, ranks=Ranks())
+        return vars(find_communities(weights, whole, given, count, job.seed, alone))
 
     return gather_or_raise(search, job.ranks)[0]
 

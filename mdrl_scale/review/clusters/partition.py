@@ -7,7 +7,7 @@ Of resolutions that tie, the one nearest to modularity's own, 1, is taken.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numba
 import numpy as np
@@ -16,9 +16,10 @@ import scipy.sparse as sp
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.communities import largest_first, leiden, modularity
-from mdrl_scale.graph.index.cpu.tiles import in_threads
 from mdrl_scale.model.novelty import distinct
-from mdrl_scale.store import Bundle
+from mdrl_scale.review.clusters.background import map_until_stopped
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle, content_key
 
 RESOLUTIONS = tuple(2.0**power for power in range(3, -9, -1))
 # A score within this share of the best, and this much more, ties with it.
@@ -56,6 +57,7 @@ class Partitioner:
     points: np.ndarray  # of the nodes
     given: bool  # the graph is the user's, and not built from the points
     seed: int
+    job: Job  # of one rank
 
     def best(self, count: int | None) -> tuple[Partition, list[Partition]]:
         """The partition that is chosen, and all that were tried."""
@@ -97,11 +99,24 @@ class Partitioner:
         """Leiden takes one thread and most of the time, so several run side by side."""
         step = min(numba.get_num_threads(), _MOST_AT_ONCE)
         for start in range(0, len(RESOLUTIONS), step):
-            yield from in_threads(self._at, RESOLUTIONS[start : start + step])
+            yield from self._at_once(RESOLUTIONS[start : start + step])
 
     def _at(self, resolution: float) -> Partition:
-        clusters = largest_first(leiden(self.weights, resolution, self.seed)[self._first_copy])
-        return Partition(clusters, resolution, modularity(self.weights, clusters))
+        return self._at_once((resolution,))[0]
+
+    def _at_once(self, resolutions: tuple[float, ...]) -> list[Partition]:
+        """Return the partition at each resolution. A job that is stopped later keeps them."""
+
+        def search() -> Bundle:
+            run = partial(leiden, self.weights, seed=self.seed)
+            return {"communities": map_until_stopped(run, resolutions, self.job.stop)}
+
+        found = self.job.resumable(f"leiden-{content_key(resolutions)}", search)["communities"]
+        partitions = (largest_first(one[self._first_copy]) for one in found)
+        return [
+            Partition(clusters, resolution, modularity(self.weights, clusters))
+            for clusters, resolution in zip(partitions, resolutions, strict=True)
+        ]
 
     def _merged(self, partition: Partition, count: int) -> Partition:
         """By k-means on the communities' centres, which also joins those that share no edge."""
@@ -109,6 +124,7 @@ class Partitioner:
 
         if partition.count == count:
             return partition
+        self.job.stop_if_asked()
         sizes, middles = np.bincount(partition.clusters), centres(self.points, partition.clusters)
         means = KMeans(min(count, len(distinct(middles)[0])), n_init=10, random_state=self.seed)
         groups = means.fit_predict(middles, sample_weight=sizes)

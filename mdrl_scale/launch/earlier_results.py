@@ -1,0 +1,91 @@
+"""Remove the results of a folder's last job that the next one does not replace.
+
+Only what `metrics.json` lists is ever removed, so a namesake of the user's is safe.
+"""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mdrl_scale.config import Config
+from mdrl_scale.data.formats.files import as_list
+from mdrl_scale.data.results import PREDICTIONS, SCORES, TEXT
+from mdrl_scale.data.reviews.kept import REVIEW, has_answers
+from mdrl_scale.runtime.job import log
+from mdrl_scale.tasks.export import EXPORTED
+
+_METRICS = "metrics.json"
+_PREDICTED, _ASKED = (PREDICTIONS, TEXT, SCORES), (REVIEW, "review.html")
+# What each task may write. `model` and `passes.json` outlast any other task.
+_RESULTS = {
+    "label": (*_PREDICTED, *_ASKED, *EXPORTED, "report.html"),
+    "predict": _PREDICTED,
+    "suggest": _ASKED,
+    "explain": ("explanation.json",),
+    "evaluate": ("evaluation.csv", "evaluation.png"),
+    "cluster": ("clusters.parquet", "report.html"),
+}
+
+
+@contextmanager
+def replacing_results(config: Config) -> Iterator[None]:
+    """Hold a job, and remove the outdated results once it has begun to write its own."""
+    folder = Path(config.output)
+    written, earlier = _modified(folder / _METRICS), _listed(folder)
+    try:
+        yield
+    finally:
+        if written is not None and _modified(folder / _METRICS) != written:
+            # A job that ended while it wrote has listed nothing, and may yet replace its own kinds.
+            finished = (folder / _METRICS).exists()
+            current = _listed(folder) if finished else _RESULTS[config.task]
+            for name in sorted(earlier.difference(current)):
+                _remove_unless_users(folder / name, written, config)
+            if config.task == "label":
+                _warn_of_subfolders(folder)
+
+
+def _listed(folder: Path) -> set[str]:
+    try:
+        names = set(json.loads((folder / _METRICS).read_bytes())["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return set()
+    return names & set().union(*_RESULTS.values())
+
+
+def _modified(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def _remove_unless_users(path: Path, written: int, config: Config) -> None:
+    """`written` is when the earlier job ended."""
+    if (modified := _modified(path)) is None:
+        return
+    if _is_input(path, config):
+        reason = "this job read it"
+    elif modified > written or (path.name == REVIEW and has_answers(path)):
+        reason = "it has been changed since"
+    else:
+        return shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    log.warning("%s is from an earlier job. It is kept, because %s.", path, reason)
+
+
+def _is_input(path: Path, config: Config) -> bool:
+    data, whole = config.data, path.resolve()
+    named = (*as_list(data.labels), data.path, data.truth, data.edges)
+    inputs = (Path(name).expanduser().resolve() for name in named if name)
+    return any(one.is_relative_to(whole) or whole.match(str(one)) for one in inputs)
+
+
+def _warn_of_subfolders(folder: Path) -> None:
+    """Their rows may not be at hand again, so they are not removed."""
+    for task in "predict", "explain":
+        if (folder / task / _METRICS).exists():
+            log.warning(
+                "%s was made with the model that this run replaced. Run task=%s again, or delete "
+                "that folder.",
+                folder / task,
+                task,
+            )
