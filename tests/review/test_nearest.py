@@ -35,6 +35,7 @@ def test_a_tables_nearest_rows_are_those_by_standardised_distance(tmp_path):
         nearest = others[cdist(points[[question["row"]]], points[others])[0].argsort()[:4]]
         assert question["examples"] == [[row, y[row]] for row in nearest]
     assert page["label"] == "kind"
+    assert {column["name"] for column in page["columns"][:2]} == {"y", "z"}
 
 
 @pytest.mark.slow
