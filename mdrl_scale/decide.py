@@ -102,7 +102,10 @@ def decide(
         step = 1 + len(ordered) // _KEPT_CONFIDENCES
         return ordered[step - 1 :: step].copy()
 
-    acceptance = Acceptance(precision, surest(coverage), _checked(judges, target), None)
+    # Labels of a single class cannot show a mistake on the rows of another.
+    one_sided = given.has_classes and np.count_nonzero(given.take(judges.rows).counts) < 2
+    checked = _checked(judges.take(np.arange(0)) if one_sided else judges, target)
+    acceptance = Acceptance(precision, surest(coverage), checked, None)
     decision = Decision(target, judges, acceptance, unknown, coverage, barred, audited)
 
     def heeding(decision: Decision, audit: Audit) -> Decision:

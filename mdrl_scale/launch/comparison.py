@@ -51,8 +51,8 @@ def compare(sweep: Sweep) -> None:
     _print(rows, ["trial", *varied], [ranked_by, measure])
     if partial:
         print(
-            "The accuracy can't be estimated as a whole: a class has too few labels to hold one "
-            "out, so the order above says nothing of it. Give that class more labels."
+            "A class has too few labels to hold one out, so the order above says nothing of it. "
+            "Give that class more labels."
         )
     print(f"Compared in {sweep.folder / 'sweep.csv'} and sweep.png.", flush=True)
 
@@ -88,8 +88,11 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
 def _scores(metrics: dict[str, Any], measure: str) -> dict[str, float | None]:
     low, high = metrics.get(f"estimated_{measure}_interval") or (None, None)
     seconds = (metrics.get("seconds") or {}).get("total")
-    whole = None if metrics.get("partial_estimate") else metrics.get(f"estimated_{measure}")
-    estimate = {f"estimated_{measure}": whole, "low": low, "high": high}
+    estimate = {
+        f"estimated_{measure}": metrics.get(f"estimated_{measure}"),
+        "low": low,
+        "high": high,
+    }
     return {**estimate, measure: metrics.get(measure), "seconds": seconds}
 
 

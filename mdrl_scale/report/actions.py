@@ -4,7 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from mdrl_scale.report.quality import meaning_of_right
-from mdrl_scale.report.words import NAMES, counted, estimated, headline, labelled_range, percent
+from mdrl_scale.report.verdict import NEARLY_ALL
+from mdrl_scale.report.words import (
+    NAMES,
+    counted,
+    estimated,
+    headline,
+    labelled_range,
+    percent,
+    predictions,
+)
 
 MEASURES = {
     "balanced_accuracy": "balanced accuracy",
@@ -12,33 +21,58 @@ MEASURES = {
     "auc": "AUC",
     "weighted_accuracy": "accuracy weighted by cost",
 }
-_NEARLY_ALL = 0.9
 
 
 def accepted(metrics: dict[str, Any]) -> Iterator[str]:
-    if not (accept := metrics.get("accept")) or not _predicted(metrics):
+    """Say how many predictions can be used unchecked, and how firmly."""
+    if not (accept := metrics.get("accept")) or not (rows := predictions(metrics)):
         return
-    audit, precision = metrics.get("audit", {}), f"{100 * accept['precision']:g}% precision"
-    answers, needed = audit.get("kept_out_of_training", 0), accept.get("answers_needed")
-    if not accept["rows"]:
-        how = "proven" if accept["guaranteed"] else "likely"
-        way_out = "label more rows, or lower accept.precision"
-        yield f"no predicted row is {how} to reach {precision}: {way_out}"
-    else:
-        rows = f"{counted(accept['rows'], 'predicted row')} ({percent(accept['share'])})"
-        rows += f" at {precision}"
+    precision = f"{100 * accept['precision']:g}% precision"
+    if accept["rows"]:
+        answers = metrics.get("audit", {}).get("kept_out_of_training", 0)
         proof = f"guaranteed with 90% confidence by {answers:,} audit answers"
-        yield f"{rows}: {proof if accept['guaranteed'] else 'an estimate, not a guarantee'}"
+        yield (
+            f"{accept['rows']:,} of the {counted(rows, 'prediction')} ({percent(accept['share'])})"
+            f" at {precision}: {proof if accept['guaranteed'] else 'an estimate, not a guarantee'}"
+        )
+    elif metrics.get("estimated_accuracy", 0) >= accept["precision"]:
+        yield f"no prediction is accepted at {precision}: the estimate reaches it, but not firmly"
+    else:
+        yield f"no prediction is accepted at {precision}"
+    if accept["rows"] and metrics.get("verdict", {}).get("lead", "clear") != "clear":
+        yield "that takes little skill where one answer is much the commonest"
     yield from meaning_of_right(metrics)
-    if needed and needed > answers and not (accept["guaranteed"] and accept["share"] > _NEARLY_ALL):
-        aim = "prove it for more rows" if accept["guaranteed"] else "settle it"
+
+
+def next_precision(metrics: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the entry of `coverage` for the highest precision that accepts more rows."""
+    entries, rows = metrics.get("coverage", []), metrics["accept"]["rows"]
+    return next((one for one in entries if one.get("accepted", 0) > rows), None)
+
+
+def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say what it would take to accept some rows, or to prove the precision."""
+    if not (accept := metrics.get("accept")) or not predictions(metrics):
+        return
+    audit, needed = metrics.get("audit", {}), accept.get("answers_needed")
+    answers = audit.get("kept_out_of_training", 0)
+    if not accept["rows"]:
+        if (looser := next_precision(metrics)) is None:
+            # `coverage` would list a lower one, but an audit may have cut that table short.
+            listed = "coverage" in metrics and metrics.get("estimate_from") != "audit"
+            yield "it takes more labels" + ", or perhaps a lower accept.precision" * (not listed)
+        else:
+            rows = counted(looser["accepted"], "prediction")
+            yield f"with accept.precision={looser['accuracy']}, {rows} would be accepted"
+    if needed and needed > answers and not (accept["guaranteed"] and accept["share"] > NEARLY_ALL):
+        aim = "prove the precision" + " for more rows" * accept["guaranteed"]
         how = f"review.audit={needed - audit.get('answers', 0)}"
         if needed <= audit.get("answers", 0):
             how = "accept.guarantee=true"
-        if needed < _predicted(metrics):
-            yield f"about {needed:,} audit answers in all would {aim} ({how})"
-        elif not accept["guaranteed"]:
-            yield f"it is a close call, and may take all {needed:,} audit answers to settle"
+        if needed < predictions(metrics):
+            yield f"about {needed:,} audit answers in all could {aim} ({how})"
+        elif accept["rows"] and not accept["guaranteed"]:
+            yield "it is a close call: to prove the precision, an audit may need nearly all rows"
     if audit.get("started_a_class") and answers:
         yield "a guarantee needs a label from outside the audit for every class"
 
@@ -48,7 +82,7 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
     if found.get("share"):
         ends = " to ".join(f"{end:.0%}" for end in found["share_interval"])
         yield (
-            f"about {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
+            f"an estimated {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
     elif headline(metrics) == "accuracy" and "share" in found:
@@ -70,7 +104,7 @@ def scope(metrics: dict[str, Any]) -> Iterator[str]:
     if copies := metrics.get("copies"):
         yield f"{counted(copies, 'labelled row')} only repeated another, which counts once"
     if found.get("share", 1) < 1:
-        yield f"the labels cover {percent(found['share'])} of the rows (column `covered`)"
+        yield f"the labels cover {percent(found['share'])} of the predictions (column `covered`)"
         if "estimate" in found:
             yield (
                 f"held-out labels speak only for those, with {NAMES[measure]} "
@@ -104,22 +138,21 @@ def measures(metrics: dict[str, Any]) -> Iterator[str]:
             yield f"{', '.join(found)} ({kind})"
 
 
-def next_pass(metrics: dict[str, Any]) -> Iterator[str]:
-    if not metrics.get("passes") or not _predicted(metrics):
+def last_pass(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say what the latest labels brought, and whether more of their kind would help."""
+    if not metrics.get("passes") or not predictions(metrics):
         return
     now, worth = metrics["passes"][-1], metrics.get("more_labels_worth_it")
     if "gain" in now:
         yield (
-            f"the last {now['new_labels']:,} labels changed {percent(now['changed'])} of the "
-            f"predictions, and gained about {100 * now['gain']:.1f} points"
+            f"the last {now['new_labels']:,} labels changed {percent(now['changed'])} of a sample "
+            f"of the predictions, and gained about {100 * now['gain']:.1f} points"
         )
-    if worth is None:
-        yield "label the suggested rows and run again, to see what more labels bring"
-    elif worth:
+    # A weak or a proven result has its next step, whatever the last labels brought.
+    accept = metrics["accept"]
+    if accept["guaranteed"] and accept["share"] > NEARLY_ALL:
+        return
+    if worth:
         yield "more labels are worth it" + ": some classes have none" * bool(now["unknown"])
-    else:
-        yield "more labels are unlikely to be worth it"
-
-
-def _predicted(metrics: dict[str, Any]) -> int:
-    return sum(rows for source, rows in metrics.get("sources", {}).items() if source != "given")
+    elif worth is False and metrics.get("verdict", {}).get("lead") == "clear":
+        yield "more labels are unlikely to raise the quality"

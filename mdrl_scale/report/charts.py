@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +37,7 @@ class Confusion:
     mistakes: list[tuple[int, int, int]]  # true class, predicted class, rows; commonest first
 
 
-def line_chart(
-    series: Mapping[str, Points], *, shares: bool = False, logarithmic: bool = False
-) -> LineChart | None:
+def line_chart(series: Mapping[str, Points], *, logarithmic: bool = False) -> LineChart | None:
     """Lines on shared axes, or None if there is no point to draw."""
     curves = {}
     for name, pairs in series.items():
@@ -55,12 +53,7 @@ def line_chart(
         return None
 
     x, y = np.vstack(list(curves.values())).T
-    label: Callable[[float], str] = (lambda tick: f"{100 * tick:.4g}%") if shares else number
-    x_ticks = _ticks(0, 1, 0) if shares else _ticks(x.min(), x.max(), 1)
-    if shares:
-        y_ticks = _ticks(min(y.min(), 0.98), max(y.max(), min(y.min() + 0.02, 1)), 0)
-    else:
-        y_ticks = _ticks(y.min(), y.max(), 1 if logarithmic else 0)
+    x_ticks, y_ticks = _ticks(x.min(), x.max(), 1), _ticks(y.min(), y.max(), int(logarithmic))
 
     def across(values: np.ndarray) -> list[float]:
         return np.interp(values, x_ticks[[0, -1]], [_LEFT, _RIGHT]).round(1).tolist()
@@ -68,13 +61,13 @@ def line_chart(
     def up(values: np.ndarray) -> list[float]:
         return np.interp(values, y_ticks[[0, -1]], [_BOTTOM, _TOP]).round(1).tolist()
 
-    y_labels = [f"{10**tick:.0e}" if logarithmic else label(tick) for tick in y_ticks]
+    y_labels = [f"{10**tick:.0e}" if logarithmic else number(tick) for tick in y_ticks]
     return LineChart(
         lines=[
             (name, list(zip(across(points[:, 0]), up(points[:, 1]), strict=True)))
             for name, points in curves.items()
         ],
-        x_ticks=list(zip(across(x_ticks), map(label, x_ticks), strict=True)),
+        x_ticks=list(zip(across(x_ticks), map(number, x_ticks), strict=True)),
         y_ticks=list(zip(up(y_ticks), y_labels, strict=True)),
     )
 

@@ -28,7 +28,16 @@ class Example:
 
 
 @dataclass(frozen=True)
+class Step:
+    """What to do next. It names the user's files, so it stays out of `metrics.json`."""
+
+    text: str
+    command: str | None = None
+
+
+@dataclass(frozen=True)
 class Outcome:
     metrics: dict[str, Any]  # the content of metrics.json
     picture: Picture | None = None
     examples: list[Example] = field(default_factory=list)  # by class, the surest first
+    step: Step | None = None

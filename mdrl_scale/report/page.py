@@ -1,6 +1,7 @@
 """report.html: one page with no script and no outside file. Also the learning curve's picture."""
 
 import base64
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.report import actions, charts, quality, words
+from mdrl_scale.report import actions, charts, quality, verdict, words
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.store.atomic import atomic_file, write_text
@@ -28,6 +29,7 @@ def template(name: str, **shared: Any) -> Any:
     templates.filters.update(
         percent=words.percent, number=words.number, duration=words.duration, text=words.printable
     )
+    templates.filters.update(sentence=words.sentence, breakable=_breakable)
     templates.filters.update(base64=lambda data: base64.b64encode(data).decode())
     templates.globals.update(
         colours=charts.COLOURS,
@@ -36,6 +38,7 @@ def template(name: str, **shared: Any) -> Any:
         named_rows=words.named_rows,
         actions=actions,
         quality=quality,
+        verdict=verdict,
         measure_names=words.NAMES,
         **shared,
     )
@@ -49,6 +52,9 @@ def write_page(path: Path, outcome: Outcome) -> None:
     shared = {"measure_name": words.NAMES[measure], "of_classes": measure == "accuracy"}
     page = template("page.html", measure=measure, **shared).render(
         m=metrics,
+        step=outcome.step,
+        predicted=words.predictions(metrics),
+        predictions_file=words.predictions_file(metrics),
         names=data.get("groups") or data.get("classes", []),
         device=words.device(metrics) if "device_name" in metrics else None,
         spaces=_spaces(outcome),
@@ -97,6 +103,13 @@ def write_learning_curve(
         figure.savefig(partial, dpi=130)
 
 
+def _breakable(name: str) -> Any:
+    """Return a name as markup in which a line may break after `_`, `/` or `.`."""
+    from markupsafe import Markup
+
+    return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=\w)", name))
+
+
 def _strength(figures: Mapping[str, Any]) -> float:
     return min(figures.get("precision", 2), figures.get("recall", 2))
 
@@ -126,16 +139,8 @@ def _curves(metrics: Mapping[str, Any]) -> dict[str, Any]:
         if chart := charts.line_chart(losses):
             training.append((run.get("name", "network"), chart))
 
-    coverage = [p for p in metrics.get("coverage", []) if "kept" in p and "accuracy" in p]
-    nearest = [
-        min(coverage, key=lambda point: abs(point["kept"] - share))
-        for share in (0.25, 0.5, 0.7, 0.8, 0.9, 1)
-        if coverage
-    ]
     residuals = list(enumerate(metrics.get("solver", {}).get("residuals", []), start=1))
     return {
         "training": training,
-        "coverage": charts.line_chart({"": pairs(coverage, "kept", "accuracy")}, shares=True),
-        "thresholds": list({point["kept"]: point for point in nearest}.values()),
         "residuals": charts.line_chart({"": residuals}, logarithmic=True),
     }

@@ -22,16 +22,23 @@ _GROUPS: tuple[str, ...] = (
     "seconds",
     "memory_mb",
 )
-_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering")
+_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering", "verdict")
 _GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
 _TABLES = {
     "clusters": ["cluster", "rows"],
     "candidates": ["name", "accuracy", "log_loss", "weight"],
     "per_class": ["class", "labelled", "predicted", "precision", "recall"],
     "per_range": ["range", "rows", "held_out", "mae", "interval_coverage"],
-    "coverage": ["kept", "confidence", "accuracy"],
+    "coverage": ["kept", "confidence", "accuracy", "rows", "accepted", "guaranteed"],
     "evaluation": ["labels_per_class", "labels", "accuracies"],
-    "by_threshold": ["threshold", "share", "precision", "recall"],
+    "by_threshold": [
+        "threshold",
+        "share",
+        "precision",
+        "recall",
+        "precision_low",
+        "precision_high",
+    ],
     "passes": ["labels", "estimated_accuracy", "accepted", "unknown", "changed"],
     "rounds": ["round", "accuracy", "log_loss", "kept"],
 }
@@ -121,7 +128,8 @@ def _tables(measure: str) -> dict[str, list[str]]:
     own = {"accuracy": measure, "accuracies": measure, "log_loss": "loss"}
     own["estimated_accuracy"] = f"estimated_{measure}"
     tables = _TABLES | {"per_class": [*_TABLES["per_class"], "threshold"]}
-    return {name: [own.get(one, one) for one in columns] for name, columns in tables.items()}
+    tables = {name: [own.get(one, one) for one in columns] for name, columns in tables.items()}
+    return tables | {"coverage": _TABLES["coverage"]}  # whose `accuracy` is a share of right rows
 
 
 def _table(columns: list[str], rows: list[list[Any]]) -> Any:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report import actions, quality
+from mdrl_scale.report import actions, quality, verdict
+from mdrl_scale.report.outcome import Step
 from mdrl_scale.report.words import (
     backbone,
     counted,
@@ -15,13 +16,16 @@ from mdrl_scale.report.words import (
     named_rows,
     number,
     percent,
+    predictions_file,
     printable,
 )
 
 _MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES, _MOST_COLUMNS = 12, 8, 3, 5
 
 
-def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]:
+def summary_lines(
+    metrics: dict[str, Any], folder: str, step: Step | None = None
+) -> list[tuple[str, str]]:
     """(heading, text) pairs. The heading is empty where a line continues the one above."""
     metrics = known(metrics)
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
@@ -31,18 +35,20 @@ def summary_lines(metrics: dict[str, Any], folder: str) -> list[tuple[str, str]]
         "Backbone": map(backbone, metrics.get("backbones", [])),
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
+        "Verdict": filter(None, [verdict.verdict(metrics)]),
         "Accuracy": _accuracy(metrics) if of_classes else [],
         "Quality": [] if of_classes else quality.estimate(metrics),
         "Scope": actions.scope(metrics),
         "Measures": (actions if of_classes else quality).measures(metrics),
-        "Accept": actions.accepted(metrics),
+        "Accept": _accept(metrics),
         "Unknown": actions.unknown(metrics),
-        "Next": actions.next_pass(metrics),
+        "Passes": actions.last_pass(metrics),
         "Columns": _columns(metrics.get("column_importance", []), "tolerance" in metrics),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
         "Device": [device(metrics)] if "device_name" in metrics else [],
         "Time": _time(metrics.get("seconds", {})),
         "Wrote": written,
+        "Next": filter(None, [step.text, step.command] if step else []),
     }
     return [
         ("" if index else heading, printable(line))
@@ -91,7 +97,7 @@ def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
     partial = metrics.get("partial_estimate")
     if len(scored) > 1 and (not partial or "accuracy_of_others" in partial):
         caveat = " (not of every class)" if partial else ""
-        yield f"the best of {len(scored)} candidates, on held-out labels{caveat}:"
+        yield f"the best of {len(scored)} candidates, by their own held-out scores{caveat}:"
         for one in sorted(scored, key=lambda one: -one[measure])[:_MOST_CANDIDATES]:
             yield f"{percent(one[measure]):>8}  {one['name']}"
 
@@ -103,30 +109,31 @@ def _sources(sources: dict[str, int]) -> Iterator[str]:
 
 def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
     ends = " to ".join(map(percent, metrics.get("estimated_accuracy_interval", [])))
-    if partial := metrics.get("partial_estimate"):
-        yield f"can't be estimated as a whole: {left_out(partial)}"
-        yield f"over all classes it may be anywhere from {ends}"
-        if "accuracy_of_others" in partial:
-            others = percent(partial["accuracy_of_others"])
-            yield f"on the other classes alone, {others} estimated from held-out labels"
-    elif "estimated_accuracy" in metrics:
+    audited = metrics.get("estimate_from") == "audit"
+    if "estimated_accuracy" in metrics:
         interval = f" (95% interval {ends})" if ends else ""
-        audited = metrics.get("estimate_from") == "audit"
         source = "audit answers" if audited else "held-out labels"
         source += " and the confidence of uncovered rows" * (
             "estimate" in metrics.get("label_coverage", {})
         )
         yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
-        if metrics.get("held_out_accuracy") not in (None, metrics["estimated_accuracy"]):
-            yield f"{percent(metrics['held_out_accuracy'])} on held-out labels, like the baselines"
-    if baselines := metrics.get("baselines"):
-        yield f"{percent(baselines['commonest_class'])} by always guessing the commonest class"
-        if "logistic" in baselines:
-            yield f"{percent(baselines['logistic'])} by logistic regression on the labels alone"
-        else:
-            yield "no logistic baseline: too costly here, or the stages are an earlier release's"
+    elif ends:
+        yield f"anywhere from {ends}"
+    if partial := metrics.get("partial_estimate"):
+        yield left_out(partial)
+    for name, score in verdict.comparison(metrics)[1]:
+        yield f"{percent(score)} by {name}"
+    if not audited and "baselines" in metrics and "logistic" not in metrics["baselines"]:
+        yield "no logistic baseline: too costly here, or the stages are an earlier release's"
     if "accuracy" in metrics:
         yield f"{percent(metrics['accuracy'])} against the true labels"
+
+
+def _accept(metrics: dict[str, Any]) -> Iterator[str]:
+    yield from actions.accepted(metrics)
+    if metrics.get("accept", {}).get("rows") and "files" in metrics:
+        yield f"use the rows of {predictions_file(metrics)} whose `accept` is true"
+    yield from actions.to_accept_more(metrics)
 
 
 def _columns(columns: list[dict[str, Any]], of_numbers: bool) -> Iterator[str]:

@@ -37,8 +37,10 @@ class JobWatcher(Watcher):
         for line in [text] if isinstance(text, str) else text:
             for part in line.split("\n"):
                 write_line(sys.stdout, printable(part))
-        for heading, line in summary_lines(outcome.metrics, self._output):
-            write_line(sys.stdout, _laid_out(heading, line))
+        command = outcome.step and outcome.step.command
+        for heading, line in summary_lines(outcome.metrics, self._output, outcome.step):
+            # A command that is wrapped cannot be pasted.
+            write_line(sys.stdout, _laid_out(heading, line, wrapped=line != command))
         self._tracker.results(outcome)
 
 
@@ -63,8 +65,8 @@ def watching(config: Config, *, group: str | None = None) -> Iterator[JobWatcher
         log.propagate = propagate
 
 
-def _laid_out(heading: str, line: str) -> str:
-    if not sys.stdout.isatty():
+def _laid_out(heading: str, line: str, wrapped: bool) -> str:
+    if not wrapped or not sys.stdout.isatty():
         return heading.ljust(_HEADING_WIDTH) + line
     return textwrap.fill(
         line,

@@ -38,6 +38,24 @@ def headline(metrics: dict[str, Any]) -> str:
     return MEASURES[(metrics.get("data") or {}).get("target", "multiclass")][0]
 
 
+def predictions(metrics: dict[str, Any]) -> int:
+    """Count the rows with no given label, which every share of the predictions is of."""
+    return sum(rows for source, rows in metrics.get("sources", {}).items() if source != "given")
+
+
+def predictions_file(metrics: dict[str, Any]) -> str:
+    return (
+        "predictions.csv"
+        if "predictions.csv" in metrics.get("files", [])
+        else "predictions.parquet"
+    )
+
+
+def sentence(line: str) -> str:
+    """Return a line of the summary as the page shows it."""
+    return f"{line[:1].upper()}{line[1:]}."
+
+
 def estimated(metrics: dict[str, Any]) -> str:
     """Say what the measures beside the headline are, which is less if labels are narrow."""
     return "estimated" + ", on the covered rows" * ("estimate" in metrics.get("label_coverage", {}))
@@ -52,13 +70,16 @@ def percent(share: Any) -> str:
 
 
 def left_out(partial: dict[str, Any]) -> str:
-    """Why an estimate is partial."""
+    """Say which classes no held-out label judges, and how the estimate allows for them."""
     classes = partial["classes_left_out"]
     names = ", ".join(f"'{printable(name, 30)}'" for name in classes[:_MOST_NAMED])
     if len(classes) > _MOST_NAMED:
         names += f" and {len(classes) - _MOST_NAMED:,} more"
     subject = f"class {names} has" if len(classes) == 1 else f"classes {names} have"
-    return f"{subject} too few labels to hold one out"
+    return (
+        f"{subject} too few labels to hold one out, so the interval allows for "
+        f"{'its' if len(classes) == 1 else 'their'} rows being all wrong or all right"
+    )
 
 
 def labelled_range(column: dict[str, Any]) -> str:

@@ -143,7 +143,14 @@ class Columnwise(Target):
                 "There are too few labels to estimate the quality closely.",
                 "Label more rows, drawn at random.",
             )
-        if ends[0] <= found["baselines"]["constant"]:
+        constant = found["baselines"]["constant"]
+        found["verdict"] = {
+            "lead": "clear" if ends[0] > constant else "unclear",
+            "score": found[f"estimated_{self.measure}"],
+            "constant": constant,
+            "weighted": False,
+        }
+        if ends[0] <= constant:
             job.warn(
                 "The result may be no better than giving every row the same answer.",
                 "Check that the features tell of the labels, and that the labels line up. If they "

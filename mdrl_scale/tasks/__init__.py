@@ -1,10 +1,12 @@
 """One file for each value of `task`."""
 
 import time
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from mdrl_scale.config import Config
+from mdrl_scale.report.next_step import after_clustering
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import write_json
@@ -20,6 +22,8 @@ def run_task(config: Config, job: Job) -> Outcome:
     with job.clock.watching_memory(), job.suspecting_unchecked():
         outcome: Outcome = import_module(f"{__name__}.{config.task}").run(config, job)
     metrics = outcome.metrics
+    if config.task == "cluster":
+        outcome = replace(outcome, step=after_clustering(metrics, config))
     metrics.update(device_facts(job), task=config.task, warnings=job.warnings)
     metrics["seconds"] = {**job.clock.seconds, "total": time.perf_counter() - started}
     by_rank = job.ranks.gather(job.clock.memory_mb)

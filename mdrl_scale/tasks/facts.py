@@ -19,6 +19,7 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
 from mdrl_scale.tasks.decision_facts import decision_facts
 from mdrl_scale.tasks.label_facts import label_facts
+from mdrl_scale.tasks.threshold_facts import threshold_facts
 
 _DIAGNOSED_ROWS = 1000
 _PICTURED_ROWS = 3000
@@ -36,9 +37,10 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
     quality = target.metrics(
         result.predictions, unlabelled, result.decision.judges, data.truth, job
     )
+    quality |= label_facts(data, result, quality, job)
     return {
         **quality,
-        **label_facts(data, result, quality, job),
+        **threshold_facts(result, quality, job),
         **decision_facts(data, result, job),
         "data": data_facts(data) | target.facts(),
         "chosen": {

@@ -1,12 +1,15 @@
 """`task=label`: the main job."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data.formats.files import as_list
+from mdrl_scale.data.reviews.kept import label_paths
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
+from mdrl_scale.report.next_step import after_labelling
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
@@ -40,7 +43,10 @@ def run(config: Config, job: Job) -> Outcome:
         beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
         history = with_this_pass([folder, *beside_labels], result, metrics, job)
         metrics |= pass_facts(history)
-        review = Review.of(ask(result, model, config.review, job), data, config.data, job)
+        questions = ask(result, model, config.review, job)
+        metrics["review"] = dict(Counter(one.reason for one in questions))
+        telling = [one["column"] for one in metrics["column_importance"] or []]
+        review = Review.of(questions, data, config.data, job, telling)
         shown, examples = picture(result, job), class_examples(result, job)
     job.stop_if_asked()
     with job.clock.measure("write"):
@@ -55,7 +61,10 @@ def run(config: Config, job: Job) -> Outcome:
         if job.ranks.first:
             write_json(folder / PASSES, history)
             model.save(folder / "model")
-    return Outcome({**metrics, "files": files}, shown, examples)
+    step = None
+    if job.ranks.first:  # after the review is written, which may have moved earlier answers
+        step = after_labelling(metrics, config, label_paths(config.data), review.page.answers_file)
+    return Outcome({**metrics, "files": files}, shown, examples, step)
 
 
 def _absolute(data: DataSettings) -> DataSettings:

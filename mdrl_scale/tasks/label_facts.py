@@ -62,7 +62,8 @@ def _warn(data: Dataset, result: Labelling, uncovered: float, if_real: float, jo
     if uncovered and not coverage.audited:
         columns = ", ".join(map(labelled_range, coverage.columns))
         job.warn(
-            f"{uncovered:.0%} of the rows are unlike your labelled sample{' in ' * bool(columns)}"
+            f"{uncovered:.0%} of the predictions are for rows unlike your labelled sample"
+            f"{' in ' * bool(columns)}"
             f"{columns}. They get less confidence, and only an audit can get them accepted.",
             "Answer review.csv: its `label_next` rows teach, and its `audit` rows judge. Leave out "
             "a column that says nothing of the labels with data.ignore.",

@@ -39,8 +39,7 @@ def test_the_baselines_stand_beside_the_estimate(tmp_path):
     ) in summary(WHOLE)
     assert "Columns predictions move most with age\\x1b (25.0%)\n" in summary(WHOLE)
     assert (
-        "This run 92.5% Logistic regression on the labels alone 85.0% "
-        "Always the commonest class 40.0%"
+        "Always guessing the commonest class 40.0% Logistic regression on the labels alone 85.0%"
     ) in Page(Outcome(WHOLE), tmp_path).text
     logged = figures(WHOLE)
     assert (logged["baselines/commonest_class"], logged["baselines/logistic"]) == (0.4, 0.85)
@@ -52,13 +51,13 @@ def test_a_baseline_that_did_not_run_is_said_to_be_missing(tmp_path):
     assert "Logistic regression was not run" in Page(Outcome(metrics), tmp_path).text
 
 
-def test_a_partial_estimate_is_marked_and_is_no_headline(tmp_path):
-    why = "can't be estimated as a whole: class '<fox>' has too few labels to hold one out"
-    assert f"Accuracy {why}\n" in summary(partial())
-    assert "on the other classes alone, 92.5%" in summary(partial())
+def test_a_partial_estimate_is_the_headline_and_names_its_class(tmp_path):
+    why = "lass '<fox>' has too few labels to hold one out, so the interval allows for its rows"
+    assert f"92.5% estimated from held-out labels (95% interval 87.1% to 96.3%)\nc{why}" in summary(
+        partial()
+    )
     page = Page(Outcome(partial()), tmp_path)
-    assert why in page.text and "of the other classes alone Accuracy This run 92.5%" in page.text
-    assert ("div", {"class": "big"}) not in page.tags
+    assert why in page.text and "Estimated accuracy 92.5% Likely between 87.1%" in page.text
     logged = figures(partial())
     assert logged["partial_estimate/accuracy_of_others"] == 0.925
     assert logged["partial_estimate/classes_left_out"] == 1
@@ -70,20 +69,21 @@ def test_one_label_against_many_shows_no_figure_near_100(tmp_path):
     metrics = task(tmp_path / "out", data=saved(tmp_path, path=X, labels=y))
     assert metrics["estimated_accuracy"] is objective(metrics) is None
     assert "estimated_accuracy" not in figures(metrics)
+    assert metrics["accept"]["rows"] == 0  # no held-out label could have shown a mistake
     top = Page(Outcome(metrics), tmp_path).text.split("Class by class")[0]
     for text in (summary(metrics), top):
-        assert "can't be estimated as a whole: class '1' has too few labels" in text
+        assert "lass '1' has too few labels" in text
         assert text.count("100.0%") + text.count("99.9%") == 1  # the end of the interval
 
 
 def test_a_sweep_ranks_partial_estimates_and_says_what_they_are(tmp_path, capsys):
     sweep = Sweep(tmp_path, "sweep")
-    trials = [partial(0.8), partial(0.9) | {"estimated_accuracy": None}]
+    trials = [partial(0.8), partial(0.9)]
     for number, metrics in enumerate(trials):
         sweep._record(number, {"seed": number}, "done")
         write_json(tmp_path / str(number) / "metrics.json", metrics)
     compare(sweep)
     keys = "trial", "estimated_accuracy", "accuracy_of_other_classes"
     found = [[row[key] for key in keys] for row in table(tmp_path)]
-    assert found == [["1", "", "0.9"], ["0", "", "0.8"]]
-    assert "can't be estimated as a whole" in capsys.readouterr().out
+    assert found == [["1", "0.9", "0.9"], ["0", "0.8", "0.8"]]
+    assert "too few labels to hold one out" in capsys.readouterr().out

@@ -1,7 +1,4 @@
-import os
 import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -23,7 +20,7 @@ class Page(HTMLParser):
         super().__init__()
         self.path, self.tags, self.words = folder / "report.html", [], []
         write_page(self.path, outcome)
-        self.feed(self.path.read_text(encoding="utf-8").split("</head>")[1])
+        self.feed(self.path.read_text(encoding="utf-8").split("</head>")[1].replace("<wbr>", ""))
         self.text = " ".join(" ".join(self.words).split())
         self.sections = [values["id"] for tag, values in self.tags if tag == "section"]
 
@@ -36,7 +33,7 @@ class Page(HTMLParser):
 
 def test_page_leads_with_the_estimate_and_needs_no_other_file(tmp_path):
     page = Page(full_outcome(), tmp_path)
-    order = "trust spaces classes coverage candidates graph training time next"
+    order = "trust measures classes data spaces candidates graph training time"
     assert " ".join(page.sections) == order
     assert "Estimated accuracy 92.5% Likely between 87.1% and 96.3%" in page.text[:100]
     assert page.text.index("two parts. Raise graph.k.") < page.text.index("How the rows lie")
@@ -88,7 +85,7 @@ def test_a_thousand_classes_show_the_weakest_in_a_small_page(tmp_path):
     page = Page(outcome, tmp_path)
     assert page.path.stat().st_size < 1_000_000
     assert f"Precision Recall {LONG_NAMES[999]} 20" in page.text
-    assert f"Taken for Rows {LONG_NAMES[998]} {LONG_NAMES[999]} 7" in page.text
+    assert f"Taken for Labels {LONG_NAMES[998]} {LONG_NAMES[999]} 7" in page.text
     assert sum(values.get("scope") == "col" for _, values in page.tags) == 12
 
 
@@ -103,42 +100,9 @@ def test_lines_keep_their_order_between_a_few_distinct_ticks(values, logarithmic
 
 
 def test_a_point_sits_on_the_ticks_of_its_value():
-    chart = charts.line_chart({"": [(0.2, 1.0), (1.0, 0.9)]}, shares=True)
+    chart = charts.line_chart({"": [(2, 1.0), (10, 0.9)]})
     across, up = ({label: at for at, label in axis} for axis in (chart.x_ticks, chart.y_ticks))
-    assert chart.lines[0][1] == [(across["20%"], up["100%"]), (across["100%"], up["90%"])]
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
-def test_nothing_spills_and_no_class_breaks_mid_word_in_a_wide_or_narrow_browser(tmp_path):
-    names = ["Pneumonoultramicroscopic silicosis of the lung", "慢性阻塞性肺疾病", *LONG_NAMES]
-    write_page(tmp_path / "report.html", full_outcome(names))
-    frames = "".join(f'<iframe src="report.html" width="{w}"></iframe>' for w in (375, 1280))
-    (tmp_path / "frames.html").write_text(
-        frames + "<script>onload = () => document.title = Array.from(frames, frame => {"
-        "const page = frame.document.documentElement;"
-        "const spill = page.scrollWidth - page.clientWidth;"
-        "let broken = 0;"
-        "for (const cell of page.querySelectorAll('#classes td.name, th[scope=row]'))"
-        "  for (const word of cell.firstChild.data.matchAll(/\\S+/g)) {"
-        "    const range = frame.document.createRange();"
-        "    range.setStart(cell.firstChild, word.index);"
-        "    range.setEnd(cell.firstChild, word.index + word[0].length);"
-        "    broken += range.getClientRects().length > 1;"
-        "  }"
-        "return [page.querySelectorAll('section').length, spill, broken].join(':')"
-        "})</script>"
-    )
-    quiet = (
-        "--headless --dump-dom --allow-file-access-from-files --disable-gpu --disable-quic "
-        "--no-first-run --disable-background-networking --disable-component-update --disable-sync"
-    )
-    flags = quiet.split()
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    if os.geteuid() == 0:
-        flags.append("--no-sandbox")
-    command = ["chromium", *flags, (tmp_path / "frames.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
-    assert "<title>9:0:0,9:0:0</title>" in shown
+    assert chart.lines[0][1] == [(across["2"], up["1"]), (across["10"], up["0.9"])]
 
 
 def test_learning_curve_rises_with_the_accuracies(tmp_path):

@@ -53,8 +53,8 @@ def full_outcome(classes=("cat", "dog", "fox"), sample=300) -> Outcome:
         "confusion": [[c, c, 18] for c in range(count)]
         + [[c, (c + 1) % count, 2 + 5 * (c == count - 2)] for c in range(count)],
         "coverage": [
-            {"kept": kept, "confidence": 1 - kept**3 / 2, "accuracy": 1 - 0.075 * kept**4}
-            for kept in np.linspace(0.05, 1, 20)
+            {"kept": 0.6, "confidence": 0.9, "accuracy": 0.95},
+            {"kept": 1.0, "confidence": 0.0, "accuracy": 0.925},
         ],
         "sources": {"given": 20 * count, "predicted": 10_000_000 - 20 * count, "unreached": 0},
         "warnings": [{"message": "The graph has two parts.", "advice": "Raise graph.k."}],

@@ -56,23 +56,27 @@ def test_no_warning_hides_another():
     assert f"{NO_GAIN}: 60.0% against 60.0% on the held-out labels of the other classes" in said
 
 
-@pytest.mark.parametrize(("share", "whole"), [(0.02, pytest.approx(0.9)), (0.5, None)])
-def test_the_estimate_stands_only_if_what_it_leaves_out_is_negligible(share, whole):
+@pytest.mark.parametrize(("share", "allowed"), [(0, 0.0317), (0.02, 0.0317), (0.5, 0.5)])
+def test_a_class_with_one_label_widens_the_interval_by_its_share(share, allowed):
+    """One label in 201 may stand for 3.17% of the rows, whatever the model predicts."""
     found, _ = judged([100, 100, 1], [10, 10, 0], predicted=[0.5, 0.5 - share, share])
-    assert found["estimated_accuracy"] == whole
+    low, high = wilson_interval(0.9, 200)
+    assert found["estimated_accuracy"] == pytest.approx(0.9)
+    assert found["estimated_accuracy_interval"] == pytest.approx(
+        [low * (1 - allowed), high + (1 - high) * allowed], abs=1e-3
+    )
     assert found["partial_estimate"] == {
         "classes_left_out": ["2"],
-        "share_left_out": share,
+        "share_left_out": pytest.approx(max(share, 1 / 201)),
         "accuracy_of_others": pytest.approx(0.9),
     }
-    assert found["estimated_accuracy_interval"][0] < 0.9 * (1 - max(share, 1 / 3))
 
 
 def test_one_held_out_class_gives_no_figure_even_if_the_other_is_never_predicted():
     found, said = judged([500, 1], [0, 0], predicted=[1, 0])
     assert found["estimated_accuracy"] is found["baselines"] is None
     assert found["partial_estimate"]["accuracy_of_others"] is None
-    assert "can't be estimated as a whole" in said and NO_GAIN not in said
+    assert "never held out" in said and NO_GAIN not in said
 
 
 def test_an_interval_with_no_mistake_ends_at_exactly_one():

@@ -2,11 +2,15 @@
 
 import math
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Iterable
+from itertools import islice
 
 import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.featurisers.sparse import SparseFeaturiser
 from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
@@ -16,8 +20,16 @@ from mdrl_scale.store import Bundle
 _COLUMNS, _WORDS = 4, 8
 _LEAST_DEVIATIONS = 0.3
 _LEAST_LIFT = 1.5  # how many times as common a word must be in the cluster
-_WORD = re.compile(r"\w{2,30}")
+_NO_LETTER = re.compile(r"[^\w\s]")
+_CONTRACTION = re.compile(r"\b\w+n['’]t\b|['’](?:s|m|d|re|ve|ll)\b")
+_SHORTEST, _LONGEST = 2, 30  # characters of a word
+_MOST_SPREAD, _NEARLY_AS_COMMON = 1 / 3, 0.25  # shares of the other clusters, and of p
 _CHARACTERS = 2000  # of a text
+# scikit-learn's list lacks a few auxiliaries, and has some words that can be a text's subject.
+_SUBJECTS = "amount bill bottom call empty fire front full interest move name side system top"
+_STOP_WORDS = (ENGLISH_STOP_WORDS | {"did", "does", "doing", "having", "just"}).difference(
+    _SUBJECTS.split()
+)
 
 
 def telling_columns(
@@ -53,7 +65,9 @@ def telling_columns(
 def telling_words(data: Dataset, members: list[np.ndarray], usual: np.ndarray) -> list[list[str]]:
     """For each group of `members`: the words with the highest p log(p / q).
 
-    p is the share of its rows that have the word, and q the share of the `usual` rows.
+    p is the share of its rows that have the word, and q the share of the `usual` rows. A word
+    that many other groups use nearly as much tells nothing, which in any language is true of
+    most function words. The English ones are known by name too.
     """
     rows = np.unique(np.concatenate([usual, *members]))
     columns = [one.take(rows) for one in data.content if one.kind == "text"]
@@ -64,23 +78,39 @@ def telling_words(data: Dataset, members: list[np.ndarray], usual: np.ndarray) -
         cells = ([column[place] for column in columns] for place in np.searchsorted(rows, some))
         return Counter(word for row in cells for word in _words(row))
 
-    everywhere, found = counts(usual), []
-    for own in members:
+    everywhere, within = counts(usual), [counts(own) for own in members]
+    shares = defaultdict(list)  # of each word, in the groups that have it
+    for own, words in zip(members, within, strict=True):
+        for word, count in words.items():
+            shares[word].append(count / len(own))
+
+    def is_spread(word: str, share: float) -> bool:
+        others = sum(one >= _NEARLY_AS_COMMON * share for one in shares[word]) - 1
+        return others > max(_MOST_SPREAD * (len(members) - 1), len(members) > 2)
+
+    found = []
+    for own, words in zip(members, within, strict=True):
         scores = {}
-        for word, count in counts(own).items():
+        for word, count in words.items():
             share = count / len(own)
             lift = share * len(usual) / max(everywhere[word], 1)
             if count >= min(2, len(own)) and lift >= _LEAST_LIFT:
                 scores[word] = share * math.log(lift)
-        found.append(
-            [word for _, word in sorted((-s, word) for word, s in scores.items())[:_WORDS]]
-        )
+        best = sorted(scores, key=lambda word: (-scores[word], word))
+        telling = (word for word in best if not is_spread(word, words[word] / len(own)))
+        found.append(list(islice(telling, _WORDS)))
     return found
 
 
 def _words(cells: Iterable[object]) -> set[str]:
-    texts = (cell[:_CHARACTERS] for cell in cells if isinstance(cell, str))
-    return set(_WORD.findall(" ".join(texts).lower()))
+    def space_unless_mark(found: re.Match[str]) -> str:
+        """Keep the vowel signs of scripts such as Devanagari, which are no letters to `re`."""
+        return found[0] if unicodedata.category(found[0]).startswith("M") else " "
+
+    texts = (without_markup(cell)[:_CHARACTERS] for cell in cells if isinstance(cell, str))
+    text = " ".join(texts).lower()
+    words = _NO_LETTER.sub(space_unless_mark, _CONTRACTION.sub("", text)).split()
+    return {word for word in words if _SHORTEST <= len(word) <= _LONGEST} - _STOP_WORDS
 
 
 def _moments(data: Dataset, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:

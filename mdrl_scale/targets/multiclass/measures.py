@@ -46,5 +46,6 @@ def by_threshold(
             found = taken @ positive
             figures = share / weights.sum(), found / share, found / (weights @ positive)
             named = zip(("share", "precision", "recall"), map(float, figures), strict=True)
-            points.append({"threshold": threshold, **dict(named)})
+            judged = int(np.count_nonzero(taken))
+            points.append({"threshold": threshold, **dict(named), "held_out": judged})
     return points

@@ -9,11 +9,10 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.base import Target
 from mdrl_scale.targets.held_out import Audit, HeldOut
-from mdrl_scale.targets.multiclass import doubts, measures
+from mdrl_scale.targets.multiclass import doubts, measures, verdict
 from mdrl_scale.targets.scores import Scores
 
 _Z = 1.96
-_NEGLIGIBLE = 0.05  # share of the rows that `estimated_accuracy` may leave out
 _AUC_VALUES = 5_000_000
 
 
@@ -76,7 +75,7 @@ def estimate(
     job: Job,
     costs: np.ndarray | None = None,
 ) -> Bundle:
-    """Accuracy with its 95% interval and baselines, other measures, confusion and coverage.
+    """Accuracy with its 95% interval and baselines, other measures and the confusion.
 
     The accuracy is an audit's, if that decides.
     """
@@ -119,8 +118,8 @@ def _cross_validated(
     # A class with one label is never held out. Its rows could be all right or all wrong.
     never = counts == 0
     left_out = float(max(predicted_shares[never].sum(), held_out.shares[never].sum()))
-    unjudged = max(left_out, never.mean())  # a class that is missed gets too small a share
     telling = np.count_nonzero(counts) > 1  # on one class alone, a constant guess is perfect
+    unjudged = max(left_out, _most_hidden(target.counts, never) if telling else never.mean())
     partial = {
         "classes_left_out": list(compress(target.facts()["classes"], never)),
         "share_left_out": left_out,
@@ -131,16 +130,17 @@ def _cross_validated(
         "commonest_class": float(shares.max()),
         "logistic": None if plain is None else claimed(plain == given),
     }
+    lead = verdict.against_constant(claimed(right), labels, right, shares, costs)
     if warns:
-        doubts.warn_of_left_out(target.counts[never], job)
+        verdict.warn_of_unjudged(target.counts[never], job)
     if warns and telling:
         doubts.warn_if_wide([low, high], job)
-        _check_gain(labels, right, shares, costs, bool(never.any()), job)
+        judges = "the held-out labels" + " of the other classes" * bool(never.any())
+        verdict.warn_of_small_lead(lead, judges, job)
     # Rows of a class with no label are all wrong, and no held-out label is among them.
     known, least_known = 1 - np.array(held_out.unknown)
-    whole = telling and left_out <= _NEGLIGIBLE
     return {
-        "estimated_accuracy": float(known * claimed(right)) if whole else None,
+        "estimated_accuracy": float(known * claimed(right)) if telling else None,
         "estimated_accuracy_interval": [
             float(low * (1 - unjudged) * least_known),
             high + (1 - high) * unjudged,
@@ -148,7 +148,16 @@ def _cross_validated(
         "held_out_accuracy": partial["accuracy_of_others"],
         "partial_estimate": partial if never.any() else None,
         "baselines": baselines if telling else None,
+        "verdict": lead if telling else None,
     }
+
+
+def _most_hidden(counts: np.ndarray, never: np.ndarray) -> float:
+    """Return the highest share of the rows that the labels of the classes `never` suggest.
+
+    The model's own figure will not do alone, since a class that it misses gets too small a share.
+    """
+    return wilson_interval(counts[never].sum() / counts.sum(), counts.sum())[1] * bool(never.any())
 
 
 def _audited(audit: Audit, target: Target, costs: np.ndarray | None, job: Job) -> Bundle:
@@ -161,7 +170,8 @@ def _audited(audit: Audit, target: Target, costs: np.ndarray | None, job: Job) -
     accuracy = float(np.clip(hits / answers, 0, 1))
     doubts.warn_if_wide(wilson_interval(accuracy, answers), job)
     labels = target.take(audit.rows)
-    _check_gain(labels, right, labels.counts / len(labels), costs, False, job)
+    lead = verdict.against_constant(accuracy, labels, right, labels.counts / len(labels), costs)
+    verdict.warn_of_small_lead(lead, "the audit's answers", job)
     drawn = answers + audit.skipped  # those could be all wrong or all right
     low, high = (
         wilson_interval((accuracy * answers + n) / drawn, drawn) for n in (0, audit.skipped)
@@ -170,6 +180,7 @@ def _audited(audit: Audit, target: Target, costs: np.ndarray | None, job: Job) -
         "estimated_accuracy": accuracy,
         "estimated_accuracy_interval": [low[0], high[1]],
         "partial_estimate": None,
+        "verdict": lead,
     }
 
 
@@ -181,14 +192,13 @@ def _by_class(held_out: HeldOut, target: Target, costs: np.ndarray | None) -> Bu
     labels = target.take(np.concatenate([one.rows for one in parts]))
     predictions = np.vstack([one.predictions for one in parts])
     given, weights = labels.values, labels.weights(held_out.shares)
-    guesses, confidence = target.decide(Scores(predictions, target.width))
+    guesses = target.decide(Scores(predictions, target.width))[0]
     found, actual, guessed = totals = measures.totals(given, guesses, weights, target.width)
     cells = np.unique(np.stack([given, guesses], axis=1), axis=0, return_counts=True)
     figures: Bundle = {
         "precision": [float(p / w) if w else None for p, w in zip(found, guessed, strict=True)],
         "recall": [float(p / w) if w else None for p, w in zip(found, actual, strict=True)],
         "confusion": np.column_stack(cells).tolist(),
-        "coverage": _coverage(confidence, guesses == given, weights),
     }
     if np.count_nonzero(actual) < 2:
         return figures
@@ -198,29 +208,11 @@ def _by_class(held_out: HeldOut, target: Target, costs: np.ndarray | None) -> Bu
     if target.width == 2:
         rare = 1 - int(held_out.shares.argmax())
         points = measures.by_threshold(given == rare, predictions[:, rare], weights)
+        for point in points:
+            ends = wilson_interval(min(point["precision"], 1), point["held_out"])
+            point["precision_low"], point["precision_high"] = ends
         figures["by_threshold"] = {"class": target.facts()["classes"][rare], "points": points}
     return figures
-
-
-def _check_gain(
-    labels: Target,
-    right: np.ndarray,
-    shares: np.ndarray,
-    costs: np.ndarray | None,
-    partial: bool,
-    job: Job,
-) -> None:
-    """Over a constant guess, with the classes weighted as the decision weighs them."""
-    stakes = shares if costs is None else shares * costs / (shares @ costs)
-    hits, counts = np.bincount(labels.values, right, labels.width), labels.counts
-    gained, margin = stakes @ (hits / counts.clip(1)), _Z * _standard_error(hits, counts, stakes)
-    doubts.warn_if_no_gain(gained, stakes.max(), margin, partial, job, costs is not None)
-
-
-def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
-    """Of the accuracy, at fixed shares: their own error moves a constant guess's accuracy too."""
-    recalls = (hits + 0.5) / (counts + 1)  # a few labels that all came out right prove little
-    return float(np.sqrt(shares**2 @ (recalls * (1 - recalls) / np.maximum(counts, 1))))
 
 
 def wilson_interval(share: float, count: float) -> list[float]:
@@ -236,17 +228,3 @@ def wilson_interval(share: float, count: float) -> list[float]:
         )
 
     return [min(end(-1), share), max(end(1), share)]
-
-
-def _coverage(confidence: np.ndarray, right: np.ndarray, weights: np.ndarray) -> list[Bundle]:
-    order = np.argsort(-confidence, kind="stable")
-    kept, correct = np.cumsum(weights[order]), np.cumsum((weights * right)[order])
-    ends = np.unique(np.minimum(np.searchsorted(kept, np.linspace(0.05, 1, 20)), len(kept) - 1))
-    return [
-        {
-            "kept": float(kept[end]),
-            "confidence": float(confidence[order[end]]),
-            "accuracy": float(correct[end] / kept[end]),
-        }
-        for end in ends
-    ]

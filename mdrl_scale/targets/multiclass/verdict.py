@@ -1,0 +1,66 @@
+"""Whether the estimate beats a constant guess. The warning and the report both follow from it."""
+
+import numpy as np
+
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.base import Target
+
+_Z = 1.96
+
+
+def against_constant(
+    accuracy: float, labels: Target, right: np.ndarray, shares: np.ndarray, costs: np.ndarray | None
+) -> Bundle:
+    """Return the `verdict` of `metrics.json`, with the classes weighted as the decision does.
+
+    `accuracy` is the figure that is reported for the `labels`, and `right` marks those predicted.
+    """
+    stakes = shares if costs is None else shares * costs / (shares @ costs)
+    hits, counts = np.bincount(labels.values, right, labels.width), labels.counts
+    score = accuracy if costs is None else float(stakes @ (hits / counts.clip(1)))
+    lead, by_chance = score - stakes.max(), _Z * _standard_error(hits, counts, stakes)
+    return {
+        "lead": "none" if lead <= 1e-9 else "unclear" if lead <= by_chance else "clear",
+        "score": score,
+        "constant": float(stakes.max()),
+        "weighted": costs is not None,
+    }
+
+
+def warn_of_small_lead(verdict: Bundle, judges: str, job: Job) -> None:
+    """`judges` names the labels on which the verdict was reached."""
+    figures = f"{verdict['score']:.1%} against {verdict['constant']:.1%} on {judges}"
+    figures += ", with each class weighted as `objective` and `costs` ask" * verdict["weighted"]
+    if verdict["lead"] == "none":
+        job.warn(
+            f"The result looks no better than always guessing the commonest class: {figures}.",
+            "Check that the features can tell the classes apart, and that the labels line up. "
+            "If they do, label more rows.",
+        )
+    elif verdict["lead"] == "unclear":
+        job.warn(
+            f"The result may be no better than always guessing the commonest class: {figures}, "
+            "and there are too few labels to tell that lead from chance.",
+            "Label more rows, drawn at random.",
+        )
+
+
+def warn_of_unjudged(counts: np.ndarray, job: Job) -> None:
+    """`counts` are the labels of the classes that no fold held out."""
+    if not len(counts):
+        return
+    single = counts.max() == 1  # or its few labels all lie in folds that were not run
+    job.warn(
+        f"The classes with {'one label' if single else 'the fewest labels'} ({len(counts):,} of "
+        "them) were never held out, so nothing shows whether their rows are found.",
+        "Give each a second label, or mend its name if that is a slip."
+        if single
+        else "Give those classes more labels. With data.group, take them from other groups.",
+    )
+
+
+def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
+    """Of the accuracy, at fixed shares: their own error moves a constant guess's accuracy too."""
+    recalls = (hits + 0.5) / (counts + 1)  # a few labels that all came out right prove little
+    return float(np.sqrt(shares**2 @ (recalls * (1 - recalls) / np.maximum(counts, 1))))
