@@ -1,6 +1,8 @@
 """The errors that a user can mend. The command prints their message with no traceback."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class MDRLError(Exception):
@@ -25,3 +27,14 @@ class Preempted(BaseException):
 def warn_in_python(message: str, advice: str) -> None:
     """What `Job.warn` is to the command."""
     warnings.warn(f"{message} {advice}", stacklevel=4)
+
+
+@contextmanager
+def few_rows_a_class() -> Iterator[None]:
+    """Keep scikit-learn from guessing, once for each tree, that such classes are really numbers.
+
+    It goes by their count alone, and one labelled row a class is usual here.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)
+        yield

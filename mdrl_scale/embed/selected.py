@@ -3,10 +3,12 @@
 import numpy as np
 
 from mdrl_scale.embed.linear import Columns
+from mdrl_scale.errors import few_rows_a_class
 
 MOST_ROWS = 20_000
 
 
+@few_rows_a_class()
 def fit_selected(points: np.ndarray, y: np.ndarray, seed: int) -> Columns:
     from sklearn.ensemble import ExtraTreesClassifier
 

@@ -5,12 +5,14 @@ import numpy as np
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.linear import Linear
+from mdrl_scale.errors import few_rows_a_class
 
 _TREES, _MOST_ROWS, _MOST_COLUMNS = 40, 2000, 64
 _MOST_TRIED = 24  # columns at a split
 _POWER = 0.8  # of the importance. Below 1, a weak column keeps some say
 
 
+@few_rows_a_class()
 def fit_weighted(scaled: Rows, y: np.ndarray, seed: int) -> Linear:
     """By the columns' importance in extra trees. The result has a mean column variance of 1."""
     from sklearn.ensemble import ExtraTreesClassifier

@@ -12,7 +12,7 @@ from mdrl_scale.backend.arrays import Array, as_float32, namespace, to_host
 from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.data.rows import blocks, draw_rows
-from mdrl_scale.errors import MDRLError
+from mdrl_scale.errors import MDRLError, few_rows_a_class
 from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput, Scorer
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -66,7 +66,7 @@ class Classifier(Method):
         )
         (rows, columns), scored = training.points.shape, target.score_width
         fit = self.fit if target.has_classes else self.fit_columns
-        with blas_threads_for(rows * columns * max(columns, scored)):
+        with blas_threads_for(rows * columns * max(columns, scored)), few_rows_a_class():
             model = {"name": self.name, "arrays": fit(training)}
         scorer, read = self.scorer(model), points.on_device if self.runs_on_gpu else points.read
         width = max(columns, scored, BLOCK_WIDTH)
