@@ -71,6 +71,8 @@ def hashes(cells):
         "train/cat/images:cat train/dog/images:dog val/images: test/unknown:",
         "train/cat:cat train/dog:dog to_do:",
         "train/cat:cat train/dog:dog .:",
+        "images/train/cat:cat images/train/dog:dog images/test: .:",
+        "trn/cat:cat trn/dog:dog tst/cat:cat tst/dog:dog a: b: c:",
         "labeled/cat:cat labeled/dog:dog unlabeled:",
         "train/bus:bus train/train:train test/train:train",
         # Classes that are merely called as splits are.
@@ -218,6 +220,12 @@ def test_names_that_repeat_across_splits_are_images(tmp_path):
         assert (hashes(data), labels(data)) == expected and data.features.shape[1] == 0
 
 
+def test_metadata_is_passed_over_when_the_folder_is_asked_for(tmp_path):
+    write_splits(tmp_path)
+    table = open_data(DataSettings(path=str(tmp_path)), ["folder", "image"])  # as a model asks
+    assert table.read(["id"])["id"].to_pylist()[:2] == ["test/0.png", "test/1.png"]
+
+
 def test_repeated_paths_are_no_category_unless_they_name_no_file(tmp_path):
     paths = [str(write(tmp_path, NAMES) / name) for name in NAMES] * 3
     assert hashes(dataset_from_arrays(pd.DataFrame({"p": paths}))) == hashes(PNG[:12] * 3)
@@ -264,6 +272,7 @@ def test_text_files_with_their_labels_in_a_file_or_with_none(tmp_path):
         ("", "{0}.5 0.{0}", {}),
         ("", "{0}.5\tsome {2}\tyes", {}),
         ("body\n", "{1}", {}),
+        ("", "__label__{2} {1}", {}),
         ("text\tfolder\n", "{1}\t{2}", {"label": "folder", "text": "text"}),
         ("", "{1}", {"header": 0, "delimiter": "tab"}),
     ],

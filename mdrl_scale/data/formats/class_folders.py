@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import combinations
 
 from mdrl_scale.data.formats.files import folded
 from mdrl_scale.data.formats.folder_files import Entry, Reader
 
 _SPLITS = {
-    "train": "train|training|trainval|labell?ed",
+    "train": "train|training|trn|trainval|labell?ed",
     "val": "val|valid|validate|validation|dev|eval|evaluation",
-    "test": "test|testing|holdout|pred|predict|prediction|inference",
+    "test": "test|testing|tst|holdout|pred|predict|prediction|inference",
     "pool": "unlabell?ed|unsorted|unsup|unsupervised|unknown",
 }
 _WORD = re.compile(
@@ -33,8 +34,8 @@ def split_and_class(
     """
     paths = [entry.name.split("/")[:-1] for entry in entries]
     # `tar cf photos.tar photos` puts one more folder around everything.
-    least = 0 if entries[0].size is not None else 1
-    while len({tuple(path[:1]) for path in paths}) == 1 and max(map(len, paths)) > least:
+    least = 0 if entries[0].size is not None and all(paths) else 1
+    while len({path[0] for path in paths if path}) == 1 and max(map(len, paths)) > least:
         paths, least = [path[1:] for path in paths], 1
     tops = [path[0] if path else None for path in paths]
     marker = None if unlabelled is None else folded(str(unlabelled))
@@ -107,7 +108,8 @@ def _are_splits(paths: Folders, marker: str | None) -> bool:
     others = [top for top in inner if kinds[top] is None]
     has_classes = any(inner[top] for top in splits)
     if len({kinds[top] for top in splits}) > 1:
-        return len(others) <= (len(splits) if has_classes else 0)
+        agree = any(len(inner[one] & inner[two]) > 1 for one, two in combinations(splits, 2))
+        return agree or len(others) <= (len(splits) if has_classes else 0)
     if len(splits) != 1 or len(inner[splits[0]]) < 2:
         return False
     is_train = kinds[splits[0]] == "train"

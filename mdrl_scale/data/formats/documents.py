@@ -30,8 +30,10 @@ def are_shards(entries: Sequence[Entry], settings: DataSettings, hints: Collecti
     sample = entries[:: -(-len(entries) // _SAMPLE)]
     with Reader() as reader:
         heads = [reader.read(entry, _HEAD_BYTES) for entry in sample]
-    if sum(len(head.translate(None, _NOT_WORDS)) for head in heads) < 0.1 * sum(map(len, heads)):
+    if any(head.startswith(b"__label__") for head in heads):  # fastText has a row on each line
         return True
+    if sum(len(head.translate(None, _NOT_WORDS)) for head in heads) < 0.1 * sum(map(len, heads)):
+        return True  # they hold numbers
     wanted = set(map(folded, hints))
     if sample[0].size is not None:  # no table is opened in an archive, so a doubt refuses it
         has_header = len({head.partition(b"\n")[0] for head in heads}) == 1

@@ -132,6 +132,8 @@ def _columns(
     named = [entry._replace(name=printable(entry.name)) for entry in rows]
     ids = [entry.name for entry in named]
     if len(set(ids)) < len(ids):  # each shard counts from 0
+        ids = [printable(f"{Path(entry.file).name}/{entry.name}") for entry in rows]
+    if len(set(ids)) < len(ids):  # and so do the shards of each split
         ids = list(map(in_archive, rows))
     splits, folders = split_and_class(named, settings.unlabelled)
     columns: dict[str, Sequence[str | None]] = {settings.id or "id": ids, "folder": folders}

@@ -20,7 +20,7 @@ PictureTable = FolderTable
 _ARCHIVES = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
 _ZIPPED_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _MORE_THAN_FIGURES = 10  # images, from which .txt and .json files beside them are only notes
-_FROM_PATHS = ("folder", "cls", "split")  # the columns that a folder's layout gives
+_OWN_COLUMNS = ("folder", "cls", "split", "image", "text")
 
 
 def open_pictures(
@@ -50,10 +50,7 @@ class _Folder:
     hints: Collection[str]
 
     def listed_images(self) -> Table | None:
-        if not (self._tables and self._images):
-            return None
-        by_path = [name for name in self.settings.label_columns if folded(name) in _FROM_PATHS]
-        if by_path and not self._has_any(self._tables[0], by_path):
+        if not (self._tables and self._images and self._is_table(self._tables)):
             return None
         return open_listed(self.root, self._tables, self._images, self.settings, self.hints)
 
@@ -116,7 +113,7 @@ class _Folder:
     @property
     def _asked(self) -> list[str]:
         """The wanted columns that a `FolderTable` has."""
-        return [hint for hint in self.hints if folded(hint) in (*_FROM_PATHS, "image", "text")]
+        return [hint for hint in self.hints if folded(hint) in _OWN_COLUMNS]
 
     def _is_table(self, tables: list[Path]) -> bool:
         """A table stays a table, whatever lies beside it, unless it lacks what is asked for."""
