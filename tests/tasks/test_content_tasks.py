@@ -32,7 +32,7 @@ BRIEFLY = {"tune": True, "steps": 3}
 def run(tiny, tmp_path_factory):
     """A tuned run on texts, one of them blank, and its settings."""
     folder = tmp_path_factory.mktemp("texts")
-    body = [f"{text} <script>x</script>" for text in BODY]
+    body = [f"{text} <script>x<script>" for text in BODY]
     body[BLANK] = "  "
     path = write_table(folder / "rows.parquet", body=body, label=LABEL)
     settings = {"data": {"path": path, "label": "label"}, "backbone": tiny | BRIEFLY, "rounds": 2}

@@ -34,10 +34,9 @@ def cell_hash(cell: Cell) -> int:
     """Equal for copies, wherever they are stored."""
     cell = cell.read() if isinstance(cell, FileSpan) else cell
     if not isinstance(cell, str | bytes | Unreadable):
-        from mdrl_scale.backbone.pictures import decode
+        from mdrl_scale.backbone.pictures import pixel_bytes
 
-        image = decode(cell, 0)
-        cell = image if isinstance(image, Unreadable) else b"%d" % image.width + image.tobytes()
+        cell = pixel_bytes(cell)
     if isinstance(cell, Unreadable):
         return xxhash.xxh3_64_intdigest(cell.reason.encode(), seed=1)
     return xxhash.xxh3_64_intdigest(cell.encode() if isinstance(cell, str) else cell)
@@ -83,9 +82,11 @@ def _found(name: str, folders: Sequence[Path | str]) -> str:
 
 
 def _from_pixels(pixels: np.ndarray) -> Cell:
-    from PIL import Image
-
-    try:
-        return Image.fromarray(pixels)
-    except (TypeError, ValueError):
-        return Unreadable("not an array of height × width × channels, in uint8")
+    """Return the array as height × width × channels, at its own depth."""
+    if pixels.ndim == 3 and pixels.shape[2] > 4:  # channels first, as torch has them
+        pixels = np.moveaxis(pixels, 0, 2)
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    has_shape = pixels.ndim == 3 and pixels.shape[2] <= 4 and pixels.size
+    if not has_shape or pixels.dtype.kind not in "biuf":
+        return Unreadable("not an array of numbers, as height × width with up to four channels")
+    return pixels
