@@ -1,6 +1,7 @@
 """The user's own graph, as a symmetric matrix with no loops."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,17 @@ from mdrl_scale.data.featurisers.tabular.columns import Column
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, first_name, format_of, listed
+from mdrl_scale.data.formats.files import (
+    ARRAY_FORMATS,
+    LineError,
+    find_name,
+    first_name,
+    format_of,
+    listed,
+)
 from mdrl_scale.data.formats.memory import check_numeric
 from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.graph_files import GraphFile, read_graph_file
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.errors import InputError
@@ -29,10 +38,17 @@ def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tu
     """An edge counts in both directions, and one given twice keeps its larger weight."""
     import scipy.sparse
 
-    if format_of(paths[0]) in ARRAY_FORMATS:
+    notes: list[str] = []
+    place: Place
+    if graph := read_graph_file(paths, settings):
+        rows, notes = _rows_of_nodes(graph, index)
+        sources, targets = rows[graph.sources], rows[graph.targets]
+        weights, place = graph.weights, graph.place
+    elif format_of(paths[0]) in ARRAY_FORMATS:
         sources, targets, weights, place = _from_array(ArrayFiles(paths), index)
     else:
-        sources, targets, weights, place = _from_table(paths, settings, index)
+        with advice_for_edges():
+            sources, targets, weights, place = _from_table(paths, settings, index)
     wrong = np.flatnonzero(~((weights >= 0) & (weights <= np.finfo(np.float32).max)))
     if len(wrong):
         weight = weights[wrong[0]]
@@ -57,7 +73,23 @@ def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tu
         note += f" Merged {len(pairs) - len(starts):,} repeated or reversed ones."
     if loops.any():
         note += f" Dropped {int(loops.sum()):,} from a row to itself."
-    return (upper + upper.T).tocsr(), [note]
+    return (upper + upper.T).tocsr(), [note, *notes]
+
+
+@contextmanager
+def advice_for_edges() -> Iterator[None]:
+    """Replace the advice for a ragged table, whose settings are not those of the edges."""
+    try:
+        yield
+    except LineError as error:
+        fault, ragged, _ = str(error).partition("The file is ragged")
+        if not ragged:
+            raise
+        raise InputError(
+            f"data.edges: {fault}The file is ragged or truncated: give each line a source, a "
+            "target and perhaps a weight. If each line lists a node and then its neighbours, end "
+            "the file's name in .adjlist."
+        ) from None
 
 
 def open_edge_table(
@@ -90,6 +122,23 @@ def columns_of(table: Table) -> tuple[list[str], str | None]:
             "and target, and if it has more columns, one of them must be called weight."
         )
     return ends, weight
+
+
+def _rows_of_nodes(graph: GraphFile, index: RowIndex) -> tuple[np.ndarray, list[str]]:
+    """Return the row of each node that has an edge, and notes on how the file was read."""
+    names = graph.names(lambda names: int((index.match(names) >= 0).sum()))
+    if graph.is_matrix and (index.ids is None or (index.match(names) < 0).any()):
+        if len(names) != index.count:
+            raise InputError(
+                f"data.edges: {graph.origin} has {len(names):,} nodes, and {index.origin} has "
+                f"{index.count:,} rows. The matrix must have a row for each, in their order."
+            )
+        return np.arange(index.count), [f"The matrix's rows are those of {index.origin}, in order."]
+    if graph.is_matrix:
+        return index.match(names), ["Matrix Market counts from 1, so its first row has the id 1."]
+    rows, linked = np.full(len(names), -1), np.union1d(graph.sources, graph.targets)
+    rows[linked] = index.find(names.take(linked), lambda _: f"data.edges: {graph.origin}")
+    return rows, graph.notes
 
 
 def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> Edges:

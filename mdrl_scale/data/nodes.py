@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import rounding
 from mdrl_scale.data.edges import (
+    advice_for_edges,
     columns_of,
     edge_array,
     ends_of,
@@ -23,6 +24,7 @@ from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text, looks_numeric, matches, tidied
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, format_of, listed
 from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.graph_files import GraphFile, read_graph_file
 from mdrl_scale.data.ids import RowIndex, readable_ids
 from mdrl_scale.data.label_files import LabelFile
 from mdrl_scale.data.raw_labels import RawLabels
@@ -42,7 +44,11 @@ class Nodes:
 def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSettings) -> Nodes:
     """`paths` are those of the edges."""
     from_text, notes = False, list[str]()
-    if format_of(paths[0]) in ARRAY_FORMATS:
+    if graph := read_graph_file(paths, settings):
+        if graph.is_matrix:
+            return Nodes(_MatrixIndex(_GRAPH, len(graph.namings[0]), graph.namings[0]), True, [])
+        ids, from_text = _in_graph_file(graph, label_files), True
+    elif format_of(paths[0]) in ARRAY_FORMATS:
         files = ArrayFiles(paths)
         name, matrix = edge_array(files)
         if not is_edge_list(matrix):
@@ -50,8 +56,9 @@ def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSe
         ends, _, place = ends_of(files, name)
         ids = _sorted([_distinct(cells, place) for cells in ends.values()])
     else:
-        table = open_edge_table(paths, settings)
-        ids, notes = _in_table(table, settings)
+        with advice_for_edges():
+            table = open_edge_table(paths, settings)
+            ids, notes = _in_table(table, settings)
         from_text = table.from_text
     index, others = RowIndex(_GRAPH, len(ids), ids), []
     for file in label_files:
@@ -65,7 +72,9 @@ def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSe
 def read_truth(file: LabelFile, index: RowIndex) -> tuple[RawLabels, list[str]]:
     """True labels only score a result, so they add no node. Also a note of those left out."""
     truth = _entries(file, index)
-    if truth.rows is None:
+    if truth.rows is None and isinstance(index, _MatrixIndex):
+        truth, rows = file.read(index), np.arange(index.count)
+    elif truth.rows is None:
         truth = _in_order(file, index)
         rows = index.match(pa.array(np.arange(len(truth.index))))
     else:
@@ -78,6 +87,19 @@ def read_truth(file: LabelFile, index: RowIndex) -> tuple[RawLabels, list[str]]:
     note = f"{lost:,} ids of data.truth are in no edge or label file, and are not scored."
     kept = replace(truth, rows=rows.clip(0), index=np.where(rows < 0, -1, truth.index))
     return kept, [note] * bool(lost)
+
+
+class _MatrixIndex(RowIndex):
+    """The nodes of a Matrix Market file. A file with no ids has an entry for each, in order."""
+
+    def find(self, wanted: pa.Array, place: Place, rounded: np.ndarray | None = None) -> np.ndarray:
+        if len(lost := np.flatnonzero(self.match(wanted) < 0)):
+            raise InputError(
+                f"{place(int(lost[0]))}: the id {wanted[int(lost[0])].as_py()!r} is no node. "
+                f"Matrix Market counts from 1, so these are 1 to {self.count:,}. If your ids count "
+                "from 0, add 1 to each."
+            )
+        return super().find(wanted, place, rounded)
 
 
 class _OpenIndex(RowIndex):
@@ -108,6 +130,19 @@ def _in_order(file: LabelFile, nodes: RowIndex) -> RawLabels:
             "a table with the columns id and label."
         )
     return given
+
+
+def _in_graph_file(graph: GraphFile, label_files: list[LabelFile]) -> pa.Array:
+    """Return all its nodes, with an edge or not, under the names that the labels use."""
+
+    def labelled(names: pa.Array) -> int:
+        index = RowIndex(_GRAPH, len(names), names)
+        named = (_entries(file, index).ids for file in label_files)
+        return sum(int((index.match(ids) >= 0).sum()) for ids in named if ids is not None)
+
+    if not len(graph.weights):
+        raise InputError(f"data.edges: {graph.origin} has no edge.")
+    return _sorted([_distinct(graph.names(labelled), lambda _: str(graph.origin))])
 
 
 def _in_table(table: Table, settings: DataSettings) -> tuple[pa.Array, list[str]]:

@@ -77,6 +77,7 @@ def predict_strays_again(model: Model, fit: Fit, features: FeatureSet, found: Fo
     They were first labelled before the decision, which then adjusted them in another order than
     the model does for a new row. `found` is changed in place.
     """
+    assert isinstance(fit.rows, np.ndarray)
     job = fit.stages.job
     first = job.ranks.local_rows(len(features)).start
     rows = np.flatnonzero(found.sources == UNREACHED)
