@@ -23,7 +23,9 @@ class DataSettings:
     unlabelled: str | int | float | None = setting(
         None, "The value that means 'no label'. With '', only an empty cell does."
     )
-    merge_spellings: bool = setting(True, "Merge classes that differ only in case or outer spaces.")
+    merge_spellings: bool = setting(
+        True, "Merge classes that differ only in case, spaces or a full stop."
+    )
     features: str | list[str] | None = setting(
         None, "The columns, or the array, to learn from. Null takes all that look like features."
     )

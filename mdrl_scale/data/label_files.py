@@ -144,7 +144,7 @@ class LabelFile:
             name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
             origin = str(files.origin)
             given = read_labels(files.values(name), origin, self._settings, place=files.place)
-        elif isinstance(self._file, ExportTable):
+        elif isinstance(self._file, ExportTable) and self._file.has_tool_ids:
             given = self._export(self._file, index, follower)
         elif (
             len(self.names) == 1
@@ -209,7 +209,10 @@ class LabelFile:
         return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
 
     def _export(self, table: ExportTable, index: RowIndex, follower: Follower | None) -> RawLabels:
-        """A tool's own `id` is no row's number, so only `data.id` or the content joins it."""
+        """A tool's own `id` is no row's number, so `data.id` or the content joins it.
+
+        An array has neither, and takes an export of all its rows in order.
+        """
         key, several = find_name(self._id, table.names), self._named_columns(table.names)
         columns = table.read([*(several or [table.label]), *filter(None, [key])])
         given = column_labels(table, several or table.label, columns, self._settings)
@@ -217,6 +220,9 @@ class LabelFile:
         if found := by_content(table, given, ids, self._id, index, follower):
             return found
         if key is None or ids is None:
+            is_array = follower and isinstance(follower.content.source, ArrayFiles)
+            if is_array and len(given.index) == index.count:
+                return given
             raise InputError(
                 f"{self._setting}: {table.origin} is an export of {table.tool}, and has neither "
                 f"the texts nor all the features of {index.origin}. It has {listed(table.names)}. "

@@ -43,14 +43,19 @@ def split_cells(
 
     if separator and not typed:
         split(pieces(_NAMED.get(separator, separator)))
+        for mark in ";|," if known else "":  # a later file may part earlier labels its own way
+            joined = pieces(mark).items()
+            split({tag: parts for tag, parts in joined if {*map(key, parts)} <= {*known}})
         return tags
     first = separator_of([tag for one in tags for tag in one if key(tag) not in whole])
     split(pieces(first))
     for mark in _MARKS:
-        if joined := {tag: parts for tag, parts in pieces(mark).items() if len(parts) > 1}:
-            chosen = joined if typed and mark in ";|," else _judged(joined, mark, tags, known, key)
+        if several := {tag: parts for tag, parts in pieces(mark).items() if len(parts) > 1}:
+            chosen = (
+                several if typed and mark in ";|," else _judged(several, mark, tags, known, key)
+            )
             if chosen is None and not typed:
-                raise Unclear(_doubted(joined, tags, known, key), mark)
+                raise Unclear(_doubted(several, tags, known, key), mark)
             split(chosen or {})
     return tags
 

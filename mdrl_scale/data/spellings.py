@@ -10,6 +10,7 @@ from mdrl_scale.data.formats.files import folded
 _NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d*|,0{1,2})?|\.\d+)(e[+-]\d+)?", re.ASCII)
 _PADDED = re.compile(r"[+-]?0\d|[+-]?\d*\.\d*[1-9]0+$")  # 01 may not be 1, nor 1.10 be 1.1
 _DECIMALS = re.compile(r"[+-]?(?:0|[1-9]\d*)?\.(\d+)")
+_FULL_STOP = re.compile(r"(?<=\w[^\W\d])\.$")  # after a word, and not that of n.a. or 1.
 
 NO_TAGS = "[]"  # an empty cell would say that the row is unlabelled
 SEPARATORS = ";|,#"
@@ -43,11 +44,11 @@ def as_value(value: str) -> Any:
 
 
 def class_key(value: Any, merge: bool) -> Any:
-    """Equal for two spellings of one class, such as 1, 1.0 and '+1', or 'Cat' and 'cat '."""
+    """Equal for two spellings of one class, such as 1, 1.0 and '+1', or 'Cat' and 'cat.'."""
     if not isinstance(value, str):
         return value
     typed = as_value(value)
-    return folded(value) if isinstance(typed, str) and merge else typed
+    return _FULL_STOP.sub("", folded(value)) if isinstance(typed, str) and merge else typed
 
 
 def has_fixed_decimals(values: Iterable[Any]) -> bool:

@@ -58,7 +58,7 @@ def staged_table(
         reading, target="multiclass", separator=None
     )  # labels are read after this stage
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
-    key = content_key(FORMAT_VERSION, files, reading, reserved, *filter(None, [table.variant]))
+    key = content_key(FORMAT_VERSION, files, reading, reserved, table.variant)
     folder = job.cache / f"table-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     whole, lock = folder / "staged", filelock.FileLock(folder / "lock")

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -196,6 +197,7 @@ def _with_flags(given: RawLabels, cells: list[_Cell], marker: Any) -> list[_Cell
     return cells
 
 
+@lru_cache(1 << 10)
 def _is_flag(text: str) -> bool:
     """Tell whether it could answer for one label. A probability does, so that it is refused."""
     word = class_key(text, True)
@@ -210,7 +212,7 @@ def _is_marker(text: str, marker: Any) -> bool:
 
 def _as_columns(given: RawLabels, cells: list[_Cell], marker: Any) -> RawLabels:
     """Return the cells as if a column of yes and no held each label."""
-    answers = [answer for cell in cells if isinstance(cell, dict) for answer in cell.values()]
+    answers = {answer for cell in cells if isinstance(cell, dict) for answer in cell.values()}
     # Objects that never say no are sets of tags. In others, as in spaCy's, the rest is unknown.
     rest = "0" if all(YES_OR_NO.get(class_key(answer, True)) == 1 for answer in answers) else ""
 

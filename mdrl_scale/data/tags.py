@@ -110,7 +110,7 @@ class Tags:
 
         def key_of(name: str) -> Any:
             key = self._key(name)
-            names.setdefault(key, name.strip())
+            names.setdefault(key, " ".join(name.split()) if self._merge else name.strip())
             return key
 
         cells = [str(value) for value in given.values]

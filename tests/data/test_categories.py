@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 
 from mdrl_scale.data import dataset_from_arrays, load_featuriser
+from mdrl_scale.data.featurisers.tabular.columns import Column
 from mdrl_scale.errors import InputError
 from tests.support.tables import csv_of, load, new_rows, same, write
 
@@ -108,3 +109,9 @@ def test_the_bins_of_pandas_cut_are_categories():
     dataset = dataset_from_arrays(frame)
     assert dataset.featuriser.feature_names == ["w", "shop=(0, 5]", "shop=(5, 10]"]
     same(dataset.featuriser.transform(frame[1:]), np.c_[WEIGHT, [1, 0, 0, 1], [0, 1, 0, 0]][1:])
+
+
+def test_a_stored_category_with_a_full_stop_keeps_its_own_code():
+    column = Column("city", "category", categories=["lyon", "lyon.", "bern"], codes=[0, 1, 2])
+    cells = pa.array(["Lyon.", "Lyon", "Bern."])
+    assert column.values(cells, None)[:, 0].tolist() == [1, 0, 2]

@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
+from mdrl_scale.review.excerpts import read_excerpts
+from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, refusal, write
 
 TEXTS = [f'Note {n}, on a "thing"' for n in range(6)]
@@ -140,6 +143,20 @@ def test_several_labels_are_refused_as_classes(tmp_path, tool):
     assert "data.target=multilabel" in refusal(tool(tmp_path, TAGS))
 
 
+@pytest.mark.parametrize("tool", [studio, fasttext])
+def test_a_review_does_not_show_the_labels_as_a_column(tmp_path, tool):
+    path = tool(tmp_path, CLASSES)
+    shown = read_excerpts({2: 8}, load(path), DataSettings(path), Job())
+    assert [name for name in shown.columns if name != "id"] == ["text"]
+
+
+def test_plain_lines_are_texts(tmp_path):
+    path = fasttext(tmp_path, [None] * 6)
+    assert load(path, text="text").content[0].take(np.arange(6)) == TEXTS
+    table = write(tmp_path / "t.txt", "A title above it\ntext,x\na b,1.5\nc d,3\n")
+    assert load(table, text="text").content[0].take(np.arange(2)) == ["a b", "c d"]
+
+
 def test_annotators_are_settled_by_majority(tmp_path):
     votes = [["a", "a", "b"], ["a", "b"], ["b"], ["a", "a", "b"]]
     tasks = [task(n, [annotation([one]) for one in own]) for n, own in enumerate(votes)]
@@ -187,13 +204,16 @@ def test_a_rejected_label_is_never_given(tmp_path):
         (3, "law", "accept"),
         (3, "law", "accept"),
         (3, "law", "reject"),
-        (4, "law", "reject"),
+        (4, "law", "Reject "),
     ]
     records = [{"text": TEXTS[n], "label": label, "answer": answer} for n, label, answer in said]
     path = lines(tmp_path / "t.jsonl", [*records, {"text": TEXTS[5], "label": "art"}])
     assert labels_of(load(path, label="label")) == ["art", None, "law", None, None, None]
     table = [[1, -1], [0, -1], [-1, 1], [-1, -1], [-1, 0], [-1, -1]]
     assert load(path, label="label", target="multilabel").y.tolist() == table
+
+    path = lines(tmp_path / "odd.jsonl", [*records, {**records[0], "answer": "no"}])
+    assert "line 8: the answer 'no'" in refusal(path, label="label")
 
     path = lines(tmp_path / "one.jsonl", [*records[:2], asked(2, "ignore", label="art")])
     assert labels_of(load(path)) == ["art", "not art", None]
@@ -206,6 +226,18 @@ def test_other_tables_with_such_names_are_left_alone(tmp_path):
     records = [{"text": TEXTS[n], "label": own} for n, own in enumerate([["a"], [], None])]
     data = load(lines(tmp_path / "t.jsonl", records), label="label", target="multilabel")
     assert data.y.tolist() == [[1], [0], [-1]]
+
+
+def test_an_array_takes_a_whole_export_in_order(tmp_path):
+    rows = write(tmp_path / "x.npy", np.eye(6))
+    assert given(load(rows, labels=studio(tmp_path, CLASSES))) == CLASSES
+    assert "data.id" in refusal(rows, labels=studio(tmp_path, CLASSES[:5]))
+    own = [{"id": row, "text": "Any", "label": [name]} for row, name in [(5, "a"), (0, "b")]]
+    assert labels_of(load(rows, labels=lines(tmp_path / "own.jsonl", own))) == [
+        "b",
+        *[None] * 4,
+        "a",
+    ]
 
 
 def test_doccanos_empty_lists_can_be_answers(tmp_path):

@@ -32,7 +32,7 @@ def logged(path, **settings):
         *((slip, "lark") for slip in ("lakr", "lrk", "larkk", "larl", "ark", "Larks", "l4rk")),
         *(("cta", "cat"), ("ct", "cat"), ("DGO", "DOG"), ("ture", "true"), ("noo", "no")),
         *(("calss_1", "class_1"), ("class1", "class_1"), ("red-fox", "red fox")),
-        *(("RedFxo", "RedFox"), ("lark.", "lark"), ("cafe", "café"), ("кошак", "кошка")),
+        *(("RedFxo", "RedFox"), ("lark;", "lark"), ("cafe", "café"), ("кошак", "кошка")),
         ("lark?", "lark"),
     ],
 )

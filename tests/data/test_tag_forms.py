@@ -158,6 +158,9 @@ def test_a_mark_in_doubt_is_refused_and_the_setting_settles_it(tmp_path):
     review = write(tmp_path / "review.csv", "id,reason,label\n0,audit,new tag;water\n")
     assert tags_read(tmp_path, cells, separator="space", labels=review)[0] == ["new tag", "water"]
 
+    more = write(tmp_path / "more.csv", "id,label\n0,haze;clear\n")
+    assert tags_read(tmp_path, cells, separator="space", labels=more)[0] == ["clear", "haze"]
+
     cells = ["art;law", "law", "art, rare", "law;med"]
     assert "line 4: ',' in 'art, rare'" in refusal(saved(tmp_path / "t.csv", cells), **several)
     assert tags_read(tmp_path, cells, separator=";")[2] == ["art, rare"]
@@ -216,3 +219,13 @@ def test_a_last_zero_tells_codes_apart_but_not_numbers(tmp_path, cells, answers,
 def test_prices_are_still_refused_as_classes(tmp_path):
     path = saved(tmp_path / "t.csv", ["12.50", "3.25", "7.1", "8", None])
     assert "looks continuous" in refusal(path, label="tags")
+
+
+def test_a_full_stop_or_an_odd_space_makes_no_new_label_or_category(tmp_path):
+    cities = ["Lyon.", "Bern", "Lyon", "Bern"]
+    data = load(
+        saved(tmp_path / "t.csv", [">50K", ">50K.", "low", None], city=cities), label="tags"
+    )
+    assert labels_of(data) == [">50K", ">50K", "low", None]
+    assert data.features[:][:, 1:].tolist() == [[0, 1], [1, 0]] * 2
+    assert tags_read(tmp_path, ["deep\xa0sea;art", "art."]) == [["art", "deep sea"], ["art"]]

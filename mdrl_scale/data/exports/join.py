@@ -77,7 +77,7 @@ def by_content(
     used = np.flatnonzero(given.index >= 0)
     if (matches := _matches(table, used, follower.content)) is None:
         return None
-    is_export = isinstance(table, ExportTable)
+    is_export = isinstance(table, ExportTable) and table.has_tool_ids
     agreeing = int(matches.agree(used if ids is None else index.match(ids.take(used))).sum())
     found = sum(map(bool, matches.rows))
     # Where ids or order fit the content that is found, the other rows were only edited.

@@ -22,10 +22,13 @@ _NAMING = ("id", "truth", "group", "text", "image", "features", "ignore", "categ
 class ExportTable(Table):
     """It has the user's own columns and the labels, and none of the tool's bookkeeping."""
 
-    def __init__(self, table: Table, file: "_Examples", settings: DataSettings, tool: str) -> None:
+    def __init__(
+        self, table: Table, file: "_Examples", settings: DataSettings, export: Export
+    ) -> None:
         self._describe(table.paths, file, [1], settings)
         self.untyped, self.from_text = table.untyped, table.from_text
-        self.tool, self.label, self.variant = tool, file.label, f"{tool} {settings.target}"
+        self.tool, self.has_tool_ids, self.label = export.tool, export.has_tool_ids, file.label
+        self.variant = f"{export.tool} {settings.target} {settings.unlabelled}"
 
     def complete(self, settings: DataSettings) -> DataSettings:
         """Return the settings with the labels and the text named, where the user named none."""
@@ -56,8 +59,9 @@ def as_export(
     wanted = [name for name in wanted if name not in settings.label_columns]
     if not (export := recognised(table, settings, wanted)):
         return table
-    file = _Examples(table, export, settings, wanted, for_labels)
-    return ExportTable(table, file, settings, export.tool)
+    # As `text`, Label Studio's column has the name that new rows from elsewhere are likely to have.
+    file = _Examples(table, export, settings, [*wanted, "text"], for_labels)
+    return ExportTable(table, file, settings, export)
 
 
 class _Examples(TypedFile):
@@ -73,7 +77,7 @@ class _Examples(TypedFile):
     ) -> None:
         super().__init__(table.paths[0], settings)
         self._table, self._export, self.parsed_bytes = table, export, table.parsed_bytes
-        self.unnamed, self.notes = table.unnamed, table.notes
+        self.notes = table.notes
         self._target = "multiclass" if isinstance(settings.label, list) else settings.target
         firsts: dict[object, int] = {}
         keys = enumerate(export.keys or [None] * table.count())
@@ -88,7 +92,10 @@ class _Examples(TypedFile):
         self._labels: dict[str, pa.Array | None] = dict.fromkeys(named or [self.label] * is_default)
         self._columns = _own_columns(table.names, export, wanted, self._labels)
         self.names = [*self._columns, *self._labels]
-        self.notes.append(f"Read {table.origin} as an export of {export.tool}.")
+        # A review leaves out columns with no name. It must not show this one, which would be
+        # read back in place of the answers.
+        self.unnamed = table.unnamed | {*[self.label] * is_default}
+        self.notes.append(f"Read {table.origin} as an export of {export.tool}.{export.note}")
 
     def _place(self, row: int) -> str:
         return self._table.place(int(self._lines[row]))

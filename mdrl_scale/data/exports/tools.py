@@ -10,7 +10,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.exports.votes import Vote
 from mdrl_scale.data.formats.files import find_name, first_name, format_of
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.spellings import printed_list, split_at
+from mdrl_scale.data.spellings import class_key, printed_list, split_at
 from mdrl_scale.errors import InputError
 
 Question = Callable[[], list[list[Vote]]]  # reads the votes of each line
@@ -35,6 +35,8 @@ class Export:
     questions: dict[str, Question]  # by the name that `data.label` may give
     bookkeeping: Collection[str]  # the tool's own columns
     keys: Sequence[Any] | None = None  # lines with the same key are one row; None is like no other
+    has_tool_ids: bool = True  # or else its `id` may be the user's own, or a row's number
+    note: str = ""
 
 
 def recognised(table: Table, settings: DataSettings, inputs: Collection[str]) -> Export | None:
@@ -124,7 +126,7 @@ def _flat_studio(table: Table, settings: DataSettings, inputs: Collection[str]) 
 
     # Nothing marks a question's column, but only annotated lines have a cell in it.
     others = [name for name in parts if not find_name(name, [*inputs, *_CONTENT])]
-    named = [name for one in settings.label_columns if (name := find_name(one, list(parts)))]
+    named = [found for one in settings.label_columns if (found := find_name(one, list(parts)))]
     if not all(is_annotated):
         open_lines = [line for line, done in enumerate(is_annotated) if not done]
         filled = {name: cells(name) for name in others}
@@ -142,17 +144,23 @@ def _prodigy(table: Table, settings: DataSettings) -> Export | None:
     subject = next((one for one in ("_input_hash", "image", "text") if one in names), None)
     if subject is None or "answer" not in names or names.isdisjoint(["label", "accept"]):
         return None
-    answers = [None if _is_empty(cell) else str(cell) for cell in _column(table, "answer")]
-    if not any(answers) or not _ANSWERS.issuperset(filter(None, answers)):
+    answers = [class_key(str(cell), True) if cell else None for cell in _column(table, "answer")]
+    odd = [line for line, answer in enumerate(answers) if answer and answer not in _ANSWERS]
+    if 2 * len(odd) >= sum(map(bool, answers)):
         return None
     own = [name for name in table.names if name[:1] == "_" or _is_under(name, _OF_PRODIGY)]
 
     def votes() -> list[list[Vote]]:
+        if odd:
+            raise InputError(
+                f"{table.place(odd[0])}: the answer {answers[odd[0]]!r} is none of Prodigy's. "
+                "Write accept, reject or ignore."
+            )
         columns = (_column(table, name) for name in ("label", "accept", "options"))
         return [_answered(*line) for line in zip(answers, *columns, strict=True)]
 
     def verdicts() -> list[list[Vote]]:
-        return [[Vote((one,))] if one and one != "ignore" else [] for one in answers]
+        return [[Vote((str(one),))] if one and one != "ignore" else [] for one in answers]
 
     ids = find_name(settings.id, [name for name in table.names if name not in own])
     columns = [_column(table, subject), _column(table, ids or "")]
@@ -200,7 +208,11 @@ def _doccano(table: Table, settings: DataSettings) -> Export | None:
         counts = settings.unlabelled == ""
         return [[Vote(tuple(dict.fromkeys(map(str, own))))] * bool(own or counts) for own in tags]
 
-    return Export("doccano", "label", {"label": votes}, ["label", "Comments"])
+    note = " If an empty list means that no label applies, set data.unlabelled=\"''\"."
+    note *= settings.target == "multilabel" and settings.unlabelled != ""
+    return Export(
+        "doccano", "label", {"label": votes}, ["label", "Comments"], None, is_marked, note
+    )
 
 
 def _not_of_rows(table: Table, name: str) -> InputError:

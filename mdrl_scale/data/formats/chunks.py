@@ -66,9 +66,12 @@ class TextFile:
         except _Undecodable as error:
             raise InputError(f"{self.path}: {error}") from None
 
-    def starts_with(self, start: bytes) -> bool:
-        """Tell whether the text starts so, after any spaces."""
-        return next(self._pieces(), b"").lstrip().startswith(start)
+    def head(self) -> bytes:
+        """Return the start of the text, which may end within a line."""
+        try:
+            return next(self._pieces(), b"")
+        except _Undecodable:  # `chunks` and `whole` name the fault
+            return b""
 
     def _lines_in(self, chunks: int, quoted: bool) -> int:
         """Reads them again, since counting as it goes would slow every good file."""
@@ -86,8 +89,9 @@ class TextFile:
                     self._encoding = self._encoding or self._encoding_of(piece)
                     if has_zeros and not self._encoding.startswith(("utf-16", "utf-32")):
                         raise InputError(
-                            f"{self.path} is not text. Save it as {READABLE}, and name it so. If "
-                            "it is text, name its encoding with data.encoding."
+                            f"{self.path} is not text: it has NUL bytes. Save it as {READABLE}, "
+                            "and name it so. If it is text, delete those bytes, or name its "
+                            "encoding with data.encoding."
                         )
                     decoder = codecs.getincrementaldecoder(self._encoding)()
                     piece = piece.removeprefix(codecs.BOM_UTF8)

@@ -14,21 +14,28 @@ from mdrl_scale.data.formats.typed import TypedFile
 
 # fastText's own example scripts put " , " after the label.
 _LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)(?:\s*,)?(?!\S)")
+_TITLES = 10  # lines, among which a table's header may stand
 _MOST_LINES = 100  # with a label, which are enough to tell the format
 
 
 def is_fasttext(path: Path, text: TextFile, settings: DataSettings, hints: Collection[str]) -> bool:
-    """Tell whether lines have labels beside texts, and the file is not asked for as a table."""
+    """Tell whether lines have labels beside texts, and the file is not asked for as a table.
+
+    New rows have no labels, so plain sentences do too, where `data.path` is asked for its `text`.
+    """
     if ending(path) in ("csv", "tsv") or (settings.delimiter, settings.header) != (None, None):
         return False
-    head = next(text.chunks(quoted=False), b"")
-    if b"__label__" not in head:
+    head = text.head()
+    is_asked = "text" in hints and path == Path(settings.path or "").expanduser()
+    if not (is_asked or b"__label__" in head):
         return False
-    lines = head.splitlines()
-    header = map(folded, [*re.split(r"[\t,;|]", lines[0].decode()), "column_1", "column_2"])
-    labelled = [line.decode() for line in lines if b"__label__" in line][:_MOST_LINES]
+    lines = head.decode(errors="ignore").strip().splitlines() or [""]
+    cells = (cell for line in lines[:_TITLES] for cell in re.split(r'[\t,;|"]', line))
+    if {"column_1", "column_2", *map(folded, cells)} & {*map(folded, hints)}:
+        return False
+    labelled = [line for line in lines if "__label__" in line][:_MOST_LINES]
     has_both = any(_LABEL.search(line) and _LABEL.sub("", line).strip() for line in labelled)
-    return has_both and {*header}.isdisjoint(map(folded, hints))
+    return has_both or (is_asked and len(lines[0].split()) > 2 and "\t" not in lines[0])
 
 
 class FastTextFile(TypedFile):
@@ -40,7 +47,9 @@ class FastTextFile(TypedFile):
         super().__init__(path, settings)
         self._text, self.names = text, ["text", "label"]
         self.notes, self.parsed_bytes = text.notes, text.size
-        self.notes.append(f"Read {path} in fastText's format.")
+        self.notes.append(f"Read each line of {path} as a text, in fastText's format.")
+        # Like any column that nobody named, it is then not shown in a review.
+        self.unnamed = frozenset([] if settings.label else ["label"])
 
     def _place(self, row: int) -> str:
         for lines in self._lines():

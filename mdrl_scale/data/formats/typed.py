@@ -1,6 +1,7 @@
 """Tables whose cells have types: Parquet, Arrow and JSON Lines."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -170,7 +171,9 @@ class JsonFile(TypedFile):
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
         self._whole = {folded(name) for name in (*settings.label_columns, settings.truth) if name}
         # Programs write a list on one line, however long it is.
-        is_list = ending(path) == "json" and self._text.starts_with(b"[")
+        is_list = re.match(
+            rb"\s*\[" if ending(path) == "json" else rb"\s*\[\s*\{", self._text.head()
+        )
         self._list = self._loaded(self._text.whole(), "the list") if is_list else None
         names: dict[str, Any] = {}
         self._rows = 0

@@ -78,6 +78,9 @@ class Column:
 
     def words(self, cells: pa.Array) -> pa.Array:
         """A category's cells, in the one spelling by which they are matched."""
+        return _without_stop(self._spelt(cells))
+
+    def _spelt(self, cells: pa.Array) -> pa.Array:
         words = tidied(cells, ["", *self.missing])
         if not pc.all(pc.string_is_ascii(words), min_count=0).as_py():
             words = pc.utf8_normalize(words, "NFKC")
@@ -91,7 +94,10 @@ class Column:
             return np.full((len(cells), 1), np.nan)
         if self.kind == "category":
             known = _as_whole(pa.array(self.categories, pa.string()))  # format 1 may hold 1e+10
-            found = pc.index_in(self.words(cells), known)
+            words = self._spelt(cells)  # a stored category may end in a full stop
+            found = pc.index_in(words, known)
+            if found.null_count > words.null_count:
+                found = pc.coalesce(found, pc.index_in(_without_stop(words), known))
             return np.append(self.codes, np.nan)[np.asarray(found.fill_null(-1)), None]
         if is_text(cells.type):
             coded = pc.dictionary_encode(cells, null_encoding="encode")  # parse each text once
@@ -234,6 +240,13 @@ def could_be_codes(numeric: pa.Array) -> bool:
     if len(distinct) > max(MOST_CATEGORIES, 0.9 * len(numeric)):
         return False
     return TRUTH_VALUES.keys().isdisjoint(distinct.to_pylist())
+
+
+def _without_stop(words: pa.Array) -> pa.Array:
+    """Return the words without a closing full stop, which some files put after each."""
+    if not pc.any(pc.ends_with(words, ".")).as_py():
+        return words
+    return pc.replace_substring_regex(words, r"([\pL\d]\pL)\.$", r"\1")
 
 
 def _as_whole(words: pa.Array) -> pa.Array:
