@@ -52,8 +52,6 @@ def write_results(
                 pieces[0].rename(staging / name)
         ranks.barrier()
         if ranks.first:
-            if not also_csv:
-                (folder / TEXT).unlink(missing_ok=True)
             for name in names:
                 _replace(folder / name, staging / name)
     finally:

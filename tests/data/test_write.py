@@ -67,7 +67,7 @@ def test_labels_keep_their_type(tmp_path, classes, cell):
     assert cells_of(tmp_path / "predictions.csv")[1][1] == cell
 
 
-def test_a_failure_leaves_earlier_files_and_success_removes_an_outdated_csv(tmp_path):
+def test_a_failure_leaves_earlier_files_and_success_leaves_a_csv_that_it_does_not_write(tmp_path):
     def failing():
         yield batch([9], [1], classes)
         raise OSError("disk full")
@@ -80,7 +80,8 @@ def test_a_failure_leaves_earlier_files_and_success_removes_an_outdated_csv(tmp_
             write_predictions(tmp_path, failing(), also_csv=also_csv)
         assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
     write_predictions(tmp_path, [batch([3], [0], classes)], also_csv=False)
-    assert {path.name for path in tmp_path.iterdir()} == {"predictions.parquet", "scores.parquet"}
+    # It may be the user's own. `replacing_results` removes it if an earlier job wrote it.
+    assert (tmp_path / "predictions.csv").read_bytes() == before["predictions.csv"]
 
 
 TEXT = st.text("=+-@'\" ,;\t\n1", max_size=4).map(lambda text: text + "x")
