@@ -104,7 +104,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
     plan = choose(features, target, config, job, data, coverage.evidence)
     estimated = config.class_shares == "estimate" and config.propagate.name == "auto"
     coverage = coverage.unless_by_class(estimated and not plan.held_out.picked)
-    check_memory(features, target, plan.graph_rows, config, job)
+    check_memory(features, target, plan.graph_rows, config, job, plan.ensembles[-1].members)
 
     # Trust the given labels that do not look wrong, and the text most like each class's name.
     named = named_rows(data, features.left_out, target, config, job)

@@ -1,5 +1,6 @@
 """Tune a backbone: the siamese network's triplets and training loop, on texts or images."""
 
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -100,4 +101,8 @@ def tune(
     # The backbone sets its own precision, so that a piece that runs again is rounded alike.
     train(module, replace(trainer, mixed_precision=False), one_thread=False)
     backbone.to(job.device).zero_grad()  # Lightning has moved it to the host
-    return module.progress.history
+    history = module.progress.history
+    # Lightning's cycles would keep every fold's backbone and optimiser alive.
+    del module
+    gc.collect()
+    return history

@@ -1,24 +1,35 @@
 """Refuse at once what would fail after long work."""
 
+import math
+from collections.abc import Sequence
+
 from mdrl_scale.backend.cuda import SOLVED_COLUMNS, solve_bytes, streamed_bytes
 from mdrl_scale.config import Config
+from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.config.methods import METHODS
+from mdrl_scale.data.rows import stored_width
 from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import get_method
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.limits import memory_limit
-from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.runtime.memory import (
+    LIBRARY_BYTES,
+    NETWORK_BYTES,
+    Parts,
+    allowed_bytes,
+    loaded_bytes,
+    refuse_over,
+)
+from mdrl_scale.select.candidates import SearchSpace
+from mdrl_scale.select.effort import EFFORTS, effort_for, with_folds_for
 from mdrl_scale.select.graph_rows import least_graph_rows
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO, KEPT_CLASSES
 
-_IDLE_BYTES = 0.6e9  # the interpreter and its libraries
 _LEARNED_WIDTH = 32
-_OTHERWISE = {
-    "memory": "If there is more memory, say so with memory_gb.",
-    "GPU memory": "Or use device=cpu.",
-}
+_SMOOTHING_TABLES = 5  # of the features, at once
+# Blocks, and the samples for scalings and novelty. They stop growing with the rows.
+_WORK_BYTES, _WORK_BYTES_A_ROW = 0.3e9, 15_000
 
 
 def preflight(features: FeatureSet, target: Target, config: Config, job: Job) -> None:
@@ -45,24 +56,72 @@ def preflight(features: FeatureSet, target: Target, config: Config, job: Job) ->
         raise InputError(f"{len(target)} rows are too few for {job.ranks.size} processes.")
     if config.graph_rows and features.edges is not None and config.graph.name in ("auto", "given"):
         raise InputError("A given graph runs whole, as a sample tears it. Leave graph_rows out.")
-    check_memory(features, target, least_graph_rows(features, target, config), config, job)
+    search = SearchSpace(config, features, target, job.ranks.size)
+    candidates = search.candidates(1) if target.labelled.any() else []  # clustering has none
+    graph_rows = least_graph_rows(features, target, config)
+    check_memory(features, target, graph_rows, config, job, candidates, loaded_bytes())
+
+
+def check_memory(
+    features: FeatureSet,
+    target: Target,
+    graph_rows: int | None,
+    config: Config,
+    job: Job,
+    candidates: Sequence[Candidate] = (),
+    loaded: float = 0,
+) -> None:
+    """A collective. `graph_rows` counts the unlabelled rows in the graphs, or is None for all.
+
+    `candidates` are those that may run, and `loaded` is the bytes that the data takes already.
+    """
+    rows, name, ranks = len(features), config.propagate.name, job.ranks.size
+    in_graphs = rows if graph_rows is None else graph_rows + int(target.labelled.sum())
+    work, remedies = f"A job of {rows:,} rows", _remedies(features, config)
+    parts = peak_bytes(features, target, in_graphs, candidates, config, ranks) | {"data": loaded}
+    refuse_over(allowed_bytes(config, job), parts, remedies, work, job)
+    method = None if name == "auto" else get_method(name)
+    if job.device == "cuda" and (method is None or (method.runs_on_gpu and method.needs_graph)):
+        import torch
+
+        # It holds one solve at a time, whatever the effort.
+        fewer = ", or a smaller graph_rows" * (features.edges is None)
+        remedies["scores"] = f"more GPUs (trainer.devices){fewer}"
+        parts = gpu_bytes(in_graphs, target.width, config, ranks)
+        refuse_over(torch.cuda.mem_get_info()[1], parts, remedies, work, job, "GPU memory")
 
 
 def peak_bytes(
-    rows: int,
+    features: FeatureSet,
+    target: Target,
     in_graphs: int,
-    width: int,
-    classes: int,
+    candidates: Sequence[Candidate],
     config: Config,
     ranks: int,
-    whole: bool = False,
-) -> dict[str, float]:
-    """One process's memory at its fullest, by what takes it. `whole` keeps every column."""
-    kept = classes if whole or classes <= DENSE_UP_TO else 2 * KEPT_CLASSES
-    predicted = {"output": 4 * (kept + 4) * rows / ranks}
-    stages = *_stage_bytes(in_graphs, width, kept, config, ranks), predicted
-    fullest = max(stages, key=lambda parts: sum(parts.values()))
-    return {**fullest, "labels": (16.0 + 5 * classes * whole) * rows, "libraries": _IDLE_BYTES}
+) -> Parts:
+    """Return what one process takes in its fullest stage, beside the data as it was read."""
+    rows, share, kept = len(features), in_graphs / ranks, _kept_columns(target)
+    members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
+    raw, space = _widths(features.rows.shape[1], config)
+    edges, scores = _edge_bytes(in_graphs, share, config), 4 * share * kept
+    smoothed = 4 * raw * share * any(one.space.uses_graph for one in candidates)
+    work = min(_WORK_BYTES, _WORK_BYTES_A_ROW * rows)
+    # Tags keep a column each, of which labelling and the report make two more copies.
+    output = 4 * (kept * (1 if target.has_classes else 3) + 12) * rows / ranks
+    has_student = target.has_classes and in_graphs < rows
+    trains = has_student or any(one.space.round for one in candidates)
+    stages = [
+        {"selection": _selection_bytes(features, target, candidates, config, ranks), "work": work},
+        {"embedding": 2 * 4 * space * share, "graph": 2 * edges},
+        {"smoothing": _SMOOTHING_TABLES * smoothed, "graph": 1.5 * edges},
+        {"graph": 1.5 * edges, "scores": 6 * 4 * share * max(16, kept) + members * scores},
+        {"output": output, "scores": (members + 2) * scores, "smoothing": smoothed, "work": work},
+    ]
+    return max(stages, key=lambda parts: sum(parts.values())) | {
+        "sample": 4.0 * stored_width(features.rows) * in_graphs * (in_graphs < rows),
+        "labels": (16.0 + 5 * target.width * (not target.has_classes)) * rows,
+        "libraries": LIBRARY_BYTES + NETWORK_BYTES * trains,
+    }
 
 
 def gpu_bytes(rows: int, classes: int, config: Config, ranks: int) -> dict[str, float]:
@@ -83,55 +142,53 @@ def _edge_bytes(rows: int, share: float, config: Config) -> float:
     return 8 * (graph.degree or 1.5 * (graph.k or 10)) * share
 
 
-def _stage_bytes(
-    rows: int, width: int, kept: int, config: Config, ranks: int
-) -> tuple[dict[str, float], dict[str, float]]:
-    """What a process holds while it searches, and while it solves."""
-    embed, share = config.embed, rows / ranks
-    raw = width if embed.name in ("identity", "selected") else min(width, COMPONENTS)
-    learned = embed.width or _LEARNED_WIDTH
+def _selection_bytes(
+    features: FeatureSet,
+    target: Target,
+    candidates: Sequence[Candidate],
+    config: Config,
+    ranks: int,
+) -> float:
+    """Every fold keeps every candidate's scores of the sample, and the blend those held out."""
+    if not candidates:
+        return 0
+    effort = with_folds_for(effort_for(config.effort, len(features), target.width), target)
+    rows = min(len(features), (1.5 if features.edges is None else 10) * effort.sample)
+    tables = math.ceil(effort.folds / ranks) * len(candidates) + 6  # six are a solve's
+    held_out = 4 * len(candidates) * min(target.labelled.sum(), effort.sample) * target.width
+    spaces = len({one.space for one in candidates}) * _widths(features.rows.shape[1], config)[0]
+    return 4.0 * (rows * (tables * _kept_columns(target) + spaces) + held_out)
+
+
+def _kept_columns(target: Target) -> int:
+    """Return the numbers in a row of scores. Of many classes, only the best are kept."""
+    is_whole = not target.has_classes or target.width <= DENSE_UP_TO
+    return target.width if is_whole else 2 * KEPT_CLASSES
+
+
+def _widths(width: int, config: Config) -> tuple[int, int]:
+    """Return the columns of the scaled features, and of the widest space."""
+    embed = config.embed
+    if embed.name in ("identity", "selected"):
+        return width, width
+    raw = min(width, COMPONENTS)
     joins = embed.join or (embed.join is None and embed.name in ("auto", "mdrl"))
-    space = raw if embed.name in ("identity", "selected") else learned + raw * bool(joins)
-    members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
-    edges = _edge_bytes(rows, share, config)
-    searching = {"embedding": 2 * 4 * space * share, "graph": 2 * edges}
-    solving = {"graph": 1.5 * edges, "scores": 4 * share * (6 * max(16, kept) + members * kept)}
-    return searching, solving
+    return raw, (embed.width or _LEARNED_WIDTH) + raw * bool(joins)
 
 
-def check_memory(
-    features: FeatureSet, target: Target, graph_rows: int | None, config: Config, job: Job
-) -> None:
-    """A collective. `graph_rows` counts the unlabelled rows in the graphs, or is None for all."""
-    rows, classes, name = len(features), target.width, config.propagate.name
-    in_graphs = rows if graph_rows is None else graph_rows + int(target.labelled.sum())
-    sizes = rows, in_graphs, features.rows.shape[1], classes, config, job.ranks.size
-    on_node = max(1, job.ranks.size // config.trainer.num_nodes)
-    limit = config.memory_gb * 1e9 if config.memory_gb else memory_limit() / on_node
-    needs = [("memory", peak_bytes(*sizes, not target.has_classes), limit)]
-    method = None if name == "auto" else get_method(name)
-    if job.device == "cuda" and (method is None or (method.runs_on_gpu and method.needs_graph)):
-        import torch
-
-        solving = gpu_bytes(in_graphs, classes, config, job.ranks.size)
-        needs.append(("GPU memory", solving, torch.cuda.mem_get_info()[1]))
-    remedies = {
-        "embedding": "embed=mdrl embed.join=false with a smaller embed.width",
-        "graph": "graph=knn with a smaller graph.k",
-        "scores": "effort=fast or a named solver such as propagate=poisson",
-        "output": "a part of the rows, with task=predict for the others",
+def _remedies(features: FeatureSet, config: Config) -> dict[str, str]:
+    """Return what makes each part smaller."""
+    given, nodes = features.edges is not None, "more nodes (trainer.num_nodes)"
+    smaller = ", or ".join(["a smaller graph_rows"] * (not given) + [nodes])
+    fast = "effort=fast, " * (config.effort != "fast")
+    return {
+        "selection": f"{fast}fewer classes or tags, or {nodes}",
+        "embedding": f"embed=mdrl embed.join=false with a smaller embed.width, {smaller}",
+        "graph": f"graph=knn with a smaller graph.k, {smaller}",
+        "smoothing": f"a named solver such as propagate=spreading, {smaller}",
+        "scores": f"{fast}{smaller}",
+        "sample": "a smaller graph_rows",
+        **dict.fromkeys(
+            ("output", "labels", "data"), "a part of the rows, with task=predict for the others"
+        ),
     }
-    for kind, parts, has in needs:
-        if kind == "GPU memory":  # which holds one solve at a time, whatever the effort
-            remedies["scores"] = "more GPUs (trainer.devices)"
-        need = sum(parts.values())
-        largest = max((part for part in parts if part in remedies), key=parts.__getitem__)
-        if job.ranks.any(need > has):
-            remedy = remedies[largest]
-            if largest != "output" and features.edges is None:
-                remedy += ", a smaller graph_rows"
-            raise InputError(
-                f"{rows:,} rows need about {need / 1e9:.1f} GB of {kind} in a process that may "
-                f"use {has / 1e9:.1f} GB. The {largest} takes most: try {remedy}, or "
-                f"more nodes (trainer.num_nodes). {_OTHERWISE[kind]}"
-            )

@@ -15,11 +15,13 @@ from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of
+from mdrl_scale.data.content.footprint import check_tuning_memory
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
 from mdrl_scale.methods.ridge import Ridge
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.memory import loaded_bytes
 from mdrl_scale.select import tuning_schedule as schedule
 from mdrl_scale.select.scaler import fit_scaler
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
@@ -44,10 +46,11 @@ class TuningJudge:
         """For each column of content, as `metrics.json` has it. With no rounds it stays frozen."""
         config, found = self.selector.validation.config, []
         left = config.backbone.budget_minutes
+        loaded = loaded_bytes()  # now, as what a backbone's trial leaves behind is used again
         for content in self.data.content:
             spec = backbone_of(self.data, content.name)
             facts = {"column": content.name, "name": spec.name, "revision": spec.revision}
-            found.append({**facts, "rounds": 0, **self._verdict(content, left)})
+            found.append({**facts, "rounds": 0, **self._verdict(content, left, loaded)})
             judged = f"tuned_{self.selector.validation.target.measure}" in found[-1]
             left -= found[-1].get("estimated_minutes", 0) * judged
         return found
@@ -70,7 +73,7 @@ class TuningJudge:
     def teaches_better(frozen: Selection, tuned: Selection) -> bool:
         return len(frozen.losses) > 0 and gains(frozen.losses, tuned.losses, *_CLEAR_GAIN)
 
-    def _verdict(self, content: Content, budget: float) -> Bundle:
+    def _verdict(self, content: Content, budget: float, loaded: float) -> Bundle:
         validation = self.selector.validation
         config, job = validation.config, validation.job
         rounds, forced = schedule.most_rounds(config), config.backbone.tune is True
@@ -82,16 +85,17 @@ class TuningJudge:
         if self.data.vectors[content.name][0].unreadable[self.rows].all():
             return {"reason": "the rows that it would learn from are empty"}
         if not validation.count:
-            reason = "no class has a label to hold out"
-            return (
-                {"rounds": max(rounds, 2), "reason": "as asked"} if forced else {"reason": reason}
-            )
+            if not forced:
+                return {"reason": "no class has a label to hold out"}
+            self._check_memory(content, loaded)
+            return {"rounds": max(rounds, 2), "reason": "as asked"}
         costs = job.ranks.agreed(self._minutes(content, rounds) if job.ranks.first else [])
         rounds = rounds if forced else sum(cost <= budget for cost in costs)
         facts: Bundle = {"estimated_minutes": costs[max(rounds, 1) - 1]}
         if not rounds:
             reason = f"tuning would take about {costs[0]:,.0f} min, over backbone.budget_minutes"
             return facts | {"reason": reason}
+        self._check_memory(content, loaded)
         losses = {}
         for kind, name in ("raw", "frozen"), ("tuned", "tuned"):
             head = self._head(content.name, kind)
@@ -115,11 +119,19 @@ class TuningJudge:
         """For each number of rounds."""
         validation = self.selector.validation
         config, job = validation.config, validation.job
-        readable = self.rows[~self.data.vectors[content.name][0].unreadable[self.rows]]
-        cells = content.take(draw_among(readable, _MEASURED_ROWS[content.kind], 0))
+        cells = content.take(draw_among(self._readable(content), _MEASURED_ROWS[content.kind], 0))
         a_row = backbone_of(self.data, content.name).load("cpu").operations(cells)
         work = partial(schedule.rows_of_work, content, validation.target, validation.count)
         return [schedule.minutes(a_row * work(n + 1, config), config, job) for n in range(most)]
+
+    def _check_memory(self, content: Content, loaded: float) -> None:
+        validation, spec = self.selector.validation, backbone_of(self.data, content.name)
+        config, job = validation.config, validation.job
+        batch = schedule.on_labels(validation.target, content, config).batch_size
+        check_tuning_memory(content, spec, self._readable(content), batch, loaded, config, job)
+
+    def _readable(self, content: Content) -> np.ndarray:
+        return self.rows[~self.data.vectors[content.name][0].unreadable[self.rows]]
 
     def _held_out(self, content: Content, kind: str) -> np.ndarray:
         """The stand-in's normalised scores for the rows that are held out."""

@@ -1,0 +1,142 @@
+"""What the checks of memory count, and that their advice works. `benchmarks.memory` measures."""
+
+import re
+import tracemalloc
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from PIL import Image
+from safetensors.numpy import save_file
+
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backend import make_operator
+from mdrl_scale.config import Config
+from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.data.content import footprint
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.errors import InputError
+from mdrl_scale.pipeline import label_rows
+from mdrl_scale.propagate.smoothing import smooth
+from mdrl_scale.runtime import preflight
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.memory import loaded_bytes
+from mdrl_scale.select import tuning_folds
+from mdrl_scale.targets import target_of
+from tests.support.content import encoded, texts
+from tests.support.labelling import clusters
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch):
+    """What earlier tests left in this process does not count."""
+    for module in preflight, footprint, tuning_folds:
+        monkeypatch.setattr(module, "loaded_bytes", lambda: 0)
+
+
+def check(data, **settings):
+    config = Config.from_dict({"effort": "fast", **settings})
+    preflight.preflight(FeatureSet.of(data, Job()), target_of(data), config, Job())
+
+
+def ring(rows):
+    return sp.diags([1, 1], [-1, 1], (rows, rows), "csr", np.float32)
+
+
+def test_the_scores_of_every_tag_in_every_fold_count():
+    tags = np.full((8000, 1000), -1, np.int8)
+    tags[:200] = np.random.default_rng(0).random((200, 1000)) < 0.1
+    data = dataset_from_arrays(clusters([4000] * 2)[0], tags, target="multilabel")
+    with pytest.raises(InputError, match="The selection can shrink most: try effort=fast"):
+        check(data, effort="thorough", memory_gb=1.7)
+    check(data, memory_gb=1.7)
+
+
+def test_smoothing_counts_and_a_named_solver_does_without():
+    rows = 600_000
+    X = np.broadcast_to(np.arange(128, dtype=np.float32), (rows, 128))
+    data = dataset_from_arrays(X[:20], np.arange(20) % 2)
+    y = np.pad(data.y, (0, rows - 20), constant_values=-1)
+    data = type(data)(X, y, data.classes, data.featuriser, "key", [], edges=ring(rows))
+    with pytest.raises(
+        InputError, match=r"The smoothing can shrink most: try .* propagate=spreading"
+    ):
+        check(data, memory_gb=1.7)
+    check(data, memory_gb=1.7, propagate={"name": "spreading"})
+
+
+def test_smoothing_allocates_the_tables_that_are_counted():
+    operator, points = make_operator(ring(20_000)), np.ones((20_000, 64), np.float32)
+    smooth(operator, points, 1)  # which compiles its kernel
+    tracemalloc.start()
+    try:
+        smooth(operator, points.copy(), 3)
+        tables = tracemalloc.get_traced_memory()[1] / points.nbytes
+    finally:
+        tracemalloc.stop()
+    assert tables == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.2)
+
+
+def test_what_is_loaded_counts_but_not_a_mapped_file(tmp_path):
+    held = [np.ones(40_000_000)]  # so that the process is past what its libraries take
+    np.save(tmp_path / "rows.npy", held[0][:10_000_000])
+    before, mapped = loaded_bytes(), np.load(tmp_path / "rows.npy", "r")
+    assert mapped.all() and loaded_bytes() == pytest.approx(before, abs=3e7)
+    held.append(np.array(mapped))
+    assert loaded_bytes() == pytest.approx(before + 8e7, abs=3e7)
+
+
+def test_no_setting_is_advised_where_none_would_do():
+    with pytest.raises(InputError, match=r"No setting brings that under 0.\d GB"):
+        check(dataset_from_arrays(*clusters()[:2]), memory_gb=0.1)
+
+
+@pytest.mark.parametrize(("dtype", "megabytes"), [(np.float32, 4), (np.float16, 6)])
+def test_a_backbone_is_sized_by_its_files(tmp_path, dtype, megabytes):
+    save_file({"table": np.zeros((1000, 1000), dtype)}, tmp_path / "model.safetensors")
+    spec = SimpleNamespace(folder=tmp_path)
+    assert footprint.backbone_bytes(spec) == pytest.approx(megabytes * 1e6, abs=1000)
+    (tmp_path / "tokenizer.json").write_bytes(bytes(25_000))
+    assert footprint.backbone_bytes(spec) == pytest.approx((megabytes + 1) * 1e6, abs=1000)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format", "megabytes"),
+    [("RGB", "PNG", 84), ("I;16", "PNG", 109), ("RGB", "JPEG", 5)],  # a JPEG is decoded smaller
+)
+def test_decoding_is_sized_by_the_pixels(mode, format, megabytes):
+    cell = encoded(Image.new(mode, (2048, 2048)), format)
+    assert footprint.decoding_bytes(cell) == pytest.approx(megabytes * 1e6, abs=1e6)
+    assert footprint.decoding_bytes(cell[:10]) == 0
+
+
+def test_each_thread_decodes_an_image_of_its_own(tiny, monkeypatch):
+    images = [encoded(Image.new("L", (3000, 2000), shade)) for shade in range(8)]
+    (content,) = dataset_from_arrays(images, np.arange(8) % 2).content
+    config = Config.from_dict({"backbone": tiny, "memory_gb": 1.7})
+    given = content, BackboneSpec.find("image", config.backbone), config, Job()
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 16)
+    with pytest.raises(
+        InputError, match=r"decoding of images can shrink most: try .* OMP_NUM_THREADS"
+    ):
+        footprint.check_embedding_memory(*given)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    footprint.check_embedding_memory(*given)
+
+
+@pytest.mark.parametrize("per_class", [1, 4])
+def test_tuning_is_refused_before_it_starts(tiny, per_class, monkeypatch):
+    monkeypatch.setattr(footprint, "_TRAINED_COPIES", 10_000)  # as if the model were large
+    data = dataset_from_arrays(*texts(per_class=per_class)[:2])
+
+    def run(tune):
+        settings = {"backbone": {**tiny, "tune": tune}, "effort": "fast", "memory_gb": 1.7}
+        return label_rows(data, Config.from_dict(settings), Job())
+
+    with pytest.raises(
+        InputError, match=re.escape("The tuning can shrink most: try backbone.tune=false")
+    ):
+        run(True)
+    assert not run(False).tuning
