@@ -22,7 +22,7 @@ import pyarrow.parquet
 from benchmarks.accuracy import calibration_error
 from benchmarks.embeddings import draw
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data.formats.pictures import open_pictures
+from mdrl_scale.data.formats.folders import open_folder
 
 
 def command(folder: Path, *settings: str) -> tuple[pa.Table, float]:
@@ -41,7 +41,7 @@ def command(folder: Path, *settings: str) -> tuple[pa.Table, float]:
 
 
 def run(source: Path, arguments: argparse.Namespace, seed: int, work: Path) -> list[float]:
-    pictures = open_pictures(DataSettings(path=str(source)), (), ["folder"])
+    pictures = open_folder(DataSettings(path=str(source)), (), ["folder"])
     if pictures is None:
         table = pyarrow.parquet.read_table(source)
         names, count = table["truth"], arguments.rows or len(table)

@@ -153,9 +153,9 @@ def label_rows(data: Dataset, config: Config, job: Job) -> Labelling:
 
     # Doubt the rows that held-out labels say nothing of.
     coverage = replace(coverage, most_novelty=unknown.uncovered_from)
-    found = Found(
-        predictions, sources, strangeness, covered_rows(coverage, frozen, strangeness, job)
-    )
+    covered = covered_rows(coverage, frozen, strangeness, job)
+    too_long = data.too_long[job.ranks.local_rows(len(target))]
+    found = Found(predictions, sources, strangeness, covered, too_long)
     _doubt(found, data, target, named, job)
 
     # Decide: what a mistake costs, and from which confidence a row can be accepted.

@@ -38,13 +38,9 @@ class Backbone(nn.Module):
     def pooled(self, inputs: Any) -> Tensor:
         """A vector for each cell of a piece."""
 
+    @abstractmethod
     def probe_inputs(self) -> Any:
         """Return the input for two fixed cells, whose vectors show how the model was set up."""
-        from PIL import Image
-
-        # A smooth picture's vector would move too far when another library resizes it.
-        noise = (np.arange(2 * 32 * 32 * 3) ** 3 % 251).astype(np.uint8).reshape(2, 32, 32, 3)
-        return next(self.pieces([Image.fromarray(one) for one in noise]))[1]
 
     @property
     def width(self) -> int:

@@ -16,7 +16,7 @@ _SETTINGS = {
     "image": ["preprocessor_config.json"],
 }
 _CONNECT_SECONDS = 10
-_LIBRARIES = "lxml", "py3langid", "sentence_transformers", "transformers"
+_LIBRARIES = "imagecodecs", "lxml", "py3langid", "sentence_transformers", "tifffile"
 
 
 def require_extra() -> None:

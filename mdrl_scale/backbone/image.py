@@ -21,7 +21,6 @@ _DECODED_SIDE = 512
 
 
 class ImageBackbone(Backbone):
-    example = Image.new("RGB", (48, 32), "grey")
     model: Any
 
     def __init__(self, folder: Path, device: str, size: int | None, reading: Bundle) -> None:
@@ -65,6 +64,11 @@ class ImageBackbone(Backbone):
         if self._pools and output.get("pooler_output") is not None:
             return output["pooler_output"].flatten(1)
         return output["last_hidden_state"][:, 0]
+
+    def probe_inputs(self) -> Tensor:
+        # A smooth picture's vector would move too far when another library resizes it.
+        noise = (np.arange(2 * 32 * 32 * 3) ** 3 % 251).astype(np.uint8).reshape(2, 32, 32, 3)
+        return next(self.pieces([Image.fromarray(one) for one in noise]))[1]
 
     def _pixels(self, cell: Cell, seed: Any) -> Tensor | Unreadable:
         image = decode(cell, _DECODED_SIDE, self.reading)

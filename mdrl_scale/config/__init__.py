@@ -162,14 +162,17 @@ class Config:
         for name in ("graph_rows", "backbone", "accept", "objective", "costs", "cluster"):
             if getattr(self, name) == getattr(Config(), name):
                 del settings[name]
-        if "accept" in settings and self.accept.tolerance is None:
-            del settings["accept"]["tolerance"]
-        if self.data.text is None and self.data.image is None:
-            del settings["data"]["text"], settings["data"]["image"]
-        if self.data.target == "multiclass":
-            del settings["data"]["target"]
-        if self.data.group is None:
-            del settings["data"]["group"]
+        for group in "accept", "backbone", "data":
+            own = getattr(self, group)
+            unset = {
+                one.name
+                for one in dataclasses.fields(own)
+                if one.metadata.get("added") and getattr(own, one.name) == one.default
+            }
+            if not unset >= {"text", "image"}:  # the stored keys have both of these, or neither
+                unset -= {"text", "image"}
+            for name in unset if group in settings else ():
+                del settings[group][name]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

@@ -76,6 +76,12 @@ class Dataset:
         masks = [part[0].unreadable for part in self.vectors.values()]
         return np.flatnonzero(np.logical_and.reduce(masks))
 
+    @property
+    def too_long(self) -> np.ndarray:
+        """A mask of the rows that have a text of which only the start was read."""
+        masks = [part[0].too_long for part in self.vectors.values()]
+        return np.logical_or.reduce([np.zeros(len(self.y), bool), *masks])
+
     def with_tails(self, place: Place, job: Job) -> "Dataset":
         """A collective: with the extreme cells found, and named in the notes."""
         if not self.features.shape[1]:

@@ -23,7 +23,8 @@ from mdrl_scale.data.formats.files import (
     listed,
     require_name,
 )
-from mdrl_scale.data.formats.pictures import PictureTable, open_pictures
+from mdrl_scale.data.formats.folder_table import FolderTable
+from mdrl_scale.data.formats.folders import open_folder
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.groups import group_codes
 from mdrl_scale.data.ids import RowIndex, checked_ids
@@ -195,15 +196,15 @@ def _read_labels(
 def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
     hints = [*hints, *as_list(settings.text), *as_list(settings.image), *as_list(settings.group)]
-    if pictures := open_pictures(settings, others, hints):
-        return pictures
+    if folder := open_folder(settings, others, hints):
+        return folder
     paths = find_files(settings.path or "", "data.path", apart=others)
     return as_export(open_files(paths, settings, hints), settings, hints)
 
 
 def _completed(settings: DataSettings, data: Table | ArrayFiles) -> DataSettings:
     """Return the settings with the columns named that the data's format leaves no doubt of."""
-    if isinstance(data, PictureTable | ExportTable):
+    if isinstance(data, FolderTable | ExportTable):
         return data.complete(settings)
     if isinstance(data, Table) and data.is_fasttext:
         return replace(settings, label=settings.label or "label", text=settings.text or "text")

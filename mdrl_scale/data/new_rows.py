@@ -17,8 +17,8 @@ from mdrl_scale.data.featurisers.content import ContentFeaturiser
 from mdrl_scale.data.featurisers.nodes import NO_NEW_ROWS, NodeFeaturiser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_name, require_name
+from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.matrices import run_of
-from mdrl_scale.data.formats.pictures import PictureTable
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.labels import vector
@@ -62,10 +62,15 @@ def read_new_rows(
     parts = encoding.parts if isinstance(encoding, ContentFeaturiser) else []
     hints = encoding.input_names or [part.name for part in parts]
     data = open_data(settings, [*hints, *filter(None, [settings.id])])
-    if isinstance(data, PictureTable):
-        if not parts:
-            raise InputError(f"{data.origin} holds images, and the model was not made from any.")
-        settings = data.complete(settings)
+    if isinstance(data, FolderTable):
+        if data.metadata and not any(part.backbone.kind == "image" for part in parts):
+            data = data.metadata
+        elif not parts:
+            raise InputError(
+                f"{data.origin} holds {data.kind}s, and the model was not made from any."
+            )
+        else:
+            settings = data.complete(settings)
     id_name = find_name(encoding.id_name, data.names)
     if settings.id is not None:
         id_name = require_name(settings.id, data.names, "data.id", data.origin)

@@ -242,8 +242,13 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         features = self.model_.ready(self._job().device).featuriser.transform(X)
         if lost := np.flatnonzero(self.model_.unreadable(features)).tolist():
             warn_in_python(
-                f"{len(lost):,} rows have an empty text or an unreadable image: {listed(lost)}.",
+                f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
                 "They get low confidence.",
+            )
+        if long := np.flatnonzero(self.model_.too_long(features)).tolist():
+            warn_in_python(
+                f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
+                "To read on, fit again with a higher `max_tokens` in `backbone`.",
             )
         return features
 

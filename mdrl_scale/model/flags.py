@@ -19,15 +19,16 @@ class Found:
     sources: np.ndarray  # GIVEN, PREDICTED or UNREACHED
     novelty: np.ndarray
     covered: np.ndarray  # by the labels
+    too_long: np.ndarray  # only the start of its text was read
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Found":
         """Return the rows that `move` picks from each array."""
-        arrays = map(move, (self.sources, self.novelty, self.covered))
+        arrays = map(move, (self.sources, self.novelty, self.covered, self.too_long))
         return Found(self.predictions.moved(move), *arrays)
 
     def standing(self, confidence: np.ndarray, cut: float, coverage: Coverage) -> np.ndarray:
         """Return the confidence of each prediction that may be accepted, and else `NEVER`."""
-        known = (self.sources == PREDICTED) & ~(self.novelty > cut)
+        known = (self.sources == PREDICTED) & ~(self.novelty > cut) & ~self.too_long
         return np.where(known & (self.covered | coverage.audited), confidence, NEVER)
 
 

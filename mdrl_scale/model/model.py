@@ -146,6 +146,12 @@ class Model:
             return np.zeros(features.shape[0], bool)
         return self.featuriser.unreadable(features)
 
+    def too_long(self, features: Any) -> np.ndarray:
+        """Return a mask of the rows that have a text of which only the start was read."""
+        if not isinstance(self.featuriser, ContentFeaturiser):
+            return np.zeros(features.shape[0], bool)
+        return self.featuriser.too_long(features)
+
     def block_width(self, features: Rows) -> int:
         return max(stored_width(features), 4 * self.target.width, 128)
 

@@ -18,8 +18,8 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import as_list, find_name
+from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.memory import numbered_names
-from mdrl_scale.data.formats.pictures import PictureTable
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.load import open_data
 from mdrl_scale.data.rereading import read_again
@@ -121,7 +121,7 @@ def _columns(
 ) -> tuple[dict[str, str], int]:
     """Those to show, texts and images first, and the count of those that find no room."""
     kinds: dict[str, str] = {one.name: one.kind for one in data.content}
-    if isinstance(table, PictureTable):  # its other columns give the class away
+    if isinstance(table, FolderTable) and not table.metadata:  # its folder gives the class away
         return kinds, 0
     hidden = [*settings.label_columns, settings.truth, settings.id, *as_list(settings.ignore)]
     left_out = {find_name(name, table.names) for name in hidden}

@@ -34,6 +34,7 @@ def run(config: Config, job: Job) -> Outcome:
     target, counts, flagged = model.target, np.zeros(3, np.int64), np.zeros(3, np.int64)
     threshold = model.threshold(config.accept.precision)
     unreadable: list[pa.Array] = []  # their ids
+    too_long: list[pa.Array] = []
     # Shares differ in their number of blocks, so nothing done to a block may be a collective.
     local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
 
@@ -41,11 +42,13 @@ def run(config: Config, job: Job) -> Outcome:
         assessed = model.assess(features, local)
         if assessed.unreadable.any():
             unreadable.append(ids.filter(pa.array(assessed.unreadable)))
+        if (cut := model.too_long(features)).any():
+            too_long.append(ids.filter(pa.array(cut)))
         sources = np.where(assessed.unreached, UNREACHED, PREDICTED)
         counts[:] += np.bincount(sources, minlength=3)
         scores = Scores(assessed.probabilities, target.width)
         values, confidence = target.decide(scores)
-        found = Found(scores, sources, assessed.novelty, assessed.covered)
+        found = Found(scores, sources, assessed.novelty, assessed.covered, cut)
         standing = found.standing(confidence, model.novelty.cut, model.coverage)
         flags = Flags.of(found, standing, model.novelty.cut, threshold)
         flagged[:] += flags.accept.sum(), flags.unknown.sum(), flags.covered.sum()
@@ -64,11 +67,16 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("predict"), job.watcher.progress("predict", None) as advance:
         files = write_results(folder, results(), job.ranks, also_csv=also_csv, parts=config.parts)
     total = job.ranks.sum(counts)
-    lost = [name for own in job.ranks.gather(unreadable) for ids in own for name in ids.to_pylist()]
-    if lost:
+    if lost := _all_ids(unreadable, job):
         job.warn(
-            f"{len(lost):,} rows have an empty text or an unreadable image. By id: {listed(lost)}.",
+            f"{len(lost):,} rows have a text or image that cannot be read. By id: {listed(lost)}.",
             "They get low confidence, as `unreached`. Mend them, or leave them out.",
+        )
+    if long := _all_ids(too_long, job):
+        job.warn(
+            f"Only the start of the text was read in {len(long):,} rows, which are not accepted. "
+            f"By id: {listed(long)}.",
+            "To read on, make the model again with a higher backbone.max_tokens.",
         )
     if strange := total[UNREACHED] - len(lost):
         job.warn(
@@ -100,6 +108,11 @@ def run(config: Config, job: Job) -> Outcome:
             "files": files,
         }
     )
+
+
+def _all_ids(own: list[pa.Array], job: Job) -> list:
+    """A collective: return the ids that the ranks have collected, as one list."""
+    return [name for part in job.ranks.gather(own) for ids in part for name in ids.to_pylist()]
 
 
 def load_model(config: Config, job: Job) -> Model:

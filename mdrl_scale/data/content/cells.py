@@ -58,7 +58,7 @@ def _text(value: Any) -> Cell:
 
 def _image(value: Any, folder: Path | None) -> Cell:
     if isinstance(value, dict):
-        if "start" in value:  # from `PictureTable`
+        if "start" in value:  # from `FolderTable`
             return FileSpan(os.fsdecode(value["path"]), value["start"], value["size"])
         value = value.get("bytes") or value.get("path")  # as Hugging Face's data sets have it
     if isinstance(value, bytes | bytearray):

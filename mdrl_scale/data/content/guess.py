@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mdrl_scale.config.backbone import Kind
-from mdrl_scale.data.formats.pictures import ENDINGS
+from mdrl_scale.data.formats.folder_files import ENDINGS
 
 # Two words, or letters of a script that may need no spaces. An identifier has neither.
 _WORDY = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[^\W\d\x00-\u024f]{2}")

@@ -8,14 +8,11 @@ from pathlib import Path
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.documents import are_shards, is_document
 from mdrl_scale.data.formats.files import find_name, folded, table_files
-from mdrl_scale.data.formats.folder_files import ENDINGS as ENDINGS
-from mdrl_scale.data.formats.folder_files import Entry, files_under, loose_entries, members
+from mdrl_scale.data.formats.folder_files import ENDINGS, Entry, files_under, loose_entries, members
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.image_metadata import open_listed
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
-
-PictureTable = FolderTable
 
 _ARCHIVES = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
 _ZIPPED_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
@@ -23,7 +20,7 @@ _MORE_THAN_FIGURES = 10  # images, from which .txt and .json files beside them a
 _OWN_COLUMNS = ("folder", "cls", "split", "image", "text")
 
 
-def open_pictures(
+def open_folder(
     settings: DataSettings, apart: Iterable[str], hints: Collection[str]
 ) -> Table | None:
     """Return the images or text files of `data.path` as a table, or None if it is a table itself.
