@@ -64,6 +64,10 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
         else:
             rows = counted(looser["accepted"], "prediction")
             yield f"with accept.precision={looser['accuracy']}, {rows} would be accepted"
+    # The estimate is cautious, and also counts rows of unknown classes that were not marked.
+    promised = accept["share"] * accept["precision"]
+    if not accept["guaranteed"] and promised > metrics.get("estimated_accuracy", 1):
+        yield "accepting so many is more hopeful than the estimated accuracy: an audit settles it"
     if needed and needed > answers and not (accept["guaranteed"] and accept["share"] > NEARLY_ALL):
         aim = "prove the precision" + " for more rows" * accept["guaranteed"]
         how = f"review.audit={needed - audit.get('answers', 0)}"

@@ -17,7 +17,10 @@ _SAME_FOLDER = "in the folder where you started this run"
 def after_labelling(
     metrics: dict[str, Any], config: Config, earlier: list[str], answers: str
 ) -> Step:
-    """`earlier` are the label files so far, and `answers` the one that `review.html` saves."""
+    """Return the step that follows `task=label`.
+
+    `earlier` are the label files so far, and `answers` the one that `review.html` saves.
+    """
     metrics = known(metrics)
     accept, asked = metrics["accept"], metrics["review"]
     questions, clear = sum(asked.values()), metrics.get("verdict", {}).get("lead") == "clear"
@@ -49,7 +52,7 @@ def after_labelling(
 
 
 def after_clustering(metrics: dict[str, Any], config: Config) -> Step:
-    """Clusters have no names and no model. Labels give both, in a subfolder of their own."""
+    """Return the step that follows `task=cluster`: labelling, in a subfolder of its own."""
     data = known(metrics)["data"]
     has_labels = data.get("labels") or sum(map(bool, data.get("labels_per_class", []))) > 1
     task, folder = "label" if has_labels else "suggest", Path(config.output)

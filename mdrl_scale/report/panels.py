@@ -22,7 +22,8 @@ _GROUPS: tuple[str, ...] = (
     "seconds",
     "memory_mb",
 )
-_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering", "verdict")
+_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering")
+_GROUPS += ("verdict", "held_out_accuracy")
 _GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
 _TABLES = {
     "clusters": ["cluster", "rows"],

@@ -43,6 +43,7 @@ def constant_score(metrics: dict[str, Any]) -> str | None:
 
 
 def is_headline(metrics: dict[str, Any], score: float | None) -> bool:
+    """Tell whether `score` reads the same as the estimate."""
     return percent(score) == percent(metrics.get(f"estimated_{headline(metrics)}"))
 
 
