@@ -54,9 +54,8 @@ def staged_table(
 
     assert job.cache is not None
     reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
-    reading = replace(
-        reading, target="multiclass", separator=None
-    )  # labels are read after this stage
+    # Labels are read after this stage.
+    reading = replace(reading, target="multiclass", separator=None)
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
     key = content_key(FORMAT_VERSION, files, reading, reserved, table.variant)
     folder = job.cache / f"table-{key}"

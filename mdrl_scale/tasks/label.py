@@ -17,7 +17,7 @@ from mdrl_scale.review.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, write_json
 from mdrl_scale.tasks.examples import class_examples
-from mdrl_scale.tasks.export import EXPORTED, export
+from mdrl_scale.tasks.export import export
 from mdrl_scale.tasks.facts import column_facts, describe, picture
 from mdrl_scale.tasks.reading import read_data
 from mdrl_scale.tasks.writing import write_labels
@@ -52,8 +52,7 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("write"):
         if job.ranks.first:
             # While metrics.json is absent, the folder is between two runs.
-            for name in ("metrics.json", *EXPORTED):
-                (folder / name).unlink(missing_ok=True)
+            (folder / "metrics.json").unlink(missing_ok=True)
         files = write_labels(folder, data, result, about["run_key"], job, config.parts)
         files += [*review.write(folder, job), PASSES, "model"]
         if config.export:

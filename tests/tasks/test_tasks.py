@@ -246,12 +246,13 @@ def test_a_small_class_is_still_scored_at_high_label_counts(tmp_path):
     assert np.mean(point["accuracies"]) < 0.89  # always guessing the large class gives 0.867
 
 
-def test_a_rerun_leaves_nothing_outdated_and_explain_notices_changed_data(tmp_path):
+def test_a_rerun_keeps_the_users_files_and_explain_notices_changed_data(tmp_path):
     output, data = tmp_path / "out", saved(tmp_path, path=X, labels=Y)
-    task(output, data=data, export=True)
-    (output / "model" / ".DS_Store").write_text("")
     task(output, data=data)
-    assert not (output / "embedding.npy").exists() and not list(output.glob("graph*"))
+    (output / "model" / ".DS_Store").write_text("")
+    (output / "embedding.npy").write_text("mine")
+    task(output, data=data)
+    assert (output / "embedding.npy").read_text() == "mine"
     (output / "model" / "notes.txt").write_text("mine")
     with pytest.raises(InputError, match=r"such as notes\.txt"):
         task(output, data=data)
