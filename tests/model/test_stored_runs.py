@@ -139,7 +139,8 @@ def test_a_rerun_reports_the_same_figures(after):
             value -= old[key.replace("predicted", "labelled")]
         if key.startswith("files."):
             assert value in metrics(folder / "finished")["files"]
-        elif not key.startswith(("seconds", "memory_mb")):
+        # The stored `coverage` is of held-out labels. Today's is counted in the predictions.
+        elif not key.startswith(("seconds", "memory_mb", "coverage.")):
             close = pytest.approx(value, rel=0.01, abs=0.01) if isinstance(value, float) else value
             assert found[key] == close, key
 
