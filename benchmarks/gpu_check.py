@@ -2,7 +2,8 @@
 
 python -m benchmarks.gpu_check [--device cuda] [--rows 1000000 10000000] [--json FILE]
 
-Where cuVS is installed, it also times the k-nn graph beside cuVS's.
+It also tunes a small backbone, and opens an NCCL group. Where cuVS is installed, it times
+the k-nn graph beside cuVS's.
 
 Each part is a process of `gpu_check_parts`, killed when its share of the deadline is spent. This
 one imports only the standard library, so that nothing can hold it up.
@@ -112,12 +113,13 @@ def run_parts(options: argparse.Namespace, scratch: Path, end: float) -> dict[st
         found = {"device": start("device", "device", device).finish(first_end)}
         if found["device"]["status"] != "ended":
             return found
-        # These three run at once, so their seconds are no measurement. The default's choosing
+        # These five run at once, so their seconds are no measurement. The default's choosing
         # is slow on a CPU at any size, so the small job has effort=fast.
         tests = start("GPU tests", "tests")
         small = start("small", "job", device, options.small, "fast", labels[0])
         cpu = start("small on the CPU", "job", "cpu", options.small, "fast", labels[1])
-        found |= {part.name: part.finish(first_end) for part in (tests, small)}
+        tuning, group = start("tuning", "tuning", device), start("process group", "group", device)
+        found |= {part.name: part.finish(first_end) for part in (tests, small, tuning, group)}
         for done, rows in enumerate(sizes):
             part = start(f"{rows:,} rows", "job", device, rows)
             found[part.name] = part.finish(end_of_share(len(sizes) - done))
@@ -150,6 +152,8 @@ def describe(name: str, figures: Figures) -> list[str]:
         )
     if tests := figures.get("tests"):
         lines.append("  tests: " + ", ".join(f"{count} {word}" for word, count in tests.items()))
+    for check, result in figures.get("checks", {}).items():
+        lines.append(f"  {check}: {result['value']:.2g}, {'ok' if result['passed'] else 'FAILED'}")
     for why, places in figures.get("left_out", {}).items():
         lines.append(f"  left out ({why}): {', '.join(places)}")
     lines += [f"  warning: {message}" for message in figures.get("warnings", [])]
@@ -160,6 +164,9 @@ def faults(found: dict[str, Figures], device: str) -> list[str]:
     """Neither a missed aim nor a peer that fails says that this GPU computes wrongly."""
     ours = {name: part["status"] for name, part in found.items() if name != PEER}
     wrong = [f"{name}: {status}" for name, status in ours.items() if status != "ended"]
+    for name, part in found.items():
+        checks = part.get("checks", {}).items()
+        wrong += [f"{name}: {check} failed" for check, result in checks if not result["passed"]]
     if device == "cuda" and not found.get("GPU tests", {}).get("tests", {}).get("passed"):
         wrong.append("no GPU test passed")
     if found.get("small", {}).get("agreement", 1) < LEAST_AGREEMENT:

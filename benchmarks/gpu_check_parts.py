@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
@@ -12,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config, GraphSettings
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.errors import InputError
+from mdrl_scale.launch.checks import Check
 from mdrl_scale.runtime.clock import Clock
 from mdrl_scale.runtime.job import Job
 
@@ -95,6 +97,46 @@ def job(folder: Path, device: str, rows: str, effort: str = "standard", labels: 
         warnings=[warning["message"] for warning in metrics["warnings"]],
         **{key: metrics[key] for key in ("accuracy", "seconds", "memory_mb")},
     )
+
+
+def tuning(folder: Path, device: str) -> None:
+    """Tune a small backbone in one process."""
+    from benchmarks.gpu_check_backbone import check_tuning
+
+    if backbone := small_backbone(folder):
+        job = Job(device, clock=TellingClock(partial(tell, folder)))
+        tell_checks(folder, f"a small text backbone, on {device}", check_tuning(backbone, job))
+
+
+def group(folder: Path, device: str) -> None:
+    """Open a process group. With several ranks, also solve, train and tune across them."""
+    from benchmarks.gpu_check_group import check_group, group_size
+
+    size, backend = group_size(device), "NCCL" if device == "cuda" else "gloo"
+    if size == 1:
+        tell(folder, left_out={"needs two GPUs": ["solving, training and tuning across ranks"]})
+    backbone = small_backbone(folder) if size > 1 else None
+    tell(folder, doing=(summary := f"a group of {size}, by {backend}"))
+    tell_checks(folder, summary, check_group(folder, device, size, backbone))
+
+
+def small_backbone(folder: Path) -> Path | None:
+    """Return the folder of a new backbone, or None where its libraries are not installed."""
+    from benchmarks.gpu_check_backbone import make_backbone
+
+    try:
+        require_extra()
+    except InputError:
+        tell(folder, left_out={"needs mdrl-scale[backbones]": ["tuning a backbone"]})
+        return None
+    tell(folder, doing="making a backbone")
+    make_backbone(folder / "backbone")
+    return folder / "backbone"
+
+
+def tell_checks(folder: Path, summary: str, checks: Iterable[Check]) -> None:
+    results = {name: {"value": value, "passed": passed} for name, value, passed in checks}
+    tell(folder, doing="", summary=summary, checks=results)
 
 
 def cuvs(folder: Path, rows: str) -> None:
@@ -177,7 +219,7 @@ def skipping_absent_packages() -> Iterator[None]:
 if __name__ == "__main__":
     folder, part, *arguments = sys.argv[1:]
     try:
-        parts = {"device": device, "job": job, "cuvs": cuvs, "tests": tests}
+        parts = {one.__name__: one for one in (device, job, tuning, group, cuvs, tests)}
         parts[part](Path(folder), *arguments)
     except InputError as error:
         sys.exit(str(error))

@@ -9,9 +9,13 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch.distributed as dist
 
-from benchmarks import gpu_check
+from benchmarks import gpu_check, gpu_check_backbone
+from benchmarks.gpu_check_group import check_collectives
 from mdrl_scale.backend import resolve_device
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.runtime.job import Job
 
 FOUR = ("hydra", "faiss", "wandb", "xgboost")
 
@@ -46,6 +50,10 @@ def test_the_check_passes_on_the_cpu_without_the_four_packages(tmp_path):
     parts = figures["parts"]
     assert parts["small"]["agreement"] == 1
     assert "tests/data/test_dataset.py" in parts["GPU tests"]["left_out"]["needs polars"]
+    tuned = "wrong neighbours after tuning"
+    assert tuned in parts["tuning"]["checks"] and f"  {tuned}: " in text
+    assert "process group: a group of 2, by gloo" in text
+    assert {"sum", "exchange", "DDP training", tuned} < set(parts["process group"]["checks"])
     for stage in ("read", "choose", "total"):
         assert f"{stage} {parts['1,500 rows']['seconds'][stage]:.1f}" in text
 
@@ -67,6 +75,35 @@ def test_cuda_with_no_gpu_fails_at_once_and_says_why(tmp_path):
 def test_a_deadline_that_is_too_short_fails_the_check(tmp_path):
     code, text, figures = check(sys.executable, tmp_path, "--device cpu --deadline 0.01")
     assert code == 1 and "DID NOT END" in text and figures["faults"] == ["device: cut off"]
+
+
+@pytest.mark.slow
+def test_a_backbone_that_learns_nothing_fails(tmp_path, monkeypatch):
+    monkeypatch.setitem(gpu_check_backbone.TUNING, "learning_rate", 1e-12)
+    monkeypatch.setitem(gpu_check_backbone.TUNING, "steps", 1)
+    gpu_check_backbone.make_backbone(tmp_path)
+    passed = {name: ok for name, _, ok in gpu_check_backbone.check_tuning(tmp_path, Job())}
+    assert passed["wrong neighbours before tuning"] and not passed["wrong neighbours after tuning"]
+
+
+@pytest.fixture
+def group_of_one():
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    yield Ranks()
+    dist.destroy_process_group()
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_group_of_one_still_sends_through_its_backend(
+    emulated, group_of_one, device, monkeypatch
+):
+    def passed():
+        return {name: passed for name, _, passed in check_collectives(device, group_of_one)}
+
+    assert passed() == {"sum": True, "exchange": True}
+    monkeypatch.setattr(dist, "all_reduce", lambda values: values.zero_())
+    monkeypatch.setattr(dist, "all_to_all_single", lambda *_: None)
+    assert passed() == {"sum": False, "exchange": False}
 
 
 def wait_for(text, part):
@@ -140,7 +177,7 @@ def test_the_parts_share_one_deadline_even_if_each_takes_all_its_time(
     monkeypatch.setattr(gpu_check, "find_spec", lambda name: has_cuvs)
     options = SimpleNamespace(device="cuda", rows=[100, 10], small=1)
     gpu_check.run_parts(options, tmp_path, 450)
-    first = {"GPU tests": 150, "small": 150}
+    first = dict.fromkeys(["GPU tests", "small", "tuning", "process group"], 150)
     peer = {gpu_check.PEER: 450} if has_cuvs else {}
     assert ends == {**first, "10 rows": 300, "100 rows": 450, "small on the CPU": 450, **peer}
 
@@ -158,6 +195,7 @@ def test_ten_million_rows_are_held_against_the_aim(total, verdict):
         ("GPU tests", {"tests": {"skipped": 9}}, "no GPU test passed"),
         ("GPU tests", {"status": "failed"}, "GPU tests: failed"),
         ("small", {"agreement": 0.8}, "agreement with the CPU is under 94%"),
+        ("tuning", {"checks": {"sum": {"value": 1, "passed": False}}}, "tuning: sum failed"),
         ("large", {"accuracy": 0.6}, "large: accuracy is under 88.0%"),
         ("large", {"status": "cut off"}, "large: cut off"),
     ],
@@ -167,6 +205,7 @@ def test_each_fault_fails_the_check(name, change, fault):
         "GPU tests": {"status": "ended", "tests": {"passed": 1, "skipped": 8}},
         "small": {"status": "ended", "accuracy": 0.92, "agreement": 0.96},
         "small on the CPU": {"status": "ended", "accuracy": 0.93},
+        "tuning": {"status": "ended", "checks": {"sum": {"value": 0, "passed": True}}},
         "large": {"status": "ended", "accuracy": 0.91},
         gpu_check.PEER: {"status": "cut off"},
     }
