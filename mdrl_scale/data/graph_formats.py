@@ -89,7 +89,8 @@ def _edge_list(text: str) -> Any:
     import networkx as nx
 
     numbered = list(_lines(text))
-    mark = numbered[0][1].partition("{")[0][-1]
+    first = numbered[0][1].partition("{")[0]
+    mark = first[-2:] if first.endswith((", ", "; ")) else first[-1]
     delimiter, number = None if mark == " " else mark, 0
 
     def checked() -> Iterator[str]:

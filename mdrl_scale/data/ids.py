@@ -76,6 +76,7 @@ class RowIndex:
     origin: object
     count: int
     ids: pa.Array | None = None  # None: rows are known by number from 0
+    or_numbers: bool = False  # a row is also known by its number, as the user named no ids
 
     def has(self, ids: Sequence[str]) -> bool:
         return bool((self.match(pa.array(ids, pa.string())) >= 0).all())
@@ -106,6 +107,8 @@ class RowIndex:
                 found = _positions(spelling(given.take(lost)), known)
                 last = self.count - 1 - _positions(spelling(given.take(lost)), known[::-1])
                 rows[lost] = np.where(found == last, found, -1)
+        if self.or_numbers:
+            return np.where(rows < 0, RowIndex(self.origin, self.count).match(wanted), rows)
         return rows
 
     def find(self, wanted: pa.Array, place: Place, rounded: np.ndarray | None = None) -> np.ndarray:

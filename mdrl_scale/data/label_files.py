@@ -110,7 +110,8 @@ class LabelFile:
         # An object under one of the wanted names is one cell, unless a key inside it is named.
         whole = [name for name in self._wanted if not (single or "").startswith(f"{name}.")]
         file = open_files(paths, replace(self._reading, label=whole, target="multilabel"), hints)
-        self._file = as_export(file, settings, inputs, for_labels=True)
+        is_ours = isinstance(file, Table) and is_review(file)  # whatever columns it shows
+        self._file = file if is_ours else as_export(file, settings, inputs, for_labels=True)
         self.names = self._file.names
 
     @property

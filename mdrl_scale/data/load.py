@@ -25,6 +25,7 @@ from mdrl_scale.data.formats.files import (
 )
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.folders import open_folder
+from mdrl_scale.data.formats.image_metadata import ListedImages
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.groups import group_codes
 from mdrl_scale.data.ids import RowIndex, checked_ids
@@ -57,6 +58,8 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     if settings.path is None:
         return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
     data = open_data(settings, [name for name in (*settings.label_columns, settings.id) if name])
+    # Answers that number a table's rows still hold once an image that it does not list is added.
+    or_numbers = isinstance(data, ListedImages) and settings.id is None
     settings = _completed(settings, data)
     wanted = {**_label_columns(settings), "id": settings.id, "truth": settings.truth}
     columns = {key: found for key, name in wanted.items() if (found := find_name(name, data.names))}
@@ -83,7 +86,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         ids = label_files[0].ids_in_row_order(count)
         if ids is not None:
             notes.append(f"Took the ids of the rows, in order, from {as_list(settings.labels)[0]}.")
-    index = RowIndex(data.origin, count, ids)
+    index = RowIndex(data.origin, count, ids, or_numbers)
     own = column("label") if columns.keys() & _label_columns(settings) else None
     content = RowContent(data, features.featuriser, loaded.content, count, settings, job)
     follower = Follower(content, features.key, has_ids=ids is not None)

@@ -8,7 +8,8 @@ from typing import Any
 from mdrl_scale.data.spellings import SEPARATORS, separator_of, split_at
 
 _PUNCTUATION = (*SEPARATORS, "；", "，", "\n")
-_MARKS = (*_PUNCTUATION, "、", "\t", "+", "/", "&", " ")  # names often hold these last ones
+# Names often hold the marks that are no punctuation.
+_MARKS = (*_PUNCTUATION, "、", "\t", "+", "/", "\\", ":", "&", " - ", " and ", " ")
 _NAMED = {"space": " ", "tab": "\t"}
 _BRACKETED = re.compile(r"(<[^<>]+>)+")  # as Stack Exchange writes tags
 
@@ -31,7 +32,9 @@ def split_cells(
     into a review may use any of the usual marks, whatever the `separator` of the data.
     """
     whole = {*known, *(key(tag) for cell in cells if isinstance(cell, list) for tag in cell)}
-    tags = [cell if isinstance(cell, list) else _unbracketed(cell) for cell in cells]
+    tags = [cell if isinstance(cell, list) else [cell] for cell in cells]
+    if any("><" in cell for cell in cells):
+        tags = [cell if isinstance(cell, list) else _unbracketed(cell) for cell in cells]
 
     def pieces(mark: str) -> dict[str, list[str]]:
         loose = (tag for one in tags for tag in one if mark in tag and key(tag) not in whole)
@@ -80,12 +83,19 @@ def _judged(
     beside = {tag for one in tags if len(one) > 1 for tag in one if tag in joined}
     holding = sum(not joined.keys().isdisjoint(one) for one in tags)
     is_punctuation = mark in _PUNCTUATION
-    if holding > sum(len(one) > 1 for one in tags):  # it would be the column's main separator
+    parted = sum(len(one) > 1 for one in tags)
+    if beside and not is_punctuation:
+        return {}
+    if holding > parted:  # it would be the column's main separator
         uses = Counter([*alone, *(piece for pieces in keys.values() for piece in set(pieces))])
         counts = [uses[piece] for pieces in keys.values() for piece in pieces]
         recur = 2 * sum(count > 1 for count in counts) > len(counts)
-        is_usual = 2 * len(beside) < len(joined) and len(joined) > 2
+        # The words of names recur too, so that alone outweighs no separator that is in use.
+        is_rival = not parted or (mark in ";|," and 2 * len(beside) < len(joined))
+        is_usual = is_rival and len(joined) > 2
         if 2 * len(explained) > len(joined) or (is_usual and recur and is_punctuation):
+            if parted and not is_punctuation:
+                return None  # "Action & Adventure" may be a tag beside its two words
             return {tag: parts for tag, parts in joined.items() if tag not in beside} | explained
         if is_usual and (recur or is_punctuation):
             return None

@@ -27,6 +27,7 @@ _OBJECT = re.compile(r"""\s*\[?\s*\{\s*("[^"]*"|'[^']*'|\d+)\s*:""")
 _NESTED_LIST = re.compile(r"""\s*\[\s*[\[(]\s*[\d"']""")
 _PLAIN_FLAGS = re.compile(r"(-1|[01](\.0)?)([;|,\s]+(-1|[01](\.0)?))+")
 _BITS = re.compile(r"[01]{3,}")
+_ENTRY = re.compile(r"(.+?)\s*(?::|=|->)\s*(\S+)")  # of a map, as Spark, DuckDB or YAML prints it
 _Cell = str | list[str] | dict[str, str]  # plain text, tags, or the answer for each label
 
 
@@ -135,7 +136,11 @@ def _cell(text: str) -> _Cell:
     if text.startswith(JOINT):
         return text.split(JOINT)[1:]
     if not (_OBJECT.match(text) or _NESTED_LIST.match(text)):
-        return text if (items := printed_list(text)) is None else items
+        if not (items := printed_list(text)):
+            return text if items is None else items
+        entries = [_ENTRY.fullmatch(item) for item in items if text.lstrip()[0] == "{"]
+        answers = {one[1]: one[2] for one in entries if one and _is_flag(one[2])}
+        return answers if len(answers) == len(items) else items
     try:
         return _unwrapped(json.loads(text))
     except json.JSONDecodeError:  # as pandas saves a dict; only literals are read, and nothing runs

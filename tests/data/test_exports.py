@@ -10,7 +10,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
 from mdrl_scale.review.excerpts import read_excerpts
 from mdrl_scale.runtime.job import Job
-from tests.support.tables import csv_of, labels_of, load, refusal, write
+from tests.support.tables import csv_of, labels_of, load, new_rows, refusal, write
 
 TEXTS = [f'Note {n}, on a "thing"' for n in range(6)]
 CLASSES = [["art"], ["law"], None, ["art"], None, ["deep_sea"]]
@@ -126,7 +126,10 @@ def given(data):
 @pytest.mark.parametrize("tool", TOOLS)
 def test_an_export_is_rows_of_texts_or_their_labels(tmp_path, tool, target, labels):
     path = tool(tmp_path, labels)
-    data = load(path, target=target)
+    named = {}
+    if tool is early_doccano and target == "multilabel":  # it looks like any table of tags
+        labels, named = [own or [] for own in labels], {"label": "label", "text": "text"}
+    data = load(path, target=target, **named)
     assert given(data) == labels and data.classes.tolist() == NAMES
     assert data.features.shape == (6, 0)
     assert data.content[0].take(np.arange(6)) == TEXTS
@@ -228,6 +231,70 @@ def test_other_tables_with_such_names_are_left_alone(tmp_path):
     assert data.y.tolist() == [[1], [0], [-1]]
 
 
+@pytest.mark.parametrize("named", ["answer", "y"])
+def test_answers_that_are_not_about_the_labels_leave_a_table_plain(tmp_path, named):
+    columns = {"answer": ["accept", "reject"] * 2, "label": [*"ppqq"], "y": [*"abba"]}
+    path = write(tmp_path / "t.csv", csv_of(score=[0.5, 2, 7, 3], **columns))
+    data = load(path, label=named)
+    assert labels_of(data) == columns[named] and len(data.featuriser.input_names) == 3
+    assert (new_rows(path, data.featuriser)[1] == data.features[:]).all()
+
+
+@pytest.mark.parametrize("start", ["id,reason,label", "id,note,label"])
+def test_a_column_of_the_data_in_a_label_file_rejects_nothing(tmp_path, start):
+    rows = write(tmp_path / "t.csv", csv_of(x=[0.5, 2, 7], answer=["accept", "reject", "reject"]))
+    labels = write(tmp_path / "l.csv", f"{start},answer\n0,audit,a,accept\n1,audit,b,reject\n")
+    assert labels_of(load(rows, labels=labels)) == ["a", "b", None]
+
+
+def test_a_review_of_an_export_is_no_export(tmp_path):
+    review = write(tmp_path / "review.csv", "id,reason,label,answer\n2,label_next,law,reject\n")
+    assert labels_of(load(prodigy_choice(tmp_path, CLASSES), labels=review))[2] == "law"
+
+
+@pytest.mark.parametrize("subject", ["body", "id"])
+def test_a_label_is_rejected_whatever_the_other_columns_are(tmp_path, subject):
+    said = enumerate(zip("abab", ["accept"] * 3 + ["reject"], strict=True))
+    records = [{subject: n, "label": label, "answer": answer} for n, (label, answer) in said]
+    rows = write(tmp_path / "x.csv", csv_of(x=[0.5, 2, 7, 3], **{subject: range(4)}))
+    data = load(rows, id=subject, labels=lines(tmp_path / "t.jsonl", records))
+    assert labels_of(data) == ["a", "b", "a", None]
+
+
+def test_a_reviewers_rejection_in_label_studio_gives_no_label(tmp_path):
+    said = enumerate(zip("aba", ["accepted", "submitted", "rejected"], strict=True))
+    tasks = [task(n, [annotation([one], last_action=last)]) for n, (one, last) in said]
+    assert labels_of(load(write(tmp_path / "t.json", json.dumps(tasks)))) == ["a", "b", None]
+
+
+def test_a_table_of_texts_and_tags_is_not_taken_for_doccanos(tmp_path):
+    def table(cells):
+        records = [{"id": n, "text": TEXTS[n], "label": own} for n, own in enumerate(cells)]
+        return lines(tmp_path / "t.jsonl", records)
+
+    several = {"label": "label", "text": "text", "target": "multilabel"}
+    assert load(table([["a"], ["b"], []]), **several).y.tolist() == [[1, 0], [0, 1], [0, 0]]
+    hot = [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
+    assert load(table(hot), **several).y.tolist() == hot
+    path = write(tmp_path / "t.csv", "id,text,label,Comments\n0,A b,a;b,\n1,C d,[],sure\n")
+    assert load(path, **several).y.tolist() == [[1, 1], [0, 0]]
+
+    mostly_empty = table([["a"], ["b"], [], [], []])
+    assert given(load(mostly_empty, **several)) == [["a"], ["b"], None, None, None]
+    rows = write(tmp_path / "rows.csv", pd.DataFrame({"text": TEXTS}).to_csv(index=False))
+    assert given(load(rows, labels=mostly_empty, **several)) == [["a"], ["b"], [], [], [], None]
+
+
+@pytest.mark.parametrize("own_id", [None, "id"])
+@pytest.mark.parametrize("edit", [lambda text: text.rstrip("!"), lambda text: ""])
+def test_ids_join_labels_whose_texts_were_cleaned_or_left_out(tmp_path, own_id, edit):
+    texts = ["", "ok", "ok!", *(f"Note {n}!" for n in range(7))]
+    rows = write(tmp_path / "rows.csv", csv_of(id=range(10), text=texts))
+    columns = {"id": range(2, 10), "text": list(map(edit, texts[2:])), "label": [*"ab"] * 4}
+    data = load(rows, text="text", id=own_id, labels=write(tmp_path / "l.csv", csv_of(**columns)))
+    assert labels_of(data) == [None, None, *"ab" * 4]
+
+
 def test_an_array_takes_a_whole_export_in_order(tmp_path):
     rows = write(tmp_path / "x.npy", np.eye(6))
     assert given(load(rows, labels=studio(tmp_path, CLASSES))) == CLASSES
@@ -272,5 +339,7 @@ def test_fasttext_in_shards_with_labels_anywhere(tmp_path):
     data = load(tmp_path / "s")
     assert labels_of(data) == ["1", "2", "2", None]
     assert data.content[0].take(np.arange(3)) == ["a, b", "c d", "e f"]
+    path = write(tmp_path / "t.tsv", "__label__a\tb c\n__label__d\te, f\n")
+    assert labels_of(load(path)) == ["a", "d"]
     table = write(tmp_path / "t.txt", "kind\tx\n__label__a\t0.5\n__label__b\t2\n")
     assert labels_of(load(table, label="kind")) == ["__label__a", "__label__b"]

@@ -70,6 +70,8 @@ def hashes(cells):
         "seg_train/seg_train/cat:cat seg_train/seg_train/dog:dog seg_pred/seg_pred:",
         "train/cat/images:cat train/dog/images:dog val/images: test/unknown:",
         "train/cat:cat train/dog:dog to_do:",
+        "train/cat:cat train/dog:dog test/mixed:",
+        "labeled/cat:cat labeled/dog:dog unlabeled/may: unlabeled/june:",
         "train/cat:cat train/dog:dog .:",
         "images/train/cat:cat images/train/dog:dog images/test: .:",
         "trn/cat:cat trn/dog:dog tst/cat:cat tst/dog:dog a: b: c:",
@@ -189,6 +191,13 @@ def test_images_that_no_table_lists_are_unlabelled_rows(tmp_path, name, settings
     assert hashes(data) == hashes(PNG) and labels(data) == CLASSES + [None] * 12
     assert data.ids.to_pylist() == [f"{s}/{name}" for s in ("train", "test") for name in NAMES]
     assert len(load(tmp_path / "train" / name, image="file_name").y) == 12
+
+
+def test_answers_by_row_number_hold_beside_unlisted_images(tmp_path):
+    write_splits(tmp_path / "photos")
+    write(tmp_path, {"answers.csv": "id,label\n3,new\ntest/1.png,new\n"})
+    data = load(tmp_path / "photos", label="label", labels=str(tmp_path / "answers.csv"))
+    assert [row for row, name in enumerate(labels(data)) if name == "new"] == [3, 13]
 
 
 def test_columns_that_the_unlisted_images_lack_are_used_only_if_named(tmp_path):

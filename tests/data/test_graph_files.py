@@ -13,7 +13,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data import load_dataset
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
-from tests.support.tables import labels_of
+from tests.support.tables import labels_of, refusal
 
 WEIGHTS = np.array([[0, 2, 0, 0], [2, 0, 0.5, 0], [0, 0.5, 0, 0], [0, 0, 0, 0]])
 LABELS = "id,label\n1,a\n3,b\n"
@@ -57,6 +57,7 @@ WRITERS = {
     "edgelist": nx.write_edgelist,
     "tsv": partial(nx.write_edgelist, delimiter="\t"),
     "csv": partial(nx.write_edgelist, delimiter=","),
+    "spaced.csv": partial(nx.write_edgelist, delimiter=", "),
 }
 
 
@@ -187,6 +188,20 @@ def test_refusals_name_the_file_and_the_fault(load, name, content, words, capsys
     with pytest.raises(InputError, match=f"{name}.*{words}"):
         load(name, content)
     assert not capsys.readouterr().out
+
+
+@pytest.mark.parametrize("write", [nx.write_graphml, nx.write_gexf])
+def test_a_graph_as_data_path_is_sent_to_data_edges(tmp_path, write):
+    write(club(), tmp_path / "club.xml")
+    assert "Name it in data.edges" in refusal(tmp_path / "club.xml", label="club")
+
+
+def test_matrix_market_as_data_path_is_named_with_a_conversion_that_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scipy.io.mmwrite("x.mtx", scipy.sparse.coo_matrix(WEIGHTS))
+    code = refusal("x.mtx").partition("convert it with ")[2].partition(", and set")[0]
+    exec(code, {"scipy": scipy, "FILE": "x.mtx"})
+    assert (scipy.sparse.load_npz("X.npz").toarray() == WEIGHTS).all()
 
 
 def test_the_advice_to_save_a_table_works(load, tmp_path):

@@ -52,9 +52,11 @@ def tags_read(tmp_path, cells, **settings):
     "spell",
     [
         *(mark.join for mark in ("#", " # ", " ", "\n", "/", " + ", " & ", "，", "、")),
+        *(mark.join for mark in (":", "\\", " - ", " and ")),
         lambda tags: (";" if tags == ["art", "med"] else ",").join(tags),
         lambda tags: ("," if tags == ["art", "med"] else ";").join(tags),
-        lambda tags: ("|" if tags == ["art", "med"] else " ").join(tags),
+        lambda tags: "{" + ", ".join(f"{name} -> {int(name in tags)}" for name in NAMES) + "}",
+        lambda tags: "{" + ", ".join(f"{name}={name in tags}" for name in NAMES) + "}",
         lambda tags: ";".join([", ".join(tags[:2]), *tags[2:]]),
         lambda tags: "".join(f"<{tag}>" for tag in tags),
         lambda tags: f"c({json.dumps(tags)[1:-1]})",
@@ -138,6 +140,10 @@ def test_what_an_object_leaves_out_is_unknown(tmp_path):
         [["billing issue"], ["login issue"], ["delivery issue"]],
         [["C#"], ["C", "F#"], ["CI/CD"], ["C++"], ["R&D"], ["room #4"]],
         [["1.1", "1.10"], ["1.10"], ["1.1", "2"]],
+        [["bar#cost"], ["bar#mood", "food#cost"], ["food#mood"], ["wine#cost"], ["wine#mood"]],
+        [["art"], ["art", "art law"], ["art law"], ["law"]],
+        [["art"], ["art", "law"], ["old art"], ["old law"], ["new art"], ["new law"]],
+        [["<b>"], ["<b>", "<i>"]],
     ],
 )
 def test_marks_inside_names_stay(tmp_path, tags):
@@ -164,6 +170,10 @@ def test_a_mark_in_doubt_is_refused_and_the_setting_settles_it(tmp_path):
     cells = ["art;law", "law", "art, rare", "law;med"]
     assert "line 4: ',' in 'art, rare'" in refusal(saved(tmp_path / "t.csv", cells), **several)
     assert tags_read(tmp_path, cells, separator=";")[2] == ["art, rare"]
+
+    cells = ["art", "law", "art,med", "art & law", "law & med"]
+    assert "'&' in 'art & law'" in refusal(saved(tmp_path / "t.csv", cells), **several)
+    assert tags_read(tmp_path, cells, separator=",")[2:4] == [["art", "med"], ["art & law"]]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -24,12 +25,13 @@ from mdrl_scale.errors import InputError
 
 _TEXT_NAMES = ("text", "data.text", "data")
 _IMAGE_NAMES = ("filename", "path", "meta.file", "data.image", "image")
+_ALIKE = 0.2  # of the edited texts, at most, come to look like another row's
 _UPLOADED = re.compile(r"/upload/(?:\d+/)?[0-9a-f]{8}-")  # what Label Studio puts before a name
 
 
 @dataclass(frozen=True)
 class Matches:
-    """The rows of the data that have each line's content."""
+    """The rows of the data that have each line's content, in rising order."""
 
     rows: list[list[int]]
     by_name: bool = False  # of an image's file, so two such rows are not the same example
@@ -37,7 +39,7 @@ class Matches:
     def agree(self, claimed: np.ndarray) -> np.ndarray:
         """Return a mask of the lines whose `claimed` row has their content."""
         pairs = zip(claimed.tolist(), self.rows, strict=True)
-        return np.array([row in rows for row, rows in pairs], bool)
+        return np.array([bool(rows) and rows[bisect(rows, row) - 1] == row for row, rows in pairs])
 
     @property
     def lost(self) -> list[int]:
@@ -81,12 +83,9 @@ def by_content(
     agreeing = int(matches.agree(used if ids is None else index.match(ids.take(used))).sum())
     found = sum(map(bool, matches.rows))
     # Where ids or order fit the content that is found, the other rows were only edited.
-    if has_own_ids:
-        fits = 2 * agreeing > found or not (found or is_export)
-    else:
-        is_placed = ids is not None or len(given.index) == index.count
-        fits = not is_export and agreeing == found and (is_placed or not found)
-    if fits:
+    is_placed = ids is not None or len(given.index) == index.count or not found
+    is_edited = not is_export and is_placed and found - agreeing <= _ALIKE * (len(used) - found)
+    if is_edited or (has_own_ids and 2 * agreeing > found):
         return None
     if lost := matches.lost:
         fault = "several rows" if matches.rows[lost[0]] else "no row"
@@ -120,7 +119,7 @@ def _matches(table: Table, lines: np.ndarray, content: RowContent) -> Matches | 
         return _of_images(table, lines, source, images[0])
     names = content.features if is_export else texts
     found = {name: first_name([name, f"data.{name}"], table.names) for name in names}
-    if is_export and len(texts) == 1:
+    if len(texts) == 1:
         found[texts[0]] = found[texts[0]] or first_name(_TEXT_NAMES, table.names)
     pairs = {name: other for name, other in found.items() if other}
     if not pairs or not pairs.keys() >= set(texts or names):
@@ -130,7 +129,10 @@ def _matches(table: Table, lines: np.ndarray, content: RowContent) -> Matches | 
     if wanted is None or hashes is None:
         return None
     rows: dict[int, list[int]] = defaultdict(list)
-    for row in np.flatnonzero(np.isin(hashes, wanted[lines])).tolist():
+    sought = wanted[lines]
+    if not is_export:  # a text that was left out does not mean the rows that have none
+        sought = sought[sought != joined([cell_hashes(pa.nulls(1), FINE)[0]] * len(pairs))]
+    for row in np.flatnonzero(np.isin(hashes, sought)).tolist():
         rows[int(hashes[row])].append(row)
     return Matches([rows[key] for key in wanted[lines].tolist()])
 

@@ -57,7 +57,7 @@ def as_export(
         return table
     wanted = [*inputs, *(name for key in _NAMING for name in as_list(getattr(settings, key)))]
     wanted = [name for name in wanted if name not in settings.label_columns]
-    if not (export := recognised(table, settings, wanted)):
+    if not (export := recognised(table, settings, wanted, for_labels)):
         return table
     # As `text`, Label Studio's column has the name that new rows from elsewhere are likely to have.
     file = _Examples(table, export, settings, [*wanted, "text"], for_labels)

@@ -10,7 +10,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.exports.votes import Vote
 from mdrl_scale.data.formats.files import find_name, first_name, format_of
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.spellings import class_key, printed_list, split_at
+from mdrl_scale.data.spellings import class_key, printed_list, separator_of, split_at
 from mdrl_scale.errors import InputError
 
 Question = Callable[[], list[list[Vote]]]  # reads the votes of each line
@@ -39,13 +39,15 @@ class Export:
     note: str = ""
 
 
-def recognised(table: Table, settings: DataSettings, inputs: Collection[str]) -> Export | None:
+def recognised(
+    table: Table, settings: DataSettings, inputs: Collection[str], for_labels: bool
+) -> Export | None:
     """Return how to read the table, if a tool exported it. `inputs` are known to be no labels."""
     return (
         _studio(table)
         or _flat_studio(table, settings, inputs)
-        or _prodigy(table, settings)
-        or _doccano(table, settings)
+        or _prodigy(table, settings, ("answer" if for_labels else "label") in inputs)
+        or _doccano(table, settings, for_labels)
     )
 
 
@@ -77,8 +79,9 @@ def _is_annotation(value: Any) -> bool:
 
 
 def _standing(annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return those that were not skipped. One that is marked as ground truth outranks the rest."""
+    """Return those that were not skipped or rejected. A ground truth outranks the rest."""
     kept = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
+    kept = [one for one in kept if one.get("last_action") != "rejected"]  # by a reviewer
     return [one for one in kept if one.get("ground_truth")] or kept
 
 
@@ -138,12 +141,17 @@ def _flat_studio(table: Table, settings: DataSettings, inputs: Collection[str]) 
     return Export("Label Studio", "annotations", questions, own, _column(table, "id"))
 
 
-def _prodigy(table: Table, settings: DataSettings) -> Export | None:
-    """Prodigy has a line for each question: a `label` to accept or reject, or `options` to tick."""
+def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export | None:
+    """Prodigy has a line for each question: a `label` to accept or reject, or `options` to tick.
+
+    `is_feature` says that a column which would be Prodigy's is known to be a feature of the data.
+    """
     names = {*table.names}
-    subject = next((one for one in ("_input_hash", "image", "text") if one in names), None)
-    if subject is None or "answer" not in names or names.isdisjoint(["label", "accept"]):
+    if "answer" not in names or names.isdisjoint(["label", "accept"]):
         return None
+    is_hashed, named = "_input_hash" in names, first_name(settings.label_columns, table.names)
+    if not is_hashed and (named not in (None, "label", "accept") or is_feature):
+        return None  # the answers are not about the labels, so it is a plain table
     answers = [class_key(str(cell), True) if cell else None for cell in _column(table, "answer")]
     odd = [line for line, answer in enumerate(answers) if answer and answer not in _ANSWERS]
     if 2 * len(odd) >= sum(map(bool, answers)):
@@ -162,15 +170,18 @@ def _prodigy(table: Table, settings: DataSettings) -> Export | None:
     def verdicts() -> list[list[Vote]]:
         return [[Vote((str(one),))] if one and one != "ignore" else [] for one in answers]
 
-    ids = find_name(settings.id, [name for name in table.names if name not in own])
-    columns = [_column(table, subject), _column(table, ids or "")]
+    users = [name for name in table.names if name not in own]
+    subject = ["_input_hash", find_name(settings.id, users) or ""] if is_hashed else users
+    lines = zip(answers, *(_column(table, name) for name in subject), strict=True)
+    keys = [
+        str(line) if answer and not all(map(_is_empty, line)) else None for answer, *line in lines
+    ]
     questions: dict[str, Question] = {"label": votes, "accept": votes}
-    if find_name(first_name(settings.label_columns, table.names), ["answer"]):
+    if named == "answer":
         # The answer is then the class, of the pair of a text and a label.
         own, questions = [name for name in own if name != "label"], {"answer": verdicts}
-        columns.append(_column(table, "label"))
-    lines = zip(answers, *columns, strict=True)
-    keys = [str(line) if answer and not _is_empty(line[0]) else None for answer, *line in lines]
+        pairs = zip(keys, _column(table, "label"), strict=True)
+        keys = [key and f"{key} {label}" for key, label in pairs]
     return Export("Prodigy", "label", questions, own, keys)
 
 
@@ -186,7 +197,7 @@ def _answered(answer: str | None, label: Any, ticked: Any, options: Any) -> list
     return [Vote((str(label),) * (answer == "accept"), (str(label),))]
 
 
-def _doccano(table: Table, settings: DataSettings) -> Export | None:
+def _doccano(table: Table, settings: DataSettings, for_labels: bool) -> Export | None:
     """doccano has a list in `label`, or `a#b` in CSV. It is empty for an unlabelled row."""
     names = {*table.names}
     if "label" not in names or names.isdisjoint(["text", "data", "filename"]):
@@ -200,6 +211,8 @@ def _doccano(table: Table, settings: DataSettings) -> Export | None:
     cells = [cell if table.untyped else _decoded(cell) for cell in _column(table, "label")]
     if not is_marked and not all(isinstance(cell, list) for cell in cells):
         return None  # null marks the unlabelled rows, so an empty list is an answer
+    if settings.target == "multilabel" and not _are_doccanos(cells, is_marked, for_labels):
+        return None
 
     def votes() -> list[list[Vote]]:
         tags = [split_at(cell, "#") if table.untyped else _items(cell) for cell in cells]
@@ -213,6 +226,17 @@ def _doccano(table: Table, settings: DataSettings) -> Export | None:
     return Export(
         "doccano", "label", {"label": votes}, ["label", "Comments"], None, is_marked, note
     )
+
+
+def _are_doccanos(cells: list[Any], is_marked: bool, for_labels: bool) -> bool:
+    """Tell doccano's tags from a plain table's, in which `[]` says that no label applies."""
+    if is_marked:
+        texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+        is_parted = separator_of(texts) == "#"
+        return is_parted or not any(set(text) & set(";|,[") for text in texts)
+    # As a plain table it would have no row left to label, and most of its rows would have no tag.
+    are_names = all(isinstance(tag, str) for cell in cells for tag in cell)
+    return are_names and not for_labels and 2 * cells.count([]) > len(cells)
 
 
 def _not_of_rows(table: Table, name: str) -> InputError:

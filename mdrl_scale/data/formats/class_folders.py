@@ -30,7 +30,7 @@ def split_and_class(
 ) -> tuple[list[str | None] | None, list[str | None]]:
     """Return each file's split, or None if the top folders are no splits, and its class folder.
 
-    The files of a split that `unlabelled` names have no class.
+    Files have no class in the split that `unlabelled` names, or in one such as `unsorted`.
     """
     paths = [entry.name.split("/")[:-1] for entry in entries]
     # `tar cf photos.tar photos` puts one more folder around everything.
@@ -43,10 +43,11 @@ def split_and_class(
         return None, tops
     inner = _subfolders(paths)
     classes = {name for names in inner.values() if len(names) > 1 for name in names}
-    while wrapped := {top for top, names in inner.items() if _is_wrapper(names - classes, names)}:
+    while wrapped := {top for top, names in inner.items() if _is_wrapper(top, names, classes)}:
         paths = [path[:1] + path[2:] if path and path[0] in wrapped else path for path in paths]
         inner = _subfolders(paths)
-    return tops, [path[1] if path[1:] and folded(path[0]) != marker else None for path in paths]
+    bare = {top for top in inner if folded(top) == marker or _split_kind(top) == "pool"}
+    return tops, [path[1] if path[1:] and path[0] not in bare else None for path in paths]
 
 
 def cls_files(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry | None]:
@@ -117,8 +118,10 @@ def _are_splits(paths: Folders, marker: str | None) -> bool:
     return not others or (is_train and len(others) == 1 and alike)
 
 
-def _is_wrapper(strangers: set[str], subfolders: set[str]) -> bool:
-    """Say whether a split's only subfolder is no class, as in test/images and train/train."""
-    if len(subfolders) != 1:
+def _is_wrapper(split: str, subfolders: set[str], classes: set[str]) -> bool:
+    """Say whether a split's only subfolder is no class, as in test/mixed and train/train."""
+    if len(subfolders) != 1 or subfolders <= classes:
         return False
-    return any(folded(name) in _NO_CLASS or _split_kind(name) for name in strangers)
+    (name,) = subfolders
+    is_stranger = bool(classes) and _split_kind(split) != "train"
+    return is_stranger or folded(name) in _NO_CLASS or _split_kind(name) is not None

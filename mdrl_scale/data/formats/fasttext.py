@@ -23,9 +23,11 @@ def is_fasttext(path: Path, text: TextFile, settings: DataSettings, hints: Colle
 
     New rows have no labels, so plain sentences do too, where `data.path` is asked for its `text`.
     """
-    if ending(path) in ("csv", "tsv") or (settings.delimiter, settings.header) != (None, None):
+    if (settings.delimiter, settings.header) != (None, None):
         return False
     head = text.head()
+    if ending(path) in ("csv", "tsv") and not _LABEL.match(head[:1000].decode(errors="ignore")):
+        return False
     is_asked = "text" in hints and path == Path(settings.path or "").expanduser()
     if not (is_asked or b"__label__" in head):
         return False

@@ -52,7 +52,10 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
     if not found and not path.is_dir():
         found = matched  # the glob asks for just such files, as _part*.csv does
     if not found and path.is_dir():
-        raise InputError(f"{setting}: the folder {path} holds no image, and no {READABLE} file.")
+        raise InputError(
+            f"{setting}: the folder {path} holds no image, and no {READABLE} file. If each of its "
+            "files is a text to be labelled, end their names in .txt."
+        )
     if not found:
         beside = [file.name for file in path.parent.glob("*")]
         close = difflib.get_close_matches(path.name, beside, n=1)
@@ -104,7 +107,11 @@ def format_of(path: Path) -> str:
         raise InputError(
             f"{path} is a pickle, which could run code and is never opened. Save it as {READABLE}."
         )
-    if ending(path) in ("xls", "ods", "zip", "h5", "hdf5", "mat", "bz2", "xz", "zst"):
+    if ending(path) == "zip":
+        raise InputError(
+            f"{path} is not read as it is. Unpack it, and name the file that it holds."
+        )
+    if ending(path) in ("xls", "ods", "h5", "hdf5", "mat", "bz2", "xz", "zst"):
         raise InputError(f"{path} has a format that is not read. Save it as {READABLE}.")
     for signature, name in _SIGNATURES.items():
         if start.startswith(signature) and _FORMATS.get(ending(path)) != "text":

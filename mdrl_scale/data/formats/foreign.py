@@ -6,6 +6,8 @@ from mdrl_scale.errors import InputError
 
 _HEAD_BYTES = 1 << 18
 _ARFF = re.compile(rb"(?i)(?:\s|%[^\r\n]*+)*+@relation\s")
+_MATRIX_MARKET = re.compile(rb"\s*%%?MatrixMarket\b")
+_GRAPH_XML = re.compile(rb"(?:\s|<[?!][^>]*+>)*+<(?:graphml|gexf)\b")
 _VALUE = rb"[+-]?[\d.]++(?:[eE][+-]?\d++)?"
 _SVMLIGHT_LINE = re.compile(
     rb"(?:%s(?:,%s)*+)?(?:\s+qid:\d+)?((?:\s++\d++:%s)*+)\s*" % (_VALUE, _VALUE, _VALUE)
@@ -18,6 +20,17 @@ def refuse_foreign_format(head: bytes, origin: object) -> None:
         raise InputError(
             f"{origin} is in Weka's ARFF format, which is not read. Save it as CSV in Weka, or "
             "replace all down to @data with one line of the attributes' names, between commas."
+        )
+    if _MATRIX_MARKET.match(head):
+        raise InputError(
+            f"{origin} is in the Matrix Market format. If it is a graph, name it in data.edges. If "
+            "it holds features, convert it with scipy.sparse.save_npz('X.npz', "
+            "scipy.sparse.csr_matrix(scipy.io.mmread(FILE))), and set data.path=X.npz."
+        )
+    if _GRAPH_XML.match(head):
+        raise InputError(
+            f"{origin} is a graph in GraphML or GEXF. Name it in data.edges, and give its nodes' "
+            "labels as a table of id and label in data.labels."
         )
     if _is_svmlight(head):
         raise InputError(
