@@ -37,7 +37,8 @@ def _tiff(data: bytes) -> np.ndarray | Unreadable | None:
         page = file.pages.first
         is_rgb = page.photometric == tifffile.PHOTOMETRIC.RGB
         is_grey = page.photometric == tifffile.PHOTOMETRIC.MINISBLACK
-        if np.max(page.bitspersample) <= 8 or not (is_rgb or is_grey):
+        is_deep = np.max(page.bitspersample) > 8 or page.dtype == np.int8  # Pillow drops the sign
+        if not is_deep or not (is_rgb or is_grey):
             return None
         bands, colours = page.samplesperpixel, 3 if is_rgb or page.samplesperpixel == 3 else 1
         has_alpha = bands > colours and any(page.extrasamples[-1:])

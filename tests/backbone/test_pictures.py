@@ -1,7 +1,9 @@
+import io
 import os
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -69,3 +71,9 @@ def test_no_damage_raises(format, place, junk):
     whole = encoded(UPRIGHT, format)
     found = decode(whole[:place] + junk + whole[place + len(junk) :], 512)
     assert isinstance(found, Unreadable) or found.mode == "RGB"
+
+
+def test_signed_bytes_keep_their_order():
+    tifffile.imwrite(file := io.BytesIO(), np.tile(np.arange(-64, 64, dtype=np.int8), (32, 1)))
+    levels = np.asarray(decode(file.getvalue(), 64), int)[0, :, 0]
+    assert (np.diff(levels) >= 0).all() and levels[-1] - levels[0] > 200

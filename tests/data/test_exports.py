@@ -343,3 +343,17 @@ def test_fasttext_in_shards_with_labels_anywhere(tmp_path):
     assert labels_of(load(path)) == ["a", "d"]
     table = write(tmp_path / "t.txt", "kind\tx\n__label__a\t0.5\n__label__b\t2\n")
     assert labels_of(load(table, label="kind")) == ["__label__a", "__label__b"]
+
+
+def test_rejected_cats_are_refused_and_the_advice_works(tmp_path):
+    cats = [{"cats": {"art": n % 2, "law": 1 - n % 2}, "answer": "accept"} for n in range(6)]
+    cats[4]["answer"] = "reject"
+    settings = {"label": "cats", "text": "text", "target": "multilabel"}
+
+    def file():
+        records = [{"text": text} | one for text, one in zip(TEXTS, cats, strict=True)]
+        return lines(tmp_path / "cats.jsonl", records)
+
+    assert "the answer is 'reject'" in refusal(file(), **settings)
+    cats[4] = {}
+    assert load(file(), **settings).y[3:5].tolist() == [[1, 0], [-1, -1]]

@@ -147,6 +147,8 @@ def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export |
     `is_feature` says that a column which would be Prodigy's is known to be a feature of the data.
     """
     names = {*table.names}
+    if "answer" in names and "cats" in settings.label_columns:
+        _refuse_rejected(table)
     if "answer" not in names or names.isdisjoint(["label", "accept"]):
         return None
     is_hashed, named = "_input_hash" in names, first_name(settings.label_columns, table.names)
@@ -183,6 +185,16 @@ def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export |
         pairs = zip(keys, _column(table, "label"), strict=True)
         keys = [key and f"{key} {label}" for key, label in pairs]
     return Export("Prodigy", "label", questions, own, keys)
+
+
+def _refuse_rejected(table: Table) -> None:
+    """Rejecting an object of several labels does not say which of them is wrong."""
+    for line, answer in enumerate(_column(table, "answer")):
+        if answer in ("reject", "ignore"):
+            raise InputError(
+                f"{table.place(line)}: the answer is {answer!r}, so its `cats` are no labels. "
+                "Remove `cats` and `answer` from the lines that were not accepted."
+            )
 
 
 def _answered(answer: str | None, label: Any, ticked: Any, options: Any) -> list[Vote]:
