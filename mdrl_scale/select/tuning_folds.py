@@ -15,7 +15,7 @@ from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of
-from mdrl_scale.data.content.footprint import check_tuning_memory
+from mdrl_scale.data.content.footprint import check_tuning_memory, load_for_trial
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
@@ -120,7 +120,9 @@ class TuningJudge:
         validation = self.selector.validation
         config, job = validation.config, validation.job
         cells = content.take(draw_among(self._readable(content), _MEASURED_ROWS[content.kind], 0))
-        a_row = backbone_of(self.data, content.name).load("cpu").operations(cells)
+        backbone = load_for_trial(backbone_of(self.data, content.name))
+        # With gradients, the counter would keep the activations of every piece.
+        a_row = backbone.requires_grad_(False).operations(cells)
         work = partial(schedule.rows_of_work, content, validation.target, validation.count)
         return [schedule.minutes(a_row * work(n + 1, config), config, job) for n in range(most)]
 

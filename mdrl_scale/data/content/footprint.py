@@ -1,5 +1,6 @@
 """Refuse to embed a column, or to tune its backbone, where that would not fit in memory."""
 
+import gc
 import io
 import math
 from collections.abc import Sequence
@@ -63,13 +64,19 @@ def check_tuning_memory(
     parts = _embedding_parts(content, spec, job) | {"data": loaded}
     cells = content.take(rows[draw_rows(len(rows), math.ceil(batch / job.ranks.size), 0)])
     held = np.mean([len(cell) if isinstance(cell, bytes | str) else 0 for cell in cells])
-    backbone = spec.load("cpu")
+    backbone = load_for_trial(spec)
     trained = sum(one.nbytes for one in backbone.parameters() if one.requires_grad)
     activations = _activation_bytes(backbone, cells) if job.device == "cpu" else 0
     parts["tuning"] = held * len(rows) + _TRAINED_COPIES * trained + _SCATTER * activations
     work = f"Tuning {spec.name} on {content.name!r}"
     remedies = dict.fromkeys(parts.keys() - {"libraries"}, "backbone.tune=false")
     refuse_over(allowed_bytes(config, job), parts, remedies, work, job)
+
+
+def load_for_trial(spec: BackboneSpec) -> "Backbone":
+    """Return a copy on the CPU, to measure what tuning would cost."""
+    gc.collect()  # the last copy's tokenizer, of up to 0.4 GB, waits in a cycle
+    return spec.load("cpu")
 
 
 def backbone_bytes(spec: BackboneSpec) -> float:
