@@ -11,6 +11,8 @@ log = logging.getLogger("mdrl_scale")
 
 _WANTED = ["*.json", "*.safetensors", "*.txt", "*.model"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
+# A repository's notes on its training, which other programs leave out and no model reads.
+_RECORDS = ["data_config.json", "generation_config.json", "train*", "eval*", "*results*"]
 _SETTINGS = {
     "text": ["modules.json", "tokenizer.json", "tokenizer_config.json"],
     "image": ["preprocessor_config.json"],
@@ -76,7 +78,8 @@ def _is_whole(folder: Path, name: str, kind: Kind) -> bool:
         if (folder / "modules.json").exists():
             needed.append("sentence_bert_config.json")
         return all(try_to_load_from_cache(name, file, revision=folder.name) for file in needed)
-    wanted = filter_repo_objects(files, allow_patterns=_WANTED, ignore_patterns=_OTHER_RUNTIMES)
+    unread = _OTHER_RUNTIMES + _RECORDS
+    wanted = filter_repo_objects(files, allow_patterns=_WANTED, ignore_patterns=unread)
     return all((folder / file).exists() for file in wanted)
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -21,15 +22,14 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
     folder, setting = spec.folder, f"backbone.{spec.kind}"
     fetch = f"mdrl-scale task=fetch {setting}={spec.name}@{spec.revision}"
     try:
-        # Layers that the files lack are drawn at random, and must be the same on every rank.
-        with _quiet(), torch.random.fork_rng([]):
-            torch.default_generator.manual_seed(0)
-            if spec.kind == "text":
-                backbone: Backbone = TextBackbone(folder, device, spec.reading)
-            else:
-                backbone = ImageBackbone(folder, device, spec.image_size, spec.reading)
-            backbone.probe = backbone.probed()
+        with _quiet():
+            backbone, has_drawn = _built(spec, folder, device, seed=0)
             flaw = _flaw(backbone, spec.probe is None)
+            # A layer that the files lack may be one that the vectors do not pass through.
+            if has_drawn and spec.probe is None and not flaw:
+                redrawn = _built(spec, folder, device, seed=1)[0]
+                if not np.allclose(backbone.probe, redrawn.probe, atol=1e-5):
+                    flaw = "its files lack the weights of some layers, so its vectors are random"
     except Exception as error:
         flaw = " ".join(str(error).split())[:200]
         if "trust_remote_code" in str(error):
@@ -57,6 +57,19 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
         )
     backbone.mixed = device == "cuda" and mixed_precision and torch.cuda.is_bf16_supported(False)
     return backbone
+
+
+def _built(spec: BackboneSpec, folder: Path, device: str, seed: int) -> tuple[Backbone, bool]:
+    """Return the pretrained backbone, and whether any of its weights were drawn at random."""
+    with torch.random.fork_rng([]):  # they must be the same on every rank
+        state = torch.default_generator.manual_seed(seed).get_state()
+        if spec.kind == "text":
+            backbone: Backbone = TextBackbone(folder, device, spec.reading)
+        else:
+            backbone = ImageBackbone(folder, device, spec.image_size, spec.reading)
+        has_drawn = not torch.equal(state, torch.get_rng_state())
+        backbone.probe = backbone.probed()
+    return backbone, has_drawn
 
 
 def _flaw(backbone: Backbone, is_new: bool) -> str | None:

@@ -5,70 +5,66 @@ none of its words, and it is found whatever its line breaks, or the names and da
 """
 
 import re
-from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import xxhash
 from numpy.lib.stride_tricks import sliding_window_view
 
-LEAST_CHARACTERS = 150  # of shared words in a text. Fewer do not hide its content
-_WORD = re.compile(r"\w+")
-_WORDS = 6
-_MIXERS = np.array([xxhash.xxh3_64_intdigest(bytes(n)) | 1 for n in range(_WORDS)], np.uint64)
-_LEAST_TEXTS, _LEAST_SHARE = 5, 0.05
-_FIXED = 0.8  # of the texts with five of a shingle's words, the share that have the sixth
+LEAST_BYTES = 100  # of a notice in UTF-8, which suits any script. Fewer do not hide the content
+SHINGLE_WORDS = 6
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese have no spaces, so each letter counts as a word.
+_WORD = re.compile(r"[^\W\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]+|\w")
+_MIXERS = np.array(
+    [xxhash.xxh3_64_intdigest(bytes(n)) | 1 for n in range(SHINGLE_WORDS)], np.uint64
+)
 
 
-def shingles(text: str, words: int = _WORDS) -> np.ndarray:
-    """Return a hash for each run of so many words, in order."""
-    found = [xxhash.xxh3_64_intdigest(word.lower().encode()) for word in _WORD.findall(text)]
-    if len(found) < words:
-        return np.empty(0, np.uint64)
-    return sliding_window_view(np.array(found, np.uint64), words) @ _MIXERS[:words]
+class Words:
+    """The words of a text, with their hashes."""
 
+    def __init__(self, text: str) -> None:
+        self.text = text
+        found = (xxhash.xxh3_64_intdigest(word.lower().encode()) for word in self.written)
+        self.hashes = np.fromiter(found, np.uint64)
 
-def shared_shingles(texts: Sequence[str]) -> np.ndarray:
-    """Return the sorted shingles of the notices in a sample of distinct texts."""
-    least = max(_LEAST_TEXTS, _LEAST_SHARE * len(texts))
-    texts = [text for text in texts if len(text) >= LEAST_CHARACTERS]
-    runs = [shingles(text) for text in texts]
-    shorter = _text_counts([shingles(text, _WORDS - 1) for text in texts])
-    # A notice's last words and a common first word of the content must not pass for a notice.
-    fixed = [
-        own[(counts >= least) & (counts >= _FIXED * np.maximum(parts[:-1], parts[1:]))]
-        for own, counts, parts in zip(runs, _text_counts(runs), shorter, strict=True)
-    ]
-    shared = np.unique(np.concatenate([np.empty(0, np.uint64), *fixed]))
-    used = [own for text, own in zip(texts, fixed, strict=True) if _spans(text, shared)]
-    return np.unique(np.concatenate([shared[:0], *used]))
+    @property
+    def written(self) -> list[str]:
+        return _WORD.findall(self.text)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Where each word starts, and then where the text ends."""
+        return np.array([*(word.start() for word in _WORD.finditer(self.text)), len(self.text)])
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The bytes of each word, with the spaces and punctuation after it."""
+        spans = zip(self.starts[:-1].tolist(), self.starts[1:].tolist(), strict=True)
+        return np.array([len(self.text[start:stop].encode()) for start, stop in spans])
+
+    def shingles(self, words: int = SHINGLE_WORDS) -> np.ndarray:
+        """Return a hash for each run of so many words, in order."""
+        if len(self.hashes) < words:
+            return np.empty(0, np.uint64)
+        return sliding_window_view(self.hashes, words) @ _MIXERS[:words]
+
+    def within(self, shingles: np.ndarray, words: int = SHINGLE_WORDS) -> np.ndarray:
+        """Return a mask of the words that are part of one of these shingles."""
+        found = np.isin(self.shingles(words), shingles)
+        if not found.any():
+            return np.zeros(len(self.hashes), bool)
+        return np.convolve(found, np.ones(words, bool))
 
 
 def without_notices(text: str, notices: np.ndarray) -> str:
     """Return the text less its notices, or all of it if it has no other word."""
-    spans = _spans(text, notices)
-    if not spans:
+    if not len(notices) or len(text.encode()) < LEAST_BYTES:
         return text
-    starts, stops = [0, *(stop for _, stop in spans)], [*(start for start, _ in spans), len(text)]
+    words = Words(text)
+    shared = np.flatnonzero(words.within(notices))
+    if not len(shared) or words.sizes[shared].sum() < LEAST_BYTES:
+        return text
+    starts, stops = [0, *words.starts[shared + 1]], [*words.starts[shared], len(text)]
     rest = "".join(text[start:stop] for start, stop in zip(starts, stops, strict=True)).strip()
     return rest if any(map(str.isalpha, rest)) else text
-
-
-def _spans(text: str, notices: np.ndarray) -> list[tuple[int, int]]:
-    """Return where the words of notices lie in a text, each with the punctuation after it."""
-    if len(text) < LEAST_CHARACTERS or not len(notices):
-        return []
-    found = np.isin(shingles(text), notices)
-    if not found.any():
-        return []
-    shared = np.flatnonzero(np.convolve(found, np.ones(_WORDS, bool)))
-    starts = np.array([*(word.start() for word in _WORD.finditer(text)), len(text)])
-    if np.diff(starts)[shared].sum() < LEAST_CHARACTERS:
-        return []
-    return list(zip(starts[shared].tolist(), starts[shared + 1].tolist(), strict=True))
-
-
-def _text_counts(runs: list[np.ndarray]) -> list[np.ndarray]:
-    """Return, for each shingle of each text, the number of texts that have it."""
-    distinct = np.concatenate([np.empty(0, np.uint64), *map(np.unique, runs)])
-    values, counts = np.unique(distinct, return_counts=True)
-    return [counts[values.searchsorted(own)] for own in runs]

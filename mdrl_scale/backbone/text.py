@@ -23,6 +23,7 @@ _CHARACTERS_A_TOKEN = 16  # at most. The rest of a text would be tokenised only 
 _COUNTED_AT_ONCE = 128
 _LEAST_VOCABULARY = 10
 _LEAST_KNOWN = 0.5  # of a text's letters
+_LAST_LATIN = "\u024f"
 _SUBJECTS = "money bread football storm violin doctor planet train garden court"
 _BREAK = re.compile(r"[\s.,;。，]")
 
@@ -43,14 +44,14 @@ class TextBackbone(Backbone):
             local_files_only=True,
             model_kwargs={"use_safetensors": True, "dtype": "float32"},
         )
-        if (model.max_seq_length or 0) > _WINDOW_TOKENS:
-            model.max_seq_length = _WINDOW_TOKENS
         super().__init__(model, device, kept_pieces=8 if device == "cpu" else 1)
         self.reading, tokenizer = reading, model.tokenizer
         self.prefix = reading.get("prefix", model.prompts.get(model.default_prompt_name))
         # A table of static word vectors has another kind, and reads a text of any length.
         self.tokenizer: Any = tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else None
         if self.tokenizer is not None:
+            if (model.max_seq_length or 0) > _WINDOW_TOKENS:
+                model.max_seq_length = _WINDOW_TOKENS
             if tokenizer.pad_token is None:  # as in GPT-2
                 tokenizer.pad_token = tokenizer.eos_token
             # transformers makes up a tokenizer of special tokens alone when its files are missing.
@@ -98,7 +99,7 @@ class TextBackbone(Backbone):
                 texts[place] = text
         counted = self._token_ids(list(texts.values()))
         for (place, text), ids in zip(texts.items(), counted, strict=True):
-            if not self.reading or self.tokenizer is None:
+            if not self.reading:
                 yield place, text[: _CHARACTERS_A_TOKEN * _WINDOW_TOKENS], len(ids)
                 continue
             most = self.reading["max_tokens"]
@@ -121,7 +122,8 @@ class TextBackbone(Backbone):
     def _windows(self, text: str, ids: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
         """Cut a text between words into equal parts that fit. `ids` end where the model cuts."""
         room = self.model.max_seq_length
-        if len(ids) < room or len(text) < room // 4:  # or else the prefix alone fills the window
+        # A text that is short and does not fit has a prefix that fills the window alone.
+        if self.tokenizer is None or len(ids) < room or len(text) < room // 4:
             yield text, ids
             return
         tokens = len(self.tokenizer(text, verbose=False)["input_ids"])
@@ -135,11 +137,18 @@ class TextBackbone(Backbone):
 
     def _knows(self, windows: list[tuple[str, np.ndarray]]) -> bool:
         """Return whether the vocabulary spells at least half of the letters, or of the signs."""
+        text = "".join(window for window, _ in windows)
+        # A model of English spells many scripts letter by letter, and makes nothing of them.
+        if self.reading.get("latin_only") and not text.isascii():
+            latin = [letter <= _LAST_LATIN for letter in text if letter.isalpha()]
+            if sum(latin) < _LEAST_KNOWN * len(latin):
+                return False
+        if self.tokenizer is None:
+            return True
         ids, unknown = np.concatenate([own for _, own in windows]), self.tokenizer.unk_token_id
         # In GPT-2 and CLIP, which spell every text, that token also marks the end.
         if unknown in (None, self.tokenizer.eos_token_id) or unknown not in ids:
             return True
-        text = "".join(window for window, _ in windows)
         counts = str.isalpha if any(map(str.isalpha, text)) else lambda sign: not sign.isspace()
         spelt = sum(map(counts, self.tokenizer.decode(ids, skip_special_tokens=True)))
         spelt -= len(windows) * sum(map(counts, self.prefix or ""))

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.backbone.markup import without_markup
-from mdrl_scale.backbone.notices import shared_shingles, without_notices
+from mdrl_scale.backbone.notices import without_notices
+from mdrl_scale.data.content.passages import beside_content, shared_passages, shingles_of
 from tests.support.content import NOTICE, texts
 
 BODY = texts(60)[0]
@@ -30,6 +31,11 @@ BODY = texts(60)[0]
         ('<log xmlns="urn:x"><event kind="login"></event></log>', "login"),
         ("<div>" * 400 + "deep" + "</div>" * 400, "deep"),
         ("<div><style>p{}</style></div>", ""),
+        ("<nav><a>Home</a></nav><p>My card</p><footer>Terms</footer>", "My card"),
+        ("<td class='cell wide' width=40>My card</td>", "My card"),
+        ("Is </b> or <script> why my card fails?", "Is or script why my card fails?"),
+        ("Hi,<br>if price<cost we lose", "Hi, if price<cost we lose"),
+        ("![a card](https://a.org/b.png) for [me](https://a.org/?x=1)", "a card for me"),
         ("See " + "iVBORw0KGgo1" * 30, "See"),
     ],
     ids=lambda value: value[:12],
@@ -58,8 +64,12 @@ def test_broken_markup_keeps_the_words_before_it(bits):
     assert without_markup("card " + "".join(bits)).startswith("card")
 
 
+def notices_of(column):
+    return shingles_of(beside_content(shared_passages(column)))
+
+
 def cleaned(column):
-    notices = shared_shingles(column)
+    notices = notices_of(column)
     return [without_notices(text, notices) for text in column]
 
 
@@ -83,9 +93,64 @@ def test_the_names_within_a_notice_and_a_common_first_word_stay():
 def test_short_or_rare_passages_are_no_notice():
     short = [f"I have a problem with the {text}" for text in BODY]
     rare = [f"{NOTICE} {text}" if n < 4 else text for n, text in enumerate(BODY)]
-    assert len(shared_shingles(short)) == len(shared_shingles(rare)) == 0
+    assert len(notices_of(short)) == len(notices_of(rare)) == 0
 
 
 def test_a_text_that_is_only_a_notice_is_read_whole():
-    notices = shared_shingles([f"{NOTICE} {text}" for text in BODY])
+    notices = notices_of([f"{NOTICE} {text}" for text in BODY])
     assert notices.dtype == np.uint64 and without_notices(f"{NOTICE} 17", notices) == f"{NOTICE} 17"
+
+
+def passage(seed, words=40):
+    return " ".join(f"w{n}" for n in np.random.default_rng(seed).integers(10_000, size=words))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda n: f"{'ABCDE'[n % 5]}nn {'FGHIJKL'[n % 7]}ox, {passage(n % 6)} Order {n}",
+        lambda n: f"{passage(n % 6)} {('thanks', 'any ideas', 'please help me')[n // 6 % 3]} {n}",
+        lambda n: passage(n % 3).replace(passage(n % 3).split()[n // 3], "really"),
+        lambda n: " ".join(passage(n // step % 9, 20) for step in (1, 2, 7)) + f" ticket {n}",
+    ],
+    ids=["templates", "copies with remarks", "copies with a slip", "stock sentences"],
+)
+def test_a_shared_passage_stays_where_it_is_the_content(form):
+    column = [form(n) for n in range(90)]
+    assert cleaned(column) == column
+    assert cleaned([f"{NOTICE} {text}" for text in column]) == column
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        lambda n: passage(n % 5),
+        lambda n: "CAUTION: This mail came from outside. " * (n % 2) * 3,
+        lambda n: " ".join(passage(k, 12) for k in np.random.default_rng(n).permutation(20)[:9]),
+    ],
+    ids=["several", "short", "stock sentences"],
+)
+def test_other_notices_go(notice):
+    assert cleaned([f"{notice(n)} {text}".strip() for n, text in enumerate(BODY)]) == BODY
+
+
+@pytest.mark.parametrize(
+    ("notice", "starts", "ends"),
+    [
+        (
+            "本邮件及其附件含有保密信息。如果您错收了本邮件请立即通知发件人并删除本邮件。",
+            "我的 请查 上周 关于",
+            "发票 包裹 密码 退款",
+        ),
+        (
+            "ข้อความนี้และเอกสารแนบทั้งหมดมีไว้สำหรับบุคคลที่ระบุชื่อข้างต้นเท่านั้น ",
+            "วันนี้ฉันมีปัญหากับ ช่วยตรวจสอบ ยังไม่มีใครตอบเรื่อง",
+            "ใบแจ้งหนี้ พัสดุ รหัสผ่าน การคืนเงิน คนส่งของ",
+        ),
+    ],
+    ids=["chinese", "thai"],
+)
+def test_a_notice_goes_from_a_script_with_no_spaces(notice, starts, ends):
+    column = [start + end for start in starts.split() for end in ends.split()]
+    assert cleaned([notice + text for text in column]) == column
+    assert cleaned([text + notice for text in column]) == column

@@ -118,6 +118,19 @@ def test_a_model_that_gives_no_steady_vector_is_refused(tiny, tmp_path, family, 
         load(folder, "image")
 
 
+@pytest.mark.parametrize("kind", ["text", "image"])
+def test_a_checkpoint_must_have_the_layers_that_its_vectors_pass_through(tiny, tmp_path, kind):
+    from safetensors.numpy import load_file, save_file
+
+    file = shutil.copytree(tiny[kind], tmp_path / "copy") / "model.safetensors"
+    weights = load_file(file)
+    save_file({name: one for name, one in weights.items() if "pooler" not in name}, file)
+    assert np.array_equal(load(file.parent, kind).probe, load(tiny[kind], kind).probe)
+    save_file({name: one for name, one in weights.items() if "attention" not in name}, file)
+    with pytest.raises(InputError, match="lack the weights of some layers"):
+        load(file.parent, kind)
+
+
 def test_without_the_extra(tiny, monkeypatch):
     monkeypatch.setattr(hub.importlib.util, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"mdrl-scale\[backbones\]"):
@@ -128,7 +141,7 @@ def test_without_the_extra(tiny, monkeypatch):
 def own_hub(tiny):
     """A hub on loopback that has one model. Yields the variables for it, and what it was asked."""
     files = {path.name: path.read_bytes() for path in Path(tiny["text"]).iterdir()}
-    files |= {"pytorch_model.bin": b"a pickle", "own.py": b"code"}
+    files |= {"pytorch_model.bin": b"a pickle", "own.py": b"code", "data_config.json": b"{}"}
     commit, asked = "c" * 40, []
 
     class Hub(BaseHTTPRequestHandler):
@@ -183,7 +196,9 @@ def test_a_half_filled_cache_is_completed_or_refused(tiny, tmp_path, own_hub, fe
     python(HALF_FILL, "config.json", "model.safetensors", *fetched)  # as `AutoModel` leaves it
     refusal = python(FIND, expect=1, HF_HUB_OFFLINE="1")
     assert "only in part" in refusal and f"task=fetch backbone.text=us/tiny@{'c' * 40}" in refusal
-    assert str(sorted(path.name for path in Path(tiny["text"]).iterdir())) in python(FIND)
+    names = ["data_config.json", *(path.name for path in Path(tiny["text"]).iterdir())]
+    assert str(sorted(names)) in python(FIND)
+    next(tmp_path.rglob("data_config.json")).unlink()  # no model reads it
     asked.clear()
     assert "tokenizer.json" in python(FIND) and asked == []
 

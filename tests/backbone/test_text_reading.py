@@ -56,6 +56,40 @@ def test_a_template_that_goes_with_a_class_is_read(tiny):
     assert np.allclose(vectors(column, tiny, None), vectors(BODY, tiny), atol=1e-5)
 
 
+@pytest.mark.parametrize("labelled", [3, 6, 9, 36])
+def test_more_labels_embed_nothing_again(tiny, labelled):
+    column = [f"{NOTICE * (n % 2 == 0)} {text}" for n, text in enumerate(BODY)]
+    labels = [str(kind) if n < labelled else None for n, kind in enumerate(TRUTH)]
+    assert embedded(column, tiny, labels).backbones == embedded(column, tiny, None).backbones
+
+
+def test_the_english_default_reads_no_other_script(tiny, tmp_path, monkeypatch):
+    """Its vocabulary has the Cyrillic letters, which make a vector that means nothing."""
+    from transformers import AutoTokenizer
+
+    folder, russian = shutil.copytree(tiny["text"], tmp_path / "spelling"), "где посылка"
+    words = list(AutoTokenizer.from_pretrained(folder).get_vocab().items())
+    letters = ["г", "п", *(f"##{letter}" for letter in "деосылка")]
+    vocabulary = {letters.pop() if n > 4 and letters else w: n for w, n in words}
+    type(AutoTokenizer.from_pretrained(folder))(vocabulary).save_pretrained(folder)
+    monkeypatch.setitem(DEFAULTS, "text", str(folder))
+    column = [russian, *(f"{text} soup card team" for text in BODY)]
+    assert not embedded(column, {"text": str(folder)}, None).unreadable[0]
+    assert embedded(column, {}, None).unreadable[0]
+
+
+def test_static_word_vectors_read_the_whole_text(tiny, tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from transformers import AutoTokenizer
+
+    words = StaticEmbedding(AutoTokenizer.from_pretrained(tiny["text"]), embedding_dim=16)
+    model, column = SentenceTransformer(modules=[words]), [*BODY, "card " * 2000 + "soup " * 2000]
+    model.save(str(tmp_path), create_model_card=False)
+    found = vectors(column, {"text": str(tmp_path)}, None)
+    assert np.allclose(found, model.encode(column, normalize_embeddings=True), atol=1e-4)
+
+
 def test_a_long_text_is_the_mean_of_its_windows(tiny):
     windows = ["card " * 400, "soup " * 400, "team " * 400]
     found = vectors(["".join(windows), *windows], tiny, None)

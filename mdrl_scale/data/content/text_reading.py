@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from scipy.special import fdtrc
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.markup import without_markup
-from mdrl_scale.backbone.notices import shared_shingles, shingles, without_notices
+from mdrl_scale.backbone.notices import Words, without_notices
 from mdrl_scale.backbone.prefixes import prefix_of
 from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.passages import Passage, beside_content, shared_passages, shingles_of
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.store import Bundle
@@ -21,7 +23,7 @@ _SAMPLE, _SAMPLE_CHARACTERS = 1000, 20_000
 _DETECTED_TEXTS, _DETECTED_CHARACTERS = 500, 500
 _ODDS = 30  # of another language against English, which names and slang seldom reach
 _LEAST_FOREIGN = 0.1
-_TELLING_FIT, _BY_CHANCE = 0.75, 0.001
+_TELLING_FIT, _BY_CHANCE = 0.75, 0.005
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ def text_reading(survey: TextSurvey, spec: BackboneSpec, settings: BackboneSetti
     """Return the `reading` of the column's `BackboneSpec`."""
     prefix = prefix_of(spec.name, spec.folder) if settings.prefix is None else settings.prefix
     cleaning = {"clean": settings.clean_text, "notices": survey.notices}
-    return {"max_tokens": settings.max_tokens, "prefix": prefix, **cleaning}
+    # `settings` names the multilingual default if a column needs it, so this is the English one.
+    script = {"latin_only": settings.text is None}
+    return {"max_tokens": settings.max_tokens, "prefix": prefix, **cleaning, **script}
 
 
 def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) -> TextSurvey:
@@ -58,9 +62,8 @@ def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) ->
     # The texts of the lowest hashes are a random sample that the rows' order does not change.
     distinct = np.unique(content.hashes, return_index=True)[1][:_SAMPLE]
     texts = [text for text in _plain(content, distinct) if text]
-    notices = shared_shingles(texts if settings.clean_text else [])
-    if len(notices):
-        notices = notices[~_tell_the_label(notices, content, data)]
+    passages = beside_content(shared_passages(texts if settings.clean_text else []))
+    notices = shingles_of(compress(passages, ~_tell_the_label(passages, content, data)))
     rests = [without_notices(text, notices) for text in texts]
     noticed = sum(rest != text for rest, text in zip(rests, texts, strict=True))
     worded = [rest for rest in rests if any(map(str.isalpha, rest))][:_DETECTED_TEXTS]
@@ -74,26 +77,39 @@ def _plain(content: Content, rows: np.ndarray) -> list[str]:
     return [text[:half] + text[half:][-half:] for text in texts]  # a notice is at either end
 
 
-def _tell_the_label(notices: np.ndarray, content: Content, data: Dataset) -> np.ndarray:
-    """Return a mask of the shingles that go with the labels, as a template of one class does.
+def _tell_the_label(passages: list[Passage], content: Content, data: Dataset) -> np.ndarray:
+    """Return a mask of the passages that go with the labels, as a template of one class does.
 
     Each one's presence is regressed on the labels. It counts if that explains most of it, which
     few labels can show, or more of it than chance would, which many can.
     """
+    if not passages:
+        return np.zeros(0, bool)
     y = data.y.reshape(len(data.y), -1)
     known = y >= 0 if y.dtype.kind in "iu" else np.isfinite(y)
     rows = draw_among(np.flatnonzero(known.any(1)), _SAMPLE, 0)
     if not len(rows):
-        return np.zeros(len(notices), bool)
-    has = np.array([np.isin(notices, shingles(text)) for text in _plain(content, rows)], np.float32)
+        return np.zeros(len(passages), bool)
+    has = np.array([_has(Words(text), passages) for text in _plain(content, rows)], np.float32)
+    is_single = has.sum(0) == 1
     labels = y[rows] == np.unique(y[rows]) if data.target == "multiclass" else y[rows] * known[rows]
     labels = np.nan_to_num(labels.astype(float))
     has, labels = has - has.mean(0), labels - labels.mean(0)
     weights, _, rank, _ = np.linalg.lstsq(labels, has)
     fit = np.square(labels @ weights).sum(0) / np.maximum(np.square(has).sum(0), 1e-9)
     spare = len(rows) - rank - 1
+    if not spare:  # one label a class explains anything, but only one class's can be its template
+        return is_single
     ratio = fit * spare / np.maximum((1 - fit) * rank, 1e-9)
-    return (fit >= _TELLING_FIT) | (fdtrc(rank, spare, ratio) < _BY_CHANCE)
+    adjusted = 1 - (1 - fit) * (len(rows) - 1) / spare  # for what many classes fit by chance
+    return (adjusted >= _TELLING_FIT) | (fdtrc(rank, spare, ratio) < _BY_CHANCE)
+
+
+def _has(text: Words, passages: list[Passage]) -> np.ndarray:
+    """Return a mask of the passages of which the text has over half."""
+    sizes = np.array([len(one.shingles) for one in passages])
+    found = np.isin(np.concatenate([one.shingles for one in passages]), text.shingles())
+    return np.add.reduceat(found, np.cumsum(sizes) - sizes, dtype=int) > sizes / 2
 
 
 def _is_foreign(text: str) -> bool:
