@@ -102,6 +102,11 @@ def test_a_backbone_is_sized_by_its_files(tmp_path, dtype, megabytes):
     assert footprint.backbone_bytes(spec) == pytest.approx((megabytes + 1) * 1e6, abs=1000)
 
 
+def test_damaged_weights_are_left_for_loading_to_report(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"not weights")
+    assert footprint.backbone_bytes(SimpleNamespace(folder=tmp_path)) == 11
+
+
 @pytest.mark.parametrize(
     ("mode", "format", "megabytes"),
     [("RGB", "PNG", 84), ("I;16", "PNG", 109), ("RGB", "JPEG", 5)],  # a JPEG is decoded smaller

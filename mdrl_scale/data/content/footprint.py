@@ -4,6 +4,7 @@ import gc
 import io
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -81,11 +82,13 @@ def load_for_trial(spec: BackboneSpec) -> "Backbone":
 
 def backbone_bytes(spec: BackboneSpec) -> float:
     """Return what a loaded backbone takes, by its files."""
-    from safetensors import safe_open
+    from safetensors import SafetensorError, safe_open
 
     total = _TOKENIZER_FACTOR * sum(one.stat().st_size for one in spec.folder.rglob("tokenizer.*"))
     for path in spec.folder.rglob("*.safetensors"):
-        with safe_open(path, "numpy") as file:
+        values = 0
+        # Loading says what is wrong with a damaged file.
+        with suppress(SafetensorError, OSError), safe_open(path, "numpy") as file:
             tensors = [file.get_slice(name) for name in file.keys()]  # noqa: SIM118
             values = sum(math.prod(one.get_shape()) for one in tensors)
         # Weights of a narrower type become float32 while their file is open.
