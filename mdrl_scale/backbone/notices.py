@@ -50,8 +50,9 @@ class Words:
         return sliding_window_view(self.hashes, words) @ _MIXERS[:words]
 
     def within(self, shingles: np.ndarray, words: int = SHINGLE_WORDS) -> np.ndarray:
-        """Return a mask of the words that are part of one of these shingles."""
-        found = np.isin(self.shingles(words), shingles)
+        """Return a mask of the words that are part of one of these sorted shingles."""
+        own = self.shingles(words)
+        found = shingles.searchsorted(own, "right") > shingles.searchsorted(own)
         if not found.any():
             return np.zeros(len(self.hashes), bool)
         return np.convolve(found, np.ones(words, bool))

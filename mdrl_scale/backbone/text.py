@@ -46,7 +46,7 @@ class TextBackbone(Backbone):
         )
         super().__init__(model, device, kept_pieces=8 if device == "cpu" else 1)
         self.reading, tokenizer = reading, model.tokenizer
-        self.prefix = reading.get("prefix", model.prompts.get(model.default_prompt_name))
+        self.prefix = reading.get("prefix", model.prompts.get(model.default_prompt_name or ""))
         # A table of static word vectors has another kind, and reads a text of any length.
         self.tokenizer: Any = tokenizer if isinstance(tokenizer, PreTrainedTokenizerBase) else None
         if self.tokenizer is not None:

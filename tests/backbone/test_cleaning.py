@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.backbone.notices import without_notices
-from mdrl_scale.data.content.passages import beside_content, shared_passages, shingles_of
+from mdrl_scale.data.content.passages import likely_notices, shingles_of
 from tests.support.content import NOTICE, texts
 
 BODY = texts(60)[0]
@@ -65,7 +65,7 @@ def test_broken_markup_keeps_the_words_before_it(bits):
 
 
 def notices_of(column):
-    return shingles_of(beside_content(shared_passages(column)))
+    return shingles_of(likely_notices(column))
 
 
 def cleaned(column):

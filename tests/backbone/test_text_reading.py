@@ -75,7 +75,8 @@ def test_the_english_default_reads_no_other_script(tiny, tmp_path, monkeypatch):
     monkeypatch.setitem(DEFAULTS, "text", str(folder))
     column = [russian, *(f"{text} soup card team" for text in BODY)]
     assert not embedded(column, {"text": str(folder)}, None).unreadable[0]
-    assert embedded(column, {}, None).unreadable[0]
+    data = embedded(column, {}, None)
+    assert data.unreadable[0] and f"backbone.text={MULTILINGUAL}" in " ".join(data.notes)
 
 
 def test_static_word_vectors_read_the_whole_text(tiny, tmp_path):

@@ -79,7 +79,7 @@ def _backbones(
             reading = image_reading(content, job)
         else:
             reading = text_reading(surveys[content.name], spec, settings)
-            notes += surveys[content.name].notes(content.name, reading["prefix"])
+            notes += surveys[content.name].notes(content.name, reading)
         specs.append(replace(spec, reading=reading))
     return specs, notes
 

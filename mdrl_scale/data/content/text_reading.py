@@ -12,9 +12,9 @@ from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.backbone.notices import Words, without_notices
 from mdrl_scale.backbone.prefixes import prefix_of
-from mdrl_scale.config.backbone import BackboneSettings
+from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.passages import Passage, beside_content, shared_passages, shingles_of
+from mdrl_scale.data.content.passages import Passage, likely_notices, shingles_of
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.store import Bundle
@@ -22,7 +22,7 @@ from mdrl_scale.store import Bundle
 _SAMPLE, _SAMPLE_CHARACTERS = 1000, 20_000
 _DETECTED_TEXTS, _DETECTED_CHARACTERS = 500, 500
 _ODDS = 30  # of another language against English, which names and slang seldom reach
-_LEAST_FOREIGN = 0.1
+_LEAST_FOREIGN, _NOTED_FOREIGN = 0.1, 0.01
 _TELLING_FIT, _BY_CHANCE = 0.75, 0.005
 
 
@@ -36,10 +36,14 @@ class TextSurvey:
     def is_english(self) -> bool:
         return self.foreign < _LEAST_FOREIGN
 
-    def notes(self, column: str, prefix: str) -> list[str]:
-        notes = []
-        if not self.is_english:
-            notes.append(f"About {self.foreign:.0%} of the texts in {column!r} are not English.")
+    def notes(self, column: str, reading: Bundle) -> list[str]:
+        notes, prefix = [], reading["prefix"]
+        if self.foreign >= _NOTED_FOREIGN:
+            advice = f" To read them well, set backbone.text={MULTILINGUAL}."
+            notes.append(
+                f"About {self.foreign:.0%} of the texts in {column!r} are not English."
+                + advice * reading["latin_only"]
+            )
         if self.noticed:
             notes.append(
                 f"Skipped a long passage that recurs in about {self.noticed:.0%} of the texts in "
@@ -62,7 +66,7 @@ def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) ->
     # The texts of the lowest hashes are a random sample that the rows' order does not change.
     distinct = np.unique(content.hashes, return_index=True)[1][:_SAMPLE]
     texts = [text for text in _plain(content, distinct) if text]
-    passages = beside_content(shared_passages(texts if settings.clean_text else []))
+    passages = likely_notices(texts if settings.clean_text else [])
     notices = shingles_of(compress(passages, ~_tell_the_label(passages, content, data)))
     rests = [without_notices(text, notices) for text in texts]
     noticed = sum(rest != text for rest, text in zip(rests, texts, strict=True))
