@@ -131,6 +131,14 @@ def test_each_thread_decodes_an_image_of_its_own(tiny, monkeypatch):
     footprint.check_embedding_memory(*given)
 
 
+def test_a_backbone_is_refused_before_it_is_loaded(tiny, monkeypatch):
+    monkeypatch.setattr(footprint, "backbone_bytes", lambda spec: 1e9)
+    monkeypatch.delattr(BackboneSpec, "load")
+    config = Config.from_dict({"backbone": tiny, "memory_gb": 1.7})
+    with pytest.raises(InputError, match=r"2.0 GB .* try a smaller model in backbone\.text"):
+        label_rows(dataset_from_arrays(*texts()[:2]), config, Job())
+
+
 @pytest.mark.parametrize("per_class", [1, 4])
 def test_tuning_is_refused_before_it_starts(tiny, per_class, monkeypatch):
     monkeypatch.setattr(footprint, "_TRAINED_COPIES", 10_000)  # as if the model were large

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 from mdrl_scale.backbone.cells import PART_READ, Cell, Unreadable, stand_in
+from mdrl_scale.backend.precision import full_precision
 
 # Some cells' places, and the model's input for them. Or one place, and why it is not read whole.
 # A long cell has its place several times.
@@ -96,6 +97,7 @@ class Backbone(nn.Module):
         vectors = nn.functional.normalize(sums) * sums.new_tensor(lengths)
         return vectors + sums.new_tensor(stand_ins), faults
 
+    @full_precision()
     def _unit(self, inputs: Any) -> Tensor:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed):
             pooled = self.pooled(inputs)

@@ -10,12 +10,9 @@ import torch
 
 from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.backbone.image import ImageBackbone
-from mdrl_scale.backbone.spec import BackboneSpec
+from mdrl_scale.backbone.spec import BackboneSpec, probes_agree
 from mdrl_scale.backbone.text import TextBackbone
 from mdrl_scale.errors import InputError
-
-# Between unit vectors. Another device or image library moves one by less, a lost setting by more.
-_SAME = 0.05
 
 
 def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Backbone:
@@ -42,12 +39,13 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
             f"{setting}: {spec.name} cannot be used on {spec.kind}s ({flaw}). Name another "
             f"model{again}."
         )
-    if spec.probe is not None and not _alike(backbone.probe, spec.probe):
+    if spec.probe is not None and not probes_agree(backbone.probe, spec.probe):
         way_out = f"Complete its files with `{fetch}`, or name" if spec.revision else "Name"
         raise InputError(
             f"{spec.name} no longer gives the vectors that the model was made with, though its "
             "weights are the same. Its other files, or the release of transformers, have changed. "
-            f"{way_out} a whole copy with {setting}=FOLDER, or label the rows again."
+            f"{way_out} a whole copy with {setting}=FOLDER, or label the rows again in a new "
+            "output folder."
         )
     tuned = {name: torch.tensor(value) for name, value in (spec.tuned or {}).items()}
     if backbone.load_state_dict(tuned, strict=False).unexpected_keys:
@@ -85,10 +83,6 @@ def _flaw(backbone: Backbone, is_new: bool) -> str | None:
     if is_new and not np.allclose(vectors, backbone.probed(), atol=1e-5):
         return "its vectors are random: they change from one pass to the next"
     return None
-
-
-def _alike(found: np.ndarray, stored: np.ndarray) -> bool:
-    return found.shape == stored.shape and np.linalg.norm(found - stored, axis=1).max() < _SAME
 
 
 @contextmanager

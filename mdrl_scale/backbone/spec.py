@@ -15,6 +15,9 @@ from mdrl_scale.store import Bundle, content_key, file_key
 if TYPE_CHECKING:
     from mdrl_scale.backbone.base import Backbone
 
+# Between unit vectors. Another device or image library moves one by less, a lost setting by more.
+_SAME = 0.05
+
 
 @dataclass(frozen=True, eq=False)
 class BackboneSpec:
@@ -73,6 +76,11 @@ class BackboneSpec:
 
     def __reduce__(self) -> tuple[type, tuple]:
         return BackboneSpec, tuple(self.state().values())  # the folder is this machine's
+
+
+def probes_agree(one: np.ndarray, other: np.ndarray) -> bool:
+    """Return whether two loads of a backbone give the same vectors, as far as rounding allows."""
+    return one.shape == other.shape and np.linalg.norm(one - other, axis=1).max() < _SAME
 
 
 def _checksum(folder: Path) -> str:

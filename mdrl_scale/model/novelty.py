@@ -18,6 +18,7 @@ from mdrl_scale.backend.arrays import (
     to_device,
     to_host,
 )
+from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.data.rows import blocks, draw_rows, stored_width
 from mdrl_scale.embed.scaling import Scaling
@@ -138,6 +139,7 @@ def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return points[np.sort(first)], np.argsort(np.argsort(first))[copy_of]
 
 
+@full_precision()
 def place(scaling: Scaling, rows: Any) -> Array:
     """Scaled rows, and one more column for what the principal components leave out."""
     if scaling.projection is None:

@@ -9,7 +9,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.data.write import parquet_writer
-from mdrl_scale.report.clusters import closing_lines
+from mdrl_scale.report.clusters import are_arbitrary, closing_lines
 from mdrl_scale.report.outcome import Example, Outcome
 from mdrl_scale.report.words import counted
 from mdrl_scale.review.clusters.communities import NO_CLUSTER
@@ -24,7 +24,6 @@ from mdrl_scale.tasks.reading import read_data
 
 CLUSTERS = "clusters.parquet"
 _SIDE, _CHARACTERS, _CELLS = 96, 300, 8
-_WEAK_MODULARITY, _WEAK_SILHOUETTE = 0.3, 0.02
 
 
 def run(config: Config, job: Job) -> Outcome:
@@ -76,8 +75,7 @@ def _warn(facts: Bundle, job: Job) -> None:
             f"No cluster holds {counted(lost, 'row')}, for want of an edge or a readable input.",
             f"Their `cluster` is {NO_CLUSTER}. Mend them, or leave them out.",
         )
-    overlap = facts["silhouette"] is not None and facts["silhouette"] < _WEAK_SILHOUETTE
-    if overlap or (facts["modularity"] < _WEAK_MODULARITY and facts["silhouette"] is None):
+    if are_arbitrary(facts):
         job.warn(
             "The rows fall into no clear groups, so the borders of these clusters are arbitrary.",
             "Leave out columns that do not matter (data.ignore), or label a few rows.",

@@ -21,7 +21,7 @@ from mdrl_scale.model.novelty import USUAL_SHARE
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.finalise import PREDICTED, UNREACHED
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Regression, Scores
 from mdrl_scale.tasks.writing import prediction_table, score_table
 
 _RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning
@@ -105,6 +105,7 @@ def run(config: Config, job: Job) -> Outcome:
                 "rows": accepted,
                 "share": accepted / rows,
             },
+            **({"tolerance": target.tolerance} if isinstance(target, Regression) else {}),
             "files": files,
         }
     )

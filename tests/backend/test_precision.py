@@ -12,8 +12,10 @@ import torch
 from scipy.spatial.distance import cdist
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
+from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backend import LowRank, make_operator
 from mdrl_scale.backend.precision import cupy_product, full_precision
+from mdrl_scale.config import Config
 from mdrl_scale.graph import Searcher, nearest_neighbours
 from tests.support.cupy_double import DeviceArray
 from tests.support.labelling import BRIEF_TRAINING, clusters
@@ -149,6 +151,22 @@ def test_no_product_of_a_fitted_model_is_rounded(gpu, embed):
         for method in ("predict_proba", "transform", "novelty", "is_far", "is_covered"):
             getattr(model, method)(X + 0.1)
     assert not rounded_in
+
+
+def test_nor_is_the_projection_of_wide_rows(gpu):
+    X, y, _ = clusters(width=200)
+    model = MDRLClassifier(propagate="logistic", effort="fast", device="cpu").fit(X, y)
+    expected = model.novelty(X)
+    with under_tf32() as rounded_in:
+        np.testing.assert_allclose(model.set_params(device="cuda").novelty(X), expected, atol=1e-3)
+    assert not rounded_in
+
+
+def test_nor_is_a_backbone(tiny):
+    backbone = BackboneSpec.find("text", Config.from_dict({"backbone": tiny}).backbone).load("cpu")
+    expected = backbone.embed(["my card fee"])[0]
+    with under_tf32():
+        np.testing.assert_array_equal(backbone.embed(["my card fee"])[0], expected)
 
 
 def test_cupy_is_overruled_by_names_that_it_has(monkeypatch):

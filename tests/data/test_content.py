@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tarfile
 import unicodedata
 from dataclasses import replace
@@ -307,6 +308,17 @@ def test_a_stopped_job_and_a_damaged_block_cost_one_block(tiny, tmp_path, seen, 
     block = max(tmp_path.glob("backbone-*/*/vectors.npy"), key=lambda path: path.stat().st_size)
     block.write_bytes(block.read_bytes()[:-4] + b"junk")
     assert np.array_equal(embedded(data, tiny, job).features[:], whole) and len(seen) == 38
+
+
+def test_blocks_of_a_backbone_that_has_changed_are_not_mixed(tiny, tmp_path, seen, monkeypatch):
+    job, probed = Job(cache=tmp_path), Backbone.probed
+    embedded(dataset_from_arrays(BODY[:16]), tiny, job)
+    monkeypatch.setattr(Backbone, "probed", lambda self: -probed(self))
+    (folder,) = tmp_path.glob("backbone-*/")
+    with pytest.raises(InputError, match=f"Delete {folder} and run again"):
+        embedded(dataset_from_arrays(BODY), tiny, job)
+    shutil.rmtree(folder)
+    assert embedded(dataset_from_arrays(BODY), tiny, job).features.shape == (30, 64)
 
 
 def embed_on_rank(ranks, path, backbone, cache):

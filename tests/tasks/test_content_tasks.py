@@ -191,7 +191,7 @@ def test_the_estimator(tiny, tmp_path):
     assert (model.transduction_ == TRUTH).mean() > 0.95 and model.score(new, truth) > 0.9
     assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(new), expected)
     assert np.array_equal(clone(model).fit(BODY, LABEL).predict_proba(new), expected)
-    with pytest.warns(UserWarning, match="empty text"):
+    with pytest.warns(UserWarning, match="cannot be read"):
         assert model.predict_proba([np.nan]).max() < 0.45
     with pytest.raises(InputError, match="only numbers"):
         model.predict(np.zeros((2, 64)))

@@ -11,6 +11,7 @@ from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.footprint import check_embedding_memory
 from mdrl_scale.data.content.image_reading import image_reading
 from mdrl_scale.data.content.text_reading import TextSurvey, survey_texts, text_reading
 from mdrl_scale.data.content.vectors import Vectors, embed_column
@@ -39,7 +40,7 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     featuriser = data.featuriser
     if not isinstance(featuriser, ContentFeaturiser) or featuriser.parts:
         return data
-    specs, notes = _backbones(data, config.backbone, job)
+    specs, notes = _backbones(data, config, job)
     parts, vectors = [], {}
     for content, spec in zip(data.content, specs, strict=True):
         found = vectors[content.name] = embed_column(
@@ -57,12 +58,10 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     return _with_parts(data, featuriser, {name: [one] for name, one in vectors.items()})
 
 
-def _backbones(
-    data: Dataset, settings: BackboneSettings, job: Job
-) -> tuple[list[BackboneSpec], list[str]]:
+def _backbones(data: Dataset, config: Config, job: Job) -> tuple[list[BackboneSpec], list[str]]:
     """A collective: return each column's backbone, with how it reads the column, and notes."""
     require_extra()
-    texts = [one for one in data.content if one.kind == "text"]
+    settings, texts = config.backbone, [one for one in data.content if one.kind == "text"]
 
     def survey() -> dict[str, TextSurvey]:
         return {one.name: survey_texts(one, data, settings) for one in texts if job.ranks.first}
@@ -74,6 +73,7 @@ def _backbones(
     found = {kind: find_backbone(kind, settings, job) for kind in kinds}
     for content in data.content:
         spec = found[content.kind]
+        check_embedding_memory(content, spec, config, job)
         notes.append(f"Read {content.name!r} as {content.kind}s, with {spec.name}.")
         if content.kind == "image":
             reading = image_reading(content, job)

@@ -15,12 +15,13 @@ import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
+from mdrl_scale.backbone.spec import probes_agree
 from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.matrices import FileMatrix, Shards
 from mdrl_scale.data.rows import Rows
-from mdrl_scale.errors import Preempted
+from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
 
@@ -105,6 +106,11 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
         own = missing[job.ranks.local_rows(len(missing))]
         gather_or_raise(lambda: embed_own(own) if own else None, job.ranks)
     parts, faults, probes = zip(*job.ranks.gather_by_key(done), strict=True)
+    if not all(probes_agree(probe, probes[0]) for probe in probes):
+        raise InputError(
+            f"{spec.name} no longer gives the vectors that are stored for some of these rows. Its "
+            f"files, or the release of transformers, have changed. Delete {folder} and run again."
+        )
     reasons = {n * size + place: why for n, found in enumerate(faults) for place, why in found}
     vectors = Shards(parts)
     small = 4 * vectors.shape[0] * vectors.shape[1] <= _HELD_BYTES
