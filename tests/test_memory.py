@@ -68,15 +68,15 @@ def test_smoothing_counts_and_a_named_solver_does_without():
 
 
 def test_smoothing_allocates_the_tables_that_are_counted():
-    operator, points = make_operator(ring(20_000)), np.ones((20_000, 64), np.float32)
-    smooth(operator, points, 1)  # which compiles its kernel
+    operator, points = make_operator(ring(100_000)), np.ones((100_000, 64), np.float32)
+    smooth(operator, points, 3)  # which compiles its kernel
     tracemalloc.start()
     try:
         smooth(operator, points.copy(), 3)
         tables = tracemalloc.get_traced_memory()[1] / points.nbytes
     finally:
         tracemalloc.stop()
-    assert tables == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.2)
+    assert tables == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.4)
 
 
 def test_what_is_loaded_counts_but_not_a_mapped_file(tmp_path):

@@ -19,6 +19,7 @@ from mdrl_scale.data.write import parquet_writer, write_rows
 from mdrl_scale.store.atomic import PARTIAL_PREFIX
 
 PREDICTIONS, SCORES, TEXT = "predictions.parquet", "scores.parquet", "predictions.csv"
+EXPORTED = ("embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_weight.npy")
 
 Results = Iterable[tuple[pa.Table, pa.Table]]  # predictions and scores, of the same rows
 

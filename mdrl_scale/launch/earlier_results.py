@@ -11,10 +11,9 @@ from pathlib import Path
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.formats.files import as_list
-from mdrl_scale.data.results import PREDICTIONS, SCORES, TEXT
+from mdrl_scale.data.results import EXPORTED, PREDICTIONS, SCORES, TEXT
 from mdrl_scale.data.reviews.kept import REVIEW, has_answers
 from mdrl_scale.runtime.job import log
-from mdrl_scale.tasks.export import EXPORTED
 
 _METRICS = "metrics.json"
 _PREDICTED, _ASKED = (PREDICTIONS, TEXT, SCORES), (REVIEW, "review.html")

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import GraphSettings
+from mdrl_scale.data.results import EXPORTED
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.embedded_rows import embed_local_rows
 from mdrl_scale.embed.space import ScaledRows, Space
@@ -17,8 +18,6 @@ from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
 from mdrl_scale.tasks.writing import in_order, on_first_rank
-
-EXPORTED = ("embedding.npy", "graph.npz", "graph_edge_index.npy", "graph_edge_weight.npy")
 
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:
