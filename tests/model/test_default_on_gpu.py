@@ -111,6 +111,12 @@ def fix_the_samples(patch):
         patch.setattr(module, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
 
+    # The few far rows reach the members in both sizes, or one would send more constants up.
+    def strays_by_the_members(model, *others):
+        extend.predict_strays_again(replace(model, student=None), *others)
+
+    patch.setattr(pipeline, "predict_strays_again", strays_by_the_members)
+
 
 def label(features, job):
     tails = deepcopy(DATA.tails)  # or they would still be on the GPU from the last run
