@@ -27,6 +27,7 @@ from mdrl_scale.select import tuning_folds
 from mdrl_scale.targets import target_of
 from tests.support.content import encoded, texts
 from tests.support.labelling import clusters
+from tests.support.ranks import on_ranks
 
 
 @pytest.fixture(autouse=True)
@@ -67,25 +68,34 @@ def test_smoothing_counts_and_a_named_solver_does_without():
     check(data, memory_gb=1.7, propagate={"name": "spreading"})
 
 
-def test_smoothing_allocates_the_tables_that_are_counted():
+def allocations(ranks, folder):
     operator, points = make_operator(ring(100_000)), np.ones((100_000, 64), np.float32)
+    held = [np.ones(40_000_000)]  # so that the process is past what its libraries take
+    np.save(folder / "rows.npy", held[0][:10_000_000])
+    before, mapped = loaded_bytes(), np.load(folder / "rows.npy", "r")
+    assert mapped.all()
+    found = {"mapped": loaded_bytes() - before}
+    held.append(np.array(mapped))
+    found["loaded"] = loaded_bytes() - before
     smooth(operator, points, 3)  # which compiles its kernel
     tracemalloc.start()
-    try:
-        smooth(operator, points.copy(), 3)
-        tables = tracemalloc.get_traced_memory()[1] / points.nbytes
-    finally:
-        tracemalloc.stop()
-    assert tables == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.4)
+    smooth(operator, points.copy(), 3)
+    return found | {"tables": tracemalloc.get_traced_memory()[1] / points.nbytes}
 
 
-def test_what_is_loaded_counts_but_not_a_mapped_file(tmp_path):
-    held = [np.ones(40_000_000)]  # so that the process is past what its libraries take
-    np.save(tmp_path / "rows.npy", held[0][:10_000_000])
-    before, mapped = loaded_bytes(), np.load(tmp_path / "rows.npy", "r")
-    assert mapped.all() and loaded_bytes() == pytest.approx(before, abs=3e7)
-    held.append(np.array(mapped))
-    assert loaded_bytes() == pytest.approx(before + 8e7, abs=3e7)
+@pytest.fixture(scope="module")
+def allocated(tmp_path_factory):
+    """In a fresh process, since other tests leave threads running, and freed pages to reuse."""
+    return on_ranks(1, allocations, tmp_path_factory.mktemp("mapped"))[0]
+
+
+def test_smoothing_allocates_the_tables_that_are_counted(allocated):
+    assert allocated["tables"] == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.4)
+
+
+def test_what_is_loaded_counts_but_not_a_mapped_file(allocated):
+    assert allocated["mapped"] == pytest.approx(0, abs=3e7)
+    assert allocated["loaded"] == pytest.approx(8e7, abs=3e7)
 
 
 def test_no_setting_is_advised_where_none_would_do():
