@@ -95,13 +95,18 @@ def _report(error: BaseException, request: Request, topology: Topology) -> None:
 
 
 def _leave(rendezvous: Rendezvous, status: int) -> None:
-    """Skip the interpreter's clean-up after a failure: a process group can hang in it."""
+    """End without the interpreter's clean-up, in which a process group can hang or abort.
+
+    Only the first rank of a finished job returns, as W&B closes in that clean-up.
+    """
     import torch.distributed as dist
 
     if status == 0:
         dist.destroy_process_group()
-        return
-    rendezvous.part(together=status == failure.PREEMPTED)
+        if rendezvous.topology.rank == 0:
+            return
+    else:
+        rendezvous.part(together=status == failure.PREEMPTED)
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)

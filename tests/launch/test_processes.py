@@ -114,3 +114,9 @@ def test_a_signal_while_workers_start_is_not_fatal(tmp_path):
     until(psutil.Process(job.pid).children, "the first worker", pause=0.005)
     job.send_signal(signal.SIGUSR1)
     finish(job, expect=75)
+
+
+def test_a_finished_job_does_not_fail_in_another_ranks_clean_up(tmp_path):
+    job = "data.id=abort_at_exit", "trainer.devices=2", "output=run"
+    assert "SIGABRT" not in run(tmp_path, *job, *QUIET, **STAND_IN)
+    assert len(metrics(tmp_path / "run")["ranks"]) == 2

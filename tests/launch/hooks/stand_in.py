@@ -1,5 +1,6 @@
 """A quick task in place of the pipeline, for tests of launching. `data.id` says how it behaves."""
 
+import atexit
 import json
 import os
 import signal
@@ -20,6 +21,8 @@ def run_task(config, job):
         raise ZeroDivisionError("the real cause")
     if behaviour == "crash" and last:
         os.kill(os.getpid(), signal.SIGKILL)
+    if behaviour == "abort_at_exit" and last:  # as a thread of the process group sometimes does
+        atexit.register(os.abort)
     if behaviour == "stuck":  # as in a collective of NCCL's, which sees no connection close
         (output / f"waiting-{ranks.rank}-{os.getpid()}").touch()
         time.sleep(1000)
