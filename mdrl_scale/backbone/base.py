@@ -79,7 +79,10 @@ class Backbone(nn.Module):
     def _vectors(
         self, cells: Sequence[Cell], seeds: Sequence[Any] | None
     ) -> tuple[Tensor, dict[int, str]]:
-        """In training, later pieces run again in the backward pass, so any batch size fits."""
+        """Return the vectors, and why some cells were not read whole.
+
+        In training, later pieces run again in the backward pass, so any batch size fits.
+        """
         sums = torch.zeros(len(cells), self.width, device=self.device)
         read, faults, number = np.zeros(len(cells), bool), {}, 0
         for places, inputs in self.pieces(cells, seeds):

@@ -13,11 +13,10 @@ from torch import Tensor
 
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
-from mdrl_scale.backbone.pictures import augmented, decode
+from mdrl_scale.backbone.pictures import DECODED_SIDE, augmented, decode
 from mdrl_scale.store import Bundle
 
 _IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
-_DECODED_SIDE = 512
 
 
 class ImageBackbone(Backbone):
@@ -71,7 +70,7 @@ class ImageBackbone(Backbone):
         return next(self.pieces([Image.fromarray(one) for one in noise]))[1]
 
     def _pixels(self, cell: Cell, seed: Any) -> Tensor | Unreadable:
-        image = decode(cell, _DECODED_SIDE, self.reading)
+        image = decode(cell, DECODED_SIDE, self.reading)
         if isinstance(image, Unreadable):
             return image
         if seed is not None:

@@ -17,6 +17,8 @@ from mdrl_scale.store import Bundle
 # format 2 or older has an empty one: a centre crop, a white ground, and a guess of each depth.
 READING: Bundle = {"whole": True}
 
+DECODED_SIDE = 512  # the least to which a large JPEG is reduced for a backbone
+
 # Pillow would hand some other formats, such as EPS, to an outside program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 _MOST_ASPECT = 8  # a model that scales the short side would blow a thin strip up

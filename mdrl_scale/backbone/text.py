@@ -84,7 +84,7 @@ class TextBackbone(Backbone):
         return self.model(moved)["sentence_embedding"]
 
     def probe_inputs(self) -> Any:
-        """A short text, and one whose subject keeps changing, so that a cut elsewhere shows."""
+        """Return the tokens of a short text, and of a long one that shows where texts are cut."""
         long = " ".join(f"{word} " * 55 for word in _SUBJECTS.split())
         return self._tokens(["My Card wasn't charged at the Café today?", long])
 

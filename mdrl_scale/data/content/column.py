@@ -104,6 +104,13 @@ class Content:
         cells = list(self.stream(distinct))
         return [cells[place] for place in places]
 
+    def draw_distinct(self, count: int) -> np.ndarray:
+        """Return the rows of a random sample of at most `count` distinct cells.
+
+        They are the cells with the lowest hashes, so the order of the rows does not change them.
+        """
+        return np.unique(self.hashes, return_index=True)[1][:count]
+
     def sample(self, rows: np.ndarray) -> "Content":
         """Those rows alone, held in memory."""
         held = replace(self.values, stored=objects(self.take(rows)))

@@ -34,7 +34,6 @@ _TOKENIZER_FACTOR = 40  # times the size of its file
 _TRAINED_COPIES = 6  # the gradient, Adam's two moments, and a checkpoint of those and the weights
 _SCATTER = 1.5  # of activations, as the allocator cannot reuse all that pieces of other sizes left
 _MEASURED_IMAGES = 200
-_DECODED_SIDE = 512
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 20, 26  # over all the copies that decoding makes
 
 
@@ -102,6 +101,7 @@ def decoding_bytes(cell: Cell) -> float:
     from PIL import Image
 
     from mdrl_scale.backbone.deep_files import MOST_PIXELS, read_deep
+    from mdrl_scale.backbone.pictures import DECODED_SIDE
 
     cell = cell.read() if isinstance(cell, FileSpan) else cell
     stored = len(cell) if isinstance(cell, bytes) else 0
@@ -110,7 +110,7 @@ def decoding_bytes(cell: Cell) -> float:
             deep = read_deep(cell)
             cell = Image.open(io.BytesIO(cell)) if deep is None else deep
             if deep is None:  # only its header is read
-                cell.draft(None, (_DECODED_SIDE, _DECODED_SIDE))
+                cell.draft(None, (DECODED_SIDE, DECODED_SIDE))
         except Exception:  # decoders raise many kinds, which embedding reports
             return 0
     if isinstance(cell, np.ndarray):

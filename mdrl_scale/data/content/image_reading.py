@@ -17,13 +17,10 @@ _READERS = 4  # threads, each with one decoded image
 
 
 def image_reading(content: Content, job: Job) -> Bundle:
-    """Return the `reading` of the column's `BackboneSpec`. A collective.
-
-    The images with the lowest hashes are the sample, whatever the rows' order or the ranks.
-    """
+    """Return the `reading` of the column's `BackboneSpec`. A collective."""
     from mdrl_scale.backbone.pictures import READING, deep_limits
 
-    rows = np.sort(np.unique(content.hashes, return_index=True)[1][:_SAMPLE])
+    rows = np.sort(content.draw_distinct(_SAMPLE))
 
     def measure_own() -> list[Limits]:
         cells, found = content.stream(rows[job.ranks.local_rows(len(rows))]), list[Limits]()

@@ -112,7 +112,7 @@ def _sizes(
 
 
 def _rest(text: Words, shingles: np.ndarray) -> _Rest:
-    """What fills the blanks of a template weighs less: a number, or what may be a name."""
+    """Weigh each word as content. Numbers and names weigh less, as they fill templates."""
     shared = text.within(shingles)
     weights = [w.isalpha() * (0.5 if len(w) == 1 or w[0].isupper() else 1) for w in text.written]
     return _Rest(text, shared, np.where(shared, 0, weights))

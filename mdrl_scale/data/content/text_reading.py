@@ -62,10 +62,11 @@ def text_reading(survey: TextSurvey, spec: BackboneSpec, settings: BackboneSetti
 
 
 def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) -> TextSurvey:
-    """Return what a sample shows. Where a backbone is named, no text counts as foreign."""
-    # The texts of the lowest hashes are a random sample that the rows' order does not change.
-    distinct = np.unique(content.hashes, return_index=True)[1][:_SAMPLE]
-    texts = [text for text in _plain(content, distinct) if text]
+    """Return the notices and the share of foreign texts in a sample of the column.
+
+    Where a backbone is named, no text counts as foreign.
+    """
+    texts = [text for text in _plain(content, content.draw_distinct(_SAMPLE)) if text]
     passages = likely_notices(texts if settings.clean_text else [])
     notices = shingles_of(compress(passages, ~_tell_the_label(passages, content, data)))
     rests = [without_notices(text, notices) for text in texts]
