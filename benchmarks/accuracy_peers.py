@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
 from mdrl_scale.graph import nearest_neighbours
+from mdrl_scale.load import dataset_from_arrays
 
 _NEIGHBOURS = 10
 _BRUTE_FORCE_UP_TO = 10_000

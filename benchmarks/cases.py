@@ -8,7 +8,7 @@ from sklearn import datasets as bundled
 
 from benchmarks.datasets import load
 from mdrl_scale.data.generators import circles, gaussian_mixture, sheets
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from sklearn.preprocessing import scale
 from benchmarks.growth import data_settings, process
 from benchmarks.timing import OUT, report, sheets_folder
 from mdrl_scale.config import Config
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file, content_key
 from mdrl_scale.tasks import run_task

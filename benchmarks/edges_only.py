@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from mdrl_scale.config import Config
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 

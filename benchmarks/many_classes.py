@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.growth import command
 from benchmarks.timing import arrays_folder, report
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 
 CLASSES, WIDTH, LABELS = 1000, 64, 5
 NOISES = {"round": 0.0, "loud": 4.0}

@@ -14,7 +14,8 @@ import pyarrow.csv
 
 from benchmarks.timing import median_seconds, report
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import Dataset, load_dataset
+from mdrl_scale.data import Dataset
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 
 WIDTH = 64

@@ -24,9 +24,9 @@ from benchmarks.embeddings import draw
 from benchmarks.workflow import flipped
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
-from mdrl_scale.model.acceptance import NEVER, Checked
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
+from mdrl_scale.trust.acceptance import NEVER, Checked
 
 Figures = dict[str, float]
 _HIDDEN, _AUDITS, _ANSWERS, _PRECISION = 1 / 7, 200, 300, 0.95

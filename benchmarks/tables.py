@@ -18,7 +18,7 @@ from benchmarks.accuracy import calibration_error
 from benchmarks.table_peers import peer_labels
 from benchmarks.timing import OUT
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.data.splits import keep_labels
+from mdrl_scale.labels.splits import keep_labels
 from mdrl_scale.store import content_key, write_json
 
 MOST_ROWS, SMALLEST_CLASS = 3000, 8

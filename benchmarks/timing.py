@@ -70,9 +70,9 @@ def learned_embedding(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if not path.exists():
         from mdrl_scale.config import EmbedSettings, TrainerSettings
         from mdrl_scale.data.generators import sheets
-        from mdrl_scale.data.splits import hide_labels
         from mdrl_scale.embed import embed_rows, fit_embedding
         from mdrl_scale.embed.scaling import fit_scaling
+        from mdrl_scale.labels.splits import hide_labels
         from mdrl_scale.runtime.job import Job
         from mdrl_scale.store import atomic_file
 

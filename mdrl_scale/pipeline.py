@@ -10,29 +10,29 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.data.rows import draw_among
-from mdrl_scale.decide import Decision, audit_rows, decide, open_rows
 from mdrl_scale.embed.feature_set import FeatureSet
-from mdrl_scale.labels.screen import Screening, screen_labels
+from mdrl_scale.labels.class_names import NamedRows, named_rows
+from mdrl_scale.labels.screening.screen import Screening, screen_labels
 from mdrl_scale.model import Model, build_model
-from mdrl_scale.model.acceptance import NEVER
 from mdrl_scale.model.extend import add_blank_rows, extend, predict_strays_again
+from mdrl_scale.model.finalise import doubt_unreadable, finalise, restore_labels
 from mdrl_scale.model.flags import Flags, Found
-from mdrl_scale.model.unknown import find_unknown, novelty_of_rows
+from mdrl_scale.preflight import check_memory, preflight
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.preflight import check_memory, preflight
 from mdrl_scale.select.choose import choose
-from mdrl_scale.select.class_names import NamedRows, named_rows
 from mdrl_scale.select.ensemble import Ensemble, Fit
-from mdrl_scale.select.finalise import doubt_unreadable, finalise, restore_labels
 from mdrl_scale.select.graph_rows import draw_graph_rows
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import atypical_rows
-from mdrl_scale.select.tuning_rounds import tune_backbones
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target, target_of
+from mdrl_scale.trust.acceptance import NEVER
 from mdrl_scale.trust.correction import no_surer_than
 from mdrl_scale.trust.coverage import covered_rows, measure_coverage, standing_for_all
+from mdrl_scale.trust.decision import Decision, audit_rows, decide, open_rows
+from mdrl_scale.trust.unknown import find_unknown, novelty_of_rows
+from mdrl_scale.tuning.rounds import tune_backbones
 
 _OTHER_ROWS = 100_000  # unlabelled ones, that the labelled rows are compared with
 

@@ -22,7 +22,7 @@ from mdrl_scale.graph.placement import points_to_search
 from mdrl_scale.methods import MethodInput, MethodOutput, by_parts, method_of
 from mdrl_scale.propagate.smoothing import smooth_local_rows
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.stage_cache import Round, StageCache
+from mdrl_scale.stage_cache import Round, StageCache
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target
 

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.splits import hide_labels
 from tests.support.labelling import BRIEF_TRAINING, clusters
 
 QUICK = MDRLClassifier(embed="identity", effort="fast")

@@ -11,20 +11,20 @@ import torch
 from PIL import Image
 from safetensors.numpy import save_file
 
+from mdrl_scale import preflight
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backend import make_operator
 from mdrl_scale.config import Config
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.content import footprint
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.propagate.smoothing import smooth
-from mdrl_scale.runtime import preflight
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.memory import loaded_bytes
-from mdrl_scale.select import tuning_folds
 from mdrl_scale.targets import target_of
+from mdrl_scale.tuning import judge as tuning_folds
 from tests.support.content import encoded, texts
 from tests.support.labelling import clusters
 from tests.support.ranks import on_ranks

@@ -5,9 +5,9 @@ import scipy.sparse as sp
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
 from mdrl_scale.config.methods import METHODS
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed import stack
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.methods import get_method
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job

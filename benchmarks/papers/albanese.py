@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 from benchmarks.datasets import load_cora
 from benchmarks.papers.results import command_line, mean_and_spread, write_curves, write_table
 from mdrl_scale.data.generators import gaussian_mixture
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.propagate.boosted import boosted
 
 FIGURES = ("Accuracy", "Precision", "F1", "Recall", "AUC of labels", "AUC of scores")

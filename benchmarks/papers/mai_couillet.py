@@ -14,8 +14,8 @@ from benchmarks.papers.results import command_line, mean_and_spread, write_curve
 from mdrl_scale.backend import Operator, make_operator
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.data.generators import gaussian_mixture
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.graph import complete_graph, knn_graph
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.propagate import solve
 from mdrl_scale.propagate.solvers.centred import ratio_for_labels
 from mdrl_scale.runtime.job import Job

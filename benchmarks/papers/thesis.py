@@ -15,13 +15,13 @@ from benchmarks.datasets import load
 from benchmarks.papers.thesis_graphs import choose_epsilon, choose_k
 from mdrl_scale.config import EmbedSettings, GraphSettings, PropagateSettings, TrainerSettings
 from mdrl_scale.data.generators import circles
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.embed import fit_embedding
 from mdrl_scale.embed.classes import hold_out
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
 from mdrl_scale.graph import build_graph
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.methods import TrainingSet, get_method
 from mdrl_scale.propagate import solve
 from mdrl_scale.runtime.job import Job

@@ -9,7 +9,7 @@ from mdrl_scale.graph import build_graph
 from mdrl_scale.propagate import solve
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import NEIGHBOUR_COUNTS
-from mdrl_scale.select.tune import bisect
+from mdrl_scale.select.epsilon import bisect
 
 _THESIS_GRAPH = GraphSettings()
 

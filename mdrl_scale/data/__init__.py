@@ -1,22 +1,7 @@
-"""From a user's files or arrays to features, labels, ids and edges."""
+"""The rows: file formats, and how each kind of input becomes features."""
 
-from mdrl_scale.data.dataset import Dataset, dataset_from_arrays
-from mdrl_scale.data.featurisers import Featuriser, load_featuriser
-from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.featuriser import Featuriser, load_featuriser
 from mdrl_scale.data.formats.tables import read_table
-from mdrl_scale.data.load import load_dataset
-from mdrl_scale.data.new_rows import NewRows, read_new_rows
 
-Encoding = TabularFeaturiser  # its released name
-
-__all__ = [
-    "Dataset",
-    "Encoding",
-    "Featuriser",
-    "NewRows",
-    "dataset_from_arrays",
-    "load_dataset",
-    "load_featuriser",
-    "read_new_rows",
-    "read_table",
-]
+__all__ = ["Dataset", "Featuriser", "load_featuriser", "read_table"]

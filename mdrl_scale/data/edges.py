@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featurisers.tabular.columns import Column
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat
@@ -22,11 +21,12 @@ from mdrl_scale.data.formats.files import (
     format_of,
     listed,
 )
+from mdrl_scale.data.formats.graph_files import GraphFile, read_graph_file
 from mdrl_scale.data.formats.memory import check_numeric
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.graph_files import GraphFile, read_graph_file
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.data.rounding import maybe_rounded
+from mdrl_scale.data.table.columns import Column
 from mdrl_scale.errors import InputError
 
 _ENDS = (("source", "target"), ("src", "dst"), ("from", "to"))

@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data import rounding
-from mdrl_scale.data.escaping import changeable, unescaped_ids
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text
+from mdrl_scale.data.formats.escaping import changeable, unescaped_ids
 from mdrl_scale.errors import InputError
 
 _WHOLE = r"^(?:0|-?[1-9]\d{0,17})$"

@@ -11,17 +11,16 @@ import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Content, Values
+from mdrl_scale.data.content.featuriser import with_content
 from mdrl_scale.data.content.in_tables import named_values, path_categories, with_guessed
-from mdrl_scale.data.featurisers.content import with_content
-from mdrl_scale.data.featurisers.tabular.fit import table_features
-from mdrl_scale.data.featurisers.tabular.fit_matrix import Features, fit_matrix
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import as_list, folded, listed, require_name
-from mdrl_scale.data.formats.memory import check_numeric, check_shape
+from mdrl_scale.data.formats.memory import check_numeric, check_shape, vector
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.labels import vector
-from mdrl_scale.data.parsing import TableParser
-from mdrl_scale.data.staged import staged_table
+from mdrl_scale.data.table.fit import table_features
+from mdrl_scale.data.table.fit_matrix import Features, fit_matrix
+from mdrl_scale.data.table.parsing import TableParser
+from mdrl_scale.data.table.staged import staged_table
 from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.runtime.job import Job
 

@@ -11,10 +11,10 @@ from mdrl_scale.backend.arrays import Array, to_host
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.featurisers.content import TABLE
+from mdrl_scale.data.content.featuriser import TABLE
 from mdrl_scale.data.formats.matrices import Converted
 from mdrl_scale.data.rows import Rows, blocks, draw_rows, stored_width
-from mdrl_scale.data.tails import Tails
+from mdrl_scale.data.table.tails import Tails
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.scaling import Scaling, fit_scaling, is_signal, likely_scaling
 from mdrl_scale.embed.space import ScaledRows, Space

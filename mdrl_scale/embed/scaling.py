@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.arrays import Array, as_float32, constant_like, namespace
 from mdrl_scale.backend.precision import full_precision
-from mdrl_scale.data.extremes import ALIKE
-from mdrl_scale.data.tails import Tails
+from mdrl_scale.data.table.extremes import ALIKE
+from mdrl_scale.data.table.tails import Tails
 from mdrl_scale.embed.column_ranks import ColumnRanks
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle

@@ -21,12 +21,12 @@ from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.answers import Answers
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
+from mdrl_scale.labels.answers import Answers
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import label_rows

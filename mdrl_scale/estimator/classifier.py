@@ -10,10 +10,10 @@ from sklearn.metrics import f1_score
 from sklearn.utils.validation import check_is_fitted
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data.label_kinds import has_several_labels, read_in_memory
-from mdrl_scale.data.labels import class_numbers
-from mdrl_scale.data.tags import Tags
 from mdrl_scale.estimator.base import MDRLEstimator
+from mdrl_scale.labels.reading.classes import class_numbers
+from mdrl_scale.labels.reading.kinds import has_several_labels, read_in_memory
+from mdrl_scale.labels.reading.tags import Tags
 from mdrl_scale.model import Model
 from mdrl_scale.targets import Multilabel, Scores, Target
 

@@ -8,8 +8,8 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data.label_kinds import read_in_memory
 from mdrl_scale.estimator.base import MDRLEstimator
+from mdrl_scale.labels.reading.kinds import read_in_memory
 from mdrl_scale.targets import Scores, Target
 
 

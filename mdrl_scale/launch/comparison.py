@@ -19,7 +19,7 @@ def compare(sweep: Sweep) -> None:
     """Write sweep.csv and sweep.png, best trial first, and print the table."""
     import pyarrow as pa
 
-    from mdrl_scale.data.write import write_csv
+    from mdrl_scale.output.tables import write_csv
 
     records = sweep.records()
     if not records:

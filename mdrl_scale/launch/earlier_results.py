@@ -11,8 +11,8 @@ from pathlib import Path
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.formats.files import as_list
-from mdrl_scale.data.results import EXPORTED, PREDICTIONS, SCORES, TEXT
-from mdrl_scale.data.reviews.kept import REVIEW, has_answers
+from mdrl_scale.labels.reviews.kept import REVIEW, has_answers
+from mdrl_scale.output.results import EXPORTED, PREDICTIONS, SCORES, TEXT
 from mdrl_scale.runtime.job import log
 
 _METRICS = "metrics.json"

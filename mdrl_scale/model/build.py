@@ -8,14 +8,14 @@ import numpy as np
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks, draw_among, draw_rows
+from mdrl_scale.graph.reference import Reference
 from mdrl_scale.methods import method_of
 from mdrl_scale.model.model import Examples, Model
-from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor, Predictor
-from mdrl_scale.model.reference import Reference
 from mdrl_scale.select.ensemble import Fit
 from mdrl_scale.select.scaler import NormalisedScores
 from mdrl_scale.targets import Scores
+from mdrl_scale.trust.novelty import Novelty
 
 _REFERENCE_ROWS = 100_000
 _EXAMPLE_ROWS = 50_000

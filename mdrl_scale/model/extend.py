@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, to_device, to_host
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import blocks, draw_among, draw_rows
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.graph.reference import Reference
+from mdrl_scale.model.finalise import PREDICTED, UNREACHED
 from mdrl_scale.model.flags import Found
 from mdrl_scale.model.model import Model
-from mdrl_scale.model.reference import Reference
 from mdrl_scale.model.student import Student
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Fit
-from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdrl_scale.model.acceptance import NEVER, Threshold
-from mdrl_scale.select.finalise import GIVEN, PREDICTED
+from mdrl_scale.model.finalise import GIVEN, PREDICTED
 from mdrl_scale.targets import Scores
+from mdrl_scale.trust.acceptance import NEVER, Threshold
 from mdrl_scale.trust.coverage import Coverage
 
 

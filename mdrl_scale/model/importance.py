@@ -11,9 +11,9 @@ from collections.abc import Collection
 import numpy as np
 
 from mdrl_scale.data import Dataset, Featuriser
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
-from mdrl_scale.data.featurisers.tabular.featuriser import TabularFeaturiser
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.data.table.featuriser import TabularFeaturiser
 from mdrl_scale.model.model import Model
 from mdrl_scale.runtime.job import Job
 

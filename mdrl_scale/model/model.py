@@ -13,16 +13,15 @@ from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, 
 from mdrl_scale.config import BackboneSettings, Config
 from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Featuriser, load_featuriser
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError, warn_in_python
-from mdrl_scale.model import format1, predictors
-from mdrl_scale.model.acceptance import Acceptance, Threshold
-from mdrl_scale.model.novelty import Novelty
+from mdrl_scale.graph.reference import Reference
+from mdrl_scale.model import migrations as format1
+from mdrl_scale.model import predictors
 from mdrl_scale.model.predictors import Predictor
-from mdrl_scale.model.reference import Reference
 from mdrl_scale.model.student import Student
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
@@ -34,8 +33,10 @@ from mdrl_scale.store import (
     save_bundle,
 )
 from mdrl_scale.targets import TARGETS, Blend, Multiclass, Multilabel, Target
+from mdrl_scale.trust.acceptance import Acceptance, Threshold
 from mdrl_scale.trust.correction import Correction
 from mdrl_scale.trust.coverage import Coverage
+from mdrl_scale.trust.novelty import Novelty
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -85,11 +86,6 @@ class Model:
     def classes(self) -> np.ndarray:
         assert isinstance(self.target, Multiclass | Multilabel)
         return self.target.classes
-
-    @property
-    def encoding(self) -> Featuriser:
-        """The released name of `featuriser`."""
-        return self.featuriser
 
     def probabilities(self, features: Rows, job: Job) -> np.ndarray:
         found = (self.assess_block(one, job) for one in self._blocks(features, job))

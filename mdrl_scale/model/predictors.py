@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, row_sums, to_device, to_host
 from mdrl_scale.embed.space import Space
+from mdrl_scale.graph.reference import Reference
 from mdrl_scale.methods import by_parts, get_method
 from mdrl_scale.methods.base import Scorer
-from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.scaler import Scaler, ScoreScaler, load_scaler
 from mdrl_scale.store import Bundle

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.config import ReviewSettings
-from mdrl_scale.data.answers import draw_note
-from mdrl_scale.decide import open_rows
+from mdrl_scale.labels.answers import draw_note
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.nearest import with_examples
@@ -15,6 +14,7 @@ from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.review.suspects import suspect_labels
 from mdrl_scale.review.unknown_groups import unknown_groups
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.trust.decision import open_rows
 
 
 def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> list[Question]:

@@ -21,11 +21,11 @@ from mdrl_scale.data.formats.files import as_list, find_name
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.load import open_data
 from mdrl_scale.data.rereading import read_again
-from mdrl_scale.data.reviews.row_content import MOST_ARRAY_COLUMNS
 from mdrl_scale.data.sources import feature_array
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reviews.row_content import MOST_ARRAY_COLUMNS
+from mdrl_scale.load.files import open_data
 from mdrl_scale.review.cell_text import as_text, is_readable
 from mdrl_scale.review.neighbours import neighbours_of
 from mdrl_scale.runtime.job import Job

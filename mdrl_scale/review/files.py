@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.reviews.fingerprinting import take_fingerprints
-from mdrl_scale.data.reviews.kept import REVIEW, label_paths
-from mdrl_scale.data.reviews.row_content import RowContent
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reviews.fingerprinting import take_fingerprints
+from mdrl_scale.labels.reviews.kept import REVIEW, label_paths
+from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.review.excerpts import open_source, read_excerpts
 from mdrl_scale.review.label_name import label_name
 from mdrl_scale.review.page import Page, picture_sides

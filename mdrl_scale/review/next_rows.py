@@ -5,9 +5,9 @@ import scipy.sparse as sp
 
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.graph import knn_graph
+from mdrl_scale.model.finalise import UNREACHED
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import UNREACHED
 
 _POOL_ROWS = 10_000
 _SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt

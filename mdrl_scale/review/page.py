@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.write import write_rows
+from mdrl_scale.output.tables import write_rows
 from mdrl_scale.review.cell_text import cut
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Question

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from mdrl_scale.data.answers import Reason
+from mdrl_scale.labels.answers import Reason
 
 LIKELIEST = 5  # classes that are shown
 Label = int | str  # see `Target.for_review`

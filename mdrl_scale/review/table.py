@@ -9,10 +9,10 @@ import pyarrow as pa
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.formats.files import find_name, folded
-from mdrl_scale.data.label_files import USUAL_NAMES
-from mdrl_scale.data.reviews.kept import REVIEW, keep_answers, names_review
-from mdrl_scale.data.reviews.lines import FINGERPRINT, heading
-from mdrl_scale.data.write import write_csv
+from mdrl_scale.labels.reading.files import USUAL_NAMES
+from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers, names_review
+from mdrl_scale.labels.reviews.lines import FINGERPRINT, heading
+from mdrl_scale.output.tables import write_csv
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Label, Question
 from mdrl_scale.runtime.job import Job

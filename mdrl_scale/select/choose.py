@@ -12,24 +12,24 @@ from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.select.baselines import supervised_guesses
 from mdrl_scale.select.candidates import SearchSpace, name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.default_blend import added_entries
 from mdrl_scale.select.effort import effort_for, with_folds_for
 from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.select.epsilon import with_best_degree
 from mdrl_scale.select.graph_rows import grown_graph_rows
 from mdrl_scale.select.network_probe import network_is_hopeless, worth_probing
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows, unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.shift import shifted
-from mdrl_scale.select.tune import with_best_degree
-from mdrl_scale.select.tuning_folds import TuningJudge
+from mdrl_scale.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.base import CONFIDENT_SHARE
+from mdrl_scale.tuning.judge import TuningJudge
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from mdrl_scale.data.splits import first_in_group_and_class
+from mdrl_scale.labels.splits import first_in_group_and_class
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.sample import atypical_rows
 from mdrl_scale.select.selector import EnsembleSelector, Selection

@@ -11,8 +11,8 @@ import pyarrow as pa
 from mdrl_scale.backend.arrays import Array
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import AcceptSettings
-from mdrl_scale.data.splits import place_in_class
 from mdrl_scale.embed.ranking import Gaps
+from mdrl_scale.labels.splits import place_in_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.held_out import HeldOut

@@ -5,16 +5,16 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.cluster.communities import NO_CLUSTER
+from mdrl_scale.cluster.describe import MOST_DESCRIBED, describe_clusters
+from mdrl_scale.cluster.find import Clustering, cluster_rows
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.write import parquet_writer
+from mdrl_scale.output.tables import parquet_writer
 from mdrl_scale.report.clusters import are_arbitrary, closing_lines
 from mdrl_scale.report.outcome import Example, Outcome
 from mdrl_scale.report.words import counted
-from mdrl_scale.review.clusters.communities import NO_CLUSTER
-from mdrl_scale.review.clusters.describe import MOST_DESCRIBED, describe_clusters
-from mdrl_scale.review.clusters.find import Clustering, cluster_rows
 from mdrl_scale.review.excerpts import Excerpt, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle

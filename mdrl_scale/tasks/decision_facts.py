@@ -3,11 +3,11 @@
 import numpy as np
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.answers import Answers
+from mdrl_scale.labels.answers import Answers
+from mdrl_scale.model.finalise import GIVEN
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.words import counted
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
 from mdrl_scale.trust.audit import AGREES, WORSE
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.answers import Answers
-from mdrl_scale.data.splits import keep_labels
-from mdrl_scale.data.write import write_csv
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.splits import keep_labels
+from mdrl_scale.output.tables import write_csv
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.page import write_learning_curve

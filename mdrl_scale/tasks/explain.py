@@ -12,14 +12,14 @@ import scipy.sparse as sp
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
-from mdrl_scale.data import load_dataset, read_new_rows
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
-from mdrl_scale.data.featurisers.nodes import NodeFeaturiser
-from mdrl_scale.data.results import PREDICTIONS, SCORES, parquet_files
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
+from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
 from mdrl_scale.data.rows import Rows
-from mdrl_scale.data.spellings import join_tags
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reading.spellings import join_tags
+from mdrl_scale.load import load_dataset, read_new_rows
 from mdrl_scale.model.model import Model, find_model
+from mdrl_scale.output.results import PREDICTIONS, SCORES, parquet_files
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job

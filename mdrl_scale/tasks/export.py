@@ -9,11 +9,11 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import GraphSettings
-from mdrl_scale.data.results import EXPORTED
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.embedded_rows import embed_local_rows
 from mdrl_scale.embed.space import ScaledRows, Space
 from mdrl_scale.graph import Graph, build_graph
+from mdrl_scale.output.results import EXPORTED
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file

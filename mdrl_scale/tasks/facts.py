@@ -8,13 +8,13 @@ from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.model import Model
+from mdrl_scale.model.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.ensemble import Ensemble
-from mdrl_scale.select.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Target, target_of
 from mdrl_scale.tasks.decision_facts import decision_facts

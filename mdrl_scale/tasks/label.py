@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data.formats.files import as_list
-from mdrl_scale.data.reviews.kept import label_paths
+from mdrl_scale.labels.reviews.kept import label_paths
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.next_step import after_labelling

@@ -3,10 +3,10 @@
 import numpy as np
 
 from mdrl_scale.data import Dataset
+from mdrl_scale.model.finalise import GIVEN
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.words import counted, labelled_range, printable
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
 from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
 

@@ -2,8 +2,9 @@
 
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import KINDS
-from mdrl_scale.data import Dataset, load_dataset
+from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content, find_backbone
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from mdrl_scale.decide import Decision
-from mdrl_scale.model.acceptance import NEVER, Threshold
+from mdrl_scale.model.finalise import GIVEN
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import GIVEN
 from mdrl_scale.store import Bundle
+from mdrl_scale.trust.acceptance import NEVER, Threshold
 from mdrl_scale.trust.audit import WORSE
+from mdrl_scale.trust.decision import Decision
 
 _PRECISIONS = 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5
 _DIGITS = range(3, 10)

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.results import write_results
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.model.finalise import SOURCES
 from mdrl_scale.model.flags import Flags
+from mdrl_scale.output.results import write_results
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.finalise import SOURCES
 from mdrl_scale.targets import Scores, Target
 
 T = TypeVar("T")

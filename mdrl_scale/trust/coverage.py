@@ -14,11 +14,11 @@ import numpy as np
 from mdrl_scale.backend.arrays import Array, constant_like, to_device
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.columns import table_columns
 from mdrl_scale.data.rows import draw_among, stored_width
-from mdrl_scale.data.splits import first_in_group_and_class
+from mdrl_scale.data.table.spans import table_columns
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
+from mdrl_scale.labels.splits import first_in_group_and_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target

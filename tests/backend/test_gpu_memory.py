@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 
+from mdrl_scale import preflight
 from mdrl_scale.backend import cuda, make_operator
 from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
-from mdrl_scale.runtime import preflight
 from mdrl_scale.runtime.job import Job
 from tests.support import cupy_double
 from tests.support.graphs import blobs, run

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
-from mdrl_scale.data.answers import draw_note
+from mdrl_scale.labels.answers import draw_note
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 
 HEADER = "id,reason,label\n"

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from mdrl_scale.data import dataset_from_arrays, load_featuriser
-from mdrl_scale.data.featurisers.tabular.columns import Column
+from mdrl_scale.data import load_featuriser
+from mdrl_scale.data.table.columns import Column
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays
 from tests.support.tables import csv_of, load, new_rows, same, write
 
 SHOPS = [7, 12345678901, 7, 30]

@@ -17,11 +17,11 @@ from PIL import Image
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.config import Config, DataSettings
-from mdrl_scale.data import dataset_from_arrays, load_dataset
 from mdrl_scale.data.content import vectors
 from mdrl_scale.data.content.column import objects
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.load import dataset_from_arrays, load_dataset
 from mdrl_scale.runtime.job import Job
 from tests.support.content import encoded, picture, texts, write_photos, write_table
 from tests.support.ranks import on_ranks

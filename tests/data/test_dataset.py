@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load import dataset_from_arrays
 from tests.support.tables import labels_of, same
 
 X = np.array([[1.5, 0], [0, np.nan], [4, 2], [0, 4]])

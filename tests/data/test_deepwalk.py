@@ -4,8 +4,8 @@ from scipy.spatial.distance import pdist
 from sklearn.neighbors import NearestCentroid
 
 from mdrl_scale.backend import make_operator
-from mdrl_scale.data.featurisers import deepwalk as module
-from mdrl_scale.data.featurisers.deepwalk import WIDTH, WINDOW, deepwalk, log_visits
+from mdrl_scale.embed import deepwalk as module
+from mdrl_scale.embed.deepwalk import WIDTH, WINDOW, deepwalk, log_visits
 from mdrl_scale.embed.scaling import likely_scaling
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job

@@ -5,10 +5,11 @@ from scipy.stats import skew
 from sklearn.datasets import load_digits
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.data import dataset_from_arrays, extremes
-from mdrl_scale.data.extremes import find_extremes
+from mdrl_scale.data.table import extremes
+from mdrl_scale.data.table.extremes import find_extremes
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import likely_scaling
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 from tests.support.ranks import on_ranks

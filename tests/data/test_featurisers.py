@@ -1,18 +1,14 @@
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import (
-    Encoding,
-    dataset_from_arrays,
-    featurisers,
-    load_featuriser,
-    read_new_rows,
-)
+from mdrl_scale.data import featuriser as featurisers
+from mdrl_scale.data import load_featuriser
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import read_new_rows
 from mdrl_scale.store import content_key, load_bundle, save_bundle
 from tests.support.tables import load, new_rows, same, write
 
@@ -51,16 +47,6 @@ def test_a_new_kind_is_refused_by_name_until_it_is_registered(tmp_path, monkeypa
 def test_the_tabular_state_is_stored_as_format_1_has_it():
     stored = load_bundle(Path(__file__).parents[1] / "model/format_1/boosted")["encoding"]
     assert content_key(load_featuriser(stored).state()) == content_key(stored)
-
-
-def test_the_released_names_still_serve(tmp_path):
-    dataset = dataset_from_arrays([[1.0, np.nan], [3.0, 4.0]])
-    assert dataset.encoding is dataset.featuriser
-    encoding = Encoding.from_state(dataset.encoding.state())
-    assert replace(dataset, encoding=encoding).featuriser is encoding
-    settings = DataSettings(write(tmp_path / "x.npy", np.array([[np.nan, 5.0]])))
-    [(_, features)] = read_new_rows(settings, encoding=encoding)
-    same(features, [[2, 5]])
 
 
 def test_new_rows_are_checked_at_once_and_can_be_read_twice(tmp_path):

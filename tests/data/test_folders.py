@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import dataset_from_arrays, load_dataset
 from mdrl_scale.data.formats import folder_table
 from mdrl_scale.data.formats.share import Share
-from mdrl_scale.data.load import open_data
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays, load_dataset
+from mdrl_scale.load.files import open_data
 from mdrl_scale.runtime.job import Job
 from tests.support.content import encoded, picture, texts
 

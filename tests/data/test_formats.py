@@ -15,9 +15,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import load_dataset
 from mdrl_scale.data.formats import limits, matrices
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, refusal, same, write
 

@@ -10,8 +10,8 @@ import pytest
 import scipy.io
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import load_dataset
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import labels_of, refusal
 

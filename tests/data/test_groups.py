@@ -5,8 +5,9 @@ import pyarrow as pa
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import dataset_from_arrays, read_new_rows, sources
+from mdrl_scale.data import sources
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays, read_new_rows
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, load, refusal, same, write
 

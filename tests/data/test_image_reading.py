@@ -14,12 +14,12 @@ from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.pictures import READING, decode
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import BackboneSettings
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.content import image_reading as module
 from mdrl_scale.data.content.embed import embed_content
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.content.image_reading import image_reading
 from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
-from mdrl_scale.data.featurisers.content import ContentFeaturiser
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from tests.support.content import encoded, picture
 from tests.support.ranks import on_ranks

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.labels import Classes, class_numbers, labels_in_memory
+from mdrl_scale.labels.reading.classes import Classes, class_numbers, labels_in_memory
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, write
 

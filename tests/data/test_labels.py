@@ -4,9 +4,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import load_dataset
 from mdrl_scale.data.formats import limits
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import csv_of, labels_of, load, refusal, write
 

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import dataset_from_arrays, sources
-from mdrl_scale.data.featurisers.tabular import fit
-from mdrl_scale.data.load import load_dataset, open_data
+from mdrl_scale.data import sources
+from mdrl_scale.data.table import fit
+from mdrl_scale.load import dataset_from_arrays
+from mdrl_scale.load.files import load_dataset, open_data
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import load, refusal, same
 

@@ -6,8 +6,9 @@ import pytest
 import scipy.sparse
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import load_dataset, load_featuriser
+from mdrl_scale.data import load_featuriser
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import load_bundle, save_bundle
 from tests.support.tables import labels_of, write
@@ -151,7 +152,7 @@ def test_edges_load_with_no_labels(load):
     ],
 )
 def test_what_cannot_be_read_is_refused_before_the_embedding(load, monkeypatch, settings, message):
-    monkeypatch.delattr("mdrl_scale.data.load.deepwalk")
+    monkeypatch.delattr("mdrl_scale.load.files.deepwalk")
     with pytest.raises(InputError, match=message):
         load(**settings)
 

@@ -11,9 +11,9 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import dataset_from_arrays, read_new_rows
 from mdrl_scale.data.formats import chunks, tables
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays, read_new_rows
 from tests.support.tables import csv_of, load, new_rows, refusal, write
 from tests.support.threads import on_threads
 

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import parsing, sources, staged
-from mdrl_scale.data.featurisers.tabular import fit
+from mdrl_scale.data import sources
 from mdrl_scale.data.formats import chunks
+from mdrl_scale.data.table import fit, parsing, staged
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
 from tests.support.damage import DAMAGES, flip

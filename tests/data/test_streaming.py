@@ -4,8 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import parsing, rows, sources
+from mdrl_scale.data import rows, sources
 from mdrl_scale.data.formats import matrices
+from mdrl_scale.data.table import parsing
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import labels_of, load, refusal, same, write

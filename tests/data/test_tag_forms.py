@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.label_kinds import has_several_labels
+from mdrl_scale.labels.reading.kinds import has_several_labels
+from mdrl_scale.load import dataset_from_arrays
 from tests.support.content import write_table
 from tests.support.tables import labels_of, load, refusal, write
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.formats import batch, chunks
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays
 from tests.support.tables import load, new_rows, refusal, same, write
 
 RANDOM = np.random.default_rng(0)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import dataset_from_arrays
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.review.excerpts import read_excerpts
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import labels_of, load

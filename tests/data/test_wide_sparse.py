@@ -6,8 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import dataset_from_arrays
 from tests.support.labelling import predictions, task
 
 WIDTH = 1 << 24

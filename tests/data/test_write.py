@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.data.results import write_results
-from mdrl_scale.data.write import write_csv
+from mdrl_scale.output.results import write_results
+from mdrl_scale.output.tables import write_csv
 from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks.writing import prediction_table
 from tests.support.tables import labels_of, load

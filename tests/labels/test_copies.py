@@ -6,7 +6,7 @@ import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.copies import copy_sets
+from mdrl_scale.labels.screening.copies import copy_sets
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import HeldOut
 from tests.support.content import texts

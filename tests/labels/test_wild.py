@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mdrl_scale.labels.wild import wild_values
+from mdrl_scale.labels.screening.wild import wild_values
 
 SEEDS = range(10)
 

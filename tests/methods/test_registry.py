@@ -10,9 +10,9 @@ from scipy.spatial.distance import cdist
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
 from mdrl_scale.config.methods import METHODS
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError, MDRLError
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.methods import Classifier, Grid, get_method, register
 from mdrl_scale.methods.graph_solver import GraphSolver
 from mdrl_scale.propagate.cg import Run

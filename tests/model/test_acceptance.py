@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mdrl_scale.model.acceptance import NEVER, Acceptance, Checked
+from mdrl_scale.trust.acceptance import NEVER, Acceptance, Checked
 
 ROWS = 10_000
 CONFIDENCE = 1 - 0.5 * np.linspace(0, 1, ROWS) ** 4

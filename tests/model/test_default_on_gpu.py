@@ -16,22 +16,24 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from mdrl_scale import decide, pipeline
+from mdrl_scale import pipeline
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.data.generators import sheets
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.embed import feature_set
 from mdrl_scale.graph import neighbours
-from mdrl_scale.labels import screen
-from mdrl_scale.model import Model, extend, novelty, student
+from mdrl_scale.labels.screening import screen
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load import dataset_from_arrays
+from mdrl_scale.model import Model, extend, student
+from mdrl_scale.model.finalise import PREDICTED, UNREACHED
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
-from mdrl_scale.select.finalise import PREDICTED, UNREACHED
 from mdrl_scale.tasks import run_task
+from mdrl_scale.trust import decision as decide
+from mdrl_scale.trust import novelty
 from tests.support.host_values import counting_host_values
 from tests.support.labelling import clusters, multiclass, predictions, saved
 from tests.support.ranks import on_ranks

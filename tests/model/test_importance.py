@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.runtime.job import Job

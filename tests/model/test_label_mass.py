@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.stats import kstest
 
-from mdrl_scale.model.label_mass import (
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.trust.label_mass import (
     label_mass,
     shared_neighbour_graph,
     strangeness,
     unknown_share,
 )
-from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 
 X, Y, TRUTH = clusters((150,) * 4, apart=3, per_class=25)

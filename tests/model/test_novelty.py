@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from mdrl_scale.embed.scaling import fit_scaling
-from mdrl_scale.model.novelty import Novelty
-from mdrl_scale.model.reference import Reference
+from mdrl_scale.graph.reference import Reference
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.trust.novelty import Novelty
 
 
 def fitted(rows):

@@ -13,21 +13,21 @@ from mdrl_scale.backend.arrays import constant_like, to_host, to_tensor
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.config.methods import METHODS
-from mdrl_scale.data.extremes import find_extremes
+from mdrl_scale.data.table.extremes import find_extremes
 from mdrl_scale.embed.embedded_rows import EmbeddedRows, embed_local_rows
 from mdrl_scale.embed.linear import Linear
 from mdrl_scale.embed.scaling import fit_scaling
 from mdrl_scale.embed.space import ScaledRows, Space
+from mdrl_scale.graph.reference import Reference
 from mdrl_scale.methods import Classifier, MethodInput, get_method
-from mdrl_scale.model.novelty import Novelty
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
-from mdrl_scale.model.reference import Reference
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.scaler import NormalisedScores, ScoreScaler
 from mdrl_scale.targets import LabelShift, Scores
 from mdrl_scale.targets.multiclass.blend import SoftmaxBlend
 from mdrl_scale.targets.scores import KEPT_CLASSES
+from mdrl_scale.trust.novelty import Novelty
 from tests.support.labelling import BRIEF_TRAINING, clusters, multiclass
 from tests.support.torch_gpu import pretend_torch_gpus
 

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.model.acceptance import Threshold
+from mdrl_scale.trust.acceptance import Threshold
 
 FOLDER = Path(__file__).parent / "format_1"
 MODELS = [

@@ -25,9 +25,9 @@ from mdrl_scale.graph import (
     nearest_neighbours,
     prune,
 )
-from mdrl_scale.job import Job
 from mdrl_scale.propagate import centred, harmonic, poisson, solve_ratios, spreading
 from mdrl_scale.propagate.boosted import boosted, boosted_regression
+from mdrl_scale.runtime.job import Job
 
 TRUTH = np.arange(90) % 3
 X = (np.random.default_rng(0).normal(size=(90, 4)) + 4 * np.eye(4)[TRUTH]).astype(np.float32)

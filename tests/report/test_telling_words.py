@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from mdrl_scale.review.clusters.telling import telling_words
+from mdrl_scale.cluster.telling import telling_words
 
 
 def words_of(*groups):

@@ -7,19 +7,19 @@ import scipy.sparse as sp
 from sklearn.metrics import adjusted_rand_score
 
 from mdrl_scale.backend.arrays import to_device, to_host
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.embed.linear import Linear
-from mdrl_scale.errors import InputError
-from mdrl_scale.graph import knn_graph
-from mdrl_scale.review.clusters.communities import NO_CLUSTER, find_communities
-from mdrl_scale.review.clusters.describe import label_mix
-from mdrl_scale.review.clusters.space import (
+from mdrl_scale.cluster.communities import NO_CLUSTER, find_communities
+from mdrl_scale.cluster.describe import label_mix
+from mdrl_scale.cluster.space import (
     Whitened,
     neighbourhood_means,
     on_a_sphere,
     within_class_whitening,
 )
-from mdrl_scale.review.clusters.telling import telling_columns
+from mdrl_scale.cluster.telling import telling_columns
+from mdrl_scale.embed.linear import Linear
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph import knn_graph
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.targets import Multiclass, Multilabel, Regression
 from tests.support.labelling import clusters
 from tests.support.networks import ring_of_cliques

@@ -6,10 +6,11 @@ import pytest
 import scipy.sparse
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset, sources
-from mdrl_scale.data.answers import draw_note
+from mdrl_scale.data import sources
 from mdrl_scale.data.formats import chunks
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.answers import draw_note
+from mdrl_scale.load import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
+from mdrl_scale.load import load_dataset
 from mdrl_scale.review import files, table
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job

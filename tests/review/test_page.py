@@ -9,7 +9,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
+from mdrl_scale.load import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job

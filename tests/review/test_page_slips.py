@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
+from mdrl_scale.load import load_dataset
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
 from tests.support.browser import Labeller, chromium

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.model import unknown
+from mdrl_scale.trust import unknown
 from tests.support.labelling import QUICK, answered, clusters, predictions, review, saved, task
 from tests.support.ranks import on_ranks
 

@@ -2,7 +2,7 @@ import psutil
 
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.runtime.limits import memory_limit
-from mdrl_scale.runtime.stage_cache import embed_key
+from mdrl_scale.stage_cache import embed_key
 
 
 def test_limits_of_a_control_group_and_its_parents_are_read(tmp_path):

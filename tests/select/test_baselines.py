@@ -5,8 +5,8 @@ from sklearn.linear_model import LogisticRegression
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import baselines
 from mdrl_scale.select.choose import Plan, choose

@@ -10,9 +10,9 @@ from scipy.stats import ortho_group
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
-from mdrl_scale.data import dataset_from_arrays
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort, network_probe
 from mdrl_scale.select.candidates import SearchSpace

@@ -4,9 +4,9 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.select.effort import effort_for
+from mdrl_scale.select.epsilon import bisect
 from mdrl_scale.select.sample import sample_rows
 from mdrl_scale.select.scaler import ScoreScaler
-from mdrl_scale.select.tune import bisect
 from mdrl_scale.targets.scores import Scores
 from tests.support.labelling import multiclass
 

@@ -9,12 +9,12 @@ from mdrl_scale import MDRLClassifier
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
-from mdrl_scale.data import dataset_from_arrays
 from mdrl_scale.embed import tuning
 from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.tuning_folds import may_gain_later
-from mdrl_scale.select.tuning_schedule import on_labels
+from mdrl_scale.tuning.judge import may_gain_later
+from mdrl_scale.tuning.schedule import on_labels
 from tests.support.command import metrics, run
 from tests.support.content import COLOURS, WORDS, encoded, picture, texts, write_table
 from tests.support.labelling import multiclass

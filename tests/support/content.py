@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from PIL import Image, ImageDraw
 
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 
 WORDS = {
     "bank": ["card", "loan", "money", "payment", "account", "credit", "cash", "fee"],

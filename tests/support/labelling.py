@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from mdrl_scale.config import Config
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks import run_task

@@ -1,7 +1,7 @@
 """Review pages of small tables, with questions that the test chooses."""
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
+from mdrl_scale.load import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job

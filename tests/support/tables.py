@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import load_dataset, read_new_rows
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset, read_new_rows
 from mdrl_scale.runtime.job import Job
 
 

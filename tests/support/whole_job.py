@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from mdrl_scale.data.generators import sheets
-from mdrl_scale.data.splits import hide_labels
+from mdrl_scale.labels.splits import hide_labels
 
 ROWS = 3000
 NAMED = ["graph=knn", "graph.k=10", "rounds=1", "effort=fast", "device=cpu"]

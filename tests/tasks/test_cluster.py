@@ -12,9 +12,9 @@ from sklearn.metrics import adjusted_rand_score as agreement
 from sklearn.metrics import normalized_mutual_info_score
 
 from mdrl_scale.config import Config
-from mdrl_scale.data.splits import hide_labels
 from mdrl_scale.embed import trainer
 from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 from tests.model.test_default_on_gpu import gpu_that_trains_on_the_cpu

@@ -5,12 +5,12 @@ import threading
 import numpy as np
 import pytest
 
+from mdrl_scale.cluster import partition
+from mdrl_scale.cluster.communities import find_communities
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed import distil
 from mdrl_scale.errors import Preempted
 from mdrl_scale.graph import knn_graph
-from mdrl_scale.review.clusters import partition
-from mdrl_scale.review.clusters.communities import find_communities
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 

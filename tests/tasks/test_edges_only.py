@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import load_dataset
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import predictions, review, task
 from tests.support.networks import communities

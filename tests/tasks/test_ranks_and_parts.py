@@ -11,8 +11,8 @@ import pytest
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.formats import chunks
-from mdrl_scale.data.results import write_results
 from mdrl_scale.errors import InputError, Preempted
+from mdrl_scale.output.results import write_results
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
 from tests.support import command

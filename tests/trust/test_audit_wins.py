@@ -7,7 +7,7 @@ import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.backend.arrays import softmax, to_device, to_host
-from mdrl_scale.data.answers import draw_note
+from mdrl_scale.labels.answers import draw_note
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.targets import Audit, HeldOut
 from mdrl_scale.trust.correction import Correction, audited_shares, fit_correction

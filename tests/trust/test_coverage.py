@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.backend.arrays import to_host
-from mdrl_scale.model.label_mass import unknown_share
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.trust.label_mass import unknown_share
 from mdrl_scale.trust.shift_test import unexplained_below
 from tests.support.content import texts
 from tests.support.labelling import QUICK, clusters, predictions, review, task

@@ -11,13 +11,13 @@ from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.featuriser import ContentFeaturiser, Part, relied_on
 from mdrl_scale.data.content.footprint import check_embedding_memory
 from mdrl_scale.data.content.image_reading import image_reading
 from mdrl_scale.data.content.text_reading import TextSurvey, survey_texts, text_reading
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.faults import gather_or_raise
-from mdrl_scale.data.featurisers.content import ContentFeaturiser, Part, relied_on
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.matrices import SideBySide
 from mdrl_scale.errors import InputError
@@ -131,7 +131,7 @@ def _with_parts(data: Dataset, featuriser: ContentFeaturiser, vectors: dict[str,
     ordinary = data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
     columns = [one for part in vectors.values() for one in part]
     features, key = SideBySide([ordinary, *columns]), content_key([one.key for one in columns])
-    return replace(data, features=features, encoding=featuriser, vectors=vectors, backbones=key)
+    return replace(data, features=features, featuriser=featuriser, vectors=vectors, backbones=key)
 
 
 def _tell_of_unreadable(

@@ -182,3 +182,14 @@ def _from_torch(X: Any) -> Any:
 
     X = X.to_sparse_coo().coalesce()
     return scipy.sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), tuple(X.shape))
+
+
+def vector(array: np.ndarray, origin: str) -> np.ndarray:
+    """One value a row, from a vector or a matrix of one column."""
+    if array.ndim == 0 or array.size != len(array):
+        raise InputError(
+            f"{origin} should be a 1d array, one label a row, but has the shape {array.shape}. "
+            "For one-hot rows, take argmax(axis=1). For several labels a row, set "
+            "data.target=multilabel."
+        )
+    return array.reshape(-1)

@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from mdrl_scale.backend.arrays import Array, constant_like
 from mdrl_scale.config import AcceptSettings
-from mdrl_scale.data.spellings import join_tags
 from mdrl_scale.embed.ranking import Gaps
+from mdrl_scale.labels.reading.spellings import join_tags
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.columnwise import FEWEST_OPEN, Columnwise

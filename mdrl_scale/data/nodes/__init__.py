@@ -1,0 +1,1 @@
+"""The nodes of a graph that has no features."""

@@ -1,0 +1,116 @@
+"""Which labels are answers to a review, and why their rows were asked about."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from mdrl_scale.labels.reading.raw import RawLabels
+
+Reason = Literal["unknown_group", "label_next", "suspect_label", "audit"]
+REASONS = get_args(Reason)
+
+_DRAW = re.compile(r"(\d+) of (\d+) from (\d+) rows with (\d+) labels")
+_Audit = tuple[int, int | None, str]  # its size, the rows of the data, and what tells it apart
+_no_rows = partial(np.empty, 0, np.int64)
+
+
+def draw_note(place: int, size: int, rows: int, labels: int) -> str:
+    """An audit row's `draw`. It outlasts sorting, and shows deleted lines and added rows."""
+    return f"{place} of {size} from {rows} rows with {labels} labels"
+
+
+def rows_at_draw(notes: Iterable[object]) -> int | None:
+    """Return how many rows the data had when an audit was drawn, if any of its notes says."""
+    found = (_DRAW.fullmatch(str(note).strip()) for note in notes)
+    return next((int(note[3]) for note in found if note), None)
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Sorted lists of rows, and counts of audit rows."""
+
+    audit: np.ndarray = field(default_factory=_no_rows)  # drawn at random
+    suggested: np.ndarray = field(default_factory=_no_rows)  # picked for being hard
+    confirmed: np.ndarray = field(default_factory=_no_rows)  # looked at in a review, or twice
+    skipped: np.ndarray = field(default_factory=_no_rows)  # audit rows before an answered one
+    unaudited: np.ndarray = field(default_factory=_no_rows)  # suggested in its place, and left open
+    deleted: int = 0  # skipped, and no longer in the file
+    not_reached: int = 0  # after the last answer
+    outdated: np.ndarray = field(default_factory=_no_rows)  # drawn when the data had other rows
+    repeated: np.ndarray = field(default_factory=_no_rows)  # labelled again by a later file
+
+    @property
+    def at_random(self) -> np.ndarray:
+        """The answers to any audit. An outdated one proves nothing, but can still contradict."""
+        return np.union1d(self.audit, self.outdated)
+
+
+class Reviews:
+    """Collects what the sources of labels say of that."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
+        self._audits: dict[_Audit, dict[int, int]] = defaultdict(dict)  # each place's row
+        self._last: dict[_Audit, int] = defaultdict(int)  # the last place that is answered
+
+    def add(self, given: "RawLabels", answered: np.ndarray, again: np.ndarray, first: bool) -> None:
+        """`answered` has the entries that hold a label, and `again` those whose row had one.
+
+        The `first` labels were suggested with no model, as typical rows rather than hard ones.
+        """
+        if given.rows is None:
+            return
+        self._rows["repeated"].append(given.rows[again])
+        if given.reasons is None:
+            return
+        rows, reasons, has_label = (
+            given.rows,
+            given.reasons,
+            np.isin(np.arange(len(given.rows)), answered),
+        )
+        hard, audit = np.isin(reasons, ["label_next", "unknown_group"]), reasons == "audit"
+        self._rows["confirmed"].append(rows[has_label & (reasons != "")])
+        self._rows["suggested"].append(rows[has_label & hard & (not first)])
+        self._rows["unaudited"].append(rows[hard & (rows >= 0)])
+        lines = np.flatnonzero(audit)
+        for order, line in enumerate(lines.tolist(), start=1):
+            key: _Audit = len(lines), None, given.origin
+            place = order  # with no note, the file's order has to do
+            if note := _DRAW.fullmatch(str(given.draws and given.draws[line]).strip()):
+                place, key = int(note[1]), (int(note[2]), int(note[3]), note[4])
+            self._audits[key][place] = int(rows[line])
+            self._last[key] = max(self._last[key], place * bool(has_label[line]))
+
+    def finish(self, labelled: np.ndarray) -> Answers:
+        """A skipped audit row that another file labels is part of the audit after all."""
+        drawn, outdated, deleted, not_reached = [], [], 0, 0
+        for key, places in self._audits.items():
+            (size, among, _), last = key, self._last[key]
+            rows = [row for place, row in places.items() if place <= last and row >= 0]
+            if among not in (None, len(labelled)):
+                outdated += [row for row in rows if labelled[row]]
+            elif last:
+                drawn += rows
+                deleted, not_reached = deleted + last - len(rows), not_reached + max(size - last, 0)
+        reached = np.unique(np.array(drawn, np.int64))
+        suggested, confirmed, unaudited, repeated = (
+            np.unique(np.concatenate([_no_rows(), *self._rows[name]]))
+            for name in ("suggested", "confirmed", "unaudited", "repeated")
+        )
+        return Answers(
+            reached[labelled[reached]],
+            np.setdiff1d(suggested, reached),
+            np.union1d(confirmed, repeated),
+            reached[~labelled[reached]],
+            unaudited[~labelled[unaudited]],
+            deleted,
+            not_reached,
+            np.unique(np.array(outdated, np.int64)),
+            repeated,
+        )

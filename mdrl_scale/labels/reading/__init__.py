@@ -1,0 +1,1 @@
+"""Read labels as people write them: as classes, as tags or as numbers."""

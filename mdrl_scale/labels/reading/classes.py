@@ -1,0 +1,285 @@
+"""From labels as people give them to class numbers, with -1 for none."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.cells import MISSING
+from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.formats.memory import vector
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.answers import Answers, Reviews
+from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few, warn_of_tags
+from mdrl_scale.labels.reading.raw import RawLabels, check_count, raw_labels
+from mdrl_scale.labels.reading.slips import Spelling, slip_warnings
+from mdrl_scale.labels.reading.spellings import (
+    as_number,
+    as_value,
+    class_key,
+    has_fixed_decimals,
+    respellings,
+)
+
+_MARKERS = MISSING | {"unlabelled", "unlabeled"}
+# What numpy, pandas and polars make of a missing value in an array of strings. "None" is not
+# among them, since it is often a class.
+_MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
+
+
+class Classes:
+    """Collects labels from several sources; a later source overrides an earlier one."""
+
+    def __init__(self, rows: int, marker: Any, *, merge: bool = True, guess: bool = True) -> None:
+        """`marker` means no label. With None and `guess`, each source's convention decides.
+
+        Python's `y` is read without `guess`.
+        """
+        self.notes: list[str] = []
+        self.warnings: list[tuple[str, str]] = []  # message and advice; whole after `finish`
+        self._from_python, self._reviews = not guess, Reviews()
+        self._y = np.full(rows, -1, np.int32)
+        self._marker = None if marker is None else class_key(marker, True)
+        self._guess, self._merge = guess and marker is None, merge
+        self._numbers: dict[Any, int] = {}  # by key
+        self._spellings: list[Counter[Any]] = []
+        self._first_given: list[tuple[Any, RawLabels]] = []
+        self._sources: list[RawLabels] = []
+        self._codes: list[np.ndarray] = []  # for each source, the class number of each value
+        self._hid_minus_one = self._marked = self._labels_optional = False
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self._y >= 0
+
+    @property
+    def answers(self) -> Answers:
+        return self._reviews.finish(self.labelled)
+
+    def add(self, given: RawLabels) -> None:
+        marker = self._guessed_marker(given) if self._guess else self._marker
+        counts = np.bincount(given.index[given.index >= 0], minlength=len(given.values))
+        earlier = dict(self._numbers)
+        same = self._respellings(given, earlier)
+        numbers = np.full(len(given.values) + 1, -1, np.int32)
+        # The commonest spelling of a class comes first, and names it.
+        for position in np.argsort(-counts, kind="stable"):
+            value = given.values[position]
+            if marker is not None and class_key(value, True) == marker:
+                self._hid_minus_one |= marker == -1
+                self._marked = True
+                continue
+            if value in _MISSING_AS_TEXT and not given.from_table and marker != "":
+                self._warn_of_missing(value, int(counts[position]), given)
+                continue
+            key = class_key(value, self._merge)
+            if isinstance(key, float) and not np.isfinite(key):
+                where = given.where_is(position)
+                raise InputError(f"{where}: the label is infinite (inf), which is no class.")
+            if key in same:
+                numbers[position] = earlier[same[key]]
+                continue
+            if key not in self._numbers:
+                self._numbers[key] = len(self._spellings)
+                self._spellings.append(Counter())
+                self._first_given.append((value, given))
+            numbers[position] = self._numbers[key]
+            self._spellings[numbers[position]][value] += int(counts[position])
+        if earlier and (new := [value for value, _ in self._first_given[len(earlier) :]]):
+            self.notes.append(
+                f"{given.origin} brings new classes: {listed(new)}. Check the spelling."
+            )
+        codes = numbers[given.index]
+        labelled = np.flatnonzero(codes >= 0)
+        rows, codes = labelled if given.rows is None else given.rows[labelled], codes[labelled]
+        again = self._y[rows] >= 0
+        self._reviews.add(given, labelled, labelled[again], first=not earlier)
+        changed = int((again & (self._y[rows] != codes)).sum())
+        if changed:
+            self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
+        self._y[rows] = codes
+        self._sources.append(given)
+        self._codes.append(numbers)
+        self._marked |= bool((given.index < 0).any())
+
+    def finish(
+        self, *, need_labels: bool, ids: pa.Array | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The class number of each row, and the sorted classes. `ids` name rows in warnings."""
+        counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
+        used = np.flatnonzero(counts)
+        origin = " and ".join(given.origin for given in self._sources)
+        check_count(len(used), origin)
+        classes = self._typed([self._first_given[number] for number in used])
+        measured = self._as_measurements(classes)
+        self.notes += refuse_continuous(measured, counts[used], len(self._y), origin)
+        if need_labels and len(classes) < 2:
+            raise InputError(too_few(classes, origin, hid_minus_one=self._hid_minus_one))
+        self._labels_optional = not need_labels
+        order = np.argsort(classes, kind="stable")
+        self._final = np.full(len(self._spellings) + 1, -1, np.int32)
+        self._final[used[order]] = np.arange(len(used))
+        self.warnings[:0] = warn_of_tags(classes, origin) + self._slips(used, counts, ids)
+        for key, number in self._numbers.items():
+            spellings = list(self._spellings[number])
+            if len({value for value in spellings if isinstance(value, str)}) > 1:
+                self.notes.append(f"Merged the spellings {listed(spellings)} into one class.")
+            if self._guess and counts[number] and (key in _MARKERS or key == -1):
+                self.notes.append(
+                    f"{spellings[0]!r} is read as a class, with {counts[number]:,} labels. If it "
+                    f"means no label, set data.unlabelled={str(spellings[0]).strip()}."
+                )
+            if self._from_python and key in _MARKERS and self._marker != "":
+                self._tell_of_marker(spellings[0], int(counts[number]), len(classes))
+        return self._final[self._y], classes[order]
+
+    def truth(self, given: RawLabels) -> np.ndarray:
+        """After `finish`: -1 where unknown, and the count of classes for one with no label.
+
+        Where labels are optional, each class that has none gets its own number from there on.
+        """
+        known = {key: self._final[number] for key, number in self._numbers.items()}
+        known = {key: number for key, number in known.items() if number >= 0}
+        same = self._respellings(given, known)
+        keys = [same.get(key := class_key(value, self._merge), key) for value in given.values]
+        for key in keys:
+            if self._labels_optional and key not in _MARKERS and key not in (-1, self._marker):
+                known.setdefault(key, len(known))
+        numbers = [
+            known.get(key, -1 if key in _MARKERS or key in (-1, self._marker) else len(known))
+            for key in keys
+        ]
+        if known and numbers and not any(0 <= number < len(known) for number in numbers):
+            raise InputError(
+                f"data.truth: {given.origin} holds {listed(given.values, 5)}, and none of these "
+                f"is a class of the labels, which are {listed(list(known), 5)}."
+            )
+        codes = np.array([*numbers, -1], np.int32)[given.index]
+        if given.rows is None:
+            return codes
+        truth = np.full(len(self._y), -1, np.int32)
+        truth[given.rows[codes >= 0]] = codes[codes >= 0]
+        return truth
+
+    def _respellings(self, given: RawLabels, earlier: Collection[Any]) -> dict[Any, Any]:
+        are_numbers = any(source.dtype is not None for source in self._sources)
+        return respellings(given.values, earlier, self._merge, are_numbers)
+
+    def _as_measurements(self, classes: np.ndarray) -> np.ndarray:
+        """Return as numbers the classes that are text only for a last zero, as in 12.50."""
+        if classes.dtype.kind != "U" or not all(given.from_text for given in self._sources):
+            return classes
+        numbers = {as_number(name) for name in classes.tolist()}
+        are_codes = len(numbers) < len(classes) or any(isinstance(one, str) for one in numbers)
+        return classes if are_codes else np.array(sorted(numbers))
+
+    def _warn_of_missing(self, value: str, count: int, given: RawLabels) -> None:
+        setting = "pass unlabelled=''" if self._from_python else "set data.unlabelled=\"''\""
+        self.warnings.append(
+            (
+                f"The text {value!r} in {given.origin} is read as no label, in {count:,} rows: it "
+                "is what a missing value becomes in an array of strings.",
+                f"If it is a class, {setting}.",
+            )
+        )
+
+    def _tell_of_marker(self, value: str, count: int, classes: int) -> None:
+        message = f"The text {value!r} in y is read as a class, with {count:,} labels."
+        advice = f"If it means no label, pass unlabelled={value!r}."
+        if self._marked or classes <= 2:
+            self.notes.append(f"{message} {advice}")
+        else:
+            self.warnings.append((message, f"{advice} If it is a class, pass unlabelled=''."))
+
+    def _slips(
+        self, used: np.ndarray, counts: np.ndarray, ids: pa.Array | None
+    ) -> list[tuple[str, str]]:
+        source_of = {id(given): source for source, given in enumerate(self._sources)}
+        firsts = (self._first_given[number] for number in used)
+        spellings = [
+            Spelling(str(value).strip(), int(count), source_of[id(given)])
+            for (value, given), count in zip(firsts, counts[used], strict=True)
+        ]
+        return slip_warnings(spellings, lambda slip: self._first_place(used[slip], ids))
+
+    def _first_place(self, number: int, ids: pa.Array | None) -> str:
+        """Of a label of this class that no later source overrode."""
+        for given, codes in zip(self._sources, self._codes, strict=True):
+            entries = np.flatnonzero(codes[given.index] == number)
+            rows = entries if given.rows is None else given.rows[entries]
+            if len(kept := np.flatnonzero(self._y[rows] == number)):
+                break
+        place = given.where(int(entries[kept[0]]))
+        return place if ids is None else f"{place} (id {ids[rows[kept[0]]].as_py()!r})"
+
+    def _guessed_marker(self, given: RawLabels) -> Any:
+        """Where blanks mark the unlabelled rows, every value is a class."""
+        if (given.index < 0).any() or len(given.index) < len(self._y):
+            return None
+        keys = {class_key(value, True): value for value in given.values}
+        words = [key for key in keys if isinstance(key, str)]
+        if len(keys) > 2 and words in (["nan"], ["na"], ["null"]) and words[0] not in self._numbers:
+            self.notes.append(
+                f"Read {keys[words[0]]!r} among the numbers of {given.origin} as no label."
+            )
+            return words[0]
+        if not given.from_table:
+            return -1
+        scale = sum(not isinstance(key, str) and key < 0 for key in keys) > 1
+        for key, value in keys.items():
+            doubtful = key in _MARKERS or (key == -1 and not scale)
+            if doubtful and len(keys) > 2 and key not in self._numbers:
+                raise InputError(
+                    f"{given.origin} has no empty cell, so {value!r} could be a class or could "
+                    f"mean no label. Set data.unlabelled={str(value).strip()} if it means no "
+                    "label, or data.unlabelled=\"''\" if it is a class."
+                )
+        return None
+
+    def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
+        values = [as_value(value) if given.from_text else value for value, given in firsts]
+        texts = [value for value, given in firsts if given.from_text]
+        if len(texts) == len(firsts) and has_fixed_decimals(texts):
+            values = [as_number(text.strip()) for text in texts]
+        kinds = {type(value) for value in values}
+        if str in kinds or (bool in kinds and len(kinds) > 1):
+            texts = [str(value) for value, _ in firsts]
+            return np.array([text.strip() for text in texts] if self._merge else texts)
+        classes = np.array(values, None if values else np.int64)
+        dtype = self._sources[0].dtype if self._sources else None
+        with np.errstate(all="ignore"):
+            if dtype is not None and np.allclose(classes.astype(dtype), classes, 1e-7, 0):
+                return classes.astype(dtype)
+        return classes
+
+
+def labels_in_memory(y: Any) -> RawLabels:
+    cells = memory.as_labels(y)
+    return raw_labels(vector(cells, "y") if isinstance(cells, np.ndarray) else cells, "y")
+
+
+def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray:
+    """Python's `y`, read as `fit` reads it: places in `known`, its length if absent, -1 if none."""
+    given = labels_in_memory(y)
+    places = {class_key(value, True): place for place, value in enumerate(known.tolist())}
+    marker = None if class_key(unlabelled, True) in places else unlabelled  # -1 may be a class
+    classes = Classes(len(given.index), marker, guess=False)
+    classes.add(given)
+    exact = {class_key(value, False): place for place, value in enumerate(known.tolist())}
+    numbers = [
+        exact.get(class_key(value, False), places.get(class_key(value, True), len(known)))
+        for value in given.values
+    ]
+    return np.where(classes.labelled, np.array([*numbers, -1])[given.index], -1)
+
+
+def check_length(given: RawLabels, rows: int, data: object) -> RawLabels:
+    if given.rows is None and len(given.index) != rows:
+        raise InputError(
+            f"The lengths differ: {given.origin} has {len(given.index):,} entries, and {data} has "
+            f"{rows:,} rows. Give one for each row, or a table with the columns id and label."
+        )
+    return given

@@ -1,0 +1,281 @@
+"""Labels and truth in a file of their own: an array, a list, or a table joined by id."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.dialect import rows_of
+from mdrl_scale.data.formats.escaping import unescaped
+from mdrl_scale.data.formats.files import find_name, first_name, folded, format_of, listed
+from mdrl_scale.data.formats.tables import Table, open_files
+from mdrl_scale.data.formats.workbook import Sheet
+from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
+from mdrl_scale.data.rounding import maybe_rounded
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.answers import REASONS, rows_at_draw
+from mdrl_scale.labels.exports.join import by_content
+from mdrl_scale.labels.exports.table import ExportTable, as_export
+from mdrl_scale.labels.reading.classes import check_length
+from mdrl_scale.labels.reading.kinds import read_labels
+from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.labels.reading.spellings import class_key
+from mdrl_scale.labels.reviews.following import Follower, Lines
+from mdrl_scale.labels.reviews.lines import is_review, shown_fingerprints, written_fingerprints
+
+USUAL_NAMES = ("label", "labels", "class", "target", "y")
+_ID_NAMES = ("id", "row", "index", "node")
+_OPEN = -2  # in place of a row that is yet to be found
+
+
+def column_labels(
+    data: Table | ArrayFiles, names: str | list[str], columns: Any, settings: DataSettings
+) -> RawLabels:
+    """`columns` gives the cells by name. A list of `names` is of yes/no columns."""
+    if isinstance(names, str):
+        origin, cells = f"{data.origin}, column {names!r}", columns[names]
+    else:
+        origin, cells = str(data.origin), {name: columns[name] for name in names}
+    facts = {"from_text": data.untyped, "from_table": isinstance(data, Table), "place": data.place}
+    return read_labels(cells, origin, settings, **facts)
+
+
+def _reasons(cells: pa.Array) -> np.ndarray:
+    """A column of that name may be the user's own, so any other text counts as none."""
+    known = pa.array([*REASONS, ""])
+    places = pc.index_in(pc.utf8_trim_whitespace(cells), known)
+    return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
+
+
+def _followed(
+    table: Table,
+    given: RawLabels,
+    ids: pa.Array,
+    draws: list[Any] | None,
+    index: RowIndex,
+    follower: Follower | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of the lines that are known by their content, and a mask of those lines."""
+    prints = written_fingerprints(table, ids) if follower else []
+    if follower and not any(prints) and not follower.has_ids:
+        prints = shown_fingerprints(table, ids, follower.content) if is_review(table) else []
+        if not any(prints):
+            follower.check_numbered(table.origin, rows_at_draw(draws or ()))
+    if follower is None or not any(prints):
+        return np.zeros(len(ids), np.int64), np.zeros(len(ids), bool)
+    answers = [class_key(given.values[n], True) if n >= 0 else None for n in given.index]
+    rows = follower.rows_of(Lines(table.origin, table.place, prints, answers, index.match(ids)))
+    followed = np.array([one is not None for one in prints])
+    return np.where(followed, rows, 0), followed
+
+
+def _rows_by_id(
+    table: Table, given: RawLabels, key: str, ids: pa.Array, index: RowIndex, rows: np.ndarray
+) -> np.ndarray:
+    """Return `rows` with those that are `_OPEN` found. A line with no label may have any id."""
+    used = np.flatnonzero(given.index >= 0)
+    by_id, rows = used[rows[used] == _OPEN], np.where(rows == _OPEN, 0, rows)
+    rounded = maybe_rounded({key: ids}, table)[key]
+    rows[by_id] = index.find(ids.take(by_id), partial(_place, table, by_id), rounded[by_id])
+    check_unique(pa.array(rows[used]), ids.take(used), partial(_place, table, used))
+    return rows
+
+
+def _place(table: Table, lines: np.ndarray, entry: int) -> str:
+    return table.place(int(lines[entry]))
+
+
+class LabelFile:
+    """Opened before the features are read, so that a wrong name is refused at once."""
+
+    def __init__(
+        self, paths: list[Path], setting: str, settings: DataSettings, inputs: Sequence[str] = ()
+    ) -> None:
+        """`inputs` are the names of the data's columns."""
+        self._paths, self._setting, self._id = paths, setting, settings.id
+        self._settings, self._reading = settings, DataSettings(encoding=settings.encoding)
+        single = settings.label if isinstance(settings.label, str) else None
+        wanted = ("truth",) * (setting == "data.truth") + (single, *USUAL_NAMES)
+        self._wanted = [name for name in wanted if name]
+        hints = [*self._wanted, *settings.label_columns, self._id or "id"]
+        # An object under one of the wanted names is one cell, unless a key inside it is named.
+        whole = [name for name in self._wanted if not (single or "").startswith(f"{name}.")]
+        file = open_files(paths, replace(self._reading, label=whole, target="multilabel"), hints)
+        is_ours = isinstance(file, Table) and is_review(file)  # whatever columns it shows
+        self._file = file if is_ours else as_export(file, settings, inputs, for_labels=True)
+        self.names = self._file.names
+
+    @property
+    def notes(self) -> list[str]:
+        """What was made of a tool's export, once it is read."""
+        return self._file.notes if isinstance(self._file, ExportTable) else []
+
+    def ids_in_row_order(self, count: int) -> pa.Array | None:
+        """An array has no ids, but a table with an entry for each of its rows can lend them."""
+        table, name = self._file, find_name(self._id, self.names)
+        if not isinstance(table, Table) or name is None:
+            return None
+        cells = table.read([name])[name]
+        if len(cells) != count:
+            return None
+        ids = checked_ids(cells, table.place, from_text=table.untyped)
+        numbers = RowIndex(table.origin, count + 1).match(ids)
+        # Row numbers, from 0 or 1, say nothing of order unless they rise.
+        return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
+
+    def read(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
+        """With a `follower` it is a collective, and answers to a review follow their rows."""
+        return check_length(self.entries(index, follower), index.count, index.origin)
+
+    def entries(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
+        """As `read`, but a file with no ids may have any length."""
+        if isinstance(self._file, ArrayFiles):
+            files = self._file
+            vectors = [name for name, shape in files.shapes.items() if np.prod(shape[1:]) == 1]
+            name = first_name(self._wanted, files.names)
+            name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
+            origin = str(files.origin)
+            given = read_labels(files.values(name), origin, self._settings, place=files.place)
+        elif isinstance(self._file, ExportTable) and self._file.has_tool_ids:
+            given = self._export(self._file, index, follower)
+        elif (
+            len(self.names) == 1
+            and not self._named_columns(self.names)
+            and format_of(self._paths[0]) in ("text", "xlsx")
+        ):
+            given = self._list(self._file, index)
+        else:
+            given = self._table(self._file, index, follower)
+        return given
+
+    def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
+        # A review's own columns are not to be taken for the data's of the same name.
+        reviewed = is_review(table)
+        ours = ("reason", "suggested", "draw") if reviewed else ()
+        label = first_name([one for one in self._wanted if folded(one) not in ours], table.names)
+        several = [] if reviewed else self._named_columns(table.names)
+        guessed_header = len(table.names) == 2 and table.untyped and not table.headless
+        guessed_header = guessed_header and not (label or several)
+        if guessed_header and index.has(table.names[:1]):  # the first row
+            table = Table(self._paths, replace(self._reading, header=0))
+        named = None if folded(self._id or "") in ours else self._id
+        key = first_name((named, *_ID_NAMES), table.names)
+        rest = [name for name in table.names if name not in (key, label, *several)]
+        pair = len(table.names) == 2 and len(rest) + bool(label or several) == 2
+        if key is None and rest and (table.names[0] in table.unnamed or pair):
+            key = rest.pop(0)
+        if self._settings.target == "multilabel" and not (label or several) and len(rest) > 1:
+            several = rest
+        if not (label or several) and len(rest) != 1:
+            raise InputError(
+                f"{self._setting}: which column of {table.origin} holds the labels? It has "
+                f"{listed(table.names)}. Name it with data.label, or call it 'label'."
+            )
+        labels = several or ([label] if label is not None else rest[:1])
+        others = [name for name in rest if name not in labels]
+        reason = first_name(["reason"], others)
+        draw = reason and first_name(["draw (review)", "draw"], others)
+        columns = table.read([name for name in dict.fromkeys([*labels, key, reason, draw]) if name])
+        cells = (
+            {name: unescaped(flat(columns[name])) for name in labels} if table.untyped else columns
+        )
+        given = column_labels(table, several or labels[0], cells, self._settings)
+        ids = None if key is None else flat(columns[key])
+        if not reviewed and (found := by_content(table, given, ids, self._id, index, follower)):
+            return found
+        if key is None or ids is None:
+            return given
+        draws = columns[draw].to_pylist() if draw else None
+        rows, followed = _followed(table, given, ids, draws, index, follower)
+        if (gone := followed & (rows < 0) & (given.index >= 0)).any():
+            # Read again without them, so that they bring no class.
+            kept = pa.array(np.arange(len(ids)), mask=gone)
+            cells = {name: cells[name].take(kept) for name in labels}
+            given = column_labels(table, several or labels[0], cells, self._settings)
+        rows = _rows_by_id(table, given, key, ids, index, np.where(followed, rows, _OPEN))
+        if reason is None or not is_text(flat(columns[reason]).type):
+            return replace(given, rows=rows, ids=ids)
+        reasons = _reasons(flat(columns[reason]))
+        blank = np.flatnonzero((given.index < 0) & (reasons != "") & ~followed)
+        rows[blank] = index.match(ids.take(blank))
+        return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
+
+    def _export(self, table: ExportTable, index: RowIndex, follower: Follower | None) -> RawLabels:
+        """A tool's own `id` is no row's number, so `data.id` or the content joins it.
+
+        An array has neither, and takes an export of all its rows in order.
+        """
+        key, several = find_name(self._id, table.names), self._named_columns(table.names)
+        columns = table.read([*(several or [table.label]), *filter(None, [key])])
+        given = column_labels(table, several or table.label, columns, self._settings)
+        ids = None if key is None else flat(columns[key])
+        if found := by_content(table, given, ids, self._id, index, follower):
+            return found
+        if key is None or ids is None:
+            is_array = follower and isinstance(follower.content.source, ArrayFiles)
+            if is_array and len(given.index) == index.count:
+                return given
+            raise InputError(
+                f"{self._setting}: {table.origin} is an export of {table.tool}, and has neither "
+                f"the texts nor all the features of {index.origin}. It has {listed(table.names)}. "
+                "Name a column of ids that both have in data.id."
+            )
+        rows = _rows_by_id(table, given, key, ids, index, np.full(len(ids), _OPEN))
+        return replace(given, rows=rows, ids=ids)
+
+    def _named_columns(self, names: list[str]) -> list[str]:
+        """The yes/no columns of `data.label` that the file has."""
+        wanted = self._settings.label if isinstance(self._settings.label, list) else []
+        return [name for one in wanted if (name := find_name(one, names))]
+
+    def _list(self, table: Table, index: RowIndex) -> RawLabels:
+        """One label a line, where an empty line is a row with no label."""
+        parts = [self._lines(path, index) for path in self._paths]
+        cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
+        starts = np.cumsum([0, *(len(lines) for lines, _ in parts)])
+
+        def place(entry: int) -> str:
+            part = int(starts.searchsorted(entry, "right")) - 1
+            return f"{self._paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
+
+        # With no header it is an array written as text, where -1 means no label.
+        facts = {"from_text": True, "from_table": parts[0][1], "place": place}
+        return read_labels(cells, str(table.origin), self._settings, **facts)
+
+    def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
+        """The labels, and whether a header stood above them."""
+        is_text = format_of(path) == "text"
+        text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
+        rows = [
+            cells
+            for chunk in text.chunks(quoted=True)
+            for _, _, cells in rows_of(chunk.decode(), ",", path)
+        ]
+        lines = [",".join(cells).strip(",") for cells in rows]
+        first, rest = lines[0], [line for line in lines[1:] if line.strip()]
+        alone = bool(first.strip()) and first not in rest
+        named = alone and folded(first) in (*map(folded, self._wanted), "truth")
+        numeric = looks_numeric([first, *rest[:1000]])
+        above_numbers = bool(alone and not numeric[0] and len(rest) > 1 and numeric[1:].all())
+        above_numbers = above_numbers and folded(first) not in MISSING
+        one_more = len(lines) == index.count + 1 and (alone or first == "0")  # 0: from pandas
+        headed = bool(named or above_numbers or (one_more and rows[-1]))
+        if headed:
+            lines = lines[1:]
+        elif one_more:  # and the last line is empty
+            raise InputError(
+                f"{path}: {first!r} could be a header or the first label. Start the file with "
+                "the line 'label'."
+            )
+        while len(lines) > index.count and not lines[-1].strip():
+            lines.pop()
+        return lines, headed

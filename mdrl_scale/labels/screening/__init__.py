@@ -1,0 +1,1 @@
+"""Find the labels that should not teach: copies and wild values."""

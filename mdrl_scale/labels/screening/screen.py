@@ -1,0 +1,160 @@
+"""Decide, before anything is fitted, which given labels teach and which rows must share a fold."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdrl_scale.config import EmbedSettings
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.data.table.spans import table_columns
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.scaling import is_signal
+from mdrl_scale.embed.space import ScaledRows
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.screening.copies import copy_sets, equal_rows, joined
+from mdrl_scale.labels.screening.joins import joined_rows
+from mdrl_scale.labels.screening.wild import wild_values
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.targets import Regression, Target
+
+# Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
+_MOST_ROWS = 200_000
+_MOST_FEATURES, _AGREEING = 500, 0.9  # in which a join is sought, and of its copies' labels
+_TELLING_ROWS = 2000
+_PILE, _RECURRING = 3, 2  # equal wild values that are a code, and varied ones in an audit
+_OTHERS_A_LABEL, _MOST_OTHERS = 20, 100_000
+
+
+@dataclass(frozen=True)
+class Screening:
+    """Rows that keep their given label in the result, but do not teach it."""
+
+    copies: np.ndarray  # they repeat another row and its label
+    originals: np.ndarray  # that other row, for each copy
+    wild: np.ndarray  # their value is almost surely a slip
+    groups: np.ndarray | None  # a number that the rows of one fold share; None if no two must
+
+    @property
+    def rows(self) -> np.ndarray:
+        return np.union1d(self.copies, self.wild)
+
+    def skipping_wild(self, answers: Answers) -> Answers:
+        """Count an audit answer that is a slip as skipped, since it says no more than a blank."""
+        slips = np.intersect1d(answers.audit, self.wild)
+        audit, skipped = np.setdiff1d(answers.audit, slips), np.union1d(answers.skipped, slips)
+        return replace(answers, audit=audit, skipped=skipped)
+
+
+def screen_labels(
+    data: Dataset,
+    features: FeatureSet,
+    given: Target,
+    audited: np.ndarray,
+    embed: EmbedSettings,
+    job: Job,
+) -> Screening:
+    """A collective: find the copies, the wild values and the groups among the given labels.
+
+    The `audited` rows were drawn at random, so whatever they repeat is natural.
+    """
+    _check_groups(data.groups, given.hide(audited))
+    scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(embed)))
+    with job.clock.measure("screen"):
+        found = (
+            _screen(data, scaled.__getitem__, given, audited, job.alone())
+            if job.ranks.first
+            else None
+        )
+        return job.ranks.agreed(found)  # type: ignore[return-value]
+
+
+def _screen(
+    data: Dataset,
+    points: Callable[[np.ndarray], np.ndarray],
+    given: Target,
+    audited: np.ndarray,
+    job: Job,
+) -> Screening:
+    # A review picks rows that lie close together, and their answers never judge.
+    judges = given.hide(np.union1d(audited, data.answers.suggested))
+    judges = judges if judges.labelled.any() else given.hide(audited)
+    rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
+    count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)
+    others = draw_among(np.flatnonzero(~given.labelled), count, job.seed)
+    both = points(np.concatenate([rows, others]))
+    sets = copy_sets(both[: len(rows)], given.values[rows], both[len(rows) :], job)
+    sets = _with_joins(sets, data, given.take(rows), np.append(rows, others), job.seed)
+    # In a given graph a copy has edges of its own, along which its label must spread.
+    originals = (
+        np.arange(len(rows)) if data.edges is not None else _originals(sets, given.take(rows))
+    )
+    copied = originals != np.arange(len(rows))
+
+    wild = rows[:0]
+    if isinstance(given, Regression):
+        distinct = np.flatnonzero(given.hide(rows[copied]).labelled)
+        parts = np.array_split(distinct, 1 + len(distinct) // _MOST_ROWS)
+        found = [part[wild_values(points(part), given.values[part], job.seed)] for part in parts]
+        wild = np.setdiff1d(np.concatenate(found), data.answers.repeated)
+        # Varied values that a random audit meets again are a real tail. A repeated one is a code.
+        _, places, counts = np.unique(given.values[wild], return_inverse=True, return_counts=True)
+        varied = wild[counts[places] < _PILE]
+        if np.isin(varied, data.answers.at_random).sum() >= _RECURRING:
+            wild = np.setdiff1d(wild, varied)
+    groups = _groups(data.groups, len(given), rows[~copied], rows[sets[~copied]])
+    return Screening(rows[copied], rows[originals[copied]], wild, groups)
+
+
+def _with_joins(
+    sets: np.ndarray, data: Dataset, labels: Target, rows: np.ndarray, seed: int
+) -> np.ndarray:
+    """Add the copies that a join made. `rows` has the labelled rows, and then unlabelled ones."""
+    columns = table_columns(data)
+    if data.content or len(columns) < 3 or sum(map(len, columns)) > _MOST_FEATURES:
+        return sets
+    if is_signal(data.features[rows[:_TELLING_ROWS]]):  # a few columns hardly move such a row
+        return sets
+    cells, own = data.features[rows], np.arange(len(sets))
+    codes = np.column_stack([equal_rows(cells[:, column]) for column in columns])
+    firsts = np.unique(sets)
+    found = firsts[joined_rows(codes[firsts], codes[len(sets) :], seed)]
+    copied = found != firsts
+    # A label belongs to the row that was joined, so all its copies have the same one.
+    agree = labels.take(firsts[copied]).right(labels.values[found[copied]])
+    if not copied.any() or agree.mean() < _AGREEING:
+        return sets
+    return joined(len(sets), [(own, sets), (firsts, found)])
+
+
+def _originals(sets: np.ndarray, labels: Target) -> np.ndarray:
+    """Return, for each row, the first of its set of copies whose label agrees with its own."""
+    originals, left = np.arange(len(sets)), np.arange(len(sets))
+    while len(left):
+        _, first, places = np.unique(sets[left], return_index=True, return_inverse=True)
+        leaders = left[first][places]
+        agrees = labels.take(left).right(labels.values[leaders]) | (leaders == left)
+        originals[left[agrees]], left = leaders[agrees], left[~agrees]
+    return originals
+
+
+def _groups(
+    named: np.ndarray | None, count: int, rows: np.ndarray, copied: np.ndarray
+) -> np.ndarray | None:
+    """Join the user's groups with the copies that still teach, since their labels differ."""
+    links = [(rows[rows != copied], copied[rows != copied])]
+    if named is None:
+        return joined(count, links) if len(links[0][0]) else None
+    members = np.flatnonzero(named >= 0)
+    _, first, places = np.unique(named[members], return_index=True, return_inverse=True)
+    return joined(count, [*links, (members, members[first][places])])
+
+
+def _check_groups(groups: np.ndarray | None, labels: Target) -> None:
+    if groups is not None and (own := groups[labels.labelled]).min() == own.max() >= 0:
+        raise InputError(
+            "All labelled rows are of one group, so no label can be held out to judge the result. "
+            "Label rows of other groups too, or leave data.group (in Python, `groups`) out."
+        )

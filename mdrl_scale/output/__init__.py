@@ -1,0 +1,1 @@
+"""Write the tables of results as Parquet and CSV."""

@@ -1,0 +1,159 @@
+"""How strange a row is: how far from the rows of the run, and how far from their labels."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from mdrl_scale.backend.arrays import (
+    Array,
+    as_float32,
+    constant_like,
+    namespace,
+    placed_like,
+    squared_lengths,
+    to_device,
+    to_host,
+)
+from mdrl_scale.backend.precision import full_precision
+from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
+from mdrl_scale.data.rows import blocks, draw_rows, stored_width
+from mdrl_scale.embed.scaling import Scaling
+from mdrl_scale.graph.reference import Reference
+from mdrl_scale.graph.searcher import exact_nearest
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+
+_MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep
+USUAL_SHARE = 0.99  # of the run's own rows keep the usual gap
+_CELLS, _CELLS_A_ROW = 128, 3
+_LATER = "usual_gap", "scores", "cut", "columns"  # than the first release
+
+
+@dataclass(frozen=True)
+class Novelty:
+    """Works on scaled features, because a network may fold a strange row into a familiar class."""
+
+    scaling: Scaling
+    reference: Reference
+    radius: float  # beyond which a row is far
+    usual_gap: float
+    scores: np.ndarray | None = None  # the novelty of each reference row
+    cut: float = 1.0  # a row of more novelty is unknown
+    columns: np.ndarray | None = None  # the features that it reads, if some were tuned on labels
+
+    @classmethod
+    def fit(cls, scaling: Scaling, sample: Any, job: Job) -> "Novelty":
+        points = to_host(place(scaling, to_device(sample, job.device)))
+        return cls.of(scaling, distinct(points)[0], job)
+
+    @classmethod
+    def of(cls, scaling: Scaling, points: np.ndarray, job: Job) -> "Novelty":
+        probes = points[:: 1 + len(points) // 3000]
+        gaps = np.sqrt(exact_nearest(probes, points, min(2, len(points)), job)[0][:, -1])
+        usual, rare = np.quantile(gaps, [USUAL_SHARE, 0.999]).tolist()
+        # On a grid all gaps are equal, and rounding must not tell them apart.
+        return cls(scaling, Reference(points), max(_MARGIN * rare, 1e-3), max(1.001 * usual, 1e-3))
+
+    def points(self, block: Any, job: Job) -> Array:
+        """The rows in the space of the reference, on the job's device."""
+        block = to_device(block, job.device)
+        block = block if self.columns is None else block[:, constant_like(self.columns, block)]
+        return to_device(place(self.scaling, block), job.device)
+
+    def is_far(self, block: Any, job: Job) -> Array:
+        """The work is done on the job's device. The result is where `block` is."""
+        gaps = self._near(self.points(block, job), self.radius, job)[0]
+        return placed_like(gaps > self.radius, block)
+
+    def measure(self, block: Any, job: Job) -> tuple[Array, Array]:
+        """Each row's novelty, and whether it is far. Both are where `block` is.
+
+        Up to 1, novelty is that of a close reference row: see `label_mass.strangeness`. Above, it
+        is the distance to the nearest, in usual gaps.
+        """
+        gaps, ids = self._near(self.points(block, job), self.usual_gap, job)
+        ratios = as_float32(gaps / self.usual_gap)
+        if self.scores is not None:
+            ratios = namespace(ids).where(ratios > 1, ratios, constant_like(self.scores, ids)[ids])
+        return placed_like(ratios, block), placed_like(gaps > self.radius, block)
+
+    def _near(self, points: Array, enough: float, job: Job) -> tuple[Array, Array]:
+        """The distance to a reference row, and its number: the nearest, if none is near `enough`.
+
+        A reference row is in the *cells* of its few nearest centres. A new row looks in one cell.
+        """
+        xp, (centres, cells) = namespace(points), self._cells
+        own = _nearest(constant_like(centres, points), points)
+        order, sizes = xp.argsort(own), xp.bincount(own, minlength=len(cells)).tolist()
+        ids = xp.zeros(len(points), dtype=xp.int64, device=points.device)
+        with blas_threads_for(0):
+            for (members, cell), size, stop in zip(cells, sizes, accumulate(sizes), strict=True):
+                if size and len(cell):
+                    rows = order[stop - size : stop]
+                    places = _nearest(constant_like(cell, points), points[rows])
+                    ids[rows] = constant_like(members, points)[places]
+        gaps = xp.sqrt(squared_lengths(points - constant_like(self.reference.points, points)[ids]))
+        if len(rest := points[doubtful := ~(gaps <= enough)]):
+            gaps[doubtful], ids[doubtful] = (
+                one[:, 0] for one in self.reference.nearest(rest, 1, job)
+            )
+        return gaps, ids
+
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        points = self.reference.points
+        centres = points[draw_rows(len(points), _CELLS, 0)]
+        own = exact_nearest(points, centres, min(_CELLS_A_ROW, len(centres)), Job())[1]
+        members = (np.flatnonzero((own == number).any(axis=1)) for number in range(len(centres)))
+        return centres, [(rows, points[rows]) for rows in members]
+
+    def state(self) -> Bundle:
+        later = {name: getattr(self, name) for name in _LATER}
+        scaling, points = self.scaling.state(), self.reference.points
+        return {"scaling": scaling, "points": points, "radius": self.radius, **later}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Novelty":
+        scaling, points = Scaling.from_state(state["scaling"]), state["points"]
+        if "usual_gap" not in state:  # an older model, which then goes by distance alone
+            return replace(cls.of(scaling, points, Job()), radius=state["radius"])
+        return cls(scaling, Reference(points), state["radius"], *(state[name] for name in _LATER))
+
+
+def _nearest(landmarks: Array, points: Array) -> Array:
+    """Measured from one of them, as a common offset would drown the differences."""
+    origin = landmarks[0]
+    moved = landmarks - origin
+    halves = squared_lengths(moved) / 2
+    return map_rows(lambda run: (halves - (run - origin) @ moved.T).argmin(1), points, len(moved))
+
+
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The different points in their order, and which of them each one is."""
+    points = np.ascontiguousarray(points + 0.0)  # −0 becomes 0, as bytes are quicker to compare
+    _, first, copy_of = np.unique(points.view(f"V{points[0].nbytes}").ravel(), True, True)
+    return points[np.sort(first)], np.argsort(np.argsort(first))[copy_of]
+
+
+@full_precision()
+def place(scaling: Scaling, rows: Any) -> Array:
+    """Scaled rows, and one more column for what the principal components leave out."""
+    if scaling.projection is None:
+        return scaling.transform(rows)
+    xp, lengths = namespace(rows), placed_like(np.sqrt(squared_lengths(scaling.projection.T)), rows)
+    unreduced, parts = replace(scaling, projection=None), []
+    for span in blocks(slice(0, rows.shape[0]), max(stored_width(rows), scaling.width)):
+        block = rows[span]
+        if sp.issparse(block):
+            kept, squares = scaling.transform(block) / lengths, scaling.squared_lengths(block)
+        else:
+            whole = unreduced.transform(block)
+            kept = whole @ constant_like(scaling.projection, whole) / lengths
+            squares = (whole * whole).sum(1)
+        rest = squares - (kept * kept).sum(1)
+        parts.append(as_float32(xp.column_stack([kept, xp.sqrt(rest.clip(0, None))])))
+    return xp.vstack(parts)

@@ -1,0 +1,1 @@
+"""Decide whether to tune a backbone on the labels, and tune it."""
