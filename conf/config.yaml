@@ -14,6 +14,7 @@ defaults:
 hydra:
   output_subdir: null
   job:
+    name: mdrl-scale
     chdir: false
   sweep:
     dir: ${output}

@@ -3,7 +3,7 @@
 from itertools import groupby
 from pathlib import Path
 
-from mdrl_scale.launch.catalogue import catalogue
+from mdrl_scale.cli.catalogue import catalogue
 
 PAGE = Path(__file__).with_name("settings.md")
 INTRODUCTION = """\

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale import cli
+from mdrl_scale.cli.catalogue import catalogue
 from mdrl_scale.config import Config
-from mdrl_scale.launch.catalogue import catalogue
 from mdrl_scale.launch.signals import Signals, handled_by
 from tests.support.command import ROOT, run
 

@@ -15,6 +15,10 @@ def is_tensor(values: Any) -> bool:
     return hasattr(values, "detach")  # torch is slow to import
 
 
+def is_on_gpu(values: Any) -> bool:
+    return is_tensor(values) and values.device.type == "cuda"
+
+
 def namespace(values: Array) -> Any:
     """numpy or torch, for the functions that they spell alike."""
     return sys.modules["torch"] if is_tensor(values) else np

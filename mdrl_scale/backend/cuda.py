@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.backend.kernels import Array, Csr, Kernels, Matrix
 from mdrl_scale.backend.precision import cupy_product
 
@@ -88,7 +87,6 @@ class CudaKernels(Kernels):
 
         It shares their memory, unless `renumber` has to turn their columns into those of `weights`.
         """
-        release_gpu_caches()  # what building them left behind
         starts, columns, values = on_gpu
         if renumber:
             local = self._csr((values.copy(), renumber(columns), starts), shape=weights.shape)

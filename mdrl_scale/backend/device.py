@@ -2,13 +2,49 @@
 
 import sys
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from mdrl_scale.backend import faiss_probe
 from mdrl_scale.backend.kernels import Kernels
 from mdrl_scale.errors import InputError
 
+T = TypeVar("T")
+
 _LEAST_DRIVER = {12: 525, 13: 580}  # NVIDIA's driver, for each major release of CUDA
+
+
+@dataclass(frozen=True)
+class DeviceChoice:
+    """The device on which all ranks have agreed, and this rank's GPUs."""
+
+    device: str
+    warning: tuple[str, str] | None = None  # the message and the advice, if a GPU is left idle
+    gpus: Sequence[int] = ()  # this rank's, then any that it is the first to see and none took
+
+
+def by_device(*, cpu: T, gpu: T) -> dict[str, T]:
+    """Make a table of a value that differs by device, such as a block size, to index by device."""
+    return {"cpu": cpu, "cuda": gpu}
+
+
+def gpus_in_use(device: str) -> list[int]:
+    """List the GPUs on which work on `device` runs: the current one, or none for the CPU."""
+    if device == "cpu":
+        return []
+    import torch
+
+    return [torch.cuda.current_device()]
+
+
+def device_name(device: str) -> str:
+    """Return "CPU", or the model of the current GPU."""
+    if device == "cpu":
+        return "CPU"
+    import torch
+
+    return torch.cuda.get_device_name()
 
 
 def resolve_device(device: str) -> str:

@@ -50,6 +50,15 @@ def full_precision() -> Iterator[None]:
         yield
 
 
+def has_bfloat16(device: str) -> bool:
+    """Return whether mixed precision can be used: only on a GPU with bfloat16 in hardware."""
+    if device == "cpu":
+        return False
+    import torch
+
+    return torch.cuda.is_bf16_supported(False)
+
+
 def cupy_product(cupy: Any, left: Any, right: Any) -> Any:
     """Return `left @ right` in float32, even where CUPY_TF32 is set."""
     if "CUPY_TF32" not in os.environ:

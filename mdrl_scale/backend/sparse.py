@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from mdrl_scale.backend.cuda import CudaKernels
+from mdrl_scale.backend.device import release_gpu_caches
 from mdrl_scale.backend.exchange import Halo
 from mdrl_scale.backend.hierarchy import Hierarchy, coarsen, row_sums
 from mdrl_scale.backend.kernels import Array, Csr
@@ -30,6 +31,7 @@ class SparseOperator(Operator):
             arrays = weights.data, self.halo.renumber(weights.indices), weights.indptr
             self.local = sparse.csr_array(arrays, (self.rows, self.rows + self.ghosts))
         if on_gpu and weights.nnz and isinstance(self.kernels, CudaKernels):
+            release_gpu_caches()  # what building `on_gpu` left behind
             renumber = self.halo.renumber if self.halo else None
             self.matrix = self.kernels.shared_matrix(self.local, on_gpu, renumber)
         else:

@@ -3,9 +3,9 @@
 import platform
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from mdrl_scale.backend import device as local
+from mdrl_scale.backend.device import DeviceChoice
 from mdrl_scale.backend.unused_gpu import running_on_cpu, unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError, MDRLError
@@ -22,19 +22,12 @@ _LINK_ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
-    device: str
-    warning: tuple[str, str] | None = None  # the message and the advice, if a GPU is left idle
-    gpus: Sequence[int] = ()  # this rank's, then any that it is the first to see and none took
-
-
-def join_on_device(config: Config, rendezvous: Rendezvous) -> Choice:
+def join_on_device(config: Config, rendezvous: Rendezvous) -> DeviceChoice:
     """A collective. After it the process group is up, and has carried data on the device."""
     if rendezvous.topology.size == 1:
         device = local.resolve_device(config.device)
         gpus = range(len(local.visible_gpus()) if device == "cuda" else 0)
-        return Choice(device, unused_gpu(config.device), gpus)
+        return DeviceChoice(device, unused_gpu(config.device), gpus)
     choice = _agree(config.device, rendezvous)
     rendezvous.listen_for_losses()
     if choice.gpus:
@@ -44,7 +37,7 @@ def join_on_device(config: Config, rendezvous: Rendezvous) -> Choice:
     return choice
 
 
-def _agree(asked: str, rendezvous: Rendezvous) -> Choice:
+def _agree(asked: str, rendezvous: Rendezvous) -> DeviceChoice:
     """Through the store, since the backend of the process group depends on the answer."""
     obstacle = None if asked == "cpu" else local.why_no_cuda()
     gpus = [] if asked == "cpu" or obstacle else local.visible_gpus()
@@ -52,10 +45,11 @@ def _agree(asked: str, rendezvous: Rendezvous) -> Choice:
     ranks = rendezvous.share("devices", own)
     if all(rank["gpus"] for rank in ranks):
         seen = [[(rank["node"], gpu) for gpu in rank["gpus"]] for rank in ranks]
-        return Choice("cuda", gpus=assign_gpus(seen)[rendezvous.topology.rank])
+        return DeviceChoice("cuda", gpus=assign_gpus(seen)[rendezvous.topology.rank])
     hindered = [number for number, rank in enumerate(ranks) if rank["obstacle"]]
     if not hindered:
-        return Choice("cpu", next((tuple(rank["idle"]) for rank in ranks if rank["idle"]), None))
+        warning = next((tuple(rank["idle"]) for rank in ranks if rank["idle"]), None)
+        return DeviceChoice("cpu", warning)
     first = min(hindered, key=lambda number: not ranks[number]["idle"])
     obstacle = f"on rank {first} ({ranks[first]['node']}) {ranks[first]['obstacle']}"
     if asked == "cuda":
@@ -63,11 +57,11 @@ def _agree(asked: str, rendezvous: Rendezvous) -> Choice:
             f"device=cuda needs a GPU for every rank, but {obstacle}. Or use device=cpu."
         )
     idle = any(rank["gpus"] or rank["idle"] for rank in ranks)
-    return Choice("cpu", running_on_cpu(obstacle) if idle else None)
+    return DeviceChoice("cpu", running_on_cpu(obstacle) if idle else None)
 
 
 def assign_gpus(seen: Sequence[Sequence[tuple[str, str]]]) -> list[list[int]]:
-    """`Choice.gpus` of each rank, from the node and the UUID of each GPU that it sees.
+    """`DeviceChoice.gpus` of each rank, from the node and the UUID of each GPU that it sees.
 
     How a scheduler bound them does not matter, and SLURM's variables for that vary by release.
     """

@@ -96,11 +96,14 @@ def remove_partial_stages(cache: Path) -> None:
             _remove(*stage.rglob(".partial-*"))
 
 
+def config_as_yaml(config: Config) -> str:
+    return yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True)
+
+
 def write_config(config: Config) -> None:
     from mdrl_scale.store import write_text
 
-    text = yaml.safe_dump(config.to_dict(), sort_keys=False, allow_unicode=True)
-    write_text(Path(config.output) / "config.yaml", text)
+    write_text(Path(config.output) / "config.yaml", config_as_yaml(config))
 
 
 def _check_format(folder: Path) -> None:

@@ -18,12 +18,11 @@ def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
     collect_less()
     rendezvous = Rendezvous(topology, request)
     try:
+        rendezvous.gather()
         if request.config.task == "doctor":
-            from mdrl_scale.launch.doctor import examine
-
-            status = examine(request.config, rendezvous)
+            status = _run_doctor(request, rendezvous)
         else:
-            _run(request, rendezvous, signals)
+            _run_task(request, rendezvous, signals)
             status = 0
     except Preempted:
         status = failure.PREEMPTED
@@ -45,8 +44,18 @@ def after_preemption(signals: Signals) -> None:
         slurm.requeue()
 
 
-def _run(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
-    rendezvous.gather()
+def _run_doctor(request: Request, rendezvous: Rendezvous) -> int:
+    from mdrl_scale.backend.ranks import Ranks
+    from mdrl_scale.doctor import examine
+    from mdrl_scale.launch.devices import join_on_device
+
+    ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
+    ready = examine(ranks, lambda: join_on_device(request.config, rendezvous))
+    rendezvous.stop_listening()
+    return 0 if ready else failure.FAILED
+
+
+def _run_task(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
     from mdrl_scale.backend.ranks import Ranks
     from mdrl_scale.launch.devices import join_on_device
     from mdrl_scale.runtime.job import Job, Watcher

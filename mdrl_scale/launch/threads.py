@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from mdrl_scale.launch.topology import Topology
-from mdrl_scale.runtime.limits import cgroup_cpus
+from mdrl_scale.runtime.limits import cgroup_cpus, usable_cpus
 
 _POOLS = (
     "OMP_NUM_THREADS",
@@ -40,9 +40,3 @@ def thread_count(
     if topology.starter == "torchrun" or "SLURM_STEP_ID" in environment:
         shared = min(shared, per_task)
     return max(1, int(min(usable, shared) / topology.local_size))
-
-
-def usable_cpus() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

@@ -1,6 +1,7 @@
 """The memory and CPUs that this process may use. This must not import numpy."""
 
 import math
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +20,13 @@ def memory_limit(root: Path = _ROOT, membership: Path = _MEMBERSHIP) -> float:
 
     limits = [limit for (limit,) in _cgroup_limits("memory", root, membership)]
     return float(min([psutil.virtual_memory().total, *limits]))
+
+
+def usable_cpus() -> int:
+    """Count the CPUs on which this process may be scheduled."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def cgroup_cpus(root: Path = _ROOT, membership: Path = _MEMBERSHIP) -> float:

@@ -5,9 +5,10 @@ import re
 import pytest
 import torch
 
+from mdrl_scale import doctor
+from mdrl_scale.backend.device import DeviceChoice
 from mdrl_scale.config import Config
-from mdrl_scale.launch import checks, doctor
-from mdrl_scale.launch.devices import Choice
+from mdrl_scale.launch import checks, devices, rank
 from mdrl_scale.launch.rendezvous import Rendezvous
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.topology import Topology
@@ -17,7 +18,7 @@ from tests.support.ranks import on_ranks
 
 def examine(device):
     config = Config(task="doctor", device=device)
-    return doctor.examine(config, Rendezvous(Topology(), Request(config)))
+    return rank._run_doctor(Request(config), Rendezvous(Topology(), Request(config)))
 
 
 def test_the_doctor_lists_and_checks_and_writes_nothing(tmp_path):
@@ -44,7 +45,7 @@ def test_a_wrong_result_or_a_broken_library_fails(monkeypatch, capsys):
 def test_every_gpu_is_checked_on_its_own(monkeypatch, capsys):
     taken = []
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr(doctor, "join_on_device", lambda *_: Choice("cuda", gpus=range(3)))
+    monkeypatch.setattr(devices, "join_on_device", lambda *_: DeviceChoice("cuda", gpus=range(3)))
     monkeypatch.setattr(doctor, "take_gpu", taken.append)
     for name in ("check_solvers", "check_search", "check_embedding"):
         monkeypatch.setattr(doctor, name, lambda device: [(f"on {taken[-1]}", 0, taken[-1] != 2)])

@@ -8,10 +8,8 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 
 from mdrl_scale import __version__
-from mdrl_scale.backend.device import gpu_properties, take_gpu, why_no_cuda
+from mdrl_scale.backend.device import DeviceChoice, by_device, gpu_properties, take_gpu, why_no_cuda
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.config import Config
-from mdrl_scale.launch import failure
 from mdrl_scale.launch.checks import (
     Check,
     check_embedding,
@@ -19,10 +17,7 @@ from mdrl_scale.launch.checks import (
     check_search,
     check_solvers,
 )
-from mdrl_scale.launch.devices import join_on_device
-from mdrl_scale.launch.rendezvous import Rendezvous
-from mdrl_scale.launch.threads import usable_cpus
-from mdrl_scale.runtime.limits import cgroup_cpus, memory_limit
+from mdrl_scale.runtime.limits import cgroup_cpus, memory_limit, usable_cpus
 
 Show = Callable[[str, str], None]
 
@@ -32,18 +27,19 @@ _LIBRARIES = (
     *("wandb", "transformers", "sentence-transformers", "graspologic-native"),
 )
 _BUILDS = ("-cpu", "-gpu", "-cuda")  # what may follow a library's name, as in cupy-cuda13x
-_BACKENDS = {"cpu": "gloo", "cuda": "NCCL"}
+_BACKENDS = by_device(cpu="gloo", gpu="NCCL")
 
 
-def examine(config: Config, rendezvous: Rendezvous) -> int:
-    """A collective: print the findings, and return the exit status."""
-    ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
+def examine(ranks: Ranks, join_on_device: Callable[[], DeviceChoice]) -> bool:
+    """A collective: print the findings, and return whether every rank is ready for a job.
+
+    What is installed is listed before the ranks join on a device, because joining may fail.
+    """
 
     def show(heading: str, text: str) -> None:
         rank = f"rank {ranks.rank}: " if ranks.size > 1 else ""
         print(f"{rank}{heading:<25}{text}\n", end="", flush=True)
 
-    rendezvous.gather()
     installed = _installed()
     for heading, text in (*_machine(), *installed.items(), *_gpus()):
         show(heading, text)
@@ -51,7 +47,7 @@ def examine(config: Config, rendezvous: Rendezvous) -> int:
     if not healthy:
         show("FAILED", "Two faiss packages overwrite each other. Uninstall both, and install one.")
 
-    choice = join_on_device(config, rendezvous)
+    choice = join_on_device()
     if choice.warning and ranks.first:
         show("WARNING", " ".join(choice.warning))
     if choice.device == "cpu":
@@ -74,13 +70,15 @@ def examine(config: Config, rendezvous: Rendezvous) -> int:
         idle = ", but see WARNING above" if choice.warning else ""
         show("Result", f"ready, on {choice.device}{together}{idle}")
     ranks.barrier()  # the first rank to exit with 1 may end the others
-    rendezvous.stop_listening()
-    return failure.FAILED if failed else 0
+    return not failed
 
 
 def _check_alone(device: str, show: Show, gpu: int | None = None) -> bool:
+    parts = [check_solvers, check_search]
+    if gpu is not None:
+        parts.append(check_embedding)
     healthy = True
-    for part in [check_solvers, check_search, *([check_embedding] if device == "cuda" else [])]:
+    for part in parts:
         try:
             if gpu is not None:
                 take_gpu(gpu)

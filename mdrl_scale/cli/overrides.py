@@ -9,9 +9,9 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+from mdrl_scale.cli.catalogue import Entry, catalogue
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.catalogue import Entry, catalogue
 
 _NEVER_SWEPT = ("output", "cache")
 _FILES = ("data.path", "data.labels", "data.edges")  # the rest of `data` may name a column
