@@ -1,4 +1,4 @@
-"""The communities of a symmetric weighted graph, by the Leiden algorithm.
+"""Find the communities of a symmetric weighted graph, by the Leiden algorithm.
 
 It maximises the modularity at a resolution γ. With vol for a sum of degrees,
 
@@ -14,7 +14,7 @@ _ITERATIONS = 2
 
 
 def leiden(weights: sp.csr_matrix, resolution: float, seed: int) -> np.ndarray:
-    """Each node's community, numbered from 0. The graph has an edge, and no self-loop."""
+    """Return each node's community, numbered from 0. The graph needs an edge, and no self-loop."""
     from graspologic_native import leiden_csr
 
     size = weights.shape[0]
@@ -31,13 +31,13 @@ def leiden(weights: sp.csr_matrix, resolution: float, seed: int) -> np.ndarray:
 
 
 def largest_first(communities: np.ndarray) -> np.ndarray:
-    """The same partition, numbered from 0 by falling size, and then by first node."""
+    """Renumber the communities from 0 by falling size. A tie goes to the earlier first node."""
     _, first, codes, sizes = np.unique(communities, True, True, True)
     return np.argsort(np.lexsort((first, -sizes))).astype(np.int32)[codes]
 
 
 def degrees(weights: sp.csr_matrix, communities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's weight of edges: those within its community, and all."""
+    """Return each node's weighted degree within its community, and in the whole graph."""
     size = weights.shape[0]
     nodes = np.repeat(np.arange(size, dtype=np.int32), np.diff(weights.indptr))
     within = communities[nodes] == communities[weights.indices]
@@ -45,7 +45,7 @@ def degrees(weights: sp.csr_matrix, communities: np.ndarray) -> tuple[np.ndarray
 
 
 def modularity(weights: sp.csr_matrix, communities: np.ndarray) -> float:
-    """Q at γ = 1."""
+    """Return the modularity Q of these communities, at γ = 1."""
     within, total = degrees(weights, communities)
     shares = np.bincount(communities, total) / total.sum()
     return float(within.sum() / total.sum() - shares @ shares)

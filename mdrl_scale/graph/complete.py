@@ -1,4 +1,4 @@
-"""The complete graph, w = exp(−d²/σ): exact while it fits, else through landmarks.
+"""Build the complete graph, w = exp(−d²/σ): exactly while it fits, else through landmarks.
 
 With m landmarks, C the kernel between rows and landmarks and K that among the landmarks,
 W ≈ C K⁻¹ Cᵀ = ΦΦᵀ (Nyström), less its diagonal. Time and memory are linear in the rows.
@@ -26,7 +26,7 @@ _POOR_ERROR = 0.25
 
 
 def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: Job) -> Graph:
-    """A collective. `points` are this rank's local rows, and stay in that order."""
+    """A collective: build the complete graph on this rank's local rows, which keep their order."""
     if weights_name(settings) == "binary":
         raise InputError("With graph.weights=binary a complete graph says nothing. Use gaussian.")
     sample = shared_sample(points, size, _SAMPLE, job)
@@ -37,26 +37,28 @@ def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: 
     local = job.ranks.local_rows(size)
     weights: np.ndarray | LowRank
     if 4 * size**2 <= settings.dense_gb * 1e9:
-        weights = _fill(points, kernel.put(job.ranks.concatenate(points)), None, kernel, job)
+        weights = _kernel_rows(
+            points, kernel.upload(job.ranks.concatenate(points)), None, kernel, job
+        )
         np.maximum(weights, LEAST_WEIGHT, out=weights)
         np.fill_diagonal(weights[:, local], 0)
         facts |= {"recall": 1.0}
     else:
         landmarks, whitening = _landmarks(points, size, settings.landmarks, kernel, job)
-        error = _relative_error(kernel, kernel.put(sample), landmarks, whitening)
+        error = _relative_error(kernel, kernel.upload(sample), landmarks, whitening)
         if error > _POOR_ERROR:
             job.warn(
                 f"The landmarks give the complete graph's weights with an error of {error:.0%}.",
                 "Raise graph.landmarks or graph.sigma, or use graph=knn.",
             )
-        factor = _fill(points, landmarks, whitening, kernel, job)
+        factor = _kernel_rows(points, landmarks, whitening, kernel, job)
         weights = LowRank(factor, np.einsum("ij,ij->i", factor, factor))
         facts |= {"landmarks": len(landmarks), "weight_error": error}
     return Graph(np.arange(local.start, local.stop), size, weights, facts)
 
 
 class _Kernel:
-    """exp(−d²/σ) on the device, in float64: K⁻¹ magnifies rounding."""
+    """Computes exp(−d²/σ) on the device. It works in float64, since K⁻¹ magnifies rounding."""
 
     def __init__(self, sample: np.ndarray, sigma: float | None, device: str) -> None:
         self.origin, self.device = middle(sample).astype(np.float64), device
@@ -65,7 +67,7 @@ class _Kernel:
         gaps = np.square(sample - others, dtype=np.float64).sum(1)
         self.sigma = sigma or (float(np.median(gaps[gaps > 0])) / 2 if gaps.any() else 1.0)
 
-    def put(self, points: np.ndarray) -> torch.Tensor:
+    def upload(self, points: np.ndarray) -> torch.Tensor:
         return torch.as_tensor(points - self.origin, device=self.device)
 
     def __call__(self, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
@@ -76,10 +78,10 @@ class _Kernel:
 def _landmarks(
     points: np.ndarray, size: int, count: int, kernel: _Kernel, job: Job
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """k-means centres, and K^(−1/2) on the eigenvectors that rounding leaves meaningful."""
+    """Return the k-means centres and K^(−1/2), without the eigenvalues that are only rounding."""
     sample = shared_sample(points, size, count * _SAMPLE_PER_LANDMARK, job)
     centres = job.ranks.agreed(kmeans(sample, min(count, size), job))
-    landmarks = kernel.put(centres)
+    landmarks = kernel.upload(centres)
     values, vectors = np.linalg.eigh(kernel(landmarks, landmarks).cpu().numpy())
     kept = values > _LEAST_EIGENVALUE * values[-1]
     # An eigenvector's sign is arbitrary, and the ranks' factors must share one basis.
@@ -90,27 +92,28 @@ def _landmarks(
 def _relative_error(
     kernel: _Kernel, sample: torch.Tensor, landmarks: torch.Tensor, whitening: torch.Tensor
 ) -> float:
-    """‖W − ΦΦᵀ‖ / ‖W‖ between two halves of the sample."""
+    """Estimate ‖W − ΦΦᵀ‖ / ‖W‖ from the weights between two halves of the sample."""
     rows, columns = sample[::2], sample[1::2]
     left, right = (kernel(half, landmarks) @ whitening for half in (rows, columns))
     exact = kernel(rows, columns)
     return float((exact - left @ right.T).norm() / exact.norm().clamp(min=LEAST_WEIGHT))
 
 
-def _fill(
+def _kernel_rows(
     points: np.ndarray,
     columns: torch.Tensor,
     whitening: torch.Tensor | None,
     kernel: _Kernel,
     job: Job,
 ) -> np.ndarray:
+    """Return the kernel between `points` and `columns`, times `whitening` if that is given."""
     width = len(columns) if whitening is None else whitening.shape[1]
     result = np.empty((len(points), width), np.float32)
     step = max(1, _BLOCK_ENTRIES // len(columns))
     with job.watcher.progress("weights", len(points)) as advance:
         for start in range(0, int(job.ranks.max(len(points))), step):
             job.stop_if_asked()
-            block = kernel(kernel.put(points[start : start + step]), columns)
+            block = kernel(kernel.upload(points[start : start + step]), columns)
             block = block if whitening is None else block @ whitening
             result[start : start + step] = block.float().cpu().numpy()
             advance(len(block))

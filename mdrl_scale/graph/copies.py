@@ -1,4 +1,4 @@
-"""Neighbours for rows that have more than k identical copies."""
+"""Choose neighbours for rows that have more than k identical copies."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mdrl_scale.backend.arrays import Array, placed_like
 
 
 def link_copies(ids: Array, rows: np.ndarray, points: np.ndarray, first: int = 0) -> None:
-    """Rewrite the lists of `rows`, whose neighbours are all at distance 0, and these their points.
+    """Rewrite the lists of `rows`, whose neighbours are all at distance 0. `points` are theirs.
 
     Any k copies are a right answer. A search gives each copy the same k, which become hubs.
     Here the copies form a ring, each linked both ways in strides from 1 to half way round:

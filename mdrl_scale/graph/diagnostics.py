@@ -1,4 +1,4 @@
-"""The facts about a sparse graph that explain a poor result."""
+"""Count a sparse graph's edges, degrees and components, which help to explain a poor result."""
 
 from typing import Any
 
@@ -12,7 +12,10 @@ _COMPONENTS_UP_TO = 20_000_000  # entries: scipy takes a float64 copy of the wei
 
 
 def describe(weights: sp.csr_matrix, job: Job) -> dict[str, Any]:
-    """A collective. `components` is None for a graph that is very large or spread over ranks."""
+    """A collective: return the counts for the graph's diagnostics.
+
+    `components` is None for a graph that is very large or is spread over ranks.
+    """
     degrees, size = np.diff(weights.indptr), weights.shape[1]
     entries, isolated = map(int, job.ranks.sum([weights.nnz, np.sum(degrees == 0)]))
     components = None

@@ -1,4 +1,4 @@
-"""Neighbours and graphs of a matrix, as plain functions. Rows keep their order."""
+"""The public functions that give a matrix's neighbours and graphs, in the order of its rows."""
 
 from typing import Any
 
@@ -12,20 +12,41 @@ from mdrl_scale.config.schema import parse
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.build import build_graph
 from mdrl_scale.graph.neighbours import find_neighbours
-from mdrl_scale.graph.points import checked_count, framed_points
+from mdrl_scale.graph.points import centred_and_scaled, checked_count
 from mdrl_scale.runtime.job import Job
 
 
 def nearest_neighbours(
     X: Any, k: int = 10, *, recall: float = 0.95, device: str = "auto", seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Euclidean distances, ascending, and row numbers of each row's k nearest other rows.
+    """Find each row's k nearest other rows.
 
-    Both are (rows, k), or (rows, rows − 1) if there are no more. Small inputs, and `recall=1`,
-    are searched exactly.
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The points, of any real type. NaN and infinity are refused.
+    k : int, default=10
+        The number of neighbours. With fewer other rows than that, the lists are shorter.
+    recall : float, default=0.95
+        The share of true neighbours to find. Search is exact at 1, and for up to 8,192 rows.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to compute.
+    seed : int, default=0
+        The seed of the samples that are drawn.
+
+    Returns
+    -------
+    distances, ids : ndarray of shape (rows, k)
+        The Euclidean distances, ascending, and the neighbours' row numbers.
+
+    Examples
+    --------
+    >>> distances, ids = nearest_neighbours([[0], [1], [3]], k=1)
+    >>> distances.tolist(), ids.tolist()
+    ([[1.0], [1.0], [2.0]], [[1], [0], [1]])
     """
     recall = parse(GraphSettings, {"recall": recall}).recall
-    points, unit = framed_points(X)
+    points, unit = centred_and_scaled(X)
     if not len(points):
         raise InputError("There are no rows to search among.")
     k = min(checked_count(k), len(points) - 1)
@@ -46,7 +67,32 @@ def knn_graph(
     device: str = "auto",
     seed: int = 0,
 ) -> sp.csr_matrix:
-    """Join two rows if either, or with `mutual` each, is among the other's k nearest."""
+    """Return the symmetric sparse matrix that joins each row to its k nearest.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The points, of any real type. NaN and infinity are refused.
+    k : int, default=10
+        The number of neighbours.
+    mutual : bool, default=False
+        Join two rows only if each is among the other's neighbours.
+    weights : {"local", "gaussian", "binary"}, default="local"
+        The weight at distance d: exp(−4d²/r²), exp(−d²/σ) or 1. r is the row's k-th distance.
+    sigma : float, optional
+        The σ of Gaussian weights, which it implies. By default, the median squared k-th distance.
+    recall : float, default=0.95
+        The share of true neighbours to find. Search is exact at 1, and for up to 8,192 rows.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to compute.
+    seed : int, default=0
+        The seed of the samples that are drawn.
+
+    Examples
+    --------
+    >>> knn_graph([[0], [1], [3]], k=1, weights="binary").toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
+    """
     values = {"k": checked_count(k), "weights": weights, "sigma": sigma, "recall": recall}
     return _weights(X, {"name": "mutual_knn" if mutual else "knn", **values}, device, seed)
 
@@ -63,7 +109,34 @@ def epsilon_graph(
     device: str = "auto",
     seed: int = 0,
 ) -> sp.csr_matrix:
-    """Join rows nearer than `epsilon`, or than the radius that gives a mean `degree` (15)."""
+    """Return the symmetric sparse matrix that joins all rows nearer than ε.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The points, of any real type. NaN and infinity are refused.
+    epsilon : float, optional
+        The radius. By default it is derived from `degree`.
+    degree : float, optional
+        The mean number of edges of a row, 15 by default. It is ignored if `epsilon` is given.
+    weights : {"local", "gaussian", "binary"}, default="local"
+        The weight at distance d: exp(−4d²/r²), exp(−d²/σ) or 1. r is ε.
+    sigma : float, optional
+        The σ of Gaussian weights, which it implies. By default, ε².
+    recall : float, default=0.95
+        The share of true neighbours to find. Search is exact at 1, and for up to 8,192 rows.
+    max_edges : int, default=100_000_000
+        A graph of more edges is refused before it is built.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to compute.
+    seed : int, default=0
+        The seed of the samples that are drawn.
+
+    Examples
+    --------
+    >>> epsilon_graph([[0], [1], [3]], epsilon=1.5, weights="binary").toarray().tolist()
+    [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+    """
     values = {"epsilon": epsilon, "degree": degree, "recall": recall, "max_edges": max_edges}
     return _weights(
         X, {"name": "epsilon", "weights": weights, "sigma": sigma, **values}, device, seed
@@ -79,7 +152,29 @@ def complete_graph(
     device: str = "auto",
     seed: int = 0,
 ) -> np.ndarray | LowRank:
-    """exp(−d²/σ) between all rows: a dense matrix within `dense_gb`, and low-rank beyond it."""
+    """Return the weights exp(−d²/σ) between all rows, as a dense array or a low-rank approximation.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The points, of any real type. NaN and infinity are refused.
+    sigma : float, optional
+        σ. By default, half the median squared distance between rows.
+    dense_gb : float, default=1.0
+        The largest dense result, in GB. A larger one is approximated, and is a `LowRank`.
+    landmarks : int, default=400
+        The number of k-means centres in that (Nyström) approximation.
+    device : {"auto", "cpu", "cuda"}, default="auto"
+        Where to compute.
+    seed : int, default=0
+        The seed of the samples that are drawn.
+
+    Examples
+    --------
+    >>> complete_graph([[0], [1]], sigma=1).round(2)
+    array([[0.  , 0.37],
+           [0.37, 0.  ]], dtype=float32)
+    """
     values = {"name": "complete", "sigma": sigma, "dense_gb": dense_gb, "landmarks": landmarks}
     return _weights(X, values, device, seed)
 
@@ -89,17 +184,15 @@ def _job(device: str, seed: int) -> Job:
 
 
 def _weights(X: Any, values: dict[str, Any], device: str, seed: int) -> Any:
+    """Build the graph with these settings, and return its weights in the order of X's rows."""
     settings = parse(GraphSettings, values)
-    points, unit = framed_points(X)
+    points, unit = centred_and_scaled(X)
     if unit != 1:
         epsilon, sigma = settings.epsilon, settings.sigma
         scaled = {"epsilon": epsilon and epsilon / unit, "sigma": sigma and sigma / unit / unit}
         settings = parse(GraphSettings, values | scaled)
-    graph = build_graph(points, settings, _job(device, seed))
+    job = _job(device, seed)
+    graph = build_graph(points, settings, job)
     if not isinstance(graph.weights, sp.csr_matrix) or (np.diff(graph.rows) > 0).all():
         return graph.weights
-    held = graph.weights
-    columns = graph.rows.astype(held.indices.dtype)[held.indices]
-    weights = sp.csr_matrix((held.data, columns, held.indptr), held.shape)[np.argsort(graph.rows)]
-    weights.sort_indices()
-    return weights
+    return graph.in_input_order(job.ranks)

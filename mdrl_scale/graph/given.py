@@ -1,4 +1,4 @@
-"""The user's own graph."""
+"""Make a `Graph` from the edges that the user gives."""
 
 import numpy as np
 import scipy.sparse as sp
@@ -13,7 +13,10 @@ _REORDERED_FROM = 50_000  # rows: below this, the scores sit in the CPU's cache 
 
 
 def given_graph(edges: sp.csr_matrix, job: Job) -> Graph:
-    """A collective. Every rank passes the whole symmetric matrix. Self-loops are dropped."""
+    """A collective: keep this rank's rows of a symmetric matrix, without its self-loops.
+
+    Every rank passes the whole matrix. A large one is reordered so that neighbours lie together.
+    """
     edges = sp.csr_matrix(edges, dtype=np.float32)
     size = edges.shape[0]
     if edges.shape[1] != size:

@@ -17,7 +17,7 @@ _BLOCK_ROWS = 1 << 16
 
 @dataclass(frozen=True)
 class Graph:
-    """The graph keeps its rows in an order of its own, in which neighbours lie together.
+    """A weighted graph, whose rows are reordered so that neighbours lie together in memory.
 
     The ranks' `rows`, end to end, list the input's row at each *position*. `weights` has one row
     for each of this rank's `rows`, and one column for each position.
@@ -32,11 +32,11 @@ class Graph:
     on_gpu: tuple[Any, ...] | None = field(default=None, init=False, repr=False, compare=False)
 
     def operator(self, job: Job) -> Operator:
-        """A collective: the weights as the solvers use them."""
+        """A collective: return the operator by which the solvers multiply with the weights."""
         return make_operator(self.weights, ranks=job.ranks, device=job.device, on_gpu=self.on_gpu)
 
     def neighbours(self, k: int, job: Job) -> np.ndarray:
-        """A collective: the input's rows at the ends of each held row's k heaviest edges.
+        """A collective: list the input's rows at the ends of each held row's k heaviest edges.
 
         A row with fewer edges fills its list with itself. The graph must be sparse.
         """
@@ -55,16 +55,24 @@ class Graph:
         return lists
 
     def in_input_order(self, ranks: Ranks) -> sp.csr_matrix:
-        """A collective: the weights of a sparse graph, whole on the first rank."""
-        edges, row_at = sp.coo_matrix(self.weights), ranks.concatenate(np.asarray(self.rows))
-        weights, sources, targets = (
+        """A collective: gather a sparse graph on the first rank, in the order of the input."""
+        held = self.weights
+        assert isinstance(held, sp.csr_matrix)
+        row_at = ranks.concatenate(np.asarray(self.rows)).astype(np.int32)
+        values, columns, degrees = (
             ranks.exchange([array] + [array[:0]] * (ranks.size - 1))[0]
-            for array in (edges.data, self.rows[edges.row], row_at[edges.col])
+            for array in (held.data, row_at[held.indices], np.diff(held.indptr).astype(np.int64))
         )
-        return sp.csr_matrix((weights, (sources, targets)), shape=(self.size, self.size))
+        shape = self.size, self.size
+        if not ranks.first:
+            return sp.csr_matrix(shape, dtype=held.dtype)
+        starts = np.append(0, np.cumsum(degrees))
+        weights = sp.csr_matrix((values, columns, starts), shape)[np.argsort(row_at)]
+        weights.sort_indices()
+        return weights
 
     def part(self, span: slice) -> "Graph":
-        """A run of this graph's rows."""
+        """Return a graph that holds only this slice of the rows."""
         held = self.weights
         if isinstance(held, LowRank):
             weights = LowRank(held.factor[span].copy(), held.diagonal[span].copy())

@@ -1,4 +1,4 @@
-"""Each row's k nearest other rows: exactly when they are few, else to a measured recall."""
+"""Find each row's k nearest others: exactly among few rows, else to a measured recall."""
 
 import math
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from mdrl_scale.graph.index.base import Lists
 from mdrl_scale.graph.index.exact import exact_search
 from mdrl_scale.graph.index.in_parts import goes_by_part, nearest_by_part, tune_breadth
 from mdrl_scale.graph.index.search_breadth import EXACT, search_facts
-from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
+from mdrl_scale.graph.index.sharded import ShardedIndex, with_search_scratch
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 EXACT_ROWS = 8192
-TIE = 1 + 1e-5  # devices round a distance differently
+TIE = 1 + 1e-5  # distances within this ratio count as equal, as devices round differently
 _SAMPLE = 1000
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """This rank's rows of the lists, on the device of the points. Ids are positions."""
+    """The neighbours of this rank's rows, on the device of the points. Ids are positions."""
 
     rows: np.ndarray  # the input's row at each of this rank's positions
     bounds: np.ndarray  # each rank's first position, and the end
@@ -33,7 +33,10 @@ class Neighbours:
 
 
 def find_neighbours(points: Array, size: int, k: int, recall: float, job: Job) -> Neighbours:
-    """A collective. `points` are this rank's local rows, of `size` in all. k is below `size`."""
+    """A collective: find the k nearest others of each row, where k is below `size`.
+
+    `points` are this rank's local rows, of `size` in all.
+    """
     if size <= EXACT_ROWS and job.ranks.size == 1:
         rows = np.arange(size)
         squared, ids = _without_self(Lists(*exact_search(points, points, k + 1, job)), rows)
@@ -41,9 +44,10 @@ def find_neighbours(points: Array, size: int, k: int, recall: float, job: Job) -
         link_copies(ids, copies, points[copies])
         return Neighbours(rows, np.array([0, size]), squared, ids, search_facts(job))
 
-    job = own_scratch(job, points, k, recall)
+    job = with_search_scratch(job, points, k, recall)
     index = ShardedIndex(points, size, k, job)
-    shard, tuned = index.shard, job.resumable("effort", lambda: tune(index, k, recall))
+    shard = index.shard
+    tuned = job.resumable("effort", lambda: tune(index, k, recall))
     squared, ids = _search_own_rows(index, k, tuned["effort"])
     first, copies = shard.span.start, to_host(namespace(ids).where(squared[:, -1] == 0)[0])
     link_copies(ids, copies, to_host(index.local.points_at(first + copies)), first)
@@ -52,10 +56,10 @@ def find_neighbours(points: Array, size: int, k: int, recall: float, job: Job) -
 
 
 def tune(index: ShardedIndex, k: int, recall: float) -> Bundle:
-    """A collective: `least_breadth` for the index's own rows and their k nearest others."""
+    """A collective: find the least search breadth at which a sample of rows reaches `recall`."""
     if recall >= 1:
         return EXACT
-    sample = index.own(index.sample(_SAMPLE), k + 1)
+    sample = index.queries_at(index.sample(_SAMPLE), k + 1)
     # A row as near as the true k-th is as good a neighbour.
     furthest = index.nearest(sample, k + 1, math.inf).squared[:, -1:] * TIE
 
@@ -66,14 +70,14 @@ def tune(index: ShardedIndex, k: int, recall: float) -> Bundle:
 
 
 def _search_own_rows(index: ShardedIndex, k: int, breadth: float) -> Lists:
-    """A collective: the lists of all this rank's rows, on the device that holds its points."""
+    """A collective: search for all of this rank's rows. The lists stay on the points' device."""
     span = index.shard.span
     if goes_by_part(index, breadth):
         lists = nearest_by_part(index, k + 1, breadth)
         return _without_self(lists, np.arange(span.start, span.stop))
 
     def search(positions: np.ndarray) -> Bundle:
-        lists = index.nearest(index.own(positions, k + 1), k + 1, breadth)
+        lists = index.nearest(index.queries_at(positions, k + 1), k + 1, breadth)
         return _without_self(lists, positions)._asdict()
 
     lists, done = Lists.empty(len(span), k, like=index.local.points_at(np.arange(0))), 0

@@ -20,26 +20,26 @@ def checked_count(k: Any) -> int:
 
 
 def checked_points(points: Any, first_row: int = 0) -> np.ndarray:
-    """float32 rows in their own units. There is no copy if they are that already."""
+    """Return the rows as float32, with no copy if they are that already. Bad values are refused."""
     points = _matrix(points)
-    _refuse_beyond(points, _LARGEST, first_row)
+    _checked_magnitude(points, _LARGEST, first_row)
     return np.ascontiguousarray(points, np.float32)
 
 
 def checked_on_gpu(points: Any, first_row: int = 0) -> Array:
-    """As `checked_points`, in a tensor on the GPU. A tensor does not pass through the host."""
+    """Return the checked rows as a tensor on the GPU. A tensor does not pass through the host."""
     if not is_tensor(points) or not all(abs(float(x)) <= _LARGEST for x in points.aminmax()):
         points = checked_points(points, first_row)  # which names a bad value
     return to_tensor(points, "cuda").detach().float()
 
 
-def framed_points(X: Any) -> tuple[np.ndarray, float]:
-    """float32 rows and their unit: their distances, times the unit, are those of X.
+def centred_and_scaled(X: Any) -> tuple[np.ndarray, float]:
+    """Return float32 rows and a unit, such that their distances times the unit are those of X.
 
     An offset is removed in the input's own precision, before float32 could round it away.
     """
     X = _matrix(X)
-    largest = _refuse_beyond(X, np.finfo(np.float64).max / 4, 0)
+    largest = _checked_magnitude(X, np.finfo(np.float64).max / 4, 0)
     if X.dtype.itemsize <= (4 if X.dtype.kind == "f" else 2) and 1e-6 < largest < _LARGEST:
         return np.ascontiguousarray(X, np.float32), 1.0
     if not len(X):
@@ -47,15 +47,16 @@ def framed_points(X: Any) -> tuple[np.ndarray, float]:
     # Each column's middle value is one of its own, so that whole numbers stay whole.
     sample = np.sort(X[:: max(1, len(X) // 255)], axis=0)
     centre, runs = sample[len(sample) // 2], list(blocks(slice(0, len(X)), X.shape[1]))
-    spread = max(float(np.abs(_gaps(X[run], centre)).max()) for run in runs)
+    spread = max(float(np.abs(_differences(X[run], centre)).max()) for run in runs)
     unit = 1.0 if spread == 0 or 1e-6 < spread < _LARGEST else 2.0 ** (np.frexp(spread)[1] - 40)
     points = np.empty(X.shape, np.float32)
     for run in runs:
-        points[run] = _gaps(X[run], centre) / unit
+        points[run] = _differences(X[run], centre) / unit
     return points, float(unit)
 
 
-def _gaps(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _differences(values: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    """Subtract `centre` without overflow, and return float64."""
     if values.dtype.kind not in "iu":
         return np.subtract(values, centre, dtype=np.float64)
     # The difference of two 64-bit whole numbers always fits in an unsigned one.
@@ -93,8 +94,8 @@ def _densified(X: Any) -> np.ndarray:
     return X.toarray()
 
 
-def _refuse_beyond(X: np.ndarray, limit: float, first_row: int) -> float:
-    """The largest magnitude in X."""
+def _checked_magnitude(X: np.ndarray, limit: float, first_row: int) -> float:
+    """Return the largest magnitude in X. Refuse NaN, or a value beyond `limit`, by its place."""
     largest = max(-float(X.min()), float(X.max())) if X.size else 0.0
     if not largest <= limit:
         row, column = divmod(int(np.argmin(np.abs(X) <= np.float64(limit))), X.shape[1])

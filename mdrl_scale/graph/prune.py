@@ -19,11 +19,26 @@ def prune(
     epsilon: float | None = None,
     distances: bool = False,
 ) -> sp.csr_matrix:
-    """The entries of a symmetric matrix of similarities, or `distances`, that pruning keeps.
+    """Return the sparse matrix of the entries that a k-nn or an ε graph keeps.
 
-    Give `k` for the k-nn graph, symmetric or `mutual`; a tie goes to the lower row. Or give
-    `epsilon` to keep similarities above it, or distances below it. A similarity of 0 and a
-    distance of infinity are no edge, nor is an entry that a sparse matrix leaves out.
+    Parameters
+    ----------
+    matrix : array-like or sparse matrix of shape (rows, rows)
+        Symmetric similarities or distances, none negative. A similarity of 0, a distance of
+        infinity and an entry that a sparse matrix leaves out are no edge.
+    k : int, optional
+        Keep each row's k nearest. A tie goes to the lower row. Give either this or `epsilon`.
+    mutual : bool, default=False
+        With `k`, keep an edge only if both of its ends choose it.
+    epsilon : float, optional
+        Keep similarities above it, or distances below it.
+    distances : bool, default=False
+        Whether `matrix` holds distances.
+
+    Examples
+    --------
+    >>> prune([[0, 9, 1], [9, 0, 5], [1, 5, 0]], epsilon=2).toarray().tolist()
+    [[0.0, 9.0, 0.0], [9.0, 0.0, 5.0], [0.0, 5.0, 0.0]]
     """
     if (k is None) == (epsilon is None):
         raise InputError("Give one of k and epsilon.")
@@ -42,6 +57,7 @@ def prune(
 
 
 def _dense(matrix: Any, absent: float) -> np.ndarray:
+    """Return the checked matrix as a dense array, with `absent` where a sparse one has no entry."""
     if sp.issparse(matrix):
         entries = matrix.tocsr().tocoo()
         matrix = np.full(entries.shape, absent)

@@ -1,4 +1,4 @@
-"""All pairs of rows nearer than ε, with ε given or derived from a mean degree."""
+"""Find all pairs of rows nearer than ε, where ε is given or is derived from a mean degree."""
 
 import math
 from collections.abc import Sequence
@@ -13,20 +13,20 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph.index.base import Pairs, Queries
 from mdrl_scale.graph.index.in_parts import blocks_by_part, goes_by_part, tune_breadth
 from mdrl_scale.graph.index.search_breadth import EXACT, search_facts
-from mdrl_scale.graph.index.sharded import ShardedIndex, own_scratch
+from mdrl_scale.graph.index.sharded import ShardedIndex, with_search_scratch
 from mdrl_scale.graph.neighbours import EXACT_ROWS, TIE
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 DEFAULT_DEGREE = 15
 _SAMPLE, _LEAST_SAMPLE, _SAMPLED_PAIRS = 2000, 128, 200_000
-_GLANCE = 32  # one sampled row in this many is counted first, to refuse a huge ε at once
+_FIRST_STRIDE = 32  # one sampled row in this many is counted first, to refuse a huge ε at once
 _ROUGH = 8  # how far over the budget a rough count may go
 
 
 @dataclass(frozen=True)
-class Near:
-    """This rank's rows of the pairs within the largest of `epsilons`. Columns are positions."""
+class RadiusPairs:
+    """The pairs within the largest of `epsilons`, for this rank's rows. Columns are positions."""
 
     rows: np.ndarray
     bounds: np.ndarray
@@ -35,32 +35,34 @@ class Near:
     facts: dict[str, Any]
 
 
-def bound_of(epsilon: float) -> np.float32:
-    """Squared distances below this are within ε."""
+def squared_radius(epsilon: float) -> np.float32:
+    """Return ε² as a positive, finite float32. Squared distances below it are within ε."""
     single = np.finfo(np.float32)
     return np.float32(np.clip(min(epsilon, 1e20) ** 2, single.tiny, single.max))
 
 
-def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job: Job) -> Near:
-    """A collective: one search for all these ε graphs. `points` are this rank's local rows."""
-    job = own_scratch(job, points, list(many))
+def find_within_radius(
+    points: np.ndarray, size: int, many: Sequence[GraphSettings], job: Job
+) -> RadiusPairs:
+    """A collective: search once for all these ε graphs. `points` are this rank's local rows."""
+    job = with_search_scratch(job, points, list(many))
     index = ShardedIndex(points, size, None, job)
     budget = _Budget(min(settings.max_edges for settings in many) * job.ranks.size, size)
     plan = job.resumable("plan", lambda: _plan(index, many, budget))
     epsilon = max(plan["epsilons"])
 
     def search(positions: np.ndarray) -> Bundle:
-        queries = _with_radius(index.own(positions, 0), epsilon)
+        queries = _with_radius(index.queries_at(positions, 0), epsilon)
         query, ids, squared = _without_self(index.within(queries, plan["effort"]), positions)
         block = sp.csr_matrix((squared, (query, ids)), shape=(len(positions), size))
         return {"squared": block.data, "ids": block.indices, "counts": np.diff(block.indptr)}
 
     blocks, pairs, by_part = [], 0, goes_by_part(index, plan["effort"])
-    for block in (
-        blocks_by_part(index, search, plan["degree"], plan["effort"])
-        if by_part
-        else index.in_blocks(search, plan["degree"])
-    ):
+    if by_part:
+        searched = blocks_by_part(index, search, plan["degree"], plan["effort"])
+    else:
+        searched = index.in_blocks(search, plan["degree"])
+    for block in searched:
         blocks.append(block)
         pairs += int(job.ranks.sum(len(block["ids"])))
         budget.check(pairs / size, epsilon)  # the sample may have missed a dense spot
@@ -75,15 +77,18 @@ def find_near(points: np.ndarray, size: int, many: Sequence[GraphSettings], job:
     else:
         matrix = sp.csr_matrix((squared, ids, np.append(0, np.cumsum(counts))), shape)
     facts = search_facts(job, index.local.name, plan)
-    return Near(index.shard.rows, index.shard.bounds, matrix, plan["epsilons"], facts)
+    return RadiusPairs(index.shard.rows, index.shard.bounds, matrix, plan["epsilons"], facts)
 
 
 @dataclass(frozen=True)
 class _Budget:
+    """The most edges that a graph of so many rows may have."""
+
     edges: int
     rows: int
 
     def check(self, degree: float, epsilon: float | None, slack: float = 1) -> None:
+        """Refuse a mean degree that gives more than `slack` times the allowed edges."""
         edges = degree * self.rows / 2
         if edges > self.edges * slack:
             asked = f"degree {degree:g}" if epsilon is None else f"radius {epsilon:.4g}"
@@ -102,15 +107,15 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
     budget.check(most, None)
     sampled = min(size, _SAMPLE, max(_LEAST_SAMPLE, int(_SAMPLED_PAIRS / (most + 1))))
     positions = index.sample(sampled)
-    sample = index.own(positions, 0)
+    sample = index.queries_at(positions, 0)
 
     def true_pairs(epsilon: float, slack: float) -> Pairs:
         queries = _with_radius(sample, epsilon)
-        for stride, allowed in ((_GLANCE, _ROUGH * slack), (1, slack)):
+        for stride, allowed in ((_FIRST_STRIDE, _ROUGH * slack), (1, slack)):
             some = queries.take(np.arange(0, len(positions), stride))
             degree = index.count_within(some) / int(ranks.sum(len(some.points))) - 1
             budget.check(degree, epsilon, allowed)
-            # Far enough below the budget, the glance is proof enough that the sample fits.
+            # Far enough below the budget, the first count is proof enough that the sample fits.
             if degree * size * _ROUGH < budget.edges:
                 break
         return _without_self(index.within(queries, math.inf), positions)
@@ -119,8 +124,8 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
     if degrees:
         # Lists miss neighbours and are cut short, so the radius that they give is too large.
         k = min(size, math.ceil(4 * most) + 2)
-        breadth = 1.0 if index.parts == 1 else math.inf  # which indexes no part
-        lists = index.nearest(index.own(positions, k), k, breadth).squared[:, 1:]
+        breadth = 1.0 if index.parts == 1 else math.inf  # an exact search indexes no part
+        lists = index.nearest(index.queries_at(positions, k), k, breadth).squared[:, 1:]
         ample = _radius_holding(ranks.concatenate(lists.ravel()), most * sampled)
         truth = true_pairs(max(given, ample), _ROUGH)
     else:
@@ -131,11 +136,11 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
         for settings in many
     ]
     epsilon, target = max(epsilons), max(settings.recall for settings in many)
-    degree = float(np.sum(squared < bound_of(epsilon)) / sampled)
+    degree = float(np.sum(squared < squared_radius(epsilon)) / sampled)
     budget.check(degree, epsilon)
     tuned = EXACT
     if size > EXACT_ROWS and target < 1:
-        inside = truth.query[truth.squared < bound_of(epsilon)]
+        inside = truth.query[truth.squared < squared_radius(epsilon)]
         wanted = np.bincount(inside, minlength=len(positions))
         queries = _with_radius(sample, epsilon)
 
@@ -148,7 +153,10 @@ def _plan(index: ShardedIndex, many: Sequence[GraphSettings], budget: _Budget) -
 
 
 def _radius_holding(squared: np.ndarray, count: float) -> float:
-    """The least radius that holds `count` of these pairs. Copies count for half at most."""
+    """Return the least radius that holds `count` of these squared distances.
+
+    Pairs at distance 0 count towards at most half of `count`.
+    """
     positive = np.sort(squared[squared > 0])
     if not len(positive):
         return 1.0
@@ -157,7 +165,7 @@ def _radius_holding(squared: np.ndarray, count: float) -> float:
 
 
 def _with_radius(queries: Queries, epsilon: float) -> Queries:
-    return queries._replace(bounds=np.full_like(queries.bounds, bound_of(epsilon)))
+    return queries._replace(bounds=np.full_like(queries.bounds, squared_radius(epsilon)))
 
 
 def _without_self(pairs: Pairs, positions: np.ndarray) -> Pairs:

@@ -1,4 +1,4 @@
-"""Rows of the run in one space, among which a new row finds its neighbours."""
+"""The stored rows of a model, among which a new row finds its neighbours."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array
-from mdrl_scale.graph import Searcher
+from mdrl_scale.graph.searcher import Searcher
 from mdrl_scale.runtime.job import Job
 
 
 @dataclass
 class Reference:
-    """Its index is built on first use."""
+    """Points to search among. An index is built for each device when it is first needed."""
 
     points: np.ndarray
     _searchers: dict[str, Searcher] = field(default_factory=dict, repr=False)

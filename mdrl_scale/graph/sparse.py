@@ -1,4 +1,4 @@
-"""k-nn, mutual k-nn and ε graphs, from the results of a search."""
+"""Turn the results of a search into a k-nn, mutual k-nn or ε graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.graph.diagnostics import describe
 from mdrl_scale.graph.graph import Graph
 from mdrl_scale.graph.neighbours import Neighbours
-from mdrl_scale.graph.radius import Near, bound_of
+from mdrl_scale.graph.radius import RadiusPairs, squared_radius
 from mdrl_scale.graph.symmetric import Edges, Join, symmetrise
 from mdrl_scale.graph.weights import weigh, weights_name
 from mdrl_scale.runtime.job import Job
@@ -22,17 +22,18 @@ _SIGMA_SAMPLE = 10_000
 
 
 def largest_k(many: Sequence[GraphSettings], size: int) -> int:
-    """The length of the lists that serve all these k-nn graphs."""
+    """Return how many neighbours one search must find to serve all these k-nn graphs."""
     return min(max(settings.k or DEFAULT_K for settings in many), size - 1)
 
 
 def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Graph:
-    """A collective: the graph on the first `settings.k` of each list."""
+    """A collective: build the graph that joins each row to its first `settings.k` neighbours."""
     squared, size = found.squared[:, : settings.k or DEFAULT_K], int(found.bounds[-1])
-    (rows, k), name, mutual = squared.shape, weights_name(settings), settings.name == "mutual_knn"
+    rows, k = squared.shape
+    name, mutual = weights_name(settings), settings.name == "mutual_knn"
     facts: dict[str, Any] = {"kind": "mutual_knn" if mutual else "knn", "k": k, "weights": name}
     if name == "gaussian":
-        facts["sigma"] = settings.sigma or _typical_reach(squared, found.bounds, job)
+        facts["sigma"] = settings.sigma or _median_kth_distance(squared, found.bounds, job)
     values = weigh(name, squared, squared[:, -1:], facts.get("sigma"))
     join: Join = "both" if mutual else "mean" if name == "local" else "either"
     starts = namespace(values).arange(rows + 1, device=values.device) * k
@@ -45,9 +46,11 @@ def from_neighbours(found: Neighbours, settings: GraphSettings, job: Job) -> Gra
     return graph
 
 
-def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) -> Graph:
-    """A collective: the graph on the pairs within `epsilon`."""
-    squared, name, bound = found.squared, weights_name(settings), float(bound_of(epsilon))
+def from_radius_pairs(
+    found: RadiusPairs, epsilon: float, settings: GraphSettings, job: Job
+) -> Graph:
+    """A collective: build the graph that joins the pairs within `epsilon`."""
+    squared, name, bound = found.squared, weights_name(settings), float(squared_radius(epsilon))
     facts: dict[str, Any] = {"kind": "epsilon", "epsilon": epsilon, "weights": name}
     if name == "gaussian":
         facts["sigma"] = settings.sigma or bound
@@ -65,8 +68,8 @@ def from_near(found: Near, epsilon: float, settings: GraphSettings, job: Job) ->
     )
 
 
-def _typical_reach(squared: Any, bounds: np.ndarray, job: Job) -> float:
-    """The median k-th squared distance, over the same positions for any number of ranks."""
+def _median_kth_distance(squared: Any, bounds: np.ndarray, job: Job) -> float:
+    """A collective: return the median squared k-th distance, the same for any number of ranks."""
     step = max(1, int(bounds[-1]) // _SIGMA_SAMPLE)
     own = squared[-int(bounds[job.ranks.rank]) % step :: step, -1:].ravel()
     reach = job.ranks.concatenate(np.array(own.tolist(), np.float32))

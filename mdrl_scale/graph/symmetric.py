@@ -14,7 +14,7 @@ Join = Literal["mean", "either", "both"]
 
 
 class Edges(NamedTuple):
-    """A CSR matrix's arrays, on the host or on a GPU, by scipy's names."""
+    """The arrays of a CSR matrix, under scipy's names, on the host or on a GPU."""
 
     data: Array
     indices: Array
@@ -23,7 +23,7 @@ class Edges(NamedTuple):
 
 
 def symmetrise(edges: Edges | sp.csr_matrix, join: Join, bounds: np.ndarray, ranks: Ranks) -> Any:
-    """A collective: (A + Aᵀ)/2, max(A, Aᵀ) or min(A, Aᵀ), of which this rank gets its rows.
+    """A collective: return this rank's rows of (A + Aᵀ)/2, max(A, Aᵀ) or min(A, Aᵀ).
 
     `edges` holds this rank's rows of A, all positive, and may be reordered. The result is scipy's
     CSR matrix, or cupy's if they are on a GPU and there are any rows.
@@ -47,7 +47,7 @@ def symmetrise(edges: Edges | sp.csr_matrix, join: Join, bounds: np.ndarray, ran
 
 
 def _arriving(edges: Edges, bounds: np.ndarray, ranks: Ranks) -> Edges:
-    """A collective: other ranks' edges to this rank's rows, reversed. Only those travel."""
+    """A collective: return the edges that other ranks have to this rank's rows, reversed."""
     xp, (first, last) = namespace(edges.data), map(int, bounds[ranks.rank : ranks.rank + 2])
     crossing = xp.where((edges.indices < first) | (edges.indices >= last))[0]
     crossing = crossing[xp.argsort(edges.indices[crossing], stable=True)]
@@ -64,7 +64,7 @@ def _arriving(edges: Edges, bounds: np.ndarray, ranks: Ranks) -> Edges:
 
 
 def _inner_reversed(edges: Edges, first: int) -> Any:
-    """The edges between this rank's own rows, which start at position `first`, reversed."""
+    """Reverse the edges between this rank's own rows, which start at position `first`."""
     xp, rows = namespace(edges.data), edges.shape[0]
     inside = (edges.indices >= first) & (edges.indices < first + rows)
     starts = edges.indptr - xp.searchsorted(xp.where(~inside)[0], edges.indptr)
@@ -81,7 +81,7 @@ def _sorted_matrix(edges: Edges) -> Any:
 
 
 def _matrix(edges: Edges) -> Any:
-    """scipy's matrix on the same memory, or cupy's if the arrays are on a GPU."""
+    """Wrap the arrays in scipy's CSR matrix, or copy them into cupy's if they are on a GPU."""
     if not is_tensor(edges.data):
         return sp.csr_matrix((edges.data, edges.indices, edges.indptr), edges.shape)
     import cupy

@@ -1,4 +1,4 @@
-"""From squared distances to edge weights, in numpy arrays or torch tensors."""
+"""Turn squared distances into edge weights, in numpy arrays or torch tensors."""
 
 from typing import Any
 
@@ -14,20 +14,24 @@ LEAST_WEIGHT = 1e-12
 
 
 def weights_name(settings: GraphSettings) -> str:
+    """Return the kind of weights to use. Giving σ implies Gaussian ones."""
     if settings.sigma is not None and settings.weights == "binary":
         raise InputError("graph.sigma is for Gaussian weights. Drop it or graph.weights=binary.")
     return settings.weights if settings.sigma is None else "gaussian"
 
 
 def weigh(name: str, squared: Any, reach: Any, sigma: float | None) -> Any:
-    """Local weights are exp(−4d²/r²), where `reach` is r²: the row's k-th d², or ε²."""
+    """Return the binary, Gaussian or local weights of these squared distances.
+
+    Local weights are exp(−4d²/r²), where `reach` is r²: the row's k-th d², or ε².
+    """
     if name == "binary":
         return namespace(squared).ones_like(squared)
     return _gaussian(squared, reach / _LOCAL_SHARPNESS if name == "local" else sigma)
 
 
 def _gaussian(squared: Any, sigma: Any) -> Any:
-    """exp(−d²/σ) as float32. Where σ is 0, so is d, and the weight is 1."""
+    """Return exp(−d²/σ) as float32. Where σ is 0, so is d, and the weight is 1."""
     xp, single = namespace(squared), np.finfo(np.float32)
     if isinstance(sigma, int | float | np.floating):
         sigma = np.float64(sigma)

@@ -88,7 +88,7 @@ def test_search_turns_exact_when_no_breadth_is_enough():
 
 def test_the_short_head_loses_no_neighbour():
     X = blobs(MANY, 64)
-    assert make_shard(X, MANY, 10, Job())[0].rotation.head == 8
+    assert make_shard(X, MANY, 10, CellIndex.plan, Job())[0].rotation.head == 8
     assert checked_recall(X, *nearest_neighbours(X, recall=1)) == 1
 
 
@@ -101,7 +101,7 @@ def test_sums_that_are_given_up_early_lose_no_neighbour():
 @pytest.mark.slow
 def test_rows_as_wide_as_images_get_a_short_head():
     X = blobs(MANY, 800, 40)
-    assert make_shard(X, MANY, 10, Job())[0].rotation.head <= 40
+    assert make_shard(X, MANY, 10, CellIndex.plan, Job())[0].rotation.head <= 40
     assert checked_recall(X, *nearest_neighbours(X)) >= 0.95
 
 
@@ -116,7 +116,7 @@ def fading(rows, width):
 def test_wide_rows_keep_their_own_columns_and_lose_no_neighbour_to_the_head():
     X = fading(MANY, 300)
     X[1:40] = X[0]
-    shard = make_shard(X, MANY, 10, Job())[0]
+    shard = make_shard(X, MANY, 10, CellIndex.plan, Job())[0]
     assert shard.rotation.whole_tails and shard.width == 300 + shard.rotation.head
     assert checked_recall(X, *nearest_neighbours(X, recall=1)) == 1
     distances, ids = nearest_neighbours(X)

@@ -1,4 +1,4 @@
-"""`NeighbourIndex`, which each engine implements, and what goes in and out of it."""
+"""`NeighbourIndex`, which each engine implements, and its queries and results."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace
-from mdrl_scale.graph.index.shard import Shard
+from mdrl_scale.graph.index.shard import RegionPlan, Shard
+from mdrl_scale.runtime.job import Job
 
 
 class Queries(NamedTuple):
@@ -19,14 +20,14 @@ class Queries(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Each query's nearest, ascending. An id of -1, at infinity, fills a short list."""
+    """Each query's nearest neighbours, ascending. An id of -1, at infinity, pads a short list."""
 
     squared: Array
     ids: Array
 
     @classmethod
     def empty(cls, queries: int, k: int, like: Array) -> "Lists":
-        """On the device of `like`."""
+        """Return lists that hold only padding, on the device of `like`."""
         xp, shape, device = namespace(like), (queries, k), like.device
         squared = xp.full(shape, xp.inf, dtype=xp.float32, device=device)
         return cls(squared, xp.full(shape, -1, dtype=xp.int32, device=device))
@@ -46,7 +47,7 @@ class Lists(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """All that lies within a radius, in no order."""
+    """The pairs of a query and a point within its radius, in no order."""
 
     query: np.ndarray
     ids: np.ndarray
@@ -61,27 +62,33 @@ class Pairs(NamedTuple):
 class NeighbourIndex(Protocol):
     """Holds and searches one rank's shard. Ids are positions.
 
-    The constructor, a collective, takes what `make_shard` takes. Points stay on the device on
-    which they came. A larger `breadth` finds more and takes longer; an infinite one is exact.
+    Points stay on the device on which they came. A larger `breadth` finds more and takes longer,
+    and an infinite one is exact.
     """
 
-    name: str
-    block_rows: int  # queries to hand over at once
+    name: str  # as the diagnostics give it
+    version: str  # keys the stored blocks, as a tuned breadth suits only its own index
+    block_rows: int  # the most queries in a block
+    block_entries: int  # the most numbers in a block's queries and results
+    plan: RegionPlan
     shard: Shard
+
+    def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
+        """A collective: index this rank's shard. See `make_shard` for the arguments."""
 
     def points_at(self, positions: np.ndarray) -> Array: ...
 
     def prepare(self, points: Array, regions: np.ndarray, k: int) -> Queries:
-        """Queries for the k nearest to points that lie in these regions, which ascend."""
+        """Make queries for the k nearest to `points`, which lie in these ascending `regions`."""
 
     def route(self, queries: Queries, breadth: float) -> list[Array]:
-        """For each rank, the queries that visit any of its regions. On the queries' device."""
+        """List, for each rank, the queries that visit any of its regions, on their own device."""
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
-        """On the device of the queries."""
+        """Return each query's k nearest points in this shard, on the device of the queries."""
 
     def within(self, queries: Queries, breadth: float) -> Pairs:
-        """The points below each query's bound, for queries on the host."""
+        """Return the points nearer than each query's bound. The queries must be on the host."""
 
     def count_within(self, queries: Queries) -> int:
-        """How many pairs an exact `within` would return, without the memory for them."""
+        """Count the pairs that an exact `within` would return, without storing them."""

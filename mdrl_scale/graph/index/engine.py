@@ -1,4 +1,4 @@
-"""Which library searches: faiss where it is installed and can use the device, else torch."""
+"""Choose what searches: faiss where it is installed and can use the device, else torch."""
 
 import importlib
 import logging
@@ -12,13 +12,17 @@ Engine = Literal["faiss", "faiss-gpu", "torch"]
 log = logging.getLogger("mdrl_scale")
 
 
+def on_gpu(job: Job) -> bool:
+    return job.device == "cuda"
+
+
 def choose_engine(job: Job) -> Engine:
     try:
         faiss = importlib.import_module("faiss")
     except ImportError:
         reason = "faiss is not installed"
     else:
-        if job.device == "cpu":
+        if not on_gpu(job):
             return "faiss"
         # StandardGpuResources exists in a GPU build whether or not there is a GPU.
         if faiss.get_num_gpus() == 0:
@@ -27,7 +31,7 @@ def choose_engine(job: Job) -> Engine:
             reason = f"this faiss cannot run on the GPU ({failure})"
         else:
             return "faiss-gpu"
-    _say_once(reason, "gpu" if job.device == "cuda" else "cpu", job.ranks.first)
+    _say_once(reason, "gpu" if on_gpu(job) else "cpu", job.ranks.first)
     return "torch"
 
 
@@ -38,7 +42,7 @@ def current_gpu() -> int:
 
 
 def usable_gpus(job: Job) -> list[int]:
-    """A process that is alone searches on every visible GPU. A rank keeps to its own."""
+    """List the GPUs to search on: all that work for a lone process, and its own for a rank."""
     import faiss
     import torch.distributed as dist
 

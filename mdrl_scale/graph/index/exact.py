@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, to_host, to_tensor
+from mdrl_scale.backend.arrays import to_host, to_tensor
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.cpu.lanes import squared_gap
 from mdrl_scale.graph.index.cpu.tiles import (
@@ -16,7 +16,7 @@ from mdrl_scale.graph.index.cpu.tiles import (
     nearest_in_tiles,
     to_tiles,
 )
-from mdrl_scale.graph.index.engine import choose_engine, current_gpu
+from mdrl_scale.graph.index.engine import choose_engine, current_gpu, on_gpu
 from mdrl_scale.runtime.job import Job
 
 GPU_MOST_K = 2048
@@ -27,20 +27,20 @@ _DOUBTFUL = 1e-3
 
 
 def middle(points: np.ndarray) -> np.ndarray:
-    """A centre that outliers do not move."""
+    """Return each column's median on a sample, as a centre that outliers do not move."""
     return np.median(points[:: max(1, len(points) // 255)], axis=0)
 
 
 def exact_search(
     queries: np.ndarray, reference: np.ndarray, k: int, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances and int32 ids of the k nearest, ascending. k is at most the rows."""
+    """Return squared distances, ascending, and int32 ids of the k nearest, for k up to the rows."""
     queries, reference = for_kernels(queries), for_kernels(reference)
-    if _suits_tiles(reference, job) and k <= _TILES_MOST_K:
+    if suits_tiles(reference, job) and k <= _TILES_MOST_K:
         return nearest_in_tiles(queries, to_tiles(reference), k)
     centre = middle(reference)
     centred = queries - centre
-    ids = _by_products(centred, reference - centre, k, job).astype(np.int32)
+    ids = _by_products(centred, reference - centre, k, job)
     squared = np.empty(ids.shape, np.float32)
     _measure_pairs(queries, reference, ids, squared)
     order = np.argsort(squared, axis=1, kind="stable")
@@ -54,45 +54,45 @@ def exact_search(
 
 
 def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
-    """`count` centres, float32."""
+    """Return `count` float32 centres, after a few of Lloyd's steps from randomly chosen points."""
     centre = middle(points)
     points = for_kernels(points - centre)
     centres = points[np.random.default_rng(job.seed).permutation(len(points))[:count]]
-    if _suits_tiles(points, job):
-        return _kmeans_in_tiles(points, centres) + centre
-    if choose_engine(job) == "faiss":
-        import faiss
-
-        # The caller has sampled already: faiss is neither to sample again nor to warn of few rows.
-        limits = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
-        model = faiss.Kmeans(points.shape[1], count, niter=_KMEANS_STEPS, **limits)
-        model.train(points, init_centroids=centres)
-        return model.centroids + centre
+    in_tiles = suits_tiles(points, job)
+    if not in_tiles and choose_engine(job) == "faiss":
+        return _kmeans_by_faiss(points, centres) + centre
+    runs = [points[run] for run in chunks(len(points), len(points))]
     for _ in range(_KMEANS_STEPS):
-        nearest = _by_products(points, centres, 1, job)[:, 0]
-        order = np.argsort(nearest, kind="stable")
-        used, starts, sizes = np.unique(nearest[order], return_index=True, return_counts=True)
-        centres[used] = np.add.reduceat(points[order], starts, dtype=np.float64) / sizes[:, None]
+        if in_tiles:
+            assign = functools.partial(nearest_ids, tiles=to_tiles(centres))
+            nearest = np.concatenate(in_threads(assign, runs))
+        else:
+            nearest = _by_products(points, centres, 1, job)[:, 0]
+        sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
+        _add_up(points, nearest, sums, sizes)
+        centres[sizes > 0] = sums[sizes > 0] / sizes[sizes > 0, None]
     return centres + centre
 
 
-def _suits_tiles(points: np.ndarray, job: Job) -> bool:
-    """For narrow rows, picking the least of a matrix product takes longer than the product."""
-    return job.device == "cpu" and points.shape[1] <= _TILES_MOST_COLUMNS
+def suits_tiles(points: np.ndarray, job: Job, most_columns: int = _TILES_MOST_COLUMNS) -> bool:
+    """Return whether the CPU's kernels should search these rows, and not a matrix product."""
+    # Exact search of 5,000 rows takes `faiss.knn` 9 times as long at 8 columns, and twice at 128.
+    return not on_gpu(job) and points.shape[1] <= most_columns
 
 
-def _kmeans_in_tiles(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    runs = [points[run] for run in chunks(len(points), len(points))]
-    for _ in range(_KMEANS_STEPS):
-        nearest = in_threads(functools.partial(nearest_ids, tiles=to_tiles(centres)), runs)
-        sums, sizes = np.zeros(centres.shape), np.zeros(len(centres))
-        _add_up(points, np.concatenate(nearest), sums, sizes)
-        centres[sizes > 0] = sums[sizes > 0] / sizes[sizes > 0, None]
-    return centres
+def _kmeans_by_faiss(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    import faiss
+
+    # The caller has sampled already: faiss is neither to sample again nor to warn of few rows.
+    limits = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
+    model = faiss.Kmeans(points.shape[1], len(centres), niter=_KMEANS_STEPS, **limits)
+    model.train(points, init_centroids=centres)
+    return model.centroids
 
 
 @kernel(_nrt=False)
 def _add_up(points: np.ndarray, groups: np.ndarray, sums: np.ndarray, sizes: np.ndarray) -> None:
+    """Add each point to the sum of its group, and count it there."""
     for i, group in enumerate(groups):
         sizes[group] += 1
         for j in range(points.shape[1]):
@@ -101,6 +101,7 @@ def _add_up(points: np.ndarray, groups: np.ndarray, sums: np.ndarray, sizes: np.
 
 @functools.cache
 def gpu_resources(gpu: int) -> Any:
+    """Return faiss's scratch memory and streams for this GPU, which all its indexes share."""
     import faiss
 
     resources = faiss.StandardGpuResources()
@@ -109,27 +110,24 @@ def gpu_resources(gpu: int) -> Any:
 
 
 def _by_products(queries: np.ndarray, reference: np.ndarray, k: int, job: Job) -> np.ndarray:
+    """Return the int32 ids of the k nearest rows, by matrix products on the job's engine."""
     engine = choose_engine(job)
     if engine == "faiss":
         import faiss
 
-        return faiss.knn(queries, reference, k)[1]
-    if engine == "faiss-gpu" and k <= GPU_MOST_K:
+        ids = faiss.knn(queries, reference, k)[1]
+    elif engine == "faiss-gpu" and k <= GPU_MOST_K:
         import faiss
 
         gpu = current_gpu()
-        return faiss.knn_gpu(gpu_resources(gpu), queries, reference, k, device=gpu)[1]
-    return nearest_on_torch(queries, reference, k, np.zeros_like(reference[0]), job)
+        ids = faiss.knn_gpu(gpu_resources(gpu), queries, reference, k, device=gpu)[1]
+    else:
+        from mdrl_scale.graph.index.gpu.distances import nearest_by_products
 
-
-def nearest_on_torch(
-    queries: Array, reference: np.ndarray, k: int, origin: np.ndarray, job: Job
-) -> np.ndarray:
-    """The ids of the k nearest, by products about `origin` on the job's device."""
-    from mdrl_scale.graph.index.gpu.distances import nearest_by_products
-
-    points, about = to_tensor(reference, job.device), to_tensor(origin, job.device)
-    return to_host(nearest_by_products(queries, points, k, about)[1])
+        points = to_tensor(reference, job.device)
+        origin = to_tensor(np.zeros_like(reference[0]), job.device)
+        ids = to_host(nearest_by_products(queries, points, k, origin)[1])
+    return ids.astype(np.int32)
 
 
 @kernel(_nrt=False)

@@ -19,11 +19,11 @@ from mdrl_scale.store import Bundle
 if TYPE_CHECKING:
     from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 
-Search = Callable[[np.ndarray], Bundle]  # of the rows at some positions
+Search = Callable[[np.ndarray], Bundle]  # searches the rows at some positions
 
 
 def goes_by_part(index: ShardedIndex, breadth: float) -> bool:
-    """An exact search builds no index, and streams the points past each block."""
+    """Return whether the search goes a part at a time. An exact one needs no index, so does not."""
     return index.parts > 1 and math.isfinite(breadth)
 
 
@@ -34,7 +34,11 @@ def tune_breadth(
     target: float,
     own: int = 0,
 ) -> Bundle:
-    """`least_breadth`, where `found_at` counts each sampled row's true neighbours and `own`."""
+    """Find the least breadth that reaches the `target` recall on a sample.
+
+    `wanted` is the number of true neighbours of each sampled row. `found_at` counts those found at
+    a breadth, and `own` is 1 if that count includes the row itself.
+    """
 
     def hits(found: np.ndarray) -> np.ndarray:
         return np.clip(found - own, 0, wanted)
@@ -43,7 +47,7 @@ def tune_breadth(
         found = np.zeros((len(breadths), len(wanted)), np.int64)
         for part in reversed(range(index.parts)):  # the last is then in place for the search
             index.job.stop_if_asked()
-            with index.kept_to(part):
+            with index.restricted_to(part):
                 found += np.stack([found_at(breadth) for breadth in breadths])
         return hits(found)
 
@@ -55,7 +59,7 @@ def tune_breadth(
 def blocks_by_part(
     index: ShardedIndex, search: Search, results: float, breadth: float
 ) -> Iterator[Bundle]:
-    """As `in_blocks`, for each part in turn. A block's "rows" are those that visit the part."""
+    """Yield `index.in_blocks` for each part in turn. A block's "rows" are those that visit it."""
     local, parts = cast("TorchIndex", index.local), index.parts
 
     def route(positions: np.ndarray) -> Bundle:
@@ -67,15 +71,15 @@ def blocks_by_part(
     for part in range(parts):
         visitors = partial(_search_chosen, index, search, visits[:, part])
         name, title = f"part-{part}-of-{parts}", f"search {part + 1}/{parts}"
-        with index.kept_to(part):
+        with index.restricted_to(part):
             yield from index.in_blocks(visitors, results, name, title)
 
 
 def nearest_by_part(index: ShardedIndex, k: int, breadth: float) -> Lists:
-    """`index.nearest` for all of this rank's rows."""
+    """Return the k nearest to each of this rank's rows, merged over the parts."""
 
     def search(positions: np.ndarray, breadth: float = breadth) -> Bundle:
-        return index.nearest(index.own(positions, k), k, breadth)._asdict()
+        return index.nearest(index.queries_at(positions, k), k, breadth)._asdict()
 
     lists = Lists.empty(len(index.shard.span), k, like=index.shard.rows)
     for block in blocks_by_part(index, search, k, breadth):
@@ -91,6 +95,6 @@ def nearest_by_part(index: ShardedIndex, k: int, breadth: float) -> Lists:
 def _search_chosen(
     index: ShardedIndex, search: Search, chosen: np.ndarray, positions: np.ndarray
 ) -> Bundle:
-    """`chosen` marks some of this rank's rows."""
+    """Search only those `positions` that `chosen`, a mask over this rank's rows, marks."""
     rows = positions - index.shard.span.start
     return search(positions[chosen[rows]]) | {"rows": rows[chosen[rows]]}

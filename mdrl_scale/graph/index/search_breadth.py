@@ -25,7 +25,7 @@ _SPARE = 0.1  # of the misses allowed: a check on other rows has a sampling erro
 def least_breadth(
     hits_at: Callable[[float], np.ndarray], wanted: np.ndarray, target: float, ranks: Ranks
 ) -> Bundle:
-    """A collective: the breadth and its recall, or `EXACT` if no finite breadth will do.
+    """A collective: return the least breadth that reaches `target`, and its recall, or `EXACT`.
 
     `wanted` counts the true neighbours of this rank's sampled rows, and `hits_at` those found.
     """
@@ -33,7 +33,9 @@ def least_breadth(
     recalls: dict[float, float] = {}
 
     def suffices(breadth: float) -> bool:
-        recalls[breadth], enough = _judged(ranks.concatenate(hits_at(breadth)), wanted, target)
+        recalls[breadth], enough = _measured_recall(
+            ranks.concatenate(hits_at(breadth)), wanted, target
+        )
         return enough
 
     low, high = _FIRST / _STEP, _FIRST
@@ -56,20 +58,20 @@ def least_on_ladders(
     target: float,
     ranks: Ranks,
 ) -> Bundle:
-    """A collective: as `least_breadth`, where trying many breadths costs little more than one."""
+    """A collective: do as `least_breadth` does, but try a whole ladder of breadths in each pass."""
     wanted = ranks.concatenate(wanted).astype(np.float64)
     for ladder in _LADDERS:
         breadths = [_FIRST * _STEP ** (rung / 2) for rung in ladder]
         for breadth, hits in zip(breadths, hits_at_each(breadths), strict=True):
-            recall, enough = _judged(ranks.concatenate(hits), wanted, target)
+            recall, enough = _measured_recall(ranks.concatenate(hits), wanted, target)
             # A sample with no miss may hold too few neighbours to speak for a narrow search.
             if enough and (recall < 1 or breadth >= _FIRST):
                 return {"effort": breadth, "recall": recall}
     return EXACT
 
 
-def _judged(hits: np.ndarray, wanted: np.ndarray, target: float) -> tuple[float, bool]:
-    """The sample's recall, and whether it shows that the target is met."""
+def _measured_recall(hits: np.ndarray, wanted: np.ndarray, target: float) -> tuple[float, bool]:
+    """Return the sample's recall, and whether it meets the target beyond its sampling error."""
     total = wanted.sum()
     recall = float(hits.sum() / total) if total else 1.0
     # Whole rows are sampled, so this is the error of a ratio of two sums over rows.
@@ -78,7 +80,7 @@ def _judged(hits: np.ndarray, wanted: np.ndarray, target: float) -> tuple[float,
 
 
 def search_facts(job: Job, index: str = "exact", tuned: Bundle = EXACT) -> Bundle:
-    """What a graph's diagnostics say of its search."""
+    """Return the engine, index, recall and breadth of a search, for the graph's diagnostics."""
     facts = {"engine": choose_engine(job), "index": "exact", "recall": tuned["recall"]}
     if math.isfinite(tuned["effort"]):
         facts |= {"index": index, "effort": tuned["effort"]}
@@ -86,5 +88,5 @@ def search_facts(job: Job, index: str = "exact", tuned: Bundle = EXACT) -> Bundl
 
 
 def probes_for(breadth: float) -> int:
-    """The regions or inverted lists that a query visits on a GPU."""
+    """Return how many regions or inverted lists a query visits on a GPU."""
     return math.ceil(16 * breadth**2)

@@ -4,40 +4,46 @@ The regions and the order of the rows do not depend on the number of ranks.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host, to_tensor
+from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.index.cpu.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.cpu.split import compact_order
-from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, nearest_ids, to_tiles
-from mdrl_scale.graph.index.exact import kmeans, middle
+from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads
+from mdrl_scale.graph.index.exact import kmeans
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
-# A GPU searches a region whole, where the CPU cuts it into cells, so a GPU's are smaller.
-_REGIONS_PER_ROOT = {"cpu": 0.5, "cuda": 2}  # of the number of rows
-_SAMPLE_PER_REGION = {"cpu": 48, "cuda": 32}
 _RADIUS_K = 15  # about as many rows as a radius holds
 MOVED_BYTES = 1 << 22
 _MOVED_ON_GPU = 1 << 27  # bytes: each step waits for the GPU
-_ASSIGNED_ROWS = 2048
-_ROTATED_FROM = 10_000  # rows
+ROTATED_ROWS = 2048  # that one thread rotates at once
 
 # Runs of the points that this rank is to hold, each with their regions and positions.
 Arrivals = Iterator[tuple[Array, Array, Array]]
 
 
 @dataclass(frozen=True)
-class Shard:
-    """Where every region lies, and which are this rank's. Its index holds their points."""
+class RegionPlan:
+    """How an index wants the rows to be cut into regions."""
 
-    rotation: Rotation  # of its points; its centres have only the first columns
-    width: int
+    per_root: float  # the number of regions, as a multiple of the square root of the rows
+    sample_per_region: int  # rows on which k-means is fitted
+    rotated_from: float  # the least number of rows at which the points are rotated
+    assign: Callable[[Array, Rotation, np.ndarray], Array]  # gives each point's nearest centre
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The positions of all regions, and which are this rank's. The index holds their points."""
+
+    rotation: Rotation  # applied to the points; `centres` have only its leading columns
+    width: int  # of a rotated point
     centres: np.ndarray  # of every rank's regions
     starts: np.ndarray  # the first position of every region, and the end
     owners: np.ndarray  # each rank's first region, and the end
@@ -46,7 +52,7 @@ class Shard:
 
     @property
     def bounds(self) -> np.ndarray:
-        """Each rank's first position, and the end."""
+        """Each rank's first position, followed by the number of all rows."""
         return self.starts[self.owners]
 
     @property
@@ -58,19 +64,22 @@ class Shard:
 
 
 def shared_sample(points: Array, rows: int, count: int, job: Job) -> np.ndarray:
-    """A collective: the same random points on every rank's host, from their local rows."""
+    """A collective: draw `count` of all the ranks' rows, and give every rank the same ones."""
     local, drawn = job.ranks.local_rows(rows), draw_rows(rows, count, [job.seed, 0])
     mine = drawn[(drawn >= local.start) & (drawn < local.stop)] - local.start
     return job.ranks.concatenate(np.asarray(to_host(points[mine])))
 
 
-def make_shard(points: Array, size: int, k: int | None, job: Job) -> tuple[Shard, Arrivals]:
-    """A collective, as is taking the arrivals. `points` are this rank's local rows, of `size`.
+def make_shard(
+    points: Array, size: int, k: int | None, plan: RegionPlan, job: Job
+) -> tuple[Shard, Arrivals]:
+    """A collective: find the regions, and return this rank's shard and the points that it gets.
 
-    Regions hold many times `k`, the neighbours that a row wants. It is None for radius searches.
+    `points` are this rank's local rows, of `size` in all. Regions hold many times `k`, the number
+    of neighbours, which is None for a radius search. Iterating over the arrivals is a collective.
     """
     ranks, k = job.ranks, _RADIUS_K if k is None else k
-    found = job.resumable("regions", lambda: _find_regions(points, size, k, job))
+    found = job.resumable("regions", lambda: _find_regions(points, size, k, plan, job))
     centres, region = np.array(found["centres"]), found["region"]
     rotation = Rotation(**found["rotation"])
     own_counts = namespace(region).bincount(region, minlength=len(centres))
@@ -86,34 +95,19 @@ def make_shard(points: Array, size: int, k: int | None, job: Job) -> tuple[Shard
     return shard, _move_rows(points, region, first_free, shard, job)
 
 
-def _find_regions(points: Array, size: int, k: int, job: Job) -> Bundle:
-    wanted = int(math.isqrt(size) * _REGIONS_PER_ROOT[job.device])
+def _find_regions(points: Array, size: int, k: int, plan: RegionPlan, job: Job) -> Bundle:
+    """A collective: fit the rotation and the centres, and give each local row its region."""
+    wanted = int(math.isqrt(size) * plan.per_root)
     count = max(1, min(wanted, size // (16 * k + 128)))
-    sample = shared_sample(points, size, count * _SAMPLE_PER_REGION[job.device], job)
-    # A GPU multiplies whole rows. Ranks on unlike machines may round differently: the first rules.
-    rotating = job.device == "cpu" and size >= _ROTATED_FROM
-    rotation = job.ranks.agreed(fit_rotation(sample) if rotating else Rotation(sample.shape[1]))
+    sample = shared_sample(points, size, count * plan.sample_per_region, job)
+    rotation = fit_rotation(sample) if size >= plan.rotated_from else Rotation(sample.shape[1])
+    # Ranks on unlike machines may round differently, so all take the first rank's results.
+    rotation = job.ranks.agreed(rotation)
     centres = kmeans(rotation(sample, rotation.coarse), count, job)
     centres = job.ranks.concatenate(centres if job.ranks.first else centres[:0])
     centres = centres[compact_order(centres, 1)]
-    region = nearest_regions(points, rotation, centres, job)
+    region = plan.assign(points, rotation, centres)
     return {"rotation": asdict(rotation), "centres": centres, "region": region}
-
-
-def nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray, job: Job) -> Array:
-    """Each point's region, as int32 on the device of the points."""
-    if job.device == "cuda":
-        from mdrl_scale.graph.index.gpu.distances import nearest_by_products
-
-        placed, origin = to_tensor(centres, job.device), to_tensor(middle(centres), job.device)
-        return placed_like(nearest_by_products(points, placed, 1, origin)[1][:, 0].int(), points)
-    tiles, region = to_tiles(centres), np.empty(len(points), np.int32)
-
-    def assign(chunk: slice) -> None:
-        region[chunk] = nearest_ids(rotation(points[chunk], rotation.coarse), tiles)
-
-    in_threads(assign, chunks(len(points), _ASSIGNED_ROWS))
-    return region
 
 
 def _move_rows(points: Array, region: Array, free: Array, shard: Shard, job: Job) -> Arrivals:
@@ -150,5 +144,5 @@ def _rotated(points: Array, rows: Array, rotation: Rotation) -> Array:
     def rotate(chunk: slice) -> None:
         values[chunk] = rotation(points[rows[chunk]])
 
-    in_threads(rotate, chunks(len(rows), _ASSIGNED_ROWS))
+    in_threads(rotate, chunks(len(rows), ROTATED_ROWS))
     return values

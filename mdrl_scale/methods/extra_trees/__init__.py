@@ -10,8 +10,8 @@ from mdrl_scale.methods.extra_trees.grow import grow_trees
 from mdrl_scale.store import Bundle
 
 _TREES, _REGRESSION_TREES = 150, 100
-_MOST_TRIED = 32  # columns at a split
-_MOST_LEAF_VALUES = 40_000_000
+_MOST_TRIED = 32  # columns tried at a split of a regression tree
+_MOST_LEAF_VALUES = 40_000_000  # in a whole forest, which bounds the size of a stored model
 
 
 class ExtraTrees(Classifier):
@@ -27,7 +27,7 @@ class ExtraTrees(Classifier):
         return grow_trees(training.points, training.y, count, most_leaves, training.seed)
 
     def fit_columns(self, training: TrainingSet) -> Bundle:
-        """One forest serves all the columns."""
+        """Fit one regression forest to all the target's columns."""
         from sklearn.ensemble import ExtraTreesRegressor
 
         (rows, columns), width = training.y.shape, training.points.shape[1]

@@ -13,7 +13,7 @@ from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
-_LANES = 16
+_LANES = 16  # rows that descend a tree side by side
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,9 @@ class Forest:
     shares: np.ndarray  # (nodes, classes), or any other scores of the leaves
 
     def mean_shares(self, points: Array) -> Array:
-        """The class shares of the leaf that each row falls in, averaged over the trees."""
+        """Return the class shares of the leaf that each row falls in, averaged over the trees."""
         points = as_float32(points)
-        if self._columns_read > points.shape[1]:
+        if self._columns_needed > points.shape[1]:
             raise _damaged()
         if is_tensor(points):
             return map_rows(self._by_levels, points, 8 * len(self.roots))
@@ -38,7 +38,10 @@ class Forest:
 
     @cached_property
     def _nodes(self) -> np.ndarray:
-        """Left, right, column and the bits of a float32 threshold. A leaf leads to itself."""
+        """Each node in four int32: left child, right child, column, and the threshold's bits.
+
+        A leaf is its own child, so that a row which has reached one stays there.
+        """
         count, inner = len(self.children), self.children[:, 0] >= 0
         own = np.arange(count)[:, None]
         # The walks check no index, and these arrays may come from a file.
@@ -58,18 +61,18 @@ class Forest:
         return nodes
 
     @cached_property
-    def _columns_read(self) -> int:
+    def _columns_needed(self) -> int:
         return int(self._nodes[:, 2].max()) + 1
 
     @cached_property
     def _for_kernel(self) -> list[np.ndarray]:
-        """With the class of each pure node, and otherwise -1."""
+        """The arrays that `_walk` reads. A node of several classes has a `pure_class` of -1."""
         best = self.shares.argmax(axis=1)
         pure = (self.shares.max(axis=1) == 1) & (np.count_nonzero(self.shares, axis=1) == 1)
-        sole = np.where(pure, best, -1).astype(np.int32)
+        pure_class = np.where(pure, best, -1).astype(np.int32)
         nodes, shares = self._nodes, np.require(self.shares, np.float32, ["C", "W", "E"])
         views = nodes.view(np.uint32).ravel(), nodes.view(np.float32).ravel()
-        return [np.array(self.roots, np.uint32), *views, sole, shares]
+        return [np.array(self.roots, np.uint32), *views, pure_class, shares]
 
     def _compiled(self, points: np.ndarray) -> np.ndarray:
         total = np.zeros((len(points), self.shares.shape[1]), np.float32)
@@ -90,7 +93,7 @@ class Forest:
 
 
 def joined_trees(trees: Iterable[tuple[Any, np.ndarray]]) -> Bundle:
-    """A `Forest`'s arrays, from scikit-learn's trees, each with the scores of its nodes."""
+    """Return a `Forest`'s arrays, given scikit-learn's trees and the scores of each one's nodes."""
     parts, start = [], 0
     for tree, values in trees:
         children = np.column_stack([tree.children_left, tree.children_right])
@@ -117,13 +120,14 @@ def _walk(
     roots: np.ndarray,
     links: np.ndarray,
     thresholds: np.ndarray,
-    sole: np.ndarray,
+    pure_class: np.ndarray,
     shares: np.ndarray,
     total: np.ndarray,
 ) -> None:
-    """Several rows descend side by side with no branch, so that their memory loads overlap.
+    """Add to `total` the shares of the leaf that each row reaches in each tree.
 
-    Indices are unsigned, or numba would test each one for a count from the end.
+    Several rows descend side by side with no branch, so that their memory loads overlap. Indices
+    are unsigned, or numba would test each one for a count from the end.
     """
     u = np.uint64
     cells, width, last = points.reshape(-1), points.shape[1], len(points) - 1
@@ -143,8 +147,8 @@ def _walk(
                     at[lane] = below
             for lane in range(min(_LANES, len(points) - first)):
                 row, leaf = u(first + lane), at[lane]
-                if sole[leaf] >= 0:
-                    total[row, u(sole[leaf])] += np.float32(1)
+                if pure_class[leaf] >= 0:
+                    total[row, u(pure_class[leaf])] += np.float32(1)
                 else:
                     for code in range(shares.shape[1]):
                         total[row, code] += shares[leaf, code]

@@ -1,7 +1,8 @@
 """Grow the trees of scikit-learn's `ExtraTreeClassifier`, in one compiled loop.
 
-On a few hundred rows, scikit-learn spends far longer around each tree than on it. The random
-draws are its own, in its order, so that a seed gives the trees that stored runs were made with.
+The random draws are scikit-learn's, in its order, so fully grown trees are the same as its own.
+This loop is kept for its speed. With input checks off, scikit-learn took 7 times as long on 150
+labels and twice as long on 10,000, which made a whole default fit 4 to 6% slower.
 """
 
 import heapq
@@ -18,7 +19,7 @@ _LARGEST_DRAW = 2**31 - 1
 def grow_trees(
     points: np.ndarray, y: np.ndarray, count: int, most_leaves: int, seed: int
 ) -> Bundle:
-    """The arrays of a `Forest`. Each tree grows until its leaves are pure or too many."""
+    """Return a `Forest`'s arrays. Each tree grows until its leaves are pure or too many."""
     most_nodes = count * (2 * max(most_leaves, 1) - 1)
     nodes: dict[str, np.ndarray] = {
         "children": np.full((most_nodes, 2), -1, np.int32),
@@ -44,34 +45,44 @@ def _grow(
     thresholds: np.ndarray,
     shares: np.ndarray,
 ) -> int:
-    """Returns the number of nodes. Depth first or, if leaves may run out, the best split first."""
+    """Fill the nodes' arrays, and return the number of nodes.
+
+    A tree grows depth first or, if it may reach `most_leaves`, by the best split first.
+    """
     rows = np.arange(len(y), dtype=np.uint32)  # each node owns a run of these
     counts, left = np.zeros(shares.shape[1], np.int64), np.zeros(shares.shape[1], np.int64)
     labels, present, values = np.empty_like(y), np.empty_like(y), np.empty(len(y), np.float32)
     depth_first, used = most_leaves >= len(y), 0
     for tree in range(len(roots)):
         roots[tree], leaves = used, 1
-        deck, constants = np.arange(len(by_column)), np.arange(len(by_column))
+        candidates, constants = np.arange(len(by_column)), np.arange(len(by_column))
         new = [(-1, 0, 0, len(y), 0)]  # parent, side, start, stop, columns known to be constant
         splits = [(0.0, 0, 0, 0, 0) for _ in range(0)]  # a heap of -gain, node, and the last three
         while len(new):
             parent, side, start, stop, known = new.pop()
             if parent >= 0:
                 children[parent, side] = used
-            kinds = 0
+            classes = 0
             for place in range(stop - start):
                 code = labels[place] = y[rows[start + place]]
-                present[kinds] = code
-                kinds += counts[code] == 0
+                present[classes] = code
+                classes += counts[code] == 0
                 counts[code] += 1
-            if kinds > 1:
-                tally = labels, present[:kinds], counts, left
+            if classes > 1:
+                tally = labels, present[:classes], counts, left
                 gain, columns[used], thresholds[used], known = _best_split(
-                    by_column, rows[start:stop], tally, deck, constants, known, values, seeds[tree]
+                    by_column,
+                    rows[start:stop],
+                    tally,
+                    candidates,
+                    constants,
+                    known,
+                    values,
+                    seeds[tree],
                 )
                 if gain > -np.inf:
                     heapq.heappush(splits, (-gain, used, start, stop, known if depth_first else 0))
-            for code in present[:kinds]:
+            for code in present[:classes]:
                 shares[used, code], counts[code] = counts[code] / (stop - start), 0
             used += 1
             if len(splits) and leaves < most_leaves and (depth_first or len(new) == 0):
@@ -89,46 +100,49 @@ def _best_split(
     by_column: np.ndarray,
     rows: np.ndarray,
     tally: tuple[np.ndarray, ...],
-    deck: np.ndarray,
+    candidates: np.ndarray,
     constants: np.ndarray,
     known: int,
     values: np.ndarray,
     state: np.ndarray,
 ) -> tuple[float, int, float, int]:
-    """The gain, column and threshold of the best of √columns random cuts, and the new `known`.
+    """Return the gain, column and threshold of the best of √columns random cuts, and a new `known`.
 
-    More columns are drawn only if all of those are constant here. `deck` holds, in turn: known
-    constants that were drawn, the other known ones, those found here, columns that are yet to be
-    drawn, and those that were tried. The first `known` of `constants` are the ancestors' own.
+    More columns are drawn only if all of those are constant here. `known` counts the columns that
+    are constant in an ancestor, and `constants` starts with them. `candidates` holds, in turn:
+    known constants that were drawn, the other known ones, constants found here, columns that are
+    yet to be drawn, and those that were tried.
     """
-    best, unseen, redrawn, found = (-np.inf, 0, 0.0), len(deck), 0, 0
-    for visited in range(len(deck)):
-        if unseen <= known + found or (visited >= int(np.sqrt(len(deck))) and unseen < len(deck)):
+    best, unseen, redrawn, found = (-np.inf, 0, 0.0), len(candidates), 0, 0
+    for visited in range(len(candidates)):
+        if unseen <= known + found or (
+            visited >= int(np.sqrt(len(candidates))) and unseen < len(candidates)
+        ):
             break
         at = redrawn + _draw(state) % (unseen - found - redrawn)
         if at < known:
-            deck[at], deck[redrawn] = deck[redrawn], deck[at]
+            candidates[at], candidates[redrawn] = candidates[redrawn], candidates[at]
             redrawn += 1
             continue
         at += found
-        column = by_column[deck[at]]
+        column = by_column[candidates[at]]
         low = high = column[rows[0]]
         for place in range(len(rows)):
             value = values[place] = column[rows[place]]
             low, high = min(low, value), max(high, value)
         if high <= low + _CONSTANT:
-            deck[at], deck[known + found] = deck[known + found], deck[at]
+            candidates[at], candidates[known + found] = candidates[known + found], candidates[at]
             found += 1
             continue
         unseen -= 1
-        deck[at], deck[unseen] = deck[unseen], deck[at]
+        candidates[at], candidates[unseen] = candidates[unseen], candidates[at]
         threshold = (np.float64(high) - low) * _draw(state) / _LARGEST_DRAW + low
         threshold = threshold if threshold < high else low
         purity = -_impurity(values[: len(rows)], threshold, tally)
         if purity > best[0]:
-            best = purity, deck[unseen], threshold
+            best = purity, candidates[unseen], threshold
     for at in range(known + found):
-        deck[at] = constants[at] = constants[at] if at < known else deck[at]
+        candidates[at] = constants[at] = constants[at] if at < known else candidates[at]
     squares = 0
     for code in tally[1]:
         squares += tally[2][code] ** 2
@@ -137,7 +151,7 @@ def _best_split(
 
 @kernel(_nrt=False)
 def _impurity(values: np.ndarray, threshold: float, tally: tuple[np.ndarray, ...]) -> float:
-    """Gini's impurity on each side of a cut, times the rows there."""
+    """Return the sum, over both sides of a cut, of the Gini impurity times the number of rows."""
     labels, present, counts, left = tally
     for place in range(len(values)):
         left[labels[place]] += values[place] <= threshold
@@ -153,7 +167,7 @@ def _impurity(values: np.ndarray, threshold: float, tally: tuple[np.ndarray, ...
 
 @kernel(_nrt=False)
 def _draw(state: np.ndarray) -> int:
-    """Marsaglia's 32-bit xorshift."""
+    """Advance `state` by Marsaglia's 32-bit xorshift, and return a random number of 31 bits."""
     bits = max(state[0], 1)
     bits ^= bits << 13 & 0xFFFFFFFF
     bits ^= bits >> 17

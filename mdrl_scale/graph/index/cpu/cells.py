@@ -15,23 +15,44 @@ from mdrl_scale.graph.index.cpu import scan
 from mdrl_scale.graph.index.cpu.first_look import look_in_own_region
 from mdrl_scale.graph.index.cpu.lanes import LANES
 from mdrl_scale.graph.index.cpu.layout import CellLayout
-from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads, nearest_in_tiles, to_tiles
-from mdrl_scale.graph.index.shard import make_shard
+from mdrl_scale.graph.index.cpu.rotation import Rotation
+from mdrl_scale.graph.index.cpu.tiles import (
+    chunks,
+    in_threads,
+    nearest_ids,
+    nearest_in_tiles,
+    to_tiles,
+)
+from mdrl_scale.graph.index.shard import ROTATED_ROWS, RegionPlan, make_shard
 from mdrl_scale.runtime.job import Job
 
 _CHUNK = 4096
 _FIRST_CELLS = 2
-_USUAL_DEGREE = 512  # room that is not used is never touched, and costs nothing
+_USUAL_DEGREE = 512  # pairs to make room for, per query; untouched memory costs nothing
 _ALL_HEADS = 4  # the breadth at which a query adds the tail to every head within its bound
 _WHOLE_REGION = 8  # the breadth at which a query takes cells as far away as its region's centre
 
 
+def _nearest_regions(points: np.ndarray, rotation: Rotation, centres: np.ndarray) -> np.ndarray:
+    tiles, region = to_tiles(centres), np.empty(len(points), np.int32)
+
+    def assign(chunk: slice) -> None:
+        region[chunk] = nearest_ids(rotation(points[chunk], rotation.coarse), tiles)
+
+    in_threads(assign, chunks(len(points), ROTATED_ROWS))
+    return region
+
+
 class CellIndex:
     name = "cells"
-    block_rows = 1 << 16
+    version = "cells-2"
+    block_rows, block_entries = 1 << 16, 1 << 23
+    plan = RegionPlan(
+        per_root=0.5, sample_per_region=48, rotated_from=10_000, assign=_nearest_regions
+    )
 
     def __init__(self, points: np.ndarray, size: int, k: int | None, job: Job) -> None:
-        shard, arrivals = make_shard(points, size, k, job)
+        shard, arrivals = make_shard(points, size, k, self.plan, job)
         self.shard, self.layout = shard, CellLayout(shard, arrivals)
         needed = self.layout.needed_cells(None if k is None else k + 1)
         cuts = np.searchsorted(needed, self.layout.first_cell)
@@ -48,9 +69,9 @@ class CellIndex:
         return self.layout.points_at(positions)
 
     def prepare(self, points: np.ndarray, regions: np.ndarray, k: int) -> Queries:
-        """The first look, in each query's own region.
+        """Bound each query's k-th distance by a first look in its own region.
 
-        Its hints are squared distances between heads: to the centres of that region, of the
+        The hints are squared distances between heads: to the centres of that region, of the
         nearest cell and of the last cell that it visited, and to the k-th nearest row there.
         """
         bounds, hints = np.empty(len(points), np.float32), np.empty((len(points), 4), np.float32)
@@ -111,7 +132,7 @@ class CellIndex:
 
 
 def _limits(queries: Queries, breadth: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The squared distances below which a query takes regions, cells, and the heads of rows.
+    """Return the squared distances below which a query visits regions, cells and rows' heads.
 
     With r its reach, those are d² + breadth·d·r for regions, and d² + breadth·r² for cells.
     A border between two regions is crossed within r if their squared distances differ by less

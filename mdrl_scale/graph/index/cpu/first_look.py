@@ -1,4 +1,4 @@
-"""Kernels that want one number from many distances, and so keep no sorted list."""
+"""Kernels that find a nearest point or bound a k-th distance, without keeping a sorted list."""
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from mdrl_scale.graph.index.cpu.lanes import (
 )
 from mdrl_scale.graph.index.cpu.scan import ABOVE, INNER, TINY, Directory, Tiles, with_tail
 
-_DIGITS = 6  # binary ones, to which a limit is found
+_DIGITS = 6  # bits of the mantissa to which a limit is found
 
 
 @kernel(_nrt=False)
 def nearest_lanes(tiles: np.ndarray, queries: np.ndarray, ids: np.ndarray, out: np.ndarray) -> None:
-    """Each query's nearest point. `out` is space for (GROUP + 1, LANES)."""
+    """Write each query's nearest point to `ids`. `out` is scratch of shape (GROUP + 1, LANES)."""
     last, best = len(queries) - 1, out[GROUP]
     for at in range(0, len(queries), GROUP):
         group = at, min(at + 1, last), min(at + 2, last), min(at + 3, last)
@@ -65,7 +65,7 @@ def look_in_own_region(
             cell = visited[count] = directory.cells[(first + row) * LANES + lane]
             measure(cells.values, (cell, cell), queries, (query,), out[count:])
             count += 1
-        reach = bound = _holding(out[:count], k) if k else np.float32(np.inf)
+        reach = bound = _above_kth_least(out[:count], k) if k else np.float32(np.inf)
         # With their tails, the rows of those k heads bound the whole distance.
         for row in range(count if cells.tails.shape[1] and reach < np.inf else 0):
             lanes = below(out, row, reach)
@@ -96,8 +96,8 @@ def _count_below(values: np.ndarray, limit: np.float32) -> int:
 
 
 @kernel(**INNER)
-def _holding(values: np.ndarray, k: int) -> np.float32:
-    """A limit just above the k-th least of the values, or infinity if they are fewer."""
+def _above_kth_least(values: np.ndarray, k: int) -> np.float32:
+    """Return a limit just above the k-th least of the values, or infinity if they are fewer."""
     if _count_below(values, np.float32(np.inf)) < k:
         return np.float32(np.inf)
     if _count_below(values, TINY) >= k:

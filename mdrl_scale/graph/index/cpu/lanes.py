@@ -27,7 +27,7 @@ _intrinsic: Any = extending.intrinsic  # its stubs count the typing context as a
 def measure_below(
     typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any, limits: Any
 ) -> Any:
-    """out[g, lane] = squared distance from queries[group[g]] to that lane of tiles[turn[0]].
+    """Set out[g, lane] to the squared distance from queries[group[g]] to a lane of tiles[turn[0]].
 
     Returns two words, with a bit for each place of `out` that is below limits[g]. The other sums
     may be left unfinished. Meanwhile tiles[turn[1]] is fetched into the cache.
@@ -39,14 +39,14 @@ def measure_below(
 
 @_intrinsic
 def measure(typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any) -> Any:
-    """As `measure_below` with no limits, for a group of one query or of `GROUP`."""
+    """Do as `measure_below` does, with no limits, for a group of one query or of `GROUP`."""
     signature = types.void(tiles, _TURN, queries, types.UniTuple(types.intp, len(group)), out)
     return signature, partial(_emit_tile_sums, differences=True)
 
 
 @_intrinsic
 def multiply(typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: Any) -> Any:
-    """As `measure`, for dot products."""
+    """Do as `measure` does, with dot products in place of squared distances."""
     signature = types.void(tiles, _TURN, queries, _GROUP, out)
     return signature, partial(_emit_tile_sums, differences=False)
 
@@ -54,6 +54,7 @@ def multiply(typing: Any, tiles: Any, turn: Any, queries: Any, group: Any, out: 
 def _emit_tile_sums(
     context: Any, builder: Any, signature: Any, arguments: Any, *, differences: bool
 ) -> Any:
+    """Emit the LLVM code of `measure_below`, `measure` or `multiply`."""
     address = _addresser(context, builder, signature, arguments)
     rows = [address(2, query, 0) for query in cgutils.unpack_tuple(builder, arguments[3])]
     limits = cgutils.unpack_tuple(builder, arguments[5]) if len(arguments) > 5 else []
@@ -70,13 +71,13 @@ def _emit_tile_sums(
         for line in range(lane, lane + step, _LINE) if limits else ():
             _prefetch(builder, address(0, upcoming, column, line))
         for row, total in zip(rows, sums, strict=True):
-            value = _spread(builder, builder.load(builder.gep(row, [column])), step)
+            value = _broadcast(builder, builder.load(builder.gep(row, [column])), step)
             factors = [builder.fsub(points, value)] * 2 if differences else [points, value]
             _add_product(builder, total, *factors)
 
     def tests(sums: list[Any]) -> list[Any]:
         return [
-            builder.fcmp_ordered("<", builder.load(total), _spread(builder, limit, step))
+            builder.fcmp_ordered("<", builder.load(total), _broadcast(builder, limit, step))
             for total, limit in zip(sums, limits, strict=False)
         ]
 
@@ -107,7 +108,7 @@ def _emit_tile_sums(
 
 @_intrinsic
 def squared_gap(typing: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
-    """The squared distance from left[i] to as many of the last columns of right[j].
+    """Return the squared distance from left[i] to as many of the last columns of right[j].
 
     LLVM's own vector loop would leave up to 31 columns, often all there are, to scalar code.
     """
@@ -136,7 +137,7 @@ def squared_gap(typing: Any, left: Any, i: Any, right: Any, j: Any) -> Any:
 
 @_intrinsic
 def least(typing: Any, values: Any, row: Any) -> Any:
-    """The least lane of values[row], of which none is negative, and the first that holds it."""
+    """Return the least value of values[row], none of which is negative, and its first lane."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _addresser(context, builder, signature, arguments)
@@ -146,7 +147,9 @@ def least(typing: Any, values: Any, row: Any) -> Any:
             a, b = _halves(builder, low)
             low = builder.select(builder.icmp_unsigned("<", a, b), a, b)
         low = builder.extract_element(low, _INT(0))
-        holding = _bits(builder, builder.icmp_unsigned("==", lanes, _spread(builder, low, LANES)))
+        holding = _bits(
+            builder, builder.icmp_unsigned("==", lanes, _broadcast(builder, low, LANES))
+        )
         found = builder.bitcast(low, _FLOAT), builder.cttz(holding, ir.IntType(1)(1))
         return context.make_tuple(builder, signature.return_type, found)
 
@@ -155,12 +158,12 @@ def least(typing: Any, values: Any, row: Any) -> Any:
 
 @_intrinsic
 def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
-    """One bit for each lane of values[row] that is less than `limit`."""
+    """Return a bit mask of the lanes of values[row] that are less than `limit`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _addresser(context, builder, signature, arguments)
         lanes = _load(builder, address(0, arguments[1], 0), ir.VectorType(_FLOAT, LANES))
-        limit = _spread(builder, arguments[2], LANES)
+        limit = _broadcast(builder, arguments[2], LANES)
         return _bits(builder, builder.fcmp_ordered("<", lanes, limit))
 
     return types.int64(values, types.intp, types.float32), emit
@@ -168,7 +171,7 @@ def below(typing: Any, values: Any, row: Any, limit: Any) -> Any:
 
 @_intrinsic
 def trailing_zeros(typing: Any, bits: Any) -> Any:
-    """The first lane that is set in `bits`."""
+    """Return the place of the lowest bit that is set."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], ir.IntType(1)(0))
@@ -200,7 +203,8 @@ def shift_in(
             place = address(part, arguments[2], arguments[3])
             entries = _load(builder, place, ir.VectorType(element, RUN))
             entry, carried = (
-                _spread(builder, builder.extract_value(pair, part), RUN) for pair in arguments[4:]
+                _broadcast(builder, builder.extract_value(pair, part), RUN)
+                for pair in arguments[4:]
             )
             shifted = builder.shuffle_vector(entries, carried, one_later)
             if element is _FLOAT:
@@ -214,6 +218,8 @@ def shift_in(
 
 
 def _addresser(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """Return a function that emits the address of an element of one of the array arguments."""
+
     def address(argument: int, *indices: Any) -> Any:
         kind = signature.args[argument]
         array = context.make_array(kind)(context, builder, arguments[argument])
@@ -239,7 +245,7 @@ def _halves(builder: Any, vector: Any) -> list[Any]:
     return [builder.shuffle_vector(vector, vector, some) for some in places]
 
 
-def _spread(builder: Any, value: Any, width: int) -> Any:
+def _broadcast(builder: Any, value: Any, width: int) -> Any:
     vector = builder.insert_element(ir.VectorType(value.type, width)(ir.Undefined), value, _INT(0))
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, width)([0] * width))
 

@@ -14,7 +14,7 @@ _PAGE, _RUNS = 1024, 16  # floats in a page of memory; runs of pages that thread
 
 
 class CellLayout:
-    """It reorders the shard's `rows` within each region. The ids of its `tiles` are positions."""
+    """Holds a shard's points in tiles, with positions as ids. It reorders `shard.rows` to match."""
 
     def __init__(self, shard: Shard, arrivals: Arrivals) -> None:
         self.shard, head = shard, shard.rotation.head
@@ -45,7 +45,7 @@ class CellLayout:
         return points
 
     def needed_cells(self, copies: int | None) -> np.ndarray:
-        """All cells, less those that only repeat a row of which `copies` are listed already."""
+        """List the cells to search: all but those that only repeat a row listed `copies` times."""
         tiles = self.tiles.values
         tails = self.tiles.tails.reshape(len(tiles), LANES, self.tiles.tails.shape[1])
         needed = np.ones(len(tiles), bool)
@@ -60,7 +60,7 @@ class CellLayout:
         return np.flatnonzero(needed)
 
     def _as_rows(self, cells: slice) -> tuple[np.ndarray, np.ndarray]:
-        """The memory of these cells, seen as rows: their heads, and their tails."""
+        """Return views of these cells' heads and tails, with a row for each point."""
         tiles, tails = self.tiles.values[cells], self.tiles.tails
         rows = slice(cells.start * LANES, cells.stop * LANES)
         return tiles.reshape(len(tiles) * LANES, tiles.shape[1]), tails[rows]
@@ -103,7 +103,7 @@ def _gather(tiles: Tiles, slots: np.ndarray, points: np.ndarray) -> None:
 
 @kernel(_nrt=False)
 def _average_cells(rows: np.ndarray, centres: np.ndarray) -> None:
-    """By gaps from each cell's first row, so that a cell of copies has them as its centre."""
+    """Write each cell's mean. Summing offsets from its first row makes that exact for copies."""
     for cell in range(len(centres)):
         own, centre = rows[cell * LANES : (cell + 1) * LANES], centres[cell]
         share = np.float32(1 / len(own))

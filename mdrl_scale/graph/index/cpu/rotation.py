@@ -34,7 +34,7 @@ class Rotation:
     axes: np.ndarray | None = None  # orthonormal rows; None leaves the points as they are
 
     def __call__(self, points: np.ndarray, columns: int | None = None) -> np.ndarray:
-        """Heads and tails side by side, or only so many of the first columns."""
+        """Return each point's head and tail side by side, or only its first `columns`."""
         if self.axes is None:
             return points
         points = for_kernels(points)
@@ -46,15 +46,16 @@ class Rotation:
 
     @property
     def whole_tails(self) -> bool:
+        """Whether the tail is the whole original row, and not the rest of the rotated one."""
         return self.axes is not None and len(self.axes) < self.axes.shape[1]
 
     @property
     def coarse(self) -> int:
-        """The leading columns by which rows are put in regions."""
+        """The number of leading columns by which rows are put in regions."""
         return min(self.head, _COARSE) if self.whole_tails else self.head
 
     def width(self, given: int) -> int:
-        """Of a rotated row."""
+        """Return the number of columns that a row of `given` columns has once it is rotated."""
         return given + self.head * self.whole_tails
 
     @cached_property
@@ -63,7 +64,7 @@ class Rotation:
 
 
 def fit_rotation(sample: np.ndarray) -> Rotation:
-    """The principal axes of a sample, if they leave a short head."""
+    """Return the rotation to a sample's principal axes, or none if that leaves a long head."""
     width = sample.shape[1]
     if width not in _WIDTHS:
         return Rotation(width)

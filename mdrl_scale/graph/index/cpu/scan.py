@@ -25,7 +25,6 @@ ABOVE, TINY = np.float32(1 + 1e-6), np.finfo(np.float32).tiny
 
 # Kernels that only other kernels call compile faster with no entry from Python.
 INNER: dict[str, Any] = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-_leaf, _inner = kernel(_nrt=False), kernel(**INNER)
 
 
 class Tiles(NamedTuple):
@@ -38,7 +37,7 @@ class Tiles(NamedTuple):
 
 
 class Directory(NamedTuple):
-    """The way from a query to the cells worth visiting."""
+    """The centres of regions and cells, by which a query chooses the cells to visit."""
 
     regions: np.ndarray  # the regions' centres, in tiles
     starts: np.ndarray  # where each region's tiles start in `centres`
@@ -59,7 +58,7 @@ class Found(NamedTuple):
 
 
 class Work(NamedTuple):
-    """Space for one thread."""
+    """The scratch arrays of one thread."""
 
     distances: np.ndarray  # (GROUP, LANES)
     visitors: np.ndarray  # int32 (2 LANES + 1, queries): by cell, by region, then all in order
@@ -84,7 +83,7 @@ def new_found(bounds: np.ndarray, k: int, room: int = 0) -> Found:
 
 @kernel(inline="always", **INNER)
 def with_tail(tiles: Tiles, row: int, queries: np.ndarray, query: int, head: Any) -> Any:
-    """The squared distance to a row of the tiles, of which the head's part is known."""
+    """Return the whole squared distance to a row of the tiles, given the head's part of it."""
     tail = squared_gap(tiles.tails, row, queries, query)
     # Whatever the rounding, no distance is below the head's, by which others were passed over.
     return max(head, tail) if tiles.whole_tails else head + tail
@@ -105,7 +104,7 @@ def _measure(
     limits: np.ndarray,
     out: np.ndarray,
 ) -> tuple[int, int]:
-    """`measure_below` for the next group of `who`. A short one repeats its last, to no effect."""
+    """Call `measure_below` for the next group of `who`. A short group repeats its last query."""
     last, none = len(who) - 1, np.float32(0)
     a, b = _query(who, at), _query(who, min(at + 1, last))
     c, d = _query(who, min(at + 2, last)), _query(who, min(at + 3, last))
@@ -118,16 +117,17 @@ def _measure(
 
 @kernel(inline="always", **INNER)
 def _next_place(low: int, high: int) -> tuple[Any, Any, int, int]:
-    """The query within its group, and the lane, of the first bit of two words; and the rest."""
+    """Pop the first bit of two words. Return its query within the group, its lane and the words."""
     place = np.uint32(trailing_zeros(low) if low else 64 + trailing_zeros(high))
     rest = low & (low - 1), high if low else high & (high - 1)
     return place // np.uint32(LANES), place % np.uint32(LANES), rest[0], rest[1]
 
 
-@_inner
+@kernel(**INNER)
 def _visit(
     tiles: Tiles, turn: Turn, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
 ) -> None:
+    """Measure one tile against the queries in `who`, and add the near points to `found`."""
     squared, ids, limits = found.squared, found.ids, found.limits
     tile, last = turn[0], max(found.k - 1, 0)
     first = tiles.first[tile]
@@ -156,7 +156,7 @@ def _visit(
             limits[query] = min(limits[query], squared[query, np.uint32(last)])
 
 
-@_inner
+@kernel(**INNER)
 def _enlist(
     centres: np.ndarray,
     tile: int,
@@ -179,7 +179,7 @@ def _enlist(
             work.counts[row] += 1
 
 
-@_inner
+@kernel(**INNER)
 def _visit_region(
     directory: Directory,
     cells: Tiles,
@@ -203,7 +203,7 @@ def _visit_region(
             _visit(cells, turn, queries, visitors, found, work.distances)
 
 
-@_leaf
+@kernel(_nrt=False)
 def scan_all(
     tiles: Tiles, queries: np.ndarray, who: np.ndarray, found: Found, out: np.ndarray
 ) -> None:
@@ -213,7 +213,7 @@ def scan_all(
         _visit(tiles, (tile, min(tile + 1, count - 1)), queries, who, found, out)
 
 
-@_leaf
+@kernel(_nrt=False)
 def scan_near(
     directory: Directory,
     cells: Tiles,

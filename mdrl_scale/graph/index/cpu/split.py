@@ -14,7 +14,7 @@ _VECTORISE = {"reassoc", "contract"}
 
 
 def compact_order(points: np.ndarray, leaf: int) -> np.ndarray:
-    """An order in which each run of `leaf` points is compact. Copies split like any others."""
+    """Return an order in which each run of `leaf` points lies close together."""
     order = np.arange(len(points))
     keys = np.empty(len(points), np.float32)
     _halve(points, leaf, order, keys, np.empty((3, points.shape[1]), np.float32), np.empty(64, int))
@@ -22,7 +22,7 @@ def compact_order(points: np.ndarray, leaf: int) -> np.ndarray:
 
 
 def cell_order(points: np.ndarray, size: int) -> np.ndarray:
-    """`compact_order`, after which near cells trade rows: k-means steps that keep cells full."""
+    """Improve `compact_order` by k-means steps in which near cells trade rows, and so stay full."""
     order = compact_order(points, size)
     whole = len(order) // size * size
     keys, axis = np.empty(2 * size, np.float32), np.empty(points.shape[1], np.float32)
@@ -84,6 +84,7 @@ def _halve(
     vectors: np.ndarray,
     stops: np.ndarray,
 ) -> None:
+    """Split `order` in two along its widest direction, again and again, down to runs of `leaf`."""
     start, depth = 0, 0
     stops[0] = len(order)
     while depth >= 0:
@@ -103,7 +104,7 @@ def _halve(
 def _project(
     points: np.ndarray, rows: np.ndarray, before: int, keys: np.ndarray, vectors: np.ndarray
 ) -> None:
-    """keys = the rows along their first principal axis, found by power iteration."""
+    """Write to `keys` each row's place along the first principal axis, found by power iteration."""
     mean, axis, pull = vectors[0], vectors[1], vectors[2]
     width, step = len(mean), max(1, len(rows) // _SAMPLE)
     share = np.float32(1 / ((len(rows) + step - 1) // step))

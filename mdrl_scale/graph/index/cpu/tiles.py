@@ -20,6 +20,7 @@ _CACHE_BYTES = 1 << 18
 
 
 def in_threads(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
+    """Map `function` over the tasks on this process's threads. A task may call this again."""
     threads = min(numba.get_num_threads(), len(tasks)) if len(tasks) > 1 else 1
     if threads == 1:
         return [function(task) for task in tasks]
@@ -37,7 +38,7 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T]) -> list[R]:
 
 
 def chunks(count: int, most: int) -> list[slice]:
-    """Runs of at most `most`, and enough of them to give each thread one. Never none."""
+    """Cut `count` rows into one or more slices of up to `most`, enough to give each thread one."""
     step = min(most, max(128, -(-count // numba.get_num_threads())))
     return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
@@ -59,12 +60,12 @@ def fill_tiles(points: np.ndarray, tiles: np.ndarray) -> None:
 
 
 def for_kernels(values: np.ndarray) -> np.ndarray:
-    """Each further type of array, read-only ones too, would compile the kernels again."""
+    """Return a writable C-ordered float32 array, as any other type compiles the kernels again."""
     return np.require(values, np.float32, ["C", "W", "E"])
 
 
 def search_all(queries: np.ndarray, tiles: Tiles, k: int) -> Found:
-    """The exact k nearest, on this thread."""
+    """Find the exact k nearest, on this thread."""
     found = new_found(np.full(len(queries), np.inf, np.float32), k)
     everyone = np.arange(len(queries), dtype=np.int32)
     out = np.empty((GROUP, LANES), np.float32)
@@ -73,14 +74,14 @@ def search_all(queries: np.ndarray, tiles: Tiles, k: int) -> Found:
 
 
 def nearest_ids(queries: np.ndarray, tiles: Tiles) -> np.ndarray:
-    """The nearest of a few points to the leading columns of each query, on this thread."""
+    """Return the id of the point nearest to each query's leading columns, on this thread."""
     ids = np.zeros(len(queries), np.int32)
     nearest_lanes(tiles.values, for_kernels(queries), ids, aligned((GROUP + 1, LANES)))
     return ids
 
 
 def nearest_in_tiles(queries: np.ndarray, tiles: Tiles, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Squared distances and ids of the exact k nearest. Infinity and -1 fill a short list."""
+    """Return the squared distances and ids of the exact k nearest, padded with infinity and -1."""
     squared, ids = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int32)
 
     def search(chunk: slice) -> None:

@@ -1,4 +1,4 @@
-"""Distances on torch, in tiles of bounded size: quickly by products, truly by differences."""
+"""Distances on torch, in tiles of bounded size: roughly by products, or exactly by differences."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ TILE_ENTRIES = 1 << 24
 
 
 def runs(count: int, width: int) -> list[slice]:
-    """Runs of `count` rows that take about a tile each, at `width` numbers a row. Never none."""
+    """Cut `count` rows of `width` numbers into one or more slices, of about a tile each."""
     step = max(1, TILE_ENTRIES // width)
     return [slice(start, start + step) for start in range(0, max(count, 1), step)]
 
@@ -19,7 +19,7 @@ def runs(count: int, width: int) -> list[slice]:
 def nearest_by_products(
     queries: Array, points: Tensor, k: int, origin: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Rough squared distances and ids of the k nearest, or of all the points if they are fewer.
+    """Return rough squared distances and ids of the k nearest, or of all points if they are fewer.
 
     Products round by the distance from `origin`, and are taken in its precision.
     """
@@ -33,8 +33,10 @@ def nearest_by_products(
     return torch.cat([part[0] for part in found]), torch.cat([part[1] for part in found])
 
 
-def measured(queries: Tensor, points: Tensor, ids: Tensor, first: int) -> tuple[Tensor, Tensor]:
-    """True squared distances to these points, ascending, and their ids counted from `first`.
+def true_distances(
+    queries: Tensor, points: Tensor, ids: Tensor, first: int
+) -> tuple[Tensor, Tensor]:
+    """Measure the points that `ids` name. Return squared distances, ascending, and `first` + ids.
 
     An id that names no point is an index's padding. It goes last, as -1.
     """

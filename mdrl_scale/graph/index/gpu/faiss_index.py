@@ -1,4 +1,4 @@
-"""faiss-gpu finds the candidates: the same index on several GPUs, which share the queries.
+"""The GPU index in which faiss finds the candidates. Several GPUs may share the queries.
 
 faiss is handed the addresses of tensors, so that nothing is copied for it. It runs on streams of
 its own, so the GPUs are waited for before and after each call.
@@ -27,8 +27,9 @@ _COPIES = 4  # of a part: as it is, centred, and an index that may take twice it
 
 
 class FaissIndex(TorchIndex):
-    """What passes faiss's limits on k and breadth is left to `TorchIndex`, which has none."""
+    """Searches with faiss-gpu. A k or a breadth beyond faiss's limits is left to `TorchIndex`."""
 
+    version = "faiss-gpu"
     part_share = 0.8 / _COPIES
 
     def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
@@ -86,7 +87,7 @@ class FaissIndex(TorchIndex):
         return torch.cat([ids.to(queries.device) for _, _, ids in results])
 
     def _run(self, calls: Sequence[Sequence[Callable[[], None]]]) -> None:
-        """Each GPU's calls in turn. An index is not thread-safe, so each has one thread."""
+        """Make each GPU's calls in order, on one thread a GPU, as an index is not thread-safe."""
         self._wait()
         with ThreadPoolExecutor(len(calls)) as pool:
             list(pool.map(lambda own: [call() for call in own], calls))

@@ -84,7 +84,7 @@ class InvertedLists:
         return [train, partial(index.add_c, len(points), address(points))], [points, sample]
 
     def queries_at_once(self, width: int, k: int, breadth: float) -> int:
-        """faiss keeps a residual and a list for every probe of every query in a call."""
+        """Bound a call's queries, as faiss keeps a residual and a list for every probe of each."""
         return max(1, SEARCH_BYTES // (probes_for(breadth) * (4 * width + 12 * k + 12)))
 
     def allows(self, k: int, breadth: float) -> bool:
@@ -98,7 +98,7 @@ class InvertedLists:
 
 
 def kind_for(rows: int, width: int, room: float) -> Cagra | InvertedLists:
-    """CAGRA where the build has it, the rows are many, and it fits in `room` bytes."""
+    """Choose CAGRA if the build has it, the rows are many and it fits in `room` bytes."""
     fits = rows * (8 * width + _CAGRA_BYTES_PER_ROW) <= room
     has_cagra = hasattr(faiss, "GpuIndexCagra") and rows >= _CAGRA_LEAST_ROWS
     return Cagra() if has_cagra and fits else InvertedLists()

@@ -15,24 +15,35 @@ from torch import Tensor
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host, to_tensor
 from mdrl_scale.graph.index import engine
 from mdrl_scale.graph.index.base import Lists, Pairs, Queries
+from mdrl_scale.graph.index.cpu.rotation import Rotation
 from mdrl_scale.graph.index.exact import middle
-from mdrl_scale.graph.index.gpu.distances import measured, nearest_by_products, runs
+from mdrl_scale.graph.index.gpu.distances import nearest_by_products, runs, true_distances
 from mdrl_scale.graph.index.room import has_room
 from mdrl_scale.graph.index.search_breadth import probes_for
-from mdrl_scale.graph.index.shard import make_shard
+from mdrl_scale.graph.index.shard import RegionPlan, make_shard
 from mdrl_scale.runtime.job import Job
 
-_FIRST_K = 64  # of a search within a radius
-_VISIT_TILES = 4  # that the lists of all visits may take: more queries share each product
+_FIRST_K = 64  # neighbours that a radius search asks for at first
+_VISIT_TILES = 4  # tiles of memory for the visits' results: with more, each product is larger
+
+
+def _nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray) -> Array:
+    placed, origin = to_tensor(centres, "cuda"), to_tensor(middle(centres), "cuda")
+    return placed_like(nearest_by_products(points, placed, 1, origin)[1][:, 0].int(), points)
 
 
 class TorchIndex:
     name = "regions"
-    block_rows = 1 << 20
-    part_share = 0.4  # of the GPU's free memory
+    version = "torch"
+    block_rows, block_entries = 1 << 20, 1 << 27
+    # A GPU multiplies whole rows by whole regions, so it needs small regions and no rotation.
+    plan = RegionPlan(
+        per_root=2, sample_per_region=32, rotated_from=math.inf, assign=_nearest_regions
+    )
+    part_share = 0.4  # of the GPU's free memory that one part may take
 
     def __init__(self, points: Array, size: int, k: int | None, job: Job) -> None:
-        self.shard, arrivals = make_shard(points, size, k, job)
+        self.shard, arrivals = make_shard(points, size, k, self.plan, job)
         self.job, span, ranks, width = job, self.shard.span, job.ranks, points.shape[1]
         stays = is_tensor(points)
         if stays:  # a region is never split, so copies can give a rank far more than its share
@@ -68,7 +79,7 @@ class TorchIndex:
         return [placed_like(rows, queries.points) for rows in visitors]
 
     def parts_visited(self, points: Array, breadth: float) -> np.ndarray:
-        """(points, parts): whether the point probes a region in that part, on any rank."""
+        """Return a (points, parts) mask of the parts, on any rank, in which a point probes."""
         return to_host(self._visits(points, breadth, self._holds.any(1)))
 
     def nearest(self, queries: Queries, k: int, breadth: float) -> Lists:
@@ -79,7 +90,7 @@ class TorchIndex:
             for first, points in self._in_runs():
                 ids = nearest_by_products(asking, points, k, self.origin.double())[1]
                 ids = torch.nn.functional.pad(ids, (0, k - ids.shape[1]), value=-1)
-                lists.absorb(everyone, Lists(*measured(asking, points, ids, first)))
+                lists.absorb(everyone, Lists(*true_distances(asking, points, ids, first)))
         else:
             visitors = self._visitors(asking, breadth, self._holds[:, self.job.ranks.rank])
             parts = range(self.parts) if self.only is None else [self.only]
@@ -90,7 +101,7 @@ class TorchIndex:
         return Lists(*(placed_like(column, queries.points) for column in lists))
 
     def within(self, queries: Queries, breadth: float) -> Pairs:
-        """faiss has no range search on a GPU. A query whose list is full asks for a longer one."""
+        """Search a radius by asking for ever longer lists, as faiss-gpu has no range search."""
         found, rows, k = [], np.arange(len(queries.points), dtype=np.int32), _FIRST_K
         while len(rows):
             full = []
@@ -113,7 +124,7 @@ class TorchIndex:
         return count
 
     def _in_runs(self) -> Iterator[tuple[int, Tensor]]:
-        """All the points, a tile at a time on the GPU, each run with its first position."""
+        """Yield all the points on the GPU, a tile at a time, each with its first position."""
         for run in runs(*self.points.shape) if len(self.points) else []:
             yield self.shard.span.start + run.start, to_tensor(self.points[run], self.job.device)
 
@@ -121,7 +132,7 @@ class TorchIndex:
         return min(probes_for(breadth), len(self.centres))
 
     def _visitors(self, queries: Array, breadth: float, holds: np.ndarray) -> list[Tensor]:
-        """For each column of `holds`, the queries that probe a region which it marks."""
+        """List, for each column of `holds`, the queries that probe a region which it marks."""
         if holds.shape[1] == 1 or math.isinf(breadth):
             return [torch.arange(len(queries), device=self.job.device)] * holds.shape[1]
         visits = self._visits(queries, breadth, holds)
@@ -140,20 +151,20 @@ class TorchIndex:
             self._loaded = part
             self._load(self.points[first:stop])
         ids = self._candidates(queries, k, breadth)
-        return Lists(*measured(queries, self._part, ids, self.cuts[part]))
+        return Lists(*true_distances(queries, self._part, ids, self.cuts[part]))
 
     def _load(self, points: Array) -> None:
         del self._part  # frees the GPU first
         self._part = to_tensor(points, self.job.device)
 
     def _candidates(self, queries: Tensor, k: int, breadth: float) -> Tensor:
-        """The rows of the loaded part that are about the k nearest, in no order, or padding."""
+        """Return each query's approximate k nearest rows of the loaded part, unsorted or padded."""
         probes = self._probes(breadth)
         parts = runs(len(queries), math.ceil(probes * k / _VISIT_TILES))
         return torch.cat([self._probe(queries[run], k, probes) for run in parts])
 
     def _probe(self, queries: Tensor, k: int, probes: int) -> Tensor:
-        """A *visit* is a query in a region. A region meets all its visitors in one product."""
+        """Search each region for all the queries that probe it in one product, and merge."""
         probed = nearest_by_products(queries, self.centres, probes, self.origin)[1]
         region, visits = probed.ravel().sort(stable=True)
         rough = queries.new_full((len(visits), k), torch.inf)
@@ -174,7 +185,7 @@ class TorchIndex:
 
 
 def _overlaps(starts: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    """(regions, ranks, parts): whether the region has a position in that rank's part."""
+    """Return a (regions, ranks, parts) mask of the parts in which each region has a position."""
     first, stop = starts[:-1, None, None], starts[1:, None, None]
     low, high = cuts[:, :-1], cuts[:, 1:]
     return (first < high) & (low < stop) & (first < stop) & (low < high)
