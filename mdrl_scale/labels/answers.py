@@ -69,11 +69,8 @@ class Reviews:
         self._rows["repeated"].append(given.rows[again])
         if given.reasons is None:
             return
-        rows, reasons, has_label = (
-            given.rows,
-            given.reasons,
-            np.isin(np.arange(len(given.rows)), answered),
-        )
+        rows, reasons = given.rows, given.reasons
+        has_label = np.isin(np.arange(len(rows)), answered)
         hard, audit = np.isin(reasons, ["label_next", "unknown_group"]), reasons == "audit"
         self._rows["confirmed"].append(rows[has_label & (reasons != "")])
         self._rows["suggested"].append(rows[has_label & hard & (not first)])
@@ -104,13 +101,13 @@ class Reviews:
             for name in ("suggested", "confirmed", "unaudited", "repeated")
         )
         return Answers(
-            reached[labelled[reached]],
-            np.setdiff1d(suggested, reached),
-            np.union1d(confirmed, repeated),
-            reached[~labelled[reached]],
-            unaudited[~labelled[unaudited]],
-            deleted,
-            not_reached,
-            np.unique(np.array(outdated, np.int64)),
-            repeated,
+            audit=reached[labelled[reached]],
+            suggested=np.setdiff1d(suggested, reached),
+            confirmed=np.union1d(confirmed, repeated),
+            skipped=reached[~labelled[reached]],
+            unaudited=unaudited[~labelled[unaudited]],
+            deleted=deleted,
+            not_reached=not_reached,
+            outdated=np.unique(np.array(outdated, np.int64)),
+            repeated=repeated,
         )

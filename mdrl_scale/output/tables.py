@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from mdrl_scale.data.formats.escaping import escaped, escaped_ids
-from mdrl_scale.labels.reading.spellings import join_tags
+from mdrl_scale.data.formats.lists import join_tags
 from mdrl_scale.store import atomic_file
 
 

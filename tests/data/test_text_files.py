@@ -76,11 +76,12 @@ def test_a_named_encoding_reaches_json_labels_and_edges(tmp_path):
     [
         (ASCII_ROWS.encode() + b"3,caf\xe9\n4,oak\n", "utf-8"),
         (codecs.BOM_UTF8 + ASCII_ROWS.encode() + b"3,caf\xe9\n4,oak\n", "utf-8"),
+        (codecs.BOM_UTF8 + ASCII_ROWS.encode() + b"3,caf\xe9\n4,oak\n", None),
         (ASCII_ROWS.encode() + b"3,\x81 \n4,oak\n", None),
         (ASCII_ROWS.replace("elm", "犬").encode("shift_jis") + b"3,\x81 \n", "shift_jis"),
         ((ASCII_ROWS + "3,\ud800x\n").encode("utf-16-be", "surrogatepass"), "utf-16-be"),
     ],
-    ids=["named", "marked", "guessed", "two-byte", "wide"],
+    ids=["named", "marked", "only marked", "guessed", "two-byte", "wide"],
 )
 def test_bytes_that_do_not_decode_are_refused_by_line(tmp_path, monkeypatch, content, named, size):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", size)
@@ -134,3 +135,26 @@ def test_svmlight_is_named(tmp_path, name, options):
 def test_times_of_day_are_not_taken_for_svmlight(tmp_path):
     dataset = load(write(tmp_path / "t.txt", "1.5\t06:00\t12:00\n2\t12:00\t18:00\n"))
     same(dataset.features[-1:], [[2, 0.5, 0.75]])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+def test_the_texts_and_classes_of_a_folder_are_decoded_as_a_table_is(tmp_path, encoding):
+    def folder(name, encoding):
+        for number, kind in enumerate(["café noir", "thé vert"] * 2):
+            write(tmp_path / name / f"{number}.txt", f"Un {kind} à {number} €".encode(encoding))
+            write(tmp_path / name / f"{number}.cls", kind.encode(encoding))
+        return load(tmp_path / name, label="cls")
+
+    clean, saved = folder("clean", "utf-8"), folder("saved", encoding)
+    assert labels_of(saved) == ["café noir", "thé vert"] * 2
+    assert saved.content[0].hashes.tolist() == clean.content[0].hashes.tolist()
+    assert sum("Windows-1252" in note for note in saved.notes) == (encoding == "cp1252")
+
+
+def test_a_guessed_code_page_is_named_for_label_and_graph_files(tmp_path):
+    graph = 'graph [ node [ id 0 label "é" ] node [ id 1 label "b" ] edge [ source 0 target 1 ] ]'
+    labels = write(tmp_path / "y.csv", "id,label\né,ä\nb,ö\n".encode("cp1252"))
+    edges = write(tmp_path / "g.gml", graph.encode("cp1252"))
+    rows = write(tmp_path / "t.csv", "id,x\né,1.5\nb,2\n")
+    notes = " ".join(load(rows, id="id", labels=labels, edges=edges).notes)
+    assert all(f"Read {path} as Windows-1252" in notes for path in (labels, edges))

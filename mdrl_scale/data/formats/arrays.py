@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.files import format_of, listed, reading
+from mdrl_scale.data.formats.files import format_of, listed, origin_of, reading
 from mdrl_scale.data.formats.matrices import Converted, FileMatrix, Shards
 from mdrl_scale.errors import InputError
 
@@ -32,7 +32,7 @@ class ArrayFiles:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self.paths = paths
-        self.origin = paths[0] if len(paths) == 1 else f"{paths[0]} and its fellow shards"
+        self.origin = origin_of(paths)
         self._shapes = [_shapes(path) for path in paths]
         self.shapes = self._shapes[0]
         self.names = [name for name in self.shapes if name != _ONLY]
@@ -153,10 +153,9 @@ def _open(path: Path, name: str) -> Any:
 
 def _npy_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype]:
     npy = np.lib.format
-    old = npy.read_magic(file) == (1, 0)
-    shape, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
-        file
-    )
+    is_old = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+    shape, by_column, dtype = read_header(file)
     if dtype.hasobject:
         raise InputError(
             f"{path} holds pickled Python objects, which could run code and are never loaded. "

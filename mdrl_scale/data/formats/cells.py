@@ -43,6 +43,10 @@ def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or kind == pa.string_view()
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def flat(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
     """One array, in a type that every compute function takes."""
     if isinstance(cells, pa.ChunkedArray):

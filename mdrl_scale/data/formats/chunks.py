@@ -5,18 +5,16 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
 from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.decoding import WESTERN, checked_encoding, encoding_of, western_note
 from mdrl_scale.data.formats.files import READABLE, LineError, reading
 from mdrl_scale.errors import InputError
 
 CHUNK_BYTES = 1 << 23
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_USUAL = "cp1252"  # other code pages cannot be told from it in a table with a few accents
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class _Undecodable(Exception):
@@ -27,11 +25,7 @@ class TextFile:
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         self.notes: list[str] = []
-        try:
-            "text".encode(encoding or "utf-8")
-        except LookupError:
-            raise InputError(f"data.encoding: there is no encoding {encoding!r}.") from None
-        self._named = codecs.lookup(encoding).name if encoding else None
+        self._named = checked_encoding(encoding)
         self._encoding: str | None = None
         with reading(path), path.open("rb") as file:
             self._packed = file.read(2) == b"\x1f\x8b"
@@ -58,6 +52,19 @@ class TextFile:
             raise LineError(self.path, line, str(error)) from None
         if rest:
             yield rest + b"\n"
+
+    def lines(self) -> Iterator[dict[int, bytes]]:
+        """Yield, for each chunk, its lines that are not blank, by their numbers from 1."""
+        first = 1
+        for chunk in self.chunks(quoted=False):
+            lines = chunk.splitlines()
+            yield {number: line for number, line in enumerate(lines, first) if line.strip()}
+            first += len(lines)
+
+    def line_of(self, row: int) -> str:
+        """Say where a row is, in a file with a row on each line that is not blank."""
+        numbers = islice(chain.from_iterable(self.lines()), row, None)
+        return next((f"{self.path}, line {number}" for number in numbers), str(self.path))
 
     def whole(self) -> bytes:
         """Return all of the text, however long its lines are."""
@@ -86,46 +93,29 @@ class TextFile:
                 has_zeros = not unpacked and b"\0" in piece[:4096]
                 if not decoder and (self._named or has_zeros or not piece.isascii()):
                     piece += file.readline(1 << 12)  # so that no letter is cut in two
-                    self._encoding = self._encoding or self._encoding_of(piece)
-                    if has_zeros and not self._encoding.startswith(("utf-16", "utf-32")):
-                        raise InputError(
-                            f"{self.path} is not text: it has NUL bytes. Save it as {READABLE}, "
-                            "and name it so. If it is text, delete those bytes, or name its "
-                            "encoding with data.encoding."
-                        )
-                    decoder = codecs.getincrementaldecoder(self._encoding)()
-                    piece = piece.removeprefix(codecs.BOM_UTF8)
+                    decoder = self._decoder(piece, has_zeros)
                 unpacked += len(piece)
                 limits.check_expansion(self.path, raw.tell(), unpacked)
                 yield from self._recoded(decoder, piece) if decoder else (piece,)
             if decoder:
                 yield from self._recoded(decoder, b"")
 
-    def _encoding_of(self, sample: bytes) -> str:
-        """A byte-order mark outranks the name, so that files of two encodings can be combined."""
-        lacks_byte_order = self._named == "utf-16"
-        if self._named and not lacks_byte_order and not sample.startswith(_MARKS):
-            return self._named
-        import chardet
-
-        guess = chardet.detect(
-            sample,
-            max_bytes=len(sample),
-            compat_names=False,
-            include_encodings=_UNICODE if self._named else (*_UNICODE, _USUAL),
-            no_match_encoding=None,
-        )
-        encoding = guess["encoding"] or ("utf-16-le" if lacks_byte_order else self._named) or _USUAL
-        if encoding == _USUAL and not self._named:
-            self.notes.append(
-                f"Read {self.path} as Windows-1252. If letters look wrong, set data.encoding."
+    def _decoder(self, sample: bytes, has_zeros: bool) -> codecs.IncrementalDecoder:
+        if not self._encoding:
+            self._encoding = encoding_of(sample, self._named)
+            if self._encoding == WESTERN and not self._named:
+                self.notes.append(western_note(self.path))
+        if has_zeros and not self._encoding.startswith(("utf-16", "utf-32")):
+            raise InputError(
+                f"{self.path} is not text: it has NUL bytes. Save it as {READABLE}, and name it "
+                "so. If it is text, delete those bytes, or name its encoding with data.encoding."
             )
-        return encoding
+        return codecs.getincrementaldecoder(self._encoding)()
 
     def _recoded(self, decoder: codecs.IncrementalDecoder, piece: bytes) -> Iterator[bytes]:
         """As UTF-8, up to any fault. An empty piece ends the file."""
         try:
-            yield decoder.decode(piece, final=not piece).removeprefix("\ufeff").encode()
+            yield decoder.decode(piece, final=not piece).lstrip("\ufeff").encode()
         except UnicodeDecodeError as error:
             decoder.errors, unread = "ignore", len(error.object) - error.start
             yield decoder.decode(piece[:-unread]).encode()

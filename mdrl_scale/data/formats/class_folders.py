@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 
+from mdrl_scale.data.formats.decoding import decode_document
 from mdrl_scale.data.formats.files import folded
 from mdrl_scale.data.formats.folder_files import Entry, Reader
 
@@ -78,9 +79,15 @@ def cls_files(entries: Sequence[Entry], others: Sequence[Entry]) -> list[Entry |
     return list(map(find, entries))
 
 
-def read_cls(files: Sequence[Entry | None]) -> list[str | None]:
+def read_cls(
+    files: Sequence[Entry | None], encoding: str | None, notes: list[str]
+) -> list[str | None]:
+    """Return the class that each .cls file names, and add any note on its encoding to `notes`."""
     with Reader() as reader:
-        return [one and reader.read(one, 1000).decode(errors="replace").strip() for one in files]
+        return [
+            one and decode_document(reader.read(one, 1000), one.name, encoding, notes).strip()
+            for one in files
+        ]
 
 
 def _stem(entry: Entry) -> tuple[str, str]:

@@ -18,7 +18,7 @@ _FORMS = (
     rf"{_DAY}[-. ]+{_MONTH}[-, ]+{_YEAR}",
     rf"{_MONTH} {_DAY},? {_YEAR}",
 )
-_SECONDS_A_DAY = 86_400
+SECONDS_A_DAY = 86_400
 
 
 def typed_days(cells: pa.Array) -> np.ndarray:
@@ -26,7 +26,7 @@ def typed_days(cells: pa.Array) -> np.ndarray:
         cells = cells.cast(pa.timestamp("ms"))
     ticks = cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64())
     a_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
-    return ticks.to_numpy(zero_copy_only=False) / a_second / _SECONDS_A_DAY
+    return ticks.to_numpy(zero_copy_only=False) / a_second / SECONDS_A_DAY
 
 
 def day_order(cells: pa.Array) -> tuple[bool | None, bool]:
@@ -48,7 +48,7 @@ def days(cells: pa.Array, day_first: bool) -> np.ndarray:
         if len(found):
             swap = form == _EITHER_ORDER and not day_first
             whole_days = 0 if form is None else _whole_days(parts, swap)
-            values[found] = (whole_days * _SECONDS_A_DAY + _seconds(parts)) / _SECONDS_A_DAY
+            values[found] = (whole_days * SECONDS_A_DAY + _seconds(parts)) / SECONDS_A_DAY
     return values
 
 

@@ -165,9 +165,8 @@ class DelimitedFile:
                 if not spans_lines and self._is_regular(table, chunk, padding):
                     return table.select(columns)
                 break
-            return self._from_cells([cells for _, cells in self._careful_rows(chunk)]).select(
-                columns
-            )
+            rows = [cells for _, cells in self._careful_rows(chunk)]
+            return self._from_cells(rows).select(columns)
 
         return parse
 
@@ -186,9 +185,8 @@ class DelimitedFile:
             blank &= np.asarray(_is_empty(column))
             if not blank.any():
                 return True
-        empty_line = rb'(?m)(?:^|\r)[ "]*%s[ "%s]*\r?(?:$|\r)' % (
-            (re.escape(self.dialect.delimiter.encode()),) * 2
-        )
+        mark = re.escape(self.dialect.delimiter.encode())
+        empty_line = rb'(?m)(?:^|\r)[ "]*%s[ "%s]*\r?(?:$|\r)' % (mark, mark)
         return len(self.names) > 1 and not re.search(empty_line, chunk)
 
     def _careful_rows(self, chunk: bytes) -> Iterator[tuple[int, list[str]]]:

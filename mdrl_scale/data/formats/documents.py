@@ -1,6 +1,5 @@
 """Text files that are a row each: how to tell them from a table's shards, and how to read one."""
 
-import codecs
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -15,7 +14,6 @@ from mdrl_scale.errors import InputError
 _NOTES = ("readme", "license", "licence", "copying", "citation")
 _SAMPLE, _HEAD_BYTES = 7, 1 << 16
 _NOT_WORDS = b"0123456789eE+-.,;|\t\r\n "
-_NOT_UTF8 = "Read some text files as Windows-1252. If letters look wrong, set data.encoding."
 
 
 def is_document(entry: Entry) -> bool:
@@ -48,25 +46,6 @@ def are_shards(entries: Sequence[Entry], settings: DataSettings, hints: Collecti
         return True
     refuse_foreign_format(heads[0], sample[0].file)
     return False
-
-
-def as_text(data: bytes, origin: str, encoding: str | None, notes: list[str]) -> str:
-    """Return a file's text. A byte-order mark outranks `encoding`, as it does in a table."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF8)):
-        encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-16"
-    try:
-        return data.decode(encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"data.encoding: there is no encoding {encoding!r}.") from None
-    except UnicodeDecodeError as error:
-        if encoding:
-            raise InputError(
-                f"{origin}: the text is not {encoding} ({error.reason}). Save the file as UTF-8 "
-                "with a byte-order mark."
-            ) from None
-    if _NOT_UTF8 not in notes:
-        notes.append(_NOT_UTF8)
-    return data.decode("cp1252", errors="replace")
 
 
 def _columns(path: Path, settings: DataSettings, hints: Collection[str]) -> set[str]:

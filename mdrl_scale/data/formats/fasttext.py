@@ -54,30 +54,20 @@ class FastTextFile(TypedFile):
         self.unnamed = frozenset([] if settings.label else ["label"])
 
     def _place(self, row: int) -> str:
-        for lines in self._lines():
-            if row < len(lines):
-                return f"{self.path}, line {list(lines)[row]}"
-            row -= len(lines)
-        return str(self.path)
+        return self._text.line_of(row)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         read = {"text": lambda line: _LABEL.sub("", line).strip(), "label": _labels}
-        for lines in self._lines():
-            cells = {name: [read[name](line) for line in lines.values()] for name in columns}
-            yield pa.table({name: pa.array(cells[name], pa.string()) for name in columns})
-
-    def _lines(self) -> Iterator[dict[int, str]]:
-        """Yield each chunk's lines that are not empty, by their numbers."""
-        first = 1
-        for chunk in self._text.chunks(quoted=False):
-            lines = chunk.splitlines()
-            yield {at: line.decode() for at, line in enumerate(lines, first) if line.strip()}
-            first += len(lines)
+        for lines in self._text.lines():
+            texts = [line.decode() for line in lines.values()]
+            yield pa.table(
+                {name: pa.array(map(read[name], texts), pa.string()) for name in columns}
+            )
 
 
 def _labels(line: str) -> str | None:
     """Return them as an object, which the readers of classes and of tags both take apart."""
     names = _LABEL.findall(line)
-    return (
-        json.dumps({"labels": names}, ensure_ascii=False) if names[1:] else next(iter(names), None)
-    )
+    if len(names) > 1:
+        return json.dumps({"labels": names}, ensure_ascii=False)
+    return names[0] if names else None

@@ -45,8 +45,7 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
     if path.is_dir():
         root, matched = path, [file for file in path.rglob("*") if ending(file) in _FORMATS]
     else:
-        root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-        matched = [Path(name) for name in glob.glob(str(path), recursive=True)]
+        root, matched = expand_glob(path)
     matched = [file for file in matched if file.is_file() and file.resolve() not in others]
     found = _shards(matched, root)
     if not found and not path.is_dir():
@@ -69,6 +68,16 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
                 f"a glob, such as {found[0].parent / ('*' + found[0].suffix)}."
             )
     return found
+
+
+def expand_glob(pattern: Path) -> tuple[Path, list[Path]]:
+    """Return the folder above the pattern's first wildcard, and the paths that match."""
+    root = Path(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+    return root, [Path(name) for name in glob.glob(str(pattern), recursive=True)]
+
+
+def origin_of(shards: Sequence[Path]) -> Path | str:
+    return shards[0] if len(shards) == 1 else f"{shards[0]} and its fellow shards"
 
 
 def table_files(files: list[Path], root: Path, apart: Iterable[str]) -> list[Path]:
@@ -139,7 +148,9 @@ def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
 
 def as_list(value: Any) -> list[Any]:
     """A setting that takes one value or a list."""
-    return [] if value is None else value if isinstance(value, list) else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def find_name(wanted: str | None, names: Sequence[str]) -> str | None:

@@ -1,18 +1,16 @@
 """List and read the files of a folder, a tar or a zip."""
 
-import glob
 import os
 import tarfile
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from mdrl_scale.backbone.cells import MOST_BYTES
-from mdrl_scale.data.formats.files import natural_order, reading
+from mdrl_scale.data.formats.files import expand_glob, natural_order, reading
 from mdrl_scale.errors import InputError
 
 ENDINGS = (
@@ -46,8 +44,7 @@ def files_under(path: Path) -> tuple[Path, list[Path]]:
         return path.parent, [path]
     if path.is_dir():
         return path, list(_walk(path))
-    root = Path(*takewhile(lambda part: not glob.has_magic(part), path.parts))
-    return root, [Path(name) for name in glob.glob(str(path), recursive=True)]
+    return expand_glob(path)
 
 
 def loose_entries(files: Iterable[Path], root: Path) -> list[Entry]:

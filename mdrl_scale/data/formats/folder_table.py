@@ -10,7 +10,7 @@ import pyarrow as pa
 from mdrl_scale.config.backbone import Kind
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.class_folders import cls_files, read_cls, split_and_class
-from mdrl_scale.data.formats.documents import as_text
+from mdrl_scale.data.formats.decoding import decode_document
 from mdrl_scale.data.formats.files import folded, listed
 from mdrl_scale.data.formats.folder_files import Entry, Reader
 from mdrl_scale.data.formats.tables import Table
@@ -109,13 +109,13 @@ class _Files(Listing):
         if self._kind == "image":
             return pa.array([(data, None) for data in files], _UNZIPPED)
         texts = [
-            as_text(data, self._place(row), self._encoding, self.notes)
+            decode_document(data, self._place(row), self._encoding, self.notes)
             for row, data in enumerate(files, first)
         ]
         return pa.array(texts, pa.string())
 
 
-def printable(name: str) -> str:
+def unicode_name(name: str) -> str:
     """Return a file's name as valid Unicode, which on disk it need not be."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -127,17 +127,17 @@ def _columns(
 
     def in_archive(entry: Entry) -> str:
         archive = "" if entry.size is None else f"{Path(entry.file).relative_to(root).as_posix()}/"
-        return printable(archive + entry.name)
+        return unicode_name(archive + entry.name)
 
-    named = [entry._replace(name=printable(entry.name)) for entry in rows]
+    named = [entry._replace(name=unicode_name(entry.name)) for entry in rows]
     ids = [entry.name for entry in named]
     if len(set(ids)) < len(ids):  # each shard counts from 0
-        ids = [printable(f"{Path(entry.file).name}/{entry.name}") for entry in rows]
+        ids = [unicode_name(f"{Path(entry.file).name}/{entry.name}") for entry in rows]
     if len(set(ids)) < len(ids):  # and so do the shards of each split
         ids = list(map(in_archive, rows))
     splits, folders = split_and_class(named, settings.unlabelled)
     columns: dict[str, Sequence[str | None]] = {settings.id or "id": ids, "folder": folders}
-    notes = []
+    notes: list[str] = []
     if splits and (names := sorted(set(filter(None, splits)))):
         columns["split"] = splits
         if "folder" in map(folded, settings.label_columns):
@@ -152,7 +152,7 @@ def _columns(
                 "data.unlabelled can name a split whose classes are not to be used."
             )
     if any(files := cls_files(rows, others)):
-        columns["cls"] = read_cls(files)
+        columns["cls"] = read_cls(files, settings.encoding, notes)
         if len(set(filter(None, files))) < sum(map(bool, files)):
             columns["sample"] = [
                 in_archive(file) if file else name for file, name in zip(files, ids, strict=True)

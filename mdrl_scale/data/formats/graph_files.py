@@ -39,16 +39,19 @@ class GraphFile:
 
 def read_graph_file(paths: list[Path], settings: DataSettings) -> GraphFile | None:
     """Return None if the files are tables or arrays."""
-    if (kind := graph_format(paths[0])) is None:
+    if (kind := graph_format(paths[0], settings.encoding)) is None:
         return None
-    parsed = [_parsed(path, kind, settings) for path in paths]
+    files = [TextFile(path, settings.encoding) for path in paths]
+    parsed = [_parsed(file, kind) for file in files]
     if kind is MATRIX_MARKET:
         return _of_matrices(parsed, paths[0])
-    return _of_graphs(parsed, kind, paths[0])
+    graph = _of_graphs(parsed, kind, paths[0])
+    graph.notes.extend(note for file in files for note in file.notes)
+    return graph
 
 
-def _parsed(path: Path, kind: GraphFormat, settings: DataSettings) -> Any:
-    text = TextFile(path, settings.encoding).whole().decode().replace("\r\n", "\n")
+def _parsed(file: TextFile, kind: GraphFormat) -> Any:
+    path, text = file.path, file.whole().decode().replace("\r\n", "\n")
     try:
         with warnings.catch_warnings(action="ignore"):  # of ports and types, which are not used
             return kind.parse(text)

@@ -1,6 +1,5 @@
 """Tell the file formats that are made for graphs, and parse each with networkx or scipy."""
 
-import gzip
 import io
 import json
 import re
@@ -9,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale.data.formats.files import ending, format_of, reading
+from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.files import ending, format_of
 from mdrl_scale.errors import InputError
 
 AS_TABLE = "Save its edges as CSV, with the columns source, target and perhaps weight."
@@ -41,7 +41,7 @@ class GraphFormat:
     naming: tuple[str | None, ...] = (None,)  # attributes that may name a node. None is its key
 
 
-def graph_format(path: Path) -> GraphFormat | None:
+def graph_format(path: Path, encoding: str | None) -> GraphFormat | None:
     """Return the file's format, or None if it is a table or an array."""
     if ending(path) == "gpickle":
         raise InputError(
@@ -52,7 +52,7 @@ def graph_format(path: Path) -> GraphFormat | None:
         raise _not_read(path, title)
     if format_of(path) not in ("text", "json"):
         return None
-    head = _head(path)
+    head = TextFile(path, encoding).head()[:_HEAD_BYTES].decode(errors="ignore")
     if re.match(r"\s*(?:strict\s+)?(?:di)?graph\b[^\n{,;]*\s*\{(?!['\"}])", head):
         raise _not_read(path, _NOT_READ["dot"])
     by_start = (one for one in _FORMATS if re.match(one.start, head, re.IGNORECASE))
@@ -62,14 +62,6 @@ def graph_format(path: Path) -> GraphFormat | None:
 
 def _not_read(path: Path, title: str) -> InputError:
     return InputError(f"data.edges: {path} is in {title} format, which is not read. {AS_TABLE}")
-
-
-def _head(path: Path) -> str:
-    """Return the ASCII characters at the start of the file, which tell its format."""
-    with reading(path), path.open("rb") as raw:
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        start = file.read(_HEAD_BYTES).replace(b"\0", b"")  # UTF-16 has one in each letter
-    return start.decode("ascii", "replace").lstrip("\ufffd" if start[:1] >= b"\xef" else "")
 
 
 def _matrix_market(text: str) -> Any:

@@ -14,7 +14,7 @@ from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.files import as_list, find_name, folded, listed, natural_order
 from mdrl_scale.data.formats.folder_files import ENDINGS, Entry
-from mdrl_scale.data.formats.folder_table import FolderTable, Listing, printable
+from mdrl_scale.data.formats.folder_table import FolderTable, Listing, unicode_name
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.errors import InputError
 
@@ -78,7 +78,7 @@ class ListedImages(FolderTable):
         if unlisted and columns[1:]:
             notes.append(_left_out(unlisted, root, paths[0]))
         elif unlisted:
-            added = [printable(entry.name) for entry in unlisted]
+            added = [unicode_name(entry.name) for entry in unlisted]
             parts.append(pa.table(dict.fromkeys(filter(None, [*columns, own_id]), added)))
             paths.append(root / "unlisted")  # for its folder, at which these paths start
             files = [*files, *(entry.file for entry in unlisted)]
@@ -92,7 +92,7 @@ class ListedImages(FolderTable):
         if (repeats or unnamed) and len(set(files) - {None}) == len(files):
             self._id = "image_path" if find_name("id", names) else "id"
             within = (Path(os.path.relpath(file or "", root)).as_posix() for file in files)
-            cells[self._id] = pa.chunked_array([list(map(printable, within))])
+            cells[self._id] = pa.chunked_array([list(map(unicode_name, within))])
 
         rows, self._parts = pa.table(cells), list[Listing]()
         for path, part, source in zip(paths, parts, [*tables, None], strict=False):

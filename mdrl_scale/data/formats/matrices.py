@@ -69,9 +69,8 @@ class FileMatrix:
         pieces = rows[order] // max(1, BLOCK_BYTES // self._stride)
         for places in np.split(order, np.flatnonzero(np.diff(pieces)) + 1) if len(rows) else ():
             wanted = rows[places]
-            values[places] = self._run(file, int(wanted[0]), int(wanted[-1]) + 1)[
-                wanted - wanted[0]
-            ]
+            run = self._run(file, int(wanted[0]), int(wanted[-1]) + 1)
+            values[places] = run[wanted - wanted[0]]
         return values
 
     def _values(self, data: np.ndarray) -> np.ndarray:

@@ -184,8 +184,10 @@ def _from_torch(X: Any) -> Any:
     return scipy.sparse.coo_array((X.values().numpy(), tuple(X.indices().numpy())), tuple(X.shape))
 
 
-def vector(array: np.ndarray, origin: str) -> np.ndarray:
+def vector(array: Any, origin: str) -> Any:
     """One value a row, from a vector or a matrix of one column."""
+    if not isinstance(array, np.ndarray):
+        return array
     if array.ndim == 0 or array.size != len(array):
         raise InputError(
             f"{origin} should be a 1d array, one label a row, but has the shape {array.shape}. "

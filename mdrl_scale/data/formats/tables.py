@@ -21,7 +21,14 @@ from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.delimited import DelimitedFile
 from mdrl_scale.data.formats.fasttext import FastTextFile, is_fasttext
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_files, find_name, format_of, listed
+from mdrl_scale.data.formats.files import (
+    ARRAY_FORMATS,
+    find_files,
+    find_name,
+    format_of,
+    listed,
+    origin_of,
+)
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
 from mdrl_scale.data.formats.workbook import Sheet
@@ -49,14 +56,14 @@ class Table:
         settings: DataSettings,
     ) -> None:
         self.paths, self._first, self._sizes, self._settings = paths, first, sizes, settings
-        self.origin = paths[0] if len(paths) == 1 else f"{paths[0]} and its fellow shards"
+        self.origin = origin_of(paths)
         self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
         self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
         self.headless = first.headless
         self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
         self.notes = first.notes
         self.is_fasttext = isinstance(first, FastTextFile)
-        self._rows: list[int] = []
+        self._counts: dict[int, int] = {}  # the rows of each shard that was read to its end
         self._share = WHOLE
         if not self.names:
             raise InputError(f"{paths[0]} is empty.")
@@ -82,21 +89,24 @@ class Table:
 
     def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """`text` names the columns in which no text is to be taken for a number."""
-        self._rows = []
-        for path, file, share in self._files():
+        total = 0
+        for number, file, share in self._files():
+            path, first = self.paths[number], 0
             own = self._own_names(file, path)
-            self._rows.append(0)
             wanted, as_text = [own[name] for name in columns], {own[name] for name in text}
             if share.start and not as_text.issuperset(wanted):
                 next(file.batches(wanted, as_text), None)  # its start shows its decimal marks
             for table, marks in file.batches(wanted, as_text, share):
                 if len(table):
                     decimals = {name: marks.get(own[name], ".") for name in columns}
-                    place = partial(file.place, first=self._rows[-1], share=share)
-                    self._rows[-1] += len(table)
+                    place = partial(file.place, first=first, share=share)
                     yield Batch(table.rename_columns(columns), place, decimals, path.parent)
+                    first += len(table)
+            total += first
+            if share == WHOLE:
+                self._counts[number] = first
         if self._share == WHOLE:
-            self.check_rows(sum(self._rows))
+            self.check_rows(total)
 
     def pick(self, columns: Sequence[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
         """Each batch that holds some of the ascending `rows`, and their places in it.
@@ -104,7 +114,7 @@ class Table:
         Rows count from the start of this share. Text stays text. Reading ends at the last row.
         """
         first = 0
-        for batch in copy.copy(self).batches(columns, columns) if len(rows) else ():
+        for batch in self.batches(columns, columns) if len(rows) else ():
             low, high = np.searchsorted(rows, [first, first + len(batch.table)])
             if high > low:
                 yield rows[low:high] - first, batch
@@ -129,20 +139,22 @@ class Table:
         return {name: joined([table[name] for table in tables]) for name in columns}
 
     def place(self, row: int) -> str:
-        if not self._rows and len(self.paths) > 1:
-            self.read(self.names[:1])
-        number = 0
-        while number + 1 < len(self._rows) and row >= self._rows[number]:
-            row, number = row - self._rows[number], number + 1
-        return self._file(number).place(row)
+        last = len(self._sizes) - 1
+        for number in range(last):
+            if number not in self._counts:
+                self._counts[number] = self._file(number).count(WHOLE)
+            if row < self._counts[number]:
+                return self._file(number).place(row)
+            row -= self._counts[number]
+        return self._file(last).place(row)
 
-    def _files(self) -> Iterator[tuple[Path, DelimitedFile | TypedFile, Share]]:
+    def _files(self) -> Iterator[tuple[int, DelimitedFile | TypedFile, Share]]:
         """Those that hold some of this share, each with its part of it. No other is opened."""
         ends = list(accumulate(self._sizes))
         for number, (size, end) in enumerate(zip(self._sizes, ends, strict=True)):
             share = self._share.within(end - size, size, ends[-1])
             if share.start < share.stop:
-                yield self.paths[number], self._file(number), share
+                yield number, self._file(number), share
 
     def _file(self, number: int) -> DelimitedFile | TypedFile:
         if number == 0:

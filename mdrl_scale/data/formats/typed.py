@@ -177,7 +177,7 @@ class JsonFile(TypedFile):
         self._list = self._loaded(self._text.whole(), "the list") if is_list else None
         names: dict[str, Any] = {}
         self._rows = 0
-        for _, records in self._records():  # a key, such as the label, may first come late
+        for records in self._records():  # a key, such as the label, may first come late
             for record in records:
                 names.update(record)
             limits.check_columns(len(names), path)
@@ -185,36 +185,27 @@ class JsonFile(TypedFile):
         self.names = list(names)
 
     def _place(self, row: int) -> str:
-        for lines, _ in self._records():
-            if row < len(lines):
-                return f"{self.path}, {lines[row]}"
-            row -= len(lines)
-        return str(self.path)
+        if self._list is None:
+            return self._text.line_of(row)
+        return f"{self.path}, item {row} (counting from 0)"
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        for _, records in self._records():
+        for records in self._records():
             arrays = [_array([record.get(name) for record in records]) for name in columns]
             yield pa.table(arrays, names=list(columns))
 
-    def _records(self) -> Iterator[tuple[list[str], list[dict[str, Any]]]]:
-        for places, items in self._items():
-            for place, item in zip(places, items, strict=True):
+    def _records(self) -> Iterator[list[dict[str, Any]]]:
+        first = 0
+        for items in self._parsed_lines() if self._list is None else [self._list]:
+            for row, item in enumerate(items, first):
                 if not isinstance(item, dict):
-                    raise InputError(f"{self.path}, {place}: each row must be a JSON object.")
-            yield places, [_flattened(item, self._whole) for item in items]
+                    raise InputError(f"{self._place(row)}: each row must be a JSON object.")
+            yield [_flattened(item, self._whole) for item in items]
+            first += len(items)
 
-    def _items(self) -> Iterator[tuple[list[str], list[Any]]]:
-        if self._list is not None:
-            yield [f"item {at} (counting from 0)" for at in range(len(self._list))], self._list
-            return
-        number = 0
-        for chunk in self._text.chunks(quoted=False):
-            lines = chunk.splitlines()
-            texts = {
-                f"line {at}": line for at, line in enumerate(lines, number + 1) if line.strip()
-            }
-            yield list(texts), [self._loaded(text, at) for at, text in texts.items()]
-            number += len(lines)
+    def _parsed_lines(self) -> Iterator[list[Any]]:
+        for lines in self._text.lines():
+            yield [self._loaded(line, f"line {number}") for number, line in lines.items()]
 
     def _loaded(self, text: bytes, place: str) -> Any:
         try:

@@ -9,7 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data.formats.cells import MISSING, flat, is_numeric, matches, numbers, tidied
+from mdrl_scale.data.formats.cells import (
+    MISSING,
+    flat,
+    is_list,
+    is_numeric,
+    matches,
+    numbers,
+    tidied,
+)
 
 OPENING = r"^(?:[\[({]|c\(|[\w.]+\(\s*\[)"  # of tidied text
 # The start of a list of numbers, and then "..." or the end of the cell in place of the rest.
@@ -62,10 +70,10 @@ def typed_vectors(cells: pa.Array) -> Vectors | None:
         return _from_spark(cells)
     if pa.types.is_null(cells.type):
         cells = cells.cast(pa.list_(pa.null()))
-    if not _is_list(cells.type):
+    if not is_list(cells.type):
         return None
     counts, items = _lengths(cells), flat(cells.flatten())
-    if _is_list(items.type) and counts.max(initial=0) <= 1:  # a batch of one, [[0.5, 2]]
+    if is_list(items.type) and counts.max(initial=0) <= 1:  # a batch of one, [[0.5, 2]]
         counts[counts == 1] = _lengths(items)
         items = flat(items.flatten())
     if items.null_count == len(items):
@@ -182,7 +190,3 @@ def _rows_with(flagged_items: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 def _lengths(lists: pa.Array) -> np.ndarray:
     return np.array(pc.list_value_length(lists).fill_null(0), np.int64)
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)

@@ -1,12 +1,9 @@
 """Find the rows that a label file means by their content. Tools number rows in their own way."""
 
-import copy
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from urllib.parse import unquote
 
 import numpy as np
@@ -19,6 +16,7 @@ from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable
 from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.labels.reading.slips import shared_start
 from mdrl_scale.labels.reviews.cell_hashes import FINE, cell_hashes, is_hashable, joined
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.row_content import RowContent
@@ -76,7 +74,7 @@ def by_content(
     has_own_ids = ids is not None and index.ids is not None
     if follower is None or (has_own_ids and find_name(id_name, table.names) not in (None, "id")):
         return None  # no tool makes up ids under another name
-    used = np.flatnonzero(given.index >= 0)
+    used = given.filled
     if (matches := _matches(table, used, follower.content)) is None:
         return None
     is_export = isinstance(table, ExportTable) and table.has_tool_ids
@@ -140,7 +138,7 @@ def _matches(table: Table, lines: np.ndarray, content: RowContent) -> Matches | 
 def _hashes(table: Table, names: list[str], day_first: list[bool]) -> np.ndarray | None:
     """Return a hash of each row's cells that another format, case or spacing leaves as it is."""
     parts, distinct = [], list(dict.fromkeys(names))
-    for batch in copy.copy(table).batches(distinct, distinct):
+    for batch in table.batches(distinct, distinct):
         columns = [flat(batch.table[name]) for name in names]
         if not any(is_hashable(column.type) for column in columns):
             return None
@@ -154,14 +152,14 @@ def _of_images(table: Table, lines: np.ndarray, source: Table, column: str) -> M
     name = first_name([*_IMAGE_NAMES, column, f"data.{column}"], table.names)
     if name is None:
         return None
-    if not is_text(next(copy.copy(source).batches([column], [column])).table[0].type):
+    if not is_text(next(source.batches([column], [column])).table[0].type):
         column = source.names[0]  # in a folder, a row's id is its path
     known: dict[str, list[tuple[int, list[str]]]] = defaultdict(list)
     for row, path in enumerate(_paths(source, column)):
         known[path[0]].append((row, path))
 
     def rows(path: list[str]) -> list[int]:
-        depths = {row: _shared(zip(path, own, strict=False)) for row, own in known[path[0]]}
+        depths = {row: shared_start(path, own) for row, own in known[path[0]]}
         return [row for row in depths if depths[row] == max(depths.values())]
 
     paths = _paths(table, name)
@@ -170,10 +168,6 @@ def _of_images(table: Table, lines: np.ndarray, source: Table, column: str) -> M
 
 def _paths(table: Table, name: str) -> list[list[str]]:
     """Return the parts of each path, the file's name first."""
-    cells = copy.copy(table).read([name])[name].to_pylist()
+    cells = table.read([name])[name].to_pylist()
     texts = (_UPLOADED.sub("/", unquote(str(cell))).replace(" ", "_") for cell in cells)
     return [re.split(r"[/\\]|\?d=", text)[::-1] for text in texts]
-
-
-def _shared(parts: Iterable[tuple[str, str]]) -> int:
-    return len(list(takewhile(lambda pair: pair[0] == pair[1], parts)))

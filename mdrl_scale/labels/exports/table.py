@@ -1,6 +1,5 @@
 """A labelling tool's export as a plain table: a row for each example, with one settled label."""
 
-import copy
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -14,7 +13,8 @@ from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.tools import Export, recognised
-from mdrl_scale.labels.exports.votes import Vote, settled
+from mdrl_scale.labels.exports.votes import Vote
+from mdrl_scale.labels.reading.kinds import KINDS
 
 _NAMING = ("id", "truth", "group", "text", "image", "features", "ignore", "categorical")
 
@@ -34,8 +34,7 @@ class ExportTable(Table):
         """Return the settings with the labels and the text named, where the user named none."""
         text = first_name(["text", "data.text"], self.names)
         has_image = first_name(["image", "data.image"], self.names)
-        named = (name for key in _NAMING for name in as_list(getattr(settings, key)))
-        is_free = text and not has_image and not first_name(named, [text])
+        is_free = text and not has_image and not first_name(_named_columns(settings), [text])
         if is_free and not (settings.text or settings.image or settings.features):
             settings = replace(settings, text=text)
         return replace(settings, label=settings.label or self.label)
@@ -55,13 +54,17 @@ def as_export(
     """
     if not isinstance(table, Table):
         return table
-    wanted = [*inputs, *(name for key in _NAMING for name in as_list(getattr(settings, key)))]
+    wanted = [*inputs, *_named_columns(settings)]
     wanted = [name for name in wanted if name not in settings.label_columns]
     if not (export := recognised(table, settings, wanted, for_labels)):
         return table
     # As `text`, Label Studio's column has the name that new rows from elsewhere are likely to have.
     file = _Examples(table, export, settings, [*wanted, "text"], for_labels)
     return ExportTable(table, file, settings, export)
+
+
+def _named_columns(settings: DataSettings) -> list[str]:
+    return [name for key in _NAMING for name in as_list(getattr(settings, key))]
 
 
 class _Examples(TypedFile):
@@ -78,7 +81,8 @@ class _Examples(TypedFile):
         super().__init__(table.paths[0], settings)
         self._table, self._export, self.parsed_bytes = table, export, table.parsed_bytes
         self.notes = table.notes
-        self._target = "multiclass" if isinstance(settings.label, list) else settings.target
+        # Each of a list of columns is one question, with one answer a row.
+        self._kind = KINDS["multiclass" if isinstance(settings.label, list) else settings.target]
         firsts: dict[object, int] = {}
         keys = enumerate(export.keys or [None] * table.count())
         lines = [line if key is None else firsts.setdefault(key, line) for line, key in keys]
@@ -89,12 +93,14 @@ class _Examples(TypedFile):
         named = [name for one in settings.label_columns if (name := find_name(one, offered))]
         is_default = not named and (for_labels or not settings.label)
         self.label = named[0] if named else export.label
-        self._labels: dict[str, pa.Array | None] = dict.fromkeys(named or [self.label] * is_default)
+        self._labels: dict[str, pa.Array | None] = dict.fromkeys(
+            [self.label] if is_default else named
+        )
         self._columns = _own_columns(table.names, export, wanted, self._labels)
         self.names = [*self._columns, *self._labels]
         # A review leaves out columns with no name. It must not show this one, which would be
         # read back in place of the answers.
-        self.unnamed = table.unnamed | {*[self.label] * is_default}
+        self.unnamed = table.unnamed | {self.label} if is_default else table.unnamed
         self.notes.append(f"Read {table.origin} as an export of {export.tool}.{export.note}")
 
     def _place(self, row: int) -> str:
@@ -107,7 +113,7 @@ class _Examples(TypedFile):
             yield pa.table(labels)
             return
         first = 0
-        for batch in copy.copy(self._table).batches(stored, stored):
+        for batch in self._table.batches(stored, stored):
             low, high = np.searchsorted(self._lines, [first, first + len(batch.table)])
             kept = batch.table.take(self._lines[low:high] - first)
             first += len(batch.table)
@@ -132,12 +138,11 @@ class _Examples(TypedFile):
         read = questions.get(name) or next(iter(questions.values()))
         for row, votes in zip(self._row_of, read(), strict=True):
             rows[row] += votes
-        texts, doubts = settled(rows, self._target, self._place)
+        texts, doubts = self._kind.settle(rows, self._place)
         if doubts:
-            several = " If a row may have several labels, set data.target=multilabel."
             self.notes.append(
                 f"The answers in {origin} disagree on {doubts:,} rows, and what they leave open "
-                f"is predicted.{several * (self._target == 'multiclass')}"
+                f"is predicted.{self._kind.advice_on_doubts}"
             )
         self._labels[name] = cells = pa.array(texts, pa.string())
         return cells

@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import find_name, first_name, format_of
+from mdrl_scale.data.formats.files import as_list, find_name, first_name, format_of
+from mdrl_scale.data.formats.lists import printed_list, separator_of, split_at
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.votes import Vote
-from mdrl_scale.labels.reading.spellings import class_key, printed_list, separator_of, split_at
+from mdrl_scale.labels.reading.kinds import KINDS
+from mdrl_scale.labels.reading.spellings import class_key
 
 Question = Callable[[], list[list[Vote]]]  # reads the votes of each line
 
@@ -57,10 +59,10 @@ def _studio(table: Table) -> Export | None:
     if name is None or not any(one.startswith("data.") for one in table.names):
         return None
     cells = [_decoded(cell) or [] for cell in _column(table, name)]
-    if not all(_is_annotation(one) for cell in cells for one in _items(cell)):
+    if not all(_is_annotation(one) for cell in cells for one in as_list(cell)):
         return None
-    tasks = [_standing(_items(cell)) for cell in cells]
-    results = [result for task in tasks for one in task for result in _items(one["result"])]
+    tasks = [_standing(as_list(cell)) for cell in cells]
+    results = [result for task in tasks for one in task for result in as_list(one["result"])]
     named = dict.fromkeys(result.get("from_name") for result in results if _choices(result))
 
     def votes(question: str | None) -> list[list[Vote]]:
@@ -74,7 +76,7 @@ def _studio(table: Table) -> Export | None:
 
 
 def _is_annotation(value: Any) -> bool:
-    results = _items(value["result"]) if isinstance(value, dict) and "result" in value else [None]
+    results = as_list(value["result"]) if isinstance(value, dict) and "result" in value else [None]
     return all(isinstance(result, dict) for result in results)
 
 
@@ -86,7 +88,7 @@ def _standing(annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _vote(annotation: dict[str, Any], question: str | None) -> Vote:
-    results = [one for one in _items(annotation["result"]) if one.get("from_name") == question]
+    results = [one for one in as_list(annotation["result"]) if one.get("from_name") == question]
     return Vote(tuple(dict.fromkeys(_choices(results))))
 
 
@@ -98,7 +100,7 @@ def _choices(value: Any) -> list[str]:
         return [] if value is None or not str(value).strip() else [str(value)]
     if value.get("start") is not None or value.get("x") is not None:
         return []
-    paths = ["/".join(map(str, _items(path))) for path in _items(value.get("taxonomy"))]
+    paths = ["/".join(map(str, as_list(path))) for path in as_list(value.get("taxonomy"))]
     return _choices([*(value.get(key) for key in ("value", "choices", "rating", "number")), paths])
 
 
@@ -199,7 +201,7 @@ def _refuse_rejected(table: Table) -> None:
 
 def _answered(answer: str | None, label: Any, ticked: Any, options: Any) -> list[Vote]:
     """Return the vote of one of Prodigy's lines. Rejecting a list of options says nothing."""
-    options = _items(_decoded(options))
+    options = as_list(_decoded(options))
     if options or not _is_empty(ticked):
         chosen = _listed(ticked) or ()
         offered = tuple(str(one.get("id")) for one in options if isinstance(one, dict))
@@ -223,18 +225,19 @@ def _doccano(table: Table, settings: DataSettings, for_labels: bool) -> Export |
     cells = [cell if table.untyped else _decoded(cell) for cell in _column(table, "label")]
     if not is_marked and not all(isinstance(cell, list) for cell in cells):
         return None  # null marks the unlabelled rows, so an empty list is an answer
-    if settings.target == "multilabel" and not _are_doccanos(cells, is_marked, for_labels):
+    has_several = KINDS[settings.target].has_several
+    if has_several and not _are_doccanos(cells, is_marked, for_labels):
         return None
 
     def votes() -> list[list[Vote]]:
-        tags = [split_at(cell, "#") if table.untyped else _items(cell) for cell in cells]
+        tags = [split_at(cell, "#") if table.untyped else as_list(cell) for cell in cells]
         if any(isinstance(tag, list | dict) for own in tags for tag in own):
             raise _not_of_rows(table, "label")
         counts = settings.unlabelled == ""
         return [[Vote(tuple(dict.fromkeys(map(str, own))))] * bool(own or counts) for own in tags]
 
     note = " If an empty list means that no label applies, set data.unlabelled=\"''\"."
-    note *= settings.target == "multilabel" and settings.unlabelled != ""
+    note = note if has_several and settings.unlabelled != "" else ""
     return Export(
         "doccano", "label", {"label": votes}, ["label", "Comments"], None, is_marked, note
     )
@@ -277,11 +280,7 @@ def _decoded(cell: Any) -> Any:
 
 def _listed(cell: Any) -> tuple[str, ...] | None:
     items = printed_list(cell) if isinstance(cell, str) else cell
-    return None if items is None else tuple(dict.fromkeys(map(str, _items(items))))
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    return None if items is None else tuple(dict.fromkeys(map(str, as_list(items))))
 
 
 def _is_empty(cell: Any) -> bool:

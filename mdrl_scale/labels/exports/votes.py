@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from mdrl_scale.config.data import TargetName
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.spellings import as_number
@@ -25,13 +25,22 @@ class Vote(NamedTuple):
         return self.offered[0] if self.offered and is_binary and not self.chosen else None
 
 
-def settled(
-    rows: Sequence[list[Vote]], target: TargetName, place: Callable[[int], str]
-) -> tuple[list[str | None], int]:
-    """Return each row's label as a cell of text, and the count of rows that are left in doubt."""
-    names = sorted({name for votes in rows for one in votes for name in one.offered or one.chosen})
-    if target == "multilabel":
-        return _tags(rows, names)
+Settled = tuple[list[str | None], int]  # each row's label as text, and the count of rows in doubt
+
+
+def settle_classes(rows: Sequence[list[Vote]], place: Place) -> Settled:
+    return _settle_one(rows, place, _class)
+
+
+def settle_numbers(rows: Sequence[list[Vote]], place: Place) -> Settled:
+    return _settle_one(rows, place, _number)
+
+
+def _settle_one(
+    rows: Sequence[list[Vote]], place: Place, choose: Callable[[list[Vote]], str | None]
+) -> Settled:
+    """Settle one label a row, and refuse a vote for several."""
+    names = _names(rows)
     for row, votes in enumerate(rows):
         if several := next((vote.chosen for vote in votes if len(vote.chosen) > 1), None):
             raise InputError(
@@ -41,9 +50,13 @@ def settled(
     if len(names) == 1:  # one question of yes or no
         other = Vote((f"not {names[0]}",))
         rows = [[other if vote.rejected else vote for vote in votes] for votes in rows]
-    cells = [_number(votes) if target == "regression" else _class(votes) for votes in rows]
+    cells = list(map(choose, rows))
     chose = (any(vote.chosen for vote in votes) for votes in rows)
     return cells, sum(cell is None and some for cell, some in zip(cells, chose, strict=True))
+
+
+def _names(rows: Sequence[list[Vote]]) -> list[str]:
+    return sorted({name for votes in rows for one in votes for name in one.offered or one.chosen})
 
 
 def _class(votes: list[Vote]) -> str | None:
@@ -58,11 +71,14 @@ def _number(votes: list[Vote]) -> str | None:
     """Return the median, or else a text that is no number, which the reader of numbers names."""
     texts = [text for vote in votes for text in vote.chosen]
     words = [text for text in texts if isinstance(as_number(text), str)]
-    return words[0] if words else str(median(map(as_number, texts))) if texts else None
+    if words:
+        return words[0]
+    return str(median(map(as_number, texts))) if texts else None
 
 
-def _tags(rows: Sequence[list[Vote]], names: list[str]) -> tuple[list[str | None], int]:
+def settle_tags(rows: Sequence[list[Vote]], place: Place) -> Settled:
     """Each label goes by the majority of those who were asked about it."""
+    names = _names(rows)
     answers = [{name: _answer(votes, name) for name in names} if votes else {} for votes in rows]
     doubts = sum(
         any(own[name] is None for vote in votes for name in vote.chosen)
@@ -72,9 +88,8 @@ def _tags(rows: Sequence[list[Vote]], names: list[str]) -> tuple[list[str | None
     by_label = any(vote.offered for votes in rows for vote in votes) or doubts
     cells = [own if by_label else [name for name in own if own[name]] for own in answers]
     pairs = zip(cells, rows, strict=True)
-    return [
-        json.dumps(cell, ensure_ascii=False) if votes else None for cell, votes in pairs
-    ], doubts
+    texts = [json.dumps(cell, ensure_ascii=False) if votes else None for cell, votes in pairs]
+    return texts, doubts
 
 
 def _answer(votes: list[Vote], name: str) -> int | None:

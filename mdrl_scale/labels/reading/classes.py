@@ -12,8 +12,8 @@ from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.answers import Answers, Reviews
 from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few, warn_of_tags
+from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.raw import RawLabels, check_count, raw_labels
 from mdrl_scale.labels.reading.slips import Spelling, slip_warnings
 from mdrl_scale.labels.reading.spellings import (
@@ -30,7 +30,7 @@ _MARKERS = MISSING | {"unlabelled", "unlabeled"}
 _MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
 
 
-class Classes:
+class Classes(Collector):
     """Collects labels from several sources; a later source overrides an earlier one."""
 
     def __init__(self, rows: int, marker: Any, *, merge: bool = True, guess: bool = True) -> None:
@@ -38,26 +38,16 @@ class Classes:
 
         Python's `y` is read without `guess`.
         """
-        self.notes: list[str] = []
-        self.warnings: list[tuple[str, str]] = []  # message and advice; whole after `finish`
-        self._from_python, self._reviews = not guess, Reviews()
+        super().__init__(rows)
+        self._from_python = not guess
         self._y = np.full(rows, -1, np.int32)
         self._marker = None if marker is None else class_key(marker, True)
         self._guess, self._merge = guess and marker is None, merge
         self._numbers: dict[Any, int] = {}  # by key
         self._spellings: list[Counter[Any]] = []
         self._first_given: list[tuple[Any, RawLabels]] = []
-        self._sources: list[RawLabels] = []
         self._codes: list[np.ndarray] = []  # for each source, the class number of each value
         self._hid_minus_one = self._marked = self._labels_optional = False
-
-    @property
-    def labelled(self) -> np.ndarray:
-        return self._y >= 0
-
-    @property
-    def answers(self) -> Answers:
-        return self._reviews.finish(self.labelled)
 
     def add(self, given: RawLabels) -> None:
         marker = self._guessed_marker(given) if self._guess else self._marker
@@ -93,15 +83,11 @@ class Classes:
                 f"{given.origin} brings new classes: {listed(new)}. Check the spelling."
             )
         codes = numbers[given.index]
-        labelled = np.flatnonzero(codes >= 0)
-        rows, codes = labelled if given.rows is None else given.rows[labelled], codes[labelled]
-        again = self._y[rows] >= 0
-        self._reviews.add(given, labelled, labelled[again], first=not earlier)
-        changed = int((again & (self._y[rows] != codes)).sum())
-        if changed:
-            self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
+        entries = np.flatnonzero(codes >= 0)
+        rows, codes = given.rows_of(entries), codes[entries]
+        self._note_changes(given, rows, self._y[rows] != codes)
+        self._record(given, entries, first=not earlier)
         self._y[rows] = codes
-        self._sources.append(given)
         self._codes.append(numbers)
         self._marked |= bool((given.index < 0).any())
 
@@ -111,7 +97,7 @@ class Classes:
         """The class number of each row, and the sorted classes. `ids` name rows in warnings."""
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
         used = np.flatnonzero(counts)
-        origin = " and ".join(given.origin for given in self._sources)
+        origin = self._origin
         check_count(len(used), origin)
         classes = self._typed([self._first_given[number] for number in used])
         measured = self._as_measurements(classes)
@@ -144,24 +130,21 @@ class Classes:
         known = {key: self._final[number] for key, number in self._numbers.items()}
         known = {key: number for key, number in known.items() if number >= 0}
         same = self._respellings(given, known)
-        keys = [same.get(key := class_key(value, self._merge), key) for value in given.values]
+        keys = [class_key(value, self._merge) for value in given.values]
+        keys = [same.get(key, key) for key in keys]
+        no_label = {*_MARKERS, -1, self._marker}
         for key in keys:
-            if self._labels_optional and key not in _MARKERS and key not in (-1, self._marker):
+            if self._labels_optional and key not in no_label:
                 known.setdefault(key, len(known))
-        numbers = [
-            known.get(key, -1 if key in _MARKERS or key in (-1, self._marker) else len(known))
-            for key in keys
-        ]
+        numbers = [known.get(key, -1 if key in no_label else len(known)) for key in keys]
         if known and numbers and not any(0 <= number < len(known) for number in numbers):
             raise InputError(
                 f"data.truth: {given.origin} holds {listed(given.values, 5)}, and none of these "
                 f"is a class of the labels, which are {listed(list(known), 5)}."
             )
         codes = np.array([*numbers, -1], np.int32)[given.index]
-        if given.rows is None:
-            return codes
-        truth = np.full(len(self._y), -1, np.int32)
-        truth[given.rows[codes >= 0]] = codes[codes >= 0]
+        entries, truth = np.flatnonzero(codes >= 0), np.full(len(self._y), -1, np.int32)
+        truth[given.rows_of(entries)] = codes[entries]
         return truth
 
     def _respellings(self, given: RawLabels, earlier: Collection[Any]) -> dict[Any, Any]:
@@ -209,7 +192,7 @@ class Classes:
         """Of a label of this class that no later source overrode."""
         for given, codes in zip(self._sources, self._codes, strict=True):
             entries = np.flatnonzero(codes[given.index] == number)
-            rows = entries if given.rows is None else given.rows[entries]
+            rows = given.rows_of(entries)
             if len(kept := np.flatnonzero(self._y[rows] == number)):
                 break
         place = given.where(int(entries[kept[0]]))
@@ -257,8 +240,7 @@ class Classes:
 
 
 def labels_in_memory(y: Any) -> RawLabels:
-    cells = memory.as_labels(y)
-    return raw_labels(vector(cells, "y") if isinstance(cells, np.ndarray) else cells, "y")
+    return raw_labels(vector(memory.as_labels(y), "y"), "y")
 
 
 def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray:

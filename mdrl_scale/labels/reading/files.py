@@ -14,6 +14,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.decoding import western_note
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.escaping import unescaped
 from mdrl_scale.data.formats.files import find_name, first_name, folded, format_of, listed
@@ -26,7 +27,7 @@ from mdrl_scale.labels.answers import REASONS, rows_at_draw
 from mdrl_scale.labels.exports.join import by_content
 from mdrl_scale.labels.exports.table import ExportTable, as_export
 from mdrl_scale.labels.reading.classes import check_length
-from mdrl_scale.labels.reading.kinds import read_labels
+from mdrl_scale.labels.reading.kinds import KINDS, read_labels
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
 from mdrl_scale.labels.reviews.following import Follower, Lines
@@ -82,7 +83,7 @@ def _rows_by_id(
     table: Table, given: RawLabels, key: str, ids: pa.Array, index: RowIndex, rows: np.ndarray
 ) -> np.ndarray:
     """Return `rows` with those that are `_OPEN` found. A line with no label may have any id."""
-    used = np.flatnonzero(given.index >= 0)
+    used = given.filled
     by_id, rows = used[rows[used] == _OPEN], np.where(rows == _OPEN, 0, rows)
     rounded = maybe_rounded({key: ids}, table)[key]
     rows[by_id] = index.find(ids.take(by_id), partial(_place, table, by_id), rounded[by_id])
@@ -117,7 +118,10 @@ class LabelFile:
     @property
     def notes(self) -> list[str]:
         """What was made of a tool's export, once it is read."""
-        return self._file.notes if isinstance(self._file, ExportTable) else []
+        if isinstance(self._file, ExportTable):
+            return self._file.notes
+        notes = self._file.notes if isinstance(self._file, Table) else []
+        return [note for note in notes if note == western_note(self._paths[0])]
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
         """An array has no ids, but a table with an entry for each of its rows can lend them."""
@@ -144,18 +148,13 @@ class LabelFile:
             name = first_name(self._wanted, files.names)
             name = name or files.only(vectors or list(files.shapes), "labels", "data.label")
             origin = str(files.origin)
-            given = read_labels(files.values(name), origin, self._settings, place=files.place)
-        elif isinstance(self._file, ExportTable) and self._file.has_tool_ids:
-            given = self._export(self._file, index, follower)
-        elif (
-            len(self.names) == 1
-            and not self._named_columns(self.names)
-            and format_of(self._paths[0]) in ("text", "xlsx")
-        ):
-            given = self._list(self._file, index)
-        else:
-            given = self._table(self._file, index, follower)
-        return given
+            return read_labels(files.values(name), origin, self._settings, place=files.place)
+        if isinstance(self._file, ExportTable) and self._file.has_tool_ids:
+            return self._export(self._file, index, follower)
+        is_list = len(self.names) == 1 and not self._named_columns(self.names)
+        if is_list and format_of(self._paths[0]) in ("text", "xlsx"):
+            return self._list(self._file, index)
+        return self._table(self._file, index, follower)
 
     def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
         # A review's own columns are not to be taken for the data's of the same name.
@@ -173,7 +172,7 @@ class LabelFile:
         pair = len(table.names) == 2 and len(rest) + bool(label or several) == 2
         if key is None and rest and (table.names[0] in table.unnamed or pair):
             key = rest.pop(0)
-        if self._settings.target == "multilabel" and not (label or several) and len(rest) > 1:
+        if KINDS[self._settings.target].has_several and not (label or several) and len(rest) > 1:
             several = rest
         if not (label or several) and len(rest) != 1:
             raise InputError(

@@ -1,61 +1,92 @@
 """Read labels as `data.target` says: as classes, as tags or as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.config.data import DataSettings
+from mdrl_scale.config.data import DataSettings, TargetName
 from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.exports.votes import (
+    Settled,
+    Vote,
+    settle_classes,
+    settle_numbers,
+    settle_tags,
+)
 from mdrl_scale.labels.reading.classes import Classes, labels_in_memory
+from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.quantities import Quantities, raw_quantities
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.tag_cells import as_json, raw_classes, raw_tags
 from mdrl_scale.labels.reading.tags import Tags
 
-Collector = Classes | Tags | Quantities
 _LISTS = list, tuple, set, frozenset, np.ndarray
 
 
+@dataclass(frozen=True)
+class LabelKind:
+    """How the labels of one value of `data.target` are read."""
+
+    collector: Callable[[int, DataSettings, bool], Collector]
+    read: Callable[..., RawLabels]  # as `read_labels`
+    read_python: Callable[[Any, DataSettings], RawLabels]  # as `read_in_memory`
+    settle: Callable[[Sequence[list[Vote]], Place], Settled]  # the votes in a tool's export
+    has_several: bool = False  # labels a row
+    advice_on_doubts: str = ""  # for an export whose votes disagree
+
+
 def label_collector(rows: int, settings: DataSettings, guess: bool = True) -> Collector:
-    if settings.target == "regression":
-        return Quantities(rows)
-    if settings.target == "multilabel":
-        merge, separator = settings.merge_spellings, settings.separator
-        return Tags(rows, settings.unlabelled, merge=merge, separator=separator)
-    return Classes(rows, settings.unlabelled, merge=settings.merge_spellings, guess=guess)
+    """Return an empty collector. With `guess`, a source's convention may say what is no label."""
+    return KINDS[settings.target].collector(rows, settings, guess)
 
 
 def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -> RawLabels:
-    """From an array or an Arrow column. Several labels a row may also be a mapping of those."""
-    if settings.target == "multilabel":
-        if isinstance(cells, np.ndarray) and cells.ndim == 2:
-            cells = {str(place): column for place, column in enumerate(cells.T)}
-        return raw_tags(cells, origin, settings.unlabelled, **facts)
-    if settings.target == "regression" and np.prod(getattr(cells, "shape", ())[1:]) > 1:
-        raise InputError(
-            f"{origin} should be a 1d array, one number a row, but has the shape {cells.shape}. "
-            "Run once for each column."
-        )
-    cells = vector(cells, origin) if isinstance(cells, np.ndarray) else cells
-    if settings.target == "regression":
-        return raw_quantities(cells, origin, settings.unlabelled, settings.decimal, **facts)
-    return raw_classes(cells, origin, **facts)
+    """Read an array, an Arrow column, or a mapping of tags to their columns of yes and no.
+
+    `facts` are further fields of the result.
+    """
+    return KINDS[settings.target].read(cells, origin, settings, **facts)
 
 
 def read_in_memory(y: Any, settings: DataSettings) -> RawLabels:
-    if settings.target == "multiclass":
-        return labels_in_memory(y)
-    cells = _several(y) if settings.target == "multilabel" else None
-    return read_labels(memory.as_labels(y) if cells is None else cells, "y", settings)
+    """Read the `y` that a Python program gives."""
+    return KINDS[settings.target].read_python(y, settings)
 
 
 def has_several_labels(y: Any) -> bool:
     """Whether Python's `y` is a table of two columns or more, or holds lists or mappings."""
     return _several(y) is not None
+
+
+def _read_classes(cells: Any, origin: str, settings: DataSettings, **facts: Any) -> RawLabels:
+    return raw_classes(vector(cells, origin), origin, **facts)
+
+
+def _read_tags(cells: Any, origin: str, settings: DataSettings, **facts: Any) -> RawLabels:
+    if isinstance(cells, np.ndarray) and cells.ndim == 2:
+        cells = {str(place): column for place, column in enumerate(cells.T)}
+    return raw_tags(cells, origin, settings.unlabelled, **facts)
+
+
+def _read_numbers(cells: Any, origin: str, settings: DataSettings, **facts: Any) -> RawLabels:
+    if np.prod(getattr(cells, "shape", ())[1:]) > 1:
+        raise InputError(
+            f"{origin} should be a 1d array, one number a row, but has the shape {cells.shape}. "
+            "Run once for each column."
+        )
+    cells = vector(cells, origin)
+    return raw_quantities(cells, origin, settings.unlabelled, settings.decimal, **facts)
+
+
+def _tags_in_memory(y: Any, settings: DataSettings) -> RawLabels:
+    cells = _several(y)
+    return _read_tags(memory.as_labels(y) if cells is None else cells, "y", settings)
 
 
 def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
@@ -85,3 +116,31 @@ def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
         raise InputError(
             "Unknown label type: each row of y must be a list of tags, or None."
         ) from None
+
+
+KINDS: dict[TargetName, LabelKind] = {
+    "multiclass": LabelKind(
+        collector=lambda rows, data, guess: Classes(
+            rows, data.unlabelled, merge=data.merge_spellings, guess=guess
+        ),
+        read=_read_classes,
+        read_python=lambda y, _: labels_in_memory(y),
+        settle=settle_classes,
+        advice_on_doubts=" If a row may have several labels, set data.target=multilabel.",
+    ),
+    "multilabel": LabelKind(
+        collector=lambda rows, data, _: Tags(
+            rows, data.unlabelled, merge=data.merge_spellings, separator=data.separator
+        ),
+        read=_read_tags,
+        read_python=_tags_in_memory,
+        settle=settle_tags,
+        has_several=True,
+    ),
+    "regression": LabelKind(
+        collector=lambda rows, *_: Quantities(rows),
+        read=_read_numbers,
+        read_python=lambda y, data: _read_numbers(memory.as_labels(y), "y", data),
+        settle=settle_numbers,
+    ),
+}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import MISSING, DecimalMarks, flat, is_numeric, numbers, tidied
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.answers import Answers, Reviews
+from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
 
@@ -52,38 +52,25 @@ def raw_quantities(
     return RawLabels(origin, values[known], np.where(known, np.cumsum(known) - 1, -1), **facts)
 
 
-class Quantities:
-    """Collects numbers from several sources; a later source overrides an earlier one."""
+class Quantities(Collector):
+    """Collects a number for each row, for regression."""
 
     def __init__(self, rows: int) -> None:
-        self.notes: list[str] = []
-        self.warnings: list[tuple[str, str]] = []
-        self._y, self._reviews = np.full(rows, np.nan), Reviews()
-        self._origins: list[str] = []
-
-    @property
-    def labelled(self) -> np.ndarray:
-        return ~np.isnan(self._y)
-
-    @property
-    def answers(self) -> Answers:
-        return self._reviews.finish(self.labelled)
+        super().__init__(rows)
+        self._y = np.full(rows, np.nan)
 
     def add(self, given: RawLabels) -> None:
-        entries, rows = _answered(given)
-        again = ~np.isnan(self._y[rows])
-        self._reviews.add(given, entries, entries[again], first=bool(np.isnan(self._y).all()))
-        if changed := int((again & (self._y[rows] != given.values)).sum()):
-            self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
+        rows = given.rows_of(given.filled)
+        self._note_changes(given, rows, self._y[rows] != given.values)
+        self._record(given, given.filled, first=not self.labelled.any())
         self._y[rows] = given.values
-        self._origins.append(given.origin)
 
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's number. There are no classes to go with them."""
-        origin = " and ".join(self._origins)
-        values, counts = np.unique(self._y[~np.isnan(self._y)], return_counts=True)
+        origin = self._origin
+        values, counts = np.unique(self._y[self.labelled], return_counts=True)
         if need_labels and len(values) < 2:
             has = f"only the value {values[0]:g}" if len(values) else "no labels"
             raise InputError(
@@ -103,12 +90,5 @@ class Quantities:
 
     def truth(self, given: RawLabels) -> np.ndarray:
         truth = np.full(len(self._y), np.nan)
-        entries, rows = _answered(given)
-        truth[rows] = given.values[given.index[entries]]
+        truth[given.rows_of(given.filled)] = given.values
         return truth
-
-
-def _answered(given: RawLabels) -> tuple[np.ndarray, np.ndarray]:
-    """The entries that hold a number, and their rows."""
-    entries = np.flatnonzero(given.index >= 0)
-    return entries, entries if given.rows is None else given.rows[entries]

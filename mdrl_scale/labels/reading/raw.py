@@ -30,6 +30,14 @@ class RawLabels:
     draws: list[Any] | None = None  # and its cell in that column
     columns: list[str] | None = None  # of yes and no, whose cells each value joins
 
+    @property
+    def filled(self) -> np.ndarray:
+        """The entries that are not blank."""
+        return np.flatnonzero(self.index >= 0)
+
+    def rows_of(self, entries: np.ndarray) -> np.ndarray:
+        return entries if self.rows is None else self.rows[entries]
+
     def where(self, entry: int) -> str:
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from mdrl_scale.labels.reading.spellings import SEPARATORS, separator_of, split_at
+from mdrl_scale.data.formats.lists import SEPARATORS, separator_of, split_at
 
 _PUNCTUATION = (*SEPARATORS, "；", "，", "\n")
 # Names often hold the marks that are no punctuation.
@@ -54,11 +54,12 @@ def split_cells(
     split(pieces(first))
     for mark in _MARKS:
         if several := {tag: parts for tag, parts in pieces(mark).items() if len(parts) > 1}:
-            chosen = (
-                several if typed and mark in ";|," else _judged(several, mark, tags, known, key)
-            )
+            others = {tag for one in tags for tag in one if tag not in several}
+            alone = {*known, *map(key, others)}  # the tags that occur without this mark
+            is_certain = typed and mark in ";|,"
+            chosen = several if is_certain else _judged(several, mark, tags, alone, key)
             if chosen is None and not typed:
-                raise Unclear(_doubted(several, tags, known, key), mark)
+                raise Unclear(_doubted(several, tags, alone, key), mark)
             split(chosen or {})
     return tags
 
@@ -72,11 +73,10 @@ def _judged(
     joined: dict[str, list[str]],
     mark: str,
     tags: list[list[str]],
-    known: Collection[Any],
+    alone: set[Any],
     key: Callable[[str], Any],
 ) -> dict[str, list[str]] | None:
     """Return those of the `joined` tags that are several, or None if the cells leave it open."""
-    alone = _alone(joined, tags, known, key)
     keys = {tag: list(map(key, parts)) for tag, parts in joined.items()}
     explained = {tag: joined[tag] for tag in joined if alone.issuperset(keys[tag])}
     # In "Doe, Jo;Roe, Al" the comma stands beside the separator, so it is part of the names.
@@ -106,23 +106,9 @@ def _judged(
     return None if is_open else explained
 
 
-def _alone(
-    joined: Collection[str],
-    tags: list[list[str]],
-    known: Collection[Any],
-    key: Callable[[str], Any],
-) -> set[Any]:
-    """Return the keys of the tags that occur without the mark."""
-    return {*known, *map(key, {tag for one in tags for tag in one if tag not in joined})}
-
-
 def _doubted(
-    joined: dict[str, list[str]],
-    tags: list[list[str]],
-    known: Collection[Any],
-    key: Callable[[str], Any],
+    joined: dict[str, list[str]], tags: list[list[str]], alone: set[Any], key: Callable[[str], Any]
 ) -> int:
     """Return the place of the cell that shows the doubt best: only some of its pieces are tags."""
-    alone = _alone(joined, tags, known, key)
     worst = max(joined, key=lambda tag: len({key(piece) in alone for piece in joined[tag]}))
     return next(place for place, one in enumerate(tags) if worst in one)

@@ -90,8 +90,8 @@ def _is_weaker(slip: Spelling, meant: Spelling, later: bool, one_each: bool) -> 
 def _is_slip(typed: str, meant: str) -> bool:
     """One insertion, deletion, substitution or swap, in a word and not in a code or a number."""
     one, other = _lower(typed), _lower(meant)
-    start = _shared_start(one, other)
-    tail = _shared_start(one[start:][::-1], other[start:][::-1])
+    start = shared_start(one, other)
+    tail = shared_start(one[start:][::-1], other[start:][::-1])
     end = len(other) - tail
     added, removed = one[start : len(one) - tail], other[start:end]
     swapped = len(added) == 2 and added == removed[::-1]
@@ -126,7 +126,8 @@ def _words(text: str) -> Iterator[tuple[int, int]]:
             first += len(part)
 
 
-def _shared_start(one: str, other: str) -> int:
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """Count the items with which both sequences start."""
     most = min(len(one), len(other))
     return next((n for n in range(most) if one[n] != other[n]), most)
 

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.cells import MISSING, flat, is_numeric
+from mdrl_scale.data.formats.cells import MISSING, flat, is_list, is_numeric
+from mdrl_scale.data.formats.lists import NO_TAGS, printed_list
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.raw import RawLabels, raw_labels
-from mdrl_scale.labels.reading.spellings import NO_TAGS, class_key, printed_list
+from mdrl_scale.labels.reading.spellings import class_key
 
 JOINT = "\x01"  # before each part of a cell that came apart already
 YES_OR_NO = {"yes": 1, "y": 1, "t": 1, 1: 1, "no": 0, "n": 0, "f": 0, 0: 0, -1: -1}
@@ -40,7 +41,7 @@ def raw_tags(cells: Any, origin: str, marker: Any = None, **facts: Any) -> RawLa
     if isinstance(cells, Mapping):
         texts = [_as_text(one, origin).fill_null("") for one in cells.values()]
         joined = pc.binary_join_element_wise("", *texts, JOINT)
-        joined = _unless(pc.match_substring_regex(joined, r"^[\x01\s]*$"), joined)
+        joined = pc.if_else(pc.match_substring_regex(joined, r"^[\x01\s]*$"), None, joined)
         return replace(raw_labels(joined, origin, False, **facts), columns=list(cells))
     given = raw_labels(_as_cells(cells, origin), origin, False, **facts)
     parsed = _parsed(given, marker)
@@ -61,7 +62,7 @@ def raw_classes(cells: Any, origin: str, **facts: Any) -> RawLabels:
         return given
     named = [_named(cell) for cell in _parsed(given, None)]
     if not (several := [place for place, tags in enumerate(named) if len(tags) > 1]):
-        is_number = is_nested and _is_list(cells.type) and is_numeric(cells.type.value_type)
+        is_number = is_nested and is_list(cells.type) and is_numeric(cells.type.value_type)
         classes = _rewritten(given, [tags[0] if tags else None for tags in named])
         return replace(classes, from_text=given.from_text or is_number)
     if is_nested or any(_OBJECT.match(str(value)) for value in given.values):
@@ -97,7 +98,7 @@ def _as_cells(cells: Any, origin: str) -> Any:
     """Return a nested Arrow column as text, and any other as it is."""
     if isinstance(cells, np.ndarray) or not pa.types.is_nested((cells := flat(cells)).type):
         return cells
-    if not _is_list(cells.type) or pa.types.is_nested(cells.type.value_type):
+    if not is_list(cells.type) or pa.types.is_nested(cells.type.value_type):
         values = cells.to_pylist()
         is_map = pa.types.is_map(cells.type)
         return as_json([dict(one) if is_map and one is not None else one for one in values])
@@ -106,16 +107,16 @@ def _as_cells(cells: Any, origin: str) -> Any:
         _as_text(cells.flatten(), origin).fill_null(""),
     )
     joined = pc.binary_join_element_wise("", pc.binary_join(lists, JOINT), JOINT)
-    return _unless(cells.is_null(), pc.if_else(pc.equal(joined, JOINT), NO_TAGS, joined))
+    return pc.if_else(cells.is_null(), None, pc.if_else(pc.equal(joined, JOINT), NO_TAGS, joined))
 
 
 def _holds_structures(values: Sequence[Any]) -> bool:
     """Tell printed lists and objects from classes such as `[UNK]`, or the bin `(0, 5]`."""
     texts = [value.strip() for value in values if isinstance(value, str)]
-    is_list = [re.fullmatch(r"""(?s)\[\s*(["'].*["']|[\d\s,.]*)\s*\]""", text) for text in texts]
-    quoted = any(found and found[1][:1] in ('"', "'") for found in is_list)
+    lists = [re.fullmatch(r"""(?s)\[\s*(["'].*["']|[\d\s,.]*)\s*\]""", text) for text in texts]
+    quoted = any(found and found[1][:1] in ('"', "'") for found in lists)
     is_deep = any(_OBJECT.match(text) or _NESTED_LIST.match(text) for text in texts)
-    return quoted or is_deep or (bool(texts) and all(is_list))
+    return quoted or is_deep or (bool(texts) and all(lists))
 
 
 def _parsed(given: RawLabels, marker: Any) -> list[_Cell]:
@@ -265,11 +266,6 @@ def _joined(parts: list[str]) -> str:
     return "".join(JOINT + part for part in parts) or NO_TAGS
 
 
-def _is_list(kind: pa.DataType) -> bool:
-    tests = pa.types.is_list, pa.types.is_large_list, pa.types.is_fixed_size_list
-    return any(test(kind) for test in tests)
-
-
 def _as_text(cells: Any, origin: str) -> pa.Array:
     try:
         column = cells if hasattr(cells, "type") else pa.array(cells, from_pandas=True)
@@ -278,7 +274,3 @@ def _as_text(cells: Any, origin: str) -> pa.Array:
         raise InputError(
             f"Unknown label type: {origin} must hold plain words or numbers."
         ) from None
-
-
-def _unless(blank: pa.Array, cells: pa.Array) -> pa.Array:
-    return pc.if_else(blank, None, cells)

@@ -1,5 +1,6 @@
 """From several labels a row, as people give them, to a table of 1, 0, and -1 for unknown."""
 
+from collections.abc import Iterable
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -9,17 +10,20 @@ import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
+from mdrl_scale.data.formats.lists import NO_TAGS, printed_list
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.answers import Answers, Reviews
+from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.separators import Unclear, split_cells
-from mdrl_scale.labels.reading.spellings import NO_TAGS, class_key, printed_list, respellings
+from mdrl_scale.labels.reading.spellings import class_key, respellings
 from mdrl_scale.labels.reading.tag_cells import JOINT, NO_LABEL, NONE, YES_OR_NO, check_labels
 
 _TELLING_ROWS = 20
+# For each distinct cell, a 1 or 0 by the key of each label, or None if the cell says nothing.
+_Said = list[dict[Any, int] | None]
 
 
-class Tags:
+class Tags(Collector):
     """Collects labels from several sources; a later source overrides an earlier one.
 
     A list of tags says no to every other label. A column of yes and no speaks of its own alone.
@@ -29,14 +33,12 @@ class Tags:
     def __init__(
         self, rows: int, marker: Any, *, merge: bool = True, separator: str | None = None
     ) -> None:
-        self.notes: list[str] = []
-        self.warnings: list[tuple[str, str]] = []
-        self._labelled, self._reviews = np.zeros(rows, bool), Reviews()
+        super().__init__(rows)
         self._marker, self._merge = None if marker is None else class_key(marker, True), merge
         self._key, self._separator = cache(partial(class_key, merge=merge)), separator
         self._names: dict[Any, str] = {}  # by key, as first spelt
         self._keys: list[Any] = []  # of the table's columns
-        self._sources: list[tuple[RawLabels, list[dict[Any, int] | None]]] = []
+        self._said: list[_Said] = []  # by each source
 
     @classmethod
     def named(cls, names: np.ndarray, rows: int, marker: Any) -> "Tags":
@@ -45,14 +47,6 @@ class Tags:
         tags._names = {class_key(str(name), True): str(name) for name in names}
         tags._keys = list(tags._names)
         return tags
-
-    @property
-    def labelled(self) -> np.ndarray:
-        return self._labelled
-
-    @property
-    def answers(self) -> Answers:
-        return self._reviews.finish(self._labelled)
 
     def add(self, given: RawLabels) -> None:
         earlier = len(self._names)
@@ -66,28 +60,27 @@ class Tags:
                 self.warnings.append((message, f"If no label applies, write {NO_TAGS}."))
         if given.columns is None:
             self._warn_of_markers(given, said)
-        entries, rows = _answered(given, said)
-        self._reviews.add(given, entries, entries[self._labelled[rows]], first=not earlier)
-        self._labelled[rows] = True
-        self._sources.append((given, said))
-        if len(entries) == len(self._labelled) and self._marker is None and given.columns is None:
+        entries = _answered(given, said)
+        self._record(given, entries, first=not earlier)
+        self._said.append(said)
+        if len(entries) == len(self.labelled) and self._marker is None and given.columns is None:
             self._warn_of_empty_lists(given, said)
 
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """The table, and its columns' names. They are sorted, unless columns name them."""
-        origin = " and ".join(given.origin for given, _ in self._sources)
+        origin = self._origin
         check_labels(len(self._names), origin)
         whole = all(type(key) is int for key in self._names)
         names = np.array(
             list(self._names if whole else self._names.values()), int if whole else str
         )
-        by_column = bool(self._sources and self._sources[0][0].columns)
+        by_column = bool(self._sources and self._sources[0].columns)
         order = np.arange(len(names)) if by_column else np.argsort(names, kind="stable")
         keys = list(self._names)
         self._keys = [keys[place] for place in order]
-        y = self._table(self._sources)
+        y = self._table(zip(self._sources, self._said, strict=True))
         if need_labels:
             self._check(y, names[order], origin)
             self._tell_of_counts((y[(y >= 0).all(axis=1)] == 1).sum(axis=1), origin, by_column)
@@ -105,7 +98,7 @@ class Tags:
             )
         return self._table([(given, said)])
 
-    def _read(self, given: RawLabels, names: dict[Any, str]) -> list[dict[Any, int] | None]:
+    def _read(self, given: RawLabels, names: dict[Any, str]) -> _Said:
         """What each distinct cell says of which labels; None if nothing. It adds to `names`."""
 
         def key_of(name: str) -> Any:
@@ -122,7 +115,7 @@ class Tags:
         places = [place for place, cell in enumerate(cells) if not self._is_marker(cell)]
         tags = self._split(given, places, names)
         same = respellings({*chain(*tags)}, names, self._merge)
-        said: list[dict[Any, int] | None] = [None] * len(cells)
+        said: _Said = [None] * len(cells)
         for place, own in zip(places, tags, strict=True):
             keys = [same[key] if (key := self._key(tag)) in same else key_of(tag) for tag in own]
             said[place] = dict.fromkeys(keys, 1)
@@ -172,16 +165,17 @@ class Tags:
                 said[key] = answer
         return said or None
 
-    def _table(self, sources: list[tuple[RawLabels, list[dict[Any, int] | None]]]) -> np.ndarray:
-        y = np.full((len(self._labelled), len(self._keys)), -1, np.int8)
+    def _table(self, sources: Iterable[tuple[RawLabels, _Said]]) -> np.ndarray:
+        y = np.full((len(self.labelled), len(self._keys)), -1, np.int8)
         columns = {key: column for column, key in enumerate(self._keys)}
         for given, said in sources:
             lines = np.full((len(said), len(columns)), -1 if given.columns else 0, np.int8)
             for line, answers in zip(lines, said, strict=True):
-                for key in (answers or {}).keys() & columns.keys():
-                    line[columns[key]] = (answers or {})[key]
-            entries, rows = _answered(given, said)
-            new = lines[given.index[entries]]
+                for key, answer in (answers or {}).items():
+                    if key in columns:
+                        line[columns[key]] = answer
+            entries = _answered(given, said)
+            rows, new = given.rows_of(entries), lines[given.index[entries]]
             if given.reasons is not None and given.columns is None:
                 asked = given.reasons[entries] == "suspect_label"
                 as_before = ((new == 1) == (y[rows] == 1)).all(axis=1) & (y[rows] >= 0).any(axis=1)
@@ -190,7 +184,7 @@ class Tags:
         return y
 
     def _check(self, y: np.ndarray, names: np.ndarray, origin: str) -> None:
-        known = y[self._labelled]
+        known = y[self.labelled]
         yes, no = (known == 1).any(axis=0), (known == 0).any(axis=0)
         if not (yes & no).any():
             raise InputError(
@@ -217,13 +211,13 @@ class Tags:
             message = f"Each labelled row of {origin} has exactly one label."
             advice = "If that must be so, give one class a row; of one-hot rows, the argmax."
             self.warnings.append((message, advice))
-        elif counts.all() and not by_column and not self._labelled.all():
+        elif counts.all() and not by_column and not self.labelled.all():
             self.notes.append(
                 f"Every labelled row of {origin} has a label, so nearly all rows will get one. An "
                 f"empty cell means not yet labelled: where no label applies, write {NO_TAGS}."
             )
 
-    def _warn_of_markers(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
+    def _warn_of_markers(self, given: RawLabels, said: _Said) -> None:
         for cell, tags in zip(given.values, said, strict=True):
             name = str(cell).removeprefix(JOINT)
             if tags is None and self._key(name) in self._names:
@@ -231,7 +225,7 @@ class Tags:
                 advice = "It is a label in other cells. To keep it, set data.unlabelled=\"''\"."
                 self.warnings.append((message, advice))
 
-    def _warn_of_empty_lists(self, given: RawLabels, said: list[dict[Any, int] | None]) -> None:
+    def _warn_of_empty_lists(self, given: RawLabels, said: _Said) -> None:
         empty = int(np.array([one == {} for one in said])[given.index].sum())
         if 2 * empty > len(given.index):
             self.warnings.append(
@@ -243,7 +237,6 @@ class Tags:
             )
 
 
-def _answered(given: RawLabels, said: list[dict[Any, int] | None]) -> tuple[np.ndarray, np.ndarray]:
-    """The entries that say anything, and their rows."""
-    entries = np.flatnonzero(np.array([*(one is not None for one in said), False])[given.index])
-    return entries, entries if given.rows is None else given.rows[entries]
+def _answered(given: RawLabels, said: _Said) -> np.ndarray:
+    """Return the entries that say anything."""
+    return np.flatnonzero(np.array([*(one is not None for one in said), False])[given.index])

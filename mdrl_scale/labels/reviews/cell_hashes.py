@@ -22,7 +22,6 @@ FINE, COARSE = 20, 12  # bits of a number that count, about six digits and four
 _WIDEST_STEP = 2.0**-10  # so that large numbers that differ only slightly stay apart
 _LONGEST_VALUE = 64  # characters of a number or a date
 _LARGE = 1024
-_SECONDS_A_DAY = 86_400
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -35,7 +34,7 @@ def cell_hashes(cells: pa.Array, bits: int, day_first: bool = False) -> np.ndarr
     if not is_hashable(cells.type):
         return np.zeros((2, len(cells)), np.uint64)
     if pa.types.is_temporal(cells.type):
-        return _of_numbers(np.round(dates.typed_days(cells) * _SECONDS_A_DAY), bits)
+        return _of_numbers(np.round(dates.typed_days(cells) * dates.SECONDS_A_DAY), bits)
     if cells.type in (pa.float32(), pa.null()):  # 0.1 stays 0.1
         cells = cells.cast(pa.string())
     if is_numeric(cells.type):
@@ -88,7 +87,7 @@ def _of_texts(raw: list[bytes | None], bits: int, day_first: bool) -> np.ndarray
     # Both 1,5 and 1.5 are one and a half, whatever the other cells of the file look like.
     values = np.where(matches(short, ","), numbers(short, ","), np.nan)
     values = np.where(np.isnan(values), numbers(short, "."), values)
-    seconds = np.round(dates.days(short, day_first) * _SECONDS_A_DAY)
+    seconds = np.round(dates.days(short, day_first) * dates.SECONDS_A_DAY)
     values = np.where(np.isnan(values), seconds, values)
     hashes = _of_numbers(values, bits)
     words = [place for place in np.flatnonzero(np.isnan(values)) if texts[place] not in MISSING]
