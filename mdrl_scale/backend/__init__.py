@@ -1,4 +1,9 @@
-"""A graph's weights as an operator, on the CPU or a GPU, whole or split between ranks."""
+"""Everything that depends on the device or on the number of ranks.
+
+`Operator` holds a graph's weights on the CPU or a GPU, whole or split between ranks. `device`
+chooses and describes the device, `arrays` lets one piece of code serve numpy and torch, and `ranks`
+has the collectives.
+"""
 
 from mdrl_scale.backend.device import resolve_device
 from mdrl_scale.backend.make import make_operator

@@ -1,4 +1,4 @@
-"""What lets one piece of code serve numpy arrays on the host and torch tensors on a GPU."""
+"""Functions that let one piece of code serve numpy arrays on the host and tensors on a GPU."""
 
 import sys
 import weakref
@@ -20,7 +20,7 @@ def is_on_gpu(values: Any) -> bool:
 
 
 def namespace(values: Array) -> Any:
-    """numpy or torch, for the functions that they spell alike."""
+    """Return the library of `values`, numpy or torch, for the functions that they spell alike."""
     return sys.modules["torch"] if is_tensor(values) else np
 
 
@@ -37,17 +37,17 @@ def to_tensor(values: Array, device: Any) -> Array:
 
 
 def placed_like(values: Array, other: Array) -> Array:
-    """`values` where `other` is. There is no copy if they are there already."""
+    """Return `values` in the library and on the device of `other`, copying only if needed."""
     return to_tensor(values, other.device) if is_tensor(other) else to_host(values)
 
 
 def to_device(block: Any, device: str) -> Any:
-    """A dense block on a job's device. A sparse one stays on the host."""
+    """Move a dense block to a job's device. A sparse block stays on the host."""
     return to_tensor(block, device) if device == "cuda" and isinstance(block, np.ndarray) else block
 
 
 def constant_like(values: np.ndarray, other: Array) -> Array:
-    """A fitted array where `other` is, and as float32 if it holds real numbers.
+    """Return a fitted array on the device of `other`, as float32 if it holds real numbers.
 
     It goes to a GPU once, and stays there for as long as `values` lives. So write to neither.
     """
@@ -67,7 +67,7 @@ def as_float32(values: Array) -> Array:
 
 
 def row_sums(values: Array) -> Array:
-    """As a column. numpy's `sum` takes several times as long over short rows."""
+    """Return the row sums as a column. numpy's `sum` is several times slower on short rows."""
     return (values.sum(1) if is_tensor(values) else np.einsum("ij->i", values))[:, None]
 
 
@@ -76,7 +76,7 @@ def squared_lengths(rows: Array) -> Array:
 
 
 def softmax(scores: Array) -> Array:
-    """Of each row."""
+    """Return the softmax of each row."""
     if is_tensor(scores):
         return scores.softmax(1)
     # numpy finds the largest of each short row far sooner if the rows lie side by side.
@@ -88,7 +88,7 @@ def softmax(scores: Array) -> Array:
 
 
 def arcsinh(values: Array) -> Array:
-    """To about 1e-7, for sizes up to 1e18. Without AVX-512, numpy's own is not vectorised."""
+    """Return arcsinh to about 1e-7, up to 1e18. numpy's is not vectorised without AVX-512."""
     if is_tensor(values):
         return values.arcsinh()
     sizes = np.abs(values).clip(0, 1e18)

@@ -22,7 +22,7 @@ _COUNTED_EDGES = 12  # in ordering, rows with more edges than this to those take
 
 
 def thread_count() -> int:
-    """numba's number of threads, or OpenMP's where only that has been limited."""
+    """Return numba's number of threads, or OpenMP's if only that has been limited."""
     try:
         numba.threading_layer()  # asking for the count would start it, and reset OpenMP's
         count = numba.get_num_threads()
@@ -36,7 +36,7 @@ def thread_count() -> int:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool a process: threads do not survive a fork. They sleep, never spin, when idle."""
+    """Return this process's pool, as threads do not survive a fork. Idle ones sleep, not spin."""
     return ThreadPoolExecutor(os.cpu_count(), "mdrl_scale")
 
 
@@ -74,7 +74,7 @@ def _run(function: Any, shape: tuple[int, ...], edges: int, *arguments: Any) -> 
 
 
 def aligned(shape: tuple[int, ...], allocate: Any = np.empty) -> np.ndarray:
-    """float32 that starts on a cache line: a load across two lines costs double."""
+    """Allocate float32 that starts on a cache line, since a load across two lines costs double."""
     size = math.prod(shape)
     memory = allocate(size + _CACHE_LINE // 4, np.float32)
     skip = -memory.ctypes.data % _CACHE_LINE // 4
@@ -82,7 +82,10 @@ def aligned(shape: tuple[int, ...], allocate: Any = np.empty) -> np.ndarray:
 
 
 def _read_only(values: np.ndarray, dtype: Any, seen_as: Any) -> np.ndarray:
-    """One numba type whether or not it is memory-mapped. Unsigned indices skip a sign check."""
+    """Return a read-only view, so that numba compiles once for mapped and unmapped arrays.
+
+    Indices are viewed as unsigned, which skips numba's check for a negative index.
+    """
     view = np.ascontiguousarray(values, dtype).view(seen_as)
     view.flags.writeable = False
     return view
@@ -146,7 +149,7 @@ class CpuKernels(Kernels):
         return sparse.csr_array((out[2][:filled], out[1][:filled], _narrow(out[0])), shape)
 
     def reordered(self, weights: Csr) -> tuple[Csr, np.ndarray]:
-        """W[order][:, order] in float32, and an order in which neighbours lie together."""
+        """Return W[order][:, order] in float32, and `order`, which puts neighbours together."""
         matrix, rows = self.matrix(weights), weights.shape[0]
         order, places = np.empty(rows, np.int32), np.empty(rows, np.int32)
         stacks = np.empty((_COUNTED_EDGES, rows), np.int32)
@@ -163,5 +166,5 @@ class CpuKernels(Kernels):
 
 
 def _narrow(starts: np.ndarray) -> np.ndarray:
-    """scipy widens the column numbers to the type of the starts."""
+    """Return row starts as int32 if they fit, or scipy would widen the columns to match."""
     return starts.astype(np.int32) if starts[-1] < 2**31 else starts

@@ -34,7 +34,7 @@ def adopt(
 
 @kernel
 def contract(matrix: Any, groups: Array, members: Any, work: Any, out: Any) -> int:
-    """Sum the edges of each group's members by the group at their far end. Returns the entries."""
+    """Sum each group's edges by the group at their far end, and return the number of entries."""
     starts, columns, weights = matrix
     member_starts, member_rows = members
     totals, seen_by = work
@@ -61,7 +61,7 @@ def contract(matrix: Any, groups: Array, members: Any, work: Any, out: Any) -> i
 
 @kernel
 def order_by_most_edges(matrix: Any, counts: Array, stacks: Array, order: Array) -> None:
-    """Take next the row with most edges to those taken: a maximum cardinality search.
+    """Order by maximum cardinality search: take next the row with most edges to those taken.
 
     `counts` starts at 0. stacks[c] lists the rows that have reached c + 1 edges. The last to arrive
     is taken first, so that rows which follow each other share their neighbours.
@@ -96,7 +96,7 @@ def order_by_most_edges(matrix: Any, counts: Array, stacks: Array, order: Array)
 def permute(
     start: int, stop: int, sums: Array, matrix: Any, order: Array, places: Array, out: Any
 ) -> None:
-    """Row i of `out`, whose starts are given, is row order[i], with its columns at their places."""
+    """Copy row order[i] to row i of `out`, whose starts are given, and renumber its columns."""
     starts, columns, weights = matrix
     column_table, weight_table = columns.reshape((-1, 1)), weights.reshape((-1, 1))
     out_starts, out_columns, out_weights = out
@@ -113,7 +113,7 @@ def permute(
 
 @kernel
 def flood(matrix: Any, reached: Array, queue: Array, filled: int) -> None:
-    """Mark all that a path joins to the `filled` rows that start the queue, which are marked."""
+    """Mark every row that a path joins to the seeds, the first `filled` rows of the queue."""
     starts, columns, _ = matrix
     head = 0
     while head < filled < len(reached):

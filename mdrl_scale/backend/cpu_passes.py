@@ -18,7 +18,7 @@ _AHEAD = np.uint64(256)  # edges between a prefetch and its use: memory is the l
 
 @kernel(inline="always")
 def _ahead(starts: Array, columns: Array, stop: int) -> Any:
-    """How far rows before `stop` may look ahead without passing the last edge."""
+    """Return how many edges the rows before `stop` may prefetch without passing the last edge."""
     return _AHEAD if len(starts) and starts[stop] + _AHEAD < len(columns) else np.uint64(0)
 
 

@@ -32,7 +32,7 @@ class _Block:
 
 
 class CudaKernels(Kernels):
-    """A matrix is a list of row blocks."""
+    """The kernels on a GPU, where a `Matrix` is a list of row blocks."""
 
     def __init__(self) -> None:
         import cupy
@@ -83,7 +83,7 @@ class CudaKernels(Kernels):
     def shared_matrix(
         self, weights: Csr, on_gpu: tuple[Any, ...], renumber: Callable[[Array], Array] | None
     ) -> Matrix:
-        """As `matrix`, from cupy arrays that hold `weights` with sorted columns.
+        """Build the same as `matrix`, from cupy arrays that hold `weights` with sorted columns.
 
         It shares their memory, unless `renumber` has to turn their columns into those of `weights`.
         """
@@ -168,7 +168,7 @@ class CudaKernels(Kernels):
         return np.int32(len(border) > 0), border
 
     def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
-        """The sums are the only numbers that leave the GPU."""
+        """Run one kernel of `cuda_passes.cu`. Only its sums leave the GPU."""
         rows, width = shape
         if rows == 0:
             return np.zeros((lines, width))
@@ -181,7 +181,7 @@ class CudaKernels(Kernels):
 
 
 def solve_bytes(rows: float, columns: int) -> float:
-    """What a solve holds on the GPU beside the weights.
+    """Return the bytes that a solve holds on the GPU beside the weights.
 
     That is four tables, half of one for the coarse levels, and nine numbers for each row.
     """
@@ -189,7 +189,7 @@ def solve_bytes(rows: float, columns: int) -> float:
 
 
 def streamed_bytes(whole: float) -> float:
-    """What sparse weights of `whole` bytes take if none stay: the block in use, and the next."""
+    """Return the GPU bytes for streaming weights of `whole` bytes: this block and the next."""
     return min(whole, 2 * 8 * BLOCK_ENTRIES)
 
 

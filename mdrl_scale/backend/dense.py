@@ -1,4 +1,4 @@
-"""Complete graphs: held in full, or as a low-rank factor. BLAS does the products."""
+"""Operators for complete graphs, held in full or as a low-rank factor. BLAS does the products."""
 
 from collections.abc import Iterator
 
@@ -55,7 +55,7 @@ class DenseOperator(Operator):
 
 
 def _joined(ids: np.ndarray, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Component numbers once rows `left` are joined to rows `right`."""
+    """Return the rows' component numbers after joining each of `left` to its row in `right`."""
     shape = (ids.max() + 1,) * 2
     pairs = sparse.coo_array((np.ones(len(left), bool), (ids[left], ids[right])), shape)
     return connected_components(pairs, directed=False)[1][ids]

@@ -1,4 +1,4 @@
-"""Choose between the CPU and a GPU."""
+"""Choose between the CPU and a GPU, and answer what other code needs to know of the device."""
 
 import sys
 import warnings
@@ -48,7 +48,18 @@ def device_name(device: str) -> str:
 
 
 def resolve_device(device: str) -> str:
-    """`cpu` or `cuda`. `auto` takes a GPU where both cupy and torch can use one."""
+    """Return the device that a job would run on, "cpu" or "cuda".
+
+    Parameters
+    ----------
+    device : {"auto", "cpu", "cuda"}
+        "auto" takes a GPU if both cupy and torch can use one. "cuda" raises `InputError` if not.
+
+    Examples
+    --------
+    >>> resolve_device("cpu")
+    'cpu'
+    """
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"device must be auto, cpu or cuda, not {device!r}.")
     if device == "cpu":
@@ -65,7 +76,7 @@ def resolve_device(device: str) -> str:
 
 
 def why_no_cuda() -> str | None:
-    """What keeps this process off a GPU, or None if nothing does."""
+    """Return the reason why this process cannot use a GPU, or None if it can."""
     try:
         import cupy
     except ImportError as error:
@@ -94,7 +105,7 @@ def why_no_cuda() -> str | None:
 
 
 def _driver_fault(library: str, cuda: int) -> str | None:
-    """CUDA gives one error for an old driver and for none, so the driver is asked its version."""
+    """Return advice if the driver is absent or too old. CUDA gives the same error for both."""
     import cupy
 
     served = cupy.cuda.runtime.driverGetVersion()
@@ -111,7 +122,7 @@ def _driver_fault(library: str, cuda: int) -> str | None:
 
 
 def gpu_properties() -> list[Any]:
-    """torch's description of each GPU that CUDA offers. None of them is taken."""
+    """Return torch's description of each GPU that CUDA offers, without taking any."""
     import torch
 
     torch.cuda.init()  # before it, torch counts by NVML, which under MIG finds more than CUDA does
@@ -119,12 +130,12 @@ def gpu_properties() -> list[Any]:
 
 
 def visible_gpus() -> list[str]:
-    """Their UUIDs, which are the same in every process, as their numbers are not."""
+    """Return the visible GPUs' UUIDs, which unlike their numbers are the same in every process."""
     return [str(about.uuid) for about in gpu_properties()]
 
 
 def take_gpu(gpu: int) -> None:
-    """Make it the current GPU of torch and of cupy."""
+    """Make `gpu` the current GPU of torch and of cupy."""
     import cupy
     import torch
 
@@ -134,7 +145,7 @@ def take_gpu(gpu: int) -> None:
 
 
 def release_gpu_caches() -> None:
-    """torch, cupy and faiss share the GPU, and none can use what another has freed but keeps."""
+    """Free the GPU memory that torch and cupy keep for reuse, which no other library can use."""
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
     if cupy := sys.modules.get("cupy"):
@@ -143,7 +154,7 @@ def release_gpu_caches() -> None:
 
 
 def kernels_for(device: str) -> Kernels:
-    """The kernels of a resolved device. numba and cupy are each imported only if needed."""
+    """Return the kernels of a resolved device. numba and cupy are imported only if needed."""
     if device == "cuda":
         from mdrl_scale.backend.cuda import CudaKernels
 

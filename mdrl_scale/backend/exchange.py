@@ -17,7 +17,7 @@ class Link:
         self.bytes_sent = 0
 
     def sum(self, sums: np.ndarray) -> np.ndarray:
-        """The total over ranks of a few host numbers."""
+        """Return the total over ranks of a few numbers on the host."""
         if self.ranks.size == 1:
             return sums
         self.bytes_sent += sums.nbytes
@@ -32,20 +32,21 @@ class Link:
             dist.all_reduce(self._tensor(values))
 
     def swap(self, sent: Array, counts: list[int], received: Array, expected: list[int]) -> None:
+        """Send `counts[r]` rows to each rank r, and receive `expected[r]` rows from it."""
         import torch.distributed as dist
 
         self.bytes_sent += sent.nbytes
         dist.all_to_all_single(self._tensor(received), self._tensor(sent), expected, counts)
 
     def _tensor(self, values: Array) -> Any:
-        """The same memory. cupy and torch both work on CUDA's default stream, so in order."""
+        """View `values` as a tensor. cupy and torch share CUDA's default stream and its order."""
         import torch
 
         return torch.from_dlpack(values)
 
 
 class Halo:
-    """The other ranks' rows that this rank's edges lead to, and the plan for fetching them."""
+    """The ghosts, which are other ranks' rows that this rank's edges reach, and their exchange."""
 
     def __init__(self, columns: np.ndarray, bounds: np.ndarray, link: Link) -> None:
         self.link = link
@@ -59,7 +60,7 @@ class Halo:
         self._boundary_on_device = link.kernels.upload(self._boundary, np.int64)
 
     def renumber(self, columns: Array) -> Array:
-        """Columns as rows of a vector: this rank's own first, then the ghosts. Host or device."""
+        """Turn column numbers into places in a vector: this rank's rows first, then the ghosts."""
         ghosts, kernels = self.ghosts, self.link.kernels
         local = (columns - self.start).astype(np.int32, copy=False)
         if len(ghosts):
@@ -76,6 +77,6 @@ class Halo:
         self.link.swap(sent, self._counts, vector[self.stop - self.start :], self._expected)
 
     def fetch(self, values: np.ndarray) -> np.ndarray:
-        """The ghosts' entries of a host array of which each rank holds its own."""
+        """Return the ghosts' entries of a host array of which each rank holds its own rows."""
         parts = np.split(values[self._boundary], np.cumsum(self._counts)[:-1])
         return self.link.ranks.exchange(parts)[0]

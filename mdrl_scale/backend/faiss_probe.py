@@ -1,4 +1,4 @@
-"""A faiss wheel with no kernels for the GPU aborts its process, so another process goes first."""
+"""Try faiss on a GPU in another process, since a wheel with no kernels for that GPU aborts."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ _SHOWN_CHARACTERS = 400
 
 @functools.cache
 def failure(gpu: int) -> str | None:
-    """Why faiss cannot run on this GPU, in its own words, or None if it can."""
+    """Return faiss's own words for why it cannot run on this GPU, or None if it can."""
     # It sees no other GPU: faiss returns to GPU 0 after each call, which another process may hold.
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     alone = {"CUDA_VISIBLE_DEVICES": visible.split(",")[gpu].strip() if visible else str(gpu)}
@@ -45,7 +45,7 @@ def failure(gpu: int) -> str | None:
 
 
 def run_if_exclusive(gpu: int) -> None:
-    """Call before the GPU is used: in exclusive-process mode, the probe could not start after."""
+    """Probe now if the GPU admits one process only, as the probe cannot start once it is used."""
     import cupy
 
     runtime = cupy.cuda.runtime

@@ -23,6 +23,8 @@ _MOST_LEVELS = 32
 
 @dataclass(frozen=True)
 class Level:
+    """One step of coarsening: the groups into which the rows of the level below are merged."""
+
     groups: np.ndarray  # for each row of the level below; −1 for one with no edge left
     groups_on_device: Array
     members: Matrix  # ones, groups by rows below
@@ -34,6 +36,8 @@ class Level:
 
 @dataclass(frozen=True)
 class Hierarchy:
+    """A graph's ever coarser levels, and its connected components."""
+
     levels: list[Level]
     top: np.ndarray | None  # the dense weights between the last level's groups, if they are few
     components: np.ndarray  # each row's component
@@ -44,7 +48,7 @@ class Hierarchy:
 def coarsen(
     kernels: Kernels, matrix: Matrix, degrees: np.ndarray, size: int, halo: Halo | None
 ) -> Hierarchy:
-    """A collective. `matrix` is this rank's part of a graph of `size` rows."""
+    """A collective: build the hierarchy of a graph of `size` rows from this rank's `matrix`."""
     # Few enough that inverting the top level costs less than some iterations.
     few = int(np.clip(np.sqrt(size), 48, 1200))
     levels: list[Level] = []
@@ -73,7 +77,7 @@ def coarsen(
 
 
 def from_components(kernels: Kernels, ids: np.ndarray, count: int) -> Hierarchy:
-    """One level, whose groups are components that all ranks number alike. −1 is a row alone."""
+    """Build one level from component numbers that all ranks share. −1 marks an isolated row."""
     groups, alone = ids.astype(np.int32), ids < 0
     level = _level(kernels, groups, np.zeros(count), np.zeros(count), pooled=True)
     level = replace(level, merged=np.ones(count, bool))  # the same on every rank
@@ -82,7 +86,7 @@ def from_components(kernels: Kernels, ids: np.ndarray, count: int) -> Hierarchy:
 
 
 def members_of(groups: np.ndarray, count: int) -> Csr:
-    """Ones, with a line for each group and a column for each row."""
+    """Return the membership matrix, of groups by rows, with a one where a row is in a group."""
     rows = np.flatnonzero(groups >= 0).astype(np.int32)
     ones = np.ones(len(rows), np.float32)
     return sparse.csr_array((ones, (groups[rows], rows)), (count, len(groups)))
@@ -93,7 +97,7 @@ def sum_by_group(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarr
 
 
 def row_sums(matrix: Csr) -> np.ndarray:
-    """In float64, by blocks, so that the weights are never all widened at once."""
+    """Return the row sums in float64, by blocks, so the weights are never all widened at once."""
     sums = np.zeros(matrix.shape[0])
     for first in range(0, len(sums), 1 << 14):
         starts = matrix.indptr[first : first + (1 << 14) + 1]

@@ -1,8 +1,6 @@
 """`kernel`: numba's `njit`, with a cache that suits shared and read-only installs.
 
-numba's own cache refuses to import where it can write nowhere, fails the job on a full disk or a
-damaged file, and numbers its files, so that nodes of different CPUs that compile at the same
-moment can load each other's code. Here each file is named by all that its code depends on.
+Each cache file is named by all that its code depends on, and carries a checksum.
 """
 
 import contextlib
@@ -24,16 +22,21 @@ from mdrl_scale.store.atomic import atomic_file
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Use as `@kernel` or `@kernel(parallel=True, ...)`. Kernels release the GIL."""
+    """Compile a function that releases the GIL. Use as `@kernel` or `@kernel(parallel=True)`."""
     if function is None:
         return lambda function: kernel(function, **options)
     dispatcher: Any = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+    # numba has no public way to replace its cache. Tried with numba 0.68, `cache=True`
+    # - fails every later run once a file is truncated, and fails the job on a full quota;
+    # - runs stale code after a helper in another file has changed, as in an upgrade;
+    # - numbers its files, so ranks that compile at the same moment can load each other's code.
+    # Its locators and NUMBA_CACHE_DIR only choose the folder.
     dispatcher._cache = _KernelCache(function)
     return dispatcher
 
 
 def cache_folders() -> Iterator[Path]:
-    """Where compiled kernels are sought, and kept in the first that takes them."""
+    """Yield the folders in which kernels are sought. A new one goes in the first writable one."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         yield Path(chosen, "mdrl_scale")
         return
@@ -89,7 +92,7 @@ class _KernelCache(caching.NullCache):
 
     @cached_property
     def _sources(self) -> list[str]:
-        """Digests of the kernel's file, and of the files of the compiled helpers it imports."""
+        """The digests of the kernel's file and of the files of the compiled helpers it imports."""
         functions = [self.function]
         for value in self.function.__globals__.values():
             if type(value).__module__.startswith("numba") and hasattr(value, "__wrapped__"):

@@ -1,4 +1,4 @@
-"""All that the solvers ask of a device."""
+"""The interface through which the solvers compute on a device."""
 
 from typing import Any, Protocol
 
@@ -23,7 +23,7 @@ class Kernels(Protocol):
     xp: Any  # numpy or cupy
 
     def upload(self, values: np.ndarray, dtype: Any = np.float32) -> Array:
-        """`values` on the device, C-ordered. On the CPU it may be `values` itself."""
+        """Return `values` on the device, C-ordered. On the CPU that may be `values` itself."""
 
     def download(self, values: Array) -> np.ndarray: ...
 
@@ -36,10 +36,10 @@ class Kernels(Protocol):
     def matrix(self, weights: Csr) -> Matrix: ...
 
     def multiply(self, matrix: Matrix, x: Array, out: Array) -> None:
-        """out = matrix x."""
+        """Set out = matrix x."""
 
     def add_rows(self, members: Matrix, x: Array, out: Array) -> None:
-        """`multiply`, for a matrix of ones, with the same rounding on every run."""
+        """Multiply by a matrix of ones, with the same rounding on every run."""
 
     def apply(
         self,
@@ -50,7 +50,7 @@ class Kernels(Protocol):
         p: Array,
         q: Array,
     ) -> np.ndarray:
-        """q_i = diagonal_i p_i + Σ_j w_ij (p_i − p_j). Returns p·q, u·p and v·p.
+        """Set q_i = diagonal_i p_i + Σ_j w_ij (p_i − p_j), and return p·q, u·p and v·p.
 
         Differences keep a weak link that D p − W p would lose to rounding.
         With no matrix, q holds W p already, and becomes diagonal p − q.
@@ -59,7 +59,7 @@ class Kernels(Protocol):
     def descend(
         self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, r: Array
     ) -> np.ndarray:
-        """r −= step (q + a u + b v), for scalars step, a, b. Returns Σ inverse r²."""
+        """Set r −= step (q + a u + b v), for scalars step, a, b, and return Σ inverse r²."""
         arguments = self.upload(scalars), inverse, *self._border(border), q, r
         return self._launch("descend", r.shape, 1, *arguments)[0]
 
@@ -73,7 +73,7 @@ class Kernels(Protocol):
         p: Array,
         x: Array,
     ) -> np.ndarray:
-        """x += step p, then p = z + keep p, for scalars step, keep. Returns z·z and x·x.
+        """Set x += step p, then p = z + keep p, for scalars step, keep. Return z·z and x·x.
 
         z = inverse r + coarse[groups] is the preconditioned residual.
         """
@@ -81,31 +81,36 @@ class Kernels(Protocol):
         return self._launch("advance", x.shape, 2, *arguments)
 
     def lift(self, inverse: Array, groups: Array, coarse: Array, r: Array, out: Array) -> None:
-        """out = inverse r + coarse[groups], on every row."""
+        """Set out = inverse r + coarse[groups], on every row."""
         self._launch("lift", out.shape, 0, inverse, groups, coarse, r, out)
 
     def dots(self, left: Array, right: Array) -> np.ndarray:
+        """Return the dot product of each column of `left` with the same column of `right`."""
         return self._launch("dots", left.shape, 1, left, right)[0]
 
     def recur(
         self, scalars: np.ndarray, inverse: Array, border: Array, q: Array, p: Array, x: Array
     ) -> np.ndarray:
-        """x = c inverse (q + a u + b v) + d p + e x, for scalars a to e. Returns Σ x² / inverse."""
+        """Set x = c inverse (q + a u + b v) + d p + e x, for scalars a to e.
+
+        Return Σ x² / inverse.
+        """
         arguments = self.upload(scalars), inverse, *self._border(border), q, p, x
         return self._launch("recur", q.shape, 1, *arguments)[0]
 
     def adopt(self, matrix: Matrix, groups: np.ndarray, share: float) -> np.ndarray:
-        """Host groups by row: each row without one takes its strongest grouped neighbour's.
+        """Return the rows' groups, where an ungrouped row takes its strongest neighbour's.
 
-        `groups` has an entry for each column. Edges under `share` of the row's largest are unused.
+        `groups` is on the host, with an entry for each column. Ungrouped neighbours do not count,
+        nor edges under `share` of the row's largest.
         """
 
     def contract(self, matrix: Matrix, groups: np.ndarray, shape: tuple[int, int]) -> Csr:
-        """The summed weights between different groups, which are given for each column."""
+        """Return the graph of the groups: the summed weights between each pair that differ."""
 
     def _launch(self, name: str, shape: tuple[int, ...], lines: int, *arguments: Any) -> np.ndarray:
         """Run the device's pass of this name, and return its `lines` of sums."""
 
     def _border(self, border: Array) -> tuple[Any, ...]:
-        """The arguments by which a pass takes the border."""
+        """Return the arguments by which this device's passes take the border."""
         return (border,)

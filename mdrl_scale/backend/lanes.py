@@ -54,7 +54,7 @@ def _repeat(builder: Any, value: Any, lanes: int = LANES) -> Any:
 
 
 def _place(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
-    """The address of array[row, column], and how many of the lanes lie within the row."""
+    """Return the address of array[row, column], and how many lanes lie within the row."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     row, column = (
         context.cast(builder, arguments[at], signature.args[at], types.intp) for at in (1, 2)
@@ -81,7 +81,7 @@ def _masked_store(builder: Any, address: Any, count: Any, value: Any) -> None:
 
 
 def _masked(builder: Any, verb: str, address: Any, count: Any, vector: Any) -> tuple[str, Any, Any]:
-    """LLVM's name for the operation, its pointer, and the mask of the first `count` lanes."""
+    """Return LLVM's name for the operation, its pointer, and a mask of the first `count` lanes."""
     counts = _repeat(builder, builder.trunc(count, _INT), vector.count)
     return (
         f"llvm.masked.{verb}.v{vector.count}{vector.element.intrinsic_name}.p0",
@@ -95,7 +95,7 @@ def _numbers(start: int, stop: int) -> Any:
 
 
 def _halves(builder: Any, address: Any, count: Any) -> list[Any]:
-    """Pointers to the first eight and the last eight of `count` numbers."""
+    """Return pointers to the first eight and the last eight of `count` numbers."""
     half = ir.VectorType(address.type.pointee, _HALF).as_pointer()
     last = builder.gep(address, [builder.sub(count, count.type(_HALF))])
     return [builder.bitcast(start, half) for start in (address, last)]
@@ -112,7 +112,7 @@ def _is_table(array: Any) -> bool:
 
 @_intrinsic
 def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """array[row, column : column + 16]. A number's lane depends only on the width of the row."""
+    """Load array[row, column : column + 16]. A number's lane depends only on the row's width."""
     bits = array.dtype.bitwidth
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -136,7 +136,7 @@ def load(typing: Any, array: Any, row: Any, column: Any) -> Any:
 
 @_intrinsic
 def store(typing: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
-    """The inverse of `load`."""
+    """Write lanes to array[row, column : column + 16], laid out as `load` gives them."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address, count = _place(context, builder, signature, arguments)
@@ -173,7 +173,7 @@ def prefetch(typing: Any, array: Any, row: Any, column: Any) -> Any:
 
 @_intrinsic
 def splat(typing: Any, value: Any) -> Any:
-    """A number in every float32 lane."""
+    """Put one number in every float32 lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _repeat(builder, context.cast(builder, arguments[0], value, types.float32))
@@ -183,7 +183,7 @@ def splat(typing: Any, value: Any) -> Any:
 
 @_intrinsic
 def wide(typing: Any, value: Any) -> Any:
-    """float32 lanes as float64, for sums."""
+    """Convert float32 lanes to float64, for sums."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fpext(arguments[0], ir.VectorType(_ELEMENTS[64], LANES))
@@ -193,7 +193,7 @@ def wide(typing: Any, value: Any) -> Any:
 
 @_intrinsic
 def after(typing: Any, number: Any) -> Any:
-    """number + 1, hidden from LLVM so that it does not unroll the loop over a row's few edges.
+    """Return number + 1, hidden from LLVM so that it does not unroll a loop over few edges.
 
     Unrolled, that loop has three exits for the CPU to mispredict rather than one.
     """

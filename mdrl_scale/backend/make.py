@@ -21,10 +21,29 @@ def make_operator(
     device: str = "cpu",
     on_gpu: tuple[Any, ...] | None = None,
 ) -> Operator:
-    """A collective. `weights` is this rank's rows: scipy sparse, a dense array or `LowRank`.
+    """A collective: wrap a graph's weights in the operator that the solvers work on.
 
-    They are trusted to be symmetric, finite and not negative, and are never changed. `on_gpu`
-    holds the starts, columns and weights of the same CSR matrix, if the GPU has them already.
+    Pass it to a solver in place of the weights, and later solves reuse what the first worked out
+    about the graph.
+
+    Parameters
+    ----------
+    weights : scipy sparse matrix, dense array or LowRank
+        This rank's rows of the weights. They are trusted to be symmetric, finite and not
+        negative, and are never changed.
+    ranks : Ranks, optional
+        The processes between which the rows are split. The default is one process.
+    device : {"cpu", "cuda", "auto"}, default "cpu"
+        Where the products are computed.
+    on_gpu : tuple of cupy arrays, optional
+        The row starts, columns and values of the same CSR matrix, if the GPU has them already.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> operator = make_operator(np.array([[0.0, 2.0], [2.0, 0.0]]))
+    >>> operator.degrees
+    array([2., 2.])
     """
     from scipy import sparse
 

@@ -1,4 +1,4 @@
-"""The one view of a graph that solvers have."""
+"""The interface through which the solvers see a graph."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
@@ -25,7 +25,22 @@ _REMEMBERED = 64
 
 @dataclass(frozen=True)
 class LowRank:
-    """W = factor factorᵀ − diag(diagonal), by this rank's rows."""
+    """The weights W = factor factorᵀ − diag(diagonal) of a complete graph, never formed in full.
+
+    Parameters
+    ----------
+    factor : array of shape (rows, rank)
+        This rank's rows of the factor.
+    diagonal : array of shape (rows,)
+        What to subtract from the diagonal, usually so that no row is joined to itself.
+
+    Examples
+    --------
+    >>> from mdrl_scale.backend import make_operator
+    >>> all_pairs = LowRank(np.ones((3, 1)), np.ones(3))
+    >>> make_operator(all_pairs).degrees
+    array([2., 2., 2.])
+    """
 
     factor: np.ndarray
     diagonal: np.ndarray
@@ -53,7 +68,7 @@ class Operator(ABC):
         self._remembered: dict[Hashable, Any] = {}
 
     def multiply(self, values: np.ndarray) -> np.ndarray:
-        """W X in float32, from and to the host, for this rank's rows of X."""
+        """Return this rank's rows of W X in float32, given its rows of X. Both are on the host."""
         if len(values) != self.rows:
             raise InputError(f"The graph has {self.rows} rows, but X has {len(values)}.")
         table = values[:, None] if values.ndim == 1 else values
@@ -62,13 +77,13 @@ class Operator(ABC):
         return self.kernels.download(out).reshape(values.shape)
 
     def vector(self, values: np.ndarray) -> Array:
-        """A copy of host `values` on the device, with room for the ghosts."""
+        """Copy host `values` to the device, with room for the ghosts after them."""
         vector = self.kernels.zeros(self.rows + self.ghosts, values.shape[1])
         vector[: self.rows] = self.kernels.upload(values)
         return vector
 
     def remember(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keep what the next solve on this graph can reuse. All ranks give the same key."""
+        """Compute a value once, and keep it for later solves. All ranks give the same key."""
         if key not in self._remembered:
             value = compute()
             if len(self._remembered) >= _REMEMBERED:
@@ -78,46 +93,46 @@ class Operator(ABC):
 
     @cached_property
     def degrees(self) -> np.ndarray:
-        """Row sums, in float64 on the host."""
+        """The row sums of W, in float64 on the host."""
         return self._row_sums()
 
     @cached_property
     def mean_degree(self) -> float:
-        """The scale of the weights: 1 where there is none."""
+        """The mean absolute degree, which is the scale of the weights. It is 1 with no edges."""
         return float(self.ranks.sum(np.abs(self.degrees).sum())) / max(self.size, 1) or 1.0
 
     @cached_property
     def positive_degrees(self) -> np.ndarray:
-        """Degrees that can be divided by: a row with no edge has the mean."""
+        """The degrees, with the mean for a row with no edge, so that they can be divided by."""
         return np.where(self.degrees > 0, self.degrees, self.mean_degree)
 
     @cached_property
     def hierarchy(self) -> "Hierarchy":
-        """Ever coarser groups of rows, and the connected components."""
+        """The ever coarser groups of rows, and the connected components."""
         return self._coarsen()
 
     def flooded(self, seeds: np.ndarray) -> np.ndarray | None:
-        """The rows that a path joins to `seeds`, or None if `hierarchy` tells that as cheaply."""
+        """Mark the rows that a path joins to `seeds`, or return None if `hierarchy` is as cheap."""
         return None
 
     def diagonal(self, excess: np.ndarray) -> Array:
-        """What `apply` needs to stand for D − W + diag(excess)."""
+        """Return the diagonal with which `apply` multiplies by D − W + diag(excess)."""
         return self.kernels.upload(self.degrees + excess)
 
     def apply(
         self, diagonal: Array, inverse: Array, border: Array, p: Array, q: Array
     ) -> np.ndarray:
-        """q = (D − W + diag(excess)) p, with the sums of `Kernels.apply`."""
+        """Set q = (D − W + diag(excess)) p, and return the sums of `Kernels.apply`."""
         self.product(p, q)
         return self.kernels.apply(None, diagonal, inverse, border, p, q)
 
     @abstractmethod
     def product(self, x: Array, out: Array) -> None:
-        """out = W x on the device, where x has room for the ghosts."""
+        """Set out = W x on the device, where x has room for the ghosts."""
 
     @abstractmethod
     def scaled(self, scale: np.ndarray) -> "Operator":
-        """diag(scale) W diag(scale)."""
+        """Return the operator of diag(scale) W diag(scale)."""
 
     @abstractmethod
     def _row_sums(self) -> np.ndarray: ...

@@ -70,8 +70,9 @@ def cupy_product(cupy: Any, left: Any, right: Any) -> Any:
 @_SharedSetting
 @contextmanager
 def _torch_in_float32(torch: Any) -> Iterator[None]:
-    """torch has an older setting and newer ones, and refuses to read the older while they disagree.
+    """Set torch's float32 products to full precision, and restore the setting afterwards.
 
+    torch has an older setting and newer ones, and refuses to read the older while they disagree.
     Lightning reads the older, so both are set. TORCH_ALLOW_TF32_CUBLAS_OVERRIDE only gives them
     their first values.
     """
@@ -94,7 +95,7 @@ def _torch_in_float32(torch: Any) -> Iterator[None]:
 @_SharedSetting
 @contextmanager
 def _cupy_in_float32(cupy: Any) -> Iterator[None]:
-    """cupy reads CUPY_TF32 once, and has only these private names to overrule it."""
+    """Overrule CUPY_TF32. cupy reads it once, and has only these private names to change it."""
     core = cupy._core
     earlier = core.get_compute_type(np.float32)
     core.set_compute_type(np.float32, core._routines_linalg.COMPUTE_TYPE_DEFAULT)

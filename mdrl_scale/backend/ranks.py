@@ -26,11 +26,11 @@ class Ranks:
         return self.rank == 0
 
     def bounds(self, rows: int) -> np.ndarray:
-        """Where each rank's local rows start, and the last end. Not a collective."""
+        """Return the first row of each rank, followed by `rows`. Not a collective."""
         return np.arange(self.size + 1, dtype=np.int64) * rows // self.size
 
     def local_rows(self, rows: int) -> slice:
-        """This rank's run of the input's rows. Not a collective."""
+        """Return this rank's slice of the input's rows. Not a collective."""
         bounds = self.bounds(rows)
         return slice(int(bounds[self.rank]), int(bounds[self.rank + 1]))
 
@@ -47,7 +47,7 @@ class Ranks:
         self.any(False)
 
     def gather(self, value: T) -> list[T]:
-        """Every rank's value, on every rank. For small values."""
+        """Return every rank's value, on every rank. It pickles them, so keep them small."""
         if self.size == 1:
             return [value]
         import torch.distributed as dist
@@ -57,22 +57,22 @@ class Ranks:
         return values
 
     def gather_by_key(self, values: dict[int, T]) -> list[T]:
-        """The values of all ranks' dicts, in the order of their keys."""
+        """Merge all ranks' dicts, and return the values in the order of their keys."""
         merged = {key: value for part in self.gather(values) for key, value in part.items()}
         return [merged[key] for key in sorted(merged)]
 
     def agreed(self, value: T) -> T:
-        """The first rank's value. Unlike CPUs round differently, and ranks must not part ways."""
+        """Return the first rank's value, since ranks on unlike CPUs may round differently."""
         return self.gather(value if self.first else None)[0]  # type: ignore[return-value]
 
     def concatenate(self, values: np.ndarray) -> np.ndarray:
-        """Every rank's rows in rank order, on every rank."""
+        """Return every rank's rows in rank order, on every rank."""
         return values if self.size == 1 else self.exchange([values] * self.size)[0]
 
     def exchange(self, outgoing: list[Array]) -> tuple[Array, np.ndarray]:
-        """Send `outgoing[r]` to rank r. Returns the rows received, and their count by sender.
+        """Send `outgoing[r]` to rank r. Return the rows received, and their count by sender.
 
-        The rows are numpy's on every rank, or on every rank they are tensors, which stay put.
+        Either all ranks send numpy arrays, or all send tensors, which stay on their device.
         """
         counts = np.array([len(part) for part in outgoing], np.int64)
         if self.size == 1:
@@ -100,7 +100,7 @@ class Ranks:
         return received, expected
 
     def take(self, local_values: np.ndarray, wanted: np.ndarray, rows: int) -> np.ndarray:
-        """Rows `wanted` of an array of which each rank holds its local rows."""
+        """Return the rows `wanted` of an array of which each rank holds its local rows."""
         if self.size == 1:
             return local_values[wanted]
         owner = np.searchsorted(self.bounds(rows), wanted, side="right") - 1
@@ -112,7 +112,7 @@ class Ranks:
         return values
 
     def send_to_owners(self, values: np.ndarray, row_ids: np.ndarray, rows: int) -> np.ndarray:
-        """The inverse of `take`, where the ranks' `row_ids` hold each row once."""
+        """Send each row to the rank that owns it. The ranks' `row_ids` hold each row once."""
         if self.size > 1:
             owner = np.searchsorted(self.bounds(rows), row_ids, side="right") - 1
             values, _ = self.exchange([values[owner == rank] for rank in range(self.size)])

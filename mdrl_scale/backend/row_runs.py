@@ -20,9 +20,10 @@ _limiting = threading.Lock()
 
 @full_precision()
 def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Array:
-    """`function(block)`, where it treats each row alone and holds `width` numbers for each.
+    """Return `function(block)`, computed in runs of rows.
 
-    On the CPU a run stays in the cache from step to step, and the threads share out the runs.
+    `function` treats each row alone, and holds `width` numbers for each. On the CPU a run stays in
+    the cache from step to step, and the threads share out the runs.
     """
     from mdrl_scale.backend.cpu import thread_count  # numba is slow to import
 
@@ -41,7 +42,7 @@ def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Ar
 
 @contextmanager
 def blas_threads_for(multiplications: float) -> Iterator[None]:
-    """One thread for small products: the others would spin for longer than the work takes."""
+    """Limit BLAS to one thread for small products, where more would spin longer than they work."""
     # The limit is the process's, so only the first to ask sets it, and restores it.
     if multiplications >= _SHARED_FROM or not _limiting.acquire(blocking=False):
         yield
@@ -54,7 +55,7 @@ def blas_threads_for(multiplications: float) -> Iterator[None]:
 
 
 def one_thread() -> AbstractContextManager[Any]:
-    """For every pool of BLAS and OpenMP, torch's and faiss's too."""
+    """Limit every pool of BLAS and OpenMP to one thread, torch's and faiss's too."""
     from threadpoolctl import threadpool_limits
 
     return threadpool_limits(1)

@@ -1,4 +1,4 @@
-"""Sparse weights. Ranks exchange only the rows at the far ends of the edges that cross."""
+"""The operator for sparse weights. Ranks exchange only the rows that crossing edges reach."""
 
 from typing import Any
 
@@ -78,7 +78,7 @@ class SparseOperator(Operator):
 
 
 def _without_empty_edges(weights: Any) -> Csr:
-    """float32 CSR, sharing the given arrays where it can. A stored zero must not join rows."""
+    """Return float32 CSR with no stored zeros, which would join rows. Copy only if needed."""
     weights = sparse.csr_array(weights)
     if weights.dtype != np.float32:  # astype would also sort and copy the columns
         arrays = weights.data.astype(np.float32), weights.indices, weights.indptr

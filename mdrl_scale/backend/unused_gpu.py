@@ -12,7 +12,7 @@ _NONE_VISIBLE = ("", "-1", "NoDevFiles")  # the last is an older SLURM's, for a 
 
 
 def unused_gpu(asked: str) -> tuple[str, str] | None:
-    """The message and the advice, if `device=asked` leaves this process's GPU idle."""
+    """Return a message and advice if `device=asked` leaves this process's GPU idle."""
     if asked == "cpu":
         if _hidden() or not _allocated():
             return None
@@ -27,7 +27,7 @@ def unused_gpu(asked: str) -> tuple[str, str] | None:
 
 
 def resolve_and_warn(asked: str) -> str:
-    """`resolve_device` for a call from Python, which has no job to warn through."""
+    """Resolve the device for a call from Python, with a Python warning if a GPU is left idle."""
     if asked == "auto" and (idle := unused_gpu(asked)):
         warn_in_python(*idle)
     return device.resolve_device(asked)

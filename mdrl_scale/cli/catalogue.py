@@ -17,6 +17,8 @@ _BOUNDS = ("at least", "above", "at most", "below")
 
 @dataclass(frozen=True)
 class Entry:
+    """One setting: its dotted key, type, default, and the help and bounds declared with it."""
+
     key: str
     kind: Any
     default: Any
@@ -24,12 +26,12 @@ class Entry:
 
     @property
     def options(self) -> tuple[Any, ...]:
-        """The members of a union, or the one type."""
+        """The types that the setting may have: the members of its union, or its one type."""
         is_union = typing.get_origin(self.kind) in (typing.Union, types.UnionType)
         return typing.get_args(self.kind) if is_union else (self.kind,)
 
-    def holds(self, container: type) -> Any:
-        """The type of the items, if the setting can be a `list` or a `dict`. Else None."""
+    def item_type(self, container: type) -> Any:
+        """Return the type of the items if the setting can be this `container`, or else None."""
         matching = (kind for kind in self.options if typing.get_origin(kind) is container)
         return next((typing.get_args(kind)[-1] for kind in matching), None)
 
@@ -50,7 +52,7 @@ class Entry:
 
 @functools.cache
 def catalogue(schema: type = Config, prefix: str = "") -> dict[str, Entry]:
-    """The settings by their dotted keys, in the order of their declaration."""
+    """Return every setting by its dotted key, in the order of declaration."""
     kinds, defaults = kinds_of(schema), schema()
     entries: dict[str, Entry] = {}
     for field in dataclasses.fields(schema):

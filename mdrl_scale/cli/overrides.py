@@ -18,7 +18,7 @@ _FILES = ("data.path", "data.labels", "data.edges")  # the rest of `data` may na
 
 
 def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:
-    """One `KEY=VALUE` as Hydra must be given it. `groups` are the folders of config files."""
+    """Rewrite one `KEY=VALUE` in Hydra's grammar. `groups` are the folders of config files."""
     head, equals, value = argument.partition("=")
     key = head.lstrip("+~")
     if head.startswith("~") or key.startswith(("hydra.", "hydra/")):
@@ -32,23 +32,25 @@ def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:
         return f"{key}={value}" if key == "experiment" else argument
     entries = catalogue()
     if key in entries:
-        may_add = "++" if entries[key].holds(dict) else ""
+        may_add = "++" if entries[key].item_type(dict) else ""
         return f"{may_add}{key}={_value(entries[key], value, sweeping)}"
-    if any(key.startswith(f"{name}.") and entry.holds(dict) for name, entry in entries.items()):
+    if any(key.startswith(f"{name}.") and entry.item_type(dict) for name, entry in entries.items()):
         return f"++{key}={value}"
     raise _unknown(key, value)
 
 
 def with_mappings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Read each `{name:number,...}`. It went through as text: Hydra's keys cannot be quoted."""
+    """Parse the `{name:number,...}` values, which pass as text since Hydra cannot quote keys."""
     entries, read = catalogue(), dict(values)
     for name, value in values.items():
         key = f"{prefix}{name}"
         if key not in entries:
             read[name] = with_mappings(value, f"{key}.") if isinstance(value, dict) else value
-        elif entries[key].holds(dict) is float and isinstance(value, str) and value[:1] == "{":
+        elif entries[key].item_type(dict) is float and isinstance(value, str) and value[:1] == "{":
             try:
-                pairs = (item.rsplit(":", 1) for item in _split(value[1:].removesuffix("}")))
+                pairs = (
+                    item.rsplit(":", 1) for item in _split_at_commas(value[1:].removesuffix("}"))
+                )
                 read[name] = {_unquote(label.strip()): float(number) for label, number in pairs}
             except ValueError:
                 raise InputError(f"Write {key} as {{a:0.9,b:0.1}}, not {value}.") from None
@@ -56,7 +58,7 @@ def with_mappings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def literal(value: Any) -> Any:
-    """Plain values, with `${` escaped so that OmegaConf leaves it alone."""
+    """Escape each `${` in nested plain values, so that OmegaConf reads no reference there."""
     if isinstance(value, dict):
         return {name: literal(item) for name, item in value.items()}
     if isinstance(value, list):
@@ -65,22 +67,23 @@ def literal(value: Any) -> Any:
 
 
 def _value(entry: Entry, value: str, sweeping: bool) -> str:
-    if not (str in entry.options or entry.holds(list) is str or entry.holds(dict) is float):
+    """Quote a setting's text, or each of its choices in a sweep."""
+    if not (str in entry.options or entry.item_type(list) is str or entry.item_type(dict) is float):
         return value
     if not sweeping or entry.key in _NEVER_SWEPT or os.path.exists(value):
         return _one_value(entry, value)
     if value.startswith("choice(") and value.endswith(")"):
         value = value.removeprefix("choice(")[:-1]
-    return ",".join(_one_value(entry, choice) for choice in _split(value))
+    return ",".join(_one_value(entry, choice) for choice in _split_at_commas(value))
 
 
 def _one_value(entry: Entry, value: str) -> str:
     may_be_column = entry.key.startswith("data.") and entry.key not in _FILES
     if value == "" or (value == "null" and not may_be_column):
-        return "[]" if entry.holds(list) and type(None) not in entry.options else "null"
-    if entry.holds(list) is str:
-        if _within(value, "[]") and not os.path.exists(value):
-            items = _split(value[1:-1]) if value[1:-1].strip() else []
+        return "[]" if entry.item_type(list) and type(None) not in entry.options else "null"
+    if entry.item_type(list) is str:
+        if _is_enclosed(value, "[]") and not os.path.exists(value):
+            items = _split_at_commas(value[1:-1]) if value[1:-1].strip() else []
             return f"[{','.join(quote(_unquote(item.strip())) for item in items)}]"
         if str not in entry.options:
             return f"[{quote(_unquote(value))}]"
@@ -93,23 +96,23 @@ def _one_value(entry: Entry, value: str) -> str:
 
 
 def quote(value: str) -> str:
-    """`value` as one piece of text in an override."""
+    """Quote `value` so that Hydra reads it as one piece of text."""
     # Backslashes count as escapes only before a quote, the closing one included.
     text = re.sub(r"(\\*)('|\Z)", r"\1\1\2", literal(value))
     return "'" + text.replace("'", "\\'") + "'"
 
 
 def _unquote(value: str) -> str:
-    """Hydra's users quote twice out of habit, and it is how a comma stays out of a sweep."""
-    quoted = _within(value, "''") or _within(value, '""')
+    """Remove the quotes that Hydra's users add out of habit, or to keep a comma out of a sweep."""
+    quoted = _is_enclosed(value, "''") or _is_enclosed(value, '""')
     return value[1:-1] if quoted and value[0] not in value[1:-1] else value
 
 
-def _within(value: str, ends: str) -> bool:
+def _is_enclosed(value: str, ends: str) -> bool:
     return len(value) > 1 and value[0] + value[-1] == ends
 
 
-def _split(text: str) -> list[str]:
+def _split_at_commas(text: str) -> list[str]:
     """Cut at the commas that are outside brackets and quoted items."""
     parts, depth = [""], 0
     for token in re.findall(r"""(?:^|(?<=[,\[{])) *(?:'[^']*'|"[^"]*")|.""", text, re.DOTALL):

@@ -1,4 +1,4 @@
-"""`task=doctor`: what is installed and visible, and whether this machine computes rightly."""
+"""`task=doctor`: list what is installed and visible, and check this machine's results."""
 
 import importlib.metadata
 import math
@@ -74,6 +74,7 @@ def examine(ranks: Ranks, join_on_device: Callable[[], DeviceChoice]) -> bool:
 
 
 def _check_alone(device: str, show: Show, gpu: int | None = None) -> bool:
+    """Run the checks that need no other rank, and return whether all passed."""
     parts = [check_solvers, check_search]
     if gpu is not None:
         parts.append(check_embedding)
@@ -90,6 +91,7 @@ def _check_alone(device: str, show: Show, gpu: int | None = None) -> bool:
 
 
 def _all_pass(checks: Iterable[Check], show: Show) -> bool:
+    """Print each check's result, and return whether all passed."""
     healthy = True
     for name, difference, passed in checks:
         show(f"  {name}", f"{difference:.1e}  {'ok' if passed else 'FAILED'}")
@@ -98,7 +100,7 @@ def _all_pass(checks: Iterable[Check], show: Show) -> bool:
 
 
 def _installed() -> dict[str, str]:
-    """Versions, read without importing: an import is what may fail."""
+    """Return each library's version without importing it, since the import is what may fail."""
     found: dict[str, dict[str, str]] = {library: {} for library in _LIBRARIES}
     for package in importlib.metadata.distributions():
         name = (package.name or "").lower().replace("_", "-")

@@ -1,5 +1,8 @@
-"""From a checked config to running processes: ranks, signals, the output folder and sweeps.
+"""From a checked config to running processes: their ranks, devices, signals and output folder.
 
-Thread counts and signal handlers come before numpy and torch. So `devices`, `doctor` and `checks`
-are imported late, and nothing else here imports those two at the top.
+`start` is the way in. It runs `rank.run_rank` in this process, or in workers that `children`
+starts.
+
+Thread counts and signal handlers must be set before numpy and torch load. So `devices` and
+`earlier_results` are imported late, and nothing else here imports those libraries at the top.
 """

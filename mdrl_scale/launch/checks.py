@@ -43,7 +43,7 @@ def check_embedding(device: str) -> Iterator[Check]:
 
 
 def check_ranks(device: str, ranks: Ranks) -> Iterator[Check]:
-    """A collective: a solve whose edges cross between all ranks, and training under DDP."""
+    """A collective: check a solve whose edges cross between all ranks, and training under DDP."""
     from scipy import sparse
 
     from mdrl_scale.backend import make_operator
@@ -71,6 +71,7 @@ def check_ranks(device: str, ranks: Ranks) -> Iterator[Check]:
 def _embedded(
     job: Job, settings: EmbedSettings, trainer: TrainerSettings, *devices: str
 ) -> list[np.ndarray]:
+    """Train a network on fixed rows, and return its embedding of them on each of `devices`."""
     from mdrl_scale.embed import fit_embedding
 
     y = np.arange(300, dtype=np.int32) % 3

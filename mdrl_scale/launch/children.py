@@ -1,4 +1,4 @@
-"""Start fresh worker processes on this machine, and see all of them out."""
+"""Start worker processes on this machine, and wait until all of them have ended."""
 
 import os
 import signal
@@ -20,7 +20,7 @@ _GRACE = 5  # seconds for the other ranks to close their files once one has fail
 
 
 def run_local_ranks(request: Request, signals: Signals) -> int:
-    """One worker for each of `trainer.devices`. They meet in a file and talk on loopback."""
+    """Run a worker for each of `trainer.devices`. They meet in a file and talk on loopback."""
     size = request.config.trainer.devices
     loopback = next((name for _, name in socket.if_nameindex() if name in ("lo", "lo0")), None)
     shared = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} if loopback else {}
@@ -31,7 +31,7 @@ def run_local_ranks(request: Request, signals: Signals) -> int:
 
 
 def run_workers(request: Request, variables: Sequence[Mapping[str, str]], signals: Signals) -> int:
-    """Run `request` in one worker for each set of environment variables. Returns the status."""
+    """Run `request` in one worker for each set of environment variables, and return the status."""
     workers: list[subprocess.Popen[bytes]] = []
     try:
         for own in variables:
@@ -55,18 +55,22 @@ def _start(request: Request, variables: Mapping[str, str]) -> "subprocess.Popen[
         worker = subprocess.Popen(
             command, stdin=subprocess.PIPE, env={**os.environ, **inherited, **variables}
         )
-    with suppress(BrokenPipeError):  # its status tells the story
+    with suppress(BrokenPipeError):  # it has died, and `_wait` reports that
         worker.stdin.write(request.to_line())  # type: ignore[union-attr]
         worker.stdin.flush()  # type: ignore[union-attr]
     return worker
 
 
 def _wait(workers: "list[subprocess.Popen[bytes]]", request: Request) -> int:
+    """Wait until all workers end or one fails, and return the status of the whole job."""
+
     def statuses() -> list[int | None]:
         return [worker.poll() for worker in workers]
 
-    while None in (now := statuses()) and set(now) <= {None, 0, failure.PREEMPTED}:
+    now = statuses()
+    while None in now and set(now) <= {None, 0, failure.PREEMPTED}:
         time.sleep(0.05)
+        now = statuses()
     for rank, status in enumerate(now):
         if status is not None and status < 0:
             who = f"Rank {rank}" if len(workers) > 1 else "The job"

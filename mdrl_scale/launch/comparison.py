@@ -1,4 +1,4 @@
-"""The table and the plot with which a sweep ends."""
+"""Compare the trials of a finished sweep in a table and a plot."""
 
 import json
 import textwrap
@@ -58,7 +58,7 @@ def compare(sweep: Sweep) -> None:
 
 
 def _ranked_by(results: list[dict[str, Any]], partial: bool, usual: str, others: list[str]) -> str:
-    """Trials that maximise different measures can be compared only by the usual one."""
+    """Return the column to sort by: the measure that all trials maximise, or else the usual one."""
     done = [one for one in results if one]
     measures = {f"estimated_{one.get('maximise')}" for one in done}
     decisions = {json.dumps([one.get("objective"), one.get("costs")]) for one in done}
@@ -73,7 +73,7 @@ def _ranked_by(results: list[dict[str, Any]], partial: bool, usual: str, others:
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    """Settings as text, under the keys that the command line uses."""
+    """Return nested settings as text, under the keys that the command line uses."""
     flat: dict[str, str] = {}
     for name, value in values.items():
         if isinstance(value, dict):

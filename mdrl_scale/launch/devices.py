@@ -23,7 +23,7 @@ _LINK_ADVICE = {
 
 
 def join_on_device(config: Config, rendezvous: Rendezvous) -> DeviceChoice:
-    """A collective. After it the process group is up, and has carried data on the device."""
+    """A collective: choose the device, start the process group on it, and test its links."""
     if rendezvous.topology.size == 1:
         device = local.resolve_device(config.device)
         gpus = range(len(local.visible_gpus()) if device == "cuda" else 0)
@@ -38,7 +38,7 @@ def join_on_device(config: Config, rendezvous: Rendezvous) -> DeviceChoice:
 
 
 def _agree(asked: str, rendezvous: Rendezvous) -> DeviceChoice:
-    """Through the store, since the backend of the process group depends on the answer."""
+    """Choose the device through the store, since the process group's backend depends on it."""
     obstacle = None if asked == "cpu" else local.why_no_cuda()
     gpus = [] if asked == "cpu" or obstacle else local.visible_gpus()
     own = {"node": platform.node(), "obstacle": obstacle, "gpus": gpus, "idle": unused_gpu(asked)}
@@ -61,7 +61,7 @@ def _agree(asked: str, rendezvous: Rendezvous) -> DeviceChoice:
 
 
 def assign_gpus(seen: Sequence[Sequence[tuple[str, str]]]) -> list[list[int]]:
-    """`DeviceChoice.gpus` of each rank, from the node and the UUID of each GPU that it sees.
+    """Return each rank's `DeviceChoice.gpus`, given the node and UUID of each GPU that it sees.
 
     How a scheduler bound them does not matter, and SLURM's variables for that vary by release.
     """
@@ -87,7 +87,7 @@ def assign_gpus(seen: Sequence[Sequence[tuple[str, str]]]) -> list[list[int]]:
 
 
 def _try_links(device: str, rendezvous: Rendezvous) -> None:
-    """NCCL connects at first use, which might be hours into the job, and may hang there."""
+    """Exchange data now. NCCL connects at first use, and might else hang hours into the job."""
     topology, seconds = rendezvous.topology, rendezvous.seconds
 
     def failed(how: str) -> MDRLError:
@@ -112,7 +112,7 @@ def _try_links(device: str, rendezvous: Rendezvous) -> None:
 
 
 def _exchange(device: str, rank: int, size: int) -> bool:
-    """Both kinds of collective that a job uses: NCCL makes other connections for each."""
+    """Return whether both collectives that a job uses work. NCCL connects anew for each."""
     import torch
     import torch.distributed as dist
 

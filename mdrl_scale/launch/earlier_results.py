@@ -30,7 +30,7 @@ _RESULTS = {
 
 @contextmanager
 def replacing_results(config: Config) -> Iterator[None]:
-    """Hold a job, and remove the outdated results once it has begun to write its own."""
+    """Wrap a job, and afterwards remove the outdated results if it has begun to write its own."""
     folder = Path(config.output)
     written, earlier = _modified(folder / _METRICS), _listed(folder)
     try:
@@ -47,6 +47,7 @@ def replacing_results(config: Config) -> Iterator[None]:
 
 
 def _listed(folder: Path) -> set[str]:
+    """Return the result files that the folder's metrics.json lists."""
     try:
         names = set(json.loads((folder / _METRICS).read_bytes())["files"])
     except (OSError, ValueError, LookupError, TypeError):
@@ -59,16 +60,19 @@ def _modified(path: Path) -> int | None:
 
 
 def _remove_unless_users(path: Path, written: int, config: Config) -> None:
-    """`written` is when the earlier job ended."""
-    if (modified := _modified(path)) is None:
+    """Remove a result, unless this job read it or the user changed it after the time `written`."""
+    modified = _modified(path)
+    if modified is None:
         return
+    kept = "%s is from an earlier job. It is kept, because %s."
     if _is_input(path, config):
-        reason = "this job read it"
+        log.warning(kept, path, "this job read it")
     elif modified > written or (path.name == REVIEW and has_answers(path)):
-        reason = "it has been changed since"
+        log.warning(kept, path, "it has been changed since")
+    elif path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
     else:
-        return shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-    log.warning("%s is from an earlier job. It is kept, because %s.", path, reason)
+        path.unlink()
 
 
 def _is_input(path: Path, config: Config) -> bool:
@@ -79,7 +83,7 @@ def _is_input(path: Path, config: Config) -> bool:
 
 
 def _warn_of_subfolders(folder: Path) -> None:
-    """Their rows may not be at hand again, so they are not removed."""
+    """Warn of results made with the replaced model. They stay, as their input may be gone."""
     for task in "predict", "explain":
         if (folder / task / _METRICS).exists():
             log.warning(

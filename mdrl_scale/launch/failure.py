@@ -1,4 +1,4 @@
-"""How a job ends: its exit status, and the words for what went wrong."""
+"""The exit statuses of a job, and the messages that say what went wrong."""
 
 import errno
 import re
@@ -23,7 +23,7 @@ def status_of(error: BaseException) -> int:
 
 
 def report(error: BaseException, *, where: str = "", error_file: str | None = None) -> None:
-    """Print `error`. Only one that the user cannot mend gets a traceback."""
+    """Print `error`, with a traceback only if the user cannot mend it."""
     message = _advice(error)
     trace = "" if message else "".join(traceback.format_exception(error))
     message = message or f"{where}{type(error).__name__}: {error}"
@@ -34,12 +34,13 @@ def report(error: BaseException, *, where: str = "", error_file: str | None = No
 
 
 def say(text: str) -> None:
-    """One write, so that the lines of several ranks do not mix."""
+    """Print to standard error in one write, so that the lines of several ranks do not mix."""
     sys.stderr.write("".join(f"{printable(line)}\n" for line in text.split("\n")))
     sys.stderr.flush()
 
 
 def _advice(error: BaseException) -> str | None:
+    """Return the message for an error that the user can mend, or None for any other."""
     if isinstance(error, MDRLError):
         return str(error)
     if isinstance(error, KeyboardInterrupt):

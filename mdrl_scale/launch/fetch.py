@@ -10,7 +10,7 @@ from mdrl_scale.config.backbone import KINDS, MULTILINGUAL
 
 
 def fetch(config: Config) -> int:
-    """Those of `model`, or those that the settings name or imply, or else all the defaults."""
+    """Download the backbones of `model`, or those that the settings imply, or the defaults."""
     if config.model is not None:
         specs = _of_model(config)
         for spec in specs:

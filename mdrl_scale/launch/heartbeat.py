@@ -14,7 +14,7 @@ _GRACE = 60.0  # seconds to end in order once the job is over
 
 
 class Heartbeat:
-    """Each rank counts up in the store, whatever its work, and listens to the next rank.
+    """Each rank raises a counter in the store from a thread, and watches the next rank's counter.
 
     Silence is counted in this rank's own beats, so a job that is suspended whole loses nobody.
     `give_up` ends the process, whose main thread may be stuck. It gets the silent rank, if known.
@@ -46,19 +46,21 @@ class Heartbeat:
             while not self._store.check([OVER]):
                 self._store.add(f"beats/{own}", 1)
                 beats = self._store.add(f"beats/{following}", 0)
-                heard, missed, self._unanswered = beats, (missed + 1) * (beats == heard), 0
+                missed = missed + 1 if beats == heard else 0
+                heard = beats
+                self._unanswered = 0
                 if missed > self._most_missed:
                     self._store.add("failures", 1)  # so that no rank reports what follows from it
                     self._store.set(OVER, "")
                     self._give_up(following)
                 if self._stopped.wait(self._pause):
                     return
-        self._unanswered = -int(self._most_missed)  # the grace decides now
+        self._unanswered = -int(self._most_missed)  # keeps `_watch_store` quiet in the grace
         if not self._stopped.wait(self._grace):
             self._give_up(None)
 
     def _watch_store(self) -> None:
-        """Rank 0 or its node holds the store, and a call to a frozen store does not return."""
+        """Give up on rank 0, which holds the store, if a call to the store does not return."""
         while not self._stopped.wait(self._pause):
             self._unanswered += 1
             if self._unanswered > self._most_missed:

@@ -8,10 +8,10 @@ _LAZY_IN_CUPY = ("cupyx", "cupy.testing")
 
 
 def collect_less() -> None:
-    """torch and its kin make a million objects that never die, and a full collection visits all.
+    """Make full garbage collections rare, and skip the one at exit.
 
-    That happens a dozen times as they are imported, and again at exit. Young objects are
-    collected as usual.
+    torch and its kin make a million objects that never die. A full collection visits them all, a
+    dozen times as they are imported. Young objects are collected as usual.
     """
     young, older, _ = gc.get_threshold()
     gc.set_threshold(young, older, 1000)
@@ -19,7 +19,7 @@ def collect_less() -> None:
 
 
 def drop_lazy_cupy() -> None:
-    """For a job on the CPU, which has imported cupy only to look for a GPU.
+    """Forget cupy's lazy modules in a CPU job, which imported cupy only to look for a GPU.
 
     W&B and torch call `inspect.getmodule`, which touches every module. That would load cupy's
     lazy ones, and through them Optuna, pandas, matplotlib and pytest.

@@ -24,7 +24,10 @@ _LOCK_PATIENCE = 5  # seconds: the workers of a job that was just killed may sti
 
 
 def settle_output(config: Config) -> Config:
-    """Only `task=label` replaces a model's results. Other tasks get a subfolder beside them."""
+    """Return the config with its folders settled.
+
+    Only `task=label` replaces a model's results, so other tasks get a subfolder beside them.
+    """
     output = Path(config.output).expanduser()
     is_model = config.model is not None and _same(output, Path(config.model).expanduser())
     holds_model = os.path.isfile(output / MARKER) and os.path.isdir(output / "model")
@@ -76,13 +79,13 @@ def claim(folder: Path) -> Iterator[None]:
         raise _unusable(folder, error) from None
     try:
         _remove(*folder.glob(".partial-*"))
-        before = _belongings(folder)
+        before = _working_files(folder)
         if folder / MARKER not in before:
             write_json(folder / MARKER, {"format": FORMAT_VERSION})
         try:
             yield
         except InputError:
-            if not any(map(_is_long_work, _belongings(folder) - before)):
+            if not any(map(_is_costly_stage, _working_files(folder) - before)):
                 _undo(folder, before, made)
             raise
     finally:
@@ -122,14 +125,14 @@ def _check_format(folder: Path) -> None:
         )
 
 
-def _belongings(folder: Path) -> set[Path]:
-    """What a job writes before it has any result."""
+def _working_files(folder: Path) -> set[Path]:
+    """Return the files and folders that a job writes before it has any result."""
     patterns = (MARKER, "config.yaml", "stages", "stages/*", "wandb", "wandb/*")
     return {path for pattern in patterns for path in folder.glob(pattern)}
 
 
-def _is_long_work(path: Path) -> bool:
-    """Whether `path` is a finished stage that the next try would be sorry to repeat."""
+def _is_costly_stage(path: Path) -> bool:
+    """Return whether `path` is a finished stage that would be costly to compute again."""
     if path.name.startswith("backbone"):
         return any(path.glob("*/index.json"))
     return (
@@ -138,7 +141,8 @@ def _is_long_work(path: Path) -> bool:
 
 
 def _undo(folder: Path, before: set[Path], made: list[Path]) -> None:
-    _remove(*_belongings(folder) - before)
+    """Remove what a refused job wrote, and the folders that were `made` for it."""
+    _remove(*_working_files(folder) - before)
     if folder / MARKER not in before:
         _remove(folder / LOCK)
     for level in made:

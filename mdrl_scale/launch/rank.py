@@ -1,4 +1,4 @@
-"""The life of one rank: meet the others, run the task, and end with the right status."""
+"""Run one rank: meet the others, run the task, and end with the right status."""
 
 import os
 import sys
@@ -39,6 +39,7 @@ def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
 
 
 def after_preemption(signals: Signals) -> None:
+    """Tell the user that the job can resume, and requeue it if the scheduler had warned it."""
     failure.say("Stopped by a signal, with the work so far saved. The same command resumes it.")
     if signals.warned:
         slurm.requeue()

@@ -20,7 +20,7 @@ _COLLECTIVE = timedelta(hours=24)
 
 
 class Rendezvous:
-    """With one process there is nobody to meet, and torch is not imported."""
+    """The ranks' meeting point, a key-value store. A lone process needs neither it nor torch."""
 
     def __init__(self, topology: Topology, request: Request) -> None:
         self.topology = topology
@@ -55,7 +55,7 @@ class Rendezvous:
         self._store = dist.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
 
     def share(self, name: str, value: Any) -> list[Any]:
-        """A collective that needs no process group: every rank's JSON `value`."""
+        """A collective that needs no process group: return every rank's JSON `value`."""
         keys = [f"{name}/{rank}" for rank in range(self.topology.size)]
         self._store.set(keys[self.topology.rank], json.dumps(value))
         deadline = time.monotonic() + max(_ARRIVAL.total_seconds(), self.seconds)
@@ -77,7 +77,7 @@ class Rendezvous:
             self._heartbeat.stop()
 
     def abandon(self, error: MDRLError) -> None:
-        """From any thread: end a rank that is stuck. As after `kill -9`, stage files are whole."""
+        """Report `error` and end this process, from any thread. Stage files stay whole."""
         try:
             failure.report(error, error_file=self._error_file)
         finally:
@@ -108,7 +108,7 @@ class Rendezvous:
         )
 
     def first_to_fail(self, error: BaseException) -> bool:
-        """True on one rank at most. The others' errors are the same one, or follow from it."""
+        """Return True on at most one rank, whose error is reported. The others' follow from it."""
         if self._store is None:
             return True
         if lost_contact(error):
@@ -119,7 +119,7 @@ class Rendezvous:
             return False
 
     def start_closing(self) -> None:
-        """Rank 0 says that it has left the task, and is putting its files in order."""
+        """Announce that rank 0 has left the task, and is putting its files in order."""
         if self._store is not None:
             with suppress(RuntimeError):
                 self._store.set("closing", "")
@@ -142,6 +142,6 @@ class Rendezvous:
 
 
 def lost_contact(error: BaseException) -> bool:
-    """Whether `error` only says that another rank has gone."""
+    """Return whether `error` says only that another rank has gone."""
     words = r"closed by peer|reset by peer|Broken pipe|Failed to recv|remote process exited"
     return isinstance(error, RuntimeError) and re.search(words, str(error)) is not None

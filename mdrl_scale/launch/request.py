@@ -1,4 +1,4 @@
-"""What a fresh process needs to run a job, with no Hydra."""
+"""What a parent sends to a worker so that it can run a job without Hydra."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""The one owner of the signals that ask a job to stop. Stages only look at `job.stop`."""
+"""Handle the signals that ask a job to stop. Stages only look at `job.stop`."""
 
 import signal
 import subprocess
@@ -14,7 +14,7 @@ STOPS = (*WARNINGS, signal.SIGTERM)
 
 
 class Signals:
-    """Notes each stop signal, and passes it on to this process's children."""
+    """A handler that notes each stop signal, and passes it on to this process's children."""
 
     def __init__(self) -> None:
         self.stop = threading.Event()
@@ -23,6 +23,7 @@ class Signals:
 
     @property
     def warned(self) -> bool:
+        """Whether the scheduler has warned of the time limit, so that the job should requeue."""
         return any(number in WARNINGS for number in self.received)
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -34,6 +35,7 @@ class Signals:
             child.send_signal(number)
 
     def adopt(self, child: "subprocess.Popen[bytes]") -> None:
+        """Pass signals on to `child`, including those that came before it started."""
         self.children.append(child)
         for number in self.received:
             child.send_signal(number)
@@ -58,7 +60,7 @@ def handled_by(handler: Callable[[int, FrameType | None], None]) -> Iterator[Non
 
 @contextmanager
 def held_back() -> Iterator[None]:
-    """A child started in here gets no stop signal until it calls `handle`, so none kills it."""
+    """Block the stop signals, so that none kills a new child before it has called `handle`."""
     _mask(block=True)
     try:
         yield

@@ -9,7 +9,7 @@ from mdrl_scale.launch.failure import say
 
 
 def rendezvous_address() -> dict[str, str]:
-    """Where the tasks of this step find rank 0, unless the environment already says."""
+    """Return the address and port of rank 0, from the environment or else from SLURM."""
     address = os.environ.get("MASTER_ADDR")
     if not address:
         try:

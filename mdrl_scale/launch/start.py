@@ -16,7 +16,7 @@ from mdrl_scale.launch.topology import find_topology
 
 
 def start(request: Request, signals: Signals) -> int:
-    """Returns the exit status."""
+    """Run the job, and return its exit status."""
     topology, trainer = find_topology(os.environ), request.config.trainer
     if request.config.task == "fetch":
         from mdrl_scale.launch.fetch import fetch

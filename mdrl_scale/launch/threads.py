@@ -16,7 +16,7 @@ _POOLS = (
 
 
 def limit_threads(topology: Topology) -> None:
-    """Call before numpy is imported. What the user has exported stays."""
+    """Export the thread counts that the user has not. Call it before numpy is imported."""
     # OpenMP's long spin starves a job beside one busy process. But with no spin at all, a virtual
     # machine spends as long waking threads for a small network's steps as taking them.
     if "OMP_WAIT_POLICY" not in os.environ:
@@ -30,6 +30,7 @@ def limit_threads(topology: Topology) -> None:
 def thread_count(
     topology: Topology, environment: Mapping[str, str], usable: int, quota: float
 ) -> int:
+    """Return this process's share of the `usable` CPUs, the cgroup's `quota` and SLURM's grant."""
     asked = environment.get("OMP_NUM_THREADS", "")
     if asked.isdigit() and int(asked) > 0:
         return int(asked)

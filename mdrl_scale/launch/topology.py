@@ -1,4 +1,4 @@
-"""Which process of the job this is, read from what srun, torchrun or our own parent has set."""
+"""Find this process's place in the job, from what srun, torchrun or our own parent has set."""
 
 import re
 from collections.abc import Mapping
@@ -13,6 +13,8 @@ RENDEZVOUS_FILE = "MDRL_SCALE_RENDEZVOUS_FILE"
 
 @dataclass(frozen=True)
 class Topology:
+    """Who started the job's processes, how they are spread over nodes, and which one this is."""
+
     starter: Literal["user", "parent", "torchrun", "srun"] = "user"
     rank: int = 0
     size: int = 1
@@ -24,7 +26,7 @@ class Topology:
         return max(self.per_node)
 
     def variables(self) -> dict[str, str]:
-        """This topology as torchrun would describe it, which is what other libraries read."""
+        """Return the environment variables that torchrun would set, which other libraries read."""
         return {
             "RANK": str(self.rank),
             "WORLD_SIZE": str(self.size),
@@ -57,7 +59,7 @@ class Topology:
 
 
 def find_topology(environment: Mapping[str, str]) -> Topology:
-    """A lone task counts as started by the user: it may be a shell, and may start workers."""
+    """Read the topology. A lone SLURM task counts as the user's, as it may be a shell."""
     if "RANK" in environment and int(environment.get("WORLD_SIZE", 1)) > 1:
         size = int(environment["WORLD_SIZE"])
         local_size = int(environment.get("LOCAL_WORLD_SIZE", 1))

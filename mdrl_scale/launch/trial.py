@@ -22,13 +22,15 @@ RECORDS = ".trials"
 
 @dataclass(frozen=True)
 class Sweep:
+    """A sweep's folder, which holds a numbered run folder and a record for each trial."""
+
     folder: Path
     name: str
 
     def run_trial(
         self, number: int, values: dict[str, Any], check: Callable[[dict[str, Any]], Config]
     ) -> float | None:
-        """Returns its `objective`, or None if the trial fails."""
+        """Run one trial in a worker. Return its `objective`, or None if it fails."""
         error_file = self.folder / RECORDS / f"{number}.error"
         places = {
             "output": str(self.folder / str(number)),
@@ -57,7 +59,7 @@ class Sweep:
         return json.loads(path.read_bytes()) if path.exists() else {}
 
     def records(self) -> list[dict[str, Any]]:
-        """Each trial's number, settings, status and error, in order."""
+        """Return each trial's number, settings, status and error, in order."""
         records = []
         for path in (self.folder / RECORDS).glob("[0-9]*.json"):
             error = path.with_suffix(".error")
@@ -74,10 +76,14 @@ class Sweep:
 
 
 def objective(metrics: dict[str, Any]) -> float | None:
-    """What trials are ranked by. Where a class is left out, it is so in each of them."""
-    if (measure := metrics.get("maximise", "accuracy")) != "accuracy":
+    """Return the score by which a trial is ranked.
+
+    A class with too few labels to hold out is left out, as it is in every trial of the sweep.
+    """
+    measure = metrics.get("maximise", "accuracy")
+    if measure != "accuracy":
         return metrics.get(f"estimated_{measure}")
-    if metrics.get("estimate_from") == "audit":  # it could prove nothing of a trial that it picked
+    if metrics.get("estimate_from") == "audit":  # an audit that picks a trial cannot also judge it
         return metrics.get("held_out_accuracy")
     if partial := metrics.get("partial_estimate"):
         return partial["accuracy_of_others"]
@@ -85,7 +91,7 @@ def objective(metrics: dict[str, Any]) -> float | None:
 
 
 def _hand_on(signals: Signals) -> None:
-    """The trial has saved. Now the sweep's handler, or submitit's, gets the signal and requeues."""
+    """Raise the signal again once the trial has saved, for the sweep or submitit to requeue."""
     signal.raise_signal(next((n for n in signals.received if n in WARNINGS), signal.SIGTERM))
     # submitit requeues from rank 0. The other ranks must last until SLURM's TERM follows.
     deadline = time.monotonic() + 60

@@ -1,4 +1,4 @@
-"""A rank or a trial in a fresh process. Its parent writes a request to standard input."""
+"""Run a rank or a trial in a fresh process, whose parent writes a request to standard input."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ def main() -> int:
 
 
 def _die_with_parent() -> None:
-    """The parent holds the pipe open for as long as it lives, even `kill -9` closes it."""
+    """End this process when the parent's pipe closes, which even `kill -9` brings about."""
     while os.read(0, 1):
         pass
     os._exit(failure.FAILED)

@@ -1,1 +1,1 @@
-"""What a job runs in: its device and ranks, the stage cache, its limits and its preflight."""
+"""What a stage runs in: the `Job`, its clock, and its limits of memory and CPUs."""

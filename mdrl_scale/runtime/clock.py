@@ -1,4 +1,4 @@
-"""Seconds and peak memory by stage."""
+"""Measure the seconds and the peak memory of each stage."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Clock:
-    """Time inside a nested stage counts for that stage only, so that the seconds add up."""
+    """Times the stages. A nested stage's time counts only for itself, so the seconds add up."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}
@@ -17,12 +17,12 @@ class Clock:
 
     @contextmanager
     def measure(self, stage: str) -> Iterator[None]:
-        self._settle()
+        self._charge()
         self._open.append(stage)
         try:
             yield
         finally:
-            self._settle()
+            self._charge()
             self._open.pop()
 
     @contextmanager
@@ -46,7 +46,8 @@ class Clock:
             finished.set()
             thread.join()
 
-    def _settle(self) -> None:
+    def _charge(self) -> None:
+        """Add the time since the last call to the innermost open stage."""
         now = time.perf_counter()
         for stage in self._open[-1:]:
             self.seconds[stage] = self.seconds.get(stage, 0.0) + now - self._since

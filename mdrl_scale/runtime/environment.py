@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def restoring(names: Iterable[str]) -> Iterator[None]:
-    """On leaving, these variables have their earlier values, or are unset again."""
+    """On leaving, give these environment variables their earlier values, or unset them again."""
     earlier = {name: os.environ.get(name) for name in names}
     try:
         yield

@@ -1,4 +1,4 @@
-"""What every stage needs from its surroundings: a device, ranks, stage files and an audience."""
+"""What every stage needs from its surroundings: a device, ranks, stage files and a watcher."""
 
 import logging
 import shutil
@@ -29,7 +29,7 @@ _KEY_PREFIX = "0.1.0", 1
 
 
 class Watcher:
-    """Hears how a job is going. This one does nothing; the terminal and W&B extend it."""
+    """Receives a job's progress. This one does nothing; the terminal and W&B extend it."""
 
     @contextmanager
     def progress(self, title: str, total: int | None) -> Iterator[Callable[[int], None]]:
@@ -37,12 +37,12 @@ class Watcher:
         yield lambda units: None
 
     def record(self, series: str, values: Mapping[str, float]) -> None:
-        """One point of a curve, such as `record("train", {"step": 50, "loss": 0.2})`."""
+        """Record one point of a curve, as in `record("train", {"step": 50, "loss": 0.2})`."""
 
 
 @dataclass(frozen=True)
 class Job:
-    """The default is one silent process on the CPU that stores nothing."""
+    """The surroundings of a stage. The default is one silent CPU process that stores nothing."""
 
     device: str = "cpu"  # "cpu" or "cuda": this process's current GPU
     seed: int = 0
@@ -54,10 +54,10 @@ class Job:
     warnings: list[dict[str, str]] = field(default_factory=list)
     logs_warnings: bool = True
     clock: Clock = field(default_factory=Clock)
-    unchecked: list[Path] = field(default_factory=list)  # what it took up with no checksums
+    unchecked: list[Path] = field(default_factory=list)  # reused stages that have no checksums
 
     def alone(self) -> "Job":
-        """For small work that this rank does by itself: unwatched, unstored, uninterrupted."""
+        """Return a job for small work on this rank only, with no watcher, files or signals."""
         return Job(
             device=self.device, seed=self.seed, logs_warnings=False, unchecked=self.unchecked
         )
@@ -79,7 +79,7 @@ class Job:
             raise Preempted
 
     def stage(self, name: str, key: Any, compute: Callable[["Job"], Bundle]) -> Bundle:
-        """A collective: this rank's stored result for `key`, or else `compute`'s, stored.
+        """A collective: return this rank's stored result for `key`, or compute and store it.
 
         `key` covers all that the result depends on, and is the same on every rank. `compute` gets
         a job whose `scratch` folder outlives an interruption. Jobs that want the same stage at
@@ -93,9 +93,10 @@ class Job:
             return self._stored(name, self.cache / f"{name}-{key}", compute)
 
     def resumable(self, name: str, compute: Callable[[], Bundle]) -> Bundle:
-        """A collective: one piece of a stage, kept in `scratch` so that no restart repeats it."""
-        if self.scratch is not None and (piece := self._load(self.scratch / name)) is not None:
-            return piece
+        """A collective: compute one piece of a stage, and keep it in `scratch` for a restart."""
+        stored = None if self.scratch is None else self._load(self.scratch / name)
+        if stored is not None:
+            return stored
         self.stop_if_asked()
         piece = compute()
         if self.scratch is not None:
@@ -104,7 +105,7 @@ class Job:
 
     @contextmanager
     def suspecting_unchecked(self) -> Iterator[None]:
-        """Damage to a stage file of format 1 shows only as an error where it is used."""
+        """If an error follows the use of stage files with no checksums, name them as suspects."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError) as error:
@@ -117,7 +118,7 @@ class Job:
             ) from None
 
     def _load(self, folder: Path) -> Bundle | None:
-        """A collective: None for all ranks, unless each one's bundle is whole."""
+        """A collective: return this rank's bundle, or None unless every rank's is whole."""
         bundle = load_if_whole(folder)
         if bundle is not None and not has_checksums(folder):
             if has_zeroed_block(folder):
@@ -134,7 +135,7 @@ class Job:
         with self.turn(folder):
             if (stored := self._load(part)) is not None:
                 if self.ranks.first:
-                    caveat = ", with no checksums to check it by" * (part in self.unchecked)
+                    caveat = ", with no checksums to check it by" if part in self.unchecked else ""
                     log.info("%s: reused%s", name, caveat)
                 self.warnings.extend(w for w in stored["warnings"] if w not in self.warnings)
                 return stored["result"]

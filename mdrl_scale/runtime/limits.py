@@ -1,4 +1,8 @@
-"""The memory and CPUs that this process may use. This must not import numpy."""
+"""Read how much memory and how many CPUs this process may use.
+
+Thread counts are set from these before numpy loads. So this must not import numpy, which rules out
+joblib's `cpu_count`.
+"""
 
 import math
 import os
@@ -15,7 +19,7 @@ _FILES = {
 
 
 def memory_limit(root: Path = _ROOT, membership: Path = _MEMBERSHIP) -> float:
-    """The least of the machine's memory and the limits of this process's control groups."""
+    """Return the bytes that the machine and this process's control groups allow."""
     import psutil
 
     limits = [limit for (limit,) in _cgroup_limits("memory", root, membership)]
@@ -30,13 +34,13 @@ def usable_cpus() -> int:
 
 
 def cgroup_cpus(root: Path = _ROOT, membership: Path = _MEMBERSHIP) -> float:
-    """The tightest CPU quota of this process's control groups."""
+    """Return the tightest CPU quota of this process's control groups, or infinity."""
     quotas = _cgroup_limits("cpu", root, membership)
     return min((math.ceil(time / period) for time, period in quotas if time > 0), default=math.inf)
 
 
 def _cgroup_limits(controller: str, root: Path, membership: Path) -> Iterator[list[int]]:
-    """The numbers in a controller's files, for this process's group and each one above it."""
+    """Yield the numbers in a controller's files, for this process's group and each above it."""
     lines = membership.read_text().splitlines() if membership.exists() else []
     for _, controllers, group in (line.split(":", 2) for line in lines):
         if controllers and controller not in controllers.split(","):

@@ -1,4 +1,4 @@
-"""The memory that this process holds and may use, and the refusal of work that needs more."""
+"""Measure the memory that this process holds, and refuse work that needs more than it may use."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""The frame round a sweep: claim its folder, run the trials, and compare them."""
+"""Sweeps: claim a folder, run each trial as a job in it, and compare the trials."""
 
 import os
 import shutil
@@ -15,7 +15,7 @@ from mdrl_scale.launch.trial import RECORDS, Sweep
 
 
 def run_sweep(folder: Path, run_trials: Callable[[Sweep], None], signals: Signals) -> int:
-    """Returns the exit status, which is 0 only if every trial finished."""
+    """Run a sweep in `folder`. Return the exit status, which is 0 only if every trial finished."""
     from mdrl_scale.launch.comparison import compare
     from mdrl_scale.store import content_key
 
