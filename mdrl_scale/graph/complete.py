@@ -37,9 +37,8 @@ def build_complete(points: np.ndarray, size: int, settings: GraphSettings, job: 
     local = job.ranks.local_rows(size)
     weights: np.ndarray | LowRank
     if 4 * size**2 <= settings.dense_gb * 1e9:
-        weights = _kernel_rows(
-            points, kernel.upload(job.ranks.concatenate(points)), None, kernel, job
-        )
+        all_points = kernel.upload(job.ranks.concatenate(points))
+        weights = _kernel_rows(points, all_points, None, kernel, job)
         np.maximum(weights, LEAST_WEIGHT, out=weights)
         np.fill_diagonal(weights[:, local], 0)
         facts |= {"recall": 1.0}

@@ -87,7 +87,7 @@ def _kmeans_by_faiss(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     limits = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
     model = faiss.Kmeans(points.shape[1], len(centres), niter=_KMEANS_STEPS, **limits)
     model.train(points, init_centroids=centres)
-    return model.centroids
+    return np.asarray(model.centroids)
 
 
 @kernel(_nrt=False)

@@ -33,9 +33,8 @@ def least_breadth(
     recalls: dict[float, float] = {}
 
     def suffices(breadth: float) -> bool:
-        recalls[breadth], enough = _measured_recall(
-            ranks.concatenate(hits_at(breadth)), wanted, target
-        )
+        hits = ranks.concatenate(hits_at(breadth))
+        recalls[breadth], enough = _measured_recall(hits, wanted, target)
         return enough
 
     low, high = _FIRST / _STEP, _FIRST

@@ -55,7 +55,7 @@ def _grow(
     depth_first, used = most_leaves >= len(y), 0
     for tree in range(len(roots)):
         roots[tree], leaves = used, 1
-        candidates, constants = np.arange(len(by_column)), np.arange(len(by_column))
+        pool, constants = np.arange(len(by_column)), np.arange(len(by_column))
         new = [(-1, 0, 0, len(y), 0)]  # parent, side, start, stop, columns known to be constant
         splits = [(0.0, 0, 0, 0, 0) for _ in range(0)]  # a heap of -gain, node, and the last three
         while len(new):
@@ -71,14 +71,7 @@ def _grow(
             if classes > 1:
                 tally = labels, present[:classes], counts, left
                 gain, columns[used], thresholds[used], known = _best_split(
-                    by_column,
-                    rows[start:stop],
-                    tally,
-                    candidates,
-                    constants,
-                    known,
-                    values,
-                    seeds[tree],
+                    by_column, rows[start:stop], tally, pool, constants, known, values, seeds[tree]
                 )
                 if gain > -np.inf:
                     heapq.heappush(splits, (-gain, used, start, stop, known if depth_first else 0))
@@ -100,7 +93,7 @@ def _best_split(
     by_column: np.ndarray,
     rows: np.ndarray,
     tally: tuple[np.ndarray, ...],
-    candidates: np.ndarray,
+    pool: np.ndarray,
     constants: np.ndarray,
     known: int,
     values: np.ndarray,
@@ -109,40 +102,38 @@ def _best_split(
     """Return the gain, column and threshold of the best of √columns random cuts, and a new `known`.
 
     More columns are drawn only if all of those are constant here. `known` counts the columns that
-    are constant in an ancestor, and `constants` starts with them. `candidates` holds, in turn:
+    are constant in an ancestor, and `constants` starts with them. `pool` holds, in turn:
     known constants that were drawn, the other known ones, constants found here, columns that are
     yet to be drawn, and those that were tried.
     """
-    best, unseen, redrawn, found = (-np.inf, 0, 0.0), len(candidates), 0, 0
-    for visited in range(len(candidates)):
-        if unseen <= known + found or (
-            visited >= int(np.sqrt(len(candidates))) and unseen < len(candidates)
-        ):
+    best, unseen, redrawn, found = (-np.inf, 0, 0.0), len(pool), 0, 0
+    for visited in range(len(pool)):
+        if unseen <= known + found or (visited >= int(np.sqrt(len(pool))) and unseen < len(pool)):
             break
         at = redrawn + _draw(state) % (unseen - found - redrawn)
         if at < known:
-            candidates[at], candidates[redrawn] = candidates[redrawn], candidates[at]
+            pool[at], pool[redrawn] = pool[redrawn], pool[at]
             redrawn += 1
             continue
         at += found
-        column = by_column[candidates[at]]
+        column = by_column[pool[at]]
         low = high = column[rows[0]]
         for place in range(len(rows)):
             value = values[place] = column[rows[place]]
             low, high = min(low, value), max(high, value)
         if high <= low + _CONSTANT:
-            candidates[at], candidates[known + found] = candidates[known + found], candidates[at]
+            pool[at], pool[known + found] = pool[known + found], pool[at]
             found += 1
             continue
         unseen -= 1
-        candidates[at], candidates[unseen] = candidates[unseen], candidates[at]
+        pool[at], pool[unseen] = pool[unseen], pool[at]
         threshold = (np.float64(high) - low) * _draw(state) / _LARGEST_DRAW + low
         threshold = threshold if threshold < high else low
         purity = -_impurity(values[: len(rows)], threshold, tally)
         if purity > best[0]:
-            best = purity, candidates[unseen], threshold
+            best = purity, pool[unseen], threshold
     for at in range(known + found):
-        candidates[at] = constants[at] = constants[at] if at < known else candidates[at]
+        pool[at] = constants[at] = constants[at] if at < known else pool[at]
     squares = 0
     for code in tally[1]:
         squares += tally[2][code] ** 2

@@ -5,9 +5,9 @@ import numpy as np
 from mdrl_scale.backend.cpu import aligned
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.cpu.lanes import LANES
-from mdrl_scale.graph.index.cpu.scan import INNER, Tiles
+from mdrl_scale.graph.index.cpu.scan import Tiles
 from mdrl_scale.graph.index.cpu.split import cell_order
-from mdrl_scale.graph.index.cpu.tiles import chunks, fill_tiles, for_kernels, in_threads
+from mdrl_scale.graph.index.cpu.tiles import chunks, fill_tiles, in_threads
 from mdrl_scale.graph.index.shard import MOVED_BYTES, Arrivals, Shard
 
 _PAGE, _RUNS = 1024, 16  # floats in a page of memory; runs of pages that threads share out
@@ -32,16 +32,20 @@ class CellLayout:
             in_threads(lambda run: run[::_PAGE].fill(0), np.array_split(part.ravel(), _RUNS))
         for values, regions, positions in arrivals:
             slots = positions + padding[regions - shard.regions.start]
-            _place(for_kernels(values), slots, heads, tails)
+            heads[slots], tails[slots] = values[:, :head], values[:, head:]
         in_threads(self._cut_into_cells, shard.regions)
 
     def points_at(self, positions: np.ndarray) -> np.ndarray:
         shard, region = self.shard, self.shard.region_at(positions)
         slots = positions - shard.starts[region]
         slots += self.first_cell[region - shard.regions.start] * LANES
-        points = aligned((len(slots), shard.width))
-        runs = chunks(len(slots), MOVED_BYTES // (4 * shard.width) + 1)
-        in_threads(lambda run: _gather(self.tiles, slots[run], points[run]), runs)
+        points, head = aligned((len(slots), shard.width)), shard.rotation.head
+
+        def gather(run: slice) -> None:
+            points[run, :head] = self.tiles.values[slots[run] // LANES, :, slots[run] % LANES]
+            points[run, head:] = self.tiles.tails[slots[run]]
+
+        in_threads(gather, chunks(len(slots), MOVED_BYTES // (4 * shard.width) + 1))
         return points
 
     def needed_cells(self, copies: int | None) -> np.ndarray:
@@ -80,34 +84,14 @@ class CellLayout:
         tails[len(order) :] = 0
 
 
-@kernel(inline="always", **INNER)
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for j in range(len(target)):
-        target[j] = source[j]
-
-
-@kernel(_nrt=False)
-def _place(values: np.ndarray, slots: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> None:
-    for i, slot in enumerate(slots):
-        _copy(values[i], heads[slot])
-        _copy(values[i, heads.shape[1] :], tails[slot])
-
-
-@kernel(_nrt=False)
-def _gather(tiles: Tiles, slots: np.ndarray, points: np.ndarray) -> None:
-    head = tiles.values.shape[1]
-    for i, slot in enumerate(slots):
-        _copy(tiles.values[slot // LANES, :, slot % LANES], points[i, :head])
-        _copy(tiles.tails[slot], points[i, head:])
-
-
 @kernel(_nrt=False)
 def _average_cells(rows: np.ndarray, centres: np.ndarray) -> None:
     """Write each cell's mean. Summing offsets from its first row makes that exact for copies."""
     for cell in range(len(centres)):
         own, centre = rows[cell * LANES : (cell + 1) * LANES], centres[cell]
         share = np.float32(1 / len(own))
-        _copy(own[0], centre)
+        for j in range(len(centre)):
+            centre[j] = own[0, j]
         for i in range(1, len(own)):
             for j in range(len(centre)):
                 centre[j] += (own[i, j] - own[0, j]) * share

@@ -24,7 +24,7 @@ from mdrl_scale.graph.index.shard import RegionPlan, make_shard
 from mdrl_scale.runtime.job import Job
 
 _FIRST_K = 64  # neighbours that a radius search asks for at first
-_VISIT_TILES = 4  # tiles of memory for the visits' results: with more, each product is larger
+_VISIT_TILES = 4  # tiles of memory for a run's results: with more, each product is larger
 
 
 def _nearest_regions(points: Array, rotation: Rotation, centres: np.ndarray) -> Array:
