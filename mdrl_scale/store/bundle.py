@@ -1,7 +1,7 @@
-"""A bundle is nested dicts and lists of arrays and JSON values, stored with no pickle.
+"""Store a bundle, which is nested dicts and lists of arrays and JSON values, without pickle.
 
-On disk it is a folder: `index.json`, and one `.npy` file an array, named by its place. Since
-format 2 the index holds a checksum of each array's file, and one of itself.
+On disk it is a folder with `index.json` and one `.npy` file for each array. Since format 2 the
+index holds a checksum of each array's file, and one of itself.
 """
 
 import json
@@ -22,14 +22,14 @@ Bundle = dict[str, Any]
 
 log = logging.getLogger("mdrl_scale")
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # model/migrations.py has the step from each format to the next
 _ARRAY = "$array"
 _MAPPED_FROM_BYTES = 1 << 24
 _ZEROED_BLOCK = bytes(4096)
 
 
 class DamagedError(InputError):
-    """A stored folder is not as it was written."""
+    """A stored folder has missing, unreadable or changed files."""
 
     def __init__(self, folder: Path, cause: object) -> None:
         super().__init__(folder, cause)
@@ -75,7 +75,7 @@ def save_bundle(folder: Path, bundle: Bundle) -> None:
 
 
 def load_bundle(folder: Path) -> Bundle:
-    """Read a bundle back. Large arrays are memory-mapped and read-only; tuples return as lists."""
+    """Read and check a bundle. Large arrays are mapped read-only, and tuples come as lists."""
 
     def decode(value: Any) -> Any:
         if isinstance(value, list):
@@ -83,7 +83,8 @@ def load_bundle(folder: Path) -> Bundle:
         if not isinstance(value, dict):
             return value
         if _ARRAY in value:
-            return _array(folder / Path(value[_ARRAY]).name)
+            return _load_array(folder / Path(value[_ARRAY]).name)
+        # With no checksum, a damaged marker shows as a dict whose only value names an array's file.
         if unchecked and len(value) == 1 and (name := str(*value.values())) in unchecked:
             raise ValueError(f"index.json has a wrong key for {name}")
         return {key.removeprefix("$"): decode(item) for key, item in value.items()}
@@ -100,7 +101,7 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def load_if_whole(folder: Path) -> Bundle | None:
-    """For work that can be done again: None if it is absent, or if it is damaged."""
+    """Read a bundle that can be computed again. Return None if it is absent or damaged."""
     if not folder.exists():
         return None
     try:
@@ -115,7 +116,10 @@ def has_checksums(folder: Path) -> bool:
 
 
 def has_zeroed_block(folder: Path) -> bool:
-    """What a crash or a bad disk leaves. Sound arrays seldom hold one, so it is only a sign."""
+    """Return whether an array's file has 4 KB of zeros, as a crash or a bad disk may leave.
+
+    A sound array can hold such a block too, so this is a sign of damage and no proof.
+    """
     for path in folder.glob("*.npy"):
         if path.stat().st_size >= len(_ZEROED_BLOCK):
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as m:
@@ -125,6 +129,7 @@ def has_zeroed_block(folder: Path) -> bool:
 
 
 def checked_index(folder: Path) -> dict[str, Any]:
+    """Return the content of a bundle's `index.json`. Refuse a damaged one, or a newer format."""
     try:
         index = json.loads((folder / "index.json").read_text(encoding="utf-8"))
         version, checksum = int(index["format"]), index.pop("checksum", None)
@@ -143,7 +148,7 @@ def checked_index(folder: Path) -> dict[str, Any]:
     return index
 
 
-def _array(path: Path) -> np.ndarray:
+def _load_array(path: Path) -> np.ndarray:
     large = path.stat().st_size >= _MAPPED_FROM_BYTES
     try:
         return np.load(path, mmap_mode="r" if large else None, allow_pickle=False)

@@ -20,6 +20,13 @@ def test_a_stored_model_predicts_as_it_did(version, name):
     np.testing.assert_allclose(model.predict_proba(rows)[:, 0], rows[name], atol=1e-3)
 
 
+def test_a_stored_model_keeps_its_coverage():
+    folder = Path(__file__).parent / "format_3"
+    rows, model = pd.read_csv(folder / "expected.csv"), MDRLClassifier.load(folder / "blend")
+    assert model.is_covered(rows).tolist() == rows["covered"].tolist()
+    assert 0 < rows["covered"].mean() < 1
+
+
 def test_a_stored_model_of_wide_sparse_rows_predicts_as_it_did():
     folder = Path(__file__).parent / "format_2"
     found = MDRLClassifier.load(folder / "sparse").predict_proba(sp.load_npz(folder / "rows.npz"))

@@ -1,6 +1,7 @@
 """Output folders of the release that stored format 2: texts, images, edges, passes and stops."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -9,36 +10,66 @@ import pandas as pd
 import pytest
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.cli import main
 from mdrl_scale.store import content_key
+from tests.release.commands import run_in_turn
 from tests.support.command import metrics
 
 MARK = 123.0  # a loss that no training gives
+# Each command, with the folder of the archive that it runs in.
+COMMANDS = {
+    "frozen_text": ("frozen_text", "task=predict model=run data.path=new.parquet output=found"),
+    "tuned_text": ("tuned_text", "task=predict model=run data.path=new.parquet output=found"),
+    "images": ("images", "task=predict model=run data.path=new output=found"),
+    "table": ("passes", "task=predict model=run data.path=new.csv output=found"),
+    "explain": ("edges_only", "task=explain model=run ids=[n20,n31] output=found"),
+    "next_pass": ("passes", "--config run/config.yaml data.labels=[answers.csv,run/review.csv]"),
+    "multiclass": ("stopped_training", "--config multiclass/config.yaml"),
+    "multilabel": ("stopped_training", "--config multilabel/config.yaml"),
+    "regression": ("stopped_training", "--config regression/config.yaml"),
+    "tuning": ("stopped_tuning", "--config run/config.yaml"),
+}
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    with tarfile.open(Path(__file__).parent / "format_2/runs.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def prepare(source, folder):
+    """Copy a folder of the archive as if it had been made there, and mark its checkpoints."""
+    shutil.copytree(source, folder)
+    for path in folder.rglob("index.json"):
+        index = json.loads(path.read_text().replace("/data/example", str(folder)))
+        if "unfinished-0" in path.parts:
+            index["content"]["progress"]["history"][0]["loss"] = MARK
+        del index["checksum"]
+        path.write_text(json.dumps(index | {"checksum": content_key(json.dumps(index))}))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def ends(released, tmp_path_factory):
+    root = tmp_path_factory.mktemp("runs")
+    commands = {
+        name: (prepare(released / source, root / name), f"{line} device=cpu wandb.mode=disabled")
+        for name, (source, line) in COMMANDS.items()
+    }
+    return {name: (root / name, *end) for name, end in run_in_turn(commands).items()}
 
 
 @pytest.fixture
-def enter(tmp_path, monkeypatch):
-    """Gives a function that unpacks a folder of the archive, as if made here, and enters it."""
+def enter(ends, monkeypatch):
+    """Gives a function that enters the folder in which a command has run."""
 
     def enter(name):
-        with tarfile.open(Path(__file__).parent / "format_2/runs.tar.xz") as archive:
-            own = [entry for entry in archive if Path(entry.name).parts[0] == name]
-            archive.extractall(tmp_path, own, filter="data")
-        monkeypatch.chdir(tmp_path / name)
-        for path in Path().rglob("index.json"):
-            text = path.read_text().replace("/data/example", str(Path.cwd()))
-            write_index(path, json.loads(text))
+        folder, status, text = ends[name]
+        assert status == 0, text
+        monkeypatch.chdir(folder)
 
     return enter
-
-
-def write_index(path, index):
-    del index["checksum"]
-    path.write_text(json.dumps(index | {"checksum": content_key(json.dumps(index))}))
-
-
-def command(line):
-    assert main(f"{line} device=cpu wandb.mode=disabled".split()) == 0
 
 
 def assert_same_table(found, expected):
@@ -53,12 +84,11 @@ def assert_same_table(found, expected):
         ("frozen_text", "new.parquet", pd.read_parquet),
         ("tuned_text", "new.parquet", pd.read_parquet),
         ("images", "new", lambda folder: sorted(map(str, Path(folder).iterdir()))),
-        ("passes", "new.csv", pd.read_csv),
+        ("table", "new.csv", pd.read_csv),
     ],
 )
 def test_a_model_predicts_as_it_did_and_after_it_is_saved_again(enter, name, new, read):
     enter(name)
-    command(f"task=predict model=run data.path={new} output=found")
     assert_same_table("found/predictions.parquet", "expected.parquet")
 
     MDRLClassifier.load("run").save("again")
@@ -69,8 +99,7 @@ def test_a_model_predicts_as_it_did_and_after_it_is_saved_again(enter, name, new
 
 
 def test_nodes_are_explained_as_they_were(enter):
-    enter("edges_only")
-    command("task=explain model=run ids=[n20,n31] output=found")
+    enter("explain")
     found = json.loads(Path("found/explanation.json").read_text())
     for row, old in zip(found, json.loads(Path("expected.json").read_text()), strict=True):
         neighbours = row["nearest_labelled"], old.pop("nearest_labelled")
@@ -79,15 +108,14 @@ def test_nodes_are_explained_as_they_were(enter):
             assert {key: near[key] for key in old_near} == pytest.approx(old_near, abs=1e-3)
 
 
-def test_a_run_goes_on_to_its_next_pass_with_its_answers_and_history(enter):
-    enter("passes")
-    earlier = json.loads(Path("run/passes.json").read_text())["passes"]
-    answers = pd.concat(map(pd.read_csv, ["answers.csv", "run/review.csv"]))
-    in_place = Path("run/review.csv").read_bytes()
-    command("--config run/config.yaml data.labels=[answers.csv,run/review.csv]")
+def test_a_run_goes_on_to_its_next_pass_with_its_answers_and_history(enter, released):
+    before = released / "passes"
+    earlier = json.loads((before / "run/passes.json").read_text())["passes"]
+    answers = pd.concat(pd.read_csv(before / name) for name in ("answers.csv", "run/review.csv"))
 
+    enter("next_pass")
     (kept,) = Path("run").glob("review-answered-*.csv")
-    assert kept.read_bytes() == in_place
+    assert kept.read_bytes() == (before / "run/review.csv").read_bytes()
     found = pd.read_csv("run/predictions.csv", index_col="id").loc[answers["id"]]
     assert found["label"].tolist() == answers["label"].tolist()
     assert set(found["source"]) == {"given"}
@@ -100,19 +128,14 @@ def test_a_run_goes_on_to_its_next_pass_with_its_answers_and_history(enter):
 @pytest.mark.parametrize(
     ("name", "run"),
     [
-        ("stopped_training", "multiclass"),
-        ("stopped_training", "multilabel"),
-        ("stopped_training", "regression"),
-        pytest.param("stopped_tuning", "run", marks=pytest.mark.xfail(reason="its key changed")),
+        ("multiclass", "multiclass"),
+        ("multilabel", "multilabel"),
+        ("regression", "regression"),
+        pytest.param("tuning", "run", marks=pytest.mark.xfail(reason="its key changed")),
     ],
 )
 def test_a_stopped_run_goes_on_from_its_checkpoint(enter, name, run):
     enter(name)
-    (path,) = Path(run).glob("stages/*/unfinished-0/*/index.json")
-    index = json.loads(path.read_text())
-    index["content"]["progress"]["history"][0]["loss"] = MARK
-    write_index(path, index)
-    command(f"--config {run}/config.yaml")
     first_step = metrics(Path(run))["training"][0]["history"][0]
     assert first_step["loss"] == MARK, "Training began again from its first step."
     undisturbed = np.load(f"{run}_embedding.npy")
