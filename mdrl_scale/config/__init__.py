@@ -41,7 +41,7 @@ Measure = Literal[
     "mean_average_precision",
     "r2",
 ]
-# Those that each target has. The first is its usual one.
+# The measures of each target. The first is its default.
 MEASURES: dict[str, tuple[Measure, ...]] = {
     "multiclass": ("accuracy", "balanced_accuracy", "weighted_accuracy", "macro_f1", "auc"),
     "multilabel": ("micro_f1", "macro_f1", "mean_average_precision"),
@@ -51,27 +51,33 @@ MEASURES: dict[str, tuple[Measure, ...]] = {
 
 @dataclass(frozen=True)
 class EvaluateSettings:
-    labels_per_class: list[int] = setting([1, 2, 5, 10, 20, 50], "Label counts to try.", least=1)
-    draws: int = setting(5, "Random draws at each count.", least=1)
+    labels_per_class: list[int] = setting(
+        [1, 2, 5, 10, 20, 50], "Numbers of labels for each class to try.", least=1
+    )
+    draws: int = setting(5, "Random draws of the labels at each of those numbers.", least=1)
 
 
 @dataclass(frozen=True)
 class Config:
-    task: Task = setting("label", "What to do.")
+    """All the settings of a job. Each group is a dataclass of its own."""
+
+    task: Task = setting("label", "The job to run.")
     output: str = setting("runs/latest", "The folder for results and stage files.")
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
     model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
     trust_code: bool = setting(
         False, "Let a stored model import the class of its own encoder, which runs code."
     )
-    ids: list[str] | str | None = setting(None, "`explain`: the rows to explain.")
+    ids: list[str] | str | None = setting(None, "`explain`: the ids of the rows to explain.")
     seed: int = setting(0, "Seed of every random choice.", least=0, below=2**31)
-    device: Literal["auto", "cpu", "cuda"] = setting("auto", "Auto takes a GPU if there is one.")
+    device: Literal["auto", "cpu", "cuda"] = setting(
+        "auto", "Where to compute. Auto takes a GPU if there is one."
+    )
     effort: Literal["fast", "standard", "thorough"] = setting(
-        "standard", "How much `auto` tries before it chooses."
+        "standard", "How many candidates and folds are tried for the settings left at `auto`."
     )
     rounds: int | None = setting(
-        None, "Times to train, build and propagate. Null goes on while it helps.", least=1
+        None, "Rounds of self-training. Null adds rounds while they help.", least=1
     )
     graph_rows: int | None = setting(
         None,
@@ -80,7 +86,8 @@ class Config:
     )
     class_shares: Literal["estimate", "labels"] | dict[str, float] = setting(
         "estimate",
-        "Share of each class in all rows: estimated, as in the labels, or given.",
+        "Share of each class in all rows. `estimate` infers it, `labels` takes the shares among "
+        "the labels, and a mapping states it.",
         above=0,
     )
     memory_gb: float | None = setting(
@@ -102,8 +109,8 @@ class Config:
     accept: AcceptSettings = field(default_factory=AcceptSettings)
     objective: Literal["accuracy", "balanced"] | None = setting(
         None,
-        "Whether each row or each class counts equally in the decision. Null is accuracy, or for "
-        "`predict` the model's own.",
+        "Choose labels so that every row counts equally (`accuracy`), or every class (`balanced`). "
+        "Null is accuracy, or for `predict` the model's own.",
     )
     costs: dict[str, float] | None = setting(
         None,
@@ -141,7 +148,7 @@ class Config:
 
     @property
     def measure(self) -> Measure:
-        """What a sweep maximises."""
+        """The measure that a sweep maximises."""
         if self.data.target != "multiclass":
             usual = "macro_f1" if self.objective == "balanced" else MEASURES[self.data.target][0]
             return self.maximise or usual
@@ -151,28 +158,17 @@ class Config:
 
     @classmethod
     def from_dict(cls, values: Mapping[str, Any]) -> "Config":
-        """Check nested plain values, and fill in the defaults."""
+        """Build the settings from nested plain values, which are checked, and from defaults."""
         return parse(cls, values)
 
     def to_key(self) -> dict[str, Any]:
-        """For stored keys: without the settings that change no result and that format 1 lacks."""
+        """Return the settings by which a rerun finds its unfinished study or W&B run.
+
+        Those that are left out may differ between the two.
+        """
         settings = self.to_dict()
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
         del settings["maximise"], settings["review"]["audit"]
-        for name in ("graph_rows", "backbone", "accept", "objective", "costs", "cluster"):
-            if getattr(self, name) == getattr(Config(), name):
-                del settings[name]
-        for group in "accept", "backbone", "data":
-            own = getattr(self, group)
-            unset = {
-                one.name
-                for one in dataclasses.fields(own)
-                if one.metadata.get("added") and getattr(own, one.name) == one.default
-            }
-            if not unset >= {"text", "image"}:  # the stored keys have both of these, or neither
-                unset -= {"text", "image"}
-            for name in unset if group in settings else ():
-                del settings[group][name]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

@@ -20,28 +20,31 @@ class BackboneSettings:
         None, f"The model that reads images: a hub name or a folder. Null is {DEFAULTS['image']}."
     )
     image_size: int | None = setting(
-        None, "The side of an image as the model sees it. Null is the model's own.", least=32
+        None, "Side in pixels to which images are resized. Null is the model's own.", least=32
     )
     class_names: bool = setting(
-        True, "Also learn each class from the text most like its name, if names fit the labels."
+        True,
+        "Also label the text most like each class's name, if the names agree with your labels.",
     )
     tune: Literal["auto"] | bool = setting(
-        "auto", "Train the backbone on triplets. Auto decides on held-out labels and the budget."
+        "auto", "Fine-tune the backbone. Auto does so if held-out labels and the budget allow."
     )
     budget_minutes: float = setting(
-        10.0, "Most time that tuning may take under `tune=auto`, by an estimate.", least=0
+        10.0,
+        "`tune=auto` tunes only as far as its estimated time fits in so many minutes.",
+        least=0,
     )
     steps: int | None = setting(None, "Steps of each round of tuning. Null chooses.", least=1)
     batch_size: int | None = setting(
         None, "Rows of a tuning step, over all processes. Null chooses.", least=4
     )
-    learning_rate: float | None = setting(None, "Peak rate of tuning. Null chooses.", above=0)
+    learning_rate: float | None = setting(
+        None, "Peak learning rate of tuning. Null chooses.", above=0
+    )
     max_tokens: int = setting(
-        8192, "How far a text is read. A longer one is never accepted.", least=16, added=True
+        8192, "Most tokens read of a text. A row with a longer text is never accepted.", least=16
     )
-    clean_text: bool = setting(
-        True, "Skip markup, and long notices that many texts share.", added=True
-    )
+    clean_text: bool = setting(True, "Skip markup, and long notices that many texts share.")
     prefix: str | None = setting(
-        None, "Words to put before each text. Null takes those the model asks for.", added=True
+        None, "Words to put before each text. Null takes those the model asks for."
     )

@@ -9,12 +9,14 @@ from mdrl_scale.config.propagate import PropagateSettings
 
 @dataclass(frozen=True)
 class SpaceChoice:
+    """Which space the rows are put in. Its fields are part of the keys of trained networks."""
+
     kind: Literal["raw", "learned", "joined", "smoothed", "denoised", "weighted", "tuned"]
     scaling: str
     components: int | None = None  # principal components kept of wide features
     round: int = 0  # the round whose network it uses; 0 for none
-    # Of rows with several kinds of input: one text or image column, or "" for the ordinary ones.
-    part: str | None = field(default=None, metadata={"added": True})
+    # The one text or image column that it uses, "" for the ordinary columns, or None for all.
+    part: str | None = field(default=None, metadata={"omit_default_from_key": True})
 
     @property
     def learned(self) -> "SpaceChoice":
@@ -22,17 +24,17 @@ class SpaceChoice:
 
     @property
     def sees_labels(self) -> bool:
-        """Then each fold has its own."""
+        """Whether labels shape the space, so that each fold needs its own."""
         return bool(self.round) or self.kind == "weighted"
 
     @property
     def uses_graph(self) -> bool:
-        """Each row is mixed with its neighbours: far in `smoothed`, a little in `denoised`."""
+        """Whether rows are mixed with their neighbours: much if smoothed, a little if denoised."""
         return self.kind in ("smoothed", "denoised")
 
     @property
     def without_graph(self) -> "SpaceChoice":
-        """The nearest space that a row with no edges can be put in."""
+        """The most similar space that needs no edges, for new rows."""
         return replace(self, kind="raw") if self.uses_graph else self
 
     @property
@@ -46,6 +48,8 @@ class SpaceChoice:
 
 @dataclass(frozen=True)
 class Candidate:
+    """A possible member of the blend: a method, and the space and graph that it works on."""
+
     space: SpaceChoice
     graph: GraphSettings | None
     method: PropagateSettings
@@ -53,10 +57,11 @@ class Candidate:
     prior_weight: float = field(default=1.0, compare=False)  # in a blend, before any label is seen
 
     def state(self) -> dict[str, Any]:
+        """Return the form that `choose` stages hold, and that later stages' keys hash."""
         state = asdict(self)
-        state["trust"] = state.pop("prior_weight")  # as format 1 names it
+        state["trust"] = state.pop("prior_weight")
         if self.space.part is None:
-            del state["space"]["part"]  # it is part of stage keys
+            del state["space"]["part"]
         return state
 
     @classmethod

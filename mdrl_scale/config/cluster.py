@@ -7,4 +7,6 @@ from mdrl_scale.config.schema import setting
 
 @dataclass(frozen=True)
 class ClusterSettings:
-    count: int | None = setting(None, "`cluster`: the number of clusters. Null finds it.", least=2)
+    count: int | None = setting(
+        None, "Number of clusters for `task=cluster`. Null chooses.", least=2
+    )

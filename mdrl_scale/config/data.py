@@ -30,38 +30,43 @@ class DataSettings:
         None, "The columns, or the array, to learn from. Null takes all that look like features."
     )
     ignore: str | list[str] | None = setting(None, "Columns to leave out.")
-    categorical: str | list[str] | None = setting(None, "Columns of categories, even if numbers.")
+    categorical: str | list[str] | None = setting(
+        None, "Columns to read as categories, even if they hold numbers."
+    )
     missing: str | float | list[str | float] | None = setting(
         None, "More values that mean a missing feature in a table, such as -999."
     )
-    delimiter: str | None = setting(None, "The separator: a character, tab or space. Null guesses.")
+    delimiter: str | None = setting(
+        None, "The separator of columns: a character, tab or space. Null guesses."
+    )
     decimal: Literal["point", "comma"] | None = setting(None, "The decimal mark. Null guesses.")
     day_first: bool | None = setting(None, "Whether 01/02/2024 is 1 February. Null guesses.")
     encoding: str | None = setting(None, "The text encoding, such as shift_jis. Null guesses.")
     header: int | None = setting(
         None, "The line of column names, from 1, or 0 for none. Null guesses.", least=0
     )
-    sheet: str | None = setting(None, "The sheet of a workbook. Null takes the fullest.")
+    sheet: str | None = setting(None, "The sheet of a workbook. Null takes the fullest one.")
     text: str | list[str] | None = setting(
-        None, "Columns of text. Null takes them only if there is nothing else.", added=True
+        None, "Columns of text. Null uses text columns only if there are no other features."
     )
     image: str | list[str] | None = setting(
-        None, "Columns of images, as paths or bytes. Null is as for `text`.", added=True
+        None,
+        "Columns of images, as paths or bytes. Null uses them only if there are no other features.",
     )
     target: TargetName = setting(
-        "multiclass", "What a row has: one class, any number of labels, or a number.", added=True
+        "multiclass", "What a row has: one class, any number of labels, or a number."
     )
     group: str | None = setting(
-        None, "The column of each row's customer or patient. It is never a feature.", added=True
+        None,
+        "The column, such as the customer, whose rows must share a fold. It is never a feature.",
     )
     separator: str | None = setting(
-        None, "What parts the tags in a cell: any text, or tab or space. Null guesses.", added=True
+        None, "The separator of the tags in a cell: any text, tab or space. Null guesses."
     )
 
     def __post_init__(self) -> None:
-        if (
-            isinstance(self.label, list) and self.target != "multilabel"
-        ):  # a column may be called [kg]
+        # Only multilabel takes a list. Otherwise the brackets belong to a name, such as [kg].
+        if isinstance(self.label, list) and self.target != "multilabel":
             object.__setattr__(self, "label", f"[{','.join(self.label)}]")
 
     @property

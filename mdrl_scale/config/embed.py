@@ -14,8 +14,9 @@ class EmbedSettings:
     name: EmbedName = setting("auto", "The space in which neighbours are found.")
     scaling: Literal["auto", "standard", "common", "unit", "rank", "whiten", "none"] = setting(
         "auto",
-        "Scale each column, all columns by one factor, each row to length 1, each column to its "
-        "ranks, each principal axis, or nothing.",
+        "How features are scaled: each column by its spread (`standard`), all by one factor "
+        "(`common`), each row to length 1 (`unit`), each column to its ranks (`rank`), or each "
+        "principal axis by its spread (`whiten`).",
     )
     join: bool | None = setting(
         None, "Join the learned embedding to the scaled features. Null chooses."
@@ -33,12 +34,14 @@ class EmbedSettings:
         above=0,
     )
     noise: float | None = setting(
-        None, "Deviation of the noise added to each scaled feature. Null chooses.", least=0
+        None,
+        "Standard deviation of the noise added to scaled features in training. Null chooses.",
+        least=0,
     )
     class_noise: float | None = setting(
         None,
-        "Share of the difference of two rows of its class that is added to a training row. "
-        "Null chooses.",
+        "Noise within a class: a training row is moved by this multiple of the difference between "
+        "two rows of its class. Null chooses.",
         least=0,
     )
     steps: int | None = setting(
@@ -50,12 +53,12 @@ class EmbedSettings:
     learning_rate: float | None = setting(None, "Peak learning rate. Null chooses.", above=0)
     weight_decay: float | None = setting(None, "Weight decay. Null chooses.", least=0)
     patience: int = setting(
-        8, "Checks on held-out labels without gain before training stops.", least=1
+        8, "Training stops after so many checks on held-out labels without a gain.", least=1
     )
 
     @property
     def for_training(self) -> "EmbedSettings":
-        """Just what shapes the network: not how its input is scaled or its output is used."""
+        """These settings with `scaling` and `join` reset, so that they key a trained network."""
         name = "mdrl" if self.name == "auto" else self.name
         return replace(self, name=name, join=None, scaling="auto")
 
@@ -65,7 +68,7 @@ class TrainerSettings:
     devices: int = setting(1, "Processes on each node: one a GPU, or CPU workers.", least=1)
     num_nodes: int = setting(1, "Nodes of the job.", least=1)
     mixed_precision: bool = setting(True, "Train in bfloat16 on a GPU that has it.")
-    checkpoint_seconds: float = setting(60.0, "Time between checkpoints of training.", least=0)
+    checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints of training.", least=0)
     heartbeat_seconds: float = setting(
-        600.0, "Time after which a rank that gives no sign of life ends the job.", least=1
+        600.0, "The job ends if a process gives no sign of life for so many seconds.", least=1
     )

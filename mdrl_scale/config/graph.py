@@ -22,17 +22,18 @@ class GraphSettings:
     )
     weights: WeightsName = setting(
         "local",
-        "Edge weights: scaled by each row's own neighbourhood, exp(−d²/σ) as published, or 1.",
+        "Edge weights: scaled by the distances to each row's neighbours (`local`), exp(−d²/σ) "
+        "(`gaussian`), or 1 (`binary`).",
     )
     sigma: float | None = setting(
         None,
-        "σ of the Gaussian weights, which it implies. Null derives it from the distances.",
+        "σ of the Gaussian weights. Setting it selects them. Null derives it from the distances.",
         above=0,
     )
     max_edges: int = setting(
         100_000_000, "Most edges of an ε graph that one process may hold.", least=1
     )
     dense_gb: float = setting(
-        1.0, "Largest exact complete graph, in GB. A larger one goes through landmarks.", least=0
+        1.0, "Largest exact complete graph, in GB. A larger one is approximated.", least=0
     )
-    landmarks: int = setting(400, "Landmarks of a complete graph that is not exact.", least=2)
+    landmarks: int = setting(400, "Landmark rows that approximate a large complete graph.", least=2)

@@ -28,8 +28,6 @@ class AcceptSettings:
     )
     tolerance: float | None = setting(
         None,
-        "Regression: how far a value may be off and count as right. Null is half the labels' "
-        "spread.",
+        "Regression: the largest error that counts as right. Null is half the labels' spread.",
         above=0,
-        added=True,
     )

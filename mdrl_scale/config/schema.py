@@ -34,22 +34,21 @@ def setting(
     most: float | None = None,
     below: float | None = None,
     options: Collection[str] | None = None,
-    added: bool = False,
 ) -> Any:
-    """A dataclass field. The bounds apply to a number, or to each number of a list or mapping.
+    """Return the dataclass field of a setting, with its help text and its allowed values.
 
-    `options` is a registry of the names that are allowed beside the default. It may grow later.
-    `added` is for a setting that the first release lacked: at its default it changes no stored key.
+    The bounds apply to a number, or to each number of a list or mapping. `options` is a registry
+    of the names that are allowed beside the default, and may gain names after this call.
     """
     bounds = {"at least": least, "above": above, "at most": most, "below": below}
-    metadata = {"help": help, "options": options, "added": added, **bounds}
+    metadata = {"help": help, "options": options, **bounds}
     if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
 
 def kinds_of(schema: type) -> dict[str, Any]:
-    """The type of each setting, with a registry's names as they stand now."""
+    """Return the type of each setting. One with `options` is a Literal of the registered names."""
     kinds = typing.get_type_hints(schema)
     for field in dataclasses.fields(schema):
         if options := field.metadata.get("options"):
@@ -82,7 +81,7 @@ def parse(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
 
 
 def describe(kind: Any) -> str:
-    """A type annotation in a user's words."""
+    """Return a type annotation in a user's words, such as "a whole number or null"."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is Literal:
         return "one of " + ", ".join(map(str, arguments))
@@ -92,6 +91,7 @@ def describe(kind: Any) -> str:
 
 
 def _convert(value: Any, kind: Any) -> Any:
+    """Return `value` as the type `kind`, or raise TypeError if it does not fit."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind is Any or (origin is Literal and value in arguments):
         return value

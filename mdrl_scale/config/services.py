@@ -17,6 +17,6 @@ class WandbSettings:
     group: str | None = setting(None, "The run's group. Null is its sweep, if it has one.")
     tags: list[str] = setting([], "The run's tags.")
     log_model: bool = setting(
-        False, "Add `model/` as an artifact. It holds features or embeddings of your rows."
+        False, "Log `model/` as an artifact. It holds features or embeddings of your rows."
     )
-    log_rows: bool = setting(False, "Add the predictions and `review.csv` as an artifact.")
+    log_rows: bool = setting(False, "Log the predictions and `review.csv` as an artifact.")

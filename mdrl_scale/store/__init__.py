@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and keys that name what is in them."""
+"""Write files atomically, store arrays without pickle, and hash content into short keys."""
 
 from mdrl_scale.store.atomic import atomic_file, atomic_folder, write_json, write_text
 from mdrl_scale.store.bundle import (

@@ -1,4 +1,4 @@
-"""Write under a temporary name, flush to disk, then rename: no partial file passes for whole."""
+"""Write under a temporary name, flush and rename, so that no reader sees a half-written file."""
 
 import json
 import math
@@ -55,7 +55,7 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def plain(value: Any) -> Any:
-    """`value` in the types of strict JSON: arrays become lists, NaN and infinities null."""
+    """Convert `value` to strict JSON's types. Arrays become lists, and NaN and infinities None."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

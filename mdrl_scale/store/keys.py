@@ -1,4 +1,4 @@
-"""Short keys that change whenever the content behind them does."""
+"""Hash values and files into short keys, which name stage files and serve as checksums."""
 
 import dataclasses
 import hashlib
@@ -13,27 +13,31 @@ _SAMPLES, _SAMPLE_BYTES = 256, 1 << 16
 
 
 def content_key(*parts: Any) -> str:
-    """A key for arrays, settings dataclasses and plain values, nested in any way."""
+    """Return a hash of arrays, dataclasses and plain values, nested in any way.
+
+    A change to how they are hashed would orphan every stored checkpoint. So would a new field in
+    the settings of training, unless its metadata has `omit_default_from_key`.
+    """
     digest = xxhash.xxh3_128()
     _feed(digest, parts)
     return digest.hexdigest()[:20]
 
 
 def file_key(path: Path) -> str:
-    """A key for the bytes of a file, read in blocks."""
+    """Return a hash of all the bytes of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:20]  # type: ignore[arg-type]
 
 
 def span_key(path: Path, start: int, length: int) -> str:
-    """A key for a run of a file's bytes."""
+    """Return a hash of `length` bytes of a file, from `start` on."""
     with path.open("rb") as file:
         file.seek(start)
         return xxhash.xxh3_128_hexdigest(file.read(length))[:20]
 
 
 def sampled_key(paths: Sequence[Path]) -> str:
-    """A key for files too large to read twice: their stamps, their ends and pieces between.
+    """Return a hash of large files from their paths, sizes, times and samples of their bytes.
 
     Copying tools restore the time of modification, but none can restore that of the last change.
     """
@@ -54,8 +58,8 @@ def _feed(digest: xxhash.xxh3_128, value: Any) -> None:
         value = {
             field.name: getattr(value, field.name)
             for field in dataclasses.fields(value)
-            # A field that a later release added must leave the keys of stored stages as they are.
-            if not field.metadata.get("added") or getattr(value, field.name) != field.default
+            if not field.metadata.get("omit_default_from_key")
+            or getattr(value, field.name) != field.default
         }
     if isinstance(value, dict):
         value = sorted(value.items())
