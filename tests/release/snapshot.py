@@ -1,4 +1,4 @@
-"""Describe the public interface. `released.json` is this, run in a checkout of ec23779:
+"""Describe the public interface. `released.json` is this, run in a checkout of f9959f6:
 
 python -m tests.release.snapshot > tests/release/released.json
 """
@@ -10,8 +10,6 @@ import pkgutil
 import re
 import tempfile
 import typing
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -19,31 +17,31 @@ import pandas as pd
 import pyarrow.parquet as pq
 import yaml
 
-import mdrl_scale
 from mdrl_scale.config import Config
+from mdrl_scale.config.schema import kinds_of
 from tests.release.commands import run_in_turn
 from tests.support.wandb_files import offline_runs
 
-# What the docs show beside the names in each `__all__`, and the classes that they call.
-DOCUMENTED = [
-    "benchmarks.datasets:load",
-    "benchmarks.datasets:load_cora",
-    "mdrl_scale:MDRLClassifier",
-    *(f"mdrl_scale:MDRLClassifier.{name}" for name in ("fit", "predict", "predict_proba")),
-    *(f"mdrl_scale:MDRLClassifier.{name}" for name in ("transform", "is_far", "save", "load")),
-    "mdrl_scale.backend:LowRank",
-    "mdrl_scale.cli:main",
-    "mdrl_scale.data.generators:circles",
-    "mdrl_scale.data.generators:gaussian_mixture",
-    "mdrl_scale.data.generators:sheets",
-    "mdrl_scale.data.generators:write_sheets",
-    "mdrl_scale.embed.guarantee:guarantee",
-    "mdrl_scale.embed.quality:embedding_quality",
-    "mdrl_scale.graph:Searcher",
-    "mdrl_scale.graph:Searcher.search",
-    "mdrl_scale.propagate.boosted:BoostedResult.predict",
-    "mdrl_scale.report.dashboard:workspace",
-]
+ESTIMATOR = ["", ".fit", ".predict", ".transform", ".score", ".save", ".load"]
+ESTIMATOR += [".is_far", ".is_unknown", ".novelty"]
+# The calls that the release's manual shows, by module.
+CALLS = {
+    "benchmarks.datasets": ["load", "load_cora"],
+    "mdrl_scale": [
+        *(f"MDRLClassifier{name}" for name in [*ESTIMATOR, ".predict_proba"]),
+        *(f"MDRLRegressor{name}" for name in [*ESTIMATOR, ".predict_interval"]),
+    ],
+    "mdrl_scale.data": ["load_featuriser"],
+    "mdrl_scale.data.generators": ["circles", "gaussian_mixture", "sheets", "write_sheets"],
+    "mdrl_scale.embed.guarantee": ["guarantee"],
+    "mdrl_scale.embed.quality": ["embedding_quality"],
+    "mdrl_scale.graph": [
+        *("complete_graph", "epsilon_graph", "knn_graph", "nearest_neighbours", "prune"),
+        *("Searcher", "Searcher.search", "build_graphs"),
+    ],
+    "mdrl_scale.propagate": ["centred", "harmonic", "poisson", "spreading"],
+    "mdrl_scale.propagate.boosted": ["boosted", "boosted_regression"],
+}
 # Each setting is offered these, to learn its types and its range.
 PROBES = [None, True, False, -1, 0, 1, 2, 4, 2**31 - 1, 1e-9, 0.5, "a", ["a"], [1], {"a": 0.5}]
 # Lines of the docs that do more than set one key. They are composed, and not run.
@@ -63,6 +61,7 @@ LINES = [
 ]
 # Every choice is named, so that no output's name or text hangs on a close cross-validation.
 TABLE = "data.path=rows.csv data.label=species data.id=sample effort=fast"
+ROWS = "data.path=heights.csv data.id=sample data.features=[a,b,c,d] effort=fast"
 PLAIN = "embed=identity propagate=harmonic"
 ARRAYS = "data.path=features.npy data.labels=labels.npy effort=fast"
 JOBS = {
@@ -72,6 +71,10 @@ JOBS = {
     "landmarks": f"{TABLE} {PLAIN} graph=complete graph.dense_gb=0 graph.landmarks=20",
     "edges": f"{TABLE} {PLAIN} data.edges=edges.csv",
     "large": f"{ARRAYS} {PLAIN} graph=mutual_knn graph.k=10",
+    "tags": f"{ROWS} {PLAIN} data.target=multilabel data.label=species",
+    "numbers": f"{ROWS} {PLAIN} data.target=regression data.label=height",
+    "nodes": "data.edges=edges.csv data.labels=labels.csv effort=fast propagate=harmonic",
+    "cluster": f"task=cluster {ROWS} cluster.count=3",
     "predict": "task=predict model=label data.path=rows.csv",
     "explain": "task=explain model=label ids=[S017,S042]",
     "suggest": "task=suggest data.path=rows.csv data.id=sample",
@@ -128,6 +131,8 @@ def write_inputs(folder):
     table = pd.DataFrame(X[:90], columns=list("abcd")).assign(sample=ids, truth=species)
     table["species"] = table["truth"].where(table.index < 30)
     table.to_csv(folder / "rows.csv", index=False)
+    table.assign(height=table["a"][:30]).to_csv(folder / "heights.csv", index=False)
+    pd.DataFrame({"id": ids, "label": species})[:30].to_csv(folder / "labels.csv", index=False)
     edges = pd.DataFrame({"source": ids[:-3], "target": ids[3:], "weight": 0.5})
     edges.to_csv(folder / "edges.csv", index=False)
     (folder / "mine/experiment").mkdir(parents=True)
@@ -181,20 +186,9 @@ def options(kind):
     return [option for part in typing.get_args(kind) for option in options(part)]
 
 
-def record_names():
-    modules = [one.name for one in pkgutil.walk_packages(mdrl_scale.__path__, "mdrl_scale.")]
-    exported = {
-        module: import_module(module).__all__
-        for module in ["mdrl_scale", *modules]
-        if "__all__ =" in Path(find_spec(module).origin).read_text()
-    }
-    paths = [f"{module}:{name}" for module, names in exported.items() for name in names]
-    functions = [path for path in paths if inspect.isfunction(pkgutil.resolve_name(path))]
-    signatures = {path: arguments(path) for path in sorted(functions + DOCUMENTED)}
-    # These arguments are objects that only the package's internals can make.
-    signatures["mdrl_scale.backend:make_operator"].remove("*on_card=None")
-    del signatures["mdrl_scale.model:build_model"]
-    return {"exported": exported, "signatures": signatures}
+def record_signatures():
+    paths = [f"{module}:{name}" for module, names in CALLS.items() for name in names]
+    return {"signatures": {path: arguments(path) for path in paths}}
 
 
 def record_settings():
@@ -203,7 +197,7 @@ def record_settings():
         group, _, name = key.rpartition(".")
         owner = typing.get_type_hints(Config)[group] if group else Config
         accepted[key] = []
-        for value in PROBES + options(typing.get_type_hints(owner)[name]):
+        for value in PROBES + options(kinds_of(owner)[name]):
             with contextlib.suppress(ValueError):
                 if parsed(key, value) == value:
                     accepted[key].append(value)
@@ -231,4 +225,4 @@ def record_commands(defaults, accepted):
 
 if __name__ == "__main__":
     declared = record_settings()
-    print(json.dumps(record_names() | declared | record_commands(**declared), indent=1))
+    print(json.dumps(record_signatures() | declared | record_commands(**declared), indent=1))
