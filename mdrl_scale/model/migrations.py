@@ -62,7 +62,7 @@ def _from_format_2(stored: Bundle) -> Bundle:
 
 def _with_readings(featuriser: Bundle) -> Bundle:
     """Give each backbone an empty `reading`, with which it prepares cells as format 2 did."""
-    missing = {"reading": {}, "probe": None}
+    missing: Bundle = {"reading": {}, "probe": None}
     parts = [part | {"backbone": missing | part["backbone"]} for part in featuriser["parts"]]
     return featuriser | {"parts": parts}
 
