@@ -1,4 +1,4 @@
-"""The errors that a user can mend. The command prints their message with no traceback."""
+"""Define the errors that a user can mend. The command prints their message with no traceback."""
 
 import warnings
 from collections.abc import Iterator
@@ -25,15 +25,15 @@ class Preempted(BaseException):
 
 
 def warn_in_python(message: str, advice: str) -> None:
-    """What `Job.warn` is to the command."""
+    """Issue a message and its advice as a Python warning, where the command would log them."""
     warnings.warn(f"{message} {advice}", stacklevel=4)
 
 
 @contextmanager
 def few_rows_a_class() -> Iterator[None]:
-    """Keep scikit-learn from guessing, once for each tree, that such classes are really numbers.
+    """Silence scikit-learn's warning that classes with few rows each may really be numbers.
 
-    It goes by their count alone, and one labelled row a class is usual here.
+    One labelled row a class is usual here, and it would warn once for each tree.
     """
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes", UserWarning)

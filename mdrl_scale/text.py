@@ -1,4 +1,4 @@
-"""Users' text, made safe to print."""
+"""Make users' text safe to print."""
 
 import re
 
@@ -7,7 +7,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 def printable(text: object, most: int | None = None) -> str:
-    """One line of at most `most` characters, in which control codes are spelt out."""
+    """Return the text as one line of at most `most` characters, with control codes spelt out."""
     line = _UNPRINTABLE.sub(lambda found: ascii(found.group())[1:-1], str(text))
     if most is None or len(line) <= most:
         return line

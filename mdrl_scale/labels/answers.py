@@ -1,4 +1,4 @@
-"""Which labels are answers to a review, and why their rows were asked about."""
+"""Record which labels are answers to a review, and why their rows were asked about."""
 
 import re
 from collections import defaultdict
@@ -21,7 +21,7 @@ _no_rows = partial(np.empty, 0, np.int64)
 
 
 def draw_note(place: int, size: int, rows: int, labels: int) -> str:
-    """An audit row's `draw`. It outlasts sorting, and shows deleted lines and added rows."""
+    """Return an audit row's `draw` cell, which outlasts sorting and reveals lost or added rows."""
     return f"{place} of {size} from {rows} rows with {labels} labels"
 
 
@@ -33,7 +33,7 @@ def rows_at_draw(notes: Iterable[object]) -> int | None:
 
 @dataclass(frozen=True)
 class Answers:
-    """Sorted lists of rows, and counts of audit rows."""
+    """The rows that reviews asked about, each list sorted, and two counts of audit rows."""
 
     audit: np.ndarray = field(default_factory=_no_rows)  # drawn at random
     suggested: np.ndarray = field(default_factory=_no_rows)  # picked for being hard
@@ -52,7 +52,7 @@ class Answers:
 
 
 class Reviews:
-    """Collects what the sources of labels say of that."""
+    """Collects the `Answers` from the reasons that files of labels give for their lines."""
 
     def __init__(self) -> None:
         self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
@@ -60,7 +60,7 @@ class Reviews:
         self._last: dict[_Audit, int] = defaultdict(int)  # the last place that is answered
 
     def add(self, given: "RawLabels", answered: np.ndarray, again: np.ndarray, first: bool) -> None:
-        """`answered` has the entries that hold a label, and `again` those whose row had one.
+        """Take in a source. The entries `answered` have a label, and those `again` replace one.
 
         The `first` labels were suggested with no model, as typical rows rather than hard ones.
         """
@@ -85,7 +85,7 @@ class Reviews:
             self._last[key] = max(self._last[key], place * bool(has_label[line]))
 
     def finish(self, labelled: np.ndarray) -> Answers:
-        """A skipped audit row that another file labels is part of the audit after all."""
+        """Return the answers. A skipped audit row that another file labels counts as answered."""
         drawn, outdated, deleted, not_reached = [], [], 0, 0
         for key, places in self._audits.items():
             (size, among, _), last = key, self._last[key]

@@ -27,9 +27,9 @@ Results = Iterable[tuple[pa.Table, pa.Table]]  # predictions and scores, of the 
 def write_results(
     folder: Path, results: Results, ranks: Ranks, *, also_csv: bool, parts: bool = False
 ) -> list[str]:
-    """A collective. `results` are this rank's run of the rows, and hold no collective themselves.
+    """A collective: write each rank's run of the rows, and return the names of the files.
 
-    Returns the names written.
+    Iterating over `results` must not call a collective.
     """
     names = [PREDICTIONS, *[TEXT] * also_csv, SCORES]
     staging = folder / ranks.agreed(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}-results")
@@ -62,7 +62,7 @@ def write_results(
 
 
 def parquet_files(path: Path) -> list[Path]:
-    """Those of a result in either form, in the order of its rows."""
+    """Return the files of a result, be it one file or a folder of parts, in the order of rows."""
     return sorted(path.glob("part-*.parquet")) if path.is_dir() else [path]
 
 
@@ -73,7 +73,10 @@ def _piece(staging: Path, name: str, rank: int) -> Path:
 def _write_own(
     staging: Path, results: Results, ranks: Ranks, names: Sequence[str], spooled: bool
 ) -> int:
-    """Returns the count of rows. Ranks work at their own pace, so a file says that one failed."""
+    """Write this rank's pieces, and return its count of rows.
+
+    Ranks work at their own pace, so one that fails tells the others through a file.
+    """
     failed, rows = staging / "failed", 0
     paths = {name: _piece(staging, name, ranks.rank) for name in names}
     writer = _arrow_writer if spooled else parquet_writer
@@ -134,7 +137,7 @@ def _number_parts(pieces: Sequence[Path], folder: Path) -> None:
 
 
 def _replace(path: Path, new: Path) -> None:
-    """Only a file can take a file's place in one step. Otherwise the old one moves out first."""
+    """Move `new` to `path`. Unless both are files, the old one has to be moved away first."""
     if path.is_dir() or (new.is_dir() and os.path.lexists(path)):
         path.rename(new.with_name(f"outdated-{path.name}"))
     new.replace(path)

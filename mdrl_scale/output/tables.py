@@ -30,10 +30,10 @@ def parquet_writer(path: Path, schema: pa.Schema) -> Iterator[Callable[[pa.Table
 
 
 def write_csv(path: Path, table: pa.Table, ids: Collection[str] = (), marked: bool = False) -> None:
-    """UTF-8 with a header. Text that a spreadsheet would run gets a leading apostrophe.
+    """Write UTF-8 with a header. Text that a spreadsheet would run gets a leading apostrophe.
 
-    In the columns `ids`, so does all that a spreadsheet would change. `marked` puts a
-    byte-order mark first.
+    In the columns `ids`, so does all that a spreadsheet would change. `marked` puts a byte-order
+    mark first.
     """
     with atomic_file(path) as partial, partial.open("wb") as file:
         file.write(codecs.BOM_UTF8 * marked)
@@ -72,7 +72,7 @@ def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Each list of labels in one cell. Rows share few lists, so each is spelt once."""
+    """Spell each list of labels as one cell. Rows share few lists, so each is spelt only once."""
     texts = pc.binary_join(lists.cast(pa.list_(pa.string())), "\0").combine_chunks()
     lists = texts.dictionary_encode()
     cells = [join_tags(one.split("\0") if one else []) for one in lists.dictionary.to_pylist()]
@@ -85,7 +85,7 @@ def _ids(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _with_point(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
-    """The float 1.0 stays 1.0."""
+    """Add the .0 that Arrow drops from a whole float, so that it reads back as a float."""
     return pc.replace_substring_regex(numbers, r"^(-?\d+)$", r"\1.0")
 
 

@@ -1,1 +1,1 @@
-"""Readers of each kind of input, and every guess about what a file's text means."""
+"""Read each kind of input file, and make every guess about what a file's text means."""

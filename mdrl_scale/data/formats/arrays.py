@@ -1,4 +1,4 @@
-"""Array files: .npy, .npz (dense or scipy sparse), safetensors, .fvecs and .fbin."""
+"""Read array files: .npy, .npz (dense or scipy sparse), safetensors, .fvecs and .fbin."""
 
 import json
 import math
@@ -39,7 +39,7 @@ class ArrayFiles:
         self._starts = np.zeros(1, np.int64)
 
     def matrix(self, name: str) -> Any:
-        """A scipy CSR matrix, or else something with `shape` that gives rows in their own type."""
+        """Return an array as a CSR matrix, or as something that gives rows in their stored type."""
         parts = []
         for path, shapes in zip(self.paths, self._shapes, strict=True):
             if name not in shapes:
@@ -61,18 +61,18 @@ class ArrayFiles:
         return Shards(parts)
 
     def values(self, name: str) -> np.ndarray:
-        """A whole array, as a matrix."""
+        """Read a whole array into memory, as a dense matrix."""
         matrix = self.matrix(name)
         values = matrix.toarray() if hasattr(matrix, "tocsr") else matrix[:]
         return values.astype(values.dtype.newbyteorder("="), copy=False)
 
     def place(self, row: int) -> str:
-        """Where a row of the last array opened lies."""
+        """Say where a row of the array that was last opened is."""
         shard = int(np.searchsorted(self._starts, row, side="right")) - 1
         return f"{self.paths[shard]}, row {row - self._starts[shard]} (counting from 0)"
 
     def only(self, candidates: Sequence[str], purpose: str, setting: str) -> str:
-        """The one array that can serve."""
+        """Return the only one of the `candidates`, or refuse the file if it has none or several."""
         if len(candidates) == 1:
             return candidates[0]
         shapes = listed(list(self.shapes.items())).replace(f"({_ONLY!r}, ", "(shape ")
@@ -167,7 +167,7 @@ def _npy_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.
 
 
 def _tensors(path: Path) -> tuple[dict[str, Any], int]:
-    """The header, and where the data starts. The safetensors package would map the file."""
+    """Return a safetensors header, and where the data starts. Its library would map the file."""
     with path.open("rb") as file:
         length = int.from_bytes(file.read(8), "little")
         if length > limits.LONGEST_LINE:

@@ -1,4 +1,4 @@
-"""What every reader of tables gives."""
+"""Define the batch of rows that every reader of tables yields."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _MOST_VALUES = 1 << 25
 
 @dataclass(frozen=True)
 class Batch:
-    """A run of a table's rows."""
+    """Consecutive rows of a table, with what is needed to parse them and to say where they are."""
 
     table: pa.Table
     place: Place  # of a row of this batch
@@ -21,10 +21,11 @@ class Batch:
     folder: Path | None = None  # of its file, from which relative paths start
 
     def cell(self, row: int, name: str) -> str:
+        """Say where a cell is, for a message."""
         return f"{self.place(row)}, column {name!r}"
 
     def pieces(self, width: int) -> Iterator["Batch"]:
-        """Small enough to hold at `width` values a row, as sparse vectors may not be."""
+        """Split the batch, so that each piece fits in memory once its rows have `width` values."""
         step = max(1, _MOST_VALUES // width)
         for start in range(0, len(self.table), step):
             yield Batch(self.table.slice(start, step), partial(self._from, start), self.decimals)

@@ -1,4 +1,4 @@
-"""What the text in a cell means: a missing value, a number in any local style, a truth value."""
+"""Read what a cell's text means: a missing value, a number in any local style, a truth value."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -30,6 +30,7 @@ _NUMBER = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
 
 
 def looks_numeric(cells: Sequence[str]) -> np.ndarray:
+    """Return a mask of the cells that are numbers under either decimal mark."""
     bare = _bare(tidied(_without_long(pa.array(cells, pa.string()))))
     return matches(bare, _NUMBER["."]) | matches(bare, _NUMBER[","])
 
@@ -48,7 +49,7 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def flat(cells: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """One array, in a type that every compute function takes."""
+    """Return a column as one array, in a type that all of Arrow's compute functions accept."""
     if isinstance(cells, pa.ChunkedArray):
         cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
     cells = without_views(cells)
@@ -93,13 +94,13 @@ def _plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def tidied(cells: pa.Array, missing: Sequence[str] = tuple(MISSING)) -> pa.Array:
-    """Trimmed and in lower case, with null for each word in `missing`."""
+    """Return the cells as trimmed, lower-case text, with null for each word in `missing`."""
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
     return pc.if_else(pc.is_in(cells, pa.array(missing, pa.string())), None, cells)
 
 
 def numbers(cells: pa.Array, decimal: str) -> np.ndarray:
-    """Tidied text as float64, NaN where it is no number. 12% is 0.12, and ($5) is -5."""
+    """Parse `tidied` text as float64, with NaN for what is no number. 12% is 0.12, ($5) is -5."""
     if decimal == ".":
         try:
             return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -116,7 +117,7 @@ def numbers(cells: pa.Array, decimal: str) -> np.ndarray:
 
 
 class DecimalMarks:
-    """The decimal marks of one file. A column's own cells decide, or else the other columns'."""
+    """Learns a file's decimal marks. A column's own cells decide, or else the other columns'."""
 
     def __init__(self, given: str | None, delimiter: str = "") -> None:
         self._given = {"point": ".", "comma": ",", None: None}[given]
@@ -125,12 +126,13 @@ class DecimalMarks:
 
     @property
     def usual(self) -> str | None:
+        """The mark of a column that shows none itself, or None if that is not clear."""
         shown = set(self._shown.values())
         fallback = "." if self._delimiter == "," else None
         return self._given or (shown.pop() if len(shown) == 1 else fallback)
 
     def of(self, table: pa.Table, skip: Collection[str] = ()) -> Marks:
-        """For the text columns of the next rows: None where 1,234 could be read both ways."""
+        """Return the mark of each text column, or None where 1,234 could be read both ways."""
         names = [column.name for column in table.schema if is_text(column.type)]
         names = [name for name in names if name not in skip]
         unknown = [name for name in names if name not in self._shown]
@@ -142,6 +144,7 @@ class DecimalMarks:
         }
 
     def _learn(self, table: pa.Table, names: list[str]) -> set[str]:
+        """Record the marks that the columns show, and return the columns with ambiguous cells."""
         cells = pa.concat_arrays([flat(table[name]).cast(pa.string()) for name in names])
         cells = _without_long(cells)
         marked = np.flatnonzero(matches(cells, r"[.,]\d"))
@@ -163,12 +166,15 @@ def matches(cells: pa.Array, pattern: str) -> np.ndarray:
 
 
 def _without_long(cells: pa.Array) -> pa.Array:
-    """Patterns are slow on an embedding. Its stand-in has a decimal mark too, and is no number."""
+    """Replace long cells, such as embeddings, on which patterns are slow.
+
+    Like an embedding, the stand-in has a decimal mark and is no number.
+    """
     return pc.if_else(pc.greater(pc.binary_length(cells), _LONGEST_NUMBER), "[0.5]", cells)
 
 
 def _bare(cells: pa.Array) -> pa.Array:
-    """Without currency and percent signs, and with any minus sign in front."""
+    """Strip currency and percent signs, and move any minus sign to the front."""
     if not pc.any(pc.match_substring_regex(cells, r"[^0-9.,e+-]|-$")).as_py():
         return cells
     for pattern, replacement in (

@@ -1,4 +1,4 @@
-"""A text file as UTF-8 chunks of whole lines, whatever its compression and encoding."""
+"""Read a text file as UTF-8 chunks of whole lines, whatever its compression and encoding."""
 
 import codecs
 import gzip
@@ -18,10 +18,12 @@ CHUNK_BYTES = 1 << 23
 
 
 class _Undecodable(Exception):
-    """The text given so far is all that can be read."""
+    """The next bytes are not valid in the file's encoding."""
 
 
 class TextFile:
+    """A text file, perhaps gzipped, that can be read as UTF-8 any number of times."""
+
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         self.path = path
         self.notes: list[str] = []
@@ -32,7 +34,7 @@ class TextFile:
             self.size = int(path.stat().st_size * (self._expansion(file) if self._packed else 1))
 
     def chunks(self, *, quoted: bool) -> Iterator[bytes]:
-        """With `quoted`, a line end between double quotes is part of a cell."""
+        """Yield runs of whole lines. With `quoted`, a chunk never ends between double quotes."""
         rest, done = b"", 0
         try:
             for piece in self._pieces():
@@ -81,11 +83,14 @@ class TextFile:
             return b""
 
     def _lines_in(self, chunks: int, quoted: bool) -> int:
-        """Reads them again, since counting as it goes would slow every good file."""
+        """Count the lines of the first chunks anew, as counting along would slow every file."""
         return sum(map(count_lines, islice(self.chunks(quoted=quoted), chunks)))
 
     def _pieces(self) -> Iterator[bytes]:
-        """Plain ASCII says nothing of the encoding, so the guess waits for other bytes."""
+        """Yield the text as UTF-8, in pieces that may end within a line.
+
+        Plain ASCII says nothing of the encoding, so the guess waits for the first other byte.
+        """
         with reading(self.path), self.path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if self._packed else raw
             decoder, unpacked = None, 0
@@ -113,7 +118,7 @@ class TextFile:
         return codecs.getincrementaldecoder(self._encoding)()
 
     def _recoded(self, decoder: codecs.IncrementalDecoder, piece: bytes) -> Iterator[bytes]:
-        """As UTF-8, up to any fault. An empty piece ends the file."""
+        """Yield the piece as UTF-8, up to any invalid byte. An empty piece ends the file."""
         try:
             yield decoder.decode(piece, final=not piece).lstrip("\ufeff").encode()
         except UnicodeDecodeError as error:
@@ -126,7 +131,7 @@ class TextFile:
             ) from None
 
     def _expansion(self, file: BinaryIO) -> float:
-        """Of the file's start, which is enough to refuse most that expand past the limit."""
+        """Return the compression ratio of the file's start, and refuse one past the limit."""
         file.seek(0)
         unpacker, packed, unpacked = zlib.decompressobj(wbits=31), 0, 0
         while not unpacker.eof and packed < 1 << 20 and (piece := file.read(1 << 14)):
@@ -136,6 +141,7 @@ class TextFile:
 
 
 def likely_chunks(size: int) -> int:
+    """Estimate how many chunks a text of `size` bytes has."""
     return -(-size // CHUNK_BYTES)
 
 
@@ -149,6 +155,7 @@ def _first_line_end(piece: bytes) -> int:
 
 
 def _last_line_end(before: bytes, piece: bytes, quoted: bool) -> int:
+    """Return the place in `piece` just after its last complete row, or 0 if no row ends in it."""
     ending = b"\n" if b"\n" in piece else b"\r"
     last = end = piece.rfind(ending, 0, len(piece) - (ending == b"\r")) + 1
     if quoted and (b'"' in piece or b'"' in before):

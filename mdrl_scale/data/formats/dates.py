@@ -1,4 +1,4 @@
-"""Dates and times, typed or written out, as days since 1970."""
+"""Convert dates and times, typed or written out, to days since 1970."""
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +30,7 @@ def typed_days(cells: pa.Array) -> np.ndarray:
 
 
 def day_order(cells: pa.Array) -> tuple[bool | None, bool]:
-    """Whether tidied text shows that the day comes first, and whether the order matters."""
+    """Tell whether `tidied` dates put the day first (None if unclear), and if the order matters."""
     parts = pc.extract_regex(cells, f"^{_EITHER_ORDER}(?:$|[t, ])").drop_null()
     first, second = _field(parts, "day"), _field(parts, "month")
     lead = int((first > 12).sum()) - int((second > 12).sum())
@@ -38,7 +38,7 @@ def day_order(cells: pa.Array) -> tuple[bool | None, bool]:
 
 
 def days(cells: pa.Array, day_first: bool) -> np.ndarray:
-    """Tidied text, NaN where it is no date. A time with no date is a share of a day."""
+    """Parse `tidied` text, with NaN for what is no date. A bare time is a fraction of a day."""
     values = np.full(len(cells), np.nan)
     for form in (*_FORMS, None):
         todo = np.flatnonzero(np.isnan(values) & np.asarray(cells.is_valid()))

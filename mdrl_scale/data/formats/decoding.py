@@ -6,7 +6,7 @@ from contextlib import suppress
 from mdrl_scale.errors import InputError
 
 WESTERN = "cp1252"
-_UNICODE = ("utf-8", "utf-16-le", "utf-16-be")
+_UNICODE = ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32",  # before UTF-16's, with which it starts
@@ -38,8 +38,8 @@ def encoding_of(sample: bytes, named: str | None) -> str:
         return named
     import chardet
 
-    # A table has too few letters to tell code pages apart. With all of them allowed, chardet
-    # misread 24 of 48 small Windows-1252 tables, and charset-normalizer 28. With these, none.
+    # A table has too few letters to tell code pages apart. Of 48 small Windows-1252 tables, chardet
+    # misread 24 with all of them allowed, and none with these (charset-normalizer: 28 and 5).
     allowed = _UNICODE if named else (*_UNICODE, WESTERN)
     guess = chardet.detect(
         sample,

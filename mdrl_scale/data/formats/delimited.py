@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow parses chunks in parallel; a chunk that it rejects is read with care."""
+"""Read CSV and similar files. Arrow parses chunks in parallel, and `csv` the irregular ones."""
 
 import re
 from collections import deque
@@ -27,6 +27,8 @@ _SHORT_HEAD = 1 << 20
 
 
 class DelimitedFile:
+    """One file or sheet of delimited text, whose layout is guessed from its start."""
+
     from_text = True
     keeps_empty = False
 
@@ -57,7 +59,7 @@ class DelimitedFile:
     def batches(
         self, columns: list[str], text: set[str], share: Share = WHOLE
     ) -> Iterator[tuple[pa.Table, Marks]]:
-        """Columns of plain numbers come as numbers, unless they are in `text`."""
+        """Yield tables with their decimal marks. Plain numbers are parsed, except in `text`."""
         for _, table in self._parsed(columns, self._plain - text, share):
             yield table, self._marks.of(table, skip=text)
 
@@ -65,8 +67,11 @@ class DelimitedFile:
         return sum(len(table) for _, table in self._parsed(self.names[:1], set(), share))
 
     def place(self, row: int, first: int = 0, share: Share = WHOLE) -> str:
-        """Reads the file again, since counting lines as it goes would slow every good file."""
-        row, line = row + first, self._lines_before(self._numbers(share)[0])
+        """Name the line of the share's row `first + row`.
+
+        This reads the file again, since counting lines along the way would slow every good file.
+        """
+        row, line = row + first, self._lines_before(self._chunk_span(share)[0])
         for chunk, table in self._parsed(self.names[:1], set(), share):
             if row < len(table):
                 numbers = [number for number, _ in self._careful_rows(chunk)]
@@ -75,8 +80,8 @@ class DelimitedFile:
             row, line = row - len(table), line + count_lines(chunk)
         return f"{self._origin}, line {line}"
 
-    def _numbers(self, share: Share) -> tuple[int, int | None]:
-        """Where a share's chunks start and stop. The last share takes all that are left."""
+    def _chunk_span(self, share: Share) -> tuple[int, int | None]:
+        """Return the share's first chunk, and the one after its last or None if it has the rest."""
         span = share.of(likely_chunks(self._text.size))
         return span.start, span.stop if share.stop < 1 else None
 
@@ -84,6 +89,7 @@ class DelimitedFile:
         return self.dialect.skip + sum(map(count_lines, islice(self._chunks(), chunk)))
 
     def _chunks(self) -> Iterator[bytes]:
+        """Yield the chunks of the rows alone, without titles, header or a final row of totals."""
         chunks = self._text.chunks(quoted=True)
         first, start = next(chunks), 0
         for ending in islice(re.finditer(rb"\r\n?|\n", first), self.dialect.skip):
@@ -95,7 +101,7 @@ class DelimitedFile:
         yield self._without_total(chunk)
 
     def _without_total(self, chunk: bytes) -> bytes:
-        """A spreadsheet often ends with a row of sums, which is no example."""
+        """Drop a final row of sums, which spreadsheets often have."""
         end = len(chunk.rstrip(b"\r\n ,;\t|"))
         start = max(chunk.rfind(b"\n", 0, end), chunk.rfind(b"\r", 0, end)) + 1
         word = _TOTAL.match(chunk, start, end)
@@ -111,11 +117,12 @@ class DelimitedFile:
     def _parsed(
         self, columns: Sequence[str], numeric: set[str], share: Share
     ) -> Iterator[tuple[bytes, pa.Table]]:
+        """Parse the share's chunks on several threads, and yield each with its table, in order."""
         threads = min(pa.cpu_count(), _MOST_THREADS)
         waiting: deque[tuple[int, bytes, Future[pa.Table]]] = deque()
         parse = self._parser(columns, numeric)
         with ThreadPoolExecutor(threads) as pool:
-            for number, chunk in islice(enumerate(self._chunks()), *self._numbers(share)):
+            for number, chunk in islice(enumerate(self._chunks()), *self._chunk_span(share)):
                 waiting.append((number, chunk, pool.submit(parse, chunk)))
                 if len(waiting) > threads:
                     yield self._result(*waiting.popleft())
@@ -130,6 +137,7 @@ class DelimitedFile:
             raise LineError(origin, self._lines_before(number) + line, fault) from None
 
     def _parser(self, columns: Sequence[str], numeric: set[str]) -> Callable[[bytes], pa.Table]:
+        """Return a function that parses one chunk, with Arrow where it can."""
         dialect = self.dialect
         padding = [f"\0{number}" for number in range(dialect.width - len(self.names))]
         number = pa.float64() if self._mark else pa.int64()
@@ -171,7 +179,7 @@ class DelimitedFile:
         return parse
 
     def _is_regular(self, table: pa.Table, chunk: bytes, padding: list[str]) -> bool:
-        """Whether no row is blank, repeats the header, or has a value past the last column."""
+        """Tell whether no row is blank, repeats the header, or has a value past the last column."""
         if not all(pc.all(_is_empty(table[name])).as_py() for name in padding):
             return False
         header, name = self.dialect.header, table.column_names[0]
@@ -190,6 +198,7 @@ class DelimitedFile:
         return len(self.names) > 1 and not re.search(empty_line, chunk)
 
     def _careful_rows(self, chunk: bytes) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row's line and cells. Skip spacing and comments, and refuse a ragged row."""
         count, header = len(self.names), self.dialect.header
         if header and all(name.strip().isdigit() for name in header):
             header = None  # a row of 0, 1, 2 may well be data
@@ -219,7 +228,7 @@ def _is_empty(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _plain_columns(sample: pa.Table, mark: str) -> set[str]:
-    """Those whose sampled cells Arrow can read as numbers by itself."""
+    """Return the columns whose sampled cells Arrow can read as numbers by itself."""
     if not len(sample):
         return set()
     cells = pa.concat_arrays([column.chunk(0) for column in sample.columns])

@@ -25,6 +25,8 @@ Row = tuple[int, int, list[str]]  # first line and last, from 1, and the cells
 
 @dataclass(frozen=True)
 class Dialect:
+    """The layout of a delimited file."""
+
     delimiter: str  # a space stands for any run of spaces
     names: list[str]  # unique; a column with no name is "column_N", from 1
     unnamed: frozenset[str]
@@ -36,7 +38,7 @@ class Dialect:
 
 
 def rows_of(text: str, delimiter: str, origin: object) -> Iterator[Row]:
-    """The careful, slow reader. Empty lines are rows with no cells."""
+    """Parse text with the slow but tolerant `csv` module. An empty line is a row with no cells."""
     lines = io.StringIO(text, newline="").readlines()
     if delimiter == " ":
         lines = [line.strip() + "\n" for line in lines]
@@ -68,7 +70,7 @@ def is_blank(cells: list[str]) -> bool:
 def guess_dialect(
     chunk: bytes, settings: DataSettings, hints: Collection[str], origin: object
 ) -> Dialect:
-    """From a file's first chunk. `hints` are names that the header may hold."""
+    """Guess the layout from a file's first chunk. `hints` are names that the header may hold."""
     size = max(_SAMPLE_CHARACTERS, sum(map(len, chunk.split(b"\n", 12)[:12])) + 12)
     text = chunk[:size].decode(errors="ignore")
     if len(chunk) > size:
@@ -119,6 +121,7 @@ def guess_dialect(
 
 
 def unique_names(written: list[str]) -> list[str]:
+    """Name each column that has no name by its number, and add the number to a repeated name."""
     names: dict[str, None] = {}
     for number, text in enumerate(written, 1):
         name = text or f"column_{number}"
@@ -129,6 +132,7 @@ def unique_names(written: list[str]) -> list[str]:
 
 
 def _delimiter(text: str, given: str | None, origin: object) -> str:
+    """Return the given or declared delimiter, or else the one that gives the most even rows."""
     if given is not None:
         given = {"tab": "\t", r"\t": "\t", "space": " "}.get(given, given)
         if len(given.encode()) != 1 or given in '"\r\n':
@@ -169,7 +173,7 @@ def _usual_width(rows: list[Row]) -> int:
 
 
 def _find_header(rows: list[Row], width: int, hints: set[str]) -> tuple[int, bool]:
-    """The table's first row, below any titles, and whether it holds names."""
+    """Return the table's first row below any titles, and whether that row holds names."""
     body = [cells for _, _, cells in rows[len(rows) // 2 :] if len(cells) == width][-20:]
     cells = [cell for row in body for cell in row]
     counts = looks_numeric(cells).reshape(-1, width).sum(axis=0)
@@ -177,31 +181,32 @@ def _find_header(rows: list[Row], width: int, hints: set[str]) -> tuple[int, boo
     numeric = 2 * counts > present
     filled = int((present > 0).sum())
 
-    def figures(row: list[str]) -> tuple[int, int, int]:
-        """Its filled cells, and its numbers and its words in the numeric columns."""
+    def tally(row: list[str]) -> tuple[int, int, int]:
+        """Count the row's filled cells, and its numbers and its words in the numeric columns."""
         cells = [cell for cell, wanted in zip(row, numeric, strict=False) if wanted]
         cells = [cell for cell in cells if _present(cell)]
         numbers = int(looks_numeric(cells).sum())
         return sum(bool(cell.strip()) for cell in row), numbers, len(cells) - numbers
 
     for start, (_, _, row) in enumerate(rows[:50]):
-        count, numbers, words = figures(row)
+        count, numbers, words = tally(row)
         comment = row[0].startswith(("#", "%", "sep=")) and len(row) != width
         is_data = numbers and not words and (len(row) >= filled or looks_numeric(row[:1])[0])
         small = 2 * count <= filled and not (count + 1 >= filled and not row[0].strip())
         if not is_data and (comment or small):
             continue
         if not is_data and start + 2 < len(rows):
-            next_count, next_numbers, next_words = figures(rows[start + 1][2])
+            next_count, next_numbers, next_words = tally(rows[start + 1][2])
             if next_words and not next_numbers and next_count > count:
                 continue  # a fuller row of words follows
-        named = bool(hints & {folded(cell) for cell in row})
-        return start, named or _numbered(row) or not (is_data or _recurs(row, rows[start + 1 :]))
+        if hints & {folded(cell) for cell in row} or _is_numbered_header(row):
+            return start, True
+        return start, not (is_data or _words_recur(row, rows[start + 1 :]))
     return 0, True
 
 
-def _numbered(row: list[str]) -> bool:
-    """Whether numbers are names: 0, 1, 2 as pandas gives a matrix, or years or wavelengths."""
+def _is_numbered_header(row: list[str]) -> bool:
+    """Tell whether numbers are column names: pandas' 0, 1, 2, or years or wavelengths."""
     cells = [cell.strip() for cell in row if cell.strip().replace(".", "").isdecimal()]
     if not all(cell.isdecimal() and len(cell) < 7 for cell in cells):
         return False
@@ -211,14 +216,15 @@ def _numbered(row: list[str]) -> bool:
     return steps == {1} if first == 0 else first >= 200 and len(steps) == 1 and 0 < min(steps) <= 10
 
 
-def _recurs(row: list[str], below: list[Row]) -> bool:
-    """Whether a row of words is data, since most of its words come again in their columns."""
+def _words_recur(row: list[str], below: list[Row]) -> bool:
+    """Tell whether most of a row's words come again in their columns, so that it is no header."""
     others = [cells for _, _, cells in below if len(cells) == len(row) and cells != row]
     again = [bool(word) and any(cells[n] == word for cells in others) for n, word in enumerate(row)]
     return len(row) > 1 and 2 * sum(again) > len(row)
 
 
 def _has_row_names(rows: list[list[str]], names: int) -> bool:
+    """Tell whether the first cells are distinct words, or count from 1, as R's row names do."""
     firsts = [cells[0].strip() for cells in rows]
     counting = firsts == [str(number + 1) for number in range(len(firsts))]
     return (
@@ -233,4 +239,5 @@ def _present(cell: str) -> bool:
 
 
 def _extent(cells: list[str]) -> int:
+    """Count the cells up to the last one that is filled."""
     return next((len(cells) - back for back, cell in enumerate(cells[::-1]) if cell.strip()), 0)

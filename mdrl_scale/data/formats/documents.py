@@ -1,4 +1,4 @@
-"""Text files that are a row each: how to tell them from a table's shards, and how to read one."""
+"""Tell text files that are a row each from the shards of a table."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence

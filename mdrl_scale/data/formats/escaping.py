@@ -25,6 +25,7 @@ _VALUE = rf"(?i:'* *(?:{_NUMBER}|{_DATE}(?:[ t]{_TIME})?|{_TIME}|true|false) *$)
 
 
 def escaped(cells: pa.Array) -> pa.Array:
+    """Put an apostrophe before each cell that a spreadsheet would run as a formula."""
     risky = pc.match_substring_regex(cells, f"^{_RISKY}")
     if not pc.any(risky).as_py():
         return cells
@@ -36,7 +37,7 @@ def unescaped(cells: pa.Array) -> pa.Array:
 
 
 def changeable(ids: pa.Array) -> pa.Array:
-    """Whether a spreadsheet would run each id, or save it in another spelling."""
+    """Return a mask of the ids that a spreadsheet would run, or save in another spelling."""
     read = pc.match_substring_regex(ids, f"^(?:{_RISKY}|{_VALUE})")
     return pc.and_not(read, pc.match_substring_regex(ids, _SHORT_INTEGER))
 

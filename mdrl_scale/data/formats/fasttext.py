@@ -1,4 +1,4 @@
-"""fastText's files: a text a line, with its labels among the words as `__label__NAME`."""
+"""Read fastText's files, which have a text a line, with its labels as `__label__NAME`."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def is_fasttext(path: Path, text: TextFile, settings: DataSettings, hints: Colle
 
 
 class FastTextFile(TypedFile):
-    """Its columns are `text` and `label`. A line with no label is unlabelled."""
+    """A fastText file as the columns `text` and `label`. A line with no label is unlabelled."""
 
     from_text = True
 
@@ -66,7 +66,7 @@ class FastTextFile(TypedFile):
 
 
 def _labels(line: str) -> str | None:
-    """Return them as an object, which the readers of classes and of tags both take apart."""
+    """Return the line's label. Several become a JSON object, which all label readers take apart."""
     names = _LABEL.findall(line)
     if len(names) > 1:
         return json.dumps({"labels": names}, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""From what the user typed to files in natural order, and the format of each."""
+"""Find the files that a setting names, tell their formats, and match the names of columns."""
 
 import difflib
 import glob
@@ -30,14 +30,18 @@ READABLE = "CSV, TSV, xlsx, JSON Lines, Parquet, Arrow, .npy, .npz, safetensors,
 
 
 class LineError(InputError):
-    """Its `args` are the origin, the line and the fault, so that a chunk's line can be moved."""
+    """A line of a file is at fault.
+
+    Its `args` are the origin, the line and the fault, so that a line that was counted within a
+    chunk can be renumbered.
+    """
 
     def __str__(self) -> str:
         return "{}, line {}: {}".format(*self.args)
 
 
 def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Path]:
-    """One file, or the shards of a folder or glob, less the files named in `apart`."""
+    """Return the file, or the shards of the folder or glob, without the files named in `apart`."""
     path = Path(pattern).expanduser()
     if path.is_file():
         return [path]
@@ -77,11 +81,12 @@ def expand_glob(pattern: Path) -> tuple[Path, list[Path]]:
 
 
 def origin_of(shards: Sequence[Path]) -> Path | str:
+    """Name the files of one table or array, for a message."""
     return shards[0] if len(shards) == 1 else f"{shards[0]} and its fellow shards"
 
 
 def table_files(files: list[Path], root: Path, apart: Iterable[str]) -> list[Path]:
-    """Those that could be shards of a table or an array."""
+    """Return those of the `files` that could be shards of a table or an array."""
     others = _resolved(apart)
     known = [file for file in files if ending(file) in _FORMATS and file.resolve() not in others]
     return _shards(known, root)
@@ -96,7 +101,7 @@ def _resolved(patterns: Iterable[str]) -> set[Path]:
 
 
 def _shards(files: list[Path], root: Path) -> list[Path]:
-    """Without the markers, checksums, hidden files, notes and metadata that lie beside them."""
+    """Drop the markers, checksums, hidden files, notes and metadata that lie beside shards."""
     shown = [
         file
         for file in files
@@ -108,6 +113,7 @@ def _shards(files: list[Path], root: Path) -> list[Path]:
 
 
 def format_of(path: Path) -> str:
+    """Return the file's format, from its first bytes and its name, or refuse the file."""
     with reading(path), path.open("rb") as file:
         start = file.read(8)
     if not start:
@@ -147,14 +153,14 @@ def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
 
 
 def as_list(value: Any) -> list[Any]:
-    """A setting that takes one value or a list."""
+    """Return a value that may be None, one item or a list as a list."""
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
 
 
 def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
-    """The column or array so named: exactly, or else but for case and spaces."""
+    """Return the name that equals `wanted`, if need be ignoring case and spacing, or else None."""
     if wanted is None or wanted in names:
         return wanted
     alike = [name for name in names if folded(name) == folded(wanted)]
@@ -166,11 +172,12 @@ def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
 
 
 def first_name(wanted: Iterable[str | None], names: Sequence[str]) -> str | None:
-    """`find_name` of the first that is there."""
+    """Return the first of the `wanted` names that `find_name` finds."""
     return next(filter(None, (find_name(name, names) for name in wanted)), None)
 
 
 def require_name(wanted: str, names: Sequence[str], setting: str, origin: object) -> str:
+    """Return what `find_name` finds, or refuse the `setting` and suggest a name."""
     name = find_name(wanted, names)
     if name is None:
         close = difflib.get_close_matches(wanted, names, n=1)
@@ -180,10 +187,12 @@ def require_name(wanted: str, names: Sequence[str], setting: str, origin: object
 
 
 def folded(text: str) -> str:
+    """Normalise a text's Unicode form, case and spacing, for comparing names."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def listed(values: Sequence[Any], most: int = 12) -> str:
+    """Spell the first `most` values for a message, and count the rest."""
     shown = ", ".join(repr(value)[:60] for value in values[:most])
     return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
@@ -194,6 +203,6 @@ def ending(path: Path) -> str:
 
 
 def natural_order(path: Path | str) -> tuple[list[Any], str]:
-    """part-2 comes before part-10."""
+    """Return a sort key under which part-2 comes before part-10."""
     pieces = re.split(r"([0-9]+)", str(path).casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], str(path)

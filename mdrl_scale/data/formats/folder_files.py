@@ -90,13 +90,13 @@ class Reader(ExitStack):
 
 
 def _in_order(entries: Iterable[Entry]) -> list[Entry]:
-    """Of two members with one name, the later counts, as it does when they are unpacked."""
+    """Sort entries by name. Of two with one name the later counts, as it does on unpacking."""
     by_name = {entry.name: entry for entry in entries}
     return [by_name[name] for name in sorted(by_name, key=natural_order)]
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    """Through linked folders too, as classes are often put together from links."""
+    """Yield the visible files. Links are followed, as classes are often put together from links."""
     seen = {os.path.realpath(root)}
     for folder, inner, names in os.walk(root, followlinks=True):
         if _OUTPUT_MARKER in names and Path(folder) != root:
@@ -133,7 +133,7 @@ def _zip_members(path: Path) -> Iterator[Entry]:
 
 
 def _zip_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Linux write names in UTF-8 without the flag that says so."""
+    """Return a member's name. macOS and Linux write UTF-8 without the flag that says so."""
     try:
         flagged = member.flag_bits & _UTF8_NAME
         return member.filename if flagged else member.filename.encode("cp437").decode()

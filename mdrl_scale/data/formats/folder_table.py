@@ -1,4 +1,4 @@
-"""Images or text files as a table, with a row for each file."""
+"""Present images or text files as a table, with a row for each file."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -19,12 +19,13 @@ from mdrl_scale.errors import InputError
 
 _SPAN = pa.struct({"path": pa.binary(), "start": pa.int64(), "size": pa.int64()})
 _UNZIPPED = pa.struct({"bytes": pa.large_binary(), "path": pa.string()})
+_JOIN_IMAGES = " To join the two, give a table with a column of paths, and name that in data.image."
 _BATCH_ROWS = 1 << 16
 _READ_ROWS, _READ_BYTES = 1 << 12, 1 << 26  # of a batch that holds the files' content
 
 
 class FolderTable(Table):
-    """Its columns are id, folder, and image or text. Some layouts add split, cls and sample."""
+    """A table of files: id, folder, and image or text. Some layouts add split, cls and sample."""
 
     kind: Kind = "image"
     metadata: Table | None = None  # the table that lists the images, if one does
@@ -47,16 +48,14 @@ class FolderTable(Table):
             if getattr(settings, name) not in (None, self.kind):
                 raise InputError(
                     f"data.{name} is for a table, and {self.origin} holds {self.kind}s. Leave it "
-                    "out."
-                    + " To join the two, give a table with a column of paths, and name that in "
-                    "data.image." * (self.kind == "image")
+                    f"out.{_JOIN_IMAGES if self.kind == 'image' else ''}"
                 )
         text, image = ("text", None) if self.kind == "text" else (None, "image")
         return replace(settings, id=self.names[0], text=text, image=image, features=[self.kind])
 
 
 class Listing(TypedFile):
-    """Rows that are held in memory."""
+    """A reader of rows that are already in memory."""
 
     from_text = True  # so that the predictions come as a CSV too
 

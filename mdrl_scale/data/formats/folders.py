@@ -37,7 +37,7 @@ def open_folder(
 
 @dataclass(frozen=True)
 class _Folder:
-    """Each method returns one way to read the files, or None if that way does not suit them."""
+    """The files of `data.path`. Each public method tries one way to read them, or returns None."""
 
     path: Path
     root: Path
@@ -113,7 +113,7 @@ class _Folder:
         return [hint for hint in self.hints if folded(hint) in _OWN_COLUMNS]
 
     def _is_table(self, tables: list[Path]) -> bool:
-        """A table stays a table, whatever lies beside it, unless it lacks what is asked for."""
+        """Tell whether the tables are the data. They are, unless they lack the wanted columns."""
         notes = all(file.suffix.lower() in (".txt", ".json") for file in tables)  # or captions
         return not (self._asked or notes) or self._has_any(tables[0], self._asked or self.hints)
 

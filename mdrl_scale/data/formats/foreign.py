@@ -1,4 +1,4 @@
-"""Text formats that are not read, told by their content, since they are often named .txt."""
+"""Refuse unsupported text formats by their content, since they are often named .txt."""
 
 import re
 
@@ -41,7 +41,7 @@ def refuse_foreign_format(head: bytes, origin: object) -> None:
 
 
 def _is_svmlight(head: bytes) -> bool:
-    """Each line is a label, then index:value pairs that could not be times of day."""
+    """Tell whether each line is a label, and then index:value pairs that are no times of day."""
     if len(head) > _HEAD_BYTES:
         head = head[:_HEAD_BYTES].rpartition(b" ")[0]
     lines = [_SVMLIGHT_LINE.fullmatch(line.partition(b"#")[0]) for line in head.splitlines()[:100]]

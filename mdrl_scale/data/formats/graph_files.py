@@ -1,4 +1,4 @@
-"""The nodes and edges of a file in a format that is made for graphs, such as GraphML."""
+"""Read the nodes and edges of a file in a format that is made for graphs, such as GraphML."""
 
 import warnings
 from collections.abc import Callable, Iterable
@@ -38,7 +38,7 @@ class GraphFile:
 
 
 def read_graph_file(paths: list[Path], settings: DataSettings) -> GraphFile | None:
-    """Return None if the files are tables or arrays."""
+    """Return the graph that the files hold, or None if they are tables or arrays."""
     if (kind := graph_format(paths[0], settings.encoding)) is None:
         return None
     files = [TextFile(path, settings.encoding) for path in paths]

@@ -86,7 +86,7 @@ def _edge_list(text: str) -> Any:
     delimiter, number = None if mark == " " else mark, 0
 
     def checked() -> Iterator[str]:
-        """networkx would skip a short line, and take the `{}` of one with one end for a node."""
+        """Yield the lines, and refuse one with a single end, which networkx would misread."""
         nonlocal number
         for number, line in numbered:  # noqa: B007
             ends, brace, attributes = line.partition("{")

@@ -1,4 +1,4 @@
-"""A folder of images with tables that list them, such as Hugging Face's metadata.csv."""
+"""Read a folder of images with tables that list them, such as Hugging Face's metadata.csv."""
 
 import os
 from collections.abc import Collection

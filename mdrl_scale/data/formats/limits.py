@@ -1,4 +1,4 @@
-"""Sizes far above real use. Past them a file is refused before it takes the memory."""
+"""Refuse a file that is far larger than real use calls for, before it takes the memory."""
 
 from pathlib import Path
 

@@ -22,7 +22,7 @@ _VALUES = re.compile(r"(?i)(?:\s|true|false|nan|[-\d.]+(?:e[+-]\d+)?)*+")
 
 
 def separator_of(cells: Collection[str]) -> str:
-    """The first of `;`, `|`, `,` and `#` that any cell has, outside a printed list."""
+    """Return the first of `;`, `|`, `,` and `#` that any cell has outside a printed list."""
     plain = [cell for cell in cells if printed_list(cell) is None]
     found = (mark for mark in SEPARATORS[:-1] if any(mark in cell for cell in plain))
     return next(found, "#" if any(len(split_at(cell, "#")) > 1 for cell in plain) else ";")
@@ -58,12 +58,12 @@ def printed_list(cell: str) -> list[str] | None:
 
 
 def split_tags(cell: str, separator: str) -> list[str]:
-    """From `a;b`, or from a printed list."""
+    """Return the names in a printed list, or else the parts between the separators."""
     return split_at(cell, separator) if (items := printed_list(cell)) is None else items
 
 
 def join_tags(tags: Sequence[Any]) -> str:
-    """One cell, which `split_tags` reads back."""
+    """Write the names as one cell that `split_tags` reads back."""
     names = list(map(str, tags))
     cell = ";".join(names)
     has_marks = any(set(name) & set(";|,[{") for name in names)

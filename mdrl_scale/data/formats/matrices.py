@@ -1,4 +1,4 @@
-"""Matrices that give rows on demand, and hold none of them."""
+"""Define matrices that give rows on demand, and hold none of them in memory."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ _BYTES_WORTH_A_READ = 1 << 13  # one more system call costs about as much as cop
 
 @dataclass(frozen=True)
 class FileMatrix:
-    """Rows read from a file. A memory map would count each page it touched as resident."""
+    """A matrix that is read from a file. A memory map would count each page read as resident."""
 
     path: Path
     start: int
@@ -63,7 +63,7 @@ class FileMatrix:
         return self._values(np.fromfile(file, np.uint8, (last - first) * self._stride))
 
     def _sweep(self, file: BinaryIO, rows: np.ndarray) -> np.ndarray:
-        """Many rows: read the file once, in order."""
+        """Gather many rows by reading the file once, in order."""
         values = np.empty((len(rows), self.shape[1]), self.dtype)
         order = np.argsort(rows)
         pieces = rows[order] // max(1, BLOCK_BYTES // self._stride)
@@ -78,7 +78,7 @@ class FileMatrix:
 
 
 class Shards:
-    """Matrices of one width, end to end."""
+    """Matrices of one width, stacked into one."""
 
     def __init__(self, parts: Sequence[Rows]) -> None:
         self.parts = parts
@@ -102,7 +102,7 @@ class Shards:
 
 @dataclass(frozen=True)
 class SideBySide:
-    """Matrices of the same rows, as one."""
+    """Matrices of the same rows, with their columns joined."""
 
     parts: Sequence[Rows]
 
@@ -116,7 +116,7 @@ class SideBySide:
 
 @dataclass(frozen=True)
 class Converted:
-    """Another matrix's rows, passed through a function as they are asked for."""
+    """A matrix whose rows are another's, passed through a function as they are asked for."""
 
     source: Any
     convert: Callable[[Any], np.ndarray]
@@ -140,7 +140,7 @@ class _Run:
 
 
 def run_of(matrix: Any, span: slice) -> Any:
-    """Some rows of a matrix, as a matrix. Those of a file stay there until they are asked for."""
+    """Return a span of rows as a matrix. Rows in a file stay there until they are asked for."""
     if span == slice(0, matrix.shape[0]):
         return matrix
     if hasattr(matrix, "tocsr"):
@@ -149,7 +149,7 @@ def run_of(matrix: Any, span: slice) -> Any:
 
 
 def converted(source: Any, convert: Callable[[Any], np.ndarray], width: int) -> Rows:
-    """Features from a matrix: made now if they are small, and else as they are asked for."""
+    """Convert a matrix's rows at once if the result is small, and otherwise on demand."""
     rows = Converted(source, convert, (source.shape[0], width))
     if 4 * rows.shape[0] * width > HELD_BYTES:
         return rows
@@ -160,6 +160,7 @@ def converted(source: Any, convert: Callable[[Any], np.ndarray], width: int) -> 
 
 
 def row_numbers(index: slice | np.ndarray, count: int) -> np.ndarray:
+    """Return the rows that a slice, a mask or a list of numbers picks among `count`."""
     if isinstance(index, slice):
         return np.arange(*index.indices(count))
     index = np.asarray(index)

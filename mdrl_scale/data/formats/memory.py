@@ -20,10 +20,10 @@ class _WrongType(InputError, TypeError):
 
 
 def as_input(X: Any, names: list[str] | None = None) -> Any:
-    """An Arrow table for a data frame, a CSR matrix for sparse input, or else a numpy matrix.
+    """Return a data frame as an Arrow table, sparse input as CSR, and the rest as a numpy matrix.
 
-    A matrix with text becomes a table, under `names` if they fit. The wording of the errors is
-    what scikit-learn's estimator checks look for.
+    A matrix with text becomes a table, under `names` if they fit. The wording of the errors is what
+    scikit-learn's estimator checks look for.
     """
     X = _table(X) if has_named_columns(X) else _from_torch(X)
     if not isinstance(X, pa.Table) and not hasattr(X, "tocsr"):
@@ -76,7 +76,7 @@ def numbered_names(count: int) -> list[str]:
 
 
 def picked_columns(wanted: Any, names: list[str], setting: str) -> list[str]:
-    """From a name or a position, a list of them, or a mask."""
+    """Return the columns that a name, a position, a list of those, or a mask picks."""
     items = [] if wanted is None else np.array(wanted, object, ndmin=1).tolist()
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
@@ -96,7 +96,7 @@ def picked_columns(wanted: Any, names: list[str], setting: str) -> list[str]:
 
 
 def as_labels(y: Any) -> Any:
-    """A numpy array or an Arrow column."""
+    """Return any kind of `y` as a numpy array or an Arrow column."""
     if isinstance(y, pa.Array | pa.ChunkedArray):
         return without_views(y)
     if hasattr(y, "to_arrow") and len(y.shape) == 1:
@@ -185,7 +185,7 @@ def _from_torch(X: Any) -> Any:
 
 
 def vector(array: Any, origin: str) -> Any:
-    """One value a row, from a vector or a matrix of one column."""
+    """Flatten a numpy array that has one value a row, or refuse it. Leave Arrow columns alone."""
     if not isinstance(array, np.ndarray):
         return array
     if array.ndim == 0 or array.size != len(array):

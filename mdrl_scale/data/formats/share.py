@@ -1,4 +1,4 @@
-"""The part of a file, or of a run of files, that one rank reads."""
+"""Describe the part of a file, or of a run of files, that one rank reads."""
 
 from dataclasses import dataclass
 from fractions import Fraction
@@ -6,16 +6,17 @@ from fractions import Fraction
 
 @dataclass(frozen=True)
 class Share:
-    """In exact fractions of the whole, so that neighbours meet with no gap and no overlap."""
+    """A span in exact fractions of the whole, so that neighbours have no gap and no overlap."""
 
     start: Fraction = Fraction(0)
     stop: Fraction = Fraction(1)
 
     def of(self, count: int) -> slice:
+        """Return this share's slice of `count` items."""
         return slice(int(self.start * count), int(self.stop * count))
 
     def within(self, before: int, size: int, total: int) -> "Share":
-        """The share of one file of `size` bytes, which comes after `before` of `total`."""
+        """Return this share's part of a file of `size` bytes that starts at `before` of `total`."""
         ends = ((end * total - before) / size for end in (self.start, self.stop))
         return Share(*(min(max(end, Fraction(0)), Fraction(1)) for end in ends))
 

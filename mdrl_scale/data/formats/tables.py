@@ -1,4 +1,4 @@
-"""A table in any format, in one file or many, read batch by batch."""
+"""Read a table in any format, in one file or many, batch by batch."""
 
 import copy
 import json
@@ -38,7 +38,10 @@ _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
 
 
 class Table:
-    """Shards are matched to the first by column name. `hints` are names that a header may hold."""
+    """A table in one file or in shards, whose columns are matched to the first's by name.
+
+    `hints` are names that a header may hold.
+    """
 
     variant = ""  # for a stage's key: how its cells differ from those in its files, if they do
 
@@ -55,6 +58,7 @@ class Table:
         sizes: list[int],
         settings: DataSettings,
     ) -> None:
+        """Set all attributes from the first shard, and from the `sizes` that weigh the shards."""
         self.paths, self._first, self._sizes, self._settings = paths, first, sizes, settings
         self.origin = origin_of(paths)
         self.names, self.unnamed, self.from_text = first.names, first.unnamed, first.from_text
@@ -69,7 +73,7 @@ class Table:
             raise InputError(f"{paths[0]} is empty.")
 
     def shared(self, share: Share) -> "Table":
-        """A table of just that run of the rows. Shards are weighed by their bytes."""
+        """Return a table of just that share of the rows. Shards are weighed by their bytes."""
         if share == self._share:
             return self
         table = copy.copy(self)
@@ -77,18 +81,18 @@ class Table:
         return table
 
     def keep_empty_rows(self) -> None:
-        """Where rows are just a text and its label, one with neither is still a row."""
+        """Count a row of empty cells as a row, as is right for just a text and its label."""
         self._first.keeps_empty = True
 
     def dealt(self, count: int) -> list["Table"]:
-        """At most `count` runs of whole shards, as even as can be."""
+        """Split the table into at most `count` runs of whole shards, as evenly as possible."""
         ends, total = list(accumulate(self._sizes)), sum(self._sizes)
         cuts = {min(ends, key=lambda end: abs(end * count - total * n)) for n in range(1, count)}
         bounds = [Fraction(cut, total) for cut in sorted({0, *cuts, total})]
         return [self.shared(Share(*pair)) for pair in pairwise(bounds)]
 
     def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
-        """`text` names the columns in which no text is to be taken for a number."""
+        """Yield the rows in order. In the columns `text`, no text is taken for a number."""
         total = 0
         for number, file, share in self._files():
             path, first = self.paths[number], 0
@@ -109,7 +113,7 @@ class Table:
             self.check_rows(total)
 
     def pick(self, columns: Sequence[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Batch]]:
-        """Each batch that holds some of the ascending `rows`, and their places in it.
+        """Yield the places of the ascending `rows` in each batch that has some, with the batch.
 
         Rows count from the start of this share. Text stays text. Reading ends at the last row.
         """
@@ -123,7 +127,7 @@ class Table:
             first += len(batch.table)
 
     def opening(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
-        """The whole table's first batch, unless this share starts with it."""
+        """Yield the whole table's first batch, unless this share starts with it."""
         return islice(self.shared(WHOLE).batches(columns, text), 1 if self._share.start else 0)
 
     def count(self) -> int:
@@ -134,11 +138,12 @@ class Table:
             raise InputError(f"{self.origin} is empty: it has no rows.")
 
     def read(self, columns: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-        """Whole columns, with text left as text."""
+        """Return whole columns, with text left as text."""
         tables = [batch.table for batch in self.batches(columns, columns)]
         return {name: joined([table[name] for table in tables]) for name in columns}
 
     def place(self, row: int) -> str:
+        """Say in which file, and where in it, a row of the whole table is."""
         last = len(self._sizes) - 1
         for number in range(last):
             if number not in self._counts:
@@ -149,7 +154,7 @@ class Table:
         return self._file(last).place(row)
 
     def _files(self) -> Iterator[tuple[int, DelimitedFile | TypedFile, Share]]:
-        """Those that hold some of this share, each with its part of it. No other is opened."""
+        """Open only the shards that this share touches, and yield each one's number and part."""
         ends = list(accumulate(self._sizes))
         for number, (size, end) in enumerate(zip(self._sizes, ends, strict=True)):
             share = self._share.within(end - size, size, ends[-1])
@@ -168,6 +173,7 @@ class Table:
         return file
 
     def _own_names(self, file: DelimitedFile | TypedFile, path: Path) -> dict[str, str]:
+        """Map the table's column names to a shard's, and refuse a shard with other columns."""
         if file.names == self.names or (file.headless and len(file.names) == len(self.names)):
             return dict(zip(self.names, file.names, strict=True))
         own = {name: find_name(name, file.names) or "" for name in self.names}
@@ -189,7 +195,7 @@ def open_files(
 
 
 def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
-    """One column from its batches. A batch with no value has no say in the type."""
+    """Join a column's batches under one type. A batch with no value has no say in the type."""
     arrays = [flat(part) for part in parts]
     kinds = {array.type for array in arrays if not pc.all(array.is_null(nan_is_null=True)).as_py()}
     try:
@@ -198,12 +204,8 @@ def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:
     except pa.ArrowException:
         kind, arrays = pa.string(), list(map(_unnested, arrays))
         kinds = {*kinds, kind}
-    return pa.chunked_array(
-        [
-            array.cast(kind) if array.type in kinds else pa.nulls(len(array), kind)
-            for array in arrays
-        ]
-    )
+    typed = [one.cast(kind) if one.type in kinds else pa.nulls(len(one), kind) for one in arrays]
+    return pa.chunked_array(typed)
 
 
 def _unnested(cells: pa.Array) -> pa.Array:
@@ -215,7 +217,7 @@ def _unnested(cells: pa.Array) -> pa.Array:
 
 
 def read_table(path: str | os.PathLike[str]) -> pa.Table:
-    """A whole table, from any format that `data.path` takes.
+    """Read a whole table, from any format that `data.path` takes.
 
     In text, a column of plain numbers gets a numeric type. Codes such as 007 stay text.
     """

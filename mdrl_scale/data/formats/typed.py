@@ -1,4 +1,4 @@
-"""Tables whose cells have types: Parquet, Arrow and JSON Lines."""
+"""Read tables whose cells have types: Parquet, Arrow and JSON Lines."""
 
 import json
 import re
@@ -26,6 +26,8 @@ _BATCH_BYTES = 1 << 27
 
 
 class TypedFile:
+    """The base of all readers but `DelimitedFile`. A subclass sets `names` and gives `_tables`."""
+
     from_text = headless = False
     keeps_empty = False  # only text has rows that are mere spacing
     unnamed: frozenset[str] = frozenset()
@@ -50,7 +52,7 @@ class TypedFile:
         return span.stop - span.start
 
     def place(self, row: int, first: int = 0, share: Share = WHOLE) -> str:
-        """`first + row` counts from the start of the share."""
+        """Say where the share's row `first + row` is."""
         return self._place(first + row + (share.of(self._rows).start if share.start else 0))
 
     def _place(self, row: int) -> str:
@@ -62,17 +64,18 @@ class TypedFile:
             return sum(map(len, self._tables(self.names[:1])))
 
     def _run(self, columns: Sequence[str], share: Share) -> Iterator[pa.Table]:
+        """Yield tables of exactly the share's rows."""
         span = share.of(self._rows)
         first, tables = self._tables_around(columns, span)
         for table in tables:
-            last = first + len(table)
-            if last > span.start:
+            if first + len(table) > span.start:
                 yield table[max(span.start - first, 0) : span.stop - first]
-            if (first := last) >= span.stop:
+            first += len(table)
+            if first >= span.stop:
                 return
 
     def _tables_around(self, columns: Sequence[str], span: slice) -> tuple[int, Iterator[pa.Table]]:
-        """Tables that hold at least the rows `span`, and the number of their first row."""
+        """Return a first row, and tables that start there and hold at least the rows `span`."""
         return 0, self._tables(columns)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
@@ -99,7 +102,7 @@ class ParquetFile(TypedFile):
             width = values // group.num_rows
         limits.check_columns(width, path)
         width += _sparse_sizes(metadata)
-        self.parsed_bytes, self._step = 4 * width * metadata.num_rows, _step(width)
+        self.parsed_bytes, self._step = 4 * width * metadata.num_rows, _rows_per_batch(width)
         self._rows, self._metadata = metadata.num_rows, metadata
 
     def _tables_around(self, columns: Sequence[str], span: slice) -> tuple[int, Iterator[pa.Table]]:
@@ -121,7 +124,7 @@ class ParquetFile(TypedFile):
                 yield table
 
     def _rows_at_once(self, columns: Sequence[str]) -> int:
-        """Fewer where the cells are long texts or images."""
+        """Return the rows of a batch, which are fewer where the cells are long texts or images."""
         if not self._metadata.num_row_groups:
             return self._step
         group, wanted = self._metadata.row_group(0), set(columns)
@@ -155,13 +158,16 @@ class ArrowFile(TypedFile):
             for batch in batches:
                 batch.validate(full=True)
                 table = pa.table(batch).rename_columns(self.names).select(columns)
-                step = _step(table.nbytes // (4 * max(len(table), 1)))
+                step = _rows_per_batch(table.nbytes // (4 * max(len(table), 1)))
                 for start in range(0, len(table), step):
                     yield table.slice(start, step)
 
 
 class JsonFile(TypedFile):
-    """One object a line. Arrow's own reader would turn text ids into dates, and round long ones."""
+    """A JSON file with an object a line, or with one list of objects.
+
+    Arrow's own reader would turn text ids into dates, and round long ones.
+    """
 
     from_text = True
 
@@ -171,9 +177,8 @@ class JsonFile(TypedFile):
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
         self._whole = {folded(name) for name in (*settings.label_columns, settings.truth) if name}
         # Programs write a list on one line, however long it is.
-        is_list = re.match(
-            rb"\s*\[" if ending(path) == "json" else rb"\s*\[\s*\{", self._text.head()
-        )
+        opening = rb"\s*\[" if ending(path) == "json" else rb"\s*\[\s*\{"
+        is_list = re.match(opening, self._text.head())
         self._list = self._loaded(self._text.whole(), "the list") if is_list else None
         names: dict[str, Any] = {}
         self._rows = 0
@@ -218,7 +223,7 @@ class JsonFile(TypedFile):
 
 
 def _flattened(record: dict[str, Any], whole: Collection[str], outer: str = "") -> dict[str, Any]:
-    """Return it with nested keys as `outer.inner`. An object named in `whole` is one JSON cell."""
+    """Spell nested keys as `outer.inner`. An object named in `whole` stays one cell of JSON."""
     if dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
@@ -235,7 +240,7 @@ def _flattened(record: dict[str, Any], whole: Collection[str], outer: str = "") 
 
 
 def _sparse_sizes(metadata: pyarrow.parquet.FileMetaData) -> int:
-    """The values that a row's Spark vectors stand for, which the file does not store."""
+    """Count the values that a row's sparse Spark vectors stand for, stored or not."""
     groups = [metadata.row_group(0)] if metadata.num_row_groups else []
     leaves = [group.column(number) for group in groups for number in range(group.num_columns)]
     sparse = {leaf.path_in_schema.partition(".indices.")[0] + ".size" for leaf in leaves}
@@ -244,23 +249,18 @@ def _sparse_sizes(metadata: pyarrow.parquet.FileMetaData) -> int:
 
 
 def _array(values: list[Any]) -> pa.Array:
-    """Mixed types, and integers past 64 bits, become text."""
+    """Make an Arrow column of JSON values. Mixed types, and integers past 64 bits, become text."""
     for attempt in (values, [None if value == "" else value for value in values]):
         try:
             return pa.array(attempt)
         except (pa.ArrowException, OverflowError):
             continue
         except UnicodeEncodeError:  # half of an emoji, where a text was cut
-            return _array(
-                json.loads(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
-            )
-    return pa.array(
-        [
-            value if value is None or isinstance(value, str) else json.dumps(value)
-            for value in values
-        ]
-    )
+            valid = json.dumps(values, ensure_ascii=False).encode(errors="replace")
+            return _array(json.loads(valid))
+    texts = [one if one is None or isinstance(one, str) else json.dumps(one) for one in values]
+    return pa.array(texts)
 
 
-def _step(width: int) -> int:
+def _rows_per_batch(width: int) -> int:
     return min(max(_BATCH_VALUES // max(width, 1), 64), 1 << 18)

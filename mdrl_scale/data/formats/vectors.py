@@ -1,4 +1,4 @@
-"""Cells that each hold a vector: lists, Spark's structs, and text as programs print them."""
+"""Read cells that each hold a vector: lists, Spark's structs, and text as programs print it."""
 
 import json
 from collections.abc import Sequence
@@ -32,24 +32,24 @@ _SPARK_FIELDS = frozenset(("type", "size", "indices", "values"))
 
 @dataclass(frozen=True)
 class Vectors:
-    """The rows' items end to end. `counts`, `wrong` and `declared` have an entry for each row."""
+    """A column of vectors, with the items of all rows in one array."""
 
     items: np.ndarray
-    counts: np.ndarray
+    counts: np.ndarray  # of each row's items
     wrong: np.ndarray  # the cell is not a vector
     declared: np.ndarray  # the size of a sparse row, and else 0
     indices: np.ndarray  # of the sparse rows' items
 
     @property
     def sizes(self) -> np.ndarray:
-        """0 for a missing row."""
+        """The length of each row's vector, which is 0 for a missing row."""
         sizes = self.counts.copy()
         single = np.flatnonzero(sizes == 1)
         sizes[single] = ~np.isnan(self.items[np.cumsum(self.counts)[single] - 1])  # as in [nan]
         return np.where(self.declared > 0, self.declared, sizes)
 
     def dense(self, width: int) -> np.ndarray:
-        """With NaN for a missing row. Every other row must have this size."""
+        """Return a matrix, with NaN for a missing row. All other rows must have this `width`."""
         sparse = self.declared > 0
         whole = (self.counts == width) & ~sparse
         if whole.all():
@@ -63,7 +63,7 @@ class Vectors:
 
 
 def typed_vectors(cells: pa.Array) -> Vectors | None:
-    """From lists of numbers or Spark's structs. None for any other type."""
+    """Read lists of numbers or Spark's structs. Return None for a column of any other type."""
     if isinstance(cells, pa.ExtensionArray):
         cells = cells.storage
     if pa.types.is_struct(cells.type):
@@ -86,7 +86,7 @@ def typed_vectors(cells: pa.Array) -> Vectors | None:
 
 
 def printed_vectors(text: pa.Array) -> Vectors:
-    """From tidied text, as Python, numpy, torch, R, Spark and Postgres print a vector."""
+    """Read `tidied` text, in which Python, numpy, torch, R, Spark or Postgres printed vectors."""
     if not matches(text, r"^\(\d+,\s*\[").any():
         return _printed_rows(text)
     parts = pc.extract_regex(text, _SPARSE)
@@ -95,7 +95,7 @@ def printed_vectors(text: pa.Array) -> Vectors:
 
 
 def from_spark_record(value: Any) -> Any:
-    """A Spark vector's dict as a list, or if it is sparse as Spark prints it. Else unchanged."""
+    """Turn the dict of a Spark vector into a list, or if sparse into text. Leave others alone."""
     if not isinstance(value, dict) or "values" not in value or not value.keys() <= _SPARK_FIELDS:
         return value
     if value.get("type") == 1 and value.get("indices") is None:
@@ -109,7 +109,7 @@ def from_spark_record(value: Any) -> Any:
 
 
 def list_column(values: Sequence[Any]) -> pa.Array | None:
-    """Arrays and lists of any mix of types, among missing cells. None if there is anything else."""
+    """Make a column of float lists from arrays, lists and missing cells, or else return None."""
     rows: list[np.ndarray | None] = []
     for value in values:
         if isinstance(value, list | tuple | np.ndarray):
@@ -128,7 +128,7 @@ def list_column(values: Sequence[Any]) -> pa.Array | None:
 
 
 def _from_spark(cells: pa.StructArray) -> Vectors | None:
-    """`type` is 0 for a sparse row, and 1 for a dense one, which has only `values`."""
+    """Read Spark's structs. `type` is 0 for a sparse row, and 1 for one with only `values`."""
     names = [field.name for field in cells.type]
     if "values" not in names or not _SPARK_FIELDS.issuperset(names):
         return None

@@ -1,4 +1,4 @@
-"""A sheet of an xlsx workbook as delimited text, so that one set of guesses serves both."""
+"""Read a sheet of an xlsx workbook as delimited text, so that one set of guesses serves both."""
 
 import csv
 import datetime
@@ -22,6 +22,8 @@ class _Content(NamedTuple):
 
 
 class Sheet:
+    """The `wanted` sheet of a workbook, or else its fullest one, held as CSV."""
+
     def __init__(self, path: Path, wanted: str | None) -> None:
         import openpyxl
 
@@ -54,7 +56,7 @@ class Sheet:
         yield self._content.text
 
     def long_numbers(self, column: int) -> list[str]:
-        """The digits of a column's cells that have over 15, and are stored as numbers."""
+        """Return the digits of the column's cells that are stored as numbers of over 15 digits."""
         return self._content.long_numbers.get(column, [])
 
 

@@ -1,1 +1,1 @@
-"""The files that labelling tools export: Label Studio, doccano and Prodigy."""
+"""Read the files that labelling tools export: Label Studio, doccano and Prodigy."""

@@ -1,4 +1,4 @@
-"""A labelling tool's export as a plain table: a row for each example, with one settled label."""
+"""Present a labelling tool's export as a table with a row and a settled label for each example."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ _NAMING = ("id", "truth", "group", "text", "image", "features", "ignore", "categ
 
 
 class ExportTable(Table):
-    """It has the user's own columns and the labels, and none of the tool's bookkeeping."""
+    """An export with the user's own columns and the labels, and none of the tool's bookkeeping."""
 
     def __init__(
         self, table: Table, file: "_Examples", settings: DataSettings, export: Export
@@ -68,7 +68,7 @@ def _named_columns(settings: DataSettings) -> list[str]:
 
 
 class _Examples(TypedFile):
-    """The first line of each example. The cells stream from the file; only the labels are held."""
+    """A reader of each example's first line. Its cells stream, and only the labels are held."""
 
     def __init__(
         self,
@@ -113,16 +113,12 @@ class _Examples(TypedFile):
             yield pa.table(labels)
             return
         first = 0
-        for batch in self._table.batches(stored, stored):
-            low, high = np.searchsorted(self._lines, [first, first + len(batch.table)])
-            kept = batch.table.take(self._lines[low:high] - first)
-            first += len(batch.table)
-            yield pa.table(
-                {
-                    name: labels[name][low:high] if name in labels else kept[self._columns[name]]
-                    for name in columns
-                }
-            )
+        for places, batch in self._table.pick(stored, self._lines):
+            kept, span = batch.table.take(places), slice(first, first + len(places))
+            first = span.stop
+            cells = {name: kept[self._columns[name]] for name in columns if name not in labels}
+            cells |= {name: column[span] for name, column in labels.items()}
+            yield pa.table(cells).select(columns)
 
     def _settled(self, name: str) -> pa.Array:
         """Return a question's labels. They are read on demand, as new rows need none."""

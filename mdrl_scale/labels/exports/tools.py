@@ -32,6 +32,8 @@ _CONTENT = ("text", "image")
 
 @dataclass(frozen=True)
 class Export:
+    """Says how to read the table that one tool exported."""
+
     tool: str
     label: str  # the column that holds the labels, if the user names no question
     questions: dict[str, Question]  # by the name that `data.label` may give
@@ -54,20 +56,20 @@ def recognised(
 
 
 def _studio(table: Table) -> Export | None:
-    """Label Studio's JSON has a task a line. Its predictions and drafts are no annotations."""
+    """Recognise Label Studio's JSON, with a task a line. Its predictions and drafts are ignored."""
     name = next((one for one in ("annotations", "completions") if one in table.names), None)
     if name is None or not any(one.startswith("data.") for one in table.names):
         return None
     cells = [_decoded(cell) or [] for cell in _column(table, name)]
     if not all(_is_annotation(one) for cell in cells for one in as_list(cell)):
         return None
-    tasks = [_standing(as_list(cell)) for cell in cells]
+    tasks = [_valid_annotations(as_list(cell)) for cell in cells]
     results = [result for task in tasks for one in task for result in as_list(one["result"])]
     named = dict.fromkeys(result.get("from_name") for result in results if _choices(result))
 
     def votes(question: str | None) -> list[list[Vote]]:
         if results and not named:
-            raise _not_of_rows(table, name)
+            raise _spans_error(table, name)
         return [[_vote(one, question) for one in task] for task in tasks]
 
     questions: dict[str, Question] = {one or name: partial(votes, one) for one in named or [None]}
@@ -80,8 +82,8 @@ def _is_annotation(value: Any) -> bool:
     return all(isinstance(result, dict) for result in results)
 
 
-def _standing(annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return those that were not skipped or rejected. A ground truth outranks the rest."""
+def _valid_annotations(annotations: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the annotations not skipped or rejected. A ground truth outranks the rest."""
     kept = [one for one in annotations if not (one.get("was_cancelled") or one.get("skipped"))]
     kept = [one for one in kept if one.get("last_action") != "rejected"]  # by a reviewer
     return [one for one in kept if one.get("ground_truth")] or kept
@@ -105,7 +107,7 @@ def _choices(value: Any) -> list[str]:
 
 
 def _flat_studio(table: Table, settings: DataSettings, inputs: Collection[str]) -> Export | None:
-    """Label Studio's JSON-MIN and CSV have a line for each annotation, and a column a question."""
+    """Recognise Label Studio's JSON-MIN or CSV: a line an annotation, and a column a question."""
     if not {"annotator", "annotation_id", "id"} <= {*table.names}:
         return None
     own = [name for name in table.names if name.partition(".")[0] in _OF_STUDIO]
@@ -125,7 +127,7 @@ def _flat_studio(table: Table, settings: DataSettings, inputs: Collection[str]) 
     def votes(question: str) -> list[list[Vote]]:
         chosen = [tuple(dict.fromkeys(_choices(line))) for line in cells(question)]
         if not any(chosen) and any(cells(question)):
-            raise _not_of_rows(table, question)
+            raise _spans_error(table, question)
         lines = zip(chosen, is_annotated, is_cancelled, strict=True)
         return [[Vote(own)] if (own or done) and not skip else [] for own, done, skip in lines]
 
@@ -144,7 +146,7 @@ def _flat_studio(table: Table, settings: DataSettings, inputs: Collection[str]) 
 
 
 def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export | None:
-    """Prodigy has a line for each question: a `label` to accept or reject, or `options` to tick.
+    """Recognise Prodigy's lines, each with a `label` to accept or reject, or `options` to tick.
 
     `is_feature` says that a column which would be Prodigy's is known to be a feature of the data.
     """
@@ -169,7 +171,7 @@ def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export |
                 "Write accept, reject or ignore."
             )
         columns = (_column(table, name) for name in ("label", "accept", "options"))
-        return [_answered(*line) for line in zip(answers, *columns, strict=True)]
+        return [_prodigy_votes(*line) for line in zip(answers, *columns, strict=True)]
 
     def verdicts() -> list[list[Vote]]:
         return [[Vote((str(one),))] if one and one != "ignore" else [] for one in answers]
@@ -190,7 +192,7 @@ def _prodigy(table: Table, settings: DataSettings, is_feature: bool) -> Export |
 
 
 def _refuse_rejected(table: Table) -> None:
-    """Rejecting an object of several labels does not say which of them is wrong."""
+    """Refuse a rejected object of several labels, as it does not say which of them is wrong."""
     for line, answer in enumerate(_column(table, "answer")):
         if answer in ("reject", "ignore"):
             raise InputError(
@@ -199,7 +201,7 @@ def _refuse_rejected(table: Table) -> None:
             )
 
 
-def _answered(answer: str | None, label: Any, ticked: Any, options: Any) -> list[Vote]:
+def _prodigy_votes(answer: str | None, label: Any, ticked: Any, options: Any) -> list[Vote]:
     """Return the vote of one of Prodigy's lines. Rejecting a list of options says nothing."""
     options = as_list(_decoded(options))
     if options or not _is_empty(ticked):
@@ -212,7 +214,7 @@ def _answered(answer: str | None, label: Any, ticked: Any, options: Any) -> list
 
 
 def _doccano(table: Table, settings: DataSettings, for_labels: bool) -> Export | None:
-    """doccano has a list in `label`, or `a#b` in CSV. It is empty for an unlabelled row."""
+    """Recognise doccano's `label`: a list, or `a#b` in CSV, and empty for an unlabelled row."""
     names = {*table.names}
     if "label" not in names or names.isdisjoint(["text", "data", "filename"]):
         return None
@@ -232,15 +234,14 @@ def _doccano(table: Table, settings: DataSettings, for_labels: bool) -> Export |
     def votes() -> list[list[Vote]]:
         tags = [split_at(cell, "#") if table.untyped else as_list(cell) for cell in cells]
         if any(isinstance(tag, list | dict) for own in tags for tag in own):
-            raise _not_of_rows(table, "label")
+            raise _spans_error(table, "label")
         counts = settings.unlabelled == ""
         return [[Vote(tuple(dict.fromkeys(map(str, own))))] * bool(own or counts) for own in tags]
 
     note = " If an empty list means that no label applies, set data.unlabelled=\"''\"."
     note = note if has_several and settings.unlabelled != "" else ""
-    return Export(
-        "doccano", "label", {"label": votes}, ["label", "Comments"], None, is_marked, note
-    )
+    own = ["label", "Comments"]
+    return Export("doccano", "label", {"label": votes}, own, has_tool_ids=is_marked, note=note)
 
 
 def _are_doccanos(cells: list[Any], is_marked: bool, for_labels: bool) -> bool:
@@ -254,7 +255,7 @@ def _are_doccanos(cells: list[Any], is_marked: bool, for_labels: bool) -> bool:
     return are_names and not for_labels and 2 * cells.count([]) > len(cells)
 
 
-def _not_of_rows(table: Table, name: str) -> InputError:
+def _spans_error(table: Table, name: str) -> InputError:
     return InputError(
         f"{table.origin}, column {name!r}: it marks spans, boxes or free text, and a label must be "
         "of the whole row. Export a project that asks for choices."
@@ -262,7 +263,7 @@ def _not_of_rows(table: Table, name: str) -> InputError:
 
 
 def _column(table: Table, name: str) -> list[Any]:
-    """Return its cells, or None for each line if the table lacks it."""
+    """Return a column's cells, or None for each line if the table lacks the column."""
     if name not in table.names:
         return [None] * table.count()
     return [cell for batch in table.batches([name], [name]) for cell in batch.table[0].to_pylist()]

@@ -21,8 +21,8 @@ class Vote(NamedTuple):
     @property
     def rejected(self) -> str | None:
         """The label that was offered alone and not taken, if there is one."""
-        is_binary = self.offered is not None and len(self.offered) == 1
-        return self.offered[0] if self.offered and is_binary and not self.chosen else None
+        offered = self.offered or ()
+        return offered[0] if len(offered) == 1 and not self.chosen else None
 
 
 Settled = tuple[list[str | None], int]  # each row's label as text, and the count of rows in doubt
@@ -77,7 +77,7 @@ def _number(votes: list[Vote]) -> str | None:
 
 
 def settle_tags(rows: Sequence[list[Vote]], place: Place) -> Settled:
-    """Each label goes by the majority of those who were asked about it."""
+    """Decide each tag of each row by the majority of those who were asked about it."""
     names = _names(rows)
     answers = [{name: _answer(votes, name) for name in names} if votes else {} for votes in rows]
     doubts = sum(
@@ -93,6 +93,7 @@ def settle_tags(rows: Sequence[list[Vote]], place: Place) -> Settled:
 
 
 def _answer(votes: list[Vote], name: str) -> int | None:
+    """Return 1 or 0 as the votes accept or reject a tag, or None if they leave it open."""
     asked = [vote for vote in votes if vote.offered is None or name in vote.offered]
     lead = sum(1 if name in vote.chosen else -1 for vote in asked)
     if lead > 0 and all(vote.rejected != name for vote in asked):

@@ -11,16 +11,16 @@ from mdrl_scale.errors import InputError
 
 
 def refuse_continuous(classes: np.ndarray, counts: np.ndarray, rows: int, origin: str) -> list[str]:
-    """Returns a note if it is a close call."""
+    """Refuse classes that look like measurements or ids. Return a note if it is a close call."""
     fractions = classes.dtype.kind == "f" and bool((classes % 1 != 0).any())
     if classes.dtype.kind == "U" and (np.char.find(classes, ",") >= 0).any():
         fractions = bool(looks_numeric(classes.tolist()).all())
-    lonely = 2 * int((counts == 1).sum()) > len(classes)
+    mostly_single = 2 * int((counts == 1).sum()) > len(classes)
     if fractions:
-        continuous = len(classes) > 100 or (len(classes) > 2 and lonely)
+        continuous = len(classes) > 100 or (len(classes) > 2 and mostly_single)
         continuous |= len(classes) > 20 and 10 * len(classes) > counts.sum()
     else:  # one label for each of many classes is a real task, if other rows are left
-        continuous = lonely and len(classes) > max(20, rows // 2)
+        continuous = mostly_single and len(classes) > max(20, rows // 2)
     if continuous:
         raise InputError(
             f"Unknown label type: {origin} looks continuous, or like an identifier, with "
@@ -28,7 +28,7 @@ def refuse_continuous(classes: np.ndarray, counts: np.ndarray, rows: int, origin
             f"{listed(classes[:3].tolist())}. To predict a number, set data.target=regression "
             "(MDRLRegressor in Python). Otherwise name a column of classes, or bin the values."
         )
-    if lonely and len(classes) > 20:
+    if mostly_single and len(classes) > 20:
         return [
             f"Most of the {len(classes):,} classes have one label. Check that {origin} holds "
             "classes and not a measurement, which needs data.target=regression."
@@ -37,7 +37,7 @@ def refuse_continuous(classes: np.ndarray, counts: np.ndarray, rows: int, origin
 
 
 def warn_of_tags(classes: np.ndarray, origin: str) -> list[tuple[str, str]]:
-    """Where a class such as `a;b` is made of parts that other classes have too."""
+    """Return a warning if a class such as `a;b` is made of parts that other classes have too."""
     names = classes.tolist() if classes.dtype.kind == "U" else []
     separator = separator_of(names)
     parts = {name: set(split_tags(name, separator)) for name in names}
@@ -57,7 +57,8 @@ def warn_of_tags(classes: np.ndarray, origin: str) -> list[tuple[str, str]]:
     ]
 
 
-def too_few(classes: np.ndarray, origin: str, *, hid_minus_one: bool) -> str:
+def too_few_message(classes: np.ndarray, origin: str, *, hid_minus_one: bool) -> str:
+    """Return the message for labels with fewer than two classes."""
     if not len(classes):
         return (
             f"There are no labels in {origin}. Label a few rows of at least two classes; "

@@ -1,4 +1,4 @@
-"""From labels as people give them to class numbers, with -1 for none."""
+"""Turn labels as people give them into class numbers, with -1 for no label."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few, warn_of_tags
+from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few_message, warn_of_tags
 from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.raw import RawLabels, check_count, raw_labels
 from mdrl_scale.labels.reading.slips import Spelling, slip_warnings
@@ -31,10 +31,10 @@ _MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
 
 
 class Classes(Collector):
-    """Collects labels from several sources; a later source overrides an earlier one."""
+    """Collects one class for each row, and merges the spellings of a class."""
 
     def __init__(self, rows: int, marker: Any, *, merge: bool = True, guess: bool = True) -> None:
-        """`marker` means no label. With None and `guess`, each source's convention decides.
+        """`marker` is the value for no label. If it is None, `guess` lets each source decide.
 
         Python's `y` is read without `guess`.
         """
@@ -94,7 +94,7 @@ class Classes(Collector):
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The class number of each row, and the sorted classes. `ids` name rows in warnings."""
+        """Return the class number of each row, and the sorted classes."""
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
         used = np.flatnonzero(counts)
         origin = self._origin
@@ -103,7 +103,7 @@ class Classes(Collector):
         measured = self._as_measurements(classes)
         self.notes += refuse_continuous(measured, counts[used], len(self._y), origin)
         if need_labels and len(classes) < 2:
-            raise InputError(too_few(classes, origin, hid_minus_one=self._hid_minus_one))
+            raise InputError(too_few_message(classes, origin, hid_minus_one=self._hid_minus_one))
         self._labels_optional = not need_labels
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
@@ -123,9 +123,9 @@ class Classes(Collector):
         return self._final[self._y], classes[order]
 
     def truth(self, given: RawLabels) -> np.ndarray:
-        """After `finish`: -1 where unknown, and the count of classes for one with no label.
+        """Return class numbers: -1 if unknown, and the count of classes for an unseen class.
 
-        Where labels are optional, each class that has none gets its own number from there on.
+        Where labels are optional, each unseen class gets its own number from that count on.
         """
         known = {key: self._final[number] for key, number in self._numbers.items()}
         known = {key: number for key, number in known.items() if number >= 0}
@@ -161,12 +161,10 @@ class Classes(Collector):
 
     def _warn_of_missing(self, value: str, count: int, given: RawLabels) -> None:
         setting = "pass unlabelled=''" if self._from_python else "set data.unlabelled=\"''\""
-        self.warnings.append(
-            (
-                f"The text {value!r} in {given.origin} is read as no label, in {count:,} rows: it "
-                "is what a missing value becomes in an array of strings.",
-                f"If it is a class, {setting}.",
-            )
+        self._warn(
+            f"The text {value!r} in {given.origin} is read as no label, in {count:,} rows: it "
+            "is what a missing value becomes in an array of strings.",
+            f"If it is a class, {setting}.",
         )
 
     def _tell_of_marker(self, value: str, count: int, classes: int) -> None:
@@ -175,7 +173,7 @@ class Classes(Collector):
         if self._marked or classes <= 2:
             self.notes.append(f"{message} {advice}")
         else:
-            self.warnings.append((message, f"{advice} If it is a class, pass unlabelled=''."))
+            self._warn(message, f"{advice} If it is a class, pass unlabelled=''.")
 
     def _slips(
         self, used: np.ndarray, counts: np.ndarray, ids: pa.Array | None
@@ -189,7 +187,7 @@ class Classes(Collector):
         return slip_warnings(spellings, lambda slip: self._first_place(used[slip], ids))
 
     def _first_place(self, number: int, ids: pa.Array | None) -> str:
-        """Of a label of this class that no later source overrode."""
+        """Say where the first label of this class is that no later source overrode."""
         for given, codes in zip(self._sources, self._codes, strict=True):
             entries = np.flatnonzero(codes[given.index] == number)
             rows = given.rows_of(entries)
@@ -199,7 +197,7 @@ class Classes(Collector):
         return place if ids is None else f"{place} (id {ids[rows[kept[0]]].as_py()!r})"
 
     def _guessed_marker(self, given: RawLabels) -> Any:
-        """Where blanks mark the unlabelled rows, every value is a class."""
+        """Return the key that means no label in a source, or None if every value is a class."""
         if (given.index < 0).any() or len(given.index) < len(self._y):
             return None
         keys = {class_key(value, True): value for value in given.values}
@@ -223,6 +221,7 @@ class Classes(Collector):
         return None
 
     def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
+        """Return the classes in one type: numbers or truth values if all are such, or else text."""
         values = [as_value(value) if given.from_text else value for value, given in firsts]
         texts = [value for value, given in firsts if given.from_text]
         if len(texts) == len(firsts) and has_fixed_decimals(texts):
@@ -244,7 +243,10 @@ def labels_in_memory(y: Any) -> RawLabels:
 
 
 def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray:
-    """Python's `y`, read as `fit` reads it: places in `known`, its length if absent, -1 if none."""
+    """Return the place in `known` of each label of Python's `y`, read as `fit` reads it.
+
+    An unknown class gets `len(known)`, and a row with no label gets -1.
+    """
     given = labels_in_memory(y)
     places = {class_key(value, True): place for place, value in enumerate(known.tolist())}
     marker = None if class_key(unlabelled, True) in places else unlabelled  # -1 may be a class

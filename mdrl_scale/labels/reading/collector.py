@@ -52,6 +52,9 @@ class Collector(ABC):
         self.labelled[rows] = True
         self._sources.append(given)
 
+    def _warn(self, message: str, advice: str) -> None:
+        self.warnings.append((message, advice))
+
     def _note_changes(self, given: RawLabels, rows: np.ndarray, differs: np.ndarray) -> None:
         if changed := int((self.labelled[rows] & differs).sum()):
             self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")

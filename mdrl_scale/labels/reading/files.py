@@ -1,4 +1,4 @@
-"""Labels and truth in a file of their own: an array, a list, or a table joined by id."""
+"""Read labels or truth from a file of their own: an array, a list, or a table joined by id."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,7 +41,7 @@ _OPEN = -2  # in place of a row that is yet to be found
 def column_labels(
     data: Table | ArrayFiles, names: str | list[str], columns: Any, settings: DataSettings
 ) -> RawLabels:
-    """`columns` gives the cells by name. A list of `names` is of yes/no columns."""
+    """Read the column `names` of `columns`. A list of names is of tags, with cells of yes or no."""
     if isinstance(names, str):
         origin, cells = f"{data.origin}, column {names!r}", columns[names]
     else:
@@ -51,7 +51,7 @@ def column_labels(
 
 
 def _reasons(cells: pa.Array) -> np.ndarray:
-    """A column of that name may be the user's own, so any other text counts as none."""
+    """Read a review's reasons. The column may be the user's own, so other text becomes empty."""
     known = pa.array([*REASONS, ""])
     places = pc.index_in(pc.utf8_trim_whitespace(cells), known)
     return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
@@ -96,7 +96,7 @@ def _place(table: Table, lines: np.ndarray, entry: int) -> str:
 
 
 class LabelFile:
-    """Opened before the features are read, so that a wrong name is refused at once."""
+    """A file of labels. It is opened before the features, so a wrong name is refused at once."""
 
     def __init__(
         self, paths: list[Path], setting: str, settings: DataSettings, inputs: Sequence[str] = ()
@@ -117,14 +117,14 @@ class LabelFile:
 
     @property
     def notes(self) -> list[str]:
-        """What was made of a tool's export, once it is read."""
+        """What the user should hear of how an export was read, or of a guessed code page."""
         if isinstance(self._file, ExportTable):
             return self._file.notes
         notes = self._file.notes if isinstance(self._file, Table) else []
         return [note for note in notes if note == western_note(self._paths[0])]
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
-        """An array has no ids, but a table with an entry for each of its rows can lend them."""
+        """Return the file's ids if it has one for each of `count` rows, to lend to an array."""
         table, name = self._file, find_name(self._id, self.names)
         if not isinstance(table, Table) or name is None:
             return None
@@ -137,11 +137,11 @@ class LabelFile:
         return None if (numbers >= 0).all() and (np.diff(numbers) < 0).any() else ids
 
     def read(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
-        """With a `follower` it is a collective, and answers to a review follow their rows."""
+        """Read the labels. With a `follower` it is a collective, and answers follow their rows."""
         return check_length(self.entries(index, follower), index.count, index.origin)
 
     def entries(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
-        """As `read`, but a file with no ids may have any length."""
+        """Read the labels as `read` does, but let a file with no ids have any length."""
         if isinstance(self._file, ArrayFiles):
             files = self._file
             vectors = [name for name, shape in files.shapes.items() if np.prod(shape[1:]) == 1]
@@ -157,6 +157,7 @@ class LabelFile:
         return self._table(self._file, index, follower)
 
     def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
+        """Read a table of labels, and join it to the rows by content, by id, or else in order."""
         # A review's own columns are not to be taken for the data's of the same name.
         reviewed = is_review(table)
         ours = ("reason", "suggested", "draw") if reviewed else ()
@@ -184,9 +185,9 @@ class LabelFile:
         reason = first_name(["reason"], others)
         draw = reason and first_name(["draw (review)", "draw"], others)
         columns = table.read([name for name in dict.fromkeys([*labels, key, reason, draw]) if name])
-        cells = (
-            {name: unescaped(flat(columns[name])) for name in labels} if table.untyped else columns
-        )
+        cells = columns
+        if table.untyped:
+            cells = {name: unescaped(flat(columns[name])) for name in labels}
         given = column_labels(table, several or labels[0], cells, self._settings)
         ids = None if key is None else flat(columns[key])
         if not reviewed and (found := by_content(table, given, ids, self._id, index, follower)):
@@ -209,7 +210,7 @@ class LabelFile:
         return replace(given, rows=rows, reasons=reasons, draws=draws, ids=ids)
 
     def _export(self, table: ExportTable, index: RowIndex, follower: Follower | None) -> RawLabels:
-        """A tool's own `id` is no row's number, so `data.id` or the content joins it.
+        """Read an export, and join it by `data.id` or by content, never by the tool's own `id`.
 
         An array has neither, and takes an export of all its rows in order.
         """
@@ -232,12 +233,12 @@ class LabelFile:
         return replace(given, rows=rows, ids=ids)
 
     def _named_columns(self, names: list[str]) -> list[str]:
-        """The yes/no columns of `data.label` that the file has."""
+        """Return those of `data.label`'s columns of yes and no that are among the `names`."""
         wanted = self._settings.label if isinstance(self._settings.label, list) else []
         return [name for one in wanted if (name := find_name(one, names))]
 
     def _list(self, table: Table, index: RowIndex) -> RawLabels:
-        """One label a line, where an empty line is a row with no label."""
+        """Read one label a line, where an empty line is a row with no label."""
         parts = [self._lines(path, index) for path in self._paths]
         cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
         starts = np.cumsum([0, *(len(lines) for lines, _ in parts)])
@@ -251,7 +252,7 @@ class LabelFile:
         return read_labels(cells, str(table.origin), self._settings, **facts)
 
     def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
-        """The labels, and whether a header stood above them."""
+        """Return the labels of one file, and whether a header stood above them."""
         is_text = format_of(path) == "text"
         text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
         rows = [

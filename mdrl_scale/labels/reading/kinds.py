@@ -60,7 +60,7 @@ def read_in_memory(y: Any, settings: DataSettings) -> RawLabels:
 
 
 def has_several_labels(y: Any) -> bool:
-    """Whether Python's `y` is a table of two columns or more, or holds lists or mappings."""
+    """Tell whether Python's `y` is a table of two columns or more, or holds lists or mappings."""
     return _several(y) is not None
 
 
@@ -90,6 +90,7 @@ def _tags_in_memory(y: Any, settings: DataSettings) -> RawLabels:
 
 
 def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
+    """Return `y` in a form that `_read_tags` takes, or None if it has one label a row."""
     if hasattr(y, "columns") and len(y.columns) > 1:
         return {
             str(name): memory.as_labels(y[name]) for name in getattr(y, "column_names", y.columns)

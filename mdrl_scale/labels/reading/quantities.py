@@ -1,4 +1,4 @@
-"""From numeric labels as people give them to float64, with NaN for none."""
+"""Turn numeric labels as people give them into float64, with NaN for no label."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ _LARGEST = 1e100  # squares and their sums stay finite
 def raw_quantities(
     cells: Any, origin: str, marker: Any = None, decimal: str | None = None, **facts: Any
 ) -> RawLabels:
-    """From a numpy vector or an Arrow column. Its `values` are the numbers, repeats and all."""
+    """Read a numpy vector or an Arrow column. The result's `values` has every number, in order."""
     where = RawLabels(origin, [], np.empty(0, np.int32), **facts).where
     try:
         if isinstance(cells, np.ndarray) and cells.dtype.kind == "O":
@@ -68,7 +68,7 @@ class Quantities(Collector):
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's number. There are no classes to go with them."""
+        """Return each row's number, and an empty array in place of classes."""
         origin = self._origin
         values, counts = np.unique(self._y[self.labelled], return_counts=True)
         if need_labels and len(values) < 2:
@@ -78,13 +78,10 @@ class Quantities(Collector):
                 "values differ; task=suggest picks good ones."
             )
         if counts.sum() == len(self._y) and len(values) > 2 and 2 * counts[0] > len(self._y):
-            self.warnings.append(
-                (
-                    f"Every row of {origin} counts as labelled, and most have the value "
-                    f"{values[0]:g}.",
-                    f"If that means no label, leave it empty, or set data.unlabelled={values[0]:g} "
-                    "(`unlabelled` in Python).",
-                )
+            self._warn(
+                f"Every row of {origin} counts as labelled, and most have the value {values[0]:g}.",
+                f"If that means no label, leave it empty, or set data.unlabelled={values[0]:g} "
+                "(`unlabelled` in Python).",
             )
         return self._y, np.empty(0)
 

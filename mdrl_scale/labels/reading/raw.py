@@ -1,4 +1,4 @@
-"""Labels from one column or array, as their distinct values and an index into those."""
+"""Hold the labels of one column or array as their distinct values and an index into those."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from mdrl_scale.errors import InputError
 
 @dataclass(frozen=True)
 class RawLabels:
-    """Labels from one column or array."""
+    """The labels of one column, array or file, as written. An entry is one of its lines."""
 
     origin: str
     values: Any  # a list of the distinct ones, or for a regression an array of all
@@ -36,9 +36,11 @@ class RawLabels:
         return np.flatnonzero(self.index >= 0)
 
     def rows_of(self, entries: np.ndarray) -> np.ndarray:
+        """Return the rows of the data that those entries label."""
         return entries if self.rows is None else self.rows[entries]
 
     def where(self, entry: int) -> str:
+        """Say where an entry is, for a message."""
         return self.place(entry) if self.place else f"{self.origin}, row {entry} (counting from 0)"
 
     def where_is(self, value: int) -> str:
@@ -47,7 +49,7 @@ class RawLabels:
 
 
 def raw_labels(cells: Any, origin: str, classes: bool = True, **facts: Any) -> RawLabels:
-    """From a numpy vector or an Arrow column. Null, NaN and empty text are blanks.
+    """Read a numpy vector or an Arrow column, in which null, NaN and empty text are blanks.
 
     If the values are `classes`, there is a limit to their number.
     """

@@ -15,7 +15,7 @@ _BRACKETED = re.compile(r"(<[^<>]+>)+")  # as Stack Exchange writes tags
 
 
 class Unclear(Exception):
-    """Its `args` are the place of a cell, and a mark in it that may or may not part tags."""
+    """A mark may or may not part tags. The `args` are the place of a cell with it, and the mark."""
 
 
 def split_cells(
@@ -57,9 +57,9 @@ def split_cells(
             others = {tag for one in tags for tag in one if tag not in several}
             alone = {*known, *map(key, others)}  # the tags that occur without this mark
             is_certain = typed and mark in ";|,"
-            chosen = several if is_certain else _judged(several, mark, tags, alone, key)
+            chosen = several if is_certain else _tags_to_split(several, mark, tags, alone, key)
             if chosen is None and not typed:
-                raise Unclear(_doubted(several, tags, alone, key), mark)
+                raise Unclear(_clearest_doubt(several, tags, alone, key), mark)
             split(chosen or {})
     return tags
 
@@ -69,14 +69,17 @@ def _unbracketed(cell: str) -> list[str]:
     return text[1:-1].split("><") if _BRACKETED.fullmatch(text) else [cell]
 
 
-def _judged(
+def _tags_to_split(
     joined: dict[str, list[str]],
     mark: str,
     tags: list[list[str]],
     alone: set[Any],
     key: Callable[[str], Any],
 ) -> dict[str, list[str]] | None:
-    """Return those of the `joined` tags that are several, or None if the cells leave it open."""
+    """Return those of the `joined` tags that are several, or None if the cells leave it open.
+
+    `alone` has the keys of the tags that occur without the mark.
+    """
     keys = {tag: list(map(key, parts)) for tag, parts in joined.items()}
     explained = {tag: joined[tag] for tag in joined if alone.issuperset(keys[tag])}
     # In "Doe, Jo;Roe, Al" the comma stands beside the separator, so it is part of the names.
@@ -106,7 +109,7 @@ def _judged(
     return None if is_open else explained
 
 
-def _doubted(
+def _clearest_doubt(
     joined: dict[str, list[str]], tags: list[list[str]], alone: set[Any], key: Callable[[str], Any]
 ) -> int:
     """Return the place of the cell that shows the doubt best: only some of its pieces are tags."""

@@ -1,4 +1,4 @@
-"""Find rare classes that are one slip of the keys from another, such as lakr for lark."""
+"""Find rare classes that are one typing slip from another, such as lakr for lark."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ class Spelling:
 def slip_warnings(
     classes: Sequence[Spelling], where: Callable[[int], str]
 ) -> list[tuple[str, str]]:
-    """Messages and advice. `where` names a row that has a label of that class."""
+    """Return a message and advice for each likely slip. `where` names a row that has a class."""
     slips, warnings = _find_slips(classes), []
     for slip, meant in slips[:_MOST_WARNINGS]:
         wrong, right = classes[slip], classes[meant]
@@ -46,7 +46,7 @@ def slip_warnings(
 
 
 def _find_slips(classes: Sequence[Spelling]) -> list[tuple[int, int]]:
-    """The place in `classes` of each likely slip, and of the class that was likely meant."""
+    """Return the place in `classes` of each likely slip, with that of the class that was meant."""
     texts = [_lower(one.text) if len(one.text) <= _LONGEST else "" for one in classes]
     rare = [n for n, one in enumerate(classes) if one.count <= _MOST_REPEATS and texts[n]]
     if not rare:
@@ -77,6 +77,7 @@ def _find_slips(classes: Sequence[Spelling]) -> list[tuple[int, int]]:
 
 
 def _is_weaker(slip: Spelling, meant: Spelling, later: bool, one_each: bool) -> bool:
+    """Tell whether `slip` is so much rarer or later than `meant` that it could be the mistake."""
     if slip.count**2 < meant.count:
         return True
     if slip.source > meant.source:
@@ -88,7 +89,7 @@ def _is_weaker(slip: Spelling, meant: Spelling, later: bool, one_each: bool) -> 
 
 
 def _is_slip(typed: str, meant: str) -> bool:
-    """One insertion, deletion, substitution or swap, in a word and not in a code or a number."""
+    """Tell whether texts differ by one edit or swap, in a word and not in a code or a number."""
     one, other = _lower(typed), _lower(meant)
     start = shared_start(one, other)
     tail = shared_start(one[start:][::-1], other[start:][::-1])
@@ -114,7 +115,7 @@ def _is_slip(typed: str, meant: str) -> bool:
 
 
 def _words(text: str) -> Iterator[tuple[int, int]]:
-    """Where words start and end. Letters that number a series, as B or III do, are none."""
+    """Yield each word's start and end. Letters that number a series, such as III, are no word."""
     for run in _LETTERS.finditer(text):
         first = run.start()
         for part in _CAMEL_HUMP.split(run.group()):
@@ -133,9 +134,10 @@ def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
 
 
 def _shortened(text: str, places: Iterable[int]) -> set[str]:
+    """Return the text, and each form of it that lacks the character at one of the `places`."""
     return {text, *(text[:n] + text[n + 1 :] for n in places)}
 
 
 def _lower(text: str) -> str:
-    """Of the same length, which `lower` alone does not promise."""
+    """Return the text in lower case and at the same length, which `str.lower` does not promise."""
     return "".join(letter.lower()[0] for letter in text)

@@ -1,4 +1,4 @@
-"""What a label's text spells, which spellings are one class, and how a cell holds several."""
+"""Decide what value a label's text spells, and which spellings are one class."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -20,7 +20,7 @@ def as_number(value: Any) -> Any:
 
 
 def as_value(value: str) -> Any:
-    """The number or truth value that a cell spells. Codes such as 01 and 1.10 stay text."""
+    """Return the number or truth value that a cell spells. Codes such as 01 and 1.10 stay text."""
     text = value.strip().lower().replace("−", "-")
     if text in ("true", "false"):
         return text == "true"
@@ -29,7 +29,7 @@ def as_value(value: str) -> Any:
 
 
 def class_key(value: Any, merge: bool) -> Any:
-    """Equal for two spellings of one class, such as 1, 1.0 and '+1', or 'Cat' and 'cat.'."""
+    """Return a key that all spellings of a class share: 1, 1.0 and '+1', or 'Cat' and 'cat.'."""
     if not isinstance(value, str):
         return value
     typed = as_value(value)

@@ -60,7 +60,7 @@ def raw_classes(cells: Any, origin: str, **facts: Any) -> RawLabels:
     given = raw_labels(_as_cells(cells, origin) if is_nested else cells, origin, **facts)
     if not is_nested and not _holds_structures(given.values):
         return given
-    named = [_named(cell) for cell in _parsed(given, None)]
+    named = [_tags_of(cell) for cell in _parsed(given, None)]
     if not (several := [place for place, tags in enumerate(named) if len(tags) > 1]):
         is_number = is_nested and is_list(cells.type) and is_numeric(cells.type.value_type)
         classes = _rewritten(given, [tags[0] if tags else None for tags in named])
@@ -247,7 +247,7 @@ def check_labels(count: int, origin: str) -> None:
         )
 
 
-def _named(cell: _Cell) -> list[str]:
+def _tags_of(cell: _Cell) -> list[str]:
     """Return the labels that a cell gives. An answer that is neither yes nor no counts as one."""
     if isinstance(cell, dict):
         words = {name: class_key(answer, True) for name, answer in cell.items()}

@@ -1,4 +1,4 @@
-"""From several labels a row, as people give them, to a table of 1, 0, and -1 for unknown."""
+"""Turn several labels a row, as people give them, into a table of 1, 0, and -1 for unknown."""
 
 from collections.abc import Iterable
 from functools import cache, partial
@@ -24,10 +24,10 @@ _Said = list[dict[Any, int] | None]
 
 
 class Tags(Collector):
-    """Collects labels from several sources; a later source overrides an earlier one.
+    """Collects a yes, a no or nothing for each row and tag.
 
-    A list of tags says no to every other label. A column of yes and no speaks of its own alone.
-    An answer that repeats a suspect's tags only confirms what was known, so unknown cells stay so.
+    A list of tags says no to every other label. A column of yes and no speaks of its own alone. An
+    answer that repeats a suspect's tags only confirms what was known, so unknown cells stay so.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class Tags(Collector):
 
     @classmethod
     def named(cls, names: np.ndarray, rows: int, marker: Any) -> "Tags":
-        """As after a `finish` that gave those names."""
+        """Return a collector that is ready for `truth`, as if `finish` had given those names."""
         tags = cls(rows, marker)
         tags._names = {class_key(str(name), True): str(name) for name in names}
         tags._keys = list(tags._names)
@@ -57,7 +57,7 @@ class Tags(Collector):
             )
             for name in (name for name in new if class_key(name, True) in NONE):
                 message = f"{name!r} in {given.origin} is read as a new label."
-                self.warnings.append((message, f"If no label applies, write {NO_TAGS}."))
+                self._warn(message, f"If no label applies, write {NO_TAGS}.")
         if given.columns is None:
             self._warn_of_markers(given, said)
         entries = _answered(given, said)
@@ -69,16 +69,14 @@ class Tags(Collector):
     def finish(
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The table, and its columns' names. They are sorted, unless columns name them."""
+        """Return the table and its tags, which are sorted unless they came as columns."""
         origin = self._origin
         check_labels(len(self._names), origin)
         whole = all(type(key) is int for key in self._names)
-        names = np.array(
-            list(self._names if whole else self._names.values()), int if whole else str
-        )
+        keys = list(self._names)
+        names = np.array(keys, int) if whole else np.array(list(self._names.values()), str)
         by_column = bool(self._sources and self._sources[0].columns)
         order = np.arange(len(names)) if by_column else np.argsort(names, kind="stable")
-        keys = list(self._names)
         self._keys = [keys[place] for place in order]
         y = self._table(zip(self._sources, self._said, strict=True))
         if need_labels:
@@ -87,7 +85,7 @@ class Tags(Collector):
         return y, names[order]
 
     def truth(self, given: RawLabels, setting: str = "data.truth: ") -> np.ndarray:
-        """After `finish`. A tag that no given label has is left out."""
+        """Return the table of the true tags, leaving out a tag that no given label has."""
         seen = dict(self._names)
         said = self._read(given, seen)
         named = {key for one in said for key in one or ()}
@@ -99,7 +97,7 @@ class Tags(Collector):
         return self._table([(given, said)])
 
     def _read(self, given: RawLabels, names: dict[Any, str]) -> _Said:
-        """What each distinct cell says of which labels; None if nothing. It adds to `names`."""
+        """Return what each distinct cell says, and add its new tags to `names`."""
 
         def key_of(name: str) -> Any:
             key = self._key(name)
@@ -198,19 +196,17 @@ class Tags(Collector):
                 "it out of the labels."
             )
         if alike := names[yes != no].tolist():
-            self.warnings.append(
-                (
-                    f"All the labelled rows agree on {listed(alike)}, so every row gets that.",
-                    "Label some rows that differ.",
-                )
+            self._warn(
+                f"All the labelled rows agree on {listed(alike)}, so every row gets that.",
+                "Label some rows that differ.",
             )
 
     def _tell_of_counts(self, counts: np.ndarray, origin: str, by_column: bool) -> None:
-        """`counts` of labels, in the rows that are wholly known."""
+        """Warn if the `counts` of tags in the wholly known rows suggest a misunderstanding."""
         if len(counts) >= _TELLING_ROWS and (counts == 1).all():
             message = f"Each labelled row of {origin} has exactly one label."
             advice = "If that must be so, give one class a row; of one-hot rows, the argmax."
-            self.warnings.append((message, advice))
+            self._warn(message, advice)
         elif counts.all() and not by_column and not self.labelled.all():
             self.notes.append(
                 f"Every labelled row of {origin} has a label, so nearly all rows will get one. An "
@@ -223,17 +219,15 @@ class Tags(Collector):
             if tags is None and self._key(name) in self._names:
                 message = f"{name!r} alone in a cell of {given.origin} is read as not yet labelled."
                 advice = "It is a label in other cells. To keep it, set data.unlabelled=\"''\"."
-                self.warnings.append((message, advice))
+                self._warn(message, advice)
 
     def _warn_of_empty_lists(self, given: RawLabels, said: _Said) -> None:
         empty = int(np.array([one == {} for one in said])[given.index].sum())
         if 2 * empty > len(given.index):
-            self.warnings.append(
-                (
-                    f"Every row of {given.origin} counts as labelled: its {empty:,} empty lists "
-                    "say that no label applies.",
-                    f"If they mean not yet labelled, set data.unlabelled=\"'{NO_TAGS}'\".",
-                )
+            self._warn(
+                f"Every row of {given.origin} counts as labelled: its {empty:,} empty lists "
+                "say that no label applies.",
+                f"If they mean not yet labelled, set data.unlabelled=\"'{NO_TAGS}'\".",
             )
 
 

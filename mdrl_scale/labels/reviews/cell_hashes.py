@@ -96,6 +96,7 @@ def _of_texts(raw: list[bytes | None], bits: int, day_first: bool) -> np.ndarray
 
 
 def _of_numbers(values: np.ndarray, bits: int) -> np.ndarray:
+    """Hash each number rounded to `bits` bits, and again rounded the other way."""
     with np.errstate(all="ignore"):
         step = np.minimum(np.ldexp(1.0, np.frexp(values)[1] - bits), _WIDEST_STEP)
         steps = values / step

@@ -11,7 +11,7 @@ _MOST_FEATURES, _MOST_OTHERS = 16, 4
 
 
 def take_fingerprints(content: RowContent, key: str, rows: np.ndarray) -> list[Fingerprint]:
-    """A collective. `key` is that of the data's features."""
+    """A collective: return the fingerprint of each row. `key` is that of the data's features."""
     features, others = _parts(content)
     hashes = dict(zip(features + others, content.hashes(features + others, rows)[0].T, strict=True))
     # A search is quickest if it starts with the column that tells most rows apart.

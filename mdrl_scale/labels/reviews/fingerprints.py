@@ -1,4 +1,4 @@
-"""The fingerprint that a review keeps of each row, and how it is written in one cell."""
+"""Define the fingerprint that a review keeps of each row, and how it is written in one cell."""
 
 import base64
 import re

@@ -46,7 +46,7 @@ class Follower:
 
     @property
     def warnings(self) -> list[tuple[str, str]]:
-        """Each is a message and its advice. They are whole once all the files have been read."""
+        """The messages with their advice, which are complete once all files have been read."""
         doubts = [
             (
                 f"Rows have moved since a review, and {origin} knows its rows only by number.",
@@ -57,14 +57,14 @@ class Follower:
         return self._warnings + doubts * self._has_moved
 
     def rows_of(self, lines: Lines) -> np.ndarray:
-        """A collective: each line's row, or `GONE`. A line with no fingerprint goes by its id."""
+        """A collective: return each line's row, or `GONE`. With no fingerprint, its id decides."""
         rows, reviews = lines.named.copy(), defaultdict(list)
         for line, one in enumerate(lines.prints):
             if one is not None:  # one file may hold the lines of several reviews
                 reviews[one.key, one.rows, *one.features, None, *one.others].append(line)
         for own in reviews.values():
             rows[own] = self._of_one_review(lines, own)
-        self._tell(lines, rows)
+        self._report(lines, rows)
         return rows
 
     def check_numbered(self, origin: object, then: int | None) -> None:
@@ -83,6 +83,7 @@ class Follower:
         self._warnings.append((f"{fault} The new rows are taken to be the last.", USE_IDS))
 
     def _of_one_review(self, lines: Lines, own: list[int]) -> np.ndarray:
+        """Return the rows of the lines `own`, whose fingerprints were all taken in one run."""
         prints = [one for line in own if (one := lines.prints[line])]
         first, before = prints[0], np.array([one.row for one in prints])
         count = self.content.count
@@ -122,6 +123,7 @@ class Follower:
     def _one_each(
         self, lines: Lines, own: list[int], before: np.ndarray, options: list[np.ndarray]
     ) -> np.ndarray:
+        """Give each line its only possible row, and refuse ambiguous or conflicting answers."""
         rows, origin = np.full(len(own), GONE), self.content.source.origin
         doubted = [n for n, rows in enumerate(options) if len(rows) > 1]
         if doubted := [n for n in doubted if lines.answers[own[n]] is not None]:
@@ -154,7 +156,8 @@ class Follower:
             f"the right rows, keep just its columns id, reason, label and draw. Or: {USE_IDS}"
         )
 
-    def _tell(self, lines: Lines, rows: np.ndarray) -> None:
+    def _report(self, lines: Lines, rows: np.ndarray) -> None:
+        """Record what to tell the user of moved and lost rows."""
         answered = np.array([one is not None for one in lines.answers], bool)
         before = np.array([GONE if one is None else one.row for one in lines.prints])
         followed, origin = answered & (before >= 0), self.content.source.origin

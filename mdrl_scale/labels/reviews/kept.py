@@ -91,7 +91,7 @@ def _number(file: Path) -> int:
 
 
 def _subject(settings: DataSettings) -> str:
-    """Make a key of what a run labels."""
+    """Return a key of what a run labels: its data, its columns of labels and its target."""
     rows = settings.path or settings.edges
     return content_key(rows and str(_resolved(rows)), settings.label_columns, settings.target)
 

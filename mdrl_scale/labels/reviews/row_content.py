@@ -117,7 +117,7 @@ class RowContent:
         return [name for name in dict.fromkeys([*inputs, *others]) if name != truth]
 
     def rest(self, apart: Sequence[str]) -> Part:
-        """Join the inputs of a wide table that have no part of their own."""
+        """Return one part for all the inputs of a wide table that are not kept `apart`."""
         return Part(tuple(sorted(set(self.inputs).difference(apart), key=folded)))
 
     def day_first(self, name: str) -> bool:
@@ -172,6 +172,7 @@ class RowContent:
     def _read(
         self, parts: Sequence[Part], rows: np.ndarray, work: Callable[[np.ndarray, _Hasher], T]
     ) -> list[T]:
+        """Read the parts' columns at `rows`, and return what `work` makes of each batch."""
         names = list(dict.fromkeys(name for part in parts for name in part.columns))
         if isinstance(self.source, ArrayFiles):
             return self._read_arrays(self.source, names, rows, work)
@@ -252,7 +253,7 @@ def _as_cells(values: np.ndarray) -> pa.Array:
 
 
 def _as_text(cells: pa.Array, content: Content) -> pa.Array:
-    """Give a text that is stored as bytes or words, or the path of an image stored as a record."""
+    """Convert texts that are stored as bytes or words to strings, and image records to paths."""
     if content.kind == "text":
         return pa.array([one if isinstance(one, str) else "" for one in as_cells(cells, "text")])
     has_path = pa.types.is_struct(cells.type) and "path" in cells.type.names
