@@ -1,11 +1,11 @@
-"""Write docs/settings.md from the settings' declarations. Run it with `make settings`."""
+"""Write the settings page from the settings' declarations. Run it with `make settings`."""
 
 from itertools import groupby
 from pathlib import Path
 
 from mdrl_scale.cli.catalogue import catalogue
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "reference/settings.md"
 INTRODUCTION = """\
 # Settings
 
