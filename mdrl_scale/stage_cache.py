@@ -20,9 +20,9 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.graph import Graph
 from mdrl_scale.graph.sparse import KNN_NAMES
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, file_key
-from mdrl_scale.targets import Target
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ _SHARED_UP_TO_ROWS = 100_000
 class Round:
     """What a round's network learns from."""
 
-    target: Target
+    labels: Labels
     teacher: Candidate | None = None  # of the round before; triplets are drawn from its graph
 
 
@@ -112,7 +112,7 @@ class StageCache:
         return self._job.stage(name, self.scores_key(candidate), compute)
 
     def scores_key(self, candidate: Candidate) -> object:
-        labels = self._rounds[1].target.stage_key
+        labels = self._rounds[1].labels.key
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
         return inputs, candidate.method, candidate.strength
 
@@ -134,7 +134,7 @@ class StageCache:
                 self._space_key(replace(choice, kind="raw", round=0)),
                 teacher and self._network_key(replace(choice, round=round - 1)),
                 teacher and self._graph_key(teacher),
-                self._rounds[round].target.stage_key,
+                self._rounds[round].labels.key,
                 embed_key(self._config.embed.for_training),
                 self._config.trainer.mixed_precision,
             )
@@ -143,7 +143,7 @@ class StageCache:
     def _space_key(self, choice: SpaceChoice) -> str:
         network = self._network_key(choice) if choice.round else None
         if choice.kind == "weighted":
-            network = content_key(self._rounds[1].target.stage_key)
+            network = content_key(self._rounds[1].labels.key)
         edges = self._features.edges_key if choice.uses_graph else None
         return content_key(self._features.key, choice, self._job.seed, network, edges)
 

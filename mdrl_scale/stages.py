@@ -19,12 +19,12 @@ from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.weighted import fit_weighted
 from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import MethodInput, MethodOutput, by_parts, method_of
 from mdrl_scale.propagate.smoothing import smooth_local_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.stage_cache import Round, StageCache
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target
 
 _SMOOTHED_K = 10
 _MINED_NEIGHBOURS = 6
@@ -33,13 +33,13 @@ _MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
 
 class Stages:
     def __init__(
-        self, features: FeatureSet, target: Target, config: Config, job: Job, fold: bool = False
+        self, features: FeatureSet, labels: Labels, config: Config, job: Job, fold: bool = False
     ) -> None:
-        self.features, self.target, self.config, self.job = features, target, config, job
+        self.features, self.labels, self.config, self.job = features, labels, config, job
         self.networks: dict[int, Embedding] = {}  # by round
         self.outputs: dict[Candidate, MethodOutput] = {}
         self._column_weights: dict[SpaceChoice, Embedding] = {}
-        self.rounds = {1: Round(target)}
+        self.rounds = {1: Round(labels)}
         self._cache = StageCache(features, self.rounds, config, job, fold)
 
     def run(self, candidate: Candidate) -> MethodOutput:
@@ -72,8 +72,8 @@ class Stages:
         round, start = self.rounds[choice.round], self.networks.get(choice.round - 1)
         neighbours = self._neighbours(round.teacher)
         self._cache.evict_all()  # training needs the memory, and leads to a new graph
-        scaled, labels = self.features.scaled(choice), round.target
-        return TrainingData(scaled, labels.groups, start, neighbours, labels.gaps)
+        scaled, labels = self.features.scaled(choice), round.labels
+        return TrainingData(scaled, labels.strata, start, neighbours, labels.gaps)
 
     def fit_alone(self, choice: SpaceChoice, job: Job) -> Embedding:
         data, settings = self.training_data(choice), self.config.embed.for_training
@@ -128,12 +128,12 @@ class Stages:
             features, operator = self.features.rows, None
             if graph is not None:
                 operator = self._cache.operator(candidate, partial(graph.operator, job))
-            inputs = MethodInput(candidate, self.target, features, points, graph, operator, prior)
+            inputs = MethodInput(candidate, self.labels, features, points, graph, operator, prior)
             return by_parts.fit_score(method_of(candidate), inputs, job).state()
 
         return MethodOutput.from_state(self._cache.scores(candidate, fit_score))
 
-    def set_pseudo_labels(self, round: int, labels: Target, teacher: Candidate) -> None:
+    def set_pseudo_labels(self, round: int, labels: Labels, teacher: Candidate) -> None:
         """A later round's network learns these labels, on triplets from the teacher's graph."""
         self.rounds[round] = Round(labels, teacher)
 
@@ -152,7 +152,7 @@ class Stages:
 
     def _weights_of(self, choice: SpaceChoice) -> Embedding:
         def fit(job: Job) -> Bundle:
-            weights = fit_weighted(self.features.scaled(choice), self.target.groups, job.seed)
+            weights = fit_weighted(self.features.scaled(choice), self.labels.strata, job.seed)
             return job.ranks.agreed(weights.state())
 
         if choice not in self._column_weights:
@@ -177,7 +177,7 @@ class Stages:
 
     def _neighbours(self, teacher: Candidate | None) -> np.ndarray | None:
         """Every row's nearest rows in the teacher's graph."""
-        rows, ranks = len(self.target), self.job.ranks
+        rows, ranks = len(self.labels), self.job.ranks
         if teacher is None or rows > _MINED_UP_TO_ROWS:
             return None
         if teacher.graph is None or teacher.graph.name == "complete":

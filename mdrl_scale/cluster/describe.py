@@ -7,8 +7,8 @@ from mdrl_scale.cluster.telling import telling_columns, telling_words
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Multilabel, Target, target_of
 
 MOST_DESCRIBED = 500  # the others get only their size
 _USUAL_ROWS, _MEMBER_ROWS = 20_000, 100_000  # the second is shared among the clusters
@@ -17,34 +17,32 @@ _MOST_A_CLUSTER = 2000
 
 def describe_clusters(data: Dataset, clustering: Clustering, seed: int) -> list[Bundle]:
     """One entry a cluster, in the order of their numbers."""
-    target, by_cluster = target_of(data), RowsByClass(clustering.clusters)
+    labels, by_cluster = data.labels, RowsByClass(clustering.clusters)
     members = np.split(by_cluster.rows, by_cluster.starts[1:])
     entries: list[Bundle] = [
-        {"cluster": number, "rows": len(rows), "share": len(rows) / len(target)}
+        {"cluster": number, "rows": len(rows), "share": len(rows) / len(labels)}
         for number, rows in enumerate(members)
     ]
     members = members[:MOST_DESCRIBED]
     each = min(_MEMBER_ROWS // len(members), _MOST_A_CLUSTER)
     drawn = [draw_among(rows, each, seed) for rows in members]
-    usual = draw_rows(len(target), _USUAL_ROWS, seed)
+    usual = draw_rows(len(labels), _USUAL_ROWS, seed)
     columns, words = telling_columns(data, drawn, usual), telling_words(data, drawn, usual)
     for number, rows in enumerate(members):
         entries[number] |= {
             "typical": [str(name) for name in data.ids_of(clustering.typical[number]).to_pylist()],
             "columns": columns[number],
             "words": words[number],
-            "labels": label_mix(target.take(rows)),
+            "labels": label_mix(labels.take(rows)),
         }
     return entries
 
 
-def label_mix(target: Target) -> list[Bundle]:
+def label_mix(labels: Labels) -> list[Bundle]:
     """Of one cluster's rows: each class, tag or range of values, and how many `rows` were given it.
 
     The commonest comes first.
     """
-    counts, names = target.counts, target.group_names
-    if isinstance(target, Multilabel):  # a row's group is only its rarest tag
-        counts = np.append((target.values == 1).sum(axis=0), counts[-1])
+    counts, names = labels.target.display.tally(labels), labels.target.encoding.stratum_names
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     return [{"label": names[group], "rows": int(counts[group])} for group in order]

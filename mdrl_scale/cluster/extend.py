@@ -5,6 +5,7 @@ import numpy as np
 from mdrl_scale.backend.arrays import to_host
 from mdrl_scale.data.rows import blocks, stored_width
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model.student import Student
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.stages import Stages
@@ -29,8 +30,8 @@ def extend_clusters(
         raw, spans = features.raw_space(drawn.config.embed), blocks(slice(0, len(clusters)), count)
         one_hot = ((clusters[span, None] == np.arange(count)).astype(np.float32) for span in spans)
         scaled, teacher = drawn.features.scaled(raw)[:], Scores.from_rows(one_hot, count)
-        trainer = drawn.config.trainer
-        return Student.fit(features.scalings.of(raw), scaled, teacher, trainer, job).state()
+        target, trainer = Labels.of(clusters, np.arange(count)).target, drawn.config.trainer
+        return Student.fit(features.scalings.of(raw), scaled, teacher, target, trainer, job).state()
 
     student = Student.from_state(job.stage("distil", ("cluster", key), fit))
 

@@ -19,13 +19,13 @@ from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import Graph
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.preflight import preflight
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target, target_of
 
 _LEAST_K, _MOST_K = 5, 30
 _SLACK = 1.5  # so many times the rows cost less in the graph than a student would
@@ -41,15 +41,15 @@ class Clustering:
 
 def cluster_rows(data: Dataset, config: Config, job: Job) -> Clustering:
     """A collective. Every rank gets it all. The true labels in `data.truth` are never looked at."""
-    features, target = FeatureSet.of(data, job), target_of(data)
-    kind = SearchSpace(config, features, target, job.ranks.size).graph_name
+    features, labels = FeatureSet.of(data, job), data.labels
+    kind = SearchSpace(config, features, labels, job.ranks.size).graph_name
     rows, given = _graph_rows(features, kind, config), kind == "given"
     settings = _graph_settings(config.graph, kind, len(rows))
-    _check(features, target, len(rows), replace(config, graph=settings), job)
+    _check(features, labels, len(rows), replace(config, graph=settings), job)
 
     # Train on all labels, and build the graph of the drawn rows. No space shapes a given graph.
-    space, networks = learn_space(Stages(features, target, config, job), uses_labels=not given)
-    stages = Stages(features.sample(rows), target.take(rows), config, job)
+    space, networks = learn_space(Stages(features, labels, config, job), uses_labels=not given)
+    stages = Stages(features.sample(rows), labels.take(rows), config, job)
     stages.adopt(networks)
     candidate = Candidate(space, settings, PropagateSettings())
     graph = stages.graph(candidate, stages.rows_in(space))
@@ -116,7 +116,7 @@ def _graph_settings(named: GraphSettings, kind: str, rows: int) -> GraphSettings
     return replace(settings, k=k if kind == "knn" else 2 * k)
 
 
-def _check(features: FeatureSet, target: Target, in_graph: int, config: Config, job: Job) -> None:
+def _check(features: FeatureSet, labels: Labels, in_graph: int, config: Config, job: Job) -> None:
     """A collective: refuse at once what would fail after long work."""
     count, kind = config.cluster.count, config.graph.name
     if kind == "complete":
@@ -130,4 +130,4 @@ def _check(features: FeatureSet, target: Target, in_graph: int, config: Config, 
             f"leave it out.{drawn}"
         )
     sized = config if kind == "given" else replace(config, graph_rows=in_graph)
-    preflight(features, target, sized, job)
+    preflight(features, labels, sized, job)

@@ -60,7 +60,7 @@ class Whitened:
 def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[int, Embedding]]:
     """A collective: the space, and its map by round, for `Stages.adopt`."""
     embed, features, job = stages.config.embed, stages.features, stages.job
-    raw, groups = features.raw_space(embed), stages.target.groups
+    raw, groups = features.raw_space(embed), stages.labels.strata
     if not uses_labels or embed.name == "identity" or not (groups >= 0).any():
         return raw, {}
     counts = np.bincount(groups[groups >= 0])

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.config.data import TargetName
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.vectors import Vectors
 from mdrl_scale.data.featuriser import Featuriser
@@ -20,12 +19,14 @@ from mdrl_scale.labels.answers import Answers
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
+if TYPE_CHECKING:
+    from mdrl_scale.labels.labels import Labels
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     features: Rows  # finite float32, huge offsets removed, not scaled
-    y: np.ndarray  # int32 class numbers, -1 where unlabelled; for another `target`, its values
-    classes: np.ndarray  # sorted, in the user's spelling and type
+    labels: "Labels"
     featuriser: Featuriser
     key: str  # of the features alone
     notes: list[str]  # what was dropped, filled or merged
@@ -41,9 +42,10 @@ class Dataset:
     vectors: Mapping[str, list[Vectors]] = field(default_factory=dict)  # frozen, then any tuned
     backbones: str = ""  # the key of what made them
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
-    answers: Answers = field(default_factory=Answers)
-    target: TargetName = "multiclass"
-    groups: np.ndarray | None = None  # each row's customer or patient, from 0; -1 for none
+    answers: Answers = field(default_factory=Answers)  # what reviews add to the labels
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
     @property
     def stage_key(self) -> str:
@@ -66,7 +68,7 @@ class Dataset:
     def too_long(self) -> np.ndarray:
         """A mask of the rows that have a text of which only the start was read."""
         masks = [part[0].too_long for part in self.vectors.values()]
-        return np.logical_or.reduce([np.zeros(len(self.y), bool), *masks])
+        return np.logical_or.reduce([np.zeros(len(self), bool), *masks])
 
     def with_tails(self, place: Place, job: Job) -> "Dataset":
         """A collective: with the extreme cells found, and named in the notes."""
@@ -82,4 +84,4 @@ class Dataset:
 
     def rows_of(self, ids: list[str]) -> np.ndarray:
         wanted = pa.array([str(name) for name in ids], pa.string())
-        return RowIndex("the data", len(self.y), self.ids).find(wanted, lambda entry: "ids")
+        return RowIndex("the data", len(self), self.ids).find(wanted, lambda entry: "ids")

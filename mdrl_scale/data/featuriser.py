@@ -48,6 +48,17 @@ class Featuriser(Protocol):
     ) -> Iterator[np.ndarray]:
         """Checks the columns when called, and reads a batch for each block that is asked for."""
 
+    @property
+    def frozen_columns(self) -> np.ndarray | None: ...
+
+    def moved(self, settings: Any) -> "Featuriser": ...
+
+    def ready(self, device: str, mixed_precision: bool = True) -> "Featuriser": ...
+
+    def unreadable(self, block: Any) -> Any: ...
+
+    def partly_read(self, block: Any) -> Any: ...
+
     def state(self) -> Bundle:
         """With its key in `KINDS` under "kind"."""
 

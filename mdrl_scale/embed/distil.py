@@ -1,6 +1,8 @@
-"""Train a small network, the student, to give the probabilities that a costly teacher gave."""
+"""Train a small network, the student, to give the predictions that a costly teacher gave."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,7 +10,6 @@ from torch import Tensor
 
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.data.faults import gather_or_raise
-from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network
@@ -17,11 +18,15 @@ from mdrl_scale.embed.training_config import student_config
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
+Loss = Callable[
+    [Tensor, Tensor, Tensor], Tensor
+]  # of outputs, the teacher's rows and their weights
+
 
 class _Batches:
     """Rows are drawn by `chances`, and weighed back to equal, so that no class is starved."""
 
-    def __init__(self, inputs: np.ndarray, teacher: Rows, chances: np.ndarray, seed: int) -> None:
+    def __init__(self, inputs: np.ndarray, teacher: Any, chances: np.ndarray, seed: int) -> None:
         self.inputs, self.teacher, self.seed = inputs, teacher, seed
         self.config = student_config(len(inputs), inputs.shape[1], teacher[:1].shape[1])
         self.edges = np.cumsum(chances) / chances.sum()
@@ -31,40 +36,56 @@ class _Batches:
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         lots = np.random.default_rng([self.seed, step]).random(self.config.batch_size)
         rows = np.searchsorted(self.edges[:-1], lots, side="right")
-        return self.inputs[rows], self.teacher[rows] * self.weights[rows, None]
+        return self.inputs[rows], np.column_stack([self.teacher[rows], self.weights[rows]])
 
 
 class _Student(Siamese):
     series = "distil"
+    summed_loss: Loss
 
     def loss(self, points: Tensor, labels: np.ndarray) -> Tensor:
-        wanted = torch.from_numpy(labels).to(points.device)
-        return -(wanted * points.float().log_softmax(1)).sum() / len(points)
+        batch = torch.from_numpy(labels).to(points.device)
+        return self.summed_loss(points.float(), batch[:, :-1], batch[:, -1:]) / len(points)
 
 
 def distil(
-    inputs: np.ndarray, teacher: Rows, chances: np.ndarray, trainer: TrainerSettings, job: Job
+    inputs: np.ndarray,
+    teacher: Any,
+    chances: np.ndarray,
+    loss: Loss,
+    trainer: TrainerSettings,
+    job: Job,
 ) -> Network:
-    """A collective: a network whose outputs are log probabilities, up to a constant a row.
+    """A collective: return a network that has learnt the `teacher`'s prediction for each input.
 
     The first rank trains it, as summing so small a step's gradients takes longer than the step.
     """
     alone = replace(job.alone(), watcher=job.watcher, stop=job.stop, scratch=job.scratch)
 
     def trained() -> Bundle:
-        return _train(inputs, teacher, chances, trainer, alone).state() if job.ranks.first else {}
+        return (
+            _train(inputs, teacher, chances, loss, trainer, alone).state()
+            if job.ranks.first
+            else {}
+        )
 
     return Network.from_state(gather_or_raise(trained, job.ranks)[0])
 
 
 def _train(
-    inputs: np.ndarray, teacher: Rows, chances: np.ndarray, trainer: TrainerSettings, job: Job
+    inputs: np.ndarray,
+    teacher: Any,
+    chances: np.ndarray,
+    loss: Loss,
+    trainer: TrainerSettings,
+    job: Job,
 ) -> Network:
     batches = _Batches(inputs, teacher, chances, job.seed)
     architecture = batches.config.architecture
     encoder = build_encoder(architecture, job.seed)
     checkpoint = job.scratch and job.scratch / "student"
     module = _Student(encoder, batches, None, job, checkpoint, trainer.checkpoint_seconds)
+    module.summed_loss = loss
     train(module, trainer, one_thread=False, bare=True)
     centre = np.zeros(architecture["width"], np.float32)
     return Network(architecture, encoder.cpu(), centre, history=module.progress.history)

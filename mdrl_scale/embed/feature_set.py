@@ -116,15 +116,14 @@ class FeatureSet:
     # totals. So no scaling sees them, and no graph holds those that have no label.
     blank: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     copies: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # of labelled rows
-    groups: np.ndarray | None = None  # rows with the same number share a fold
 
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
         rows = data.features if data.sparse is None else data.sparse
         key, spans = data.stage_key, getattr(data.featuriser, "spans", {})
         blank, seen = data.blank_rows, rows
-        if 0 < len(blank) < len(data.y):
-            others = np.delete(np.arange(len(data.y)), blank)
+        if 0 < len(blank) < len(data):
+            others = np.delete(np.arange(len(data)), blank)
             seen = Converted(others, rows.__getitem__, (len(others), rows.shape[1]))
         scalings = Scalings(seen, key, job, data.tails, spans if len(spans) > 1 else {})
         return cls(rows, data.edges, key, scalings, blank=blank)
@@ -151,8 +150,7 @@ class FeatureSet:
         edges = None if self.edges is None else self.edges[rows][:, rows]
         key, blank = content_key(self.key, rows), np.flatnonzero(np.isin(rows, self.blank))
         copies = np.flatnonzero(np.isin(rows, self.copies))
-        groups = None if self.groups is None else self.groups[rows]
-        return FeatureSet(self.rows[rows], edges, key, self.scalings, {}, blank, copies, groups)
+        return FeatureSet(self.rows[rows], edges, key, self.scalings, {}, blank, copies)
 
     def measure_local_rows(
         self, title: str, measure: Callable[[Any], Array], dtype: type, job: Job

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sp
 from sklearn.base import (
     BaseEstimator,
@@ -21,18 +22,20 @@ from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
+from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import label_rows
+from mdrl_scale.predictions import Predictions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.targets import Scores, Target, target_of
 from mdrl_scale.tasks.export import LaterGraph, main_graph
 from mdrl_scale.tasks.facts import describe, device_facts
 
@@ -51,6 +54,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     categorical: Any
     text: Any
     image: Any
+    accept: Mapping[str, Any] | None
 
     def _fit(self, X: Any, y: Any, edges: Any, audit: Any, groups: Any, target: TargetName) -> Self:
         config = self._config(target)
@@ -64,9 +68,9 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             X, y, unlabelled=self.unlabelled, target=config.data.target, groups=groups, **columns
         )
         if edges is not None:
-            data = replace(data, edges=_as_graph(edges, len(data.y)))
+            data = replace(data, edges=_as_graph(edges, len(data)))
         if audit is not None:
-            data = replace(data, answers=_as_answers(audit, target_of(data).labelled))
+            data = _with_audit(data, audit)
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
         for message, advice in filter(None, [*data.warnings, unused_gpu(config.device)]):
             job.warn(message, advice)
@@ -74,16 +78,15 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         _warn(job.warnings)
         result = label_rows(data, config, job)
         data = result.data
-        metrics = plain(
-            {**describe(data, result, job), **device_facts(job), "warnings": job.warnings}
-        )
+        metrics = plain({**describe(result, job), **device_facts(job), "warnings": job.warnings})
         about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
         about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
-        self._adopt(replace(result.model(), about=about))
-        self._keep_rows(result.target, result.predictions)
-        flags = result.flags
-        self.accept_, self.unknown_, self.novelty_ = flags.accept, flags.unknown, flags.novelty
-        self.covered_ = flags.covered
+        self._adopt(replace(result.model, about=about))
+        found = result.predictions
+        self.transduction_ = found.target.display.as_array(found.values)
+        self.accept_, self.unknown_, self.novelty_ = found.accept, found.unknown, found.novelty
+        self.covered_ = found.covered
+        self._keep_rows(found)
         self.__dict__.pop("graph_", None)
         self._later_graph = None if result.plan.graph_rows is None else LaterGraph.of(result)
         if self._later_graph is None:
@@ -94,51 +97,84 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         _warn(job.warnings[early:])
         return self
 
-    def _keep_rows(self, target: Target, predictions: Scores) -> None:
-        """Set the attributes that hold the results for the rows of `fit`."""
+    def _keep_rows(self, found: Predictions) -> None:
+        """Set the subclass's own attributes for the rows of `fit`."""
         raise NotImplementedError
 
     @cached_property
     def graph_(self) -> sp.csr_matrix | None:
-        """If the fit's graphs held only some rows, this one is built when first asked for."""
+        """The main graph. If the fit's held only some rows, it is built when first asked for."""
         assert self._later_graph is not None
         return self._later_graph.build(self._job().device)
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
-        """In the order of `feature_names_in_`, and measured when first asked for."""
+        """How far each column moves the predictions. It is measured when first asked for."""
         rows = getattr(self, "_rows_to_shuffle", None)
         if rows is None:
             raise AttributeError("feature_importances_ needs a fit on a table with named columns.")
-        found = column_importance(self.model_.unadjusted(), rows, self._job())
+        found = column_importance(self.model_, rows, self._job())
         return np.array([found.get(name, 0.0) for name in self.feature_names_in_])
 
+    def label(self, X: Any) -> pa.Table:
+        """Label new rows, and say how far each label can be trusted. Each row is embedded once.
+
+        Parameters
+        ----------
+        X : array, data frame or list
+            New rows, in the form that `fit` had.
+
+        Returns
+        -------
+        pyarrow.Table
+            The columns that `task=predict` writes. `id` is the row's number.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mdrl_scale import MDRLClassifier
+        >>> X = np.random.default_rng(0).normal(size=(100, 2)) + np.tile([[0], [9]], (50, 1))
+        >>> y = np.where(np.arange(100) < 40, np.arange(100) % 2, -1)
+        >>> model = MDRLClassifier(effort="fast").fit(X, y)
+        >>> model.label([[0, 0], [9, 9], [90, 0]]).select(["source", "far"]).to_pydict()
+        {'source': ['predicted', 'predicted', 'unreached'], 'far': [False, False, True]}
+        """
+        tables, first = [], 0
+        for found in self._predictions(X):
+            tables.append(
+                found.table(pa.array(np.arange(first, first + len(found))), new_rows=True)
+            )
+            first += len(found)
+        return pa.concat_tables(tables)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return the label of each row of `X`."""
+        values = self._column(X, "values")
+        return self.model_.target.display.as_array(values)
+
     def transform(self, X: Any) -> np.ndarray:
-        """The rows in the space of the main graph."""
+        """Return the rows of `X` in the space of the main graph."""
         features = self._features(X)
         return self.model_.transform(features, self._job())
 
     def is_far(self, X: Any) -> np.ndarray:
-        """True for rows unlike any seen in `fit`, whose predictions are guesses."""
-        features = self._features(X)
-        return self.model_.is_far(features, self._job())
+        """Return True for rows unlike any seen in `fit`, whose predictions are guesses."""
+        return self._column(X, "far")
 
     def is_covered(self, X: Any) -> np.ndarray:
-        """True for rows like those that the labels came from. The others get less confidence."""
-        features = self._features(X)
-        return self.model_.is_covered(features, self._job())
+        """Return True for rows like those that the labels came from. Others get less confidence."""
+        return self._column(X, "covered")
 
     def novelty(self, X: Any) -> np.ndarray:
-        """Higher for rows that are further from every label."""
-        features = self._features(X)
-        return self.model_.novelty_of(features, self._job())
+        """Return a number for each row, which is higher the further it is from every label."""
+        return self._column(X, "novelty")
 
     def is_unknown(self, X: Any) -> np.ndarray:
-        """True for rows that seem to belong to no known class, or that are unlike all others."""
-        return self.novelty(X) > self.model_.novelty.cut
+        """Return True for rows that seem to belong to no known class, or are unlike all others."""
+        return self._column(X, "unknown")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write a model folder, for `load` or `task=predict`. It holds no pickle; see `load`."""
+        """Write the model to a folder, for `load` or `task=predict`. It holds no pickle."""
         check_is_fitted(self)
         self.model_.save(Path(folder))
 
@@ -150,10 +186,16 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         trust_code: bool = False,
         backbone: Mapping[str, Any] | None = None,
     ) -> Self:
-        """From `save`'s folder or a run's. It predicts; the rows of `fit` are not stored.
+        """Open a saved model. It labels new rows, and knows nothing of the rows of its `fit`.
 
-        A model with its own encoder needs `trust_code=True`, as loading it imports that class.
-        `backbone={"text": FOLDER}` says where its backbone is now, if that has moved.
+        Parameters
+        ----------
+        folder : path
+            What `save` wrote, or the output folder of a run.
+        trust_code : bool
+            A model with its own encoder needs True, since loading it imports that class.
+        backbone : dict or None
+            Where its backbone is now, if that has moved: `{"text": FOLDER}`.
         """
         model = Model.load(Path(folder), trust_code)
         config, target = model.about["config"], model.target.name
@@ -161,7 +203,8 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             other = "MDRLRegressor" if target == "regression" else "MDRLClassifier"
             raise InputError(f"{folder} is a {target} model. Open it with {other}.load.")
         if backbone is not None:
-            model = model.moved(Config.from_dict({"backbone": backbone}).backbone)
+            settings = Config.from_dict({"backbone": backbone}).backbone
+            model = replace(model, featuriser=model.featuriser.moved(settings))
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
@@ -212,20 +255,27 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             )
         return Job(device)
 
-    def _predicted(self, X: Any) -> Iterator[Scores]:
-        """A block of rows at a time."""
+    def _predictions(self, X: Any) -> Iterator[Predictions]:
+        """Yield the model's predictions a block of rows at a time, and warn of unread ones."""
         features, job = self._features(X), self._job()
-        width = self.model_.target.width
-        for span in blocks(slice(0, features.shape[0]), max(stored_width(features), width)):
-            yield Scores(self.model_.probabilities(features[span], job), width)
+        model = replace(self.model_, precision=(self.accept or {}).get("precision"))
+        unreadable: list[int] = []
+        partly_read: list[int] = []
+        width = max(stored_width(features), model.target.width)
+        for span in blocks(slice(0, features.shape[0]), width):
+            found = model.predict(features[span], job)
+            unreadable += (span.start + np.flatnonzero(found.unreadable)).tolist()
+            partly_read += (span.start + np.flatnonzero(found.partly_read)).tolist()
+            yield found
+        _warn_of_unread(unreadable, partly_read)
 
-    def _decided(self, X: Any) -> np.ndarray:
-        return np.concatenate([self.model_.target.decide(one)[0] for one in self._predicted(X)])
+    def _column(self, X: Any, name: str) -> np.ndarray:
+        return np.concatenate([getattr(found, name) for found in self._predictions(X)])
 
     def _scored_rows(
         self, labelled: np.ndarray, predicted: np.ndarray, sample_weight: Any
     ) -> np.ndarray:
-        """The weights of the rows that have a label."""
+        """Return the weights of the rows that have a label."""
         weights = np.ones(len(labelled)) if sample_weight is None else np.asarray(sample_weight)
         check_consistent_length(predicted, labelled, weights)
         if not labelled.any():
@@ -237,20 +287,20 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _features(self, X: Any) -> Rows:
         check_is_fitted(self)
-        if not isinstance(self.model_.featuriser, ContentFeaturiser):
-            return self.model_.featuriser.transform(X)
-        features = self.model_.ready(self._job().device).featuriser.transform(X)
-        if lost := np.flatnonzero(self.model_.unreadable(features)).tolist():
-            warn_in_python(
-                f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
-                "They get low confidence.",
-            )
-        if long := np.flatnonzero(self.model_.too_long(features)).tolist():
-            warn_in_python(
-                f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
-                "To read on, fit again with a higher `max_tokens` in `backbone`.",
-            )
-        return features
+        return self.model_.featuriser.ready(self._job().device).transform(X)
+
+
+def _warn_of_unread(lost: list[int], long: list[int]) -> None:
+    if lost:
+        warn_in_python(
+            f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
+            "They get low confidence.",
+        )
+    if long:
+        warn_in_python(
+            f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
+            "To read on, fit again with a higher `max_tokens` in `backbone`.",
+        )
 
 
 def _warn(found: list[dict[str, str]]) -> None:
@@ -258,8 +308,9 @@ def _warn(found: list[dict[str, str]]) -> None:
         warn_in_python(**warning)
 
 
-def _as_answers(audit: Any, labelled: np.ndarray) -> Answers:
-    """A row with no label was skipped."""
+def _with_audit(data: Dataset, audit: Any) -> Dataset:
+    """Mark the rows that `audit` picks as drawn at random. One with no label was skipped."""
+    labelled = data.labels.labelled
     try:
         rows = np.unique(np.arange(len(labelled))[np.asarray(audit) if np.size(audit) else []])
     except IndexError:
@@ -267,11 +318,13 @@ def _as_answers(audit: Any, labelled: np.ndarray) -> Answers:
             f"audit must be row numbers below {len(labelled):,}, or a mask of that length."
         ) from None
     answered = rows[labelled[rows]]
-    return Answers(audit=answered, confirmed=answered, skipped=rows[~labelled[rows]])
+    answers = Answers(audit=answered, confirmed=answered, skipped=rows[~labelled[rows]])
+    labels = data.labels.add(answered, data.labels.values[answered], Source.AUDIT)
+    return replace(data, labels=labels, answers=answers)
 
 
 def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:
-    """As for `data.edges`: an edge counts in both directions, and loops are dropped."""
+    """Read weights as `data.edges` does: an edge counts in both directions, and loops are dropped."""
     weights = sp.csr_matrix(edges, dtype=np.float32)
     if weights.shape != (rows, rows):
         raise InputError(

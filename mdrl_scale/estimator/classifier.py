@@ -15,7 +15,7 @@ from mdrl_scale.labels.reading.classes import class_numbers
 from mdrl_scale.labels.reading.kinds import has_several_labels, read_in_memory
 from mdrl_scale.labels.reading.tags import Tags
 from mdrl_scale.model import Model
-from mdrl_scale.targets import Multilabel, Scores, Target
+from mdrl_scale.predictions import Predictions
 
 
 class MDRLClassifier(ClassifierMixin, MDRLEstimator):
@@ -54,6 +54,15 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
     graph_ : scipy CSR matrix or None, the main graph, in the order of the rows
     metrics_ : dict, as in `metrics.json`
     feature_importances_ : (columns,) array, for a table: how far each moves the predictions
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(100, 2)) + np.tile([[0], [9]], (50, 1))
+    >>> y = np.where(np.arange(100) < 40, np.arange(100) % 2, -1)
+    >>> model = MDRLClassifier(effort="fast").fit(X, y)
+    >>> model.transduction_[-4:].tolist(), model.predict([[9, 9]]).tolist()
+    ([0, 1, 0, 1], [1])
     """
 
     _targets = "multiclass", "multilabel"
@@ -99,50 +108,59 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         self.accept = accept
 
     def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
-        """`y` has a class for each row. For several labels a row, it is a table of 1, 0, and -1
-        for unknown, or has a list of tags for each row.
+        """Label every row of `X`, and learn to label new ones.
 
-        `edges` is your own graph over the rows of `X`, as a square matrix of weights. `audit` has
-        the numbers, or a mask, of labelled rows that were drawn at random. `groups` has each row's
-        customer or patient, or names that column of `X`: the rows of one are held out together.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame, or list of texts or images
+            All rows, labelled or not.
+        y : array or list
+            A class for each row. For several labels a row, a list of tags for each row, or a table
+            of 1, 0, and -1 for unknown.
+        edges : square matrix or None
+            The weights of your own graph over the rows of `X`.
+        audit : array or None
+            The numbers, or a mask, of labelled rows that were drawn at random.
+        groups : array, str or None
+            Each row's customer or patient, or that column's name. A group is held out together.
         """
         several = y is not None and has_several_labels(y)
         return self._fit(X, y, edges, audit, groups, "multilabel" if several else "multiclass")
 
     @property
     def label_distributions_(self) -> np.ndarray:
-        """Made when asked for: with many classes it dwarfs all else."""
+        """The probabilities of the rows of `fit`. With many classes they are large, so not kept."""
         return self._exact(self._probabilities[:])
 
     @property
     def thresholds_(self) -> np.ndarray:
         """With several labels a row: the probability from which each is given."""
-        if not isinstance(self.model_.target, Multilabel):
+        if not hasattr(decision := self.model_.target.decision, "thresholds"):
             raise AttributeError("thresholds_ needs a fit with several labels a row.")
-        return self.model_.target.thresholds
+        return decision.thresholds
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        features = self._features(X)
-        return self._exact(self.model_.probabilities(features, self._job()))
-
-    def predict(self, X: Any) -> np.ndarray:
-        return self._as_labels(self._decided(X))
+        """Return each row's calibrated probabilities, in the order of `classes_`."""
+        return np.vstack([self._exact(found.scores[:]) for found in self._predictions(X)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy on those rows of `X` that have a label in `y`.
+        """Return the accuracy on those rows of `X` that have a label in `y`.
 
         With several labels a row it is micro-F1, over the cells that are known.
         """
         check_is_fitted(self)
-        if self.model_.target.has_classes:
-            codes, predicted = class_numbers(y, self.classes_, self.unlabelled), self._decided(X)
+        if self.model_.target.encoding.one_hot:
+            codes, predicted = (
+                class_numbers(y, self.classes_, self.unlabelled),
+                self._column(X, "values"),
+            )
             weights = self._scored_rows(codes >= 0, predicted, sample_weight)
             return float(np.average((predicted == codes)[codes >= 0], weights=weights))
         given = read_in_memory(y, DataSettings(target="multilabel"))
         if given.columns == [str(place) for place in range(len(self.classes_))]:
             given = replace(given, columns=list(map(str, self.classes_)))  # as `predict` gives it
         cells = Tags.named(self.classes_, len(given.index), self.unlabelled).truth(given, "")
-        known, predicted = cells >= 0, self._decided(X)
+        known, predicted = cells >= 0, self._column(X, "values")
         rows = np.asarray(known.any(axis=1))
         weights = self._scored_rows(rows, predicted, sample_weight)
         weights = weights.repeat(known[rows].sum(axis=1))
@@ -153,19 +171,15 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _keep_rows(self, target: Target, predictions: Scores) -> None:
-        self._probabilities = predictions
-        self.transduction_ = self._as_labels(target.decide(predictions)[0])
+    def _keep_rows(self, found: Predictions) -> None:
+        self._probabilities = found.scores
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)
-        self.classes_ = model.classes
-
-    def _as_labels(self, values: np.ndarray) -> np.ndarray:
-        return self.classes_[values] if self.model_.target.has_classes else values.astype(int)
+        self.classes_ = model.target.classes
 
     def _exact(self, probabilities: np.ndarray) -> np.ndarray:
         exact = probabilities.astype(np.float64)
-        if self.model_.target.has_classes:
+        if self.model_.target.encoding.one_hot:
             exact /= exact.sum(axis=1, keepdims=True)
         return exact

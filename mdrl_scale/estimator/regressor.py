@@ -10,7 +10,7 @@ from sklearn.metrics import r2_score
 from mdrl_scale.config import DataSettings
 from mdrl_scale.estimator.base import MDRLEstimator
 from mdrl_scale.labels.reading.kinds import read_in_memory
-from mdrl_scale.targets import Scores, Target
+from mdrl_scale.predictions import Predictions
 
 
 class MDRLRegressor(RegressorMixin, MDRLEstimator):
@@ -24,6 +24,14 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
     intervals_ : (rows, 2) array, their `low` and `high`
     accept_, unknown_, novelty_, covered_, graph_, metrics_, feature_importances_
         As for `MDRLClassifier`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).uniform(size=(200, 2))
+    >>> y = np.where(np.arange(200) < 80, 10 * X[:, 0], np.nan)
+    >>> MDRLRegressor(effort="fast").fit(X, y).predict([[0.5, 0.5]]).round().tolist()
+    [5.0]
     """
 
     _targets = ("regression",)
@@ -62,30 +70,23 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
         self.accept = accept
 
     def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
-        """`y` is NaN where a row is unlabelled. The others are as for `MDRLClassifier`."""
+        """Give every row a value. `y` is NaN where there is none; see `MDRLClassifier.fit`."""
         return self._fit(X, y, edges, audit, groups, "regression")
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self._decided(X)
-
     def predict_interval(self, X: Any) -> np.ndarray:
-        """(rows, 2): the ends between which the true value lies, for 90% of the rows."""
-        return np.vstack([self._intervals(one) for one in self._predicted(X)])
+        """Return two columns, between which the true value lies for 90% of the rows."""
+        return np.vstack([_intervals(found) for found in self._predictions(X)])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on those rows of `X` that have a value in `y`."""
+        """Return R² on those rows of `X` that have a value in `y`."""
         predicted = self.predict(X)
         given = read_in_memory(y, DataSettings(unlabelled=self.unlabelled, target="regression"))
         weights = self._scored_rows(labelled := given.index >= 0, predicted, sample_weight)
         return float(r2_score(given.values, predicted[labelled], sample_weight=weights))
 
-    def _keep_rows(self, target: Target, predictions: Scores) -> None:
-        self.transduction_ = target.outcome(predictions)[0]
-        self.intervals_ = np.column_stack(
-            list(target.bounds(predictions, self.transduction_).values())
-        )
+    def _keep_rows(self, found: Predictions) -> None:
+        self.intervals_ = _intervals(found)
 
-    def _intervals(self, predictions: Scores) -> np.ndarray:
-        target = self.model_.target
-        bounds = target.bounds(predictions, target.decide(predictions)[0])
-        return np.column_stack(list(bounds.values()))
+
+def _intervals(found: Predictions) -> np.ndarray:
+    return np.column_stack(list(found.bounds.values()))

@@ -1,1 +1,1 @@
-"""What the given labels are worth: which are copies, and which values are wild."""
+"""The labels: how they are read, what they are worth, and `Labels`, the value that holds them."""

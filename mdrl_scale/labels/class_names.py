@@ -4,6 +4,7 @@ The name itself is no row to learn from, as it does not read like the texts arou
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import bdtrc
@@ -13,9 +14,11 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content, Values, objects
 from mdrl_scale.data.content.embed import backbone_of
 from mdrl_scale.data.content.vectors import embed_column
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.sample import selection_rows
-from mdrl_scale.targets import Target
+from mdrl_scale.targets import Scores
+from mdrl_scale.trust.correction import no_surer_than
 
 _MOST_LABELS = 20  # of a class, beyond which one more row teaches nothing
 _MOST_CLASSES = 2000  # a similarity is held for each class and row of the sample
@@ -31,17 +34,22 @@ class NamedRows:
     classes: np.ndarray
     precision: float = 1.0  # how often that rule is right, by the labelled rows
 
+    def doubt(self, scores: Scores, local: slice) -> None:
+        """Cap their confidence in place, since the model only echoes the label that they taught."""
+        own = self.rows[(self.rows >= local.start) & (self.rows < local.stop)] - local.start
+        scores.rewrite(own, partial(no_surer_than, most=self.precision))
+
 
 def named_rows(
-    data: Dataset, left_out: np.ndarray, target: Target, config: Config, job: Job
+    data: Dataset, left_out: np.ndarray, labels: Labels, config: Config, job: Job
 ) -> NamedRows:
     """A collective: at most one unlabelled row for each class."""
-    nothing = NamedRows(_NONE, target.values[:0])
-    if not target.has_classes:
+    nothing = NamedRows(_NONE, labels.values[:0])
+    if "class_names" not in labels.target.steps:
         return nothing
     texts = [one.name for one in data.content if one.kind == "text"]
-    names = [str(name).replace("_", " ") for name in data.classes]
-    wanted = target.counts <= _MOST_LABELS
+    names = [str(name).replace("_", " ") for name in labels.target.classes]
+    wanted = labels.counts <= _MOST_LABELS
     wanted &= [any(map(str.isalpha, name)) for name in names]
     chooses = config.backbone.class_names and config.propagate.name == "auto"
     if not (texts and chooses and wanted.any()) or len(names) > _MOST_CLASSES:
@@ -49,12 +57,12 @@ def named_rows(
     cells = Content.scan(Values("class names", "text", objects(names)), job)
     spec, mixed = backbone_of(data, texts[0]), config.trainer.mixed_precision
     name_vectors = embed_column(cells, spec, mixed, job)[:]
-    sample = selection_rows(target, data.edges, left_out, config, job.seed)[0]
+    sample = selection_rows(labels, data.edges, left_out, config, job.seed)[0]
     found = []
     for column in texts if job.ranks.first else []:
         vectors = data.vectors[column][0]
         rows = sample[~vectors.unreadable[sample]]
-        similarity, y = vectors[rows] @ name_vectors.T, target.groups[rows]
+        similarity, y = vectors[rows] @ name_vectors.T, labels.strata[rows]
         places, classes = nearest_to_names(similarity, y)
         kept, precision = wanted[classes], _precision(similarity[y >= 0], y[y >= 0])
         found.append(NamedRows(rows[places[kept]], classes[kept], precision))

@@ -30,6 +30,7 @@ from mdrl_scale.data.sources import read_features
 from mdrl_scale.embed.deepwalk import deepwalk
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable, as_export
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.reading.classes import Classes, check_length
 from mdrl_scale.labels.reading.files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.labels.reading.groups import group_codes
@@ -106,8 +107,7 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     edges, edge_notes = read_edges(edge_paths, settings, index) if edge_paths else (None, [])
     return Dataset(
         features=features.rows,
-        y=y,
-        classes=names,
+        labels=Labels.of(y, names, settings.target, classes.answers, groups),
         featuriser=features.featuriser,
         key=features.key,
         notes=notes + follower.notes + classes.notes + edge_notes,
@@ -120,8 +120,6 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
         variant=features.variant,
         content=loaded.content,
         answers=classes.answers,
-        target=settings.target,
-        groups=groups,
     ).with_tails(data.place, job)
 
 
@@ -150,8 +148,7 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
     note = f"There is no data.path, so the {len(y):,} nodes are embedded by random walks."
     return Dataset(
         features=vectors,
-        y=y,
-        classes=names,
+        labels=Labels.of(y, names, settings.target, classes.answers),
         featuriser=NodeFeaturiser(vectors, nodes.index.ids),
         key=key,
         notes=[note, *nodes.notes, *classes.notes, *edge_notes, *truth_notes],
@@ -161,7 +158,6 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
         from_text=nodes.from_text,
         warnings=warnings,
         answers=classes.answers,
-        target=settings.target,
     )
 
 
@@ -324,5 +320,7 @@ def _demo(settings: DataSettings, job: Job) -> Dataset:
     for message, advice in classes.warnings:
         job.warn(message, advice)
     truth = classes.truth(raw_labels(truth, "the demo"))
-    dataset = replace(dataset, y=y, classes=names, answers=classes.answers)
-    return replace(dataset, truth=truth, notes=classes.notes)
+    labels = Labels.of(y, names, answers=classes.answers)
+    return replace(
+        dataset, labels=labels, answers=classes.answers, truth=truth, notes=classes.notes
+    )

@@ -12,6 +12,7 @@ from mdrl_scale.data.formats import memory
 from mdrl_scale.data.table.fit import fit_in_memory
 from mdrl_scale.data.table.fit_matrix import Features
 from mdrl_scale.errors import NoFeatures
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.groups import group_codes, split_groups
 from mdrl_scale.labels.reading.kinds import label_collector, read_in_memory
@@ -44,11 +45,11 @@ def dataset_from_arrays(
     if y is not None:
         classes.add(check_length(read_in_memory(y, settings), rows, "X"))
     codes, names = classes.finish(need_labels=y is not None)
+    groups = None if groups is None else group_codes(groups, rows, "groups", "X")
     notes = features.notes + classes.notes
     return Dataset(
         features.rows,
-        codes,
-        names,
+        Labels.of(codes, names, target, groups=groups),
         features.featuriser,
         features.key,
         notes,
@@ -56,8 +57,6 @@ def dataset_from_arrays(
         warnings=classes.warnings + features.warnings,
         variant=features.variant,
         content=content,
-        target=target,
-        groups=None if groups is None else group_codes(groups, rows, "groups", "X"),
     ).with_tails(memory.place, Job())
 
 

@@ -8,13 +8,14 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from mdrl_scale.backend import Operator
-from mdrl_scale.backend.arrays import Array
+from mdrl_scale.backend.arrays import Array, is_tensor, placed_like, to_host
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.graph import Graph
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores, Target
+from mdrl_scale.targets import Scores
 
 BLOCK_WIDTH = 512  # rows are scored in blocks that allow for this many columns at least
 EVERY_TARGET = "multiclass", "multilabel", "regression"
@@ -42,7 +43,7 @@ class MethodOutput:
 @dataclass(frozen=True)
 class MethodInput:
     candidate: Candidate
-    target: Target  # of all rows
+    labels: Labels  # of all rows
     features: Any  # all rows, unscaled: Rows, or a scipy CSR matrix
     points: EmbeddedRows  # all rows in the candidate's space
     graph: Graph | None  # this rank's part
@@ -97,3 +98,10 @@ class Method(ABC):
     def normalise(self, scores: Array) -> Array:
         """Make the scores of different rows comparable. They come as `scorer`'s rows do."""
         return scores
+
+    def normalised(self, scores: Array) -> Array:
+        """Apply `normalise` on any device. A method that knows no tensors does it on the host."""
+        on_host = not self.runs_on_gpu and type(self).normalise != Method.normalise
+        if on_host and is_tensor(scores):
+            return placed_like(self.normalise(to_host(scores)), scores)
+        return self.normalise(scores)

@@ -18,7 +18,6 @@ from mdrl_scale.propagate.boosted import BoostedModel, fit_boosted
 from mdrl_scale.propagate.boosted.fit import fit_targets
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores
 
 
 class Boosted(Method):
@@ -32,27 +31,24 @@ class Boosted(Method):
     slow = True
 
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
-        features, target, graph = inputs.features, inputs.target, inputs.graph
+        features, labels, graph = inputs.features, inputs.labels, inputs.graph
         assert graph is not None
-        labels, settings, scored = (
-            target.take(graph.rows),
-            inputs.candidate.method,
-            target.score_width,
-        )
-        if target.has_classes:
+        own, settings = labels.take(graph.rows), inputs.candidate.method
+        scored = labels.target.encoding.score_width
+        if labels.target.encoding.one_hot:
             model = fit_boosted(
-                features[graph.rows], labels.values, inputs.operator, scored, settings, job
+                features[graph.rows], own.values, inputs.operator, scored, settings, job
             )
         else:
-            y = np.zeros((len(labels), scored))
-            y[labels.labelled] = labels.right_hand_side()
+            y = np.zeros((len(own), scored))
+            y[own.labelled] = own.right_hand_side()
             model = fit_targets(
-                features[graph.rows], y, labels.labelled, inputs.operator, settings, job
+                features[graph.rows], y, own.labelled, inputs.operator, settings, job
             )
         width = BLOCK_WIDTH if sp.issparse(features) else features.shape[1]
-        spans = blocks(slice(0, len(target)), max(width, scored))
+        spans = blocks(slice(0, len(labels)), max(width, scored))
         pieces = (model.scores(features[span]) for span in spans)
-        scores = Scores.from_rows(pieces, scored, not target.has_classes)
+        scores = labels.target.collect(pieces, scored)
         solver = {"name": self.name, "converged": True, "alpha": model.alpha}
         facts = {"graph": graph.diagnostics, "solver": solver}
         return MethodOutput(scores, model=model.state(), facts=facts)

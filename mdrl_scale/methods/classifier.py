@@ -16,7 +16,6 @@ from mdrl_scale.errors import MDRLError, few_rows_a_class
 from mdrl_scale.methods.base import BLOCK_WIDTH, Method, MethodInput, MethodOutput, Scorer
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores
 
 
 @dataclass(frozen=True)
@@ -54,25 +53,27 @@ class Classifier(Method):
         return softmax(scores, axis=1)
 
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
-        target, points = inputs.target, inputs.points
-        labelled = np.flatnonzero(target.labelled)
-        background = draw_rows(len(target), self.background_rows, job.seed)
+        labels, points = inputs.labels, inputs.points
+        labelled = np.flatnonzero(labels.labelled)
+        background = draw_rows(len(labels), self.background_rows, job.seed)
         training = TrainingSet(
             points.take(labelled),
-            target.values[labelled] if target.has_classes else target.right_hand_side() * 1.0,
+            labels.values[labelled]
+            if labels.target.encoding.one_hot
+            else labels.right_hand_side() * 1.0,
             inputs.candidate.strength,
             job.seed,
             points.take(background) if len(background) else None,
         )
-        (rows, columns), scored = training.points.shape, target.score_width
-        fit = self.fit if target.has_classes else self.fit_columns
+        (rows, columns), scored = training.points.shape, labels.target.encoding.score_width
+        fit = self.fit if labels.target.encoding.one_hot else self.fit_columns
         with blas_threads_for(rows * columns * max(columns, scored)), few_rows_a_class():
             model = {"name": self.name, "arrays": fit(training)}
         scorer, read = self.scorer(model), points.on_device if self.runs_on_gpu else points.read
         width = max(columns, scored, BLOCK_WIDTH)
-        pieces = map(read, blocks(job.ranks.local_rows(len(target)), width))
+        pieces = map(read, blocks(job.ranks.local_rows(len(labels)), width))
         scores = (self._checked(scorer(piece), piece, scored) for piece in pieces)
-        return MethodOutput(Scores.from_rows(scores, scored, not target.has_classes), model=model)
+        return MethodOutput(labels.target.collect(scores, scored), model=model)
 
     def scorer(self, model: Bundle) -> Scorer:
         return partial(self._in_float32, fitted=model["arrays"])

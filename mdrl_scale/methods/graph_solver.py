@@ -35,16 +35,19 @@ class GraphSolver(Method):
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
         graph, operator, ranks = inputs.graph, inputs.operator, job.ranks
         assert graph is not None and operator is not None
-        target, prior = inputs.target.take(graph.rows), self.prior(inputs, job)
-        width, most = target.score_width, max(16, _SOLVED_VALUES // graph.size // 16 * 16)
+        labels, prior = inputs.labels.take(graph.rows), self.prior(inputs, job)
+        width, most = (
+            labels.target.encoding.score_width,
+            max(16, _SOLVED_VALUES // graph.size // 16 * 16),
+        )
         step = width if width <= DENSE_UP_TO else most
         facts: Bundle = {"name": self.name, "converged": True, "iterations": 0}
-        reached = np.empty(len(target), bool)
+        reached = np.empty(len(labels), bool)
 
         def block(start: int) -> Bundle:
             span = slice(start, start + step)
             columns, part = range(width)[span], None if prior is None else prior[:, span]
-            problem = Problem(operator, target, columns, inputs.candidate.method, job, part)
+            problem = Problem(operator, labels, columns, inputs.candidate.method, job, part)
             return dict(vars(solve_problem(self.solve, problem)))
 
         def columns() -> Iterator[np.ndarray]:
@@ -57,7 +60,9 @@ class GraphSolver(Method):
                 yield np.asarray(result.scores, np.float32)
 
         to_owners = partial(ranks.send_to_owners, row_ids=graph.rows, rows=graph.size)
-        scores = Scores.from_columns(columns(), width, not target.has_classes).moved(to_owners)
+        scores = Scores.from_columns(
+            columns(), width, whole=not labels.target.encoding.one_hot
+        ).moved(to_owners)
         reached = to_owners(reached)
         if prior is None and ranks.any(not reached.all()):
             _fall_back(scores, reached, inputs, job)
@@ -78,18 +83,18 @@ def _fall_back(scores: Scores, reached: np.ndarray, inputs: MethodInput, job: Jo
 
     Where the scores are no classes', it gets the mean of the others instead.
     """
-    if not inputs.target.has_classes:
+    if not inputs.labels.target.encoding.one_hot:
         total = job.ranks.sum(scores.values[reached].sum(axis=0, dtype=np.float64))
         scores.values[~reached] = total / job.ranks.sum(reached.sum())
         return
-    target, points = inputs.target, inputs.points
-    local, labelled = job.ranks.local_rows(len(target)), np.flatnonzero(target.labelled)
-    spread = np.ptp(scores.values[reached & ~target.take(local).labelled][:10_000], axis=1)
+    labels, points = inputs.labels, inputs.points
+    local, labelled = job.ranks.local_rows(len(labels)), np.flatnonzero(labels.labelled)
+    spread = np.ptp(scores.values[reached & ~labels.take(local).labelled][:10_000], axis=1)
     faint = np.float32(max(0.25 * float(np.median(spread)) if spread.any() else 0.25, 1e-12))
     searcher = Searcher(points.take(labelled), job.alone())
     for span in blocks(local, BLOCK_WIDTH):
         lost = np.flatnonzero(~reached[span.start - local.start : span.stop - local.start])
         if len(lost):
             nearest = labelled[searcher.search(points.read(span)[lost], 1)[1][:, 0]]
-            guesses = faint * target.take(nearest).right_hand_side()
+            guesses = faint * labels.take(nearest).right_hand_side()
             scores.put(lost + span.start - local.start, guesses)

@@ -28,13 +28,13 @@ def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
     """A few rows' features in a random order. None if the columns have no names that tell."""
     if not 1 < len(_named_columns(data.featuriser)) <= _MOST_COLUMNS:
         return None
-    rows = data.features[draw_rows(len(data.y), _ROWS, seed)]
+    rows = data.features[draw_rows(len(data), _ROWS, seed)]
     return np.random.default_rng(seed).permutation(rows)
 
 
 def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, float]:
     """By the user's names, the highest first. A category's features are shuffled together."""
-    columns, before = _named_columns(model.featuriser), model.probabilities(rows, job)
+    columns, before = _named_columns(model.featuriser), model.scores(rows, job)
     donors = np.roll(rows, 1, axis=0)
     # A row that gets its own value back cannot move, so it is counted but not predicted.
     changed = {
@@ -51,7 +51,7 @@ def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, flo
             block = rows[picked]
             for line, (name, row) in zip(block, pairs[span], strict=True):
                 line[columns[name]] = donors[row, columns[name]]
-            gaps = model.target.distance(model.probabilities(block, job), before[picked])
+            gaps = model.target.link.distance(model.scores(block, job), before[picked])
             for (name, _), gap in zip(pairs[span], gaps.tolist(), strict=True):
                 moved[name] += gap * max(len(changed[name]) / each, 1) / len(rows)
         return moved

@@ -1,28 +1,28 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
-from mdrl_scale.config import BackboneSettings, Config
+from mdrl_scale.backend.arrays import Array, placed_like, to_device, to_host
+from mdrl_scale.config import Config
 from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Featuriser, load_featuriser
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.graph.reference import Reference
-from mdrl_scale.model import migrations as format1
-from mdrl_scale.model import predictors
-from mdrl_scale.model.predictors import Predictor
+from mdrl_scale.labels.labels import Labels
+from mdrl_scale.model import migrations
+from mdrl_scale.model.predictors import Predictor, load_predictor
 from mdrl_scale.model.student import Student
+from mdrl_scale.predictions import PREDICTED, UNREACHED, Assessment, Predictions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
     Bundle,
@@ -32,10 +32,12 @@ from mdrl_scale.store import (
     load_bundle,
     save_bundle,
 )
-from mdrl_scale.targets import TARGETS, Blend, Multiclass, Multilabel, Target
+from mdrl_scale.targets import Blend, Scores, Target
+from mdrl_scale.targets.parts import Decision
 from mdrl_scale.trust.acceptance import Acceptance, Threshold
 from mdrl_scale.trust.correction import Correction
 from mdrl_scale.trust.coverage import Coverage
+from mdrl_scale.trust.judgement import Judgement
 from mdrl_scale.trust.novelty import Novelty
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
@@ -46,22 +48,8 @@ class Examples:
     """The labelled rows in the main space, to show what lies behind a prediction."""
 
     reference: Reference
-    labels: Target
+    labels: Labels
     ids: list[str]
-
-
-class Assessment(NamedTuple):
-    """A model's predictions for some rows, and the reasons for which it doubts them."""
-
-    probabilities: Array  # with those doubts already applied
-    novelty: Array
-    far: Array
-    unreadable: Array
-    covered: Array
-
-    @property
-    def unreached(self) -> Array:
-        return self.far | self.unreadable
 
 
 @dataclass(frozen=True)
@@ -71,116 +59,85 @@ class Model:
     predictors: list[Predictor]
     blend: Blend
     novelty: Novelty
+    coverage: Coverage
     examples: Examples
     about: Bundle  # the run's settings and its estimate
     student: Student | None = None  # if the graphs held only some of the rows
-    acceptance: Acceptance | None = None  # older models have none
-    coverage: Coverage = field(default_factory=Coverage)
+    acceptance: Acceptance | None = None  # None if no labels have judged the model
     correction: Correction | None = None  # by an audit
+    precision: float | None = None  # that accepted rows should have, in place of the run's
 
     @property
     def target(self) -> Target:
-        return self.examples.labels
+        return self.examples.labels.target
 
-    @property
-    def classes(self) -> np.ndarray:
-        assert isinstance(self.target, Multiclass | Multilabel)
-        return self.target.classes
+    @cached_property
+    def threshold(self) -> Threshold:
+        """From which confidence rows are accepted. With no judges, it is the precision itself."""
+        if self.acceptance is None:
+            precision = self.precision or USUAL_PRECISION
+            return Threshold(precision, precision, False)
+        return self.acceptance.threshold(self.precision)
 
-    def probabilities(self, features: Rows, job: Job) -> np.ndarray:
-        found = (self.assess_block(one, job) for one in self._blocks(features, job))
-        return np.vstack([to_host(one.probabilities) for one in found])
+    def predict(self, features: Rows, job: Job) -> Predictions:
+        """Label the rows whose features `featuriser` made. Every interface calls this."""
+        found = Assessment.joined([self.assess(one, job) for one in self._blocks(features, job)])
+        found.doubt(self.target, self.correction)
+        cut = self.novelty.cut
+        acceptable = found.eligible(cut, self.coverage.audited)
+        return Predictions.decide(found, self.target, acceptable, self.threshold.confidence, cut)
 
-    def assess(self, features: Rows, job: Job) -> Assessment:
-        """Return `assess_block` of any number of rows, on the host."""
-        found = (map(to_host, self.assess_block(one, job)) for one in self._blocks(features, job))
-        return Assessment(*map(np.concatenate, zip(*found, strict=True)))
+    def assess(self, block: Any, job: Job, compact: bool = False) -> Assessment:
+        """Score one block on the job's device, and find what there is to doubt of its rows.
 
-    def moved(self, settings: BackboneSettings) -> "Model":
-        """With its backbones from the places that `settings` names."""
-        if not isinstance(self.featuriser, ContentFeaturiser):
-            return self
-        return replace(self, featuriser=self.featuriser.moved(settings))
+        With `compact` and many classes, only each row's best scores come to the host.
+        """
+        scores = self._scores(block, job)
+        scores = self.target.collect([scores]) if compact else Scores.dense(to_host(scores))
+        novelty, far = map(to_host, self.novelty.measure(block, job))
+        covered = self.coverage.covers_novelty(novelty)
+        if self.coverage.reads_rows:
+            covered &= to_host(self.coverage.covers(block, job.device))
+        # An unreadable row has a stand-in for its vector, whose distance says nothing.
+        unreadable = to_host(self.featuriser.unreadable(block))
+        novelty[unreadable], far[unreadable] = 0, False
+        sources = np.where(far | unreadable, UNREACHED, PREDICTED).astype(np.int8)
+        partly_read = to_host(self.featuriser.partly_read(block))
+        return Assessment(scores, sources, novelty, covered, far, unreadable, partly_read)
 
-    def ready(self, device: str, mixed_precision: bool = True) -> "Model":
-        """With its backbones, if it has any, loaded on the device."""
-        if not isinstance(self.featuriser, ContentFeaturiser):
-            return self
-        return replace(self, featuriser=self.featuriser.ready(device, mixed_precision))
-
-    def assess_block(self, block: Any, job: Job) -> Assessment:
-        """Predict the rows of one block, on the job's device. Every prediction is made here."""
-        if self.student is None:
-            found = self._blended(block, job)
-        else:
-            found = self.student.probabilities(block, job)
-            sure = namespace(found).amax(found, 1) >= self.student.least_confidence
-            if not sure.all():
-                found[~sure] = self._blended(block[placed_like(~sure, block)], job)
-        _, novelty, far, unreadable, covered = self._doubts(block, job)
-        found[unreadable] = self.target.unsure(found[unreadable])
-        if not covered.all():
-            found[~covered] = self.target.extrapolated(found[~covered])
-        if self.correction is not None:
-            found = self.correction(found)
-        found[far] = self.target.unsure(found[far])  # last, so that no correction undoes it
-        return Assessment(found, novelty, far, unreadable, covered)
-
-    def unadjusted(self) -> "Model":
-        """Return the model whose predictions no distance, coverage or audit has changed."""
-        novelty = replace(self.novelty, radius=math.inf)
-        return replace(self, novelty=novelty, coverage=Coverage(), correction=None)
-
-    def is_covered(self, features: Rows, job: Job) -> np.ndarray:
-        """Return a mask of the rows that are like those which the labels came from."""
-        pieces = self._blocks(features, job)
-        return np.concatenate([to_host(self._doubts(one, job).covered) for one in pieces])
-
-    def unreadable(self, features: Any) -> np.ndarray:
-        """The rows whose text or image was empty, or could not be read."""
-        if not isinstance(self.featuriser, ContentFeaturiser):
-            return np.zeros(features.shape[0], bool)
-        return self.featuriser.unreadable(features)
-
-    def too_long(self, features: Any) -> np.ndarray:
-        """Return a mask of the rows that have a text of which only the start was read."""
-        if not isinstance(self.featuriser, ContentFeaturiser):
-            return np.zeros(features.shape[0], bool)
-        return self.featuriser.too_long(features)
-
-    def block_width(self, features: Rows) -> int:
-        return max(stored_width(features), 4 * self.target.width, 128)
+    def scores(self, features: Rows, job: Job) -> np.ndarray:
+        """Return the rows' predictions as the blend makes them, before anything is doubted."""
+        return np.vstack([to_host(self._scores(one, job)) for one in self._blocks(features, job)])
 
     def transform(self, features: Rows, job: Job) -> np.ndarray:
+        """Return the rows in the main space."""
         pieces = self._blocks(features, job)
         return np.vstack([to_host(self.space.on_device(block, job.device)) for block in pieces])
 
-    def is_far(self, features: Rows, job: Job) -> np.ndarray:
-        pieces = self._blocks(features, job)
-        return np.concatenate([to_host(self._doubts(one, job).far) for one in pieces])
+    def block_width(self, features: Rows) -> int:
+        """Return the most numbers that a row takes while it is predicted."""
+        return max(stored_width(features), 4 * self.target.width, 128)
 
-    def novelty_of(self, features: Rows, job: Job) -> np.ndarray:
-        pieces = self._blocks(features, job)
-        return np.concatenate([to_host(self._doubts(one, job).novelty) for one in pieces])
+    def judged(self, judgement: Judgement) -> "Model":
+        """Return the model that decides and accepts as its job did."""
+        return replace(
+            self._with_decision(judgement.labels.target.decision),
+            coverage=judgement.coverage,
+            acceptance=judgement.acceptance,
+            correction=judgement.correction,
+        )
 
-    def threshold(self, precision: float | None = None) -> Threshold:
-        """For `accept`. With nothing else to go by, each row must reach the precision itself."""
-        if self.acceptance is None:
-            return Threshold(precision or USUAL_PRECISION, precision or USUAL_PRECISION, False)
-        return self.acceptance.threshold(precision)
-
-    def deciding(self, objective: str | None, costs: Mapping[str, float] | None) -> "Model":
-        """With those settings in place of its run's, where they are given."""
+    def deciding(
+        self, objective: str | None, costs: Mapping[str, float] | None, precision: float | None
+    ) -> "Model":
+        """Return the model with these settings in place of its run's, where they are given."""
+        model, own = replace(self, precision=precision), self.about["config"]
         if objective is None and costs is None:
-            return self
-        own = self.about["config"]
-        costs = own.get("costs") if costs is None else costs
-        return self.with_target(self.target.deciding(objective or own.get("objective"), costs))
-
-    def with_target(self, target: Target) -> "Model":
-        """With the same labelled rows, and the decision of `target`."""
-        labels = replace(target, values=self.target.values)
-        return replace(self, examples=replace(self.examples, labels=labels))
+            return model
+        costs = own["costs"] if costs is None else costs
+        return model._with_decision(
+            self.target.decision.as_set(objective or own["objective"], costs)
+        )
 
     def save(self, folder: Path) -> None:
         check_replaceable(folder)
@@ -191,14 +148,14 @@ class Model:
             "predictors": [predictor.state() for predictor in self.predictors],
             **self.blend.state(),
             "novelty": self.novelty.state(),
-            "examples": {"reference": points, "labels": self.target.state(), "ids": ids},
+            "examples": {"reference": points, "labels": self.examples.labels.state(), "ids": ids},
             "about": self.about,
             "student": self.student and self.student.state(),
             "acceptance": self.acceptance and self.acceptance.state(),
             "coverage": self.coverage.state(),
             "correction": self.correction and self.correction.state(),
         }
-        save_bundle(folder, format1.to_stored(state))
+        save_bundle(folder, migrations.to_stored(state))
 
     @classmethod
     def load(
@@ -214,7 +171,7 @@ class Model:
         """
         folder = find_model(folder)
         stored = load_bundle(folder)
-        if not format1.is_model(stored):
+        if not migrations.is_model(stored):
             raise InputError(
                 f"{folder} is not a model, or its index.json is damaged. Name the output folder of "
                 "an earlier run."
@@ -231,7 +188,7 @@ class Model:
                 "Set trust_code only for models that you trust.",
             )
         try:
-            model = cls._from_state(format1.from_stored(stored))
+            model = cls._from_state(migrations.from_stored(stored))
             if not has_checksums(folder):
                 model._try_out()
         except InputError as error:
@@ -244,25 +201,26 @@ class Model:
     @classmethod
     def _from_state(cls, state: Bundle) -> "Model":
         examples = state["examples"]
-        labels = TARGETS[examples["labels"]["name"]].from_state(examples["labels"])
+        labels = Labels.from_state(examples["labels"])
+        link = labels.target.link
         return cls(
             load_featuriser(state["featuriser"]),
             Space.from_state(state["space"]),
-            [predictors.KINDS[one["kind"]](one) for one in state["predictors"]],
-            labels.load_blend(state),
+            [load_predictor(one, link) for one in state["predictors"]],
+            link.blend.from_state(state),
             Novelty.from_state(state["novelty"]),
+            Coverage.from_state(state["coverage"]),
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
-            Student.from_state(state["student"]) if state.get("student") else None,
-            Acceptance.from_state(state["acceptance"]) if state.get("acceptance") else None,
-            Coverage.from_state(state["coverage"]) if "coverage" in state else Coverage(),
-            Correction(**state["correction"]) if state.get("correction") else None,
+            state["student"] and Student.from_state(state["student"]),
+            state["acceptance"] and Acceptance.from_state(state["acceptance"]),
+            state["correction"] and Correction(**state["correction"]),
         )
 
     def _try_out(self) -> None:
         """With no checksums to go by, use each part once, so that a broken one shows now."""
         row, job = np.zeros((1, self.featuriser.width), np.float32), Job()
-        self.assess(row, job)
+        self.predict(row, job)
         self.examples.reference.nearest(self.transform(row, job), 1, job)
         if ("data_key" in self.about) != ("run_key" in self.about):
             raise KeyError("data_key and run_key")
@@ -271,27 +229,25 @@ class Model:
         except InputError as error:
             raise ValueError(error) from None
 
-    def _doubts(self, block: Any, job: Job) -> Assessment:
-        """Return the block's assessment with no probabilities, which cost the most."""
-        novelty, far = (to_device(one, job.device) for one in self.novelty.measure(block, job))
-        xp, coverage = namespace(far), self.coverage
-        covered, unreadable = xp.ones_like(far), xp.zeros_like(far)
-        if coverage.resemblance is not None or coverage.ranges is not None:
-            covered &= coverage.covers(block, job.device)
-        if coverage.most_novelty is not None:
-            covered &= novelty <= coverage.most_novelty
-        if isinstance(self.featuriser, ContentFeaturiser):
-            unreadable = to_device(self.featuriser.unreadable(block), job.device)
-        # An unreadable row has a stand-in for its vector, whose distance says nothing.
-        novelty[unreadable] = 0
-        return Assessment(None, novelty, far & ~unreadable, unreadable, covered)
+    def _with_decision(self, decision: Decision) -> "Model":
+        labels = self.examples.labels.with_decision(decision)
+        return replace(self, examples=replace(self.examples, labels=labels))
+
+    def _scores(self, block: Any, job: Job) -> Array:
+        """Return the student's predictions where it is sure, and otherwise the blend's."""
+        if self.student is None:
+            return self._blended(block, job)
+        found, sure = self.student.predict(block, self.target.link, job)
+        if not sure.all():
+            found[~sure] = self._blended(block[placed_like(~sure, block)], job)
+        return found
 
     def _blended(self, block: Any, job: Job) -> Array:
         total = sum(one.scores(block, job) for one in self.predictors)
         return self.blend.link(to_device(total, job.device))
 
     def _blocks(self, features: Rows, job: Job) -> Iterator[Any]:
-        """Dense blocks come on the job's device."""
+        """Yield the rows a block at a time, on the job's device if they are dense."""
         spans = blocks(slice(0, features.shape[0]), self.block_width(features))
         return (to_device(features[span], job.device) for span in spans)
 

@@ -1,6 +1,5 @@
 """How the members of an ensemble score rows that were not in the graph."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -11,22 +10,22 @@ from mdrl_scale.graph.reference import Reference
 from mdrl_scale.methods import by_parts, get_method
 from mdrl_scale.methods.base import Scorer
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.scaler import Scaler, ScoreScaler, load_scaler
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
+from mdrl_scale.targets.parts import Link
+from mdrl_scale.targets.scalers import Scaler
 
 _NEIGHBOURS = 10
 
 
 class Predictor(Protocol):
     def scores(self, features: Any, job: Job) -> Array:
-        """Its part of the blend's sum: normalised, and times its weight.
+        """Return its part of the blend's sum: scaled, and times its weight.
 
         The work is done on the job's device. The result is where `features` is.
         """
 
-    def state(self) -> Bundle:
-        """With its key in `KINDS` under "kind"."""
+    def state(self) -> Bundle: ...
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,6 @@ class NeighbourPredictor:
             "scores": self.reference_scores.state(),
         }
 
-    @classmethod
-    def from_state(cls, state: Bundle) -> "NeighbourPredictor":
-        space = Space.from_state(state["space"])
-        return cls(space, Reference(state["points"]), Scores(**state["scores"]))
-
 
 @dataclass(frozen=True)
 class ModelPredictor:
@@ -70,15 +64,14 @@ class ModelPredictor:
 
     def scores(self, features: Any, job: Job) -> Array:
         points = features if self.space is None else self.space.on_device(features, job.device)
-        if not get_method(self.scaler.method).runs_on_gpu:
+        if not self.scaler.method.runs_on_gpu:
             points = to_host(points)
         scaled = self.scaler(to_device(self._scorer(points), job.device))
         return placed_like(float(self.weight) * scaled, features)
 
     @cached_property
     def _scorer(self) -> Scorer:
-        method, of_classes = get_method(self.scaler.method), isinstance(self.scaler, ScoreScaler)
-        return method.scorer(self.model) if of_classes else by_parts.scorer(method, self.model)
+        return by_parts.scorer(self.scaler.method, self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelPredictor, (self.space, self.model, self.scaler, self.weight)  # not the scorer
@@ -88,18 +81,15 @@ class ModelPredictor:
             "kind": "model",
             "space": self.space and self.space.state(),
             "model": self.model,
-            "scaler": dict(vars(self.scaler)),
+            "scaler": self.scaler.state(),
             "weight": self.weight,
         }
 
-    @classmethod
-    def from_state(cls, state: Bundle) -> "ModelPredictor":
-        get_method(state["scaler"]["method"])  # an unknown one is refused now, not at the first row
-        space = state["space"] and Space.from_state(state["space"])
-        return cls(space, state["model"], load_scaler(state["scaler"]), state["weight"])
 
-
-KINDS: dict[str, Callable[[Bundle], Predictor]] = {
-    "neighbours": NeighbourPredictor.from_state,
-    "model": ModelPredictor.from_state,
-}
+def load_predictor(state: Bundle, link: Link) -> Predictor:
+    space = state["space"] and Space.from_state(state["space"])
+    if state["kind"] == "neighbours":
+        return NeighbourPredictor(space, Reference(state["points"]), Scores(**state["scores"]))
+    scaler = {name: value for name, value in state["scaler"].items() if name != "target"}
+    scaler["method"] = get_method(scaler["method"])
+    return ModelPredictor(space, state["model"], link.scaler(**scaler), state["weight"])

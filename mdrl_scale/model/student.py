@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, softmax
+from mdrl_scale.backend.arrays import Array
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.embed.classes import hold_out
@@ -13,16 +13,16 @@ from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.embed.space import Space
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Scores, Target
+from mdrl_scale.targets.parts import Link
 
 _HELD_OUT = 0.1
-_MOST_REGRET = 0.005
 
 
 @dataclass(frozen=True)
 class Student:
-    space: Space  # whose columns are log probabilities, up to a constant a row
-    least_confidence: float  # below it, the blend's own members label a row
+    space: Space  # whose columns are the network's outputs
+    least_confidence: float  # the sureness below which the blend's own members label a row
     facts: Bundle
 
     @classmethod
@@ -31,35 +31,40 @@ class Student:
         scaling: Scaling,
         scaled: np.ndarray,
         teacher: Scores,
+        target: Target,
         trainer: TrainerSettings,
         job: Job,
     ) -> "Student":
         """A collective. Some rows are held out, to find how sure the student must be."""
         from mdrl_scale.embed.distil import distil
 
-        codes = teacher.best()[0]
-        counts = np.bincount(codes)
-        # Half of the weight is shared equally by the rows, and half by the classes.
-        weights = 1 / len(codes) + 1 / (np.count_nonzero(counts) * counts[codes])
-        held = hold_out(codes, _HELD_OUT, job.seed)
-        network = distil(scaled, teacher, weights * ~held, trainer, job)  # type: ignore[arg-type]
+        link, values = target.link, target.decision.decide(teacher)[0]
+        strata = target.encoding.strata(values)
+        counts = np.bincount(strata)
+        # Half of the weight is shared equally by the rows, and half by the strata.
+        weights = 1 / len(strata) + 1 / (np.count_nonzero(counts) * counts[strata])
+        held = hold_out(strata, _HELD_OUT, job.seed)
+        network = distil(scaled, teacher, weights * ~held, link.student_loss, trainer, job)
 
         rows = np.flatnonzero(held)
-        spans = blocks(slice(0, len(rows)), teacher.classes)
-        found = (softmax(network.transform(scaled[rows[span]], job.device)) for span in spans)
-        guesses, confidence = Scores.from_rows(found, teacher.classes).best()
-        wanted = teacher[rows]
-        regrets = wanted.max(axis=1) - wanted[np.arange(len(rows)), guesses]
-        least = least_confidence(confidence, regrets, weights[rows])
+        sureness, regrets, agrees = np.empty((3, len(rows)), np.float32)
+        for span in blocks(slice(0, len(rows)), teacher.classes):
+            found = link.student_predictions(network.transform(scaled[rows[span]], job.device))
+            sureness[span] = link.sureness(found)
+            regrets[span] = link.regrets(found, teacher[rows[span]])
+            decided = target.decision.decide(Scores.dense(found))[0]
+            agrees[span] = target.decision.right(values[rows[span]], decided)
+        least = least_confidence(sureness, regrets, weights[rows], link.most_regret)
         facts = {
-            "agreement": float(np.mean(guesses == codes[rows])) if len(rows) else None,
+            "agreement": float(agrees.mean(dtype=np.float64)) if len(rows) else None,
             "least_confidence": least,
         }
         return cls(Space(scaling, network), *job.ranks.agreed((least, facts)))
 
-    def probabilities(self, block: Any, job: Job) -> Array:
-        """On the job's device."""
-        return softmax(self.space.on_device(block, job.device))
+    def predict(self, block: Any, link: Link, job: Job) -> tuple[Array, Array]:
+        """Return the rows' predictions and a mask of the sure ones, on the job's device."""
+        found = link.student_predictions(self.space.on_device(block, job.device))
+        return found, link.sureness(found) >= self.least_confidence
 
     def state(self) -> Bundle:
         return {**vars(self), "space": self.space.state()}
@@ -69,14 +74,15 @@ class Student:
         return replace(cls(**state), space=Space.from_state(state["space"]))
 
 
-def least_confidence(confidence: np.ndarray, regrets: np.ndarray, weights: np.ndarray) -> float:
-    """The lowest bar at which the rows that pass it add up to a small mean regret.
+def least_confidence(
+    confidence: np.ndarray, regrets: np.ndarray, weights: np.ndarray, most_regret: float
+) -> float:
+    """Return the lowest bar at which the rows that pass it keep the mean regret that small.
 
-    A row's regret is how much less likely the teacher finds the student's label than its own.
     Above 1, no row passes.
     """
     order = np.argsort(-confidence, kind="stable")
-    passing = int((np.cumsum((weights * regrets)[order]) <= _MOST_REGRET * weights.sum()).sum())
+    passing = int((np.cumsum((weights * regrets)[order]) <= most_regret * weights.sum()).sum())
     if passing == len(order):
         return 0.0 if passing else 2.0
     return float(np.nextafter(confidence[order[passing]], np.float32(2)))

@@ -70,7 +70,7 @@ class Centring:
 
     def alpha_for_norm(self, e: float) -> tuple[float, bool]:
         """The α at which ‖F_U‖² = |U| e², and whether there is one."""
-        y = self.problem.target.values
+        y = self.problem.labels.values
         key = "norm", self.normalise, e, self.problem.settings.tolerance, self._key(y)
         alpha, attained, self.found = self.problem.operator.remember(key, lambda: self._search(e))
         return alpha, attained
@@ -128,11 +128,11 @@ class Centring:
         if problem.classes > _SKETCH:
             signs = np.random.default_rng(0).choice([-1, 1], (problem.classes, _SKETCH))
             mixtures = signs / np.sqrt(_SKETCH)
-        if problem.target.has_classes:
+        if problem.one_hot:
             means = problem.counts @ mixtures / problem.counts.sum()
-            labels = mixtures[problem.target.values[problem.labelled]]
+            labels = mixtures[problem.labels.values[problem.labelled]]
         else:
-            labels = problem.target.right_hand_side() @ mixtures
+            labels = problem.labels.right_hand_side() @ mixtures
             means = problem.column_sums(labels) / problem.counts.sum()
         held = problem.spread_out(labels - means, 1 / self.root)
         lanczos = Lanczos(system, system.right_side(None, held), problem.job)

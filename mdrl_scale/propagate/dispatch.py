@@ -8,6 +8,7 @@ import numpy as np
 from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.errors import InputError, MDRLError
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.propagate.cg import Run
 from mdrl_scale.propagate.problem import Problem, Result, Solution
 from mdrl_scale.propagate.solvers.centred import centred, centred_at_ratios
@@ -20,7 +21,6 @@ from mdrl_scale.propagate.solvers.spreading import spreading
 from mdrl_scale.propagate.solvers.thesis import prior as with_prior
 from mdrl_scale.propagate.solvers.thesis import thesis
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Multiclass
 
 Solver = Callable[[Problem], Solution]
 
@@ -111,8 +111,8 @@ def _problem(
         raise InputError(f"The graph has {operator.rows} rows, but y has shape {y.shape}.")
     if y.max(initial=-1) >= classes:
         raise InputError(f"y holds class number {y.max()}, but there are {classes} classes.")
-    target = Multiclass(y, np.arange(classes))
-    problem = Problem(operator, target, range(classes)[columns or slice(None)], settings, job)
+    labels = Labels.of(y, np.arange(classes))
+    problem = Problem(operator, labels, range(classes)[columns or slice(None)], settings, job)
     if not problem.counts.any():
         raise InputError("No row has a label. Label at least one row of each class.")
     if not problem.columns:

@@ -8,9 +8,9 @@ import numpy as np
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.propagate.cg import Run
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Target
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Problem:
     """This rank's rows. Every method and property is a collective."""
 
     operator: Operator
-    target: Target
+    labels: Labels
     columns: range  # the classes to score
     settings: PropagateSettings
     job: Job
@@ -46,16 +46,21 @@ class Problem:
 
     @property
     def classes(self) -> int:
-        return self.target.score_width
+        return self.labels.target.encoding.score_width
+
+    @property
+    def one_hot(self) -> bool:
+        """Whether each labelled row's right-hand side is a single 1 among zeros."""
+        return self.labels.target.encoding.one_hot
 
     @cached_property
     def labelled(self) -> np.ndarray:
-        return self.target.labelled
+        return self.labels.labelled
 
     @cached_property
     def counts(self) -> np.ndarray:
         """Labels of each class or other group, on all ranks."""
-        return self.operator.ranks.sum(self.target.counts)
+        return self.operator.ranks.sum(self.labels.counts)
 
     @cached_property
     def reached(self) -> np.ndarray:
@@ -66,12 +71,12 @@ class Problem:
 
     def label_rows(self, centred: bool = False) -> np.ndarray:
         """The right-hand side of the labelled rows alone, less its column means if `centred`."""
-        rows = self.target.right_hand_side(self.columns).astype(np.float64)
+        rows = self.labels.right_hand_side(self.columns).astype(np.float64)
         return rows - self.column_sums(rows) / self.counts.sum() if centred else rows
 
     def spread_out(self, label_rows: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
         """A table of all rows that is 0 but on the labelled ones, each times its `scale`."""
-        table = np.zeros((len(self.target), label_rows.shape[1]), np.float32)
+        table = np.zeros((len(self.labels), label_rows.shape[1]), np.float32)
         table[self.labelled] = label_rows * (1 if scale is None else scale[self.labelled, None])
         return table
 

@@ -14,7 +14,7 @@ from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.review.suspects import suspect_labels
 from mdrl_scale.review.unknown_groups import unknown_groups
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.trust.decision import open_rows
+from mdrl_scale.trust.coverage import open_rows
 
 
 def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> list[Question]:
@@ -35,11 +35,11 @@ def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> 
 
 def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
     """In random order, so that the first few are a fair sample too."""
-    rows = open_rows(result.data, result.target)
+    rows = open_rows(result.data, result.labels)
     random = np.random.default_rng([seed, len(rows)])  # each pass draws afresh
     drawn = random.choice(rows, min(count + len(asked), len(rows)), replace=False)
     drawn = drawn[~np.isin(drawn, asked)][:count]
-    sizes = len(drawn), len(result.target), int(result.target.labelled.sum())
+    sizes = len(drawn), len(result.labels), int(result.labels.labelled.sum())
     places = enumerate(drawn.tolist(), start=1)
     return [Question(row, "audit", draw=draw_note(place, *sizes)) for place, row in places]
 
@@ -49,22 +49,20 @@ def _rows(questions: list[Question]) -> np.ndarray:
 
 
 def _with_predictions(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
-    def take(array: np.ndarray) -> np.ndarray:
-        return job.ranks.take(array, _rows(questions), len(result.target))
-
-    predictions, novelty = result.predictions.moved(take), take(result.found.novelty)
-    values, confidence = result.target.decide(predictions)
-    labels = result.target.for_review(values)
+    found = result.predictions.gather(_rows(questions), len(result.labels), job.ranks)
+    display, decision = found.target.display, found.target.decision
+    labels, likeliest = (
+        display.for_review(found.values, decision),
+        display.likeliest(found.scores, LIKELIEST),
+    )
     return [
         replace(
             one,
             suggested=None if one.group else labels[place],
             current=labels[place],
-            confidence=float(confidence[place]),
-            score=float(novelty[place]) if one.group else None,
-            likeliest=likeliest,
+            confidence=float(found.confidence[place]),
+            score=float(found.novelty[place]) if one.group else None,
+            likeliest=likeliest[place],
         )
-        for place, (one, likeliest) in enumerate(
-            zip(questions, result.target.likeliest(predictions, LIKELIEST), strict=True)
-        )
+        for place, one in enumerate(questions)
     ]

@@ -186,7 +186,7 @@ def _from_arrays(
     reserved = *settings.label_columns, settings.id, settings.truth, settings.group
     named = (find_name(name, files.names) for name in reserved)
     matrix = feature_array(files, [name for name in named if name], settings)
-    if matrix.shape != (len(data.y), width):
+    if matrix.shape != (len(data), width):
         raise InputError(f"{files.origin} no longer has the shape that it had.")
     values = matrix[rows].toarray() if hasattr(matrix, "tocsr") else matrix[rows]
     names = numbered_names(width)

@@ -63,7 +63,7 @@ def _fingerprints(rows: list[int], data: Dataset, settings: DataSettings, job: J
         return []
     try:
         source = open_source(data, settings, job)
-        content = RowContent(source, data.featuriser, data.content, len(data.y), settings, job)
+        content = RowContent(source, data.featuriser, data.content, len(data), settings, job)
         return [one.as_cell() for one in take_fingerprints(content, data.key, np.array(rows))]
     except InputError as error:  # no reason to lose the results of a long job
         job.warn(

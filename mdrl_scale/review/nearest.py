@@ -23,16 +23,15 @@ def with_examples(
     """Give each question its nearest labelled rows. Every rank finds the same ones by itself."""
     if not questions:
         return []
-    target, asked = result.target, np.array([one.row for one in questions], np.int64)
-    labelled = draw_among(np.flatnonzero(target.labelled), _EXAMPLE_ROWS, job.seed)
+    labels, asked = result.labels, np.array([one.row for one in questions], np.int64)
+    labelled = draw_among(np.flatnonzero(labels.labelled), _EXAMPLE_ROWS, job.seed)
     queries, reference = (_points(rows, result, model, job) for rows in (asked, labelled))
     count = min(_EXAMPLES + 1, len(labelled))  # a suspect finds itself
     nearest = labelled[exact_nearest(queries, reference, count, job)[1]]
-    labels = dict(
-        zip(nearest.ravel(), target.for_review(target.values[nearest.ravel()]), strict=True)
-    )
+    shown = labels.target.display.for_review(labels.values[nearest.ravel()], labels.target.decision)
+    names = dict(zip(nearest.ravel(), shown, strict=True))
     return [
-        replace(one, examples=[(row, labels[row]) for row in rows if row != one.row][:_EXAMPLES])
+        replace(one, examples=[(row, names[row]) for row in rows if row != one.row][:_EXAMPLES])
         for one, rows in zip(questions, nearest.tolist(), strict=True)
     ]
 
@@ -43,7 +42,7 @@ def _points(rows: np.ndarray, result: Labelling, model: Model, job: Job) -> np.n
     A learned space draws the rows of a class together however unlike they are, so a wrong label
     would be shown among rows that seem to confirm it.
     """
-    features = result.stages.features
+    features = result.fit.all_rows.features
     if result.data.content or features.scalings.is_signal(None):
         # Novelty reads the scaled features, without the vectors of a tuned backbone.
         spans = blocks(slice(0, len(rows)), stored_width(features.rows))

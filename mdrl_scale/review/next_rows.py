@@ -5,8 +5,8 @@ import scipy.sparse as sp
 
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.graph import knn_graph
-from mdrl_scale.model.finalise import UNREACHED
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import UNREACHED
 from mdrl_scale.runtime.job import Job
 
 _POOL_ROWS = 10_000
@@ -21,19 +21,21 @@ def draw_pool(rows: int, count: int, seed: int) -> np.ndarray:
 
 def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
     """A collective: the rows most worth a label, best first, beside those already `asked` about."""
-    target, ranks = result.target, job.ranks
+    labels, ranks = result.labels, job.ranks
     # A small part that no label reaches could be missed by the random pool.
-    lost = ranks.local_rows(len(target)).start + np.flatnonzero(result.sources == UNREACHED)
+    lost = ranks.local_rows(len(labels)).start + np.flatnonzero(
+        result.predictions.sources == UNREACHED
+    )
     lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
-    pool = np.union1d(draw_pool(len(target), count, job.seed), lost)
+    pool = np.union1d(draw_pool(len(labels), count, job.seed), lost)
     if result.data.unreadable is not None:  # nobody could label them
         pool = pool[~result.data.unreadable[pool]]
-    predictions = result.predictions.moved(lambda array: ranks.take(array, pool, len(target)))
-    confidence = (predictions.best() if target.has_classes else target.decide(predictions))[1]
+    predictions = result.predictions.scores.gather(pool, len(labels), ranks)
+    confidence = labels.target.decision.likeliest(predictions)[1]
     # The model's own doubt means little where no label has tested it.
-    confidence = confidence * ranks.take(result.found.covered, pool, len(target))
-    points = result.stages.rows_in(result.ensemble.main.space).take(pool)
-    settled = target.take(pool).complete | np.isin(pool, asked)
+    confidence = confidence * ranks.take(result.predictions.covered, pool, len(labels))
+    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space).take(pool)
+    settled = labels.take(pool).complete | np.isin(pool, asked)
     return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
 
 

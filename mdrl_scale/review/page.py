@@ -29,7 +29,6 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _SCRIPTS = "answers", "saving", "drawing", "rows", "choices", "search", "input"
 _SIDE, _SIDE_OF_MANY, _EXAMPLE_SIDE = 384, 256, 128  # pixels
 _MANY = 400  # questions
-_FEWEST_VALUES = 10
 _EXAMPLE_CHARACTERS, _NAME_CHARACTERS = 400, 200
 
 
@@ -59,15 +58,19 @@ class Page:
         first = {name: "plain" for name in telling if excerpts.columns.get(name) == "plain"}
         excerpts = replace(excerpts, columns=first | excerpts.columns)
         asked = np.array([one.row for one in questions], np.int64)
-        classes = zip(data.classes, _cells(pa.array(data.classes)), strict=True)
+        classes = zip(
+            data.labels.target.classes, _cells(pa.array(data.labels.target.classes)), strict=True
+        )
         ids = data.ids_of(asked)
         cells = _cells(ids, are_ids=True)
         reasons = [one.reason for one in questions]
         return cls(
             {
                 # Under it the browser keeps the answers, which no other pass may inherit.
-                "key": content_key(data.key, data.y, data.classes, cells, reasons),
-                "target": data.target,
+                "key": content_key(
+                    data.key, data.labels.values, data.labels.target.classes, cells, reasons
+                ),
+                "target": data.labels.target.name,
                 "classes": [
                     {"name": printable(name), "cell": cell, "tag": str(name)}
                     for name, cell in classes
@@ -80,7 +83,7 @@ class Page:
                     {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
                     for name, kind in excerpts.columns.items()
                 ],
-                "range": _range_of_values(data),
+                "range": data.labels.target.display.value_range(data.labels),
                 "fingerprints": prints,
                 "unknown": _unknown_labels(data, list(picture_sides(questions))),
                 "leftOut": excerpts.left_out,
@@ -120,14 +123,6 @@ def _template(name: str) -> str:
     return (_TEMPLATES / name).read_text("utf-8")
 
 
-def _range_of_values(data: Dataset) -> list[float] | None:
-    """Return a regression's least and greatest label, if there are enough to tell a slip by."""
-    if data.target != "regression":
-        return None
-    values = data.y[~np.isnan(data.y)]
-    return [float(values.min()), float(values.max())] if len(values) >= _FEWEST_VALUES else None
-
-
 def _known(question: Question) -> dict[str, Any]:
     return {name: value for name, value in vars(question).items() if value is not None} | {
         "likeliest": [(code, round(float(share), 3)) for code, share in question.likeliest]
@@ -136,7 +131,7 @@ def _known(question: Question) -> dict[str, Any]:
 
 def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:
     """List, for each of the rows that is partly labelled, the labels that are not known of it."""
-    unknown = {row: data.y[row] < 0 for row in rows if data.target == "multilabel"}
+    unknown = {row: ~data.labels.take(np.array([row])).known[0] for row in rows}
     return {row: np.flatnonzero(one).tolist() for row, one in unknown.items() if 0 < one.mean() < 1}
 
 

@@ -21,27 +21,31 @@ _PRIVATE = "key", "classes", "codes"
 
 def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, job: Job) -> Bundle:
     """A collective: the new content of `passes.json`, from the longest history in `folders`."""
-    data, target = result.data, result.target
-    rows = draw_rows(len(target), _COMPARED_ROWS, 0)
-    predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
+    data, labels = result.data, result.labels
+    rows = draw_rows(len(labels), _COMPARED_ROWS, 0)
+    predictions = result.predictions.scores.gather(rows, len(labels), job.ranks)
+    compares = "compare_passes" in labels.target.steps
     # The likeliest class, so that another objective is not taken for the work of the labels
-    codes = predictions.best()[0] if target.has_classes else np.empty(0, int)
-    classes, estimate = target.facts().get("classes", []), f"estimated_{target.measure}"
+    codes = predictions.best()[0] if compares else np.empty(0, int)
+    classes, estimate = (
+        list(map(str, labels.target.classes)),
+        f"estimated_{labels.target.measures.name}",
+    )
     now = {
-        "labels": int(target.counts.sum()),
-        "labels_learnt": int(target.counts.sum()) - metrics["audit"]["kept_out_of_training"],
+        "labels": int(labels.counts.sum()),
+        "labels_learnt": int(labels.counts.sum()) - metrics["audit"]["kept_out_of_training"],
         **{name: metrics.get(name) for name in (estimate, f"{estimate}_interval", "estimate_from")},
         "accepted": metrics["accept"]["share"],
         "unknown": metrics["unknown"]["share"],
-        "key": content_key(data.y, classes),
+        "key": content_key(labels.values, classes),
         "classes": classes,
         "codes": codes.tolist(),
     }
     histories = [_earlier(folder / PASSES, data.key, now) for folder in folders if job.ranks.first]
     passes = job.ranks.agreed(max(histories, key=len, default=[]))
     fewer = [one for one in passes if one["labels_learnt"] <= now["labels_learnt"] - _FEWEST_NEW]
-    still_open = np.flatnonzero(~target.take(rows).labelled)
-    if fewer and len(still_open) and target.has_classes:
+    still_open = np.flatnonzero(~labels.take(rows).labelled)
+    if fewer and len(still_open) and compares:
         numbers = {name: code for code, name in enumerate(classes)}
         before = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])[
             fewer[-1]["codes"]

@@ -17,30 +17,36 @@ def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> lis
 
     Labels that were never held out are judged by a vote of the nearest other labelled rows.
     """
-    target, examples = result.target, model.examples
+    labels, examples = result.labels, model.examples
+    link, decision, display = labels.target.link, labels.target.decision, labels.target.display
     rows, predictions = result.plan.held_out.rows, result.plan.held_out.predictions
     confirmed = result.data.answers.confirmed
-    others = np.setdiff1d(np.flatnonzero(target.labelled), np.union1d(rows, confirmed))
+    others = np.setdiff1d(np.flatnonzero(labels.labelled), np.union1d(rows, confirmed))
     others = np.setdiff1d(others, result.screening.rows)
-    sizes = np.bincount(target.groups[target.labelled])
-    others = others[sizes[target.groups[others]] > _VOTERS]  # a smaller group would lose any vote
-    others = draw_among(others, 20_000_000 // max(target.width, 100), job.seed)
+    sizes = labels.counts
+    others = others[sizes[labels.strata[others]] > _VOTERS]  # a smaller group would lose any vote
+    others = draw_among(others, 20_000_000 // max(labels.target.width, 100), job.seed)
     if len(others):
-        points = result.stages.rows_in(result.ensemble.main.space.without_graph).take(others)
+        points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(
+            others
+        )
         voters = examples.reference.nearest(points, _VOTERS + 1, job)[1][:, 1:]
         rows = np.concatenate([rows, others])
-        predictions = np.vstack([predictions, examples.labels.vote(voters)])
+        predictions = np.vstack([predictions, link.vote(examples.labels.values, voters)])
     wild = result.screening.wild
     rows, predictions = np.append(rows, wild), np.vstack([predictions, result.instead_of_wild])
-    scores, firm = target.take(rows).suspicion(predictions)
+    scores, firm = link.suspicion(labels.values[rows], predictions)
     # Those that were not spread are listed whatever their score, so that they can be confirmed.
     listed = (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
     places = np.flatnonzero(listed | np.isin(rows, wild))
     places = places[np.argsort(-scores[places], kind="stable")[:count]]
-    labels, found = target.take(rows[places]), Scores(predictions[places], target.width)
-    better = found.best()[0] if target.has_classes else target.decide(found)[0]
-    suggested, given = target.for_review(better), target.for_review(labels.values)
-    chances, likeliest = labels.chance(found.values), target.likeliest(found, LIKELIEST)
+    suspects, found = labels.take(rows[places]), Scores.dense(predictions[places])
+    better = decision.likeliest(found)[0]
+    suggested, given = (display.for_review(one, decision) for one in (better, suspects.values))
+    chances, likeliest = (
+        decision.chance(suspects, found.values),
+        display.likeliest(found, LIKELIEST),
+    )
     return [
         Question(
             int(rows[place]),

@@ -14,7 +14,7 @@ from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers, names_review
 from mdrl_scale.labels.reviews.lines import FINGERPRINT, heading
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.review.excerpts import Excerpts
-from mdrl_scale.review.questions import Label, Question
+from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import printable
 
@@ -26,10 +26,7 @@ _LONGEST_NAME = 200
 def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
     """`label` is left empty for the user's answer."""
 
-    def classes(labels: list[Label | None]) -> pa.Array:
-        if data.target != "multiclass":
-            return pa.array(labels, pa.string())
-        return pa.array(data.classes).take(pa.array(labels, pa.int64()))
+    classes = data.labels.target.display.review_column
 
     def rounded(values: list[float | None]) -> pa.Array:
         return pa.array([one and float(f"{one:.4g}") for one in values], pa.float64())

@@ -16,15 +16,15 @@ _MOST_A_GROUP = 3
 
 def unknown_groups(result: Labelling, novelty: Novelty, most: int, job: Job) -> list[np.ndarray]:
     """A collective: up to `most` rows in all, by group. The strangest group comes first."""
-    found, flags, ranks = result.decision.unknown, result.flags, job.ranks
+    found, flags, ranks = result.judgement.unknown, result.predictions, job.ranks
     if not found.share or not most:
         return []
     own = draw_among(np.flatnonzero(flags.unknown), _POOL_ROWS // ranks.size + 1, job.seed)
-    rows = ranks.concatenate(own + ranks.local_rows(len(result.target)).start)
+    rows = ranks.concatenate(own + ranks.local_rows(len(result.labels)).start)
     scores, groups = ranks.concatenate(flags.novelty[own].clip(0, 1)), []
     if ranks.first and len(rows):
-        points = novelty.points(result.stages.features.rows[rows], Job())
-        count = math.ceil(_GROUPS_A_CLASS * (1 - found.cut) * result.target.width)
+        points = novelty.points(result.fit.all_rows.features.rows[rows], Job())
+        count = math.ceil(_GROUPS_A_CLASS * (1 - found.cut) * result.labels.target.width)
         places = typical_rows(points, scores, min(count, max(most // 2, 1)), most, job.seed)
         groups = [rows[group] for group in places]
     return ranks.agreed(groups)

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import COMPONENTS, MOST_UNREDUCED, FeatureSet
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import Method, get_method, method_of
 from mdrl_scale.select.default_blend import entries_for, usual_count
 from mdrl_scale.select.effort import effort_for
-from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
@@ -42,7 +41,7 @@ def name_of(candidate: Candidate) -> str:
 class SearchSpace:
     config: Config
     features: FeatureSet
-    target: Target
+    labels: Labels
     ranks: int  # of the run on all rows
     part: str | None = None  # the one kind of input that it looks at; None for all together
 
@@ -96,19 +95,19 @@ class SearchSpace:
 
     def _blended(self, round: int) -> Iterator[Candidate]:
         given = self.graph_name == "given"
-        many, signal = self.target.width > DENSE_UP_TO, self._is_signal
-        level = effort_for(self.config.effort, len(self.target), self.target.width).level
+        many, signal = self.labels.target.width > DENSE_UP_TO, self._is_signal
+        level = effort_for(self.config.effort, len(self.labels), self.labels.target.width).level
         if self.part is None and self.features.scalings.parts:
             level = max(level - 1, 0)  # the parts have the others
         columns = self._raw.components or self._width
-        for entry in entries_for(self.target, given):
+        for entry in entries_for(self.labels, given):
             method = get_method(entry.method)
             weight = entry.signal_weight if signal else entry.table_weight
-            if entry.level > level or weight == 0 or self.target.name not in method.targets:
+            if entry.level > level or weight == 0 or self.labels.target.name not in method.targets:
                 continue
             if (many and method.slow_with_many_classes) or columns > method.most_columns:
                 continue
-            if self.target.score_width > method.most_classes:
+            if self.labels.target.encoding.score_width > method.most_classes:
                 continue
             if self.ranks > 1 and not method.runs_on_several_ranks:
                 continue
@@ -219,7 +218,7 @@ class SearchSpace:
     def _worth_smoothing(self) -> bool:
         """Over a graph of its own, which would go against a named or a given one."""
         free = self.config.graph == GraphSettings() and self.features.edges is None
-        return free and self.target.counts.sum() * self.target.width <= _MOST_LABEL_SCORES
+        return free and self.labels.counts.sum() * self.labels.target.width <= _MOST_LABEL_SCORES
 
     @property
     def _worth_a_network(self) -> bool:
@@ -228,12 +227,9 @@ class SearchSpace:
             return False
         # On a given graph a solver has no use for a space.
         unused = self.graph_name == "given" and (method is None or method.needs_graph)
-        counts = self.target.counts
-        counts = (
-            counts if self.target.has_classes else np.sort(counts)[-2:]
-        )  # a rare group is no bar
+        counts = self.labels.deciding_counts
         enough_labels = (
-            usual_count(counts) >= 3 and self.target.counts.sum() >= _FEWEST_NETWORK_LABELS
+            usual_count(counts) >= 3 and self.labels.counts.sum() >= _FEWEST_NETWORK_LABELS
         )
         return (enough_labels and not unused) or (self.config.rounds or 1) > 1
 

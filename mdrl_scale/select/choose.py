@@ -11,6 +11,7 @@ from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.labels import CONFIDENT_SHARE, Labels, Source
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.baselines import supervised_guesses
 from mdrl_scale.select.candidates import SearchSpace, name_of
@@ -27,14 +28,13 @@ from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.select.shift import shifted
 from mdrl_scale.stage_cache import embed_key, refuse_unnamed_encoders
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target
-from mdrl_scale.targets.base import CONFIDENT_SHARE
+from mdrl_scale.targets import HeldOut
 from mdrl_scale.tuning.judge import TuningJudge
 
 _ENOUGH_HELD_OUT, _FEWEST_FOLDS = 500, 3
 _ROUND_GAIN = 0.02, 0.5  # of the loss, and in standard errors
 _THREADED_FROM_ROWS = 5000  # with fewer, threads spend more time waiting than they save
-_TOSSES = 2  # Laplace's rule of succession
+_PSEUDO_COUNTS = 2  # Laplace's rule of succession
 _PROMISING_GAIN = 0.08
 _MOST_CONFIDENT_SHARE = 0.95
 _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its time
@@ -42,7 +42,7 @@ _NETWORK_SHARE = 0.3  # of the blend, below which retraining is not worth its ti
 
 def choose(
     features: FeatureSet,
-    target: Target,
+    labels: Labels,
     config: Config,
     job: Job,
     data: Dataset | None = None,
@@ -53,52 +53,62 @@ def choose(
     `by_features` is the evidence that the labelled rows were picked by their features.
     """
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
-    key = features.key, features.edges_key, *target.key, settings, job.seed, *added_entries()
+    key = (
+        features.key,
+        features.edges_key,
+        labels.key,
+        *labels.target.shares.key,
+        settings,
+        job.seed,
+        *added_entries(),
+    )
     key += (config.graph_rows,) if config.graph_rows else ()
-    suggested = data.answers.suggested if data else np.empty(0, np.int64)
+    suggested = labels.rows_from(Source.ANSWER)
     key += (suggested,) if len(suggested) else ()
-    rows, fair = selection_rows(target, features.edges, features.left_out, config, job.seed)
+    rows, fair = selection_rows(labels, features.edges, features.left_out, config, job.seed)
     # Audit answers that teach must be held out too, or they could not contradict the other labels.
-    drawn = data.answers.at_random if data else rows[:0]
-    if len(missed := np.setdiff1d(drawn[target.take(drawn).labelled], rows)):
+    if len(missed := np.setdiff1d(labels.rows_from(Source.AUDIT), rows)):
         fair = np.isin(more := np.union1d(rows, missed), rows[fair])
         key, rows = (*key, missed), more
     key += (features.copies,) if len(features.copies) else ()
-    key += () if features.groups is None else (features.groups[target.labelled],)
+    key += () if labels.groups is None else (labels.groups[labels.labelled],)
     key += (round(by_features, 4),) if by_features else ()
-    data = data if data and data.content else None
-    key += (replace(config.backbone, text=None, image=None, class_names=True),) if data else ()
+    confirmed = data.answers.confirmed if data is not None else rows[:0]
+    data = data if data is not None and data.content else None
+    key += (
+        (replace(config.backbone, text=None, image=None, class_names=True),)
+        if data is not None
+        else ()
+    )
     state = job.stage(
         "choose",
         key,
-        lambda job: _plan(
-            features, target, rows, fair, suggested, by_features, config, job, data
-        ).state(),
+        lambda job: _plan(features, labels, rows, fair, by_features, config, job, data).state(),
     )
     refuse_unnamed_encoders(state, config, job)
-    plan = Plan.from_state(state, target)
-    groups = None if features.groups is None else features.groups[plan.held_out.rows]
-    return replace(plan, held_out=replace(plan.held_out, groups=groups))
+    plan = Plan.from_state(state, labels.target)
+    groups = labels.take(plan.held_out.rows).groups
+    left_out = np.setdiff1d(plan.left_out, confirmed)
+    return replace(plan, held_out=replace(plan.held_out, groups=groups), left_out=left_out)
 
 
 def _plan(
     features: FeatureSet,
-    target: Target,
+    labels: Labels,
     rows: np.ndarray,
     fair: np.ndarray,
-    suggested: np.ndarray,
     by_features: float,
     config: Config,
     job: Job,
     data: Dataset | None = None,
     all_folds: bool = False,
 ) -> Plan:
-    search = SearchSpace(config, features, target, job.ranks.size)
-    effort = with_folds_for(effort_for(config.effort, len(target), target.width), target)
-    sample = target.take(rows)
-    is_all = len(rows) + len(unlabelled_among(features.left_out, target)) == len(target)
+    search = SearchSpace(config, features, labels, job.ranks.size)
+    effort = with_folds_for(effort_for(config.effort, len(labels), labels.target.width), labels)
+    sample = labels.take(rows)
+    is_all = len(rows) + len(unlabelled_among(features.left_out, labels)) == len(labels)
     # Unless the user has a say in training, the final networks are trained beside the folds'.
-    trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == target.counts.sum())
+    trains_final = _all_left_to_choose(config) and bool(sample.counts.sum() == labels.counts.sum())
     judged = effort.folds
     if not (all_folds or is_all or effort.all_folds):
         needed = math.ceil(effort.folds * _ENOUGH_HELD_OUT / sample.counts.sum())
@@ -106,9 +116,8 @@ def _plan(
     validation = CrossValidation(
         features.sample(rows), sample, fair, effort.folds, config, job, trains_final, judged
     )
-    hard = np.flatnonzero(np.isin(rows, suggested))
     budget = None if is_all else effort
-    selector = EnsembleSelector(validation, search.blends, budget, hard, by_features)
+    selector = EnsembleSelector(validation, search.blends, budget, by_features)
     search = with_best_degree(search, selector, most=400 if is_all else 60)
 
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
@@ -122,7 +131,7 @@ def _plan(
     with one_thread() if small else nullcontext():
         selections, history = _run_rounds(search, selector, _most_rounds(search, effort.rounds))
 
-    judge, tuned_teach = data and TuningJudge(data, rows, selector), False
+    judge, tuned_teach = None if data is None else TuningJudge(data, rows, selector), False
     backbones = judge.verdicts() if judge else []
     if judge and (tuned := [one["column"] for one in backbones if one["rounds"]]):
         frozen, pool = _without_networks(search, selector)
@@ -130,18 +139,22 @@ def _plan(
         tuned_teach, trains_final = judge.teaches_better(frozen, selections[0]), False
 
     last, held_out_rows = selections[-1], rows[validation.rows]
-    wrong = sample.likely_wrong(validation.labels, last.losses, last.ensemble.blend)
+    wrong = sample.target.link.likely_wrong(
+        sample, validation.held_out, last.losses, last.ensemble.blend
+    )
     left_out, networks = held_out_rows[wrong & search.blends], validation.final_networks()
     if len(left_out) and validation.skips_folds:  # the other folds hold wrong labels too
-        return _plan(
-            features, target, rows, fair, suggested, by_features, config, job, data, all_folds=True
-        )
+        return _plan(features, labels, rows, fair, by_features, config, job, data, all_folds=True)
     used = any(member.space.round for member in last.ensemble.members) and not len(left_out)
     used = used and trains_final
     assert last.shift is not None
-    held_out = sample.held_out(held_out_rows, last.predictions, last.shift)
+    held_out = HeldOut(
+        held_out_rows, sample.target.shares.shifted(last.predictions, last.shift), last.shift.shares
+    )
     # A blend's class shares are fitted to the rows that judge it, which flatters it a little.
-    held_out = replace(held_out, tosses=_TOSSES * search.blends, picked=last.shift.picked)
+    held_out = replace(
+        held_out, pseudo_counts=_PSEUDO_COUNTS * search.blends, picked=last.shift.picked
+    )
     return Plan(
         ensembles=[selection.ensemble for selection in selections],
         held_out=replace(held_out, baseline=supervised_guesses(validation)),
@@ -150,7 +163,7 @@ def _plan(
         rounds=history,
         networks={n: one for n, one in networks.items() if used and n <= len(selections)},
         confident_shares=[_confident_share(marks, config) for marks in history],
-        graph_rows=grown_graph_rows(features, target, config, selector, last.ensemble),
+        graph_rows=grown_graph_rows(features, labels, config, selector, last.ensemble),
         backbones=backbones,
         tuned_teach=tuned_teach,
     )
@@ -248,13 +261,14 @@ def _worth_retraining(selections: list[Selection], validation: CrossValidation) 
     learned = [bool(member.space.round) for member in members]
     return bool(
         validation.count
-        and validation.target.labelled.mean() < 0.5
+        and validation.labels.labelled.mean() < 0.5
         and weights[learned].sum() >= _NETWORK_SHARE * weights.sum()
     )
 
 
 def _marks(validation: CrossValidation, scores: np.ndarray, losses: np.ndarray) -> Bundle:
-    return validation.labels.marks(scores, losses) if validation.count else {}
+    judges = validation.held_out
+    return judges.target.measures.of_candidate(judges, scores, losses) if validation.count else {}
 
 
 def _table(selector: EnsembleSelector, ensemble: Ensemble) -> list[Bundle]:

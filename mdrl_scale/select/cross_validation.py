@@ -8,13 +8,14 @@ from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.fold_training import train_folds
 from mdrl_scale.select.scaler import NormalisedScores, normalise
 from mdrl_scale.stages import Stages
-from mdrl_scale.targets import Scores, Target
+from mdrl_scale.targets import Scores
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _FOLD_TOLERANCE = 1e-3  # enough to rank candidates
@@ -30,7 +31,7 @@ class CrossValidation:
     def __init__(
         self,
         features: FeatureSet,
-        target: Target,
+        labels: Labels,
         fair: np.ndarray,
         folds: int,
         config: Config,
@@ -43,7 +44,7 @@ class CrossValidation:
         `with_all_labels` adds a last fold that hides no label. It is not judged, but trains the
         networks of the final run. With `judged`, only so many of the folds are run.
         """
-        self.features, self.target, self.fair = features, target, fair
+        self.features, self.labels, self.fair = features, labels, fair
         self.folds, self.config, self.job = folds, config, job
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
         self._hold_out(judged or folds, with_all_labels)
@@ -73,17 +74,17 @@ class CrossValidation:
             fold: ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
             for fold in self._own
         }
-        if len(self._stages) > self.count and self.target.width <= DENSE_UP_TO:
+        if len(self._stages) > self.count and self.labels.target.width <= DENSE_UP_TO:
             everyones = self.job.ranks.gather_by_key(guesses)
             guesses[self.count] = Scores.of(np.mean([one[:] for one in everyones], axis=0))
         for fold in self._own:
             stages = self._stages[fold]
-            confident = stages.target.pseudo_labels(guesses[fold], stages.job.ranks, share)
+            confident = stages.labels.with_confident(guesses[fold], stages.job.ranks, share)
             stages.set_pseudo_labels(round, confident, teacher=ensembles[fold].main)
 
     def predict_unlabelled(self, ensembles: list[Ensemble]) -> np.ndarray:
         """For some unlabelled rows, each by one fold, as the held-out rows are."""
-        rows, width = np.flatnonzero(self.fair), self.target.width
+        rows, width = np.flatnonzero(self.fair), self.labels.target.width
         rows, mine = rows[:: 1 + len(rows) * width // _MOST_VALUES], {}
         for fold in self._judged:
             scores = self._scores_in(fold, ensembles[fold].members)
@@ -101,19 +102,18 @@ class CrossValidation:
         return [fold for fold in self._own if fold < self.count]
 
     def _hold_out(self, judged: int, with_all_labels: bool) -> None:
-        target, job = self.target, self.job
-        fold_of = target.folds(self.folds, job.seed, self.features.groups)
+        labels, job = self.labels, self.job
+        fold_of = labels.folds(self.folds, job.seed)
         self.skips_folds = bool(fold_of.max() >= judged)
         fold_of[fold_of >= judged] = -1
         self.count = int(fold_of.max()) + 1
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
-        self.fold, self.labels = fold_of[self.rows], target.take(self.rows)
-        self.groups = None if self.features.groups is None else self.features.groups[self.rows]
+        self.fold, self.held_out = fold_of[self.rows], labels.take(self.rows)
         self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
         self.column_means: dict[Candidate, np.ndarray] = {}
         alone = replace(job.alone(), cache=job.cache)
         self._stages = [
-            Stages(self.features, target.hide(fold_of == fold), self.config, alone, fold=True)
+            Stages(self.features, labels.hide(fold_of == fold), self.config, alone, fold=True)
             for fold in range(self.count + with_all_labels)
         ]
         self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
@@ -151,12 +151,14 @@ class CrossValidation:
         mine = {}
         for fold in self._judged:
             rows, scores = self.rows[self.fold == fold], self._scores_in(fold, candidates)
-            mine[fold] = [(one[rows], one.scaler.column_mean) for one in scores]
+            mine[fold] = [(one[rows], one.scaler.means()) for one in scores]
         by_fold = self.job.ranks.gather_by_key(mine)
         for place, candidate in enumerate(candidates):
-            self.scores[candidate] = np.empty((len(self.rows), self.target.width), np.float32)
+            self.scores[candidate] = np.empty(
+                (len(self.rows), self.labels.target.width), np.float32
+            )
             for fold, results in enumerate(by_fold):
                 self.scores[candidate][self.fold == fold] = results[place][0]
-            if by_fold and (self.fair != self.target.labelled).all():
+            if by_fold and (self.fair != self.labels.labelled).all():
                 means = [results[place][1] for results in by_fold]
                 self.column_means[candidate] = np.mean(means, axis=0)

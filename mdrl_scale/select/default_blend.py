@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.config.methods import METHODS
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import get_method
-from mdrl_scale.targets import Target
 
 _FEW = 80  # labels of the usual class
 _UNEVEN = 10  # labels of a class, where most have one
@@ -125,10 +125,11 @@ COLUMNS_ON_GIVEN_GRAPH = [
 ]
 
 
-def entries_for(target: Target, given: bool) -> list[Entry]:
-    if target.has_classes:
-        return entries(target.counts, given)
-    return BY_TARGET[target.name] + COLUMNS_ON_GIVEN_GRAPH * given + added_entries()
+def entries_for(labels: Labels, given: bool) -> list[Entry]:
+    """Return the default blend for these labels, with or without a given graph."""
+    if own := BY_TARGET.get(labels.target.name):
+        return own + COLUMNS_ON_GIVEN_GRAPH * given + added_entries()
+    return entries(labels.counts, given)
 
 
 def entries(counts: np.ndarray, given: bool) -> list[Entry]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from mdrl_scale.targets import Regression, Target
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _MANY_CLASSES = 200  # every solve is that wide
@@ -48,8 +48,8 @@ def effort_for(name: str, rows: int, classes: int) -> Effort:
     return effort
 
 
-def with_folds_for(effort: Effort, target: Target) -> Effort:
+def with_folds_for(effort: Effort, labels: Labels) -> Effort:
     """Without a fifth of few labels, models err more than the final one, and intervals widen."""
-    if isinstance(target, Regression) and effort.level and target.counts.sum() <= _FEW_VALUES:
+    if "more_folds" in labels.target.steps and effort.level and labels.counts.sum() <= _FEW_VALUES:
         return replace(effort, folds=EFFORTS["thorough"].folds)
     return effort

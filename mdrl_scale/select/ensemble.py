@@ -51,22 +51,4 @@ class Ensemble:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Ensemble":
         members = [Candidate.from_state(member) for member in state["members"]]
-        return cls(members, target.load_blend(state), state["leans"])
-
-
-@dataclass(frozen=True)
-class Fit:
-    """An ensemble that has run on some rows, or on all."""
-
-    rows: slice | np.ndarray  # their numbers among all rows
-    given: Target  # their labels
-    stages: Stages
-    ensemble: Ensemble
-    scores: list[NormalisedScores]  # of its members, for this rank's local rows like the next two
-    predictions: Scores
-    sources: np.ndarray
-
-    @property
-    def key(self) -> object:
-        members = [self.stages.key(member) for member in self.ensemble.members]
-        return members, self.ensemble.state(), self.given.stage_key
+        return cls(members, target.link.blend.from_state(state), state["leans"])

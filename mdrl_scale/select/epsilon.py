@@ -30,7 +30,7 @@ def with_best_degree(search: SearchSpace, selector: EnsembleSelector, most: floa
         validation.run([probe])
         return validation.job.ranks.agreed(float(selector.losses_alone(probe).sum()))
 
-    return with_degree(bisect(loss, 4, max(5, min(len(validation.target) / 2, most))))
+    return with_degree(bisect(loss, 4, max(5, min(len(validation.labels) / 2, most))))
 
 
 def bisect(loss: Callable[[float], float], low: float, high: float, steps: int = 3) -> float:

@@ -7,12 +7,12 @@ import numpy as np
 from mdrl_scale.config import Config
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.sample import unlabelled_among
 from mdrl_scale.select.selector import EnsembleSelector, gains
-from mdrl_scale.targets import Target
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _SLACK = 1.5  # so many times the rows cost less in the graph than a student would
@@ -22,58 +22,58 @@ _GROWTH, _MOST_GROWTHS = 4, 2
 _LEAST_GAIN, _STANDARD_ERRORS = 0.1, 2
 
 
-def least_graph_rows(features: FeatureSet, target: Target, config: Config) -> int | None:
+def least_graph_rows(features: FeatureSet, labels: Labels, config: Config) -> int | None:
     """None for all. What the user names runs on all rows, unless `graph_rows` is set."""
-    labels = int(target.labelled.sum())
+    count = int(labels.labelled.sum())
     if config.graph_rows is not None:
-        return config.graph_rows if config.graph_rows < len(target) - labels else None
+        return config.graph_rows if config.graph_rows < len(labels) - count else None
     chooses = config.propagate.name == config.graph.name == "auto" and config.rounds is None
     if not chooses or features.edges is not None:
         return None
     least = EFFORTS[config.effort].graph_rows
-    return _or_all(max(least, _ROWS_A_CLASS * target.width, _ROWS_A_LABEL * labels), target)
+    return _or_all(max(least, _ROWS_A_CLASS * labels.target.width, _ROWS_A_LABEL * count), labels)
 
 
 def grown_graph_rows(
-    features: FeatureSet, target: Target, config: Config, judge: EnsembleSelector, blend: Ensemble
+    features: FeatureSet, labels: Labels, config: Config, judge: EnsembleSelector, blend: Ensemble
 ) -> int | None:
     """A collective: more than the least, for as long as the main graph gains from more rows.
 
     A learned space carries over to new rows, so only a graph of the features is put to the test.
     """
-    size, before, main = least_graph_rows(features, target, config), judge.validation, blend.main
-    same_labels = before.target.labelled.sum() == target.labelled.sum()
+    size, before, main = least_graph_rows(features, labels, config), judge.validation, blend.main
+    same_labels = before.labels.labelled.sum() == labels.labelled.sum()
     testable = main.graph and not main.space.sees_labels and before.count and same_labels
-    if config.graph_rows or not testable or target.width > DENSE_UP_TO:
+    if config.graph_rows or not testable or labels.target.width > DENSE_UP_TO:
         return size
     losses, job = judge.losses_alone(main), before.job
     for _ in range(_MOST_GROWTHS):
         if size is None:
             break
-        rows = draw_graph_rows(target, size, job.seed, features.left_out)
-        sample, labels = features.sample(rows), target.take(rows)
+        rows = draw_graph_rows(labels, size, job.seed, features.left_out)
+        sample, drawn = features.sample(rows), labels.take(rows)
         larger = CrossValidation(
-            sample, labels, ~labels.labelled, before.folds, config, job, judged=before.count
+            sample, drawn, ~drawn.labelled, before.folds, config, job, judged=before.count
         )
         larger.run([main])
         earlier, losses = losses, replace(judge, validation=larger).losses_alone(main)
         if not job.ranks.agreed(gains(earlier, losses, _LEAST_GAIN, _STANDARD_ERRORS)):
             break
-        size = _or_all(_GROWTH * size, target)
+        size = _or_all(_GROWTH * size, labels)
     return size
 
 
 def draw_graph_rows(
-    target: Target, size: int | None, seed: int, left_out: np.ndarray = _NONE
+    labels: Labels, size: int | None, seed: int, left_out: np.ndarray = _NONE
 ) -> slice | np.ndarray:
     """Every labelled row, and `size` others that are not `left_out`."""
-    if size is None and not len(unlabelled_among(left_out, target)):
+    if size is None and not len(unlabelled_among(left_out, labels)):
         return slice(None)
-    labelled, others = target.labelled, ~target.labelled
+    labelled, others = labels.labelled, ~labels.labelled
     others[left_out] = False
-    drawn = draw_among(np.flatnonzero(others), size or len(target), seed)
+    drawn = draw_among(np.flatnonzero(others), size or len(labels), seed)
     return np.union1d(np.flatnonzero(labelled), drawn)
 
 
-def _or_all(size: int, target: Target) -> int | None:
-    return size if len(target) > _SLACK * (size + target.labelled.sum()) else None
+def _or_all(size: int, labels: Labels) -> int | None:
+    return size if len(labels) > _SLACK * (size + labels.labelled.sum()) else None

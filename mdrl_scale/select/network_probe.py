@@ -17,9 +17,11 @@ _LEARNT = 0.9  # share of its own labels that a network gets right once it has s
 
 def worth_probing(validation: CrossValidation) -> bool:
     """Only where training in full takes much longer than the probe."""
-    labels = int(validation.target.counts.sum())
+    labels = int(validation.labels.counts.sum())
     return (
-        bool(validation.count) and validation.target.has_classes and mdrl_steps(labels) > 2 * _STEPS
+        bool(validation.count)
+        and "network_probe" in validation.labels.target.steps
+        and mdrl_steps(labels) > 2 * _STEPS
     )
 
 
@@ -33,9 +35,9 @@ def network_is_hopeless(
     from mdrl_scale.embed.stack import fit_stack
 
     config, job, in_fold = validation.config, validation.job.alone(), validation.fold == 0
-    known = np.flatnonzero(validation.target.hide(validation.rows[in_fold]).labelled)
-    scaled, labels = validation.features.scaled(space), validation.target.take(known)
-    data = TrainingData(scaled[known], labels.groups, None, None)
+    known = np.flatnonzero(validation.labels.hide(validation.rows[in_fold]).labelled)
+    scaled, labels = validation.features.scaled(space), validation.labels.take(known)
+    data = TrainingData(scaled[known], labels.strata, None, None)
     brief = replace(config.embed.for_training, steps=_STEPS)
     (network,) = fit_stack([data], len(known), brief, config.trainer, job)
     if network.collapsed:
@@ -45,11 +47,12 @@ def network_is_hopeless(
     nearest = search(network.transform(scaled[validation.rows[in_fold]]), points, _VOTERS, job)[1]
 
     def right(guesses: np.ndarray, rows: np.ndarray) -> float:
-        given = validation.target.take(rows)
-        return given.marks(guesses, given.losses(guesses))["accuracy"]
+        return validation.labels.take(rows).score(guesses)
 
     held_out = validation.rows[in_fold]
-    learnt = right(labels.vote(others), known) >= _LEARNT
+    learnt = right(labels.target.link.vote(labels.values, others), known) >= _LEARNT
     bar = right(predictions[in_fold], held_out)
     chance = np.sqrt(bar * (1 - bar) / len(held_out))
-    return bool(learnt and right(labels.vote(nearest), held_out) <= bar + chance)
+    return bool(
+        learnt and right(labels.target.link.vote(labels.values, nearest), held_out) <= bar + chance
+    )

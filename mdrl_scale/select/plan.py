@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.embed import Embedding, load_embedding
+from mdrl_scale.labels.labels import CONFIDENT_SHARE
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
-from mdrl_scale.targets.base import CONFIDENT_SHARE
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Plan:
             "held_out": self.held_out.predictions,
             "shares": self.held_out.shares,
             "baseline": self.held_out.baseline,
-            "tosses": self.held_out.tosses,
+            "tosses": self.held_out.pseudo_counts,
             "picked": self.held_out.picked,
             "distrusted": self.left_out,
             "candidates": self.candidates,
@@ -47,7 +47,8 @@ class Plan:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        later = {name: state[name] for name in ("baseline", "tosses", "picked") if name in state}
+        later = {name: state[name] for name in ("baseline", "picked") if name in state}
+        later["pseudo_counts"] = state.get("tosses", 0)
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
         tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")

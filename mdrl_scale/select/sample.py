@@ -5,24 +5,24 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.config import Config
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.select.effort import effort_for
-from mdrl_scale.targets import Target
 
-_MOST_HOPS, _FEWEST_TYPICAL = 10, 2
+_MOST_HOPS = 10
 _GRAPH_FACTOR = 10  # a given graph needs no search, so a larger sample costs no more
 
 
-def sample_rows(target: Target, size: int, edges: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def sample_rows(labels: Labels, size: int, edges: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """About `size` unlabelled rows, and up to half as many labelled ones.
 
     Also a mask over them, of the unlabelled rows that were drawn fairly. A random sample would tear
     a given graph apart, so with `edges` the rest are the neighbourhoods of those and the labels.
     """
-    total, unlabelled = len(target), ~target.labelled
-    if total <= (1.5 if edges is None else _GRAPH_FACTOR) * size and target.labelled.sum() <= size:
+    total, unlabelled = len(labels), ~labels.labelled
+    if total <= (1.5 if edges is None else _GRAPH_FACTOR) * size and labels.labelled.sum() <= size:
         return np.arange(total), unlabelled
     random = np.random.default_rng(seed)
-    labelled = target.sample_labelled(size // 2, random)
+    labelled = labels.sample_labelled(size // 2, random)
     wanted = (size if edges is None else size // 10) / max(unlabelled.mean(), 1 / total)
     drawn = random.choice(total, int(min(total, wanted)), replace=False)
     drawn = drawn[unlabelled[drawn]]
@@ -33,28 +33,18 @@ def sample_rows(target: Target, size: int, edges: Any, seed: int) -> tuple[np.nd
 
 
 def selection_rows(
-    target: Target, edges: Any, left_out: np.ndarray, config: Config, seed: int
+    labels: Labels, edges: Any, left_out: np.ndarray, config: Config, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `sample_rows`, for these settings, and with no unlabelled row that is `left_out`."""
-    size = effort_for(config.effort, len(target), target.width).sample
+    size = effort_for(config.effort, len(labels), labels.target.width).sample
     edges = edges if config.graph.name in ("auto", "given") else None
-    rows, fair = sample_rows(target, size, edges, seed)
-    kept = ~np.isin(rows, unlabelled_among(left_out, target))
+    rows, fair = sample_rows(labels, size, edges, seed)
+    kept = ~np.isin(rows, unlabelled_among(left_out, labels))
     return rows[kept], fair[kept]
 
 
-def atypical_rows(target: Target, suggested: np.ndarray) -> np.ndarray:
-    """A mask of the rows that were picked for being hard, and so do not stand for their class.
-
-    A class with hardly any other label has to make do with them.
-    """
-    hard = np.zeros(len(target), bool)
-    hard[suggested] = True
-    return hard & (target.hide(hard).counts >= _FEWEST_TYPICAL)[target.groups]
-
-
-def unlabelled_among(rows: np.ndarray, target: Target) -> np.ndarray:
-    return rows[~target.take(rows).labelled]
+def unlabelled_among(rows: np.ndarray, labels: Labels) -> np.ndarray:
+    return rows[~labels.take(rows).labelled]
 
 
 def _surroundings(

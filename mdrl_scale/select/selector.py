@@ -1,6 +1,6 @@
 """From out-of-fold scores to an ensemble, and an estimate that the choosing cannot flatter."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,19 +38,16 @@ class EnsembleSelector:
     validation: CrossValidation
     blends: bool  # or picks one candidate
     budget: Effort | None  # None where all rows are the sample, and members cost little
-    suggested: np.ndarray = field(
-        default_factory=lambda: np.empty(0, np.int64)
-    )  # rows, as hard ones
     by_features: float = 0.0  # see `Coverage.evidence`
 
     def select(self, pool: list[Candidate]) -> Selection:
         """A collective."""
         validation = self.validation
-        labels, ranks = validation.labels, validation.job.ranks
+        labels, ranks = validation.held_out, validation.job.ranks
         own = range(ranks.rank, validation.count + 1, ranks.size)  # the last leaves out no fold
         fitted = {fold: self._ensemble(pool, validation.fold != fold) for fold in own}
         *folds, final = ranks.gather_by_key(fitted)
-        predictions = np.empty((len(labels), labels.width), np.float32)
+        predictions = np.empty((len(labels), labels.target.width), np.float32)
         for fold, ensemble in enumerate(folds):
             rows = validation.fold == fold
             scores = (validation.scores[member][rows] for member in ensemble.members)
@@ -62,10 +59,10 @@ class EnsembleSelector:
         return self.alone(candidate)[1]
 
     def alone(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
-        """Its predictions too. Of classes, its scores serve as those."""
+        """Return a candidate's predictions for the held-out rows, and their losses."""
         blend, losses = self._alone(candidate, np.ones(len(self.validation.rows), bool))
         scores = self.validation.scores[candidate]
-        return scores if self.validation.target.has_classes else blend.predict([scores]), losses
+        return blend.predict([scores]), losses
 
     def _ensemble(self, pool: list[Candidate], rows: np.ndarray) -> Ensemble:
         members, blend = self._blend(pool, rows) if self.blends else self._pick(pool, rows)
@@ -74,17 +71,18 @@ class EnsembleSelector:
 
     def _fit(self, members: list[Candidate], rows: np.ndarray, biased: bool = True) -> Blend:
         scores = np.stack([self.validation.scores[member][rows] for member in members])
+        held_out = self.validation.held_out
         prior_weights = np.array([member.prior_weight for member in members], np.float64)
-        return self.validation.labels.take(rows).fit_blend(scores, prior_weights, biased)
+        return held_out.target.link.fit_blend(scores, held_out.values[rows], prior_weights, biased)
 
     def _alone(self, candidate: Candidate, rows: np.ndarray) -> tuple[Blend, np.ndarray]:
         blend = self._fit([candidate], rows, biased=False)
         predictions = blend.predict([self.validation.scores[candidate][rows]])
-        return blend, self.validation.labels.take(rows).losses(predictions)
+        return blend, self.validation.held_out.take(rows).losses(predictions)
 
     def _pick(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
         fits = {one: self._alone(one, rows) for one in pool}
-        log_loss = self.validation.labels.log_loss
+        log_loss = self.validation.held_out.target.link.log_loss
         best = min(pool, key=lambda one: log_loss(fits[one][1]) - np.log(one.prior_weight))
         return [best], fits[best][0]
 

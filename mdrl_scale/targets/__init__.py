@@ -1,38 +1,12 @@
-"""The kinds of label that a row can have."""
+"""The kinds of label that a row can have. Each is a `Target`, composed of the same few parts."""
 
-from collections.abc import Mapping
-
-from mdrl_scale.data import Dataset
-from mdrl_scale.errors import InputError
-from mdrl_scale.targets.base import Blend, LabelShift, Target
+from mdrl_scale.targets import multiclass, multilabel, regression
 from mdrl_scale.targets.held_out import Audit, HeldOut
-from mdrl_scale.targets.multiclass import Multiclass
-from mdrl_scale.targets.multilabel import Multilabel
-from mdrl_scale.targets.regression import Regression
+from mdrl_scale.targets.parts import Blend, LabelShift
 from mdrl_scale.targets.scores import Scores
+from mdrl_scale.targets.target import Target
 
-__all__ = [
-    "TARGETS",
-    "Audit",
-    "Blend",
-    "HeldOut",
-    "LabelShift",
-    "Multiclass",
-    "Multilabel",
-    "Regression",
-    "Scores",
-    "Target",
-    "target_of",
-]
+__all__ = ["TARGETS", "Audit", "Blend", "HeldOut", "LabelShift", "Scores", "Target"]
 
-TARGETS: dict[str, type[Target]] = {one.name: one for one in (Multiclass, Multilabel, Regression)}
-
-
-def target_of(data: Dataset, class_shares: str | Mapping[str, float] = "estimate") -> Target:
-    if data.target == Multiclass.name:
-        return Multiclass(data.y, data.classes).with_shares(class_shares)
-    if isinstance(class_shares, Mapping):
-        raise InputError(f"class_shares is for one class a row, not {data.target}. Leave it out.")
-    if data.target == Multilabel.name:
-        return Multilabel.of(data.y, data.classes)
-    return Regression.of(data.y)
+# Each module has `fit(values, classes)` and `from_state(state)`, which return a `Target`.
+TARGETS = {"multiclass": multiclass, "multilabel": multilabel, "regression": regression}

@@ -1,128 +1,86 @@
-"""What several labels a row and numbers have in common: each column of scores stands alone.
+"""What tags and numbers have in common, since each of their columns of scores stands alone."""
 
-No shift of the labels' shares is estimated.
-"""
+from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import ClassVar, Self
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array
-from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import draw_among
+from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend, LabelShift, Target
 from mdrl_scale.targets.held_out import HeldOut
+from mdrl_scale.targets.parts import LabelShift, Measures, Shares
 from mdrl_scale.targets.scores import Scores
+
+if TYPE_CHECKING:
+    from mdrl_scale.labels.labels import Labels
 
 FEWEST_OPEN = 100  # rows with no label, from which they alone set the scale of a column's scores
 _CLEAR_EVIDENCE = 3  # in log likelihood, that rows were picked by their features
 _SCORED_VALUES = 5_000_000
 _RESAMPLES, _RESAMPLED_VALUES = 200, 200_000
-_FEWEST_RESAMPLED, _WIDE = 10, 0.25
+_FEWEST_RESAMPLED, _FEWEST_JUDGES, _WIDE = 10, 20, 0.25
+_FEWEST_DRAWN = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Columnwise(Target):
-    has_classes = False
-    trusts_models: ClassVar[bool]  # to score in the units of the right-hand side
+class LabelShares(Shares):
+    """Takes the labelled rows for a fair sample, so that no shift is estimated."""
 
-    nearly_all_known: np.ndarray  # for each column of scores, when the labels were read
-
-    @property
-    @abstractmethod
-    def known(self) -> np.ndarray:
-        """A mask of (rows, score_width)."""
-
-    @abstractmethod
-    def groups_of(self, values: np.ndarray) -> np.ndarray: ...
-
-    @abstractmethod
-    def measures(self, predictions: np.ndarray) -> Bundle:
-        """How well these labels are predicted. `measure` is among them."""
-
-    @abstractmethod
-    def details(self, predictions: Scores, labels: Self, judged: HeldOut, job: Job) -> Bundle:
-        """A collective: the rest of `metrics.json`, with the `baselines`. `labels` are judged."""
-
-    def untuned(self, predictions: np.ndarray) -> Self:
-        """With a decision that was not fitted to these labels, and so does not flatter them."""
+    def as_set(self, setting: str | Mapping[str, float], labels: Labels) -> Self:
+        if isinstance(setting, Mapping):
+            raise InputError(
+                f"class_shares is for one class a row, not {labels.target.name}. Leave it out."
+            )
         return self
 
-    @staticmethod
-    def for_blend(scaled: Array) -> Array:
-        """From one member's scaled scores, the `width` columns that the blend sums."""
-        return scaled
-
-    @cached_property
-    def labelled(self) -> np.ndarray:
-        return np.asarray(self.known.any(axis=1))
-
-    @property
-    def complete(self) -> np.ndarray:
-        return np.asarray(self.known.all(axis=1))
-
-    @cached_property
-    def groups(self) -> np.ndarray:
-        groups = np.full(len(self), -1, np.int32)
-        groups[self.labelled] = self.groups_of(self.values[self.labelled])
-        return groups
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.groups[self.labelled], minlength=len(self.group_names))
-
-    @property
-    def key(self) -> tuple[object, ...]:
-        return (self.stage_key,)
-
-    @staticmethod
-    def centre(scores: Array) -> Array:
-        return scores
-
-    def pseudo_labels(self, predictions: Scores, ranks: Ranks, share: float) -> Self:
-        """A share of each group that has labels, so that easy ones do not crowd out the rest."""
-        guesses, confidence = map(ranks.concatenate, self.decide(predictions))
-        groups, values = np.where(self.labelled, -1, self.groups_of(guesses)), self.values.copy()
-        for group in np.flatnonzero(self.counts):
-            rows = np.flatnonzero(groups == group)
-            rows = rows[np.argsort(-confidence[rows], kind="stable")[: round(share * len(rows))]]
-            values[rows] = guesses[rows]
-        return replace(self, values=values)
-
-    def label_shift(
+    def shift(
         self,
-        held_out: Self,
+        labels: Labels,
+        held_out: Labels,
         predictions: np.ndarray,
         unlabelled: Callable[[], np.ndarray] | None,
         by_features: float = 0.0,
     ) -> LabelShift:
         picked = by_features * len(held_out) > _CLEAR_EVIDENCE
-        return LabelShift(np.ones(self.width), self.counts / self.counts.sum(), picked=picked)
+        shares = labels.counts / labels.counts.sum()
+        return LabelShift(np.ones(labels.target.width), shares, picked=picked)
 
-    def held_out(self, rows: np.ndarray, predictions: np.ndarray, shift: LabelShift) -> HeldOut:
-        return HeldOut(rows, predictions, shift.shares)
+    def weights(self, labels: Labels, shares: np.ndarray) -> np.ndarray:
+        return np.full(len(labels), 1 / max(len(labels), 1))
 
-    def weights(self, shares: np.ndarray) -> np.ndarray:
-        return np.full(len(self), 1 / max(len(self), 1))
 
-    def likely_wrong(self, held_out: Self, losses: np.ndarray, blend: Blend) -> np.ndarray:
-        """None: an unusual label may well be right. The review lists the doubtful ones."""
-        return np.zeros(len(held_out), bool)
+class BootstrapMeasures(Measures):
+    """Measures that are no mean over rows, so that their interval comes from the bootstrap."""
 
-    def marks(self, scores: np.ndarray, losses: np.ndarray) -> Bundle:
-        return {self.measure: self.headline(scores), "loss": float(losses.mean())}
+    @abstractmethod
+    def all_of(self, labels: Labels, predictions: np.ndarray) -> Bundle:
+        """Return every measure by name, the main one among them."""
 
-    def facts(self) -> Bundle:
-        return {"target": self.name, "labels": int(self.labelled.sum()), "groups": self.group_names}
+    @abstractmethod
+    def details(
+        self, labels: Labels, predictions: Scores, judges: Labels, judged: HeldOut, job: Job
+    ) -> Bundle:
+        """A collective: return the `baselines` and the rest of `metrics.json`.
 
-    def metrics(
+        `labels` are those of all rows, and `judges` those of the rows of `judged`.
+        """
+
+    @abstractmethod
+    def rows_a_count(self, labels: Labels) -> int:
+        """Return how many rows `task=evaluate` shows for each of `labels_per_class`."""
+
+    def of_candidate(self, labels: Labels, predictions: np.ndarray, losses: np.ndarray) -> Bundle:
+        plain = labels.target.decision.as_set(None, None).untuned(predictions)
+        score = self.headline(labels.with_decision(plain), predictions)
+        return {self.name: score, "loss": float(losses.mean())}
+
+    def of_run(
         self,
+        labels: Labels,
         predictions: Scores,
         sources: dict[str, np.ndarray],
         held_out: HeldOut,
@@ -130,15 +88,15 @@ class Columnwise(Target):
         job: Job,
     ) -> Bundle:
         judged = held_out.best_judges()
-        labels = self.take(judged.rows)
+        judges = labels.take(judged.rows)
         if judged is held_out:
-            labels = labels.untuned(judged.predictions)
-        found = {f"estimated_{k}": v for k, v in labels.measures(judged.predictions).items()}
+            judges = judges.with_decision(labels.target.decision.untuned(judged.predictions))
+        found = {f"estimated_{k}": v for k, v in self.all_of(judges, judged.predictions).items()}
         found.pop("estimated_interval_coverage", None)  # these very rows set the interval
-        found[f"estimated_{self.measure}_interval"] = ends = labels._interval(judged)
+        found[f"estimated_{self.name}_interval"] = ends = self._interval(judges, judged)
         found["estimate_from"] = "cross-validation" if judged is held_out else "audit"
-        found |= self.details(predictions, labels, judged, job)
-        if ends[1] - ends[0] > _WIDE or len(labels) < FEWEST_OPEN / 5:
+        found |= self.details(labels, predictions, judges, judged, job)
+        if ends[1] - ends[0] > _WIDE or len(judges) < _FEWEST_JUDGES:
             job.warn(
                 "There are too few labels to estimate the quality closely.",
                 "Label more rows, drawn at random.",
@@ -146,7 +104,7 @@ class Columnwise(Target):
         constant = found["baselines"]["constant"]
         found["verdict"] = {
             "lead": "clear" if ends[0] > constant else "unclear",
-            "score": found[f"estimated_{self.measure}"],
+            "score": found[f"estimated_{self.name}"],
             "constant": constant,
             "weighted": False,
         }
@@ -156,26 +114,47 @@ class Columnwise(Target):
                 "Check that the features tell of the labels, and that the labels line up. If they "
                 "do, label more rows.",
             )
-        scored = {} if truth is None else self.against(truth, predictions, job)
+        scored = {} if truth is None else self._against(labels, truth, predictions, job)
         return {"accuracy": None, "estimated_accuracy": None, **scored, **found}
 
-    def against(self, truth: np.ndarray, predictions: Scores, job: Job) -> Bundle:
-        """A collective: the measures where the truth is known, and no label was given."""
-        hidden = np.where(self.known.reshape(truth.shape), self.UNLABELLED, truth)
-        true = replace(self, values=hidden.astype(truth.dtype))
-        rows = draw_among(np.flatnonzero(true.labelled), _SCORED_VALUES // self.width, job.seed)
-        sample = predictions.moved(lambda array: job.ranks.take(array, rows, len(self)))[:]
-        return true.take(rows).measures(sample) if len(rows) else {}
+    def where_uncovered(self, metrics: Bundle, confidence: float) -> float:
+        return metrics["baselines"]["constant"]
 
-    def _interval(self, judged: HeldOut) -> list[float]:
-        """95% of `measure`, by the bootstrap. Fewer rows than all are drawn, and scaled up."""
-        middle = self.headline(predictions := judged.predictions)
-        errors, weights = self.losses(predictions), self.weights(judged.shares)
-        if (count := len(self) / judged.design_effect(errors, weights)) < _FEWEST_RESAMPLED:
+    def quotas(self, full: Labels, counts: list[int]) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        most, each = int(full.labelled.sum()), self.rows_a_count(full)
+        quotas = {n: np.array([n * each]) for n in counts if _FEWEST_DRAWN <= n * each <= most / 2}
+        if not quotas:
+            raise InputError(
+                f"A draw takes {each} times the count, and must have from {_FEWEST_DRAWN} rows to "
+                f"half of the {most:,} labelled ones. Change evaluate.labels_per_class, or give a "
+                "fully labelled set."
+            )
+        return np.where(full.labelled, 0, -1), quotas
+
+    def of_draw(self, shown: Labels, full: Labels, predictions: Scores, job: Job) -> float:
+        return self._against(shown, full.values, predictions, job)[self.name]
+
+    def _against(self, labels: Labels, truth: np.ndarray, predictions: Scores, job: Job) -> Bundle:
+        """A collective: return the measures where the truth is known, and no label was given."""
+        target = labels.target
+        hidden = np.where(labels.known.reshape(truth.shape), target.encoding.unlabelled, truth)
+        true = labels.with_values(hidden.astype(truth.dtype))
+        rows = draw_among(np.flatnonzero(true.labelled), _SCORED_VALUES // target.width, job.seed)
+        sample = predictions.gather(rows, len(labels), job.ranks)[:]
+        return self.all_of(true.take(rows), sample) if len(rows) else {}
+
+    def _interval(self, judges: Labels, judged: HeldOut) -> list[float]:
+        """Return the main measure's 95% interval. Fewer rows than all are drawn, and scaled up."""
+        predictions = judged.predictions
+        middle = self.headline(judges, predictions)
+        effect = judged.design_effect(judges.losses(predictions), judges.weights(judged.shares))
+        count = len(judges) / effect
+        if count < _FEWEST_RESAMPLED:
             return [min(middle, 0), 1]
-        random, size = np.random.default_rng(0), min(len(self), _RESAMPLED_VALUES // self.width)
-        draws = (random.integers(len(self), size=size) for _ in range(_RESAMPLES))
-        found = [self.take(rows).headline(predictions[rows]) for rows in draws]
+        random = np.random.default_rng(0)
+        size = min(len(judges), _RESAMPLED_VALUES // judges.target.width)
+        draws = (random.integers(len(judges), size=size) for _ in range(_RESAMPLES))
+        found = [self.headline(judges.take(rows), predictions[rows]) for rows in draws]
         gaps = (np.quantile(found, [0.025, 0.975]) - middle) * np.sqrt(size / count)
         # Rows with no mistake never draw one. By the rule of three, 3 in n may still be wrong.
         return [

@@ -27,7 +27,7 @@ class HeldOut:
     predictions: np.ndarray  # for them, from models and weights that never saw them
     shares: np.ndarray  # of each column among the unlabelled rows
     baseline: np.ndarray | None = None  # a plain supervised model's values for them, if it ran
-    tosses: int = 0  # of a coin, counted beside the rows so that a lucky few claim less
+    pseudo_counts: int = 0  # half of them right, added to the rows so that a lucky few claim less
     audit: Audit | None = None
     unknown: tuple[float, float] = 0, 0  # the likely and the highest share of unlabelled classes
     groups: np.ndarray | None = None  # a number that rows which shared a fold have in common
@@ -57,7 +57,7 @@ class HeldOut:
         return float(np.clip(rough * seen, 1, most))
 
     def best_judges(self) -> "HeldOut":
-        """The audit's rows if it decides, and otherwise the cross-validated ones."""
+        """Return the audit's rows if it decides, and otherwise the cross-validated ones."""
         if self.audit is None or not self.audit.decides:
             return self
         return HeldOut(self.audit.rows, self.audit.predictions, self.shares)

@@ -16,6 +16,7 @@ from mdrl_scale.backend.arrays import (
     to_host,
 )
 from mdrl_scale.backend.precision import full_precision
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.store import Bundle
 
@@ -36,8 +37,13 @@ class Scores:
     rest: np.ndarray | None = None
 
     @classmethod
+    def dense(cls, array: np.ndarray) -> "Scores":
+        """Wrap an array that has all columns, with no copy."""
+        return cls(array, array.shape[1])
+
+    @classmethod
     def of(cls, dense: Array, whole: bool = False) -> "Scores":
-        """On the host. Of a tensor, only what is kept comes down."""
+        """Keep dense scores on the host. Of a tensor, only what is kept leaves the GPU."""
         classes = dense.shape[1]
         if whole or classes <= DENSE_UP_TO or not is_tensor(dense):
             return cls.from_columns([to_host(dense)], classes, whole)
@@ -49,7 +55,7 @@ class Scores:
     def from_columns(
         cls, pieces: Iterable[np.ndarray], classes: int, whole: bool = False
     ) -> "Scores":
-        """From blocks of columns, left to right, each dropped once its best are taken."""
+        """Join blocks of columns, left to right. Each is dropped once its best are taken."""
         if whole or classes <= DENSE_UP_TO:
             parts = list(pieces)
             return cls(parts[0] if len(parts) == 1 else np.hstack(parts), classes)
@@ -66,7 +72,7 @@ class Scores:
 
     @classmethod
     def from_rows(cls, pieces: Iterable[Array], classes: int, whole: bool = False) -> "Scores":
-        """From dense blocks of rows, top to bottom."""
+        """Join dense blocks of rows, top to bottom."""
         parts = [cls.of(one, whole) for one in chain([np.empty((0, classes), np.float32)], pieces)]
         arrays = zip(*(part.arrays for part in parts), strict=True)
         values, *others = map(np.concatenate, arrays)
@@ -80,11 +86,11 @@ class Scores:
         return len(self.values)
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
-        """Some rows, with a column for every class."""
+        """Return some rows, with a column for every class."""
         return self.on_device(rows, "cpu")
 
     def on_device(self, rows: slice | np.ndarray, device: str) -> Array:
-        """As `self[rows]`. Only what is kept goes up."""
+        """Return `self[rows]` on a device, to which only the kept columns are sent."""
         values, *others = (to_device(array[rows], device) for array in self.arrays)
         if not others:
             return values
@@ -96,7 +102,7 @@ class Scores:
 
     @full_precision()
     def weighted_sums(self, rows: Array, weights: Array) -> Array:
-        """Σ_j weights[:, j] · self[rows[:, j]], where `weights` is."""
+        """Return Σ_j weights[:, j] · self[rows[:, j]], on the device of `weights`."""
         values, *others = (constant_like(array, weights) for array in self.arrays)
         xp, device = namespace(weights), weights.device
         if not others:
@@ -121,7 +127,7 @@ class Scores:
             self.put(rows[span], change(self[rows[span]]))
 
     def best(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's best class, and its score. `weights` favour some of the kept classes."""
+        """Return each row's best class and its score. `weights` favour some classes."""
         weighted = self.values
         if weights is not None:
             weighted = (
@@ -131,11 +137,11 @@ class Scores:
         return codes[:, 0].astype(np.int32), values[:, 0]
 
     def top(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's best classes in order, and their scores."""
+        """Return each row's best classes in order, and their scores."""
         return self._at(np.argsort(-self.values, axis=1, kind="stable")[:, :count])
 
     def pairs(self, count: int) -> list[list[tuple[int, float]]]:
-        """As `top`, in plain lists."""
+        """Return `top` as plain lists of (class, score)."""
         codes, values = (array.tolist() for array in self.top(count))
         return [list(zip(*row, strict=True)) for row in zip(codes, values, strict=True)]
 
@@ -144,9 +150,13 @@ class Scores:
         return codes, np.take_along_axis(self.values, places, 1)
 
     def moved(self, move: Callable[[np.ndarray], np.ndarray]) -> "Scores":
-        """The scores after `move` has picked, ordered or sent the rows of each array."""
+        """Return the scores after `move` has picked, ordered or sent the rows of each array."""
         values, *others = map(move, self.arrays)
         return Scores(values, self.classes, *others)
+
+    def gather(self, rows: np.ndarray, total: int, ranks: Ranks) -> "Scores":
+        """A collective: return these of all `total` rows, from each rank's local ones."""
+        return self.moved(lambda array: ranks.take(array, rows, total))
 
     def state(self) -> Bundle:
         return dict(vars(self))

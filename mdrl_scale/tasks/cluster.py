@@ -18,7 +18,6 @@ from mdrl_scale.report.words import counted
 from mdrl_scale.review.excerpts import Excerpt, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
@@ -63,7 +62,7 @@ def _scores(data: Dataset, clusters: np.ndarray) -> Bundle:
     found: Bundle = {"rows_in_no_cluster": int((clusters == NO_CLUSTER).sum())}
     if data.truth is None or data.truth.ndim > 1 or data.truth.dtype.kind != "i":
         return found
-    if (scored := (data.truth >= 0) & ~target_of(data).labelled).any():
+    if (scored := (data.truth >= 0) & ~data.labels.labelled).any():
         pair = data.truth[scored], clusters[scored]
         found |= {"nmi": normalized_mutual_info_score(*pair), "ari": adjusted_rand_score(*pair)}
     return found

@@ -4,8 +4,8 @@ import numpy as np
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.labels.answers import Answers
-from mdrl_scale.model.finalise import GIVEN
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import GIVEN
 from mdrl_scale.report.words import counted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -17,8 +17,12 @@ _MOST_HIDDEN = 0.1
 
 def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
     """A collective. Counts and shares are of the rows that have no given label."""
-    decision, answers, config = result.decision, data.answers, result.stages.config
-    flags, others, found = result.flags, result.sources != GIVEN, decision.unknown
+    judgement, answers, config = result.judgement, data.answers, result.fit.all_rows.config
+    flags, others, found = (
+        result.predictions,
+        result.predictions.sources != GIVEN,
+        judgement.unknown,
+    )
     counts = others.sum(), flags.unknown.sum(), (flags.accept & others).sum()
     rows, unknown, accepted = job.ranks.sum(counts).tolist()
     if found.share:
@@ -28,14 +32,14 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
             "Label the `unknown_group` rows of review.csv: one answer starts a new class.",
         )
     _warn_of_audit(answers, job)
-    if decision.verdict == WORSE:
+    if judgement.verdict == WORSE:
         job.warn(
             "The audit shows more mistakes, or larger ones, than your other labels led to expect. "
             "The estimate is the audit's, and only rows that it proves are accepted.",
             "Check how those labels were made, and label more rows drawn at random.",
         )
-    threshold, audit = decision.acceptance.threshold(), decision.judges.audit
-    needed = decision.acceptance.answers_needed(threshold.precision)
+    threshold, audit = judgement.acceptance.threshold(), judgement.judges.audit
+    needed = judgement.acceptance.answers_needed(threshold.precision)
     return {
         "objective": config.objective or "accuracy",
         "costs": config.costs,
@@ -55,9 +59,9 @@ def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
         },
         "audit": {
             "answers": len(answers.audit),
-            "kept_out_of_training": len(decision.audited),
-            "contradicts": decision.verdict != AGREES,
-            "corrected_shares": bool(decision.correction and decision.correction.moves_shares),
+            "kept_out_of_training": len(judgement.audited),
+            "contradicts": judgement.verdict != AGREES,
+            "corrected_shares": bool(judgement.correction and judgement.correction.moves_shares),
             "started_a_class": 0 if audit is None else audit.taught,
             "skipped": len(answers.skipped) + answers.deleted,
             "not_reached": answers.not_reached,
@@ -72,10 +76,10 @@ def _could_hide(result: Labelling) -> float | None:
     None if the labels are too few or too narrow to tell. Where a class was seen only once, others
     were probably not seen at all (Good 1953).
     """
-    counts, decision = result.fit.given.counts, result.decision
+    counts, judgement = result.fit.given.counts, result.judgement
     too_few = (counts == 1).any() or np.median(counts) < _FEWEST_TO_TELL
-    unclear = too_few or decision.coverage.is_partial or decision.unknown.unnoticed > _MOST_HIDDEN
-    return None if unclear else decision.unknown.unnoticed
+    unclear = too_few or judgement.coverage.is_partial or judgement.unknown.unnoticed > _MOST_HIDDEN
+    return None if unclear else judgement.unknown.unnoticed
 
 
 def _warn_of_audit(answers: Answers, job: Job) -> None:

@@ -15,35 +15,30 @@ _SIDE, _CHARACTERS = 96, 300
 
 def class_examples(result: Labelling, job: Job) -> list[Example]:
     """A collective. Only the first rank gets them."""
-    data, target = result.data, result.target
+    data, labels = result.data, result.labels
     if data.unreadable is None:
         return []
-    pool = draw_rows(len(target), _POOL_ROWS, job.seed)
+    pool = draw_rows(len(labels), _POOL_ROWS, job.seed)
     pool = pool[~data.unreadable[pool]]
-    scores = result.predictions.moved(lambda array: job.ranks.take(array, pool, len(target)))
+    found = result.predictions.gather(pool, len(labels), job.ranks)
     if not job.ranks.first:
         return []
-    values, confidence = target.decide(scores)
-    codes = target.groups_of(values)
-    picked, given = [], target.take(pool).labelled
+    values, confidence = found.values, found.confidence
+    codes = labels.target.encoding.strata(values)
+    picked, given = [], labels.take(pool).labelled
     for code in np.unique(codes)[:_MOST_CLASSES]:
         own = np.flatnonzero(codes == code)
         own = own if given[own].all() else own[~given[own]]
         own = own[np.argsort(-confidence[own], kind="stable")]
         picked += own[np.unique(np.multiply(_PLACES, len(own)).astype(int))].tolist()
     rows = pool[picked]
-    labels, ids = (
-        [target.group_names[code] for code in codes[picked]],
-        data.ids_of(rows).to_pylist(),
-    )
-    if target.has_classes:
-        labels = target.as_given(codes[picked]).to_pylist()
+    names, ids = labels.target.encoding.stratum_names, data.ids_of(rows).to_pylist()
     texts = [one.take(rows) for one in data.content if one.kind == "text"]
     readings = readings_of(data)
     images = [(one.take(rows), readings[one.name]) for one in data.content if one.kind == "image"]
     return [
         Example(
-            str(labels[n]),
+            names[codes[place]],
             str(ids[n]),
             float(confidence[place]),
             [cells[n][:_CHARACTERS] for cells in texts if isinstance(cells[n], str)],

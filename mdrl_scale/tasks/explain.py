@@ -16,7 +16,7 @@ from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.reading.spellings import join_tags
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.load import load_dataset, read_new_rows
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.output.results import PREDICTIONS, SCORES, parquet_files
@@ -24,8 +24,8 @@ from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
-from mdrl_scale.targets import Regression, Scores, Target
-from mdrl_scale.targets.multilabel import PREFIX, Multilabel
+from mdrl_scale.targets import Target
+from mdrl_scale.targets.wording import as_text
 from mdrl_scale.tasks.predict import load_model
 
 _NEAREST = 5
@@ -40,27 +40,24 @@ def run(config: Config, job: Job) -> Outcome:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
     features = _features(ids, config, model, job)
     stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
-    examples, target, assessed = model.examples, model.target, model.assess(features, job)
+    examples, target, found = model.examples, model.target, model.predict(features, job)
     distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
-    predictions = Scores(assessed.probabilities, target.width)
-    predicted = target.score_columns(predictions)
-    decided = target.as_given(target.decide(predictions)[0])
-    written = _stored_labels(folder.parent / PREDICTIONS, model, ids) if stored else {}
+    predicted = target.display.score_columns(found.scores, target.decision)
+    decided = target.display.as_given(found.values)
+    written = _stored_labels(folder.parent / PREDICTIONS, ids) if stored else {}
     rows = []
     for place, name in enumerate(ids):
-        scores = stored.get(name) or _shown(predicted, place, target)
-        likeliest = name in stored and target.has_classes
-        label = written.get(name, next(iter(scores)) if likeliest else _text(decided[place]))
-        near = zip(nearest[place], _given(target, nearest[place]), distances[place], strict=True)
+        given = _given(examples.labels.take(nearest[place]))
+        near = zip(nearest[place], given, distances[place], strict=True)
         rows.append(
             {
                 "id": name,
-                "label": label,
-                "far": bool(assessed.far[place]),
-                "scores": scores,
+                "label": written.get(name, as_text(decided[place])),
+                "far": bool(found.far[place]),
+                "scores": stored.get(name) or _shown(predicted, place, target),
                 "nearest_labelled": [
-                    {"id": examples.ids[row], **given, "distance": float(distance)}
-                    for row, given, distance in near
+                    {"id": examples.ids[row], **label, "distance": float(distance)}
+                    for row, label, distance in near
                 ],
             }
         )
@@ -70,13 +67,12 @@ def run(config: Config, job: Job) -> Outcome:
     return Outcome({"files": ["explanation.json"], "text": text})
 
 
-def _given(target: Target, rows: np.ndarray) -> Iterator[Bundle]:
-    """Give each row's label. A row that is partly labelled also lists what is not known."""
-    for values, label in zip(
-        target.values[rows], target.as_given(target.values[rows]), strict=True
-    ):
-        unknown = target.classes[values < 0].tolist() if isinstance(target, Multilabel) else []
-        yield {"label": _text(label)} | ({"unknown": unknown} if unknown else {})
+def _given(labels: Labels) -> Iterator[Bundle]:
+    """Yield each row's label. A row that is partly labelled also lists what is not known."""
+    target = labels.target
+    for known, label in zip(labels.known, target.display.as_given(labels.values), strict=True):
+        unknown = {} if known.all() else {"unknown": target.classes[~known].tolist()}
+        yield {"label": as_text(label), **unknown}
 
 
 def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
@@ -148,33 +144,19 @@ def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[s
     return stored
 
 
-def _stored_labels(path: Path, model: Model, ids: list[str]) -> dict[str, str]:
-    """Where the run's decision was not simply the likeliest class."""
-    run = model.about["config"]
-    weighed = run.get("costs") or run.get("objective") == "balanced"
-    if (model.target.has_classes and not weighed) or not path.exists():
+def _stored_labels(path: Path, ids: list[str]) -> dict[str, str]:
+    """Return the labels that the run wrote, which need not be the likeliest ones."""
+    if not path.exists():
         return {}
     files = (pyarrow.parquet.ParquetFile(part) for part in parquet_files(path))
     batches = (batch for file in files for batch in file.iter_batches(columns=["id", "label"]))
     return {
-        name: _text(one["label"][row]) for one in batches for row, name in _among(one["id"], ids)
+        name: as_text(one["label"][row]) for one in batches for row, name in _among(one["id"], ids)
     }
 
 
 def _shown(columns: dict[str, pa.Array], row: int, target: Target) -> dict[str, float]:
-    """A row of `scores.parquet`: the likeliest classes, every label, or a value's interval."""
-    cells = [column[row] for column in columns.values()]
-    if target.has_classes:
-        return {_text(label): p.as_py() for label, p in zip(cells[::2], cells[1::2], strict=True)}
-    named = [(name.removeprefix(PREFIX), column[row].as_py()) for name, column in columns.items()]
-    return dict(named if isinstance(target, Regression) else sorted(named, key=lambda one: -one[1]))
-
-
-def _text(label: pa.Scalar) -> str:
-    """Widened to Python's float, the float32 class 0.1 would read 0.10000000149011612."""
-    if isinstance(label, pa.ListScalar):
-        return join_tags(label.as_py())
-    return str(np.float32(label.as_py()) if label.type == pa.float32() else label.as_py())
+    return target.display.named_scores({name: column[row] for name, column in columns.items()})
 
 
 def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
@@ -186,21 +168,10 @@ def _among(names: pa.Array, wanted: list[str]) -> Iterator[tuple[int, str]]:
 
 
 def _lines(row: Bundle, target: Target) -> Iterator[str]:
-    def shown(label: str) -> str:
-        return f"{float(label):.6g}" if isinstance(target, Regression) else label
-
-    likeliest = list(row["scores"].items())[:_NEAREST]
-    scores = ", ".join(f"{label} {probability:.1%}" for label, probability in likeliest)
-    if isinstance(target, Regression):
-        low, high = row["scores"]["low"], row["scores"]["high"]
-        scores = shown(row["label"]) + f", likely from {low:.6g} to {high:.6g}" * (low < high)
-    elif not target.has_classes:
-        scores = f"{row['label']} ({scores})"
-    elif row["label"] != likeliest[0][0]:
-        scores += f"; labelled {row['label']}, by `objective` or `costs`"
+    scores = target.display.explained(row["label"], row["scores"])
     yield f"Row {row['id']}: {scores}" + (" (far from all rows of the run)" if row["far"] else "")
     for near in row["nearest_labelled"]:
-        label = shown(near["label"])
+        label = target.display.rounded(near["label"])
         if "unknown" in near:
             label += f" (not known: {', '.join(map(str, near['unknown']))})"
         yield f"  near row {near['id']}, labelled {label}, at {near['distance']:.3g}"

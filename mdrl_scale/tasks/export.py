@@ -22,7 +22,10 @@ from mdrl_scale.tasks.writing import in_order, on_first_rank
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:
     """A collective. The first rank holds the whole graph while it writes it."""
-    rows, points = len(result.target), result.stages.rows_in(result.ensemble.main.space).local()
+    rows, points = (
+        len(result.labels),
+        result.fit.all_rows.rows_in(result.fit.ensemble.main.space).local(),
+    )
 
     def write_points(runs: Iterator[tuple[slice, list[np.ndarray]]]) -> None:
         header = {"descr": "<f4", "fortran_order": False, "shape": (rows, points.shape[1])}
@@ -51,7 +54,7 @@ def export(folder: Path, result: Labelling, job: Job) -> list[str]:
 
 def main_graph(result: Labelling) -> sp.csr_matrix | None:
     """A collective: the heaviest member's graph in input order, whole on the first rank."""
-    main, stages = result.ensemble.main, result.stages
+    main, stages = result.fit.ensemble.main, result.fit.all_rows
     return _in_input_order(stages.graph(main, stages.rows_in(main.space)), stages.job.ranks)
 
 
@@ -66,10 +69,10 @@ class LaterGraph:
 
     @classmethod
     def of(cls, result: Labelling) -> "LaterGraph":
-        main = result.ensemble.main
+        main = result.fit.ensemble.main
         space = result.fit.stages.rows_in(main.space).space
-        scaled = ScaledRows(result.stages.features.rows, space.scaling)
-        return cls(scaled, space, main.graph, result.stages.job.seed)
+        scaled = ScaledRows(result.fit.all_rows.features.rows, space.scaling)
+        return cls(scaled, space, main.graph, result.fit.all_rows.job.seed)
 
     def build(self, device: str) -> sp.csr_matrix | None:
         if self.settings is None:

@@ -7,16 +7,16 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among, draw_rows
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model import Model
-from mdrl_scale.model.finalise import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import PREDICTED, SOURCES, UNREACHED
 from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target, target_of
 from mdrl_scale.tasks.decision_facts import decision_facts
 from mdrl_scale.tasks.label_facts import label_facts
 from mdrl_scale.tasks.threshold_facts import threshold_facts
@@ -25,24 +25,34 @@ _DIAGNOSED_ROWS = 1000
 _PICTURED_ROWS = 3000
 
 
-def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
-    """A collective."""
-    plan, stages, ensemble, target = result.plan, result.fit.stages, result.ensemble, result.target
-    sources = job.ranks.sum(np.bincount(result.sources, minlength=len(SOURCES))).tolist()
-    unreadable = 0 if data.unreadable is None else int((data.unreadable & ~target.labelled).sum())
+def describe(result: Labelling, job: Job) -> Bundle:
+    """A collective: return the content of a job's `metrics.json`."""
+    data = result.data
+    plan, stages, ensemble, labels = (
+        result.plan,
+        result.fit.stages,
+        result.fit.ensemble,
+        result.labels,
+    )
+    sources = job.ranks.sum(
+        np.bincount(result.predictions.sources, minlength=len(SOURCES))
+    ).tolist()
+    unreadable = 0 if data.unreadable is None else int((data.unreadable & ~labels.labelled).sum())
     _warn(sources[UNREACHED] - unreadable, len(plan.left_out), job)  # those have their own warning
-    student = None if plan.graph_rows is None else result.model().student
+    student, target = result.model.student, labels.target
     named = data.ids_of(result.named).to_pylist()
-    unlabelled = {SOURCES[source]: result.sources == source for source in (PREDICTED, UNREACHED)}
-    quality = target.metrics(
-        result.predictions, unlabelled, result.decision.judges, data.truth, job
+    unlabelled = {
+        SOURCES[source]: result.predictions.sources == source for source in (PREDICTED, UNREACHED)
+    }
+    quality = target.measures.of_run(
+        labels, result.predictions.scores, unlabelled, result.judgement.judges, data.truth, job
     )
     quality |= label_facts(data, result, quality, job)
     return {
         **quality,
         **threshold_facts(result, quality, job),
         **decision_facts(data, result, job),
-        "data": data_facts(data) | target.facts(),
+        "data": data_facts(data) | target.display.facts(labels),
         "chosen": {
             "summary": _summary(ensemble, len(plan.ensembles)),
             "rounds": len(plan.ensembles),
@@ -50,9 +60,11 @@ def describe(data: Dataset, result: Labelling, job: Job) -> Bundle:
                 {"name": name_of(member), "weight": float(weight), **stages.run(member).facts}
                 for member, weight in zip(ensemble.members, ensemble.weight_shares, strict=True)
             ],
-            "class_shares": result.decision.judges.shares.tolist() if target.has_classes else None,
+            "class_shares": result.judgement.judges.shares.tolist()
+            if "class_shares" in target.steps
+            else None,
             "labels_left_out": len(plan.left_out) + len(result.screening.wild),
-            "rows_in_graphs": len(stages.target),
+            "rows_in_graphs": len(stages.labels),
             "student": student and student.facts,
         },
         **({"backbones": plan.backbones} if plan.backbones else {}),
@@ -75,9 +87,7 @@ def column_facts(data: Dataset, model: Model, job: Job) -> list[Bundle] | None:
     rows = rows_to_shuffle(data, job.seed)
     if rows is None:
         return None
-    found = job.ranks.agreed(
-        column_importance(model.unadjusted(), rows, job.alone()) if job.ranks.first else {}
-    )
+    found = job.ranks.agreed(column_importance(model, rows, job.alone()) if job.ranks.first else {})
     return [{"column": name, "importance": value} for name, value in found.items()]
 
 
@@ -88,7 +98,7 @@ def data_facts(data: Dataset) -> Bundle:
         "rows": rows,
         "features": features,
         **lost,
-        **target_of(data).facts(),
+        **data.labels.target.display.facts(data.labels),
         "notes": data.notes,
     }
 
@@ -106,22 +116,25 @@ def device_facts(job: Job) -> Bundle:
 
 def picture(result: Labelling, job: Job) -> Picture:
     """A collective: a sample of rows on the two main axes of the raw and the learned space."""
-    stages, target = result.stages, result.target
-    rows = _sample(target, _PICTURED_ROWS, _PICTURED_ROWS // 10, job.seed)
-    raw, learned = stages.features.raw_space(stages.config.embed), _learned_space(result.ensemble)
-    predictions = result.predictions.moved(lambda array: job.ranks.take(array, rows, len(target)))
+    stages, labels = result.fit.all_rows, result.labels
+    rows = _sample(labels, _PICTURED_ROWS, _PICTURED_ROWS // 10, job.seed)
+    raw, learned = (
+        stages.features.raw_space(stages.config.embed),
+        _learned_space(result.fit.ensemble),
+    )
+    values = job.ranks.take(result.predictions.values, rows, len(labels))
     return Picture(
         _flatten(stages.rows_in(raw).take(rows)),
         _flatten(stages.rows_in(learned).take(rows)) if learned else None,
-        target.groups_of(target.decide(predictions)[0]),
-        target.take(rows).labelled,
+        labels.target.encoding.strata(values),
+        labels.take(rows).labelled,
     )
 
 
-def _sample(target: Target, rows: int, labelled: int, seed: int) -> np.ndarray:
+def _sample(labels: Labels, rows: int, labelled: int, seed: int) -> np.ndarray:
     """Random rows, and some labelled ones besides."""
-    with_label = draw_among(np.flatnonzero(target.labelled), labelled, seed)
-    return np.union1d(draw_rows(len(target), rows, seed), with_label)
+    with_label = draw_among(np.flatnonzero(labels.labelled), labelled, seed)
+    return np.union1d(draw_rows(len(labels), rows, seed), with_label)
 
 
 def _learned_space(ensemble: Ensemble) -> SpaceChoice | None:
@@ -146,13 +159,13 @@ def _summary(ensemble: Ensemble, rounds: int) -> str:
 
 def _embedding_facts(result: Labelling) -> Bundle | None:
     """Measured on labelled rows, which the network has seen: a check of fit, not of accuracy."""
-    space = _learned_space(result.ensemble)
-    if space is None or not result.target.has_classes:
+    space = _learned_space(result.fit.ensemble)
+    if space is None or "embedding_check" not in result.labels.target.steps:
         return None
-    rows = _sample(result.target, _DIAGNOSED_ROWS, _DIAGNOSED_ROWS, seed=0)
-    network = result.stages.networks[space.round]
-    scaled = result.stages.features.scaled(space)[rows]
-    groups = result.target.take(rows).groups
+    rows = _sample(result.labels, _DIAGNOSED_ROWS, _DIAGNOSED_ROWS, seed=0)
+    network = result.fit.all_rows.networks[space.round]
+    scaled = result.fit.all_rows.features.scaled(space)[rows]
+    groups = result.labels.take(rows).strata
     return {
         **embedding_quality(network.transform(scaled), groups),
         "guarantee": guarantee(network, scaled, groups),

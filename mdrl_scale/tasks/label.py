@@ -30,15 +30,15 @@ def run(config: Config, job: Job) -> Outcome:
     data = result.data
 
     with job.clock.measure("report"):
-        metrics = describe(data, result, job)
+        metrics = describe(result, job)
         about: Bundle = {
             "config": replace(config, data=_absolute(config.data)).to_dict(),
             "data_key": data.key,
-            "run_key": content_key(data.key, data.y, result.ensemble.state()),
+            "run_key": content_key(data.key, data.labels.values, result.fit.ensemble.state()),
             "estimated_accuracy": metrics["estimated_accuracy"],
             "unknown_rows_share": metrics["unknown"]["flagged_share"],
         }
-        model = replace(result.model(), about=about)
+        model = replace(result.model, about=about)
         metrics["column_importance"] = column_facts(data, model, job)
         beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
         history = with_this_pass([folder, *beside_labels], result, metrics, job)
@@ -53,7 +53,7 @@ def run(config: Config, job: Job) -> Outcome:
         if job.ranks.first:
             # While metrics.json is absent, the folder is between two runs.
             (folder / "metrics.json").unlink(missing_ok=True)
-        files = write_labels(folder, data, result, about["run_key"], job, config.parts)
+        files = write_labels(folder, result, about["run_key"], job, config.parts)
         files += [*review.write(folder, job), PASSES, "model"]
         if config.export:
             files += export(folder, result, job)

@@ -3,38 +3,44 @@
 import numpy as np
 
 from mdrl_scale.data import Dataset
-from mdrl_scale.model.finalise import GIVEN
+from mdrl_scale.labels.labels import Source
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import GIVEN
 from mdrl_scale.report.words import counted, labelled_range, printable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
 
+_NOTABLE = 0.01  # share of the rows
 _MAYBE_A_TAIL = 4  # different wild values, from which the interval allows for their being real
 
 
 def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> Bundle:
     """A collective. Some of its entries replace those of `quality`, the target's own estimate."""
-    decision, target, name = result.decision, result.target, f"estimated_{result.target.measure}"
-    others = result.sources != GIVEN
-    outside = np.flatnonzero(others & ~result.found.covered)
-    confidence = target.decide(result.predictions.moved(lambda array: array[outside]))[1]
+    judgement, labels, name = (
+        result.judgement,
+        result.labels,
+        f"estimated_{result.labels.target.measures.name}",
+    )
+    others = result.predictions.sources != GIVEN
+    outside = np.flatnonzero(others & ~result.predictions.covered)
+    confidence = result.predictions.confidence[outside]
     sums = others.sum(), len(outside), confidence.sum(dtype=np.float64)
     rows, uncovered, confidence = job.ranks.sum(sums).tolist()
     share = uncovered / max(rows, 1)
     # Rows of unknown classes are uncovered too, and the estimate has counted those as wrong.
-    unexplained = max(share - decision.unknown.share, 0)
-    widened = over_all_rows(quality, target, unexplained, confidence / max(uncovered, 1))
+    unexplained = max(share - judgement.unknown.share, 0)
+    widened = over_all_rows(quality, labels, unexplained, confidence / max(uncovered, 1))
 
     ends = (quality | widened).get(f"{name}_interval")
     if_real = _if_wild_are_real(result) if len(result.screening.wild) else 0.0
-    if len(np.unique(target.values[result.screening.wild])) >= _MAYBE_A_TAIL:
+    if len(np.unique(labels.values[result.screening.wild])) >= _MAYBE_A_TAIL:
         widened[f"{name}_interval"] = ends and [min(ends[0], if_real), ends[1]]
 
     held_out = result.plan.held_out
-    picked = np.setdiff1d(data.answers.suggested, result.screening.rows)
+    picked = np.setdiff1d(labels.rows_from(Source.ANSWER), result.screening.rows)
     hard = held_out.take(np.isin(held_out.rows, picked))
-    new = for_new_rows(quality | widened, target, decision.judges, hard, len(picked))
+    new = for_new_rows(quality | widened, labels, judgement.judges, hard, len(picked))
     _warn(data, result, share if unexplained else 0, if_real, job)
     return {
         **widened,
@@ -42,8 +48,8 @@ def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> 
         "label_coverage": {
             "share": 1 - share,
             "estimate": quality[name] if name in widened else None,
-            "columns": decision.coverage.columns,
-            "audited": decision.coverage.audited,
+            "columns": judgement.coverage.columns,
+            "audited": judgement.coverage.audited,
         },
         "copies": len(result.screening.copies),
     }
@@ -53,13 +59,14 @@ def _if_wild_are_real(result: Labelling) -> float:
     """Return the held-out measure with the wild values among the labels that judge."""
     held_out, wild = result.plan.held_out, result.screening.wild
     some = len(held_out.rows) * len(wild) // np.count_nonzero(result.fit.given.labelled) or 1
-    labels = result.target.take(np.append(held_out.rows, wild[:some]))
-    return labels.headline(np.vstack([held_out.predictions, result.instead_of_wild[:some]]))
+    labels = result.labels.take(np.append(held_out.rows, wild[:some]))
+    return labels.score(np.vstack([held_out.predictions, result.instead_of_wild[:some]]))
 
 
 def _warn(data: Dataset, result: Labelling, uncovered: float, if_real: float, job: Job) -> None:
-    coverage, screening = result.decision.coverage, result.screening
-    if uncovered and not coverage.audited:
+    coverage, screening = result.judgement.coverage, result.screening
+    # On large data, a few rows always lie beyond the range of the sample that coverage saw.
+    if uncovered and not coverage.audited and (coverage.is_partial or uncovered >= _NOTABLE):
         columns = ", ".join(map(labelled_range, coverage.columns))
         job.warn(
             f"{uncovered:.0%} of the predictions are for rows unlike your labelled sample"

@@ -9,7 +9,6 @@ from mdrl_scale.review.files import Review
 from mdrl_scale.review.next_rows import draw_pool, first_rows_to_label
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
@@ -21,7 +20,7 @@ def run(config: Config, job: Job) -> Outcome:
         pool = draw_pool(len(features), count, job.seed)
         pool = pool if data.unreadable is None else pool[~data.unreadable[pool]]
         points = features.scaled(features.raw_space(config.embed))[pool]
-        rows = pool[first_rows_to_label(points, target_of(data).take(pool).labelled, count)]
+        rows = pool[first_rows_to_label(points, data.labels.take(pool).labelled, count)]
         questions = [Question(int(row), "label_next") for row in rows]
         review = Review.of(questions, data, config.data, job)
     files = review.write(Path(config.output), job)

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from mdrl_scale.model.finalise import GIVEN
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import GIVEN, NEVER
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.trust.acceptance import NEVER, Threshold
+from mdrl_scale.trust.acceptance import Threshold
 from mdrl_scale.trust.audit import WORSE
-from mdrl_scale.trust.decision import Decision
+from mdrl_scale.trust.judgement import Judgement
 
 _PRECISIONS = 0.99, 0.98, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5
 _DIGITS = range(3, 10)
@@ -20,8 +20,8 @@ def threshold_facts(result: Labelling, metrics: Bundle, job: Job) -> Bundle:
     """A collective: return `coverage`, and `by_threshold` with its shares of the rows."""
     facts: Bundle = {"coverage": _coverage(result, metrics.get("estimated_accuracy"), job)}
     if table := metrics.get("by_threshold"):
-        code = result.target.group_names.index(table["class"])
-        chances = result.predictions.values[result.sources != GIVEN, code]
+        code = result.labels.target.encoding.stratum_names.index(table["class"])
+        chances = result.predictions.scores.values[result.predictions.sources != GIVEN, code]
         counts = [np.count_nonzero(chances >= point["threshold"]) for point in table["points"]]
         rows, *taken = job.ranks.sum([len(chances), *counts]).tolist()
         pairs = zip(table["points"], taken, strict=True)
@@ -35,12 +35,11 @@ def _coverage(result: Labelling, accuracy: float | None, job: Job) -> list[Bundl
 
     The strictest comes first. The last entry is of all predictions, if their `accuracy` is known.
     """
-    decision, others = result.decision, result.sources != GIVEN
-    confidence = result.target.decide(result.predictions)[1]
-    eligible = result.found.standing(confidence, decision.unknown.cut, decision.coverage) > NEVER
-    local = job.ranks.local_rows(len(result.target))
-    eligible &= ~np.isin(np.arange(local.start, local.stop), decision.barred)
-    confidence, eligible = confidence[others], eligible[others]
+    judgement, others = result.judgement, result.predictions.sources != GIVEN
+    confidence, eligible = (
+        result.predictions.confidence[others],
+        result.predictions.acceptable[others],
+    )
     rows = int(job.ranks.sum([len(confidence)])[0])
 
     def entry(threshold: Threshold) -> Bundle:
@@ -56,10 +55,10 @@ def _coverage(result: Labelling, accuracy: float | None, job: Job) -> list[Bundl
             "guaranteed": threshold.guaranteed,
         }
 
-    acceptance = decision.acceptance
+    acceptance = judgement.acceptance
     stricter = [entry(acceptance.threshold())]
     looser = stricter.copy()
-    for precision in job.ranks.agreed(_other_precisions(decision, accuracy)):
+    for precision in job.ranks.agreed(_other_precisions(judgement, accuracy)):
         one = entry(acceptance.threshold(precision))
         # A proof and an estimate can disagree. The one nearer to the run's own precision stands.
         if precision > acceptance.precision and one["accepted"] < stricter[-1]["accepted"]:
@@ -72,16 +71,16 @@ def _coverage(result: Labelling, accuracy: float | None, job: Job) -> list[Bundl
     return entries
 
 
-def _other_precisions(decision: Decision, accuracy: float | None) -> list[float]:
+def _other_precisions(judgement: Judgement, accuracy: float | None) -> list[float]:
     """Return those worth a line, the nearest to the run's own first.
 
     An audit may have changed the confidences, or opened rows, to suit the run's own precision.
     Another then takes a run of its own.
     """
-    changed = decision.correction or decision.verdict == WORSE or decision.coverage.is_partial
-    if changed and decision.judges.audit is not None:
+    changed = judgement.correction or judgement.verdict == WORSE or judgement.coverage.is_partial
+    if changed and judgement.judges.audit is not None:
         return []
-    asked = decision.acceptance.precision
+    asked = judgement.acceptance.precision
     others = (one for one in _PRECISIONS if one != asked and one > (accuracy or 0))
     return sorted(others, key=lambda one: abs(one - asked))
 

@@ -8,54 +8,29 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.model.finalise import SOURCES
-from mdrl_scale.model.flags import Flags
 from mdrl_scale.output.results import write_results
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Scores, Target
 
 T = TypeVar("T")
 
 
 def write_labels(
-    folder: Path, data: Dataset, result: Labelling, run_key: str, job: Job, parts: bool = False
+    folder: Path, result: Labelling, run_key: str, job: Job, parts: bool = False
 ) -> list[str]:
     """A collective: `predictions.*`, and the scores behind them in `scores.parquet`."""
-    first = job.ranks.local_rows(len(result.target)).start
+    first = job.ranks.local_rows(len(result.data)).start
 
     def tables(span: slice) -> tuple[pa.Table, pa.Table]:
-        rows = slice(first + span.start, first + span.stop)
-        ids, target = data.ids_of(rows), result.target.take(rows)
-        scores = result.predictions.moved(lambda array: array[span])
-        flags = Flags(*(cells[span] for cells in vars(result.flags).values()))
-        values, confidence = target.outcome(scores)
-        more = flags.columns(target.bounds(scores, values))
-        return (
-            prediction_table(ids, target, values, confidence, result.sources[span], **more),
-            score_table(ids, target, scores).replace_schema_metadata({"run_key": run_key}),
+        ids = result.data.ids_of(slice(first + span.start, first + span.stop))
+        found = result.predictions.take(span)
+        return found.table(ids), found.score_table(ids).replace_schema_metadata(
+            {"run_key": run_key}
         )
 
-    results = map(tables, blocks(slice(0, len(result.sources)), 64))
-    return write_results(folder, results, job.ranks, also_csv=data.from_text, parts=parts)
-
-
-def score_table(ids: pa.Array, target: Target, scores: Scores) -> pa.Table:
-    return pa.table({"id": ids, **target.score_columns(scores)})
-
-
-def prediction_table(
-    ids: pa.Array,
-    target: Target,
-    values: np.ndarray,
-    confidence: np.ndarray,
-    sources: np.ndarray,
-    **more: np.ndarray,
-) -> pa.Table:
-    source = pa.array(SOURCES).take(sources)
-    return pa.table({"id": ids, **target.columns(values, confidence), "source": source, **more})
+    results = map(tables, blocks(slice(0, len(result.predictions)), 64))
+    return write_results(folder, results, job.ranks, also_csv=result.data.from_text, parts=parts)
 
 
 def in_order(

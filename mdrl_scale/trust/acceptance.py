@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr, bdtri
 
+from mdrl_scale.predictions import NEVER
 from mdrl_scale.store import Bundle
 
 RISK = 0.1
-NEVER = -1  # the confidence of a row that is not to be accepted at all
 _AMPLE_MISTAKES = 10  # an audit that expects so many at the limit is not overruled by an estimate
 _SURPRISES = 0.2  # of the allowed mistakes, that even the surest rows are expected to hold
 _SETTLED_SHARE, _SETTLED_CHANCE = 0.7, 0.8

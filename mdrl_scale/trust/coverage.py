@@ -12,20 +12,23 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like, to_device
-from mdrl_scale.config import EmbedSettings
+from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among, stored_width
 from mdrl_scale.data.table.spans import table_columns
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
+from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.screening.screen import Screening
 from mdrl_scale.labels.splits import first_in_group_and_class
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import HeldOut, Target
+from mdrl_scale.targets import HeldOut
 from mdrl_scale.trust.resemblance import Resemblance, Sample
 from mdrl_scale.trust.shift_test import SCARCER, unexplained_below
 
 _LABELLED_ROWS, _OTHER_ROWS, _MOST_VALUES = 1500, 4500, 6_000_000
+_POOL_ROWS = 100_000  # unlabelled ones, that the others are drawn from
 _FEWEST_LABELLED, _FEWEST_OTHERS = 10, 50
 _CLUSTER = 4  # deviations between two sets of rows. A cut through one cloud leaves up to 3.5
 _MANY_CLASSES = 5
@@ -52,9 +55,20 @@ class Coverage:
     def is_partial(self) -> bool:
         return self.resemblance is not None or self.most_novelty is not None
 
-    def unless_by_class(self, by_class: bool) -> "Coverage":
-        """Return this without a doubtful gap, if the labels turn out to be picked `by_class`."""
-        return Coverage(self.evidence, ranges=self.ranges) if self.doubtful and by_class else self
+    @property
+    def reads_rows(self) -> bool:
+        """Whether `covers` can fail for any row."""
+        return self.resemblance is not None or self.ranges is not None
+
+    def unless_by_class(self, held_out: HeldOut, config: Config) -> "Coverage":
+        """Return this without a doubtful gap, if selection found the labels picked by class."""
+        estimated = config.class_shares == "estimate" and config.propagate.name == "auto"
+        if self.doubtful and estimated and not held_out.picked:
+            return Coverage(self.evidence, ranges=self.ranges)
+        return self
+
+    def covers_novelty(self, novelty: np.ndarray) -> np.ndarray:
+        return ~(novelty > (self.most_novelty or np.inf))
 
     def covers(self, block: Any, device: str) -> Array:
         """Return, on the device, a mask of the rows that are covered unless they are too novel."""
@@ -80,28 +94,31 @@ class Coverage:
 def measure_coverage(
     data: Dataset,
     features: FeatureSet,
-    judges: Target,
-    others: np.ndarray,
+    screening: Screening,
     embed: EmbedSettings,
     job: Job,
 ) -> Coverage:
-    """A collective: compare the labelled rows of `judges` with the unlabelled rows `others`."""
+    """A collective: compare the rows whose labels teach with the unlabelled ones."""
 
     def measure() -> Coverage:
+        judges, others = _compared(data, screening, job.seed)
         labelled = judges.sample_labelled(
             _rows(_LABELLED_ROWS, features), np.random.default_rng(job.seed)
         )
-        sample, table = _sample(features, np.sort(labelled), others, embed, job), _table_width(data)
+        sample, table = (
+            _sample(features, judges, np.sort(labelled), others, embed, job),
+            _table_width(data),
+        )
         coverage = Coverage(ranges=_ranges(sample.rows[:, :table]) if table else None)
         if len(labelled) < _FEWEST_LABELLED or len(others) < _FEWEST_OTHERS:
             return coverage
-        coverage = _tested(coverage, sample, judges.groups[np.sort(labelled)] * judges.has_classes)
+        coverage = _tested(coverage, sample, judges.take(np.sort(labelled)).class_numbers)
         if not coverage.is_partial:
             return coverage
         outside = ~coverage.covers(sample.rows, "cpu") & ~sample.labelled
         columns, coded = _differing_columns(sample, outside, data)
         # Among many classes of texts or images, a missing one may lie close to the others.
-        plain = coverage.ranges is not None or judges.width < _MANY_CLASSES
+        plain = coverage.ranges is not None or judges.target.width < _MANY_CLASSES
         cut = plain and (coded or sample.separation(outside) < _CLUSTER)
         return replace(coverage, columns=columns, is_cut=bool(cut))
 
@@ -111,20 +128,23 @@ def measure_coverage(
 
 def standing_for_all(
     held_out: HeldOut,
+    data: Dataset,
     features: FeatureSet,
-    judges: Target,
-    others: np.ndarray,
+    screening: Screening,
     embed: EmbedSettings,
     job: Job,
 ) -> HeldOut:
-    """A collective: resample held-out rows that were picked by their features, to be like `others`.
+    """A collective: resample held-out rows that were picked by their features, to be like all.
 
     A row counts for more where labels are scarce, up to where they no longer cover the rows.
     """
+    if not held_out.picked:
+        return held_out
+    judges, others = _compared(data, screening, job.seed)
     places = np.flatnonzero(judges.labelled[held_out.rows])
 
     def resampled() -> HeldOut:
-        sample = _sample(features, held_out.rows[places], others, embed, job)
+        sample = _sample(features, judges, held_out.rows[places], others, embed, job)
         if (scores := sample.held_out_scores()) is None:
             return held_out
         weights = np.exp(-sample.best_odds(scores)[0][: len(places)])
@@ -132,14 +152,14 @@ def standing_for_all(
         marks = (np.arange(len(places)) + 0.5) / len(places) * weights.sum()
         drawn = np.searchsorted(np.cumsum(weights), marks)
         labels = judges.take(held_out.rows[places])
-        classes, first = np.unique(labels.groups, return_index=True)
-        drawn = np.sort(np.append(drawn, first[~np.isin(classes, labels.groups[drawn])]))
+        classes, first = np.unique(labels.strata, return_index=True)
+        drawn = np.sort(np.append(drawn, first[~np.isin(classes, labels.strata[drawn])]))
         groups = held_out.rows if held_out.groups is None else held_out.groups
         shares = labels.take(drawn).counts / len(drawn)
         shares = np.where(shares > 0, shares, held_out.shares)  # of a class that is never held out
         return replace(held_out, groups=groups, shares=shares / shares.sum()).take(places[drawn])
 
-    if not held_out.picked or len(places) < _FEWEST_LABELLED:
+    if len(places) < _FEWEST_LABELLED:
         return held_out
     with job.clock.measure("coverage"):
         return job.ranks.agreed(resampled() if job.ranks.first else held_out)
@@ -149,11 +169,25 @@ def covered_rows(
     coverage: Coverage, features: FeatureSet, novelty: np.ndarray, job: Job
 ) -> np.ndarray:
     """A collective: a mask of this rank's local rows that the labels cover."""
-    covered = novelty <= (coverage.most_novelty or np.inf)
+    covered = coverage.covers_novelty(novelty)
     if coverage.resemblance is not None:
         covers = partial(coverage.covers, device=job.device)
         covered &= features.measure_local_rows("coverage", covers, bool, job)
     return covered
+
+
+def open_rows(data: Dataset, labels: Labels) -> np.ndarray:
+    """Return the rows that an audit is drawn from: with no label, and fit to be given one."""
+    return np.flatnonzero(
+        ~(labels.complete | (False if data.unreadable is None else data.unreadable))
+    )
+
+
+def _compared(data: Dataset, screening: Screening, seed: int) -> tuple[Labels, np.ndarray]:
+    """Return the labels that stand for their classes, and unlabelled rows to compare them with."""
+    labels = screening.teaching
+    others = draw_among(open_rows(data, data.labels.hide(screening.audited)), _POOL_ROWS, seed)
+    return labels.hide(labels.atypical), others[~labels.take(others).labelled]
 
 
 def _rows(wanted: int, features: FeatureSet) -> int:
@@ -163,10 +197,15 @@ def _rows(wanted: int, features: FeatureSet) -> int:
 
 
 def _sample(
-    features: FeatureSet, labelled: np.ndarray, others: np.ndarray, embed: EmbedSettings, job: Job
+    features: FeatureSet,
+    labels: Labels,
+    labelled: np.ndarray,
+    others: np.ndarray,
+    embed: EmbedSettings,
+    job: Job,
 ) -> Sample:
     rows = np.append(labelled, draw_among(others, _rows(_OTHER_ROWS, features), job.seed))
-    groups = rows if features.groups is None else features.groups[rows]
+    groups = rows if labels.groups is None else labels.groups[rows]
     scaling = features.scalings.of(features.raw_space(embed))
     return Sample(
         features.rows[rows], np.arange(len(rows)) < len(labelled), groups, scaling, job.seed

@@ -2,19 +2,20 @@
 
 import numpy as np
 
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import HeldOut, Target
+from mdrl_scale.targets import HeldOut
 
 _RESAMPLED_ROWS, _RESAMPLED_VALUES = 20_000, 2_000_000
 
 
-def over_all_rows(metrics: Bundle, target: Target, uncovered: float, confidence: float) -> Bundle:
+def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence: float) -> Bundle:
     """Widen a cross-validated estimate, which speaks only for the rows that the labels cover.
 
     A share `uncovered` of the rows may be all wrong or all right. The estimate counts them by their
     mean `confidence` where that is an accuracy, and otherwise as no better than a constant answer.
     """
-    name = f"estimated_{target.measure}"
+    name = f"estimated_{labels.target.measures.name}"
     value, ends = metrics.get(name), metrics.get(f"{name}_interval")
     if not uncovered or ends is None or metrics["estimate_from"] == "audit":
         return {}
@@ -22,15 +23,18 @@ def over_all_rows(metrics: Bundle, target: Target, uncovered: float, confidence:
     def mixed(inside: float, outside: float) -> float:
         return (1 - uncovered) * inside + uncovered * outside
 
-    guess = confidence if target.has_classes else metrics["baselines"]["constant"]
+    guess = labels.target.measures.where_uncovered(metrics, confidence)
     return {
         name: None if value is None else mixed(value, min(guess, value)),
-        f"{name}_interval": [mixed(ends[0], min(target.lowest, ends[0])), mixed(ends[1], 1)],
+        f"{name}_interval": [
+            mixed(ends[0], min(labels.target.measures.lowest, ends[0])),
+            mixed(ends[1], 1),
+        ],
     }
 
 
 def for_new_rows(
-    metrics: Bundle, target: Target, judges: HeldOut, hard: HeldOut, picked: int
+    metrics: Bundle, labels: Labels, judges: HeldOut, hard: HeldOut, picked: int
 ) -> float | None:
     """Return the estimate for new rows like all of the run's, the reviewed ones included.
 
@@ -38,13 +42,13 @@ def for_new_rows(
     predictions for some of the `picked` rows. Cross-validation never lost them, so its figure
     stands. None if no row was picked.
     """
-    value, audit = metrics.get(f"estimated_{target.measure}"), judges.audit
+    value, audit = metrics.get(f"estimated_{labels.target.measures.name}"), judges.audit
     if value is None or not picked:
         return None
     if audit is None or metrics["estimate_from"] != "audit" or not len(hard.rows):
         return value
-    share = picked / (picked + len(audit.rows) + np.count_nonzero(~target.complete))
-    size = min(_RESAMPLED_ROWS, _RESAMPLED_VALUES // target.width)
+    share = picked / (picked + len(audit.rows) + np.count_nonzero(~labels.complete))
+    size = min(_RESAMPLED_ROWS, _RESAMPLED_VALUES // labels.target.width)
 
     def measured(hard_rows: int) -> float:
         """Repeat both kinds of row evenly, so that they are as common as among all rows."""
@@ -52,7 +56,7 @@ def for_new_rows(
             np.arange(hard_rows) % len(hard.rows),
             np.arange(size - hard_rows) % len(audit.rows),
         )
-        labels = target.take(np.append(hard.rows[own], audit.rows[others]))
-        return labels.headline(np.vstack([hard.predictions[own], audit.predictions[others]]))
+        mixed = labels.take(np.append(hard.rows[own], audit.rows[others]))
+        return mixed.score(np.vstack([hard.predictions[own], audit.predictions[others]]))
 
     return min(value + measured(round(share * size)) - measured(0), 1.0)

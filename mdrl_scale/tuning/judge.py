@@ -17,15 +17,15 @@ from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of
 from mdrl_scale.data.content.footprint import check_tuning_memory, load_for_trial
 from mdrl_scale.data.rows import draw_among
+from mdrl_scale.labels.labels import Labels
+from mdrl_scale.methods import method_of
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
 from mdrl_scale.methods.ridge import Ridge
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.memory import loaded_bytes
-from mdrl_scale.select.scaler import fit_scaler
 from mdrl_scale.select.selector import EnsembleSelector, Selection, gains
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores, Target
 from mdrl_scale.tuning import schedule
 
 _STRENGTH = 0.1
@@ -51,7 +51,7 @@ class TuningJudge:
             spec = backbone_of(self.data, content.name)
             facts = {"column": content.name, "name": spec.name, "revision": spec.revision}
             found.append({**facts, "rounds": 0, **self._verdict(content, left, loaded)})
-            judged = f"tuned_{self.selector.validation.target.measure}" in found[-1]
+            judged = f"tuned_{self.selector.validation.labels.target.measures.name}" in found[-1]
             left -= found[-1].get("estimated_minutes", 0) * judged
         return found
 
@@ -77,8 +77,10 @@ class TuningJudge:
         validation = self.selector.validation
         config, job = validation.config, validation.job
         rounds, forced = schedule.most_rounds(config), config.backbone.tune is True
-        labels = validation.labels
-        if not labels.has_classes:  # no fold can tell whether guesses of these would teach well
+        labels = validation.held_out
+        if (
+            "tuning_rounds" not in labels.target.steps
+        ):  # no fold can tell if guesses would teach well
             rounds = config.rounds or 1
         if config.backbone.tune is False:
             return {"reason": "backbone.tune is false"}
@@ -101,14 +103,14 @@ class TuningJudge:
             head = self._head(content.name, kind)
             validation.scores[head] = job.ranks.agreed(self._held_out(content, kind))
             predictions, losses[name] = self.selector.alone(head)
-            facts[f"{name}_{labels.measure}"] = labels.marks(predictions, losses[name])[
-                labels.measure
-            ]
+            measures = labels.target.measures
+            found = measures.of_candidate(labels, predictions, losses[name])
+            facts[f"{name}_{measures.name}"] = found[measures.name]
         if forced:
             return facts | {"rounds": rounds, "reason": "as asked"}
         if job.ranks.agreed(gains(losses["frozen"], losses["tuned"], *_SOME_GAIN)):
             return facts | {"rounds": rounds, "reason": "held-out labels show a gain"}
-        promising = labels.has_classes and may_gain_later(
+        promising = "tuning_rounds" in labels.target.steps and may_gain_later(
             losses["frozen"], losses["tuned"], facts["frozen_accuracy"], labels.counts
         )
         if rounds > 1 and job.ranks.agreed(promising):
@@ -123,13 +125,13 @@ class TuningJudge:
         backbone = load_for_trial(backbone_of(self.data, content.name))
         # With gradients, the counter would keep the activations of every piece.
         a_row = backbone.requires_grad_(False).operations(cells)
-        work = partial(schedule.rows_of_work, content, validation.target, validation.count)
+        work = partial(schedule.rows_of_work, content, validation.labels, validation.count)
         return [schedule.minutes(a_row * work(n + 1, config), config, job) for n in range(most)]
 
     def _check_memory(self, content: Content, loaded: float) -> None:
         validation, spec = self.selector.validation, backbone_of(self.data, content.name)
         config, job = validation.config, validation.job
-        batch = schedule.on_labels(validation.target, content, config).batch_size
+        batch = schedule.on_labels(validation.labels, content, config).batch_size
         check_tuning_memory(content, spec, self._readable(content), batch, loaded, config, job)
 
     def _readable(self, content: Content) -> np.ndarray:
@@ -138,48 +140,51 @@ class TuningJudge:
     def _held_out(self, content: Content, kind: str) -> np.ndarray:
         """The stand-in's normalised scores for the rows that are held out."""
         validation, labelled = self.selector.validation, self._labelled
-        target, places = (
-            validation.target.take(labelled),
+        labels, places = (
+            validation.labels.take(labelled),
             np.searchsorted(labelled, validation.rows),
         )
         frozen = self.data.vectors[content.name][0][self.rows[labelled]]
         own = content.sample(self.rows[labelled]) if kind == "tuned" else None
-        scores = np.empty((len(places), target.score_width), np.float32)
+        scores = np.empty((len(places), labels.target.encoding.score_width), np.float32)
         for fold in range(validation.count):
             hidden = places[validation.fold == fold]
-            shown, points = target.hide(hidden), frozen
+            shown, points = labels.hide(hidden), frozen
             if own is not None:
                 points = np.hstack([frozen, self._tuned_vectors(own, shown, frozen)])
             scores[validation.fold == fold] = _linear_scores(points, shown, hidden)
-        name, labels = self._head(content.name, kind).method.name, validation.labels
-        return fit_scaler(name, Scores.of(scores, not labels.has_classes), labels, Ranks())(scores)
+        method, kept = (
+            method_of(self._head(content.name, kind)),
+            labels.target.collect([scores], scores.shape[1]),
+        )
+        return labels.target.link.scaler.fit(method, kept, validation.held_out, Ranks())(scores)
 
-    def _tuned_vectors(self, content: Content, labels: Target, frozen: np.ndarray) -> np.ndarray:
+    def _tuned_vectors(self, content: Content, labels: Labels, frozen: np.ndarray) -> np.ndarray:
         config, job = self.selector.validation.config, self.selector.validation.job
         spec = backbone_of(self.data, content.name)
-        training = schedule.on_labels(self.selector.validation.target, content, config, fold=True)
+        training = schedule.on_labels(self.selector.validation.labels, content, config, fold=True)
 
         def compute(job: Job) -> Bundle:
             from mdrl_scale.embed.tuning import tune
 
             backbone = spec.load(job.device, config.trainer.mixed_precision)
             cells = content.take(np.arange(len(labels)))
-            tune(backbone, cells, labels.groups, frozen, training, config.trainer, job, labels.gaps)
+            tune(backbone, cells, labels.strata, frozen, training, config.trainer, job, labels.gaps)
             return {"vectors": backbone.embed(cells[job.ranks.local_rows(len(cells))])[0]}
 
         frozen_key = self.data.vectors[content.name][0].key
-        key = frozen_key, content.hashes, labels.stage_key, training, job.seed
+        key = frozen_key, content.hashes, labels.key, training, job.seed
         return job.ranks.concatenate(job.stage("tune-fold", key, compute)["vectors"])
 
     def _head(self, name: str, kind: str) -> Candidate:
         space = SpaceChoice(kind, "none", part=name)  # type: ignore[arg-type]
-        if not self.selector.validation.target.has_classes:
+        if not self.selector.validation.labels.target.encoding.one_hot:
             return Candidate(space, None, PropagateSettings(name=Ridge.name))
         return Candidate(space, None, PropagateSettings(name=Logistic.name), _STRENGTH)
 
     @property
     def _labelled(self) -> np.ndarray:
-        return np.flatnonzero(self.selector.validation.target.labelled)
+        return np.flatnonzero(self.selector.validation.labels.labelled)
 
 
 def may_gain_later(
@@ -194,12 +199,12 @@ def may_gain_later(
     return bool(halfway <= accuracy < _ENOUGH) and not gains(tuned, frozen, *_CLEAR_GAIN)
 
 
-def _linear_scores(points: np.ndarray, shown: Target, hidden: np.ndarray) -> np.ndarray:
-    if shown.has_classes:
+def _linear_scores(points: np.ndarray, shown: Labels, hidden: np.ndarray) -> np.ndarray:
+    if shown.target.encoding.one_hot:
         training = TrainingSet(points[shown.labelled], shown.values[shown.labelled], _STRENGTH)
         return Logistic().scores(points[hidden], Logistic().fit(training))
-    scores = np.zeros((len(hidden), shown.score_width), np.float32)
-    for columns, part in shown.parts():
+    scores = np.zeros((len(hidden), shown.target.encoding.score_width), np.float32)
+    for columns, part in shown.target.encoding.parts(shown):
         if part.labelled.sum() > 1:
             training = TrainingSet(points[part.labelled], part.right_hand_side() * 1.0)
             scores[:, columns] = Ridge().scores(points[hidden], Ridge().fit_columns(training))

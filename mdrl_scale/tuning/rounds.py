@@ -11,21 +11,20 @@ from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of, sample_content, with_tuned
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.training_config import TrainingConfig
+from mdrl_scale.labels.labels import CONFIDENT_SHARE, Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows
 from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Target
-from mdrl_scale.targets.base import CONFIDENT_SHARE
 from mdrl_scale.tuning import schedule
 
 
 def tune_backbones(
     data: Dataset,
     left_out: np.ndarray,
-    target: Target,
-    trusted: Target,
+    labels: Labels,
+    trusted: Labels,
     plan: Plan,
     config: Config,
     job: Job,
@@ -38,9 +37,9 @@ def tune_backbones(
     rounds = {one["column"]: one["rounds"] for one in plan.backbones if one["rounds"]}
     if not rounds:
         return data, []
-    rows = selection_rows(target, data.edges, left_out, config, job.seed)[0]
+    rows = selection_rows(labels, data.edges, left_out, config, job.seed)[0]
     pool, given = sample_content(data, rows), trusted.take(rows)
-    labels, curves = given, []
+    taught, curves = given, []
     tuned: dict[str, BackboneSpec] = {}
     for round in range(1, max(rounds.values()) + 1):
         if round > 1:
@@ -49,7 +48,7 @@ def tune_backbones(
             teacher = plan.ensembles[-1]
             stages = Stages(FeatureSet.of(features, job), given, config, job)
             guesses = teacher.predict(teacher.run(stages))
-            labels = given.pseudo_labels(guesses, job.ranks, CONFIDENT_SHARE)
+            taught = given.with_confident(guesses, job.ranks, CONFIDENT_SHARE)
         for content in pool.content:
             if round > rounds.get(content.name, 0):
                 continue
@@ -58,7 +57,7 @@ def tune_backbones(
             else:
                 training = schedule.on_confident(len(rows), content, config)
             start = tuned.get(content.name) or backbone_of(data, content.name)
-            found = _tune(pool, content, start, labels, training, config, job)
+            found = _tune(pool, content, start, taught, training, config, job)
             tuned[content.name] = replace(start, tuned=found["weights"])
             curves.append({"name": f"{content.name}, round {round}", "history": found["history"]})
     return with_tuned(data, tuned, config, job), curves
@@ -68,7 +67,7 @@ def _tune(
     pool: Dataset,
     content: Content,
     start: BackboneSpec,
-    labels: Target,
+    labels: Labels,
     training: TrainingConfig,
     config: Config,
     job: Job,
@@ -80,8 +79,8 @@ def _tune(
         from mdrl_scale.embed.tuning import tune
 
         backbone, cells = start.load(job.device, config.trainer.mixed_precision), content.take(rows)
-        history = tune(backbone, cells, own.groups, frozen[rows], training, trainer, job, own.gaps)
+        history = tune(backbone, cells, own.strata, frozen[rows], training, trainer, job, own.gaps)
         return {"weights": backbone.tuned_weights(), "history": history} if job.ranks.first else {}
 
-    key = frozen.key, start.key, content.hashes[rows], own.stage_key, training, job.seed
+    key = frozen.key, start.key, content.hashes[rows], own.key, training, job.seed
     return job.ranks.agreed(job.stage("tune", key, compute))

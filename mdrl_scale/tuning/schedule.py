@@ -8,8 +8,8 @@ import numpy as np
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.embed.training_config import TrainingConfig
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Target
 
 # Nominal, so that the same command decides the same on a busy machine as on an idle one.
 _OPERATIONS_A_SECOND = {"cpu": 1e11, "cuda": 3e13}
@@ -20,12 +20,12 @@ _MARGIN, _FEW_CLASSES = 0.15, 30
 
 
 def on_labels(
-    target: Target, content: Content, config: Config, fold: bool = False
+    labels: Labels, content: Content, config: Config, fold: bool = False
 ) -> TrainingConfig:
     """A fold stops sooner, as most of the gain comes early. Many classes lie closer together."""
-    steps = (1.6 if fold else 2.2) * math.sqrt(target.labelled.sum())
+    steps = (1.6 if fold else 2.2) * math.sqrt(labels.labelled.sum())
     training = _training(steps, content, config)
-    return training if target.width > _FEW_CLASSES else replace(training, margin=2 * _MARGIN)
+    return training if labels.target.width > _FEW_CLASSES else replace(training, margin=2 * _MARGIN)
 
 
 def on_confident(rows: int, content: Content, config: Config) -> TrainingConfig:
@@ -39,7 +39,7 @@ def most_rounds(config: Config) -> int:
 
 
 def rows_of_work(
-    content: Content, sample: Target, folds: int, rounds: int, config: Config
+    content: Content, sample: Labels, folds: int, rounds: int, config: Config
 ) -> float:
     """The whole cost, in rows embedded. A row that is trained on costs three."""
 

@@ -15,6 +15,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from mdrl_scale.model.finalise import PREDICTED, UNREACHED
 
 from mdrl_scale import pipeline
 from mdrl_scale.backend.ranks import Ranks
@@ -26,7 +27,6 @@ from mdrl_scale.labels.screening import screen
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.model import Model, extend, student
-from mdrl_scale.model.finalise import PREDICTED, UNREACHED
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import sample

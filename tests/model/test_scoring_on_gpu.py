@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from mdrl_scale.targets.multiclass.blend import SoftmaxBlend
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend import arrays
@@ -25,7 +26,6 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.scaler import NormalisedScores, ScoreScaler
 from mdrl_scale.targets import LabelShift, Scores
-from mdrl_scale.targets.multiclass.blend import SoftmaxBlend
 from mdrl_scale.targets.scores import KEPT_CLASSES
 from mdrl_scale.trust.novelty import Novelty
 from tests.support.labelling import BRIEF_TRAINING, clusters, multiclass

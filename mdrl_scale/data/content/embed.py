@@ -91,7 +91,7 @@ def backbone_of(data: Dataset, column: str) -> BackboneSpec:
 
 def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
     """The features, cells and edges of some rows of an embedded data set."""
-    if len(rows) == len(data.y):
+    if len(rows) == len(data):
         return data
     assert isinstance(data.features, SideBySide) and isinstance(data.featuriser, ContentFeaturiser)
     vectors = {
@@ -100,15 +100,13 @@ def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
     }
     sample = Dataset(
         data.features.parts[0][rows],
-        data.y[rows],
-        data.classes,
+        data.labels.take(rows),
         data.featuriser,
         content_key(data.key, rows),
         notes=[],
         edges=None if data.edges is None else data.edges[rows][:, rows],
         tails=data.tails,
         content=[one.sample(rows) for one in data.content],
-        target=data.target,
     )
     return _with_parts(sample, data.featuriser, vectors)
 

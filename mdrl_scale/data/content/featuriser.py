@@ -10,11 +10,12 @@ import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import PART_READ, Cell, stand_in
-from mdrl_scale.backend.arrays import Array, placed_like
+from mdrl_scale.backend.arrays import Array, placed_like, squared_lengths
 from mdrl_scale.config.backbone import KINDS, BackboneSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Content, Values, objects
 from mdrl_scale.data.content.in_memory import Frame, lone_values
+from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.files import as_list, find_name, listed, require_name
 from mdrl_scale.data.formats.matrices import Converted
@@ -49,7 +50,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class ContentFeaturiser:
+class ContentFeaturiser(FeaturiserBase):
     table: TabularFeaturiser | None
     parts: list[Part]  # empty until the rows have been embedded
     input_names: list[str] | None  # None for a plain list
@@ -95,7 +96,7 @@ class ContentFeaturiser:
         parts = [replace(part, backbone=part.backbone.moved(settings)) for part in self.parts]
         return replace(self, parts=parts)
 
-    def ready(self, device: str, mixed_precision: bool) -> "ContentFeaturiser":
+    def ready(self, device: str, mixed_precision: bool = True) -> "ContentFeaturiser":
         """With its backbones loaded on a device. Its copies share them."""
         ready = replace(self, device=device, mixed_precision=mixed_precision)
         for part in self.parts:
@@ -110,11 +111,11 @@ class ContentFeaturiser:
             lacks.append((vector == placed_like(stand_in(part.vector_width), block)).all(1))
         return relied_on(self, lacks)
 
-    def too_long(self, block: np.ndarray) -> np.ndarray:
+    def partly_read(self, block: Array) -> Array:
         """Return a mask of the rows that have a text of which only the start was read."""
         spans = self.spans
         vectors = [block[:, spans[part.name]][:, : part.vector_width] for part in self.parts]
-        return np.any([np.linalg.norm(one, axis=1) < (1 + PART_READ) / 2 for one in vectors], 0)
+        return sum(squared_lengths(one) < ((1 + PART_READ) / 2) ** 2 for one in vectors) > 0
 
     def features(self, ordinary: np.ndarray, cells: Sequence[list[Cell]]) -> np.ndarray:
         """From the table's features, and each part's cells."""

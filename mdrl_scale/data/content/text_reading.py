@@ -90,15 +90,13 @@ def _tell_the_label(passages: list[Passage], content: Content, data: Dataset) ->
     """
     if not passages:
         return np.zeros(0, bool)
-    y = data.y.reshape(len(data.y), -1)
-    known = y >= 0 if y.dtype.kind in "iu" else np.isfinite(y)
-    rows = draw_among(np.flatnonzero(known.any(1)), _SAMPLE, 0)
+    rows = draw_among(np.flatnonzero(data.labels.labelled), _SAMPLE, 0)
     if not len(rows):
         return np.zeros(len(passages), bool)
     has = np.array([_has(Words(text), passages) for text in _plain(content, rows)], np.float32)
     is_single = has.sum(0) == 1
-    labels = y[rows] == np.unique(y[rows]) if data.target == "multiclass" else y[rows] * known[rows]
-    labels = np.nan_to_num(labels.astype(float))
+    labels = data.labels.take(rows).right_hand_side()
+    labels = labels[:, labels.any(0)].astype(float)
     has, labels = has - has.mean(0), labels - labels.mean(0)
     weights, _, rank, _ = np.linalg.lstsq(labels, has)
     fit = np.square(labels @ weights).sum(0) / np.maximum(np.square(has).sum(0), 1e-9)

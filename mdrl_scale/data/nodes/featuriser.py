@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex
@@ -23,7 +24,7 @@ NO_NEW_ROWS = (
 
 
 @dataclass(frozen=True, eq=False)
-class NodeFeaturiser:
+class NodeFeaturiser(FeaturiserBase):
     vectors: np.ndarray
     ids: pa.Array | None  # None: nodes are known by number
     input_names = id_name = None

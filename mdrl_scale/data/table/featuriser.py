@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
@@ -32,7 +33,7 @@ dense = methodcaller("toarray")
 
 
 @dataclass(frozen=True, eq=False)
-class TabularFeaturiser:
+class TabularFeaturiser(FeaturiserBase):
     offsets: np.ndarray  # float64, by slot
     fills: np.ndarray  # float32, by slot
     columns: list[Column] | None = None  # those kept; None for a matrix of plain numbers

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.tables import Table
@@ -20,7 +21,7 @@ WIDE = 1 << 16  # columns
 
 
 @dataclass(frozen=True, eq=False)
-class SparseFeaturiser:
+class SparseFeaturiser(FeaturiserBase):
     """Its features are CSR. A last one holds the length of a new row's other columns."""
 
     used: np.ndarray

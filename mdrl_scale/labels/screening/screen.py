@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mdrl_scale.config import EmbedSettings
+from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.data.table.spans import table_columns
@@ -14,12 +15,13 @@ from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.screening.copies import copy_sets, equal_rows, joined
 from mdrl_scale.labels.screening.joins import joined_rows
 from mdrl_scale.labels.screening.wild import wild_values
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Regression, Target
 
+FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
 # Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
 _MOST_ROWS = 200_000
 _MOST_FEATURES, _AGREEING = 500, 0.9  # in which a join is sought, and of its copies' labels
@@ -30,15 +32,17 @@ _OTHERS_A_LABEL, _MOST_OTHERS = 20, 100_000
 
 @dataclass(frozen=True)
 class Screening:
-    """Rows that keep their given label in the result, but do not teach it."""
+    """The labels that teach, and the rows that keep their label in the result but do not teach."""
 
+    teaching: Labels  # its groups also join the copies whose labels differ
+    audited: np.ndarray  # they were drawn at random, and judge the result
     copies: np.ndarray  # they repeat another row and its label
     originals: np.ndarray  # that other row, for each copy
     wild: np.ndarray  # their value is almost surely a slip
-    groups: np.ndarray | None  # a number that the rows of one fold share; None if no two must
 
     @property
     def rows(self) -> np.ndarray:
+        """The copies and the wild values."""
         return np.union1d(self.copies, self.wild)
 
     def skipping_wild(self, answers: Answers) -> Answers:
@@ -48,38 +52,28 @@ class Screening:
         return replace(answers, audit=audit, skipped=skipped)
 
 
-def screen_labels(
-    data: Dataset,
-    features: FeatureSet,
-    given: Target,
-    audited: np.ndarray,
-    embed: EmbedSettings,
-    job: Job,
-) -> Screening:
-    """A collective: find the copies, the wild values and the groups among the given labels.
-
-    The `audited` rows were drawn at random, so whatever they repeat is natural.
-    """
-    _check_groups(data.groups, given.hide(audited))
-    scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(embed)))
+def screen_labels(data: Dataset, features: FeatureSet, config: Config, job: Job) -> Screening:
+    """A collective: set the audit aside, and find the copies and the wild values."""
+    given, audit = data.labels, data.answers.audit
+    proves = len(audit) >= FEWEST_AUDITED and config.accept.guarantee
+    audited = given.can_spare(audit) if proves else audit[:0]
+    _check_groups(given.hide(audited))
+    scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(config.embed)))
     with job.clock.measure("screen"):
-        found = (
-            _screen(data, scaled.__getitem__, given, audited, job.alone())
-            if job.ranks.first
-            else None
-        )
-        return job.ranks.agreed(found)  # type: ignore[return-value]
+        found = _screen(data, scaled.__getitem__, audited, job.alone()) if job.ranks.first else ()
+        copies, originals, wild, groups = job.ranks.agreed(found)
+    teaching = replace(given, groups=groups).hide(np.concatenate([audited, copies, wild]))
+    return Screening(teaching.refitted(config.class_shares), audited, copies, originals, wild)
 
 
 def _screen(
-    data: Dataset,
-    points: Callable[[np.ndarray], np.ndarray],
-    given: Target,
-    audited: np.ndarray,
-    job: Job,
-) -> Screening:
-    # A review picks rows that lie close together, and their answers never judge.
-    judges = given.hide(np.union1d(audited, data.answers.suggested))
+    data: Dataset, points: Callable[[np.ndarray], np.ndarray], audited: np.ndarray, job: Job
+) -> tuple[Any, ...]:
+    """Return the copies, their originals, the wild values and each row's group."""
+    given = data.labels
+    # An audit's rows were drawn at random, so whatever they repeat is natural. A review picks rows
+    # that lie close together, and their answers never judge.
+    judges = given.hide(np.union1d(audited, given.rows_from(Source.ANSWER)))
     judges = judges if judges.labelled.any() else given.hide(audited)
     rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
     count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)
@@ -94,7 +88,7 @@ def _screen(
     copied = originals != np.arange(len(rows))
 
     wild = rows[:0]
-    if isinstance(given, Regression):
+    if "wild_values" in given.target.steps:
         distinct = np.flatnonzero(given.hide(rows[copied]).labelled)
         parts = np.array_split(distinct, 1 + len(distinct) // _MOST_ROWS)
         found = [part[wild_values(points(part), given.values[part], job.seed)] for part in parts]
@@ -104,12 +98,12 @@ def _screen(
         varied = wild[counts[places] < _PILE]
         if np.isin(varied, data.answers.at_random).sum() >= _RECURRING:
             wild = np.setdiff1d(wild, varied)
-    groups = _groups(data.groups, len(given), rows[~copied], rows[sets[~copied]])
-    return Screening(rows[copied], rows[originals[copied]], wild, groups)
+    groups = _groups(given.groups, len(given), rows[~copied], rows[sets[~copied]])
+    return rows[copied], rows[originals[copied]], wild, groups
 
 
 def _with_joins(
-    sets: np.ndarray, data: Dataset, labels: Target, rows: np.ndarray, seed: int
+    sets: np.ndarray, data: Dataset, labels: Labels, rows: np.ndarray, seed: int
 ) -> np.ndarray:
     """Add the copies that a join made. `rows` has the labelled rows, and then unlabelled ones."""
     columns = table_columns(data)
@@ -129,7 +123,7 @@ def _with_joins(
     return joined(len(sets), [(own, sets), (firsts, found)])
 
 
-def _originals(sets: np.ndarray, labels: Target) -> np.ndarray:
+def _originals(sets: np.ndarray, labels: Labels) -> np.ndarray:
     """Return, for each row, the first of its set of copies whose label agrees with its own."""
     originals, left = np.arange(len(sets)), np.arange(len(sets))
     while len(left):
@@ -152,8 +146,11 @@ def _groups(
     return joined(count, [*links, (members, members[first][places])])
 
 
-def _check_groups(groups: np.ndarray | None, labels: Target) -> None:
-    if groups is not None and (own := groups[labels.labelled]).min() == own.max() >= 0:
+def _check_groups(labels: Labels) -> None:
+    if (
+        labels.groups is not None
+        and (own := labels.groups[labels.labelled]).min() == own.max() >= 0
+    ):
         raise InputError(
             "All labelled rows are of one group, so no label can be held out to judge the result. "
             "Label rows of other groups too, or leave data.group (in Python, `groups`) out."

@@ -75,7 +75,7 @@ def _default_ratio(problem: Problem) -> float:
 def _rescaled(centring: Centring, alpha: float, scores: np.ndarray, run: Run) -> Solution:
     problem = centring.problem
     scores *= centring.root[:, None].astype(np.float32)
-    if len(problem.columns) == problem.classes > 1 and problem.target.has_classes:
+    if len(problem.columns) == problem.classes > 1 and problem.one_hot:
         run = run.then(fill_faded(problem, scores))
     details = {"alpha": alpha * centring.unit, "normalise": centring.normalise}
     if centring.found is not None:

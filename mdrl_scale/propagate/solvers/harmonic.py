@@ -23,7 +23,7 @@ def harmonic(problem: Problem) -> Solution:
         system = System(problem.operator, problem.reached, pull)
         source = problem.spread_out(problem.label_rows(), pull)
         scores, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
-    if problem.target.has_classes:
+    if problem.one_hot:
         np.clip(scores, 0, 1, out=scores)
     return Solution(scores, run, {"clamp": clamp})
 

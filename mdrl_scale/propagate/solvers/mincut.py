@@ -20,7 +20,7 @@ def mincut(problem: Problem) -> Solution:
     With three classes or more a row can be on no class's side, so a thousandth of the harmonic
     scores is added to settle it.
     """
-    operator, y = problem.operator, problem.target.values
+    operator, y = problem.operator, problem.labels.values
     if operator.ranks.size > 1:
         raise InputError("propagate=mincut runs in one process. Use one, or another solver.")
     if isinstance(operator.weights, LowRank):

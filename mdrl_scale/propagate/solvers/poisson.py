@@ -59,7 +59,7 @@ def _weighted_sums(operator: Operator, scores: np.ndarray) -> np.ndarray:
 
 
 def _has_one_class(problem: Problem, counts: np.ndarray) -> np.ndarray:
-    codes = problem.target.groups[problem.labelled].astype(np.float64)
+    codes = problem.labels.strata[problem.labelled].astype(np.float64)
     means = problem.by_component(codes, problem.labelled) / np.maximum(counts, 1)
     gaps = np.abs(codes - means[problem.operator.hierarchy.components[problem.labelled]])
     return (counts > 0) & (problem.by_component(gaps, problem.labelled) == 0)

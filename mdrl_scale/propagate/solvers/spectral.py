@@ -21,7 +21,7 @@ def spectral(problem: Problem) -> Solution:
     points, run = _top_eigenvectors(problem)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-30)
     centres = np.zeros((classes, points.shape[1]))
-    y = clusters = problem.target.values
+    y = clusters = problem.labels.values
     for _ in range(_MOST_ROUNDS):
         member = clusters[:, None] == np.arange(classes)
         sizes = problem.column_sums(member)[:, None]

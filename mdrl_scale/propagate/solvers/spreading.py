@@ -25,7 +25,7 @@ def spreading(problem: Problem) -> Solution:
     if alpha == 0:
         return Solution(problem.spread_out(labels), Run(), {"alpha": alpha})
     least = 0.0
-    if not problem.target.has_classes:
+    if not problem.one_hot:
         least = -float(problem.operator.ranks.max(-labels.min(initial=0)))
         labels = np.column_stack([labels - least, np.ones(len(labels))])
     elif len(problem.columns) < problem.classes:
@@ -45,6 +45,6 @@ def spreading(problem: Problem) -> Solution:
     scores *= root[:, None].astype(np.float32)
     np.maximum(scores, 0, out=scores)
     run = run.then(fill_faded(problem, scores))
-    if not problem.target.has_classes:
+    if not problem.one_hot:
         scores = np.minimum(scores, 1e6 * scores[:, -1:]) / scores[:, -1:].clip(1e-37) + least
     return Solution(scores[:, : len(problem.columns)], run, {"alpha": alpha})

@@ -7,15 +7,21 @@ is known. It is weighed under four beliefs: that the shares are those of the lab
 anything, that the model knows nothing, and that the rows were picked by their features.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like, row_sums, softmax
 from mdrl_scale.backend.row_runs import blas_threads_for
-from mdrl_scale.errors import InputError
-from mdrl_scale.targets.base import LabelShift
+from mdrl_scale.targets.parts import LabelShift, Shares
+from mdrl_scale.targets.wording import stated_shares
+
+if TYPE_CHECKING:
+    from mdrl_scale.labels.labels import Labels
 
 # Standard deviations of logarithms
 _FREE_SPREAD = 1.2  # of shares that have nothing to do with the labels'
@@ -31,6 +37,51 @@ _FEWEST_LEVELLED, _LEAST_PULL, _SINKHORN_STEPS = 10, 0.2, 20
 _MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
 _SIZES = 1, 0.5, 0.1  # of a step, until one gains
 _MOST_CLASSES = 300  # a step costs the rows times their square
+_SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
+
+
+@dataclass(frozen=True, eq=False)
+class ClassShares(Shares):
+    stated: np.ndarray | None = None  # the share of each class, if the user gave it
+    is_estimated: bool = True
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.stated,)
+
+    def as_set(self, setting: str | Mapping[str, float], labels: Labels) -> Self:
+        if isinstance(setting, Mapping):
+            return type(self)(stated_shares(setting, labels.target.classes), is_estimated=False)
+        if setting == "labels":
+            return type(self)(labels.counts / labels.counts.sum(), is_estimated=False)
+        return type(self)()
+
+    def shift(
+        self,
+        labels: Labels,
+        held_out: Labels,
+        predictions: np.ndarray,
+        unlabelled: Callable[[], np.ndarray] | None,
+        by_features: float = 0.0,
+    ) -> LabelShift:
+        label_shares = labels.counts / labels.counts.sum()
+        shares = label_shares if self.stated is None else self.stated
+        shift = LabelShift(shares / label_shares, shares)
+        if unlabelled is None:
+            return shift
+        if self.is_estimated:
+            shift = estimate_shift(
+                predictions, held_out.values, unlabelled(), labels.counts, by_features
+            )
+        count = len(held_out)
+        return replace(shift, power=count / (count + _SOFTENING) if count else 1)
+
+    def shifted(self, predictions: np.ndarray, shift: LabelShift) -> np.ndarray:
+        return reweigh(predictions, shift.ratio, shift.power)
+
+    def weights(self, labels: Labels, shares: np.ndarray) -> np.ndarray:
+        weights = (shares / np.maximum(labels.counts, 1))[labels.values]
+        return weights / weights.sum()
 
 
 def estimate_shift(
@@ -40,7 +91,7 @@ def estimate_shift(
     counts: np.ndarray,
     by_features: float = 0.0,
 ) -> LabelShift:
-    """From the probabilities of held-out and unlabelled rows, and each class's number of labels.
+    """Estimate it from the probabilities of held-out and unlabelled rows, and the label counts.
 
     `by_features` is the log likelihood that a label gains if rows were picked by their features.
     """
@@ -104,7 +155,7 @@ class _Likelihood:
     label_shares: np.ndarray
 
     def best_bias(self, mean: np.ndarray, variances: np.ndarray) -> tuple[np.ndarray, float]:
-        """Under a normal prior on log π, by Fisher scoring; and Laplace's log evidence for it."""
+        """Return the likeliest bias under a normal prior on log π, and Laplace's log evidence."""
         # Adding one number to every log share changes nothing.
         precision = np.diag(1 / variances)
         precision -= np.outer(1 / variances, 1 / variances) / (1 / variances).sum()
@@ -127,12 +178,12 @@ class _Likelihood:
         return bias, value + (widths[0] - widths[1]) / 2
 
     def as_fitted(self) -> float:
-        """The log likelihood of the held-out labels with no bias, against a blind guess."""
+        """Return the log likelihood of the held-out labels with no bias, against a blind guess."""
         own = self.held_out[np.arange(len(self.y)), self.y]
         return float((own - self.label_shares[self.y]).sum())
 
     def of_labels(self, bias: np.ndarray) -> float:
-        """The part of the log likelihood that comes from which held-out row has which label."""
+        """Return the part of the log likelihood that says which held-out row has which label."""
         shares = softmax(self.unlabelled + bias).mean(axis=0)
         own = softmax(self.held_out + bias + self.label_shares - np.log(shares))
         gains = np.log(own[np.arange(len(self.y)), self.y]) - self.label_shares[self.y]
@@ -141,7 +192,7 @@ class _Likelihood:
     def _posterior(
         self, bias: np.ndarray, mean: np.ndarray, precision: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray]:
-        """Its logarithm, gradient and Fisher information."""
+        """Return the log posterior, its gradient and the Fisher information."""
         classes, y = len(bias), self.y
         own, others = softmax(self.held_out + bias), softmax(self.unlabelled + bias)
         counts, shares = np.bincount(y, minlength=classes), others.mean(axis=0)
@@ -159,45 +210,8 @@ class _Likelihood:
         return float(value), slope, information
 
 
-def stated_shares(shares: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
-    """The shares that the user gave by name, in class order."""
-    found = _by_class(shares, classes)
-    if np.isnan(found).any() or len(shares) != len(classes):
-        raise InputError(
-            f"class_shares names {', '.join(shares)}, but the classes are {_shown(classes)}. "
-            "Give a share for each class, or leave class_shares=estimate."
-        )
-    return found / sum(shares.values())
-
-
-def stated_costs(costs: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
-    """The costs that the user gave by name, in class order. Any other class costs 1."""
-    known = {_folded(str(name)) for name in classes}
-    if unknown := [name for name in costs if _folded(name) not in known]:
-        raise InputError(
-            f"costs names {unknown[0]!r}, but the classes are {_shown(classes)}. "
-            "Check the spelling."
-        )
-    return np.nan_to_num(_by_class(costs, classes), nan=1)
-
-
-def _by_class(values: Mapping[str, float], classes: np.ndarray) -> np.ndarray:
-    """NaN for a class that is not named. A name that is one class's exactly is no other's."""
-    names = [str(name) for name in classes]
-    folded = {_folded(name): values[name] for name in values.keys() - set(names)}
-    return np.array([values.get(name, folded.get(_folded(name), np.nan)) for name in names], float)
-
-
-def _shown(classes: np.ndarray) -> str:
-    return ", ".join(map(str, classes[:20])) + (", ..." if len(classes) > 20 else "")
-
-
-def _folded(name: str) -> str:
-    return name.strip().casefold().removesuffix(".0")  # blanks turn whole numbers into floats
-
-
 def reweigh(probabilities: Array, ratio: np.ndarray, power: float = 1) -> Array:
-    """Bayes's rule, for classes that are `ratio` times as common as among the labels."""
+    """Apply Bayes's rule, for classes that are `ratio` times as common as among the labels."""
     weighted = probabilities * constant_like(ratio, probabilities)
     weighted = weighted if power == 1 else weighted ** float(power)
     return weighted / row_sums(weighted)

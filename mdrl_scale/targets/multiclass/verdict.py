@@ -1,25 +1,33 @@
-"""Whether the estimate beats a constant guess. The warning and the report both follow from it."""
+"""Say whether the estimate beats a constant guess, and warn where it is weak."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Target
+from mdrl_scale.targets.multiclass.formulas import Z_95
 
-_Z = 1.96
+if TYPE_CHECKING:
+    from mdrl_scale.labels.labels import Labels
+
+_WIDE = 0.25
 
 
 def against_constant(
-    accuracy: float, labels: Target, right: np.ndarray, shares: np.ndarray, costs: np.ndarray | None
+    accuracy: float, labels: Labels, right: np.ndarray, shares: np.ndarray
 ) -> Bundle:
     """Return the `verdict` of `metrics.json`, with the classes weighted as the decision does.
 
     `accuracy` is the figure that is reported for the `labels`, and `right` marks those predicted.
     """
+    costs = labels.target.decision.costs
     stakes = shares if costs is None else shares * costs / (shares @ costs)
-    hits, counts = np.bincount(labels.values, right, labels.width), labels.counts
+    hits, counts = np.bincount(labels.values, right, labels.target.width), labels.counts
     score = accuracy if costs is None else float(stakes @ (hits / counts.clip(1)))
-    lead, by_chance = score - stakes.max(), _Z * _standard_error(hits, counts, stakes)
+    lead, by_chance = score - stakes.max(), Z_95 * _standard_error(hits, counts, stakes)
     return {
         "lead": "none" if lead <= 1e-9 else "unclear" if lead <= by_chance else "clear",
         "score": score,
@@ -29,7 +37,7 @@ def against_constant(
 
 
 def warn_of_small_lead(verdict: Bundle, judges: str, job: Job) -> None:
-    """`judges` names the labels on which the verdict was reached."""
+    """Warn unless the lead is clear. `judges` names the labels that the verdict rests on."""
     figures = f"{verdict['score']:.1%} against {verdict['constant']:.1%} on {judges}"
     figures += ", with each class weighted as `objective` and `costs` ask" * verdict["weighted"]
     if verdict["lead"] == "none":
@@ -47,7 +55,7 @@ def warn_of_small_lead(verdict: Bundle, judges: str, job: Job) -> None:
 
 
 def warn_of_unjudged(counts: np.ndarray, job: Job) -> None:
-    """`counts` are the labels of the classes that no fold held out."""
+    """Warn of the classes that no fold held out, which have `counts` labels."""
     if not len(counts):
         return
     single = counts.max() == 1  # or its few labels all lie in folds that were not run
@@ -60,7 +68,23 @@ def warn_of_unjudged(counts: np.ndarray, job: Job) -> None:
     )
 
 
+def warn_of_no_estimate(job: Job) -> None:
+    job.warn(
+        "No class has labels on two rows that differ, so none can be held out: accuracy is not "
+        "estimated, and confidence is not calibrated. The rows of one group count as one.",
+        "Label the `label_next` rows of review.csv.",
+    )
+
+
+def warn_if_wide(interval: list[float], job: Job) -> None:
+    if interval[1] - interval[0] > _WIDE:
+        job.warn(
+            "There are too few labels to estimate the accuracy closely.",
+            "Label more rows, drawn at random.",
+        )
+
+
 def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
-    """Of the accuracy, at fixed shares: their own error moves a constant guess's accuracy too."""
+    """Return the accuracy's standard error at fixed shares, as theirs moves a constant guess too."""
     recalls = (hits + 0.5) / (counts + 1)  # a few labels that all came out right prove little
     return float(np.sqrt(shares**2 @ (recalls * (1 - recalls) / np.maximum(counts, 1))))

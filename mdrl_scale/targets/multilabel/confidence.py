@@ -13,7 +13,7 @@ _SPREADS = np.array([0.3, 1.0])  # of the priors on log a and on b
 
 
 def scaled(products: np.ndarray, scaling: tuple[float, float]) -> np.ndarray:
-    """A product of 1, that of a given row, stays 1."""
+    """Apply Platt's scaling. A product of 1, that of a given row, stays 1."""
     return expit(float(scaling[0]) * logit(products) + float(scaling[1]))
 
 

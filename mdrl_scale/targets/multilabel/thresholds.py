@@ -7,12 +7,13 @@ label's held-out answers then move its threshold, where its probabilities are to
 
 import numpy as np
 
+UNTUNED = 0.3  # the threshold, before any label is held out
 _TRUST = 0.25  # in the held-out answers, beside the probabilities. A few of them fit any threshold
 _STEPS = 10
 
 
 def tuned_thresholds(probabilities: np.ndarray, y: np.ndarray, balanced: bool) -> np.ndarray:
-    """For held-out rows. `y` is -1 where it is unknown."""
+    """Return each tag's threshold, from held-out rows. `y` is -1 where it is unknown."""
     p = np.where(y >= 0, probabilities, 0)
     worth = np.where(y >= 0, _TRUST * y + (1 - _TRUST) * p, 0)
     aims = half_f1(p, worth, balanced)
@@ -29,7 +30,7 @@ def tuned_thresholds(probabilities: np.ndarray, y: np.ndarray, balanced: bool) -
 
 
 def half_f1(p: np.ndarray, worth: np.ndarray, balanced: bool = False) -> np.ndarray:
-    """By label, the fixed point of t = F1(t) / 2, where a cell is `worth` so much of a hit."""
+    """Return, by tag, the fixed point of t = F1(t) / 2. A cell is `worth` so much of a hit."""
     axis, aims = 0 if balanced else None, np.zeros(p.shape[1])
     for _ in range(_STEPS):
         taken = p > aims

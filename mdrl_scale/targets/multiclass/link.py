@@ -5,17 +5,23 @@ prior weights, so that a handful of labels gives the robust default and many giv
 ρ takes up wrong labels, which would otherwise blur every confidence.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.optimize import minimize
 
-from mdrl_scale.backend.arrays import Array, constant_like, softmax
+from mdrl_scale.backend.arrays import Array, constant_like, namespace, softmax
 from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend, LabelShift
 from mdrl_scale.targets.multiclass.shares import reweigh
+from mdrl_scale.targets.parts import Blend, LabelShift, Link
+from mdrl_scale.targets.scalers import ClassScaler
+
+if TYPE_CHECKING:
+    from mdrl_scale.labels.labels import Labels
 
 _SHARPNESS_SPREAD = 0.4  # of the logarithm of the weights' sum, around log₂(classes) − 0.2
 _PRIOR_STRENGTH = 3.0  # times the divergence of the weights' shares from the prior's
@@ -24,13 +30,15 @@ _LEAST_WEIGHT = 1e-4
 _CLEAN_LABELS = 5  # the prior on ρ: as if this many labels had been seen to be right
 _MOST_VALUES = 8_000_000
 _LEAST_LOGIT = -35  # far below the noise, and far above the slow subnormal numbers
+_NOISY = 0.05  # share of random labels from which any is left out
+_SUSPECT = 0.9  # the likeliest class's part of what it and the label have together
 
 
 @dataclass(frozen=True)
 class SoftmaxBlend(Blend):
     bias: np.ndarray
     noise: float
-    share_ratio: np.ndarray | None = None  # see `Multiclass.label_shift`
+    share_ratio: np.ndarray | None = None  # see `LabelShift`
     power: float = 1
 
     def link(self, total: Array) -> Array:
@@ -54,6 +62,65 @@ class SoftmaxBlend(Blend):
     @classmethod
     def from_state(cls, state: Bundle) -> Self:
         return cls(**state["blend"], share_ratio=state["share_ratio"])
+
+
+@dataclass(frozen=True)
+class SoftmaxLink(Link):
+    scaler = ClassScaler
+    blend = SoftmaxBlend
+
+    classes: int
+
+    def fit_blend(
+        self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
+    ) -> SoftmaxBlend:
+        return fit_blend(scores, values, prior_weights, biased=biased)
+
+    def losses(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return -np.log(_of_label(values, predictions))
+
+    def likely_wrong(
+        self, labels: Labels, held_out: Labels, losses: np.ndarray, blend: Any
+    ) -> np.ndarray:
+        """Where many labels are wrong, mark those that noise explains far better than the model."""
+        by_noise = blend.noise / self.classes / np.exp(-losses)
+        wrong = (by_noise > 0.7) & (blend.noise > _NOISY)
+        spared = held_out.take(wrong).counts > labels.counts / 2
+        return wrong & ~spared[held_out.values]
+
+    def suspicion(
+        self, values: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        best, own = predictions.max(axis=1, initial=0), _of_label(values, predictions)
+        scores = best / (best + own)
+        # A label that is likelier than a blind guess is a near miss, and no slip.
+        return scores, (scores >= _SUSPECT) & (own < 1 / self.classes)
+
+    def vote(self, values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        votes = np.full((len(neighbours), self.classes), 0.5 / self.classes, np.float32)
+        np.add.at(votes, (np.arange(len(votes))[:, None], values[neighbours]), 1)
+        return votes / votes.sum(axis=1, keepdims=True)
+
+    def unsure(self, predictions: Array) -> Array:
+        return 0.1 * predictions + 0.9 / self.classes
+
+    def student_predictions(self, outputs: Array) -> Array:
+        return softmax(outputs)
+
+    def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
+        return -(teacher * weights * outputs.log_softmax(1)).sum()
+
+    def sureness(self, predictions: Array) -> Array:
+        return namespace(predictions).amax(predictions, 1)
+
+    def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
+        """Return how much less likely the teacher finds the student's class than its own."""
+        return teacher.max(axis=1) - teacher[np.arange(len(teacher)), student.argmax(axis=1)]
+
+
+def _of_label(values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Return the probability of each row's own label, kept above 0."""
+    return np.maximum(predictions[np.arange(len(values)), values], 1e-12)
 
 
 def fit_blend(

@@ -5,7 +5,7 @@ slope and offset. c is positive where labels compete, and negative where they co
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
@@ -13,14 +13,16 @@ from scipy.special import logit
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, row_sums
 from mdrl_scale.backend.row_runs import blas_threads_for
-from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend, LabelShift
+from mdrl_scale.targets.multilabel.thresholds import UNTUNED
+from mdrl_scale.targets.parts import Blend, Link
+from mdrl_scale.targets.scalers import ColumnScaler
 
 _SHARPNESS, _SHARPNESS_SPREAD = 1.5, 0.7  # the weights' usual sum, and its logarithm's deviation
 _PRIOR_STRENGTH = 10.0  # times the divergence of the weights' shares from the prior's
 _SLOPE_SPREAD, _OFFSET_SPREAD, _RIVALRY_SPREAD = 0.25, 2.0, 0.5
 _FEWEST_RIVALS = 0.1
 _LARGEST_LOGIT = 15  # so that no prediction is as sure as a given label
+_SUSPECT = 0.95
 _MOST_VALUES = 8_000_000
 
 
@@ -34,11 +36,62 @@ class SigmoidBlend(Blend):
         own = total * constant_like(self.slopes, total) + constant_like(self.offsets, total)
         return _sigmoid(own - self.rivalry * namespace(own).log(_rivals(_sigmoid(own))))
 
-    def shifted(self, shift: LabelShift) -> Self:
-        return self
 
-    def state(self) -> Bundle:
-        return {"blend": dict(vars(self))}
+@dataclass(frozen=True, eq=False)
+class SigmoidLink(Link):
+    scaler = ColumnScaler
+    blend = SigmoidBlend
+
+    shares: np.ndarray  # of the known cells that say yes, by tag
+
+    def fit_blend(
+        self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
+    ) -> SigmoidBlend:
+        return fit_blend(scores, values, prior_weights, self.shares)
+
+    def losses(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return -np.log(_of_answers(values, predictions)).sum(axis=1)
+
+    def suspicion(
+        self, values: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        # A row's most doubtful cell counts. A rare answer is unlikely anywhere, so that is no sign.
+        odds = _of_answers(values, predictions) / _of_answers(values, self.shares)
+        scores = (1 - odds).max(axis=1, initial=0)
+        return scores, scores >= _SUSPECT
+
+    def vote(self, values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        yes, known = (sum(values[one] >= least for one in neighbours.T) for least in (1, 0))
+        return ((yes + self.shares) / (known + 1)).astype(np.float32)
+
+    def unsure(self, predictions: Array) -> Array:
+        return (predictions + constant_like(self.shares, predictions)) / 2
+
+    def student_predictions(self, outputs: Array) -> Array:
+        return _sigmoid(self._logits(outputs))
+
+    def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
+        logits = self._logits(outputs)
+        return (weights * (logits.logaddexp(logits.new_zeros(())) - teacher * logits)).sum()
+
+    def sureness(self, predictions: Array) -> Array:
+        """Return how far the closest of a row's tags lies from the threshold."""
+        return namespace(predictions).amin(abs(predictions - UNTUNED), 1)
+
+    def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
+        """Return each row's part in the loss of micro-F1, from the tags on which the two differ."""
+        differ = (student >= UNTUNED) != (teacher >= UNTUNED)
+        return (differ * np.abs(teacher - UNTUNED)).sum(axis=1) / self.shares.sum()
+
+    def _logits(self, outputs: Array) -> Array:
+        """Add each tag's usual odds, which a brief training would not reach for a rare one."""
+        return outputs + constant_like(logit(self.shares), outputs)
+
+
+def _of_answers(values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Return the probability of each cell's own answer, and 1 where it has none."""
+    own = np.where(values == 1, predictions, 1 - predictions)
+    return np.where(values >= 0, own.clip(1e-12), 1)
 
 
 def fit_blend(
@@ -53,7 +106,7 @@ def fit_blend(
     spreads = np.repeat([_SLOPE_SPREAD, _OFFSET_SPREAD, _RIVALRY_SPREAD], [labels, labels, 1])
 
     def blend(values: np.ndarray) -> SigmoidBlend:
-        """After the weights, each value is a departure from the usual one, in prior deviations."""
+        """Read the weights, and then departures from the usual values in prior deviations."""
         log_slopes, offsets, rivalry = np.split(values[count:] * spreads, [labels, 2 * labels])
         return SigmoidBlend(
             values[:count], np.exp(log_slopes), usual_offsets + offsets, float(rivalry[0])
@@ -91,5 +144,5 @@ def _sigmoid(logits: Array) -> Array:
 
 
 def _rivals(probabilities: Array) -> Array:
-    """How many other labels each row is expected to have."""
+    """Return how many other labels each row is expected to have."""
     return _FEWEST_RIVALS + (row_sums(probabilities) - probabilities).clip(0, None)

@@ -5,21 +5,24 @@ are drawn towards the prior ones. log σ = c₀ + c₁ m + c₂ log d, where d i
 disagree. Each member brings s and s², so that their weighted sum gives both m and d.
 """
 
+import math
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize, nnls
 
 from mdrl_scale.backend.arrays import Array, namespace
-from mdrl_scale.store import Bundle
-from mdrl_scale.targets.base import Blend, LabelShift
+from mdrl_scale.targets.parts import Blend, Link
+from mdrl_scale.targets.regression.power import PowerScale
+from mdrl_scale.targets.scalers import NumberScaler
 
 _PRIOR_STRENGTH = 3.0  # times the χ² distance of the weights from the prior's
 _LEAST_WEIGHT, _LEAST_ERROR = 1e-4, 1e-4
 _SLOPE_SPREADS = np.array([0.2, 0.3])  # of the priors on c₁ and c₂
 _USUAL_SLOPES = np.array([0.0, 0.3])
 _FARTHEST = 2.5  # deviations of m, beyond which σ does not follow it
+_SUSPECT = 3.5  # deviations
 _WIDEST = 3.0  # σ, in the labels' own deviations. Beyond the labels, its formula runs away
 
 
@@ -35,16 +38,66 @@ class LinearBlend(Blend):
         deviation = xp.exp(level + by_mean * middle + by_disagreement * disagreement)
         return xp.column_stack([mean, deviation.clip(None, _WIDEST)])
 
-    def shifted(self, shift: LabelShift) -> Self:
-        return self
-
-    def state(self) -> Bundle:
-        return {"blend": dict(vars(self))}
-
     def _terms(self, total: Array) -> tuple[Array, Array, Array]:
         mean = total[:, 0] + self.bias
         ratio = _variance(total, self.weights) / self.usual_variance
         return mean, mean.clip(-_FARTHEST, _FARTHEST), namespace(total).log(0.5 + ratio / 2) / 2
+
+
+@dataclass(frozen=True)
+class LinearLink(Link):
+    scaler = NumberScaler
+    blend = LinearBlend
+    most_regret = 0.01
+
+    scale: PowerScale
+
+    def fit_blend(
+        self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
+    ) -> LinearBlend:
+        return fit_blend(scores, self.scale.forward(values), prior_weights)
+
+    def losses(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return np.square(self.scale.forward(values) - predictions[:, 0])
+
+    def log_loss(self, losses: np.ndarray) -> float:
+        return len(losses) / 2 * math.log(losses.sum() + 1e-12)
+
+    def suspicion(
+        self, values: np.ndarray, predictions: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        deviations = np.sqrt(self.losses(values, predictions)) / predictions[:, 1]
+        return deviations / (deviations + 1), deviations >= _SUSPECT
+
+    def vote(self, values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+        near = self.scale.forward(values[neighbours])
+        spreads = near.std(axis=1)
+        deviations = np.maximum(spreads, spreads.mean() + 1e-3)  # ten rows may agree by chance
+        return np.column_stack([near.mean(axis=1), deviations]).astype(np.float32)
+
+    def unsure(self, predictions: Array) -> Array:
+        """Widen each deviation to at least that of the labels themselves."""
+        mean, deviation = predictions.T
+        return namespace(predictions).column_stack([mean, deviation.clip(1, None)])
+
+    def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return np.abs(one - other)[:, 0]
+
+    def student_predictions(self, outputs: Array) -> Array:
+        xp, log_deviation = namespace(outputs), outputs[:, 1].clip(None, math.log(_WIDEST))
+        return xp.column_stack([outputs[:, 0], xp.exp(log_deviation)])
+
+    def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
+        mean, deviation = teacher[:, 0], teacher[:, 1].clip(_LEAST_ERROR)
+        errors = ((outputs[:, 0] - mean) / deviation) ** 2 + (outputs[:, 1] - deviation.log()) ** 2
+        return (weights[:, 0] * errors).sum()
+
+    def sureness(self, predictions: Array) -> Array:
+        return 1 / (1 + predictions[:, 1])
+
+    def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
+        """Return the share by which the student's mean raises each row's expected error."""
+        return np.square((student[:, 0] - teacher[:, 0]) / teacher[:, 1].clip(_LEAST_ERROR)) / 2
 
 
 def fit_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray) -> LinearBlend:
