@@ -85,7 +85,7 @@ def _local_folder(folder: Folder) -> Path | None:
 def _existing(path: Path) -> Path:
     if not path.is_file():
         raise InputError(
-            f"{path} is missing. Lay the folder out as in docs/datasets.md, or name no folder "
+            f"{path} is missing. Lay the folder out as in docs/reference/datasets.md, or name no folder "
             "(and unset MDRL_DATA) to download the data."
         )
     return path
@@ -144,7 +144,7 @@ def _download(url: str) -> Path:
 
 def _unreachable(what: str, error: OSError) -> InputError:
     return InputError(
-        f"Could not download {what} ({error}). Put the data in a folder as in docs/datasets.md, "
+        f"Could not download {what} ({error}). Put the data in a folder as in docs/reference/datasets.md, "
         "and name it with --data or MDRL_DATA."
     )
 

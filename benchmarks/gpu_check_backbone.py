@@ -8,7 +8,7 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.embed import backbone_of
-from mdrl_scale.launch.checks import Check
+from mdrl_scale.doctor.checks import Check
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job

@@ -13,7 +13,7 @@ from benchmarks.gpu_check_backbone import check_tuning
 from mdrl_scale.backend.device import kernels_for, take_gpu, visible_gpus
 from mdrl_scale.backend.exchange import Link
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.launch.checks import Check, check_ranks
+from mdrl_scale.doctor.checks import Check, check_ranks
 from mdrl_scale.runtime.job import Job
 
 _BACKENDS = {"cpu": "gloo", "cuda": "cpu:gloo,cuda:nccl"}  # as a job's

@@ -16,8 +16,8 @@ from mdrl_scale.backbone.hub import require_extra
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.config import Config, GraphSettings
 from mdrl_scale.data.rows import draw_rows
+from mdrl_scale.doctor.checks import Check
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.checks import Check
 from mdrl_scale.runtime.clock import Clock
 from mdrl_scale.runtime.job import Job
 

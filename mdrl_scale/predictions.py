@@ -115,7 +115,7 @@ class Predictions(Assessment):
         novelty_cut: float,
         given: Labels | None = None,
     ) -> "Predictions":
-        """Decide on rows whose scores are final. With no `least_confidence`, none is sure enough."""
+        """Decide on rows whose scores are final. With no `least_confidence`, none is sure."""
         if given is None:
             values, confidence = target.decision.decide(found.scores)
         else:

@@ -46,8 +46,8 @@ def preflight(features: FeatureSet, labels: Labels, config: Config, job: Job) ->
     if method and labels.target.name not in method.targets:
         able = ", ".join(one for one in METHODS if labels.target.name in get_method(one).targets)
         raise InputError(
-            f"propagate={name} cannot serve {labels.target.name} labels. Use propagate=auto, or one of "
-            f"{able}."
+            f"propagate={name} cannot serve {labels.target.name} labels. Use propagate=auto, or "
+            f"one of {able}."
         )
     if method and not method.runs_on_several_ranks and job.ranks.size > 1:
         raise InputError(
@@ -59,7 +59,7 @@ def preflight(features: FeatureSet, labels: Labels, config: Config, job: Job) ->
             "propagate=spreading, centred or boosted."
         )
     if len(labels) < 2 * job.ranks.size:
-        raise InputError(f"{len(target)} rows are too few for {job.ranks.size} processes.")
+        raise InputError(f"{len(labels)} rows are too few for {job.ranks.size} processes.")
     if config.graph_rows and features.edges is not None and config.graph.name in ("auto", "given"):
         raise InputError("A given graph runs whole, as a sample tears it. Leave graph_rows out.")
     search = SearchSpace(config, features, labels, job.ranks.size)

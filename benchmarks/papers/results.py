@@ -13,7 +13,9 @@ from mdrl_scale.store.atomic import write_text
 
 def command_line(description: str | None, studies: Sequence[str], draws: int) -> Any:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--data", help="a folder laid out as in docs/datasets.md; else downloads")
+    parser.add_argument(
+        "--data", help="a folder laid out as in docs/reference/datasets.md; else downloads"
+    )
     parser.add_argument("--only", nargs="+", choices=studies, default=studies)
     parser.add_argument("--draws", type=int, default=draws)
     parser.add_argument("--out", type=Path, default=OUT)

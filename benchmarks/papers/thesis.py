@@ -125,7 +125,9 @@ def shortfalls(results: dict[str, list[Figures]]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="a local folder of data sets; see docs/datasets.md")
+    parser.add_argument(
+        "--data", help="a local folder of data sets; see docs/reference/datasets.md"
+    )
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     options = parser.parse_args()

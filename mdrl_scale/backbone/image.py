@@ -14,9 +14,10 @@ from torch import Tensor
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
 from mdrl_scale.backbone.pictures import DECODED_SIDE, augmented, decode
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.store import Bundle
 
-_IMAGES_AT_ONCE = {"cpu": 4, "cuda": 64}
+_IMAGES_AT_ONCE = by_device(cpu=4, gpu=64)
 
 
 class ImageBackbone(Backbone):

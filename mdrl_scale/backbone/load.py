@@ -12,6 +12,7 @@ from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.backbone.image import ImageBackbone
 from mdrl_scale.backbone.spec import BackboneSpec, probes_agree
 from mdrl_scale.backbone.text import TextBackbone
+from mdrl_scale.backend.precision import has_bfloat16
 from mdrl_scale.errors import InputError
 
 
@@ -53,7 +54,7 @@ def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Bac
             f"The tuned weights do not fit {spec.name} as this release of transformers builds it. "
             "Install the release that tuned them, or label the rows again."
         )
-    backbone.mixed = device == "cuda" and mixed_precision and torch.cuda.is_bf16_supported(False)
+    backbone.mixed = mixed_precision and has_bfloat16(device)
     return backbone
 
 

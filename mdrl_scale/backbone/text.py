@@ -13,9 +13,10 @@ from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import ONLY_MARKUP, TOO_LONG, UNKNOWN_SCRIPT, Cell, Unreadable
 from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.backbone.notices import without_notices
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.store import Bundle
 
-_TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 1 << 14}  # on a CPU, so many stay in the cache
+_TOKENS_AT_ONCE = by_device(cpu=1024, gpu=1 << 14)  # on a CPU, so many stay in the cache
 _LEAST_FILLED = 0.8  # of a piece's length, by its shortest text, once it is a quarter full
 _WINDOW_TOKENS = 512  # at most
 _WINDOW_FILL = 0.9  # since windows are cut by characters, their tokens vary
@@ -44,7 +45,7 @@ class TextBackbone(Backbone):
             local_files_only=True,
             model_kwargs={"use_safetensors": True, "dtype": "float32"},
         )
-        super().__init__(model, device, kept_pieces=8 if device == "cpu" else 1)
+        super().__init__(model, device, kept_pieces=by_device(cpu=8, gpu=1)[device])
         self.reading, tokenizer = reading, model.tokenizer
         self.prefix = reading.get("prefix", model.prompts.get(model.default_prompt_name or ""))
         # A table of static word vectors has another kind, and reads a text of any length.

@@ -22,9 +22,9 @@ from mdrl_scale.cli.compose import (
 from mdrl_scale.cli.overrides import quote
 from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.launch.signals import Signals
-from mdrl_scale.launch.trial import Sweep
 from mdrl_scale.runtime.environment import restoring
 from mdrl_scale.sweep import run_sweep
+from mdrl_scale.sweep.trial import Sweep
 
 
 def multirun(composition: Composition, signals: Signals) -> int:

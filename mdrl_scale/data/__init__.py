@@ -2,6 +2,5 @@
 
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.featuriser import Featuriser, load_featuriser
-from mdrl_scale.data.formats.tables import read_table
 
-__all__ = ["Dataset", "Featuriser", "load_featuriser", "read_table"]
+__all__ = ["Dataset", "Featuriser", "load_featuriser"]

@@ -14,8 +14,8 @@ from mdrl_scale.data.content.column import Content, Values
 from mdrl_scale.data.content.featuriser import with_content
 from mdrl_scale.data.content.in_tables import named_values, path_categories, with_guessed
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import as_list, folded, listed, require_name
 from mdrl_scale.data.formats.memory import check_numeric, check_shape, vector
+from mdrl_scale.data.formats.names import require_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.table.fit import table_features
 from mdrl_scale.data.table.fit_matrix import Features, fit_matrix
@@ -23,6 +23,7 @@ from mdrl_scale.data.table.parsing import TableParser
 from mdrl_scale.data.table.staged import staged_table
 from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import as_list, folded, listed
 
 # A table whose features pass this size goes to disk, where all ranks share it.
 SPILL_BYTES = 1 << 30

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from mdrl_scale import __version__
 from mdrl_scale.backend.device import DeviceChoice, by_device, gpu_properties, take_gpu, why_no_cuda
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.launch.checks import (
+from mdrl_scale.doctor.checks import (
     Check,
     check_embedding,
     check_ranks,

@@ -35,7 +35,7 @@ def embed_rows(
             return to_host(transform(features[rows]))
         if job.ranks.size == 1:  # ranks may differ in their number of blocks
             job.stop_if_asked()
-        return transform(to_tensor(features[rows], "cuda"))
+        return transform(to_tensor(features[rows], job.device))
 
     start, stop, _ = span.indices(features.shape[0])
     first = embedded(slice(0, 1))

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from mdrl_scale.backend.device import gpus_in_use
 from mdrl_scale.errors import InputError
 
 # {"kind": "mdrl" or "thesis", "inputs", "hidden", "width"} or {"kind": "own", "inputs", "encoder"}
@@ -58,7 +59,7 @@ def _perceptron(
 @contextmanager
 def private_randomness(device: str) -> Iterator[None]:
     """Put torch's global generators back as they were."""
-    with torch.random.fork_rng([torch.cuda.current_device()] if device == "cuda" else []):
+    with torch.random.fork_rng(gpus_in_use(device)):
         yield
 
 

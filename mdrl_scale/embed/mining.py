@@ -12,11 +12,13 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from mdrl_scale.backend.arrays import is_on_gpu
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.backend.ranks import Ranks
 
 LOCAL_POSITIVES = 5
-_PAIRS_AT_ONCE = {"cpu": 1 << 18, "cuda": 1 << 26}
+_PAIRS_AT_ONCE = by_device(cpu=1 << 18, gpu=1 << 26)
 _COMPARED_UP_TO = 256  # positives of an anchor
 _ALONE = Ranks()
 
@@ -185,7 +187,7 @@ def _nearer_than(limits: Tensor, to_others: Tensor) -> tuple[Tensor, Tensor]:
     places gives each limit's. Only the few positives are ever sorted. Where they are fewer
     still, a CPU is quicker to compare every pair.
     """
-    if limits.device.type == "cpu" and limits.shape[1] <= _COMPARED_UP_TO:
+    if not is_on_gpu(limits) and limits.shape[1] <= _COMPARED_UP_TO:
         counts = torch.zeros_like(limits), torch.zeros_like(to_others)
         _compare(limits.numpy(), to_others.numpy(), *(one.numpy() for one in counts))
         return counts

@@ -7,13 +7,14 @@ import torch
 from torch import nn
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.embed.encoders import Architecture, build_encoder
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
 # On the CPU, hidden layers of this many rows stay in the cache.
-_ROWS_AT_ONCE = {"cpu": 2048, "cuda": 1 << 17}
+_ROWS_AT_ONCE = by_device(cpu=2048, gpu=1 << 17)
 
 
 @dataclass

@@ -14,7 +14,8 @@ import torch.distributed as dist
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
-from mdrl_scale.backend.precision import full_precision
+from mdrl_scale.backend.device import gpus_in_use
+from mdrl_scale.backend.precision import full_precision, has_bfloat16
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.encoders import private_randomness
@@ -66,7 +67,6 @@ def run_bare(module: Siamese, settings: TrainerSettings, job: Job) -> None:
 
 def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     """Under DDP if the job has several ranks."""
-    on_gpu = job.device == "cuda"
     strategy: Any = "auto"
     if job.ranks.size > 1:
         foreign = module.config.architecture["kind"] in ("own", "backbone")
@@ -75,7 +75,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
     with _quiet(), restoring(["CUDA_DEVICE_ORDER"]):
         trainer = pl.Trainer(
             accelerator=job.device,
-            devices=[torch.cuda.current_device()] if on_gpu else 1,
+            devices=gpus_in_use(job.device) or 1,
             num_nodes=job.ranks.size,
             strategy=strategy,
             plugins=[_JobEnvironment(job.ranks)],
@@ -100,7 +100,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
 
 
 def _mixed(settings: TrainerSettings, job: Job) -> bool:
-    return job.device == "cuda" and settings.mixed_precision and torch.cuda.is_bf16_supported(False)
+    return settings.mixed_precision and has_bfloat16(job.device)
 
 
 class _JobEnvironment(LightningEnvironment):

@@ -24,7 +24,6 @@ from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.labels.answers import Answers
@@ -38,6 +37,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.tasks.export import LaterGraph, main_graph
 from mdrl_scale.tasks.facts import describe, device_facts
+from mdrl_scale.text import listed
 
 _GROUPS = ("embed", "graph", "propagate")
 _SETTINGS = ("effort", "rounds", "graph_rows", "device", "backbone", "accept")
@@ -207,7 +207,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             model = replace(model, featuriser=model.featuriser.moved(settings))
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
-        estimator = cls(**shared, random_state=config["seed"], graph_rows=config.get("graph_rows"))
+        estimator = cls(**shared, random_state=config["seed"], graph_rows=config["graph_rows"])
         if isinstance(model.featuriser, ContentFeaturiser):
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
             estimator.set_params(**model.featuriser.columns_by_kind)
@@ -324,7 +324,7 @@ def _with_audit(data: Dataset, audit: Any) -> Dataset:
 
 
 def _as_graph(edges: Any, rows: int) -> sp.csr_matrix:
-    """Read weights as `data.edges` does: an edge counts in both directions, and loops are dropped."""
+    """Read weights as `data.edges` does: an edge counts both ways, and loops are dropped."""
     weights = sp.csr_matrix(edges, dtype=np.float32)
     if weights.shape != (rows, rows):
         raise InputError(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from mdrl_scale.backend.arrays import Array, is_tensor
+from mdrl_scale.backend.arrays import Array, is_on_gpu
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
@@ -75,7 +75,7 @@ def _checked_and_placed(points: Any, size: int, many: Sequence[GraphSettings], j
     """
     ranks, fault = job.ranks, None
     shape: tuple[int, ...] = getattr(points, "shape", ())
-    placed = is_tensor(points) and points.device.type == job.device
+    placed = is_on_gpu(points)
     on_gpu = not ranks.any(len(shape) != 2) and fits_on_gpu(size, shape[1], many, job, placed)
     check = checked_on_gpu if on_gpu else checked_points
     try:

@@ -137,7 +137,7 @@ class Labels:
     @property
     def is_one_class(self) -> bool:
         """Whether no two rows differ in class, so that they cannot show a confusion."""
-        return self.target.encoding.one_hot and np.count_nonzero(self.counts) < 2
+        return self.target.encoding.one_hot and bool(np.count_nonzero(self.counts) < 2)
 
     @property
     def atypical(self) -> np.ndarray:

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mdrl_scale.config import Config
-from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.labels.reviews.kept import REVIEW, has_answers
 from mdrl_scale.output.results import EXPORTED, PREDICTIONS, SCORES, TEXT
 from mdrl_scale.runtime.job import log
+from mdrl_scale.text import as_list
 
 _METRICS = "metrics.json"
 _PREDICTED, _ASKED = (PREDICTIONS, TEXT, SCORES), (REVIEW, "review.html")

@@ -19,7 +19,7 @@ def start(request: Request, signals: Signals) -> int:
     """Run the job, and return its exit status."""
     topology, trainer = find_topology(os.environ), request.config.trainer
     if request.config.task == "fetch":
-        from mdrl_scale.launch.fetch import fetch
+        from mdrl_scale.fetch import fetch
 
         return fetch(request.config) if topology.rank == 0 else 0
     is_job = request.config.task != "doctor"  # which tests whatever was started, and writes nothing

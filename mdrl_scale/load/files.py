@@ -12,17 +12,11 @@ from mdrl_scale.data import rounding
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.edges import read_edges
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import (
-    as_list,
-    find_files,
-    find_name,
-    folded,
-    listed,
-    require_name,
-)
+from mdrl_scale.data.formats.files import find_files
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.folders import open_folder
 from mdrl_scale.data.formats.image_metadata import ListedImages
+from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.ids import RowIndex, checked_ids
 from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
@@ -44,6 +38,7 @@ from mdrl_scale.load.memory import dataset_from_arrays
 from mdrl_scale.load.node_checks import node_warnings
 from mdrl_scale.load.nodes import find_nodes, read_truth
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import as_list, folded, listed
 
 DEMO_LABELS_PER_CLASS = 10
 _OF_PATH = (

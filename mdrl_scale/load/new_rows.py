@@ -15,10 +15,10 @@ from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import find_name, require_name
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.matrices import run_of
 from mdrl_scale.data.formats.memory import vector
+from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.nodes.featuriser import NO_NEW_ROWS, NodeFeaturiser

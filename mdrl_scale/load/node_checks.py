@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.formats.cells import is_text
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 _IN_THOUSANDS = r"^\d{1,3}(?:[,. ']\d{3})+$"
 

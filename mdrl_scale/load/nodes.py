@@ -22,13 +22,15 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text, looks_numeric, matches, tidied
 from mdrl_scale.data.formats.escaping import unescaped_ids
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, find_name, format_of, listed
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of
 from mdrl_scale.data.formats.graph_files import GraphFile, read_graph_file
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex, readable_ids
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.text import listed
 
 _GRAPH = "the graph"
 _WHOLE = r"^(0|-?[1-9]\d{0,17})(?:[.,]0{1,2})?$"  # 7.0 too, from a column that held floats

@@ -87,7 +87,7 @@ def _guess(model: Model, fit: Fit, local: slice) -> tuple[Scores, np.ndarray]:
 
 
 def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
-    """A collective: assess the local rows as new rows are, in pieces that are stored as they end."""
+    """A collective: assess the local rows as new rows are, and store each finished piece."""
     job, size = fit.stages.job, local.stop - local.start
     assess = partial(_assess_piece, model, _cut_off(model, fit), fit.all_rows.features.rows)
     key = fit.key, model.novelty.scores, model.coverage.state()

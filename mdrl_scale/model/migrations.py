@@ -57,6 +57,7 @@ def _from_format_2(stored: Bundle) -> Bundle:
         state["featuriser"] = _with_readings(state["featuriser"])
     if state["acceptance"] is not None:
         state["acceptance"] = {"needs_proof": False} | state["acceptance"]
+    state["predictors"] = [_without_target(one) for one in state["predictors"]]
     return {"coverage": Coverage().state(), "correction": None} | state
 
 
@@ -80,9 +81,17 @@ def _renamed_multiclass(stored: Bundle) -> Bundle:
 def _renamed_predictor(stored: Bundle) -> Bundle:
     state = _renamed(stored, evidence="scores", reading="scaler")
     if state["kind"] in ("boosted", "classifier"):
-        scaler = _renamed(state["scaler"], lean="column_mean") | {"target": "multiclass"}
+        scaler = _renamed(state["scaler"], lean="column_mean")
         state |= {"kind": "model", "scaler": scaler}
     return state
+
+
+def _without_target(predictor: Bundle) -> Bundle:
+    """Drop the target's name from a scaler, whose kind now follows from the model's target."""
+    if "scaler" not in predictor:
+        return predictor
+    scaler = {name: value for name, value in predictor["scaler"].items() if name != "target"}
+    return predictor | {"scaler": scaler}
 
 
 def _renamed(stored: Bundle, **new_names: str) -> Bundle:
@@ -90,11 +99,3 @@ def _renamed(stored: Bundle, **new_names: str) -> Bundle:
 
 
 _STEPS = {1: _from_format_1, 2: _from_format_2}
-
-
-def to_stored(state: Bundle) -> Bundle:
-    return state
-
-
-def from_stored(stored: Bundle) -> Bundle:
-    return upgrade(stored, 2)  # which tells the formats apart, and leaves today's as it is

@@ -28,7 +28,6 @@ from mdrl_scale.store import (
     Bundle,
     DamagedError,
     checked_index,
-    has_checksums,
     load_bundle,
     save_bundle,
 )
@@ -155,7 +154,7 @@ class Model:
             "coverage": self.coverage.state(),
             "correction": self.correction and self.correction.state(),
         }
-        save_bundle(folder, migrations.to_stored(state))
+        save_bundle(folder, state)
 
     @classmethod
     def load(
@@ -170,7 +169,7 @@ class Model:
         called before the import.
         """
         folder = find_model(folder)
-        stored = load_bundle(folder)
+        stored, format = load_bundle(folder), checked_index(folder)["format"]
         if not migrations.is_model(stored):
             raise InputError(
                 f"{folder} is not a model, or its index.json is damaged. Name the output folder of "
@@ -188,8 +187,8 @@ class Model:
                 "Set trust_code only for models that you trust.",
             )
         try:
-            model = cls._from_state(migrations.from_stored(stored))
-            if not has_checksums(folder):
+            model = cls._from_state(migrations.upgrade(stored, format))
+            if format == 1:
                 model._try_out()
         except InputError as error:
             raise InputError(f"{folder}: {error}") from None

@@ -90,6 +90,5 @@ def load_predictor(state: Bundle, link: Link) -> Predictor:
     space = state["space"] and Space.from_state(state["space"])
     if state["kind"] == "neighbours":
         return NeighbourPredictor(space, Reference(state["points"]), Scores(**state["scores"]))
-    scaler = {name: value for name, value in state["scaler"].items() if name != "target"}
-    scaler["method"] = get_method(scaler["method"])
+    scaler = state["scaler"] | {"method": get_method(state["scaler"]["method"])}
     return ModelPredictor(space, state["model"], link.scaler(**scaler), state["weight"])

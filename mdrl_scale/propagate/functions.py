@@ -99,8 +99,7 @@ def _run(
         device = resolve_and_warn(device)
     if not isinstance(W, Operator | LowRank):
         W = checked_weights(W, keep_loops=settings.normalise is False)
-        if device == "cpu":
-            W, order = with_neighbours_together(W)
+        W, order = with_neighbours_together(W, device)
     operator = W if isinstance(W, Operator) else make_operator(W, device=device)
     codes, classes = checked_labels(y, operator.rows)
     codes = codes if order is None else codes[order]

@@ -17,9 +17,9 @@ from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
-from mdrl_scale.data.formats.files import as_list, find_name
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.memory import numbered_names
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rereading import read_again
 from mdrl_scale.data.sources import feature_array
@@ -30,6 +30,7 @@ from mdrl_scale.review.cell_text import as_text, is_readable
 from mdrl_scale.review.neighbours import neighbours_of
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
+from mdrl_scale.text import as_list
 
 MOST_COLUMNS = 50
 _PROBED_COLUMNS = 4 * MOST_COLUMNS

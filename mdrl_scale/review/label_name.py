@@ -1,9 +1,10 @@
 """What the user calls the labels, so that the review page can ask for them by that name."""
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data.formats.files import as_list, find_files, folded
+from mdrl_scale.data.formats.files import find_files
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import as_list, folded
 
 
 def label_name(settings: DataSettings) -> str | None:

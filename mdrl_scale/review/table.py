@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.formats.files import find_name, folded
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.labels.reading.files import USUAL_NAMES
 from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers, names_review
 from mdrl_scale.labels.reviews.lines import FINGERPRINT, heading
@@ -16,7 +16,7 @@ from mdrl_scale.output.tables import write_csv
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.text import printable
+from mdrl_scale.text import folded, printable
 
 _FIXED = 4  # columns, whose names never change
 _TELLING = (*USUAL_NAMES, "truth", "id", "row", "index", "node")  # to the reader of label files

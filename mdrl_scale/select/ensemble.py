@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.select.scaler import NormalisedScores, normalise
@@ -26,7 +27,7 @@ class Ensemble:
 
     def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
         rows, width = len(scores[0].scores), scores[0].on_device(slice(0, 0)).shape[1]
-        spans = blocks(slice(0, rows), width if scores[0].device == "cuda" else 8 * width)
+        spans = blocks(slice(0, rows), width * by_device(cpu=8, gpu=1)[scores[0].device])
         pieces = (self.blend.predict(one.on_device(span) for one in scores) for span in spans)
         return Scores.from_rows(pieces, width, scores[0].scores.codes is None)
 

@@ -47,7 +47,7 @@ class Plan:
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
         ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        later = {name: state[name] for name in ("baseline", "picked") if name in state}
+        later: Bundle = {name: state[name] for name in ("baseline", "picked") if name in state}
         later["pseudo_counts"] = state.get("tosses", 0)
         held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
         networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))

@@ -11,13 +11,13 @@ from mdrl_scale.launch import failure, output
 from mdrl_scale.launch.rank import after_preemption
 from mdrl_scale.launch.signals import Signals, handled_by
 from mdrl_scale.launch.topology import find_topology
-from mdrl_scale.launch.trial import RECORDS, Sweep
+from mdrl_scale.sweep.trial import RECORDS, Sweep
 
 
 def run_sweep(folder: Path, run_trials: Callable[[Sweep], None], signals: Signals) -> int:
     """Run a sweep in `folder`. Return the exit status, which is 0 only if every trial finished."""
-    from mdrl_scale.launch.comparison import compare
     from mdrl_scale.store import content_key
+    from mdrl_scale.sweep.comparison import compare
 
     if find_topology(os.environ).size > 1:
         raise InputError(

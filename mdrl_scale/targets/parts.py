@@ -95,7 +95,7 @@ class Encoding(Stored, ABC):
         return None
 
     def parts(self, labels: Labels) -> list[tuple[np.ndarray, Labels]]:
-        """Split the scored columns into sets that are known for the same rows, with their labels."""
+        """Split the scored columns into sets known for the same rows, each with its labels."""
         return [(np.arange(self.score_width), labels)]
 
 
@@ -170,7 +170,7 @@ class Link(ABC):
     def suspicion(
         self, values: np.ndarray, predictions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return how firmly each prediction contradicts its label, from 0 to 1, and the suspects."""
+        """Return how firmly each prediction contradicts its label (0 to 1), and the suspects."""
 
     @abstractmethod
     def vote(self, values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
@@ -340,7 +340,7 @@ class Measures(ABC):
     ) -> Bundle:
         """A collective: return the estimate and the score on `truth`, and warn where it is weak.
 
-        `labels` are those of all rows. `sources` marks this rank's "predicted" and "unreached" ones.
+        `labels` are those of all rows. `sources` marks the local "predicted" and "unreached" ones.
         """
 
     @abstractmethod

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.data.formats.lists import join_tags
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.reading.spellings import join_tags
 
 _SHOWN_SCORES = 5
 

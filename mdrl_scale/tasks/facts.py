@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mdrl_scale.backend.device import device_name
 from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among, draw_rows
@@ -105,12 +106,7 @@ def data_facts(data: Dataset) -> Bundle:
 
 def device_facts(job: Job) -> Bundle:
     """A collective. Ranks may have GPUs of different models."""
-    name = "CPU"
-    if job.device == "cuda":
-        import torch
-
-        name = torch.cuda.get_device_name()
-    names = " and ".join(dict.fromkeys(job.ranks.gather(name)))
+    names = " and ".join(dict.fromkeys(job.ranks.gather(device_name(job.device))))
     return {"device": job.device, "device_name": names, "ranks": job.ranks.size}
 
 

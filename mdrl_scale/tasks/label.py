@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
-from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.labels.reviews.kept import label_paths
 from mdrl_scale.model.model import check_replaceable
 from mdrl_scale.pipeline import label_rows
@@ -21,6 +20,7 @@ from mdrl_scale.tasks.export import export
 from mdrl_scale.tasks.facts import column_facts, describe, picture
 from mdrl_scale.tasks.reading import read_data
 from mdrl_scale.tasks.writing import write_labels
+from mdrl_scale.text import as_list
 
 
 def run(config: Config, job: Job) -> Outcome:

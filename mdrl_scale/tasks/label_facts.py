@@ -79,7 +79,7 @@ def _warn(data: Dataset, result: Labelling, uncovered: float, if_real: float, jo
         name = printable(str(data.ids_of(wild[:1])[0].as_py()))
         job.warn(
             f"{counted(len(wild), 'given value')} far from all others did not teach, such as "
-            f"{result.target.values[wild[0]]:g} in row {name}. "
+            f"{result.labels.values[wild[0]]:g} in row {name}. "
             f"They are taken for slips. If they are real, R² is about {if_real:.2f}.",
             "Mend or confirm the `suspect_label` rows of review.csv. If a value means no label, "
             "name it in data.unlabelled.",

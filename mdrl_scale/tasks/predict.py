@@ -12,7 +12,6 @@ from scipy.special import bdtrc
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data.faults import gather_or_raise
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.load import read_new_rows
 from mdrl_scale.model import Model
@@ -20,6 +19,7 @@ from mdrl_scale.output.results import write_results
 from mdrl_scale.predictions import Predictions
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import listed
 from mdrl_scale.trust.novelty import USUAL_SHARE
 
 _RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning

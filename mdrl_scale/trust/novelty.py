@@ -30,7 +30,7 @@ from mdrl_scale.store import Bundle
 _MARGIN = 1.5  # times the gap that all but a thousandth of the run's own rows keep
 USUAL_SHARE = 0.99  # of the run's own rows keep the usual gap
 _CELLS, _CELLS_A_ROW = 128, 3
-_LATER = "usual_gap", "scores", "cut", "columns"  # than the first release
+_PLAIN_FIELDS = "radius", "usual_gap", "scores", "cut", "columns"
 
 
 @dataclass(frozen=True)
@@ -112,16 +112,13 @@ class Novelty:
         return centres, [(rows, points[rows]) for rows in members]
 
     def state(self) -> Bundle:
-        later = {name: getattr(self, name) for name in _LATER}
-        scaling, points = self.scaling.state(), self.reference.points
-        return {"scaling": scaling, "points": points, "radius": self.radius, **later}
+        plain = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        return {"scaling": self.scaling.state(), "points": self.reference.points, **plain}
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Novelty":
-        scaling, points = Scaling.from_state(state["scaling"]), state["points"]
-        if "usual_gap" not in state:  # an older model, which then goes by distance alone
-            return replace(cls.of(scaling, points, Job()), radius=state["radius"])
-        return cls(scaling, Reference(points), state["radius"], *(state[name] for name in _LATER))
+        plain = {name: state[name] for name in _PLAIN_FIELDS}
+        return cls(Scaling.from_state(state["scaling"]), Reference(state["points"]), **plain)
 
 
 def _nearest(landmarks: Array, points: Array) -> Array:

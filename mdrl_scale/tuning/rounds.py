@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.spec import probes_agree
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of, sample_content, with_tuned
+from mdrl_scale.data.content.vectors import Vectors
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.labels.labels import CONFIDENT_SHARE, Labels
@@ -16,7 +18,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import selection_rows
 from mdrl_scale.stages import Stages
-from mdrl_scale.store import Bundle
+from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.tuning import schedule
 
 
@@ -82,5 +84,29 @@ def _tune(
         history = tune(backbone, cells, own.strata, frozen[rows], training, trainer, job, own.gaps)
         return {"weights": backbone.tuned_weights(), "history": history} if job.ranks.first else {}
 
-    key = frozen.key, start.key, content.hashes[rows], own.key, training, job.seed
+    backbones = _format_2_keys(start, content, rows, frozen, config, job) or (frozen.key, start.key)
+    key = *backbones, content.hashes[rows], own.key, training, job.seed
     return job.ranks.agreed(job.stage("tune", key, compute))
+
+
+def _format_2_keys(
+    start: BackboneSpec,
+    content: Content,
+    rows: np.ndarray,
+    frozen: Vectors,
+    config: Config,
+    job: Job,
+) -> tuple[str, str] | None:
+    """A collective: return the frozen and the starting backbone's keys as format 2 had them.
+
+    Its backbones had no `reading`. Tuning goes on from its checkpoints if it left vectors in the
+    cache, and if it read these rows as they are read now. Otherwise this returns None.
+    """
+    start, mixed = replace(start, reading={}, probe=None), config.trainer.mixed_precision
+    untuned = replace(start, tuned=None)
+    key = content_key(untuned.key, mixed and job.device == "cuda")
+    if job.cache is None or not job.ranks.agreed((job.cache / f"backbone-{key}").exists()):
+        return None
+    cells = content.take(rows[job.ranks.local_rows(len(rows))])
+    vectors = job.ranks.concatenate(untuned.load(job.device, mixed).embed(cells)[0])
+    return (key, start.key) if job.ranks.agreed(probes_agree(vectors, frozen[rows])) else None

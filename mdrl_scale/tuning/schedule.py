@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.embed.training_config import TrainingConfig
@@ -12,7 +13,7 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 
 # Nominal, so that the same command decides the same on a busy machine as on an idle one.
-_OPERATIONS_A_SECOND = {"cpu": 1e11, "cuda": 3e13}
+_OPERATIONS_A_SECOND = by_device(cpu=1e11, gpu=3e13)
 _LEARNING_RATES = {"text": 1e-4, "image": 2e-5}
 _BATCH_ROWS = 48
 _MOST_STEPS = 300
@@ -56,7 +57,7 @@ def rows_of_work(
 
 def minutes(operations: float, config: Config, job: Job) -> float:
     """Processes on one node's CPU share its cores."""
-    devices = job.ranks.size if job.device == "cuda" else config.trainer.num_nodes
+    devices = by_device(cpu=config.trainer.num_nodes, gpu=job.ranks.size)[job.device]
     return operations / (60 * devices * _OPERATIONS_A_SECOND[job.device])
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mdrl_scale.data import read_table
+from benchmarks.read import read_table
 from mdrl_scale.data.formats import chunks, limits
 from tests.support.tables import labels_of, load, refusal, same, write
 

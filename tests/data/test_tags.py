@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdrl_scale.labels.reading.spellings import join_tags, separator_of, split_tags
+from mdrl_scale.data.formats.lists import join_tags, separator_of, split_tags
 from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.explain import _given
 from tests.support.content import write_table

@@ -10,6 +10,7 @@ import torch
 from mdrl_scale.backend import cuda
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.doctor.checks import check_search
 from mdrl_scale.embed import load_embedding
 from mdrl_scale.embed.embedded_rows import embed_local_rows
 from mdrl_scale.embed.feature_set import FeatureSet, Scalings
@@ -23,7 +24,6 @@ from mdrl_scale.graph.index.gpu.torch_index import TorchIndex
 from mdrl_scale.graph.neighbours import Neighbours, find_neighbours
 from mdrl_scale.graph.placement import fits_on_gpu
 from mdrl_scale.graph.sparse import from_neighbours
-from mdrl_scale.launch.checks import check_search
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.stages import Stages
 from tests.support import embedding, faiss_gpu

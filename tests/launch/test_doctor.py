@@ -8,7 +8,8 @@ import torch
 from mdrl_scale import doctor
 from mdrl_scale.backend.device import DeviceChoice
 from mdrl_scale.config import Config
-from mdrl_scale.launch import checks, devices, rank
+from mdrl_scale.doctor import checks
+from mdrl_scale.launch import devices, rank
 from mdrl_scale.launch.rendezvous import Rendezvous
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.topology import Topology

@@ -54,7 +54,7 @@ def test_uneven_nodes_are_refused():
 
 
 def test_every_srun_line_that_we_show_ends_the_job_with_its_first_failure():
-    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("slurm/*")]
+    files = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("slurm/*")]
     lines = [line for file in files for line in re.findall(r"\bsrun -.*", file.read_text())]
     assert len(lines) >= 6
     assert [line for line in lines if "--kill-on-bad-exit" not in line] == []

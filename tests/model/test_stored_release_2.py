@@ -27,6 +27,8 @@ COMMANDS = {
     "multilabel": ("stopped_training", "--config multilabel/config.yaml"),
     "regression": ("stopped_training", "--config regression/config.yaml"),
     "tuning": ("stopped_tuning", "--config run/config.yaml"),
+    "prefixed": ("stopped_tuning", "--config run/config.yaml 'backbone.prefix=tennis goal '"),
+    "tuned_again": ("tuned_text", "--config run/config.yaml"),
 }
 
 
@@ -131,7 +133,7 @@ def test_a_run_goes_on_to_its_next_pass_with_its_answers_and_history(enter, rele
         ("multiclass", "multiclass"),
         ("multilabel", "multilabel"),
         ("regression", "regression"),
-        pytest.param("tuning", "run", marks=pytest.mark.xfail(reason="its key changed")),
+        ("tuning", "run"),
     ],
 )
 def test_a_stopped_run_goes_on_from_its_checkpoint(enter, name, run):
@@ -140,3 +142,15 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(enter, name, run):
     assert first_step["loss"] == MARK, "Training began again from its first step."
     undisturbed = np.load(f"{run}_embedding.npy")
     np.testing.assert_allclose(np.load(f"{run}/embedding.npy"), undisturbed, atol=1e-3)
+
+
+def test_a_checkpoint_is_not_resumed_on_texts_that_are_read_differently(enter):
+    enter("prefixed")
+    assert metrics(Path("run"))["training"][0]["history"][0]["loss"] != MARK
+
+
+def test_a_finished_run_keeps_its_tuned_backbone(enter, released):
+    enter("tuned_again")
+    found, old = (root.glob("run/stages/tune-*") for root in (Path(), released / "tuned_text"))
+    found, old = ({one.name for one in part if "fold" not in one.name} for part in (found, old))
+    assert found == old

@@ -13,7 +13,7 @@ import pytest
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.fetch import fetch
+from mdrl_scale.fetch import fetch
 from mdrl_scale.model import Model
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import load_bundle, save_bundle

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mdrl_scale.launch.comparison import compare
-from mdrl_scale.launch.trial import Sweep, objective
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.panels import figures
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.store import write_json
+from mdrl_scale.sweep.comparison import compare
+from mdrl_scale.sweep.trial import Sweep, objective
 from tests.launch.test_sweep import table
 from tests.report.test_page import Page
 from tests.support.labelling import clusters, saved, task

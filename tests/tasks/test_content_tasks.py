@@ -13,9 +13,9 @@ import pytest
 from PIL import Image
 from sklearn.base import clone
 
+from benchmarks.read import read_table
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
-from mdrl_scale.data import read_table
 from mdrl_scale.errors import InputError
 from mdrl_scale.report.outcome import Example, Outcome
 from mdrl_scale.report.watch import watching

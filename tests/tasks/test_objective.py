@@ -9,7 +9,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, roc_auc_score
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.errors import InputError
-from mdrl_scale.launch.trial import objective
+from mdrl_scale.sweep.trial import objective
 from tests.support import command
 from tests.support.labelling import QUICK, clusters, predictions, saved, task
 

@@ -18,11 +18,11 @@ from mdrl_scale.data.content.text_reading import TextSurvey, survey_texts, text_
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.faults import gather_or_raise
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.matrices import SideBySide
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
+from mdrl_scale.text import listed
 
 _OFTEN = 0.05  # a column that is empty in this share of the rows is optional
 _NAMED = 10

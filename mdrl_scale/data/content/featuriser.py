@@ -17,14 +17,15 @@ from mdrl_scale.data.content.column import Content, Values, objects
 from mdrl_scale.data.content.in_memory import Frame, lone_values
 from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.files import as_list, find_name, listed, require_name
 from mdrl_scale.data.formats.matrices import Converted
+from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table.featuriser import TabularFeaturiser
 from mdrl_scale.data.table.fit_matrix import Features
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.text import as_list, listed
 
 TABLE = ""  # the name of the ordinary columns among the parts
 _ROWS_AT_ONCE = {"text": 1024, "image": 128}

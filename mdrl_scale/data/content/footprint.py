@@ -13,6 +13,7 @@ import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import Cell, FileSpan, Unreadable
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.rows import draw_rows
@@ -129,7 +130,7 @@ def _embedding_parts(content: Content, spec: BackboneSpec, job: Job) -> Parts:
 
         rows = draw_rows(len(content.hashes), _MEASURED_IMAGES, 0)
         largest = max(map(decoding_bytes, content.stream(rows)), default=0)
-        at_once = min(torch.get_num_threads(), 8 if job.device == "cpu" else 128)  # two pieces
+        at_once = min(torch.get_num_threads(), by_device(cpu=8, gpu=128)[job.device])  # two pieces
         parts["decoding of images"] = largest * min(at_once, len(content.hashes))
     return parts
 

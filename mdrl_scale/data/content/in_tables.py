@@ -9,9 +9,10 @@ from mdrl_scale.config.backbone import KINDS
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Values
 from mdrl_scale.data.content.guess import guess_kind
-from mdrl_scale.data.formats.files import as_list, find_name, require_name
+from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import as_list
 
 _SAMPLE = 200
 

@@ -16,6 +16,7 @@ import numpy as np
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
 from mdrl_scale.backbone.spec import probes_agree
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.faults import gather_or_raise
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 _LEAST_BLOCK = {"text": 1024, "image": 64}
 _MOST_BLOCKS = 2000
-_GPU_FACTOR = 8  # it embeds so many times more between two looks for a signal
+_BLOCKS_AT_ONCE = by_device(cpu=1, gpu=8)  # embedded between two looks for a signal
 _HELD_BYTES = 1 << 24
 _Block = tuple[Rows, list, np.ndarray]  # its vectors, its faults and the backbone's probe
 
@@ -125,7 +126,7 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> Bundle:
-    step, faults = _LEAST_BLOCK[kind] * (_GPU_FACTOR if job.device == "cuda" else 1), []
+    step, faults = _LEAST_BLOCK[kind] * _BLOCKS_AT_ONCE[job.device], []
     parts: list[np.ndarray] = []
     while run := list(islice(cells, step)):
         if job.stop.is_set():

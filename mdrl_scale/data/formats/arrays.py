@@ -12,9 +12,10 @@ import numpy as np
 import psutil
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.files import format_of, listed, origin_of, reading
+from mdrl_scale.data.formats.files import format_of, origin_of, reading
 from mdrl_scale.data.formats.matrices import Converted, FileMatrix, Shards
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 _TENSOR_TYPES = {"BOOL": "?", "BF16": "<u2"} | {
     f"{kind}{8 * size}": f"<{kind.lower()}{size}"

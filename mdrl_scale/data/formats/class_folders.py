@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from mdrl_scale.data.formats.decoding import decode_document
-from mdrl_scale.data.formats.files import folded
 from mdrl_scale.data.formats.folder_files import Entry, Reader
+from mdrl_scale.text import folded
 
 _SPLITS = {
     "train": "train|training|trn|trainval|labell?ed",

@@ -14,8 +14,9 @@ import numpy as np
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.cells import MISSING, looks_numeric
-from mdrl_scale.data.formats.files import LineError, folded
+from mdrl_scale.data.formats.files import LineError
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import folded
 
 _DELIMITERS = "\t;|,"  # in order of preference: a comma may also be a decimal mark
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 1 << 17

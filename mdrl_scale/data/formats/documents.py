@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import folded
 from mdrl_scale.data.formats.folder_files import Entry, Reader
 from mdrl_scale.data.formats.foreign import refuse_foreign_format
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import folded
 
 _NOTES = ("readme", "license", "licence", "copying", "citation")
 _SAMPLE, _HEAD_BYTES = 7, 1 << 16

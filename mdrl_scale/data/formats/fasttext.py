@@ -9,8 +9,9 @@ import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.chunks import TextFile
-from mdrl_scale.data.formats.files import ending, folded
+from mdrl_scale.data.formats.files import ending
 from mdrl_scale.data.formats.typed import TypedFile
+from mdrl_scale.text import folded
 
 # fastText's own example scripts put " , " after the label.
 _LABEL = re.compile(r"(?<!\S)__label__([^\s,]+)(?:\s*,)?(?!\S)")

@@ -3,7 +3,6 @@
 import difflib
 import glob
 import re
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -150,51 +149,6 @@ def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
             f"{path} is truncated, damaged or not in the format of its name ({error}). "
             "Save or copy it again."
         ) from None
-
-
-def as_list(value: Any) -> list[Any]:
-    """Return a value that may be None, one item or a list as a list."""
-    if value is None:
-        return []
-    return value if isinstance(value, list) else [value]
-
-
-def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
-    """Return the name that equals `wanted`, if need be ignoring case and spacing, or else None."""
-    if wanted is None or wanted in names:
-        return wanted
-    alike = [name for name in names if folded(name) == folded(wanted)]
-    if not alike and wanted.removesuffix(".values") in names:
-        return wanted.removesuffix(".values")  # the released name of a Spark vector in JSON
-    if len(alike) > 1:
-        raise InputError(f"{wanted!r} could be any of {listed(alike)}. Spell it as in the file.")
-    return alike[0] if alike else None
-
-
-def first_name(wanted: Iterable[str | None], names: Sequence[str]) -> str | None:
-    """Return the first of the `wanted` names that `find_name` finds."""
-    return next(filter(None, (find_name(name, names) for name in wanted)), None)
-
-
-def require_name(wanted: str, names: Sequence[str], setting: str, origin: object) -> str:
-    """Return what `find_name` finds, or refuse the `setting` and suggest a name."""
-    name = find_name(wanted, names)
-    if name is None:
-        close = difflib.get_close_matches(wanted, names, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(names)}."
-        raise InputError(f"{setting}: {origin} has no column {wanted!r}. {hint}")
-    return name
-
-
-def folded(text: str) -> str:
-    """Normalise a text's Unicode form, case and spacing, for comparing names."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def listed(values: Sequence[Any], most: int = 12) -> str:
-    """Spell the first `most` values for a message, and count the rest."""
-    shown = ", ".join(repr(value)[:60] for value in values[:most])
-    return shown + (f" and {len(values) - most:,} more" if len(values) > most else "")
 
 
 def ending(path: Path) -> str:

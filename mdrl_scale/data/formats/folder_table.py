@@ -11,11 +11,11 @@ from mdrl_scale.config.backbone import Kind
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.class_folders import cls_files, read_cls, split_and_class
 from mdrl_scale.data.formats.decoding import decode_document
-from mdrl_scale.data.formats.files import folded, listed
 from mdrl_scale.data.formats.folder_files import Entry, Reader
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import folded, listed
 
 _SPAN = pa.struct({"path": pa.binary(), "start": pa.int64(), "size": pa.int64()})
 _UNZIPPED = pa.struct({"bytes": pa.large_binary(), "path": pa.string()})

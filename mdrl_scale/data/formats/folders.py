@@ -7,12 +7,14 @@ from pathlib import Path
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.documents import are_shards, is_document
-from mdrl_scale.data.formats.files import find_name, folded, table_files
+from mdrl_scale.data.formats.files import table_files
 from mdrl_scale.data.formats.folder_files import ENDINGS, Entry, files_under, loose_entries, members
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.image_metadata import open_listed
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import folded
 
 _ARCHIVES = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
 _ZIPPED_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")

@@ -11,9 +11,10 @@ import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.chunks import TextFile
-from mdrl_scale.data.formats.files import first_name, listed
 from mdrl_scale.data.formats.graph_formats import AS_TABLE, MATRIX_MARKET, GraphFormat, graph_format
+from mdrl_scale.data.formats.names import first_name
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 _WEIGHTS = ("weight", "weights", "value")  # GML and d3 use the last
 

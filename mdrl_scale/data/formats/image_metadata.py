@@ -12,11 +12,13 @@ from mdrl_scale.backbone.cells import FileSpan
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.formats.cells import flat, is_text
-from mdrl_scale.data.formats.files import as_list, find_name, folded, listed, natural_order
+from mdrl_scale.data.formats.files import natural_order
 from mdrl_scale.data.formats.folder_files import ENDINGS, Entry
 from mdrl_scale.data.formats.folder_table import FolderTable, Listing, unicode_name
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import as_list, folded, listed
 
 _MANY = 0.1  # of the rows: a column that so many lack is not learnt from
 _SAMPLE = 200  # rows, and columns

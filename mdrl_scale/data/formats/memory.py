@@ -10,9 +10,10 @@ import pyarrow as pa
 from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import DecimalMarks, without_views
-from mdrl_scale.data.formats.files import listed, require_name
+from mdrl_scale.data.formats.names import require_name
 from mdrl_scale.data.formats.vectors import from_spark_record, list_column
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 
 class _WrongType(InputError, TypeError):

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -21,18 +20,13 @@ from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.delimited import DelimitedFile
 from mdrl_scale.data.formats.fasttext import FastTextFile, is_fasttext
-from mdrl_scale.data.formats.files import (
-    ARRAY_FORMATS,
-    find_files,
-    find_name,
-    format_of,
-    listed,
-    origin_of,
-)
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of, origin_of
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
 
@@ -214,29 +208,6 @@ def _unnested(cells: pa.Array) -> pa.Array:
         return cells
     texts = (None if one is None else json.dumps(one, default=str) for one in cells.to_pylist())
     return pa.array(texts, pa.string())
-
-
-def read_table(path: str | os.PathLike[str]) -> pa.Table:
-    """Read a whole table, from any format that `data.path` takes.
-
-    In text, a column of plain numbers gets a numeric type. Codes such as 007 stay text.
-    """
-    table = Table(find_files(str(path), "table"), DataSettings())
-    columns = table.read(table.names)
-    return pa.table(
-        {name: _typed(cells) if table.untyped else cells for name, cells in columns.items()}
-    )
-
-
-def _typed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    if not pc.any(pc.match_substring_regex(cells, r"^-?0[\dx]|^-?\d{19,}$")).as_py():
-        for kind in (pa.int64(), pa.float64()):
-            try:
-                return cells.cast(kind)
-            except pa.ArrowInvalid:
-                continue
-    return cells
 
 
 def _open(path: Path, settings: DataSettings, hints: Collection[str]) -> DelimitedFile | TypedFile:

@@ -16,10 +16,11 @@ from mdrl_scale.data.formats import limits
 from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric, without_views
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
-from mdrl_scale.data.formats.files import ending, folded, reading
+from mdrl_scale.data.formats.files import ending, reading
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import folded
 
 _BATCH_VALUES = 1 << 21
 _BATCH_BYTES = 1 << 27

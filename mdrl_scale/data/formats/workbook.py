@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mdrl_scale.data.formats import limits
-from mdrl_scale.data.formats.files import find_name, listed, reading
+from mdrl_scale.data.formats.files import reading
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 
 class _Content(NamedTuple):

@@ -23,9 +23,9 @@ from mdrl_scale.data.formats.cells import (
     numbers,
     tidied,
 )
-from mdrl_scale.data.formats.files import as_list
 from mdrl_scale.data.table.identifiers import FEW_VALUES
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import as_list
 
 Kind = Literal["number", "date", "category", "vector", "empty", "other"]
 MOST_CATEGORIES = 64  # the commonest get a feature each

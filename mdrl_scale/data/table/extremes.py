@@ -9,10 +9,10 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device, to_host
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.rows import Rows, blocks, draw_rows
 from mdrl_scale.data.table.tails import FAR, Tails, fit_tail, medians_and_spreads
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import listed
 
 ALIKE = 4.0  # columns share a unit if none is this many times the size of most
 

@@ -20,14 +20,15 @@ from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
-from mdrl_scale.data.formats.files import as_list, find_name, listed
 from mdrl_scale.data.formats.matrices import Converted, converted
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table import stats
 from mdrl_scale.data.table.columns import Column
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
+from mdrl_scale.text import as_list, listed
 
 dense = methodcaller("toarray")
 

@@ -16,8 +16,8 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import limits, memory
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
-from mdrl_scale.data.formats.files import as_list, find_name, listed
 from mdrl_scale.data.formats.matrices import FileMatrix, converted
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table import stats
 from mdrl_scale.data.table.columns import MOST_CATEGORIES, Column, could_be_codes
@@ -47,6 +47,7 @@ from mdrl_scale.data.table.parsed import Parsed
 from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.text import as_list, listed
 
 _TEXT = "free text or an identifier"
 _CONTENT_VALUES = 64  # what a text or an image counts for, against a column that is dropped

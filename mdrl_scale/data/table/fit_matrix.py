@@ -7,7 +7,6 @@ import numpy as np
 import scipy.sparse
 
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.matrices import Converted, converted
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table import stats
@@ -16,6 +15,7 @@ from mdrl_scale.data.table.featuriser import TabularFeaturiser, dense
 from mdrl_scale.data.table.sparse import WIDE, SparseFeaturiser
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
+from mdrl_scale.text import listed
 
 if TYPE_CHECKING:
     from mdrl_scale.data.content.featuriser import ContentFeaturiser

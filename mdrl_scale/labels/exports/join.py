@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import flat, is_text
-from mdrl_scale.data.formats.files import find_name, first_name
+from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.errors import InputError

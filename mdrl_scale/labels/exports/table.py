@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import as_list, find_name, first_name, listed
+from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.tools import Export, recognised
 from mdrl_scale.labels.exports.votes import Vote
 from mdrl_scale.labels.reading.kinds import KINDS
+from mdrl_scale.text import as_list, listed
 
 _NAMING = ("id", "truth", "group", "text", "image", "features", "ignore", "categorical")
 

@@ -7,13 +7,15 @@ from functools import partial
 from typing import Any
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import as_list, find_name, first_name, format_of
+from mdrl_scale.data.formats.files import format_of
 from mdrl_scale.data.formats.lists import printed_list, separator_of, split_at
+from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.votes import Vote
 from mdrl_scale.labels.reading.kinds import KINDS
 from mdrl_scale.labels.reading.spellings import class_key
+from mdrl_scale.text import as_list
 
 Question = Callable[[], list[list[Vote]]]  # reads the votes of each line
 

@@ -7,9 +7,9 @@ from statistics import median
 from typing import NamedTuple
 
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.spellings import as_number
+from mdrl_scale.text import listed
 
 
 class Vote(NamedTuple):

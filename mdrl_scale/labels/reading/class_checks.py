@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from mdrl_scale.data.formats.cells import looks_numeric
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.lists import separator_of, split_tags
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import listed
 
 
 def refuse_continuous(classes: np.ndarray, counts: np.ndarray, rows: int, origin: str) -> list[str]:

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.cells import MISSING
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few_message, warn_of_tags
@@ -23,6 +22,7 @@ from mdrl_scale.labels.reading.spellings import (
     has_fixed_decimals,
     respellings,
 )
+from mdrl_scale.text import listed
 
 _MARKERS = MISSING | {"unlabelled", "unlabeled"}
 # What numpy, pandas and polars make of a missing value in an array of strings. "None" is not

@@ -17,7 +17,8 @@ from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.decoding import western_note
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.escaping import unescaped
-from mdrl_scale.data.formats.files import find_name, first_name, folded, format_of, listed
+from mdrl_scale.data.formats.files import format_of
+from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
@@ -32,6 +33,7 @@ from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
 from mdrl_scale.labels.reviews.following import Follower, Lines
 from mdrl_scale.labels.reviews.lines import is_review, shown_fingerprints, written_fingerprints
+from mdrl_scale.text import folded, listed
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from mdrl_scale.data.formats.files import listed
+from mdrl_scale.text import listed
 
 _MOST_WARNINGS = 5
 _LONGEST = 120  # characters; longer labels are not typed by hand

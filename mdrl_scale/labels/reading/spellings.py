@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from mdrl_scale.data.formats.files import folded
-from mdrl_scale.data.formats.lists import join_tags, separator_of, split_tags  # noqa: F401
+from mdrl_scale.text import folded
 
 _NUMBER = re.compile(r"[+-]?(\d{1,18}(\.\d*|,0{1,2})?|\.\d+)(e[+-]\d+)?", re.ASCII)
 _PADDED = re.compile(r"[+-]?0\d|[+-]?\d*\.\d*[1-9]0+$")  # 01 may not be 1, nor 1.10 be 1.1

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import MISSING
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.data.formats.lists import NO_TAGS, printed_list
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.collector import Collector
@@ -17,6 +16,7 @@ from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.separators import Unclear, split_cells
 from mdrl_scale.labels.reading.spellings import class_key, respellings
 from mdrl_scale.labels.reading.tag_cells import JOINT, NO_LABEL, NONE, YES_OR_NO, check_labels
+from mdrl_scale.text import listed
 
 _TELLING_ROWS = 20
 # For each distinct cell, a 1 or 0 by the key of each label, or None if the cell says nothing.

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.files import listed
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reviews.fingerprints import Fingerprint
 from mdrl_scale.labels.reviews.matching import only_columns_changed, possible_rows
 from mdrl_scale.labels.reviews.row_content import Part, RowContent
+from mdrl_scale.text import listed
 
 GONE = -1  # in place of a row that was deleted or edited
 USE_IDS = (

@@ -10,10 +10,11 @@ import re
 from pathlib import Path
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats.files import as_list, require_name
+from mdrl_scale.data.formats.names import require_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import content_key, file_key, write_json
+from mdrl_scale.text import as_list
 
 log = logging.getLogger("mdrl_scale")
 

@@ -8,12 +8,13 @@ import pyarrow.compute as pc
 
 from mdrl_scale.data.formats.cells import flat, is_text, matches
 from mdrl_scale.data.formats.escaping import unescaped
-from mdrl_scale.data.formats.files import first_name, folded
+from mdrl_scale.data.formats.names import first_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.labels.reviews.cell_hashes import FINE, cell_hashes
 from mdrl_scale.labels.reviews.fingerprints import Fingerprint
 from mdrl_scale.labels.reviews.row_content import SHOWN_CHARACTERS, Part, RowContent, shortened
+from mdrl_scale.text import folded
 
 FINGERPRINT = "fingerprint"
 _OWN_COLUMNS = ("id", "reason", "label", "suggested", "current", "confidence", "score", "group")

@@ -21,8 +21,8 @@ from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat, is_text
-from mdrl_scale.data.formats.files import find_name, folded
 from mdrl_scale.data.formats.memory import numbered_names
+from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rereading import read_again
 from mdrl_scale.data.rows import blocks, stored_width
@@ -38,6 +38,7 @@ from mdrl_scale.labels.reviews.cell_hashes import (
 from mdrl_scale.labels.reviews.fingerprints import HASH_BITS, TAG_BITS
 from mdrl_scale.labels.reviews.matching import Lookalikes
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import folded
 
 MOST_ARRAY_COLUMNS = 20  # a wider array is one vector a row, to a person and here
 SHOWN_CHARACTERS = 900  # fewer than a review shows of any cell

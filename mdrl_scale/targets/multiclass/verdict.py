@@ -85,6 +85,6 @@ def warn_if_wide(interval: list[float], job: Job) -> None:
 
 
 def _standard_error(hits: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> float:
-    """Return the accuracy's standard error at fixed shares, as theirs moves a constant guess too."""
+    """Return the accuracy's standard error. The shares are fixed, as they are for the guess."""
     recalls = (hits + 0.5) / (counts + 1)  # a few labels that all came out right prove little
     return float(np.sqrt(shares**2 @ (recalls * (1 - recalls) / np.maximum(counts, 1))))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.data.formats.lists import join_tags
 from mdrl_scale.embed.ranking import Gaps
-from mdrl_scale.labels.reading.spellings import join_tags
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets.columnwise import FEWEST_OPEN
 from mdrl_scale.targets.parts import Decision, Display, Encoding
