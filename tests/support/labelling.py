@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from mdrl_scale.config import Config
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.targets import Multiclass
 from mdrl_scale.tasks import run_task
 
 QUICK = {"embed": {"name": "identity"}, "effort": "fast"}
@@ -24,7 +24,7 @@ def clusters(sizes=(100, 100, 100), apart=4.0, per_class=5, width=5, seed=0):
 
 
 def multiclass(y, classes=None):
-    return Multiclass(np.asarray(y), np.arange(classes or max(y) + 1))
+    return Labels.of(np.asarray(y), np.arange(classes or max(y) + 1))
 
 
 def saved(folder, **arrays):
