@@ -9,7 +9,7 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import baselines
-from mdrl_scale.select.choose import Plan, choose
+from mdrl_scale.choose import Plan, choose
 from mdrl_scale.select.cross_validation import CrossValidation
 from tests.support.labelling import QUICK, clusters, multiclass
 from tests.support.threads import on_threads

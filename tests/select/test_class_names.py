@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.labels.class_names import nearest_to_names
+from mdrl_scale.class_names import nearest_to_names
 from tests.support.command import QUIET, metrics, run
 from tests.support.content import texts, write_table
 from tests.support.whole_job import predictions

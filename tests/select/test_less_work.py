@@ -16,7 +16,7 @@ from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort, network_probe
 from mdrl_scale.select.candidates import SearchSpace
-from mdrl_scale.select.choose import choose
+from mdrl_scale.choose import choose
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
