@@ -16,7 +16,7 @@ _PAGES = {"label": "mdrl_scale.report.page", "cluster": "mdrl_scale.report.clust
 
 def run_task(config: Config, job: Job) -> Outcome:
     """A collective. The first rank writes the results, and `metrics.json` last of all."""
-    from mdrl_scale.tasks.facts import device_facts
+    from mdrl_scale.metrics.facts import device_facts
 
     started, folder = time.perf_counter(), Path(config.output)
     with job.clock.watching_memory(), job.suspecting_unchecked():

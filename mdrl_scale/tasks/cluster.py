@@ -18,7 +18,7 @@ from mdrl_scale.report.words import counted
 from mdrl_scale.review.excerpts import Excerpt, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.tasks.facts import data_facts
+from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
 CLUSTERS = "clusters.parquet"

@@ -19,7 +19,7 @@ from mdrl_scale.report.page import write_learning_curve
 from mdrl_scale.report.words import NAMES
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.tasks.facts import data_facts
+from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
 _PLURALS = {"accuracy": "accuracies"}

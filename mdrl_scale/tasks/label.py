@@ -12,14 +12,14 @@ from mdrl_scale.report.next_step import after_labelling
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
-from mdrl_scale.review.passes import PASSES, pass_facts, with_this_pass
+from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, write_json
 from mdrl_scale.tasks.examples import class_examples
-from mdrl_scale.tasks.export import export
-from mdrl_scale.tasks.facts import column_facts, describe, picture
+from mdrl_scale.output.export import export
+from mdrl_scale.metrics.facts import column_facts, describe, picture
 from mdrl_scale.tasks.reading import read_data
-from mdrl_scale.tasks.writing import write_labels
+from mdrl_scale.output.predictions import write_labels
 from mdrl_scale.text import as_list
 
 

@@ -9,7 +9,7 @@ from mdrl_scale.review.files import Review
 from mdrl_scale.review.next_rows import draw_pool, first_rows_to_label
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks.facts import data_facts
+from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
 

@@ -18,9 +18,9 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.store import Bundle
-from mdrl_scale.tasks.decision_facts import decision_facts
-from mdrl_scale.tasks.label_facts import label_facts
-from mdrl_scale.tasks.threshold_facts import threshold_facts
+from mdrl_scale.metrics.decision import decision_facts
+from mdrl_scale.metrics.labels import label_facts
+from mdrl_scale.metrics.thresholds import threshold_facts
 
 _DIAGNOSED_ROWS = 1000
 _PICTURED_ROWS = 3000

@@ -17,7 +17,7 @@ from mdrl_scale.output.results import EXPORTED
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
-from mdrl_scale.tasks.writing import in_order, on_first_rank
+from mdrl_scale.output.predictions import in_order, on_first_rank
 
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:

@@ -1,0 +1,1 @@
+"""The content of `metrics.json`, and the warnings that follow from it."""
