@@ -11,7 +11,7 @@ from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.vectors import Vectors
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.ids import RowIndex
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table.extremes import find_extremes
 from mdrl_scale.data.table.tails import Tails

@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import rounding
 from mdrl_scale.data.dataset import Dataset
-from mdrl_scale.data.edges import read_edges
+from mdrl_scale.data.formats import rounding
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.files import find_files
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.folders import open_folder
+from mdrl_scale.data.formats.ids import RowIndex, checked_ids
 from mdrl_scale.data.formats.image_metadata import ListedImages
 from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.tables import Table, open_files
-from mdrl_scale.data.ids import RowIndex, checked_ids
+from mdrl_scale.data.nodes.edges import read_edges
 from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
-from mdrl_scale.data.sources import read_features
 from mdrl_scale.embed.deepwalk import deepwalk
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable, as_export
@@ -34,6 +33,7 @@ from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.kept import label_paths
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load.features import read_features
 from mdrl_scale.load.memory import dataset_from_arrays
 from mdrl_scale.load.node_checks import node_warnings
 from mdrl_scale.load.nodes import find_nodes, read_truth

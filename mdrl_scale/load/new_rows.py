@@ -9,10 +9,10 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.folder_table import FolderTable
@@ -23,8 +23,8 @@ from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.nodes.featuriser import NO_NEW_ROWS, NodeFeaturiser
 from mdrl_scale.data.rows import blocks, stored_width
-from mdrl_scale.data.sources import feature_array
 from mdrl_scale.errors import InputError
+from mdrl_scale.load.features import feature_array
 from mdrl_scale.load.files import open_data, read_ids
 
 

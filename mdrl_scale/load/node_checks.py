@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.data.formats.cells import is_text
-from mdrl_scale.data.ids import RowIndex
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import listed
 

@@ -8,8 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data import rounding
-from mdrl_scale.data.edges import (
+from mdrl_scale.data.formats import rounding
+from mdrl_scale.data.formats.arrays import ArrayFiles
+from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.formats.cells import flat, is_text, looks_numeric, matches, tidied
+from mdrl_scale.data.formats.escaping import unescaped_ids
+from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of
+from mdrl_scale.data.formats.graph_files import GraphFile, read_graph_file
+from mdrl_scale.data.formats.ids import RowIndex, readable_ids
+from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.nodes.edges import (
     advice_for_edges,
     columns_of,
     edge_array,
@@ -18,15 +27,6 @@ from mdrl_scale.data.edges import (
     named_ends,
     open_edge_table,
 )
-from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.cells import flat, is_text, looks_numeric, matches, tidied
-from mdrl_scale.data.formats.escaping import unescaped_ids
-from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of
-from mdrl_scale.data.formats.graph_files import GraphFile, read_graph_file
-from mdrl_scale.data.formats.names import find_name
-from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import RowIndex, readable_ids
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reading.raw import RawLabels

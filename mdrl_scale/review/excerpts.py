@@ -9,22 +9,22 @@ from typing import TypeVar, cast
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.rereading import read_again
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.rereading import read_again
-from mdrl_scale.data.sources import feature_array
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reviews.row_content import MOST_ARRAY_COLUMNS
+from mdrl_scale.load.features import feature_array
 from mdrl_scale.load.files import open_data
 from mdrl_scale.review.cell_text import as_text, is_readable
 from mdrl_scale.review.neighbours import neighbours_of

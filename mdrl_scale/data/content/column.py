@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.backbone.cells import Cell
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config.backbone import Kind
 from mdrl_scale.data.content.cells import as_cells, cell_hash
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.tables import Table

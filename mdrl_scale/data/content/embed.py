@@ -8,17 +8,17 @@ import numpy as np
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import EMPTY, ONLY_MARKUP, UNKNOWN_SCRIPT
 from mdrl_scale.backbone.hub import require_extra
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.featuriser import ContentFeaturiser, Part, relied_on
 from mdrl_scale.data.content.footprint import check_embedding_memory
-from mdrl_scale.data.content.image_reading import image_reading
-from mdrl_scale.data.content.text_reading import TextSurvey, survey_texts, text_reading
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.matrices import SideBySide
+from mdrl_scale.data.image.survey import image_reading
+from mdrl_scale.data.text.survey import TextSurvey, survey_texts, text_reading
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key

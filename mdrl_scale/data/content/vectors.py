@@ -17,9 +17,9 @@ from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
 from mdrl_scale.backbone.spec import probes_agree
 from mdrl_scale.backend.device import by_device
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.matrices import FileMatrix, Shards
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError, Preempted

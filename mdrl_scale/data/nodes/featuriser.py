@@ -10,8 +10,8 @@ import pyarrow as pa
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featuriser_base import FeaturiserBase
 from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle

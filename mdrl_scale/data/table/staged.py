@@ -10,9 +10,9 @@ from pathlib import Path
 import filelock
 import pyarrow as pa
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.table.fit import table_features
 from mdrl_scale.data.table.fit_matrix import Features

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import flat, is_text
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable
 from mdrl_scale.labels.reading.raw import RawLabels

@@ -18,11 +18,11 @@ from mdrl_scale.data.formats.decoding import western_note
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.escaping import unescaped
 from mdrl_scale.data.formats.files import format_of
+from mdrl_scale.data.formats.ids import RowIndex, check_unique, checked_ids
 from mdrl_scale.data.formats.names import find_name, first_name
+from mdrl_scale.data.formats.rounding import maybe_rounded
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.data.formats.workbook import Sheet
-from mdrl_scale.data.ids import RowIndex, check_unique, checked_ids
-from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import REASONS, rows_at_draw
 from mdrl_scale.labels.exports.join import by_content

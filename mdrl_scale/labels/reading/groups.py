@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.cells import flat, is_text, tidied
+from mdrl_scale.data.formats.ids import readable_ids
 from mdrl_scale.data.formats.names import require_name
-from mdrl_scale.data.ids import readable_ids
 from mdrl_scale.errors import InputError
 
 

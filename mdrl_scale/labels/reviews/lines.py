@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from mdrl_scale.data.formats.cells import flat, is_text, matches
 from mdrl_scale.data.formats.escaping import unescaped
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.formats.names import first_name
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import RowIndex
 from mdrl_scale.labels.reviews.cell_hashes import FINE, cell_hashes
 from mdrl_scale.labels.reviews.fingerprints import Fingerprint
 from mdrl_scale.labels.reviews.row_content import SHOWN_CHARACTERS, Part, RowContent, shortened

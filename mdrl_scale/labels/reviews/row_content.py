@@ -13,20 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.rereading import read_again
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.rereading import read_again
 from mdrl_scale.data.rows import blocks, stored_width
-from mdrl_scale.data.sources import feature_array
 from mdrl_scale.labels.reviews.cell_hashes import (
     COARSE,
     FINE,
@@ -37,6 +36,7 @@ from mdrl_scale.labels.reviews.cell_hashes import (
 )
 from mdrl_scale.labels.reviews.fingerprints import HASH_BITS, TAG_BITS
 from mdrl_scale.labels.reviews.matching import Lookalikes
+from mdrl_scale.load.features import feature_array
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import folded
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mdrl_scale.data import rounding
+from mdrl_scale.data.formats import rounding
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.escaping import changeable, unescaped_ids

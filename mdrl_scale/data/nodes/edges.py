@@ -15,11 +15,11 @@ from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, LineError, format_of
 from mdrl_scale.data.formats.graph_files import GraphFile, read_graph_file
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.formats.memory import check_numeric
 from mdrl_scale.data.formats.names import find_name, first_name
+from mdrl_scale.data.formats.rounding import maybe_rounded
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.ids import RowIndex
-from mdrl_scale.data.rounding import maybe_rounded
 from mdrl_scale.data.table.columns import Column
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import listed

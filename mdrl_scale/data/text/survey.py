@@ -14,9 +14,9 @@ from mdrl_scale.backbone.notices import Words, without_notices
 from mdrl_scale.backbone.prefixes import prefix_of
 from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.passages import Passage, likely_notices, shingles_of
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.rows import draw_among
+from mdrl_scale.data.text.passages import Passage, likely_notices, shingles_of
 from mdrl_scale.store import Bundle
 
 _SAMPLE, _SAMPLE_CHARACTERS = 1000, 20_000

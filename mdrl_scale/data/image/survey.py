@@ -6,8 +6,8 @@ from itertools import chain, islice
 import numpy as np
 
 from mdrl_scale.backbone.depth import Limits, fit_scale
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle

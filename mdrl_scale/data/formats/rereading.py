@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from mdrl_scale.data.faults import gather_or_raise
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table
