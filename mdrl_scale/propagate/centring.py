@@ -6,6 +6,8 @@ changes the unit of α. With u = M^½ 1, v = W M^-½ 1 and F = M^½ X, the matri
     αM − W + (u vᵀ + v uᵀ) / n − (1ᵀN1 / n²) u uᵀ.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 from scipy.optimize import brentq
@@ -24,7 +26,7 @@ _SKETCH = 64  # with more classes, the norm of the scores is estimated from so m
 
 
 class Centring:
-    """α and λ are in units of `unit` throughout."""
+    """The centred system of one problem, and its choices of α. α and λ are in units of `unit`."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -45,12 +47,13 @@ class Centring:
         return System(operator, free, excess, border=self._border, pivots=pivots)
 
     def held(self) -> np.ndarray:
+        """Return the centred labels in the system's variables, with 0 in unlabelled rows."""
         return self.problem.spread_out(self.problem.label_rows(centred=True), 1 / self.root)
 
     def checked(self, given: float) -> float:
-        """A user's α, which must lie above λ."""
+        """Return a user's α in units of `unit`, or raise `InputError` unless it is above λ."""
         alpha = given / self.unit
-        if alpha <= self._ceiling() and alpha <= self.eigenvalue(1.01):
+        if self._too_low(alpha):
             raise InputError(
                 f"For centred, alpha must be above the top eigenvalue, here "
                 f"{self.eigenvalue(1.01) * self.unit:.6g}, not {given}. Or give ratio or e instead."
@@ -58,27 +61,29 @@ class Centring:
         return alpha
 
     def alpha_for_ratio(self, ratio: float, closest_ratio: float | None = None) -> float:
+        """Return `ratio` times λ. If several ratios share one λ, the closest sets its accuracy."""
         top = self.eigenvalue(closest_ratio or ratio)
         return top + max(ratio - 1, _CLOSEST) * max(abs(top), _SMALLEST_SCALE)
 
     def eigenvalue(self, ratio: float) -> float:
-        """λ, accurately enough for an α at that ratio. Kept for the same unlabelled rows."""
+        """Return λ, accurately enough for an α at that ratio to it. The operator caches it."""
         precision = 1e-5 if ratio >= 1.005 else 1e-6
         key = "eigenvalue", self.normalise, precision, self._key(self.problem.labelled)
         self.found = self.problem.operator.remember(key, lambda: self._top_eigenvalue(precision))
         return self.found
 
     def alpha_for_norm(self, e: float) -> tuple[float, bool]:
-        """The α at which ‖F_U‖² = |U| e², and whether there is one."""
+        """Return the α at which ‖F_U‖² = |U| e², and whether that norm can be reached."""
         y = self.problem.labels.values
         key = "norm", self.normalise, e, self.problem.settings.tolerance, self._key(y)
         alpha, attained, self.found = self.problem.operator.remember(key, lambda: self._search(e))
         return alpha, attained
 
-    def _ceiling(self) -> float:
-        """What no eigenvalue exceeds."""
+    def _too_low(self, alpha: float) -> bool:
+        """Return whether α is at most λ. A cheap bound on λ often spares computing it."""
         operator = self.problem.operator
-        return float(operator.ranks.max((operator.degrees / self.mass).max(initial=0)))
+        bound = float(operator.ranks.max((operator.degrees / self.mass).max(initial=0)))
+        return alpha <= bound and alpha <= self.eigenvalue(1.01)
 
     def _key(self, values: np.ndarray) -> tuple[str, ...]:
         return tuple(self.problem.operator.ranks.gather(content_key(values)))
@@ -122,39 +127,36 @@ class Centring:
         return top
 
     def _search(self, e: float) -> tuple[float, bool, float | None]:
-        """Gauss quadrature on each column's Krylov space gives the norm at every α."""
+        """Do the work of `alpha_for_norm`, by Gauss quadrature on each column's Krylov space."""
         problem, system = self.problem, self.system(1)
         mixtures = np.eye(problem.classes)
         if problem.classes > _SKETCH:
             signs = np.random.default_rng(0).choice([-1, 1], (problem.classes, _SKETCH))
             mixtures = signs / np.sqrt(_SKETCH)
-        if problem.one_hot:
-            means = problem.counts @ mixtures / problem.counts.sum()
-            labels = mixtures[problem.labels.values[problem.labelled]]
-        else:
-            labels = problem.labels.right_hand_side() @ mixtures
-            means = problem.column_sums(labels) / problem.counts.sum()
-        held = problem.spread_out(labels - means, 1 / self.root)
+        # A few columns at a time, as the labels of many classes would fill the memory.
+        spans = (range(problem.classes)[i : i + _SKETCH] for i in range(0, len(mixtures), _SKETCH))
+        labels: Any = sum(problem.labels.right_hand_side(span) @ mixtures[span] for span in spans)
+        held = problem.spread_out(problem.centred(labels), 1 / self.root)
         lanczos = Lanczos(system, system.right_side(None, held), problem.job)
         unlabelled = problem.operator.size - problem.counts.sum()
         target = unlabelled * e**2 * problem.operator.mean_degree
         if not lanczos.norms[0].any():
             return self.alpha_for_ratio(2), bool(unlabelled == 0), self.found
-        alpha, attained = _alpha_for_target(lanczos, target, -np.inf, problem.settings.tolerance)
+        tolerance = problem.settings.tolerance
+        alpha, attained = _alpha_for_target(lanczos, target, -np.inf, tolerance)
         # The labels' Krylov spaces can miss the top eigenvector, which α must still clear.
-        if alpha <= self._ceiling():
-            top = self.eigenvalue(1.01)
-            if alpha <= top:
-                alpha, attained = _alpha_for_target(
-                    lanczos, target, top, problem.settings.tolerance
-                )
+        if self._too_low(alpha):
+            alpha, attained = _alpha_for_target(lanczos, target, self.eigenvalue(1.01), tolerance)
         return alpha, attained, self.found
 
 
 def _alpha_for_target(
     lanczos: Lanczos, target: float, floor: float, tolerance: float
 ) -> tuple[float, bool]:
-    """Extend the spaces until the squared norm at the last α no longer moves."""
+    """Return the α above `floor` whose scores have the squared norm `target`, and if one has.
+
+    The Krylov spaces are extended until the norm at the last α no longer moves.
+    """
     alpha, norm = np.inf, 0.0
     while True:
         for _ in range(4 + len(lanczos.diagonal) // 16):
@@ -170,7 +172,7 @@ def _alpha_for_target(
 
 
 def _quadrature(lanczos: Lanczos) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues of Ŵ_UU, and the squared parts of the right sides along them."""
+    """Return Ritz values of Ŵ_UU, and the squared components of the right sides along them."""
     nodes, weights = [], []
     for column in np.flatnonzero(lanczos.norms[0]):
         diagonal, beside = lanczos.tridiagonal(int(column))
@@ -181,7 +183,7 @@ def _quadrature(lanczos: Lanczos) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _gap_for_norm(depths: np.ndarray, weights: np.ndarray, least: float) -> float:
-    """The g of at least `least` at which Σ weights / (g + depths)² = 1."""
+    """Return the g, no less than `least`, at which Σ weights / (g + depths)² = 1."""
 
     def surplus(gap: float) -> float:
         return float(np.sum(weights / (gap + depths) ** 2)) ** -0.5 - 1

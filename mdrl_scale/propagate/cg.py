@@ -1,7 +1,5 @@
 """Preconditioned conjugate gradients on all columns at once. Each column keeps its own steps."""
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
 from mdrl_scale.backend.kernels import Array
@@ -9,43 +7,30 @@ from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.propagate.checkpoint import Checkpoint
 from mdrl_scale.propagate.lanczos import divide, lowest_ritz_pair
 from mdrl_scale.propagate.multilevel import Multilevel
+from mdrl_scale.propagate.problem import Problem, Run
 from mdrl_scale.propagate.system import System
-from mdrl_scale.runtime.job import Job
 
 ERROR_PER_TOLERANCE = 5  # the bound on the relative error may be so many times the tolerance
 _SPENT = 1e-24  # a relative residual near which float32 runs out of exponent
 _CHECK_EVERY = 4
 
 
-@dataclass
-class Run:
-    """How a solve went."""
-
-    converged: bool = True
-    residuals: list[float] = field(default_factory=list)  # the worst column's, by iteration
-    bytes_per_iteration: int = 0  # sent by the busiest rank
-
-    def then(self, other: "Run") -> "Run":
-        most = max(self.bytes_per_iteration, other.bytes_per_iteration)
-        return Run(self.converged and other.converged, self.residuals + other.residuals, most)
-
-
 def conjugate_gradients(
+    problem: Problem,
     system: System,
-    settings: PropagateSettings,
-    job: Job,
     *,
     source: np.ndarray | None = None,
     held: np.ndarray | None = None,
     multilevel: bool = True,
     every_row: bool = False,
 ) -> tuple[np.ndarray, Run]:
-    """X with (A X)_i = source_i on the free rows, and X = held on the others.
+    """A collective: find X with (A X)_i = source_i on the free rows, and X = held on the others.
 
     The residual is ‖M⁻¹r‖ / ‖x‖. It must fall below the tolerance, and further where the smallest
     eigenvalue of M⁻¹A says that the error could be much larger. `every_row` asks each row to settle
     against its own size too, for scores that fade with distance.
     """
+    settings, job = problem.settings, problem.job
     operator, kernels, link = system.operator, system.operator.kernels, system.operator.link
     r = system.right_side(source, held)
     rows, width = r.shape
@@ -54,7 +39,7 @@ def conjugate_gradients(
     levels = Multilevel(system, width, multilevel)
 
     def step_by(step: np.ndarray, lacking: np.ndarray, energy: np.ndarray) -> np.ndarray:
-        """Update r, x and p. Returns the step, the new r·z, and the residual."""
+        """Update r, x and p. Return each column's step, new r·z and residual."""
         scalars = np.concatenate([step[None], lacking])
         new_energy = kernels.descend(scalars, system.inverse, system.border, q, r)
         coarse, coarse_energy = levels.correct(r)
@@ -95,6 +80,7 @@ def conjugate_gradients(
 
 
 def _accurate(history: list[np.ndarray], tolerance: float) -> bool:
+    """Return whether the worst column's residual, and the bound on its error, are low enough."""
     column = history[-1][2].argmax()
     residual = history[-1][2, column]
     if not residual <= tolerance:  # NaN too
@@ -111,7 +97,7 @@ def _accurate(history: list[np.ndarray], tolerance: float) -> bool:
 
 
 def _settled(system: System, r: Array, x: Array, settings: PropagateSettings) -> bool:
-    """Whether all but one free row in a thousand have a residual far below their own scores."""
+    """Return whether 99.9% of the free rows have a residual far below their own scores."""
     operator = system.operator
     ones = operator.kernels.upload(np.ones(r.shape[1]))
     moving = system.inverse * (abs(r) @ ones) >= (abs(x) @ ones) * (10 * settings.tolerance)

@@ -14,7 +14,7 @@ from mdrl_scale.store import content_key, load_if_whole, save_bundle
 
 
 class Checkpoint:
-    """The device `vectors` of one solve and its scalars by iteration, under `job.scratch`."""
+    """Saves one solve's device `vectors` and its history of scalars under `job.scratch`."""
 
     def __init__(self, job: Job, system: System, inputs: Any, vectors: tuple[Array, ...]) -> None:
         self.job, self.system, self.inputs, self.vectors = job, system, inputs, vectors
@@ -22,7 +22,7 @@ class Checkpoint:
 
     @cached_property
     def _folder(self) -> Path:
-        """A stage may hold many solves, so each is named by its content."""
+        """The solve's folder, named by its content since a stage may hold many solves."""
         system = self.system
         key = content_key(self.inputs, system.free, system.excess, system.operator.degrees)
         return Path(self.job.scratch or "", f"solve-{key}")

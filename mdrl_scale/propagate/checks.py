@@ -14,7 +14,7 @@ _ASYMMETRY = 2e-5  # of a row's degree: more than rounding in float32 leaves
 
 
 def checked_weights(given: Any, keep_loops: bool) -> Any:
-    """CSR or dense weights that are square, finite, symmetric and not negative."""
+    """Return CSR or dense weights, after checking that they can be a graph's."""
     weights = given if sparse.issparse(given) else np.asarray(given)
     if weights.ndim != 2 or weights.shape[0] != weights.shape[1] or weights.shape[0] == 0:
         raise InputError(f"W must be square, with a row for each row of y, not {weights.shape}.")
@@ -46,7 +46,7 @@ def checked_weights(given: Any, keep_loops: bool) -> Any:
 
 
 def checked_labels(given: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Class numbers, −1 where unlabelled, and the sorted classes in the user's own values.
+    """Return class numbers, −1 where unlabelled, and the sorted classes in the user's values.
 
     −1, NaN and None mean unlabelled.
     """

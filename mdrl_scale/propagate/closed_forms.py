@@ -14,7 +14,7 @@ def one_hot(y: np.ndarray, centre: bool = False) -> np.ndarray:
 
 
 def held(matrix: np.ndarray, y: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """F with (matrix F)_U = 0 and F_L = labels_L."""
+    """Return the F with (matrix F)_U = 0 and F_L = labels_L."""
     free, scores = y < 0, labels.copy()
     scores[free] = np.linalg.solve(matrix[free][:, free], -matrix[free][:, ~free] @ labels[~free])
     return scores

@@ -1,9 +1,4 @@
-"""The four main solvers as plain functions of a weight matrix and labels.
-
-`W` is symmetric: scipy sparse, dense, or an `Operator` from `make_operator`, which keeps its
-set-up from one call to the next. `y` has a label a row, and −1 where unlabelled. The columns of
-the scores are y's classes, sorted, and the labels are in y's own values.
-"""
+"""The four main solvers as plain functions of a weight matrix and labels."""
 
 from dataclasses import replace
 from typing import Any
@@ -33,9 +28,37 @@ def harmonic(
     max_iterations: int = _MAX_ITERATIONS,
     device: str = "auto",
 ) -> Result:
-    """F_U = (D − W)_UU⁻¹ W_UL Y_L (Zhu and Ghahramani, 2002).
+    """Give each unlabelled row the weighted mean of its neighbours' scores.
 
-    With `clamp` below 1, a labelled row is that share its label, and the rest its neighbours' mean.
+    F_U = (D − W)_UU⁻¹ W_UL Y_L (Zhu and Ghahramani, 2002).
+
+    Parameters
+    ----------
+    W : sparse matrix, array or Operator, of shape (rows, rows)
+        Symmetric weights, none negative. An `Operator`, from `mdrl_scale.backend.make_operator`,
+        keeps its preparation from one call to the next.
+    y : array of shape (rows,)
+        The labels, with -1, NaN or None where a row has none.
+    clamp : float
+        Below 1, a labelled row's scores are that share its label and the rest its neighbours'
+        mean, so that a wrong label can be outvoted.
+    tolerance : float
+        The relative residual at which the solve stops.
+    max_iterations : int
+        The most iterations of the solve.
+    device : {"auto", "cpu", "cuda"}
+        Where to solve. An `Operator` stays on its own device.
+
+    Returns
+    -------
+    Result
+        Its `labels` are in y's own values. Its `scores` have a column for each class, sorted.
+
+    Examples
+    --------
+    >>> W = np.eye(4, k=1) + np.eye(4, k=-1)  # a path of four rows
+    >>> harmonic(W, ["cat", None, None, "dog"]).labels.tolist()
+    ['cat', 'cat', 'dog', 'dog']
     """
     return _run("harmonic", W, y, tolerance, max_iterations, device, clamp=clamp)
 
@@ -49,7 +72,27 @@ def spreading(
     max_iterations: int = _MAX_ITERATIONS,
     device: str = "auto",
 ) -> Result:
-    """F = (I − α D^-½ W D^-½)⁻¹ Y (Zhou et al., 2004). α is 0.99 unless given."""
+    """Spread the labels along the edges, fading with distance.
+
+    F = (I − α D^-½ W D^-½)⁻¹ Y (Zhou et al., 2004).
+
+    Parameters
+    ----------
+    W, y, tolerance, max_iterations, device
+        As for `harmonic`.
+    alpha : float, optional
+        From 0 to below 1, and 0.99 by default. The larger it is, the further labels spread.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> W = np.eye(4, k=1) + np.eye(4, k=-1)  # a path of four rows
+    >>> spreading(W, [0, -1, -1, 1], alpha=0.9).labels.tolist()
+    [0, 0, 1, 1]
+    """
     return _run("spreading", W, y, tolerance, max_iterations, device, alpha=alpha)
 
 
@@ -61,7 +104,25 @@ def poisson(
     max_iterations: int = _MAX_ITERATIONS,
     device: str = "auto",
 ) -> Result:
-    """(D − W) F = B, the centred labels, with degree-weighted mean 0 (Calder et al., 2020)."""
+    """Treat the labels as sources and sinks, which suits very few labels.
+
+    (D − W) F = Ȳ, the centred labels, with degree-weighted mean 0 (Calder et al., 2020).
+
+    Parameters
+    ----------
+    W, y, tolerance, max_iterations, device
+        As for `harmonic`.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> W = np.eye(4, k=1) + np.eye(4, k=-1)  # a path of four rows
+    >>> poisson(W, [0, -1, -1, 1]).labels.tolist()
+    [0, 0, 1, 1]
+    """
     return _run("poisson", W, y, tolerance, max_iterations, device)
 
 
@@ -77,11 +138,34 @@ def centred(
     max_iterations: int = _MAX_ITERATIONS,
     device: str = "auto",
 ) -> Result:
-    """F_U = (αI − Ŵ_UU)⁻¹ Ŵ_UL F_L, with Ŵ = P W P and centred labels F_L (Mai and Couillet).
+    """Propagate over centred weights, which stay informative in many dimensions.
 
-    Give at most one of `alpha`, its `ratio` to the top eigenvalue of Ŵ_UU, and `e`, which sets
-    ‖F_U‖² = |U| e². `normalise` uses D^-½ W D^-½ for W; by default it does unless the graph is
-    complete. `normalise=False` takes W exactly as given, diagonal included.
+    F_U = (αI − Ŵ_UU)⁻¹ Ŵ_UL Ȳ_L, with Ŵ = P W P and centred labels Ȳ (Mai and Couillet).
+    Give at most one of `alpha`, `ratio` and `e`.
+
+    Parameters
+    ----------
+    W, y, tolerance, max_iterations, device
+        As for `harmonic`.
+    alpha : float, optional
+        α itself, which must be above the top eigenvalue of Ŵ_UU.
+    ratio : float, optional
+        α divided by that eigenvalue.
+    e : float, optional
+        Choose the α at which ‖F_U‖² = |U| e².
+    normalise : bool, optional
+        Use D^-½ W D^-½ for W, which is the default unless the graph is complete. False takes W
+        exactly as given, diagonal included.
+
+    Returns
+    -------
+    Result
+
+    Examples
+    --------
+    >>> W = np.eye(4, k=1) + np.eye(4, k=-1)  # a path of four rows
+    >>> centred(W, [0, -1, -1, 1], ratio=1.1).labels.tolist()
+    [0, 0, 1, 1]
     """
     strength = {"alpha": alpha, "ratio": ratio, "e": e, "normalise": normalise}
     return _run("centred", W, y, tolerance, max_iterations, device, **strength)
@@ -97,13 +181,13 @@ def _run(
     order = None
     if not isinstance(W, Operator):
         device = resolve_and_warn(device)
-    if not isinstance(W, Operator | LowRank):
-        W = checked_weights(W, keep_loops=settings.normalise is False)
-        W, order = with_neighbours_together(W, device)
-    operator = W if isinstance(W, Operator) else make_operator(W, device=device)
-    codes, classes = checked_labels(y, operator.rows)
+        if not isinstance(W, LowRank):
+            W = checked_weights(W, keep_loops=settings.normalise is False)
+            W, order = with_neighbours_together(W, device)
+        W = make_operator(W, device=device)
+    codes, classes = checked_labels(y, W.rows)
     codes = codes if order is None else codes[order]
-    result = solve(operator, codes, len(classes), settings, Job(device=operator.device))
+    result = solve(W, codes, len(classes), settings, Job(device=W.device))
     details = {**result.details, "classes": classes.tolist()}
     result = replace(result, labels=classes[result.labels], details=details)
     if order is None:

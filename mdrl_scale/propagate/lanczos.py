@@ -11,12 +11,12 @@ _EXHAUSTED = 1e-6  # a new vector this much shorter than its terms is only their
 
 
 def divide(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """top / bottom where bottom is positive, and 0 for the columns that have nothing left."""
+    """Return top / bottom where bottom is positive, and 0 in the other, finished, columns."""
     return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def lowest_ritz_pair(diagonal: np.ndarray, beside: np.ndarray) -> tuple[float, float]:
-    """A tridiagonal matrix's lowest eigenvalue, and the size of its vector's last entry."""
+    """Return a tridiagonal matrix's lowest eigenvalue, and the size of its vector's last entry."""
     if len(diagonal) == 1:
         return float(diagonal[0]), 1.0
     values, vectors = eigh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))
@@ -53,7 +53,7 @@ class Lanczos:
         self.norms.append(np.where(new > _EXHAUSTED * terms, new, 0))
 
     def tridiagonal(self, column: int) -> tuple[np.ndarray, np.ndarray]:
-        """A column's diagonal, and the entries beside it, of which the last leads out of it."""
+        """Return a column's diagonal and off-diagonal. The latter ends with the residual's norm."""
         norms = np.array(self.norms)[:, column]
         steps = np.count_nonzero(norms[:-1])
         return np.array(self.diagonal)[:steps, column], norms[1 : steps + 1]

@@ -14,7 +14,7 @@ from mdrl_scale.propagate.system import System
 
 
 class Multilevel:
-    """The levels above the rows. Unless `enabled` there are none, which leaves Jacobi's method."""
+    """The coarse levels of the preconditioner. Unless `enabled`, only Jacobi's method is left."""
 
     def __init__(self, system: System, width: int, enabled: bool) -> None:
         operator = system.operator
@@ -39,7 +39,7 @@ class Multilevel:
         self._corrections = [self.kernels.zeros(len(level.cuts), width) for level in self.levels]
 
     def correct(self, r: Array) -> tuple[Array, np.ndarray | float]:
-        """What to add to the rows of each first-level group, and this rank's part of r · that."""
+        """Return the correction for each first-level group, and this rank's part of r · that."""
         if not self.levels:
             return self._nothing, 0.0
         totals = []
@@ -62,6 +62,7 @@ class Multilevel:
 
 
 def _invert(weights: np.ndarray, excess: np.ndarray) -> np.ndarray:
+    """Return the inverse of the top level's matrix, a dense Laplacian plus `excess`."""
     weights = (weights + weights.T) / 2
     scale = 1 / np.sqrt(np.maximum(weights.sum(axis=1) + excess, 1e-35))
     matrix = -weights * scale * scale[:, None]

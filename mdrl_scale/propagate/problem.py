@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.labels.labels import Labels
-from mdrl_scale.propagate.cg import Run
 from mdrl_scale.runtime.job import Job
 
 
@@ -26,8 +26,24 @@ class Result:
     details: dict[str, Any]  # the strengths used, and `bytes_per_iteration` between ranks
 
 
+@dataclass
+class Run:
+    """Whether an iterative solve converged, and what it cost."""
+
+    converged: bool = True
+    residuals: list[float] = field(default_factory=list)  # the worst column's, by iteration
+    bytes_per_iteration: int = 0  # sent by the busiest rank
+
+    def then(self, other: "Run") -> "Run":
+        """Return the record of this solve followed by another."""
+        most = max(self.bytes_per_iteration, other.bytes_per_iteration)
+        return Run(self.converged and other.converged, self.residuals + other.residuals, most)
+
+
 @dataclass(frozen=True)
 class Solution:
+    """A solver's scores for the problem's columns, how its solve went, and the strengths used."""
+
     scores: np.ndarray
     run: Run
     details: dict[str, Any] = field(default_factory=dict)
@@ -35,7 +51,7 @@ class Solution:
 
 @dataclass(frozen=True)
 class Problem:
-    """This rank's rows. Every method and property is a collective."""
+    """This rank's part of a graph, with its labels. Methods that sum over rows are collectives."""
 
     operator: Operator
     labels: Labels
@@ -46,11 +62,12 @@ class Problem:
 
     @property
     def classes(self) -> int:
+        """The number of columns of all the scores: of classes, of tags, or 1 for numbers."""
         return self.labels.target.encoding.score_width
 
     @property
     def one_hot(self) -> bool:
-        """Whether each labelled row's right-hand side is a single 1 among zeros."""
+        """Whether each labelled row is in exactly one column, as with classes."""
         return self.labels.target.encoding.one_hot
 
     @cached_property
@@ -59,36 +76,40 @@ class Problem:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        """Labels of each class or other group, on all ranks."""
+        """The number of labels in each stratum, on all ranks."""
         return self.operator.ranks.sum(self.labels.counts)
 
     @cached_property
     def reached(self) -> np.ndarray:
+        """A mask of the rows from which a path leads to a label."""
         if (flooded := self.operator.flooded(self.labelled)) is not None:
             return flooded
         components = self.operator.hierarchy.components
         return (self.by_component(self.labelled) > 0)[components]
 
     def label_rows(self, centred: bool = False) -> np.ndarray:
-        """The right-hand side of the labelled rows alone, less its column means if `centred`."""
+        """Return the labelled rows' ideal scores, less their column means if `centred`."""
         rows = self.labels.right_hand_side(self.columns).astype(np.float64)
-        return rows - self.column_sums(rows) / self.counts.sum() if centred else rows
+        return self.centred(rows) if centred else rows
+
+    def centred(self, label_rows: np.ndarray) -> np.ndarray:
+        """Subtract from the labelled rows' values their column means, over all ranks."""
+        return label_rows - self.column_sums(label_rows) / self.counts.sum()
 
     def spread_out(self, label_rows: np.ndarray, scale: np.ndarray | None = None) -> np.ndarray:
-        """A table of all rows that is 0 but on the labelled ones, each times its `scale`."""
+        """Return a table of all rows: `label_rows` times `scale` where labelled, and else 0."""
         table = np.zeros((len(self.labels), label_rows.shape[1]), np.float32)
         table[self.labelled] = label_rows * (1 if scale is None else scale[self.labelled, None])
         return table
 
-    def by_component(self, values: np.ndarray, rows: Any = slice(None)) -> np.ndarray:
-        """Each component's float64 total of `values`, which belong to `rows`."""
-        hierarchy = self.operator.hierarchy
-        components = hierarchy.components[rows]
-        totals = np.zeros((hierarchy.count, *values.shape[1:]))
-        if values.ndim == 1:
-            totals += np.bincount(components, values, hierarchy.count)
-        else:
-            np.add.at(totals, components, values)
+    def by_component(
+        self, values: np.ndarray, rows: Any = slice(None), weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return each connected component's weighted sum of `values`, which belong to `rows`."""
+        hierarchy, count = self.operator.hierarchy, len(values)
+        weights = np.ones(count) if weights is None else weights
+        members = weights, hierarchy.components[rows], np.arange(count + 1)
+        totals = sparse.csc_array(members, (hierarchy.count, count)) @ values
         totals[: hierarchy.shared] = self.operator.ranks.sum(totals[: hierarchy.shared])
         return totals
 

@@ -17,7 +17,7 @@ _LIMIT = 1e-3
 
 
 def compare_devices(device: str) -> list[dict[str, Any]]:
-    """One entry a check: its `name`, the relative `difference`, and whether it `passed`."""
+    """Return an entry for each check: its `name`, relative `difference`, and if it `passed`."""
     device = resolve_device(device)
     random = np.random.default_rng(0)
     truth = np.arange(600) % 3

@@ -2,29 +2,23 @@
 
 import numpy as np
 
-from mdrl_scale.backend.kernels import Array
-from mdrl_scale.config.propagate import PropagateSettings
-from mdrl_scale.propagate.cg import ERROR_PER_TOLERANCE, Run
+from mdrl_scale.propagate.cg import ERROR_PER_TOLERANCE
 from mdrl_scale.propagate.lanczos import Lanczos, divide
+from mdrl_scale.propagate.problem import Problem, Run
 from mdrl_scale.propagate.system import System
-from mdrl_scale.runtime.job import Job
 
 
 def shifted_solutions(
-    system: System,
-    right_side: Array,
-    shifts: np.ndarray,
-    lowest: np.ndarray,
-    settings: PropagateSettings,
-    job: Job,
+    problem: Problem, system: System, held: np.ndarray, shifts: np.ndarray, lowest: np.ndarray
 ) -> list[tuple[np.ndarray, Run]]:
-    """M is the system's pivots, and `lowest` each shifted system's smallest eigenvalue.
+    """A collective: return the free rows' solution and its `Run`, for each of the `shifts`.
 
-    Each shift factors its own tridiagonal matrix as L Δ Lᵀ while it grows, which is CG.
+    M is the system's pivots, and `lowest` each shifted system's smallest eigenvalue. Each shift
+    factors its own tridiagonal matrix as L Δ Lᵀ while it grows, which is CG.
     """
-    operator, kernels = system.operator, system.operator.kernels
-    rows, width = right_side.shape
-    lanczos = Lanczos(system, right_side, job)
+    operator, kernels, settings = system.operator, system.operator.kernels, problem.settings
+    rows, width = held.shape
+    lanczos = Lanczos(system, system.right_side(None, held), problem.job)
     ones, no_groups = kernels.upload(np.ones(rows)), kernels.upload(np.full(rows, -1), np.int32)
     nothing = kernels.zeros(0, width)
     vectors = [(kernels.zeros(rows, width), kernels.zeros(rows, width)) for _ in shifts]

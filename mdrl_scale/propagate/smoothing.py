@@ -13,7 +13,10 @@ _UNIT_FROM_COLUMNS = 32
 
 
 def smooth_local_rows(graph: Graph, kind: str, scaled: Rows, job: Job) -> np.ndarray:
-    """A collective: this rank's local rows, in a `kind` of space or over the "given" graph."""
+    """A collective: return this rank's local rows, smoothed over the graph.
+
+    `kind` is "smoothed" or "denoised", or "given" if the graph is the user's own.
+    """
     operator, points = graph.operator(job), scaled[graph.rows]
     if kind == "given":
         points = smooth(operator, points)
@@ -27,7 +30,10 @@ def smooth_local_rows(graph: Graph, kind: str, scaled: Rows, job: Job) -> np.nda
 def smooth(
     operator: Operator, points: np.ndarray, steps: int = 10, keep: float = 0.1, loop: float = 1
 ) -> np.ndarray:
-    """Repeat H ← (1 − keep) S H + keep X, with S the graph normalised after adding self-loops."""
+    """A collective: repeat H ← (1 − keep) S H + keep X, from H = X, the `points`.
+
+    S is the graph, normalised symmetrically after self-loops of weight `loop` are added.
+    """
     degrees = np.asarray(operator.degrees, np.float32)[:, None]
     scale = 1 / np.sqrt(degrees + loop).clip(1e-12)
     smoothed, kept = points, keep * points

@@ -42,7 +42,7 @@ class System:
         self._diagonal = operator.diagonal(self.excess)
 
     def apply(self, p: Array, q: Array) -> tuple[np.ndarray, np.ndarray]:
-        """q = A p but for the border. Returns p·Ap, and how much of each border vector q lacks.
+        """Set q = A p without the border. Return p·Ap, and how much of each border vector q lacks.
 
         The next pass over q adds those, so centring costs no pass of its own.
         """
@@ -54,7 +54,7 @@ class System:
         return sums[0] + (lacking * sums[1:]).sum(axis=0), lacking
 
     def right_side(self, source: np.ndarray | None, held: np.ndarray | None) -> Array:
-        """source − A held on the free rows, on the device. `held` is 0 on the free rows."""
+        """Return source − A held on the free rows, on the device. `held` is 0 on those rows."""
         operator, kernels = self.operator, self.operator.kernels
         width = next(part for part in (source, held) if part is not None).shape[1]
         r, q = kernels.zeros(operator.rows, width), kernels.zeros(operator.rows, width)

@@ -15,11 +15,9 @@ from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.methods import Classifier, Grid, get_method, register
 from mdrl_scale.methods.graph_solver import GraphSolver
-from mdrl_scale.propagate.cg import Run
-from mdrl_scale.propagate.problem import Solution
+from mdrl_scale.propagate.problem import Run, Solution
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.candidates import SearchSpace
-from mdrl_scale.targets import target_of
 from tests.support.command import ROOT
 from tests.support.labelling import clusters, saved, task
 
@@ -173,7 +171,7 @@ def test_a_grid_over_no_setting_is_refused():
 def test_a_method_for_one_process_is_blended_only_there(ranks):
     register(type("Alone", (LastDigit,), {"runs_on_several_ranks": False}))
     data = dataset_from_arrays(*numbered(0)[:2])
-    search = SearchSpace(Config(), FeatureSet.of(data, Job()), target_of(data), ranks)
+    search = SearchSpace(Config(), FeatureSet.of(data, Job()), data.labels, ranks)
     assert ("last_digit" in {one.method.name for one in search.candidates(1)}) == (ranks == 1)
 
 

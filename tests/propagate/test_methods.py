@@ -11,9 +11,13 @@ from sklearn.cluster import SpectralClustering
 from sklearn.metrics import adjusted_rand_score
 
 from mdrl_scale.backend import LowRank, make_operator
+from mdrl_scale.config import PropagateSettings
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.propagate import closed_forms as exact
 from mdrl_scale.propagate import dispatch
+from mdrl_scale.propagate.problem import Problem
+from mdrl_scale.runtime.job import Job
 from tests.support.graphs import blobs, error, islands, path, run
 
 W, Y, TRUTH = blobs()
@@ -157,7 +161,9 @@ def test_rows_that_no_label_reaches_are_marked(name):
 @pytest.mark.parametrize("name", dispatch.SOLVERS)
 def test_a_slice_of_columns_equals_those_of_the_whole(name):
     whole = run(name, W, Y, prior=PRIOR)
-    part = run(name, W, Y, prior=PRIOR, columns=slice(1, 3))
+    labels, chosen = Labels.of(Y, np.arange(3)), PropagateSettings(name=name)
+    problem = Problem(make_operator(W), labels, range(1, 3), chosen, Job(), PRIOR[:, 1:])
+    part = dispatch.solve_problem(dispatch.SOLVERS[name], problem)
     assert error(part.scores, whole.scores[:, 1:]) < 1e-3
     assert set(part.labels) == {1, 2}
 

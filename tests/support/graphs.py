@@ -35,11 +35,11 @@ def islands():
     return sparse.block_diag([W] * 4 + [sparse.csr_array((2, 2))], "csr"), np.concatenate(labels)
 
 
-def run(name, W, y, *, prior=None, columns=None, job=None, **settings):
+def run(name, W, y, *, prior=None, job=None, **settings):
     operator = W if hasattr(W, "hierarchy") else make_operator(W)
     settings = PropagateSettings(name=name, **settings)
     classes = int(operator.ranks.max(y.max(initial=0))) + 1
-    return solve(operator, y, classes, settings, job or Job(), prior=prior, columns=columns)
+    return solve(operator, y, classes, settings, job or Job(), prior=prior)
 
 
 def error(found, expected):

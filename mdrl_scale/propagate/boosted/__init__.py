@@ -1,7 +1,4 @@
-"""Graph-regularised boosting (Albanese, Feuerstein and Lombardi, 2019), in one process.
-
-`W` is symmetric: scipy sparse, dense, or an `Operator`. `X` is dense or scipy sparse.
-"""
+"""Graph-regularised boosting (Albanese, Feuerstein and Lombardi, 2019), in one process."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +20,8 @@ __all__ = ["BoostedModel", "BoostedResult", "boosted", "boosted_regression", "fi
 
 @dataclass(frozen=True)
 class BoostedResult:
+    """The fitted trees, and their scores for the rows of the graph."""
+
     model: BoostedModel
     scores: np.ndarray  # of the graph's rows: (rows, classes) or (rows, targets)
     classes: np.ndarray | None  # y's own values, sorted; None in a regression
@@ -33,7 +32,7 @@ class BoostedResult:
         return self._answers(self.scores)
 
     def predict(self, X: Any) -> np.ndarray:
-        """The same for new rows, which need no graph."""
+        """Return the class or value predicted for each new row, which needs no graph."""
         return self._answers(self.model.scores(X))
 
     def _answers(self, scores: np.ndarray) -> np.ndarray:
@@ -54,7 +53,39 @@ def boosted(
     device: str = "auto",
     seed: int = 0,
 ) -> BoostedResult:
-    """Classify. `y` is −1 where unlabelled. Without `alpha`, held-out labels choose it."""
+    """Classify with boosted trees, under a penalty on scores that differ across an edge.
+
+    This is the method of Albanese, Feuerstein and Lombardi (2019).
+
+    Parameters
+    ----------
+    W : sparse matrix, array or Operator, of shape (rows, rows)
+        Symmetric weights, none negative.
+    y : array of shape (rows,)
+        The labels, with -1, NaN or None where a row has none.
+    X : array or sparse matrix of shape (rows, features)
+        The features that the trees split on.
+    alpha : float, optional
+        The weight of the penalty. By default, held-out labels choose it.
+    trees, depth, learning_rate
+        The number of boosting rounds, the depth of each tree, and the step of each round.
+    device : {"auto", "cpu", "cuda"}
+        Where the trees are grown.
+    seed : int
+        Seeds the trees and the choice of held-out labels.
+
+    Returns
+    -------
+    BoostedResult
+        It has `labels`, `scores`, `model.alpha` and `predict(X_new)`.
+
+    Examples
+    --------
+    >>> W = np.kron(np.eye(2), 1 - np.eye(10))  # two cliques of ten rows
+    >>> X = np.repeat([[0.0], [1.0]], 10, axis=0)
+    >>> boosted(W, ["low", *[None] * 18, "high"], X, trees=20).predict([[0.0], [1.0]]).tolist()
+    ['low', 'high']
+    """
     settings = _settings(alpha, trees, depth, learning_rate)
     W, rows = _checked_graph(W)
     codes, classes = checked_labels(y, rows)
@@ -74,7 +105,27 @@ def boosted_regression(
     device: str = "auto",
     seed: int = 0,
 ) -> BoostedResult:
-    """Predict numbers. `y` is (rows,) or (rows, targets), and NaN in unlabelled rows."""
+    """Predict numbers with boosted trees, under a penalty on values that differ across an edge.
+
+    Parameters
+    ----------
+    y : array of shape (rows,) or (rows, targets)
+        The known values, with NaN in the rows that have none.
+    W, X, alpha, trees, depth, learning_rate, device, seed
+        As for `boosted`.
+
+    Returns
+    -------
+    BoostedResult
+
+    Examples
+    --------
+    >>> W = np.kron(np.eye(2), 1 - np.eye(10))  # two cliques of ten rows
+    >>> X = np.repeat([[0.0], [1.0]], 10, axis=0)
+    >>> y = [2.0, *[np.nan] * 18, 5.0]
+    >>> boosted_regression(W, y, X, alpha=0.1).predict([[0.0], [1.0]]).round().tolist()
+    [2.0, 5.0]
+    """
     settings = _settings(alpha, trees, depth, learning_rate)
     W, _ = _checked_graph(W)
     try:
@@ -95,7 +146,7 @@ def boosted_regression(
 def fit_boosted(
     features: Features, y: np.ndarray, W: Any, classes: int, settings: PropagateSettings, job: Job
 ) -> BoostedModel:
-    """Fit class numbers `y` (-1: unlabelled) in one process, which holds the whole graph."""
+    """Fit trees to class numbers `y`, which are -1 where unlabelled. `W` is the whole graph."""
     columns = np.arange(1, 2) if classes == 2 else np.arange(classes)
     model = fit_targets(features, y[:, None] == columns, y >= 0, W, settings, job, codes=y)
     return replace(model, two_classes=classes == 2)
@@ -107,6 +158,7 @@ def _settings(alpha: float | None, trees: int, depth: int, rate: float) -> Propa
 
 
 def _checked_graph(W: Any) -> tuple[Any, int]:
+    """Return the checked weights, and their number of rows."""
     if isinstance(W, Operator):
         return W, W.rows
     if isinstance(W, LowRank):

@@ -31,7 +31,7 @@ def fit_targets(
     job: Job,
     codes: np.ndarray | None = None,
 ) -> BoostedModel:
-    """`targets` is (rows, outputs). `codes` are the rows' classes, unless this is a regression."""
+    """Fit trees to (rows, outputs) `targets`. `codes` are the rows' classes, if there are any."""
     features = checked_features(features)
     W = make_operator(W, device=job.device) if isinstance(W, LowRank) else W
     if isinstance(W, Operator):
@@ -65,6 +65,8 @@ def fit_targets(
 
 @dataclass(frozen=True)
 class _Task:
+    """Everything that stays the same between the fits that try different labels and α."""
+
     grower: Grower
     targets: np.ndarray
     codes: np.ndarray | None  # None in a regression
@@ -72,7 +74,7 @@ class _Task:
     def fit(
         self, labelled: np.ndarray, settings: PropagateSettings, advance: Callable[[int], None]
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The trees, their sum for each row, and the offset and slope that make it a score."""
+        """Return the trees, their sum for each row, and the offset and slope from sum to score."""
         mean = self.targets[labelled].mean(axis=0)
         centred = np.where(labelled[:, None], self.targets - mean, 0)
         trees, sums = self.grower.grow(centred, labelled, settings, advance)
@@ -97,26 +99,26 @@ class _Task:
         return np.full_like(slopes, slopes.mean())
 
     def losses(self, scores: np.ndarray, rows: np.ndarray) -> tuple[float, float]:
-        """Mistakes, and squared error to break their ties."""
+        """Return the number of mistakes, and the squared error that breaks ties between them."""
         guess = scores[:, 0] > 0.5 if scores.shape[1] == 1 else scores.argmax(axis=1)
         mistakes = 0 if self.codes is None else np.sum(guess != self.codes[rows])
         return mistakes, np.sum((scores - self.targets[rows]) ** 2)
 
 
 def _slope(given: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Of the least-squares line, for each column; 1 where it does not rise."""
+    """Return the slope of each column's least-squares line, or 1 where it does not rise."""
     given = given - given.mean(axis=0, dtype=np.float64)
     agreement, size = (given * wanted).sum(axis=0), (given**2).sum(axis=0)
     return np.divide(agreement, size, out=np.ones_like(size), where=agreement > 1e-12)
 
 
 def _rate(settings: PropagateSettings, strength: float) -> float:
-    """The penalty swells the Hessian by 1 + 2 × strength, and would shorten each step as much."""
+    """Return the learning rate, raised by as much as the penalty enlarges the Hessian."""
     return min(1.0, settings.learning_rate * (1 + 2 * strength))
 
 
 def _choose_alpha(task: _Task, labelled: np.ndarray, settings: PropagateSettings) -> float:
-    """The candidate that best predicts held-out labels, whose rows stay in the graph."""
+    """Return the α that best predicts held-out labels, whose rows stay in the graph."""
     job, total_degree = task.grower.job, task.grower.total_degree
     if total_degree <= 0:
         return 0.0
@@ -143,10 +145,10 @@ def _choose_alpha(task: _Task, labelled: np.ndarray, settings: PropagateSettings
 
 
 def _held_out_folds(labelled: np.ndarray, codes: np.ndarray | None, seed: int) -> list[np.ndarray]:
-    """Stratified folds, as many as it takes to judge. A class's only label is never held out."""
+    """Return enough stratified folds to judge by. A class's only label is never held out."""
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(labelled))
     groups = np.zeros(len(rows), int) if codes is None else codes[rows]
     order = np.argsort(groups, kind="stable")
     rows = rows[order][np.bincount(groups)[groups[order]] > 1]
     folds = [rows[fold::_FOLDS] for fold in range(min(_FOLDS, len(rows)))]
-    return folds[: -(-_ENOUGH_HELD_OUT // len(folds[0]))] if folds else []
+    return folds[: math.ceil(_ENOUGH_HELD_OUT / len(folds[0]))] if folds else []

@@ -11,7 +11,6 @@ the Hessians are small.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +27,7 @@ Features: TypeAlias = Rows | sp.csr_matrix | sp.csr_array
 
 @dataclass(frozen=True)
 class BoostedModel:
-    """Predicts from features alone, with no graph."""
+    """Fitted trees, which predict from features alone, with no graph."""
 
     trees: np.ndarray  # the bytes of XGBoost's UBJSON model
     offset: np.ndarray  # a score is offset + scale × the sum of the trees
@@ -38,7 +37,7 @@ class BoostedModel:
     two_classes: bool = False  # one output stands for both
 
     def scores(self, block: Any) -> np.ndarray:
-        """(rows, classes) or (rows, targets), the same for dense and sparse forms of the rows."""
+        """Return a score for each row and class or target, alike for dense and sparse rows."""
         block = checked_features(block)
         rows, width = block.shape
         if width != self._booster.num_features():
@@ -88,7 +87,7 @@ class Grower:
         self._matrix, self.key = _binned(features)
 
     def neighbour_means(self, values: np.ndarray) -> np.ndarray:
-        """D⁻¹ W values. A row with no edge keeps its own."""
+        """Return each row's weighted mean of its neighbours' values, or its own if it has none."""
         degrees = self.degrees[:, None]
         return np.divide(
             self._multiply(values), degrees, out=values.astype(float), where=degrees > 0
@@ -101,7 +100,10 @@ class Grower:
         settings: PropagateSettings,
         advance: Callable[[int], None],
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The model's bytes and its sum for each row. `targets` are centred, and 0 elsewhere."""
+        """Return the model's bytes, and the sum of its trees for each row.
+
+        `targets` are centred, and 0 in the rows that are not `labelled`.
+        """
         import xgboost
 
         alpha = settings.alpha or 0.0
@@ -128,23 +130,30 @@ class Grower:
             "num_class": targets.shape[1] if targets.shape[1] > 1 else 0,
             "seed": self.job.seed,
         }
-        saved = self.job.scratch and self.job.scratch / (
-            f"trees-{content_key(self.key, self.degrees, targets, labelled, settings)}"
-        )
-        booster = xgboost.Booster(parameters, [self._matrix], model_file=saved and _load(saved))
+        folder, saved = None, None
+        if self.job.scratch is not None:
+            key = content_key(self.key, self.degrees, targets, labelled, settings)
+            folder = self.job.scratch / f"trees-{key}"
+            saved = load_if_whole(folder)
+        booster = xgboost.Booster(parameters, [self._matrix], saved and bytearray(saved["trees"]))
+
+        def save() -> None:
+            if folder is not None:
+                save_bundle(folder, {"trees": _as_bytes(booster)})
+
         done = booster.num_boosted_rounds()
         advance(done)
         for step in range(done, settings.trees):
             booster.update(self._matrix, step, objective)
             advance(1)
-            self.job.stop_if_asked(lambda: _save(booster, saved))
-        _save(booster, saved)
+            self.job.stop_if_asked(save)
+        save()
         sums = booster.predict(self._matrix, output_margin=True).reshape(targets.shape)
-        return np.frombuffer(booster.save_raw("ubj"), np.uint8), sums
+        return _as_bytes(booster), sums
 
 
 def checked_features(features: Any) -> Features:
-    """Sparse rows become CSR with no stored zero; arrays and tables become float32."""
+    """Return float32 features. Sparse ones become CSR with no stored zero."""
     if sp.issparse(features):
         features = sp.csr_matrix(features, dtype=np.float32, copy=True)
         features.sum_duplicates()
@@ -160,7 +169,7 @@ def checked_features(features: Any) -> Features:
 
 
 def _binned(features: Features) -> tuple[Any, str]:
-    """XGBoost's compact matrix, read in blocks, and a key of the features."""
+    """Read the features in blocks. Return XGBoost's binned matrix, and a hash of them."""
     import xgboost
 
     rows, width = features.shape
@@ -191,10 +200,8 @@ def _binned(features: Features) -> tuple[Any, str]:
 def _device(job: Job) -> str:
     import xgboost
 
-    if job.device == "cpu":
-        return "cpu"
-    if xgboost.build_info().get("USE_CUDA"):
-        return "cuda"
+    if job.device == "cpu" or xgboost.build_info().get("USE_CUDA"):
+        return job.device
     job.warn(
         "This XGBoost was built without CUDA, so boosting ran on the CPU.",
         "Install xgboost in place of xgboost-cpu.",
@@ -202,13 +209,5 @@ def _device(job: Job) -> str:
     return "cpu"
 
 
-def _save(booster: Any, folder: Path | None) -> None:
-    if folder is not None:
-        save_bundle(folder, {"trees": np.frombuffer(booster.save_raw("ubj"), np.uint8)})
-
-
-def _load(folder: Path) -> bytearray | None:
-    if saved := load_if_whole(folder):
-        return bytearray(saved["trees"])
-    format_1 = folder.with_suffix(".ubj")
-    return bytearray(format_1.read_bytes()) if format_1.exists() else None
+def _as_bytes(booster: Any) -> np.ndarray:
+    return np.frombuffer(booster.save_raw("ubj"), np.uint8)

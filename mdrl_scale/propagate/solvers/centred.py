@@ -1,4 +1,4 @@
-"""Centred regularisation (Mai and Couillet): F_U = (αI − Ŵ_UU)⁻¹ Ŵ_UL F_L, with Ŵ = P W P."""
+"""Centred regularisation (Mai and Couillet): F_U = (αI − Ŵ_UU)⁻¹ Ŵ_UL F_L, Ŵ = P W P."""
 
 from collections.abc import Sequence
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.propagate.centring import Centring
-from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.cg import conjugate_gradients
+from mdrl_scale.propagate.problem import Problem, Run, Solution
 from mdrl_scale.propagate.shifts import shifted_solutions
 from mdrl_scale.propagate.solvers.harmonic import fill_faded
 
@@ -16,7 +16,7 @@ _ILL_CONDITIONED = 1.005  # from this α up, coarse levels save no iterations
 
 
 def centred(problem: Problem) -> Solution:
-    """α is given, or a `ratio` of the top eigenvalue λ of Ŵ_UU, or makes ‖F_U‖² = |U| e²."""
+    """Solve at the given α, at a `ratio` to the top eigenvalue, or where ‖F_U‖² = |U| e²."""
     settings = problem.settings
     given = [name for name in ("alpha", "ratio", "e") if getattr(settings, name) is not None]
     if len(given) > 1:
@@ -31,9 +31,8 @@ def centred(problem: Problem) -> Solution:
     if not attained:
         problem.job.warn(f"No α gives scores as large as e={settings.e}.", "Lower propagate.e.")
     solution, run = conjugate_gradients(
+        problem,
         centring.system(alpha),
-        settings,
-        problem.job,
         held=centring.held(),
         # Only then is the system a Laplacian with a positive excess, apart from its border.
         multilevel=centring.normalise and 1 < alpha < _ILL_CONDITIONED,
@@ -42,27 +41,20 @@ def centred(problem: Problem) -> Solution:
 
 
 def centred_at_ratios(problem: Problem, ratios: Sequence[float]) -> list[Solution]:
-    """`centred` at each ratio, all from one Krylov space."""
+    """Solve at each ratio of α to the top eigenvalue, all from one Krylov space."""
     centring = Centring(problem)
-    centring.eigenvalue(min(ratios))
-    alphas = [centring.alpha_for_ratio(ratio, min(ratios)) for ratio in ratios]
+    top = centring.eigenvalue(min(ratios))
+    alphas = np.array([centring.alpha_for_ratio(ratio, min(ratios)) for ratio in ratios])
     system, held = centring.system(1), centring.held()
-    solutions = shifted_solutions(
-        system,
-        system.right_side(None, held),
-        np.array(alphas) - 1,
-        np.array(alphas) - centring.eigenvalue(min(ratios)),
-        problem.settings,
-        problem.job,
-    )
+    solutions = shifted_solutions(problem, system, held, alphas - 1, alphas - top)
     return [
         _rescaled(centring, alpha, solution + held, run)
-        for alpha, (solution, run) in zip(alphas, solutions, strict=True)
+        for alpha, (solution, run) in zip(alphas.tolist(), solutions, strict=True)
     ]
 
 
 def ratio_for_labels(labelled: int, rows: int) -> float:
-    """The top eigenvector is worth more, and α goes nearer to it, the more rows a label has."""
+    """Return the ratio for a complete graph. The fewer rows are labelled, the nearer it is to 1."""
     return max(USUAL_RATIO, 1 + labelled / max(rows - labelled, labelled))
 
 
@@ -73,6 +65,7 @@ def _default_ratio(problem: Problem) -> float:
 
 
 def _rescaled(centring: Centring, alpha: float, scores: np.ndarray, run: Run) -> Solution:
+    """Turn the system's variables back into scores."""
     problem = centring.problem
     scores *= centring.root[:, None].astype(np.float32)
     if len(problem.columns) == problem.classes > 1 and problem.one_hot:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.cg import conjugate_gradients
+from mdrl_scale.propagate.problem import Problem, Run, Solution
 from mdrl_scale.propagate.system import System
 
 DEFAULT_A = -1.0
@@ -11,7 +11,7 @@ FAINTEST = 1e-30
 
 
 def harmonic(problem: Problem) -> Solution:
-    """Zhu and Ghahramani: F_U = (D − W)_UU⁻¹ W_UL Y_L.
+    """Solve F_U = (D − W)_UU⁻¹ W_UL Y_L (Zhu and Ghahramani, 2002).
 
     With `clamp` c below 1, a labelled row is c parts its label and 1 − c its neighbours' mean.
     """
@@ -22,14 +22,14 @@ def harmonic(problem: Problem) -> Solution:
         pull = problem.labelled * problem.operator.positive_degrees * (clamp / (1 - clamp))
         system = System(problem.operator, problem.reached, pull)
         source = problem.spread_out(problem.label_rows(), pull)
-        scores, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
-    if problem.one_hot:
+        scores, run = conjugate_gradients(problem, system, source=source)
+    if problem.one_hot:  # the scores are probabilities, but for rounding
         np.clip(scores, 0, 1, out=scores)
     return Solution(scores, run, {"clamp": clamp})
 
 
 def laplacian(problem: Problem) -> Solution:
-    """Mai and Couillet's family: F_U = −M_UU⁻¹ M_UL F_L, with M = I − D^(−1−a) W D^a.
+    """Solve F_U = −M_UU⁻¹ M_UL F_L, with M = I − D^(−1−a) W D^a (Mai and Couillet).
 
     F_L are the centred labels. D^a F is harmonic.
     """
@@ -43,14 +43,14 @@ def laplacian(problem: Problem) -> Solution:
 def extend(
     problem: Problem, held: np.ndarray, known: np.ndarray | None = None
 ) -> tuple[np.ndarray, Run]:
-    """The harmonic function that equals `held` on the `known` rows: by default the labelled."""
+    """Return the harmonic function that equals `held` on the `known`, or else labelled, rows."""
     free = problem.reached & ~(problem.labelled if known is None else known)
     system = System(problem.operator, free)
-    return conjugate_gradients(system, problem.settings, problem.job, held=held)
+    return conjugate_gradients(problem, system, held=held)
 
 
 def fill_faded(problem: Problem, scores: np.ndarray) -> Run:
-    """Give rows whose scores faded to nothing the proportions of the nearest that did not."""
+    """Give the rows whose scores underflowed the proportions of nearby rows, in place."""
     sizes = np.abs(scores) @ np.ones(scores.shape[1], np.float32)
     known = sizes > FAINTEST
     faded = problem.reached & ~known & ~problem.labelled

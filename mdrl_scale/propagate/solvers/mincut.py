@@ -15,7 +15,7 @@ _TIE_BREAK = 1e-3
 
 
 def mincut(problem: Problem) -> Solution:
-    """A class scores 1 on its side of the lightest cut between its labels and all the others.
+    """Score 1 on each class's side of the lightest cut between its labels and all the others.
 
     With three classes or more a row can be on no class's side, so a thousandth of the harmonic
     scores is added to settle it.
@@ -40,7 +40,7 @@ def mincut(problem: Problem) -> Solution:
 
 
 def _side(capacities: Csr, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-    """The rows that `inside` can still reach once the most has flowed to `outside`."""
+    """Return a mask of the rows on `inside`'s side of the minimum cut from `outside`."""
     rows = len(inside)
     source, sink = rows, rows + 1
     edges, starts, ends = capacities.tocoo(), np.flatnonzero(inside), np.flatnonzero(outside)

@@ -1,7 +1,6 @@
 """Poisson learning (Calder et al., 2020)."""
 
 import numpy as np
-from scipy import sparse
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.propagate.cg import conjugate_gradients
@@ -10,7 +9,7 @@ from mdrl_scale.propagate.system import System
 
 
 def poisson(problem: Problem) -> Solution:
-    """(D − W) F = B, where F's degree-weighted mean is 0 in each component.
+    """Solve (D − W) F = B, where F's degree-weighted mean is 0 in each component.
 
     B holds the labels, centred within each component, or there would be no solution. That leaves
     nothing in a component with one class, whose rows instead share that class's centred label.
@@ -24,11 +23,11 @@ def poisson(problem: Problem) -> Solution:
     # Holding one row of each component at 0 removes the constants from the null space.
     free = problem.reached & ~operator.remember("anchors", lambda: _anchors(operator))
     system = System(operator, free)
-    scores, run = conjugate_gradients(system, problem.settings, problem.job, source=source)
+    scores, run = conjugate_gradients(problem, system, source=source)
 
     degrees = operator.positive_degrees
     volumes = np.maximum(problem.by_component(degrees), 1e-300)[:, None]
-    offsets = -_weighted_sums(operator, scores) / volumes
+    offsets = -problem.by_component(scores, weights=degrees) / volumes
     pure = _has_one_class(problem, counts)
     sizes = problem.by_component(np.ones(operator.rows))[:, None]
     offsets[pure] = (shares[pure] - 1 / problem.classes) * sizes[pure] / volumes[pure]
@@ -37,7 +36,7 @@ def poisson(problem: Problem) -> Solution:
 
 
 def _anchors(operator: Operator) -> np.ndarray:
-    """Marks the first row of the greatest degree in each component."""
+    """Return a mask of the first row of the greatest degree in each component."""
     hierarchy = operator.hierarchy
 
     def largest(values: np.ndarray) -> np.ndarray:
@@ -50,15 +49,8 @@ def _anchors(operator: Operator) -> np.ndarray:
     return largest(np.where(largest(operator.degrees), -places, -np.inf))
 
 
-def _weighted_sums(operator: Operator, scores: np.ndarray) -> np.ndarray:
-    hierarchy = operator.hierarchy
-    arrays = operator.positive_degrees, hierarchy.components, np.arange(operator.rows + 1)
-    sums = sparse.csc_array(arrays, (hierarchy.count, operator.rows)) @ scores
-    sums[: hierarchy.shared] = operator.ranks.sum(sums[: hierarchy.shared])
-    return sums
-
-
 def _has_one_class(problem: Problem, counts: np.ndarray) -> np.ndarray:
+    """Return a mask of the components whose labels, `counts` in number, all agree."""
     codes = problem.labels.strata[problem.labelled].astype(np.float64)
     means = problem.by_component(codes, problem.labelled) / np.maximum(counts, 1)
     gaps = np.abs(codes - means[problem.operator.hierarchy.components[problem.labelled]])

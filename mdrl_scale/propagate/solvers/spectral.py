@@ -1,18 +1,17 @@
-"""Spectral clustering (Ng, Jordan and Weiss): the baseline that learns nothing from labels."""
+"""Spectral clustering (Ng, Jordan and Weiss): a baseline that hardly uses the labels."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.propagate.cg import Run
-from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.problem import Problem, Run, Solution
 
 _SPARE_VECTORS = 3
 _MOST_ROUNDS = 100
 
 
 def spectral(problem: Problem) -> Solution:
-    """k-means on the unit rows of the top eigenvectors of D^-½ W D^-½, one cluster a class.
+    """Run k-means, one cluster a class, on the unit rows of D^-½ W D^-½'s top eigenvectors.
 
     Labels only start the centres and name the clusters. A score is minus the squared distance to
     the class's centre.
@@ -38,7 +37,10 @@ def spectral(problem: Problem) -> Solution:
 
 
 def _top_eigenvectors(problem: Problem) -> tuple[np.ndarray, Run]:
-    """LOBPCG over the reached rows. A block method finds repeated eigenvalues; Lanczos does not."""
+    """Find the top eigenvectors over the reached rows by LOBPCG, which finds repeated ones too.
+
+    scipy's `lobpcg` cannot work on rows that are split between ranks.
+    """
     operator, settings, wanted = problem.operator, problem.settings, problem.classes
     ranks, width = operator.ranks, wanted + _SPARE_VECTORS
     scale = (problem.reached / np.sqrt(operator.positive_degrees))[:, None]

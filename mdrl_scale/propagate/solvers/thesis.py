@@ -1,4 +1,4 @@
-"""The propagation of Wauquier's thesis, alone and with an outside classifier.
+"""The propagation of Wauquier's thesis (2017), alone and with an outside classifier.
 
 Q is W with its columns normalised, and then its rows. That is the random walk on the symmetric
 D⁻¹ W D⁻¹, so the same solver serves.
@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.errors import InputError
-from mdrl_scale.propagate.cg import Run, conjugate_gradients
-from mdrl_scale.propagate.problem import Problem, Solution
+from mdrl_scale.propagate.cg import conjugate_gradients
+from mdrl_scale.propagate.problem import Problem, Run, Solution
 from mdrl_scale.propagate.solvers.harmonic import harmonic
 from mdrl_scale.propagate.system import System
 
@@ -18,12 +18,12 @@ DEFAULT_ETA = 0.1
 
 
 def thesis(problem: Problem) -> Solution:
-    """F_U = (I − Q_UU)⁻¹ Q_UL Y_L."""
+    """Solve F_U = (I − Q_UU)⁻¹ Q_UL Y_L."""
     return harmonic(_normalised(problem))
 
 
-def prior(problem: Problem) -> Solution:
-    """F_U = (I − (1−η) Q_UU)⁻¹ ((1−η) Q_UL Y_L + η h_U). A row with no edge keeps its h."""
+def with_prior(problem: Problem) -> Solution:
+    """Solve F_U = (I − (1−η) Q_UU)⁻¹ ((1−η) Q_UL Y_L + η h_U), for a classifier's scores h."""
     if problem.prior is None:
         raise InputError("propagate=prior needs an outside classifier's scores for every row.")
     eta = DEFAULT_ETA if problem.settings.eta is None else problem.settings.eta
@@ -31,18 +31,13 @@ def prior(problem: Problem) -> Solution:
         return replace(thesis(problem), details={"eta": eta})
     held = problem.spread_out(problem.label_rows())
     if eta == 1:
-        return Solution(
-            np.where(problem.labelled[:, None], held, problem.prior), Run(), {"eta": eta}
-        )
+        scores = np.where(problem.labelled[:, None], held, problem.prior)
+        return Solution(scores, Run(), {"eta": eta})
     operator = _normalised(problem).operator
     pull = operator.positive_degrees * (eta / (1 - eta))
-    scores, run = conjugate_gradients(
-        System(operator, ~problem.labelled, pull),
-        problem.settings,
-        problem.job,
-        source=problem.prior * pull[:, None].astype(np.float32),
-        held=held,
-    )
+    system = System(operator, ~problem.labelled, pull)
+    source = problem.prior * pull[:, None].astype(np.float32)
+    scores, run = conjugate_gradients(problem, system, source=source, held=held)
     return Solution(scores, run, {"eta": eta})
 
 
