@@ -43,7 +43,7 @@ class NamedRows:
 def named_rows(
     data: Dataset, left_out: np.ndarray, labels: Labels, config: Config, job: Job
 ) -> NamedRows:
-    """A collective: at most one unlabelled row for each class."""
+    """A collective: find at most one unlabelled row for each class that has few labels."""
     nothing = NamedRows(_NONE, labels.values[:0])
     if "class_names" not in labels.target.steps:
         return nothing
@@ -70,7 +70,10 @@ def named_rows(
 
 
 def nearest_to_names(similarity: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and their classes, from each row's similarity to each name. -1 in `y` is unlabelled."""
+    """Return unlabelled rows and their classes, or none if the names do not fit the labels.
+
+    `similarity` has a line for each row and a column for each name. In `y`, -1 is unlabelled.
+    """
     labelled, nearest_name = y >= 0, similarity.argmax(axis=1)
     if not _agree(nearest_name[labelled], y[labelled], similarity.shape[1]):
         return _NONE, _NONE
@@ -92,19 +95,18 @@ def _precision(similarity: np.ndarray, y: np.ndarray) -> float:
 
 
 def _describes(similarity: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Whether each name is clearly nearer to its own rows than to the rest, as "other" is not."""
+    """Mark the names clearly nearer to their own rows than to the rest, unlike "other"."""
     own = y[:, None] == np.arange(similarity.shape[1])
     mine, others = np.ma.array(similarity, mask=~own), np.ma.array(similarity, mask=own)
     return (mine.mean(axis=0) > others.mean(axis=0) + others.std(axis=0)).filled(False)
 
 
 def _agree(guesses: np.ndarray, y: np.ndarray, classes: int) -> bool:
-    """Well, by Cohen's kappa, and more often than luck would have it."""
+    """Return whether guesses and labels agree well by Cohen's kappa, and beyond chance."""
     if not len(y):
         return False
-    chance = (
-        np.bincount(guesses, minlength=classes) @ np.bincount(y, minlength=classes) / len(y) ** 2
-    )
+    guessed, given = np.bincount(guesses, minlength=classes), np.bincount(y, minlength=classes)
+    chance = guessed @ given / len(y) ** 2
     hits = int((guesses == y).sum())
     well = hits / len(y) - chance >= _LEAST_KAPPA * (1 - chance)
     return bool(well and bdtrc(hits - 1, len(y), chance) < _BY_CHANCE)

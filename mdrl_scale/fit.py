@@ -6,6 +6,7 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.self_training import Learner, self_train
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.predictions import PREDICTED, UNREACHED, give_labels
 from mdrl_scale.runtime.job import Job
@@ -32,6 +33,7 @@ class Fit:
 
     @property
     def key(self) -> object:
+        """All that the predictions depend on."""
         members = [self.stages.key(member) for member in self.ensemble.members]
         return members, self.ensemble.state(), self.given.key
 
@@ -39,19 +41,16 @@ class Fit:
 def fit_plan(
     plan: Plan, features: FeatureSet, labels: Labels, trusted: Labels, config: Config, job: Job
 ) -> Fit:
-    """A collective. The members learn from the `trusted` labels, and all of `labels` stand."""
+    """A collective: run the plan. It learns from `trusted`, yet every row keeps its `labels`."""
     named = trusted.rows_from(Source.NAME)
     held = labels.add(named, trusted.values[named], Source.NAME)
     rows = draw_graph_rows(held, plan.graph_rows, job.seed, features.left_out)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
-    # Self-train, unless selection has: the surest predictions teach the next round's network.
-    stages.adopt(plan.networks)
-    for round, teacher in enumerate([] if plan.networks else plan.ensembles[:-1], start=2):
-        guesses, share = teacher.predict(teacher.run(stages)), plan.confident_shares[round - 2]
-        confident = stages.labels.with_confident(guesses, job.ranks, share)
-        stages.set_pseudo_labels(round, confident, teacher.main)
-        stages.release(keep=plan.ensembles[round - 1].members)
+    if plan.networks:  # they were trained in one stack with the folds'
+        stages.adopt(plan.networks)
+    else:
+        self_train(_FinalRun(stages, plan), len(plan.ensembles), job.ranks)
 
     ensemble, given = plan.ensembles[-1], labels.take(rows)
     scores = ensemble.run(stages)
@@ -63,6 +62,31 @@ def fit_plan(
         all_rows = Stages(features, trusted, config, job)
         all_rows.adopt(stages.networks)
     return Fit(rows, given, stages, all_rows, ensemble, scores, predictions, sources)
+
+
+@dataclass(frozen=True)
+class _FinalRun(Learner):
+    """The final run's network, which each round's ensemble teaches in turn."""
+
+    stages: Stages
+    plan: Plan
+
+    def given(self) -> list[Labels]:
+        return [self.stages.labels]
+
+    def train(self, round: int, labels: list[Labels]) -> None:
+        """Hand the labels to the stages, which train when a member first needs the network."""
+        if round > 1:
+            teacher, ensemble = self.plan.ensembles[round - 2 : round]
+            self.stages.set_pseudo_labels(round, labels[0], teacher.main)
+            self.stages.release(keep=ensemble.members)
+
+    def predict(self, round: int) -> list[Scores]:
+        ensemble = self.plan.ensembles[round - 1]
+        return [ensemble.predict(ensemble.run(self.stages))]
+
+    def confident_share(self, round: int) -> float:
+        return self.plan.confident_shares[round - 1]
 
 
 def _sources(predictions: Scores, ensemble: Ensemble, stages: Stages, given: Labels) -> np.ndarray:

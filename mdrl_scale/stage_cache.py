@@ -38,7 +38,7 @@ class Round:
 
 
 def embed_key(settings: EmbedSettings) -> str:
-    """With the user's own encoder, its source file counts as a setting."""
+    """Hash the settings, and the source file of the user's own encoder if they name one."""
     module = str((settings.encoder or {}).get("_target_", "")).rpartition(".")[0]
     with suppress(ImportError, ValueError, OSError, TypeError):  # training names such a fault
         return content_key(settings, file_key(Path(inspect.getfile(import_module(module)))))
@@ -46,18 +46,21 @@ def embed_key(settings: EmbedSettings) -> str:
 
 
 def refuse_unnamed_encoders(state: Bundle, config: Config, job: Job) -> None:
+    """Raise if loading a stage file would import a class that the settings do not name."""
     wanted = named_classes(config.embed.encoder)
     way_out = "embed.encoder does not name it. Delete that folder, and run again."
     refuse_other_classes(state, wanted, f"A stage file in {job.cache}", way_out)
 
 
 class StageCache:
-    """Each method is a collective, and calls `compute` only if its result is not at hand."""
+    """Finds the result of a stage in memory or on disk, and otherwise calls `compute`.
+
+    Each such method is a collective. A `fold` stores only its networks, as the rest is quick.
+    """
 
     def __init__(
         self, features: FeatureSet, rounds: dict[int, Round], config: Config, job: Job, fold: bool
     ) -> None:
-        """A fold stores only its networks, as the rest is quick to make again."""
         self._features, self._rounds, self._config = features, rounds, config
         self._training_job, self._training_stage = job, "choose-fold" if fold else "train"
         self._job = job.alone() if fold else job
@@ -104,7 +107,7 @@ class StageCache:
         return graph
 
     def operator(self, candidate: Candidate, compute: Callable[[], T]) -> T:
-        """Solves on one graph share its operator, and so its preconditioner."""
+        """Return the graph's operator, which its solves share along with its preconditioner."""
         return self._in_memory("operator", self._graph_key(candidate), candidate.space, compute)
 
     def scores(self, candidate: Candidate, compute: Callable[[Job], Bundle]) -> Bundle:
@@ -117,6 +120,7 @@ class StageCache:
         return inputs, candidate.method, candidate.strength
 
     def set_network_key(self, round: int, state: Bundle) -> None:
+        """Key a network that was trained elsewhere by its weights."""
         self._network_keys[round] = content_key(state)
 
     def evict_latest(self) -> None:
@@ -155,7 +159,11 @@ class StageCache:
         return content_key(self._space_key(candidate.space), candidate.graph)
 
     def _in_memory(self, kind: str, key: Any, choice: SpaceChoice, make: Callable[[], T]) -> T:
-        """Small things that no label shaped are shared. Of the rest, only the latest is held."""
+        """Return what `make` gives, from memory if it is there.
+
+        Small things that no label shaped are shared by all folds. Of the rest, only the latest of
+        each kind is held.
+        """
         if not choice.sees_labels and len(self._features) <= _SHARED_UP_TO_ROWS:
             shared = self._features.shared
             if (kind, key) not in shared:

@@ -26,12 +26,14 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.stage_cache import Round, StageCache
 from mdrl_scale.store import Bundle
 
-_SMOOTHED_K = 10
+_SMOOTHING_GRAPH = GraphSettings(name="knn", k=10)
 _MINED_NEIGHBOURS = 6
 _MINED_UP_TO_ROWS = 20_000_000  # every rank holds the lists of all rows
 
 
 class Stages:
+    """Runs candidates on one set of rows and labels, and reuses what they have in common."""
+
     def __init__(
         self, features: FeatureSet, labels: Labels, config: Config, job: Job, fold: bool = False
     ) -> None:
@@ -43,7 +45,7 @@ class Stages:
         self._cache = StageCache(features, self.rounds, config, job, fold)
 
     def run(self, candidate: Candidate) -> MethodOutput:
-        """The candidate's scores for this rank's local rows."""
+        """Return the candidate's scores for this rank's local rows."""
         if candidate not in self.outputs:
             before = method_of(candidate).prerequisite(candidate)
             prior = self.run(before) if before else None
@@ -57,7 +59,7 @@ class Stages:
     def train(
         self, choice: SpaceChoice, fit: Callable[[Job], Embedding] | None = None
     ) -> Embedding | None:
-        """The network of the space's round. If it is not stored, `fit` may supply it."""
+        """Return the space's network, if it has one. Unless it is stored, `fit` may train it."""
         if choice.kind == "weighted":
             return self._weights_of(choice)
         if choice.round and choice.round not in self.networks:
@@ -68,7 +70,7 @@ class Stages:
         return self.networks.get(choice.round)
 
     def training_data(self, choice: SpaceChoice) -> TrainingData:
-        """A round's network goes on from that of the round before."""
+        """Return what a round's network learns from. It goes on from that of the round before."""
         round, start = self.rounds[choice.round], self.networks.get(choice.round - 1)
         neighbours = self._neighbours(round.teacher)
         self._cache.evict_all()  # training needs the memory, and leads to a new graph
@@ -76,6 +78,7 @@ class Stages:
         return TrainingData(scaled, labels.strata, start, neighbours, labels.gaps)
 
     def fit_alone(self, choice: SpaceChoice, job: Job) -> Embedding:
+        """Train a round's network by itself, and not in a stack with other folds'."""
         data, settings = self.training_data(choice), self.config.embed.for_training
         return fit_embedding(
             data.features,
@@ -95,7 +98,7 @@ class Stages:
             self._cache.set_network_key(round, network.state())
 
     def embed(self, choice: SpaceChoice, network: Embedding | None) -> EmbeddedRows:
-        """The rows in a space. They stream through the network as the next stages read them."""
+        """Return the rows in a space. They pass through the network only as they are read."""
         space, scaled = self.features.space(choice, network), self.features.scaled(choice)
         stored = partial(self._cache.points, choice)
         if choice.uses_graph:
@@ -104,7 +107,7 @@ class Stages:
         return EmbeddedRows(space, scaled, self.job, lambda: stored(embed))
 
     def graph(self, candidate: Candidate, points: EmbeddedRows) -> Graph | None:
-        """This rank's part of the candidate's graph, if it has one."""
+        """Return this rank's part of the candidate's graph, if it has one."""
         if (settings := candidate.graph) is None:
             return None
 
@@ -134,7 +137,7 @@ class Stages:
         return MethodOutput.from_state(self._cache.scores(candidate, fit_score))
 
     def set_pseudo_labels(self, round: int, labels: Labels, teacher: Candidate) -> None:
-        """A later round's network learns these labels, on triplets from the teacher's graph."""
+        """Have a later round's network learn these labels, on triplets from the teacher's graph."""
         self.rounds[round] = Round(labels, teacher)
 
     def release(self, keep: Collection[Candidate]) -> None:
@@ -143,11 +146,11 @@ class Stages:
         self.outputs = {one: output for one, output in self.outputs.items() if one in keep}
 
     def key(self, candidate: Candidate) -> object:
-        """All that the candidate's scores depend on."""
+        """Return all that the candidate's scores depend on."""
         return self._cache.scores_key(candidate)
 
     def rows_in(self, choice: SpaceChoice) -> EmbeddedRows:
-        """The first two stages alone."""
+        """Return the rows in a space, and first train its network if need be."""
         return self.embed(choice, self.train(choice))
 
     def _weights_of(self, choice: SpaceChoice) -> Embedding:
@@ -160,23 +163,20 @@ class Stages:
         return self._column_weights[choice]
 
     def _smoothed(self, choice: SpaceChoice) -> np.ndarray:
-        """Over the user's own graph or, if there is none, the k-nn graph that solvers use too."""
+        """Smooth the local rows over the given graph, or else over the solvers' k-nn graph."""
         given, raw = self.features.edges is not None, choice.without_graph
-        settings = (
-            GraphSettings(name="given") if given else GraphSettings(name="knn", k=_SMOOTHED_K)
-        )
+        settings = GraphSettings(name="given") if given else _SMOOTHING_GRAPH
 
         def smooth(job: Job) -> np.ndarray:
             graph = self.graph(Candidate(raw, settings, PropagateSettings()), self.rows_in(raw))
             assert graph is not None
-            return smooth_local_rows(
-                graph, "given" if given else choice.kind, self.features.scaled(choice), job
-            )
+            kind = "given" if given else choice.kind
+            return smooth_local_rows(graph, kind, self.features.scaled(choice), job)
 
         return self._cache.points(choice, smooth)
 
     def _neighbours(self, teacher: Candidate | None) -> np.ndarray | None:
-        """Every row's nearest rows in the teacher's graph."""
+        """Return every row's nearest rows in the teacher's graph."""
         rows, ranks = len(self.labels), self.job.ranks
         if teacher is None or rows > _MINED_UP_TO_ROWS:
             return None

@@ -18,12 +18,12 @@ from mdrl_scale.config import Config
 from mdrl_scale.data.content import footprint
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
+from mdrl_scale.footprint import _SMOOTHING_TABLES
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.propagate.smoothing import smooth
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.memory import loaded_bytes
-from mdrl_scale.targets import target_of
 from mdrl_scale.tuning import judge as tuning_folds
 from tests.support.content import encoded, texts
 from tests.support.labelling import clusters
@@ -39,7 +39,7 @@ def fresh_process(monkeypatch):
 
 def check(data, **settings):
     config = Config.from_dict({"effort": "fast", **settings})
-    preflight.preflight(FeatureSet.of(data, Job()), target_of(data), config, Job())
+    preflight.preflight(FeatureSet.of(data, Job()), data.labels, config, Job())
 
 
 def ring(rows):
@@ -59,8 +59,8 @@ def test_smoothing_counts_and_a_named_solver_does_without():
     rows = 600_000
     X = np.broadcast_to(np.arange(128, dtype=np.float32), (rows, 128))
     data = dataset_from_arrays(X[:20], np.arange(20) % 2)
-    y = np.pad(data.y, (0, rows - 20), constant_values=-1)
-    data = type(data)(X, y, data.classes, data.featuriser, "key", [], edges=ring(rows))
+    y = np.pad(data.labels.values, (0, rows - 20), constant_values=-1)
+    data = type(data)(X, data.labels.with_values(y), data.featuriser, "key", [], edges=ring(rows))
     with pytest.raises(
         InputError, match=r"The smoothing can shrink most: try .* propagate=spreading"
     ):
@@ -90,7 +90,7 @@ def allocated(tmp_path_factory):
 
 
 def test_smoothing_allocates_the_tables_that_are_counted(allocated):
-    assert allocated["tables"] == pytest.approx(preflight._SMOOTHING_TABLES, abs=0.4)
+    assert allocated["tables"] == pytest.approx(_SMOOTHING_TABLES, abs=0.4)
 
 
 def test_what_is_loaded_counts_but_not_a_mapped_file(allocated):

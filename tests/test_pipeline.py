@@ -108,8 +108,8 @@ def test_large_data_is_chosen_on_a_sample_and_runs_only_the_winners(small_sample
         Config.from_dict({"effort": "fast", "embed": {"name": "identity"}}),
         Job(),
     )
-    assert len(result.plan.candidates) > 2 >= len(result.stages.outputs)
-    assert (result.predictions.best()[0] == truth).mean() > 0.97
+    assert len(result.plan.candidates) > 2 >= len(result.fit.all_rows.outputs)
+    assert (result.predictions.values == truth).mean() > 0.97
 
 
 def test_a_given_graph_helps_where_features_alone_are_weak():

@@ -52,6 +52,7 @@ class Scalings:
         return span.stop - span.start
 
     def likely(self, part: str | None) -> str:
+        """Return the name of the scaling that suits a part, or with None all the features."""
         if part not in self._likely:
             mixed = part is None and TABLE in self.parts
             sample = partial(self._sample, self._tails_of(part), part)
@@ -64,6 +65,7 @@ class Scalings:
         return self._signal[part]
 
     def of(self, space: SpaceChoice) -> Scaling:
+        """Return the scaling of a space, which is fitted or loaded when first asked for."""
         wanted, part = _scaling_key(space), space.part
         tails = None if space.scaling == "none" else self._tails_of(part)
 
@@ -81,7 +83,7 @@ class Scalings:
         return self._fitted[wanted]
 
     def scaled_sample(self, space: SpaceChoice) -> np.ndarray:
-        """The same few of all rows, whichever sample of them asks."""
+        """Return a few of all rows, scaled. They are the same for every sample of the data."""
         wanted = _scaling_key(space)
         if wanted not in self._scaled:
             rows = draw_rows(self.features.shape[0], _JOIN_SAMPLE, self.job.seed)
@@ -89,7 +91,7 @@ class Scalings:
         return self._scaled[wanted]
 
     def _tails_of(self, part: str | None) -> Tails | None:
-        """They are those of the ordinary columns, which come first."""
+        """Return the long tails to compress, which only a table's ordinary columns have."""
         return self.tails if part in (None, TABLE) else None
 
     def _sample(self, tails: Tails | None, part: str | None) -> Any:
@@ -106,6 +108,8 @@ def _scaling_key(space: SpaceChoice) -> tuple[Any, ...]:
 
 @dataclass
 class FeatureSet:
+    """The features and edges of some rows, with the scalings of the whole data set."""
+
     rows: Any  # Rows, or a scipy CSR matrix
     edges: Any
     key: str
@@ -142,7 +146,7 @@ class FeatureSet:
         return None if edges is None else content_key(edges.indptr, edges.indices, edges.data)
 
     def sample(self, rows: slice | np.ndarray) -> "FeatureSet":
-        """A slice stands for all rows."""
+        """Return the set of those rows. A slice stands for all."""
         if isinstance(rows, slice):
             return self
         if len(rows) == len(self):
@@ -169,7 +173,7 @@ class FeatureSet:
         return values
 
     def raw_space(self, embed: EmbedSettings, part: str | None = None) -> SpaceChoice:
-        """The scaled features: what a network reads, and the space of a graph that uses none."""
+        """Return the space of the scaled features, which is also what a network reads."""
         scaling = self.scalings.likely(part) if embed.scaling == "auto" else embed.scaling
         reduces = embed.name in ("auto", "mdrl", "lmnn") and embed.encoder is None
         most = COMPONENTS if reduces and scaling != "none" else MOST_UNREDUCED
@@ -177,6 +181,7 @@ class FeatureSet:
         return SpaceChoice("raw", scaling, components, part=part)
 
     def scaled(self, choice: SpaceChoice) -> Rows:
+        """Return the rows as the space scales them: at once if few, or else as they are read."""
         rows = ScaledRows(self.rows, self.scalings.of(choice))
         if rows.shape[0] * rows.shape[1] > _SMALL_VALUES:
             return rows
@@ -186,6 +191,7 @@ class FeatureSet:
         return self.shared[key]
 
     def space(self, choice: SpaceChoice, network: Embedding | None) -> Space:
+        """Return the map from features to points."""
         scaling = self.scalings.of(choice)
         if network is None or choice.kind != "joined":
             return Space(scaling, network)

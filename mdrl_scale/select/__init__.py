@@ -1,1 +1,1 @@
-"""Choose what to run: candidates, their cross-validation, and the ensemble of the best."""
+"""Cross-validate the candidates, and blend the best. `trial.py` leads through the rest."""

@@ -13,22 +13,19 @@ _LEAST_COLUMNS = 32  # with fewer, the softmax is what costs
 
 
 def supervised_guesses(validation: CrossValidation) -> np.ndarray | None:
-    """A collective: logistic regression's label for each held-out row. None if it is too costly."""
+    """A collective: return logistic regression's label for each held-out row, unless too costly."""
     features, labels, job = validation.features, validation.labels, validation.job
     space, labelled = features.raw_space(validation.config.embed), np.flatnonzero(labels.labelled)
     columns = max(space.components or features.rows.shape[1], _LEAST_COLUMNS)
-    if "baseline" not in labels.target.steps:
+    products = len(labelled) * columns * labels.target.width
+    if "baseline" not in labels.target.steps or not validation.count or products > _MOST_PRODUCTS:
         return None
-    if not validation.count or len(labelled) * columns * labels.target.width > _MOST_PRODUCTS:
-        return None
-    # The unlabelled rows are left out, so that none is scored in vain.
-    features, labels = features.sample(labelled), labels.take(labelled)
+    features, mine = features.sample(labelled), {}  # so that no row is scored in vain
     candidate = Candidate(space, None, PropagateSettings(name="logistic"), strength=1.0)
-    places, mine = np.searchsorted(labelled, validation.rows), {}
     with one_thread():
         for fold in range(job.ranks.rank, validation.count, job.ranks.size):
-            hidden = places[validation.fold == fold]
-            stages = Stages(features, labels.hide(hidden), validation.config, job.alone(), True)
+            shown, hidden = validation.among_labelled(fold)
+            stages = Stages(features, shown, validation.config, job.alone(), fold=True)
             mine[fold] = labels.target.decision.decide(stages.run(candidate).scores)[0][hidden]
     guesses = np.empty_like(validation.held_out.values)
     for fold, found in enumerate(job.ranks.gather_by_key(mine)):

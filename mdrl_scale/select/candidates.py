@@ -6,13 +6,13 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from mdrl_scale.config import Config, GraphSettings, PropagateSettings
+from mdrl_scale.config import Config, EmbedSettings, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import COMPONENTS, MOST_UNREDUCED, FeatureSet
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import Method, get_method, method_of
 from mdrl_scale.select.default_blend import entries_for, usual_count
-from mdrl_scale.select.effort import effort_for
+from mdrl_scale.select.effort import Effort, effort_for
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
@@ -24,7 +24,7 @@ _MOST_LABEL_SCORES = 1_000_000  # labels × classes, for a classifier on smoothe
 
 
 def name_of(candidate: Candidate) -> str:
-    """As `metrics.json` and the report show it."""
+    """Return the name that `metrics.json` and the report give a candidate."""
     graph, strengths = candidate.graph, {key: getattr(candidate.method, key) for key in _STRENGTHS}
     strengths["strength"] = candidate.strength
     shown = [f"{key}={value:g}" for key, value in strengths.items() if value is not None]
@@ -39,6 +39,8 @@ def name_of(candidate: Candidate) -> str:
 
 @dataclass(frozen=True)
 class SearchSpace:
+    """All that the settings leave to choose, for these rows and labels."""
+
     config: Config
     features: FeatureSet
     labels: Labels
@@ -46,14 +48,30 @@ class SearchSpace:
     part: str | None = None  # the one kind of input that it looks at; None for all together
 
     def candidates(self, round: int) -> list[Candidate]:
-        """Those new in a round: in later rounds, the ones on the retrained network."""
+        """Return the candidates that are new in a round. After the first, all use its network."""
         fresh = (one for one in self._of_all_parts(round) if round in (1, one.space.round))
         # Those that share a graph stand together, so that it is built once.
         return sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
 
     @property
     def blends(self) -> bool:
+        """Whether several candidates are blended. Of a named method, the best one is picked."""
         return self.config.propagate.name == "auto"
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the user has named neither a method, nor anything about the network."""
+        return self.blends and self.config.embed == EmbedSettings() and self.config.rounds is None
+
+    @property
+    def effort(self) -> Effort:
+        return effort_for(self.config.effort, self.labels)
+
+    @property
+    def most_rounds(self) -> int:
+        if not self.candidates(2):
+            return 1
+        return self.config.rounds or (self.effort.rounds if self.config.embed.name == "auto" else 1)
 
     @property
     def graph_name(self) -> str:
@@ -65,14 +83,12 @@ class SearchSpace:
         return "epsilon" if (graph.epsilon or graph.degree) and graph.k is None else "knn"
 
     def _of_all_parts(self, round: int) -> list[Candidate]:
-        """Each kind of input has its own candidates, so that held-out labels can weigh them.
+        """Return candidates for each kind of input too, so that held-out labels can weigh them.
 
-        Each starts with the same weight, and so do all together. A network reads all together.
+        Each kind starts with the same weight, and so do all together. A network reads all together.
         """
-        apart = (
-            self.features.scalings.parts if self.config.embed.name in ("auto", "identity") else {}
-        )
-        if not apart:
+        apart = self.features.scalings.parts
+        if not apart or self.config.embed.name not in ("auto", "identity"):
             return self._own(round)
         found = []
         for part in (None, *apart):
@@ -89,25 +105,23 @@ class SearchSpace:
     def _differs_by_part(self, candidate: Candidate) -> bool:
         given = candidate.graph is not None and candidate.graph.name == "given"
         reads = method_of(candidate).reads
-        return (
-            not candidate.space.round and reads != "features" and (reads == "points" or not given)
-        )
+        uses_space = reads == "points" or (reads != "features" and not given)
+        return uses_space and not candidate.space.round
 
     def _blended(self, round: int) -> Iterator[Candidate]:
-        given = self.graph_name == "given"
-        many, signal = self.labels.target.width > DENSE_UP_TO, self._is_signal
-        level = effort_for(self.config.effort, len(self.labels), self.labels.target.width).level
+        """Yield the entries of the default blend that suit the data and the effort."""
+        given, target, level = self.graph_name == "given", self.labels.target, self.effort.level
         if self.part is None and self.features.scalings.parts:
             level = max(level - 1, 0)  # the parts have the others
         columns = self._raw.components or self._width
         for entry in entries_for(self.labels, given):
             method = get_method(entry.method)
-            weight = entry.signal_weight if signal else entry.table_weight
-            if entry.level > level or weight == 0 or self.labels.target.name not in method.targets:
+            weight = entry.signal_weight if self._is_signal else entry.table_weight
+            if entry.level > level or weight == 0 or target.name not in method.targets:
                 continue
-            if (many and method.slow_with_many_classes) or columns > method.most_columns:
+            if target.width > DENSE_UP_TO and method.slow_with_many_classes:
                 continue
-            if self.labels.target.encoding.score_width > method.most_classes:
+            if columns > method.most_columns or target.encoding.score_width > method.most_classes:
                 continue
             if self.ranks > 1 and not method.runs_on_several_ranks:
                 continue
@@ -120,6 +134,7 @@ class SearchSpace:
                 yield self._candidate(space, graph, method, entry.settings, weight / len(spaces))
 
     def _named(self, method: Method, round: int) -> Iterator[Candidate]:
+        """Yield a named method in each space, graph and strength. The usual ones weigh more."""
         given = self.graph_name == "given"
         if given and method.reads != "points":
             spaces = [self._raw]
@@ -141,7 +156,7 @@ class SearchSpace:
         settings: dict[str, Any],
         prior_weight: float,
     ) -> Candidate:
-        """What the user has set outranks `settings`."""
+        """Return a candidate with those of `settings` that the user has not set otherwise."""
         own = self.config.propagate
         unset = {
             key: value
@@ -172,7 +187,7 @@ class SearchSpace:
         return settings
 
     def _spaces(self, role: str, round: int) -> list[SpaceChoice]:
-        """The spaces that play an entry's role; a named embedding plays them all.
+        """Return the spaces that play an entry's role. A named embedding plays them all.
 
         `other` is a second scaling, and `columns` the features as they are, for trees. `ranked` and
         `weighted` replace a table's cells by their ranks, and the second weighs its columns.
@@ -185,8 +200,9 @@ class SearchSpace:
                 return [joined if embed.join else learned]
             return [joined, learned] if embed.name == "mdrl" and role != "learned" else [learned]
         if role in ("learned", "joined"):
+            space = learned if role == "learned" else joined
             wanted = embed.name == "auto" and embed.join in (None, role == "joined")
-            return [learned if role == "learned" else joined] * (wanted and self._worth_a_network)
+            return [space] if wanted and self._worth_a_network else []
         if role == "other" and embed.scaling == "auto":
             other = "unit" if raw.scaling == "common" else "common"
             # Fewer components as well: the faint ones of wide data are often noise.
@@ -197,7 +213,7 @@ class SearchSpace:
             return []
         if role == "whitened":
             narrow = not sp.issparse(rows) and self._width <= COMPONENTS
-            return [replace(raw, scaling="whiten")] * (narrow and embed.scaling == "auto")
+            return [replace(raw, scaling="whiten")] if narrow and embed.scaling == "auto" else []
         if role in ("ranked", "weighted"):
             return self._by_column(role)
         if role == "denoised":
@@ -207,7 +223,7 @@ class SearchSpace:
     def _by_column(self, role: str) -> list[SpaceChoice]:
         embed, raw, rows = self.config.embed, self._raw, self.features.rows
         if sp.issparse(rows) or self._width > _MOST_WEIGHTED_COLUMNS:
-            return [raw] * (role == "ranked")
+            return [raw] if role == "ranked" else []
         by_ranks = embed.scaling == "auto" and not self._is_signal
         scaling = "rank" if by_ranks else raw.scaling
         if role == "weighted" and embed.name == "auto":
@@ -216,7 +232,7 @@ class SearchSpace:
 
     @property
     def _worth_smoothing(self) -> bool:
-        """Over a graph of its own, which would go against a named or a given one."""
+        """Smoothing builds a graph of its own, which would go against a named or a given one."""
         free = self.config.graph == GraphSettings() and self.features.edges is None
         return free and self.labels.counts.sum() * self.labels.target.width <= _MOST_LABEL_SCORES
 
@@ -227,10 +243,8 @@ class SearchSpace:
             return False
         # On a given graph a solver has no use for a space.
         unused = self.graph_name == "given" and (method is None or method.needs_graph)
-        counts = self.labels.deciding_counts
-        enough_labels = (
-            usual_count(counts) >= 3 and self.labels.counts.sum() >= _FEWEST_NETWORK_LABELS
-        )
+        usual, total = usual_count(self.labels.deciding_counts), self.labels.counts.sum()
+        enough_labels = usual >= 3 and total >= _FEWEST_NETWORK_LABELS
         return (enough_labels and not unused) or (self.config.rounds or 1) > 1
 
     @property

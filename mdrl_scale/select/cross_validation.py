@@ -1,4 +1,4 @@
-"""Each fold runs the stages without the labels that it is judged on."""
+"""Run candidates in folds, each of which hides the labels that it is judged on."""
 
 from dataclasses import replace
 
@@ -6,7 +6,6 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
-from mdrl_scale.embed import Embedding, load_embedding
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
@@ -23,9 +22,14 @@ _MOST_VALUES = 5_000_000
 
 
 class CrossValidation:
-    """Every method is a collective.
+    """The folds of a sample, and each candidate's scores for the rows that they hold out.
 
-    Each fold has an owner among the ranks, which trains its networks and keeps its scores.
+    Each fold has an owner among the ranks, which trains its networks and keeps its scores. Every
+    method that runs a candidate is a collective.
+
+    After the judged folds may come a *final fold*, which hides no label and is never judged. It
+    trains the networks of the final run, since one more network in the folds' stack costs far less
+    than a training of its own.
     """
 
     def __init__(
@@ -36,54 +40,53 @@ class CrossValidation:
         folds: int,
         config: Config,
         job: Job,
-        with_all_labels: bool = False,
+        with_final_fold: bool = False,
         judged: int | None = None,
     ) -> None:
         """`fair` marks the unlabelled rows that stand for all unlabelled rows.
 
-        `with_all_labels` adds a last fold that hides no label. It is not judged, but trains the
-        networks of the final run. With `judged`, only so many of the folds are run.
+        With `judged`, only so many of the `folds` are run.
         """
         self.features, self.labels, self.fair = features, labels, fair
         self.folds, self.config, self.job = folds, config, job
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
-        self._hold_out(judged or folds, with_all_labels)
+        self._hold_out(judged or folds, with_final_fold)
+
+    @property
+    def final_fold(self) -> int:
+        return self.count
 
     def run(self, candidates: list[Candidate]) -> None:
+        """Score the candidates that are new in every judged fold, and add them to `scores`."""
         candidates = [one for one in candidates if one not in self.scores]
         if learned := next((one.space for one in candidates if one.space.round), None):
-            train_folds([self._stages[fold] for fold in self._own], learned, self.job)
+            train_folds(list(self.own.values()), learned, self.job)
         self._run_in(range(self.count), candidates)
 
     def judge_all_folds(self) -> None:
-        """Before any network is trained: catch up on the folds that were left out."""
+        """Run the folds that were skipped. Call it before any network is trained."""
         if self.skips_folds:
             done, candidates = self.count, list(self.scores)
-            self._hold_out(self.folds, with_all_labels=False)
+            self._hold_out(self.folds, with_final_fold=False)
             self._run_in(range(done, self.count), candidates)
 
-    def set_pseudo_labels(
-        self, round: int, by_fold: list[Ensemble], final: Ensemble, share: float
-    ) -> None:
-        """Each fold's own ensemble picks the rows from which its next network learns.
+    def predict(self, ensembles: list[Ensemble]) -> list[Scores]:
+        """Return the predictions of each of this rank's folds for the sample, by its own ensemble.
 
-        The fold that hides no label may listen to all, whose errors partly cancel.
+        The final fold is never judged, so it takes the mean of all, whose errors partly
+        cancel.
         """
-        ensembles = [*by_fold, final]
-        guesses = {
+        found = {
             fold: ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
-            for fold in self._own
+            for fold in self.own
         }
         if len(self._stages) > self.count and self.labels.target.width <= DENSE_UP_TO:
-            everyones = self.job.ranks.gather_by_key(guesses)
-            guesses[self.count] = Scores.of(np.mean([one[:] for one in everyones], axis=0))
-        for fold in self._own:
-            stages = self._stages[fold]
-            confident = stages.labels.with_confident(guesses[fold], stages.job.ranks, share)
-            stages.set_pseudo_labels(round, confident, teacher=ensembles[fold].main)
+            of_all = self.job.ranks.gather_by_key(found)
+            found[self.final_fold] = Scores.of(np.mean([one[:] for one in of_all], axis=0))
+        return [found[fold] for fold in self.own]
 
     def predict_unlabelled(self, ensembles: list[Ensemble]) -> np.ndarray:
-        """For some unlabelled rows, each by one fold, as the held-out rows are."""
+        """Return predictions for some `fair` rows, each by one fold as a held-out row's is."""
         rows, width = np.flatnonzero(self.fair), self.labels.target.width
         rows, mine = rows[:: 1 + len(rows) * width // _MOST_VALUES], {}
         for fold in self._judged:
@@ -91,22 +94,22 @@ class CrossValidation:
             mine[fold] = ensembles[fold].blend.predict(z[rows[fold :: self.count]] for z in scores)
         return np.concatenate([np.empty((0, width)), *self.job.ranks.gather_by_key(mine)])
 
-    def final_networks(self) -> dict[int, Embedding]:
-        """By round, those of the fold that hides no label; none if there is no such fold."""
-        networks = self._stages[self.count].networks if self.count in self._own else {}
-        states = self.job.ranks.gather_by_key({n: one.state() for n, one in networks.items()})
-        return dict(enumerate(map(load_embedding, states), start=1))
+    def among_labelled(self, fold: int) -> tuple[Labels, np.ndarray]:
+        """Return a fold's labels of the labelled rows alone, and the places that it hides."""
+        labelled = np.flatnonzero(self.labels.labelled)
+        hidden = np.searchsorted(labelled, self.rows[self.fold == fold])
+        return self.labels.take(labelled).hide(hidden), hidden
 
     @property
     def _judged(self) -> list[int]:
-        return [fold for fold in self._own if fold < self.count]
+        return [fold for fold in self.own if fold < self.count]
 
-    def _hold_out(self, judged: int, with_all_labels: bool) -> None:
+    def _hold_out(self, judged: int, with_final_fold: bool) -> None:
         labels, job = self.labels, self.job
         fold_of = labels.folds(self.folds, job.seed)
         self.skips_folds = bool(fold_of.max() >= judged)
         fold_of[fold_of >= judged] = -1
-        self.count = int(fold_of.max()) + 1
+        self.count = int(fold_of.max()) + 1  # of judged folds
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
         self.fold, self.held_out = fold_of[self.rows], labels.take(self.rows)
         self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows
@@ -114,9 +117,9 @@ class CrossValidation:
         alone = replace(job.alone(), cache=job.cache)
         self._stages = [
             Stages(self.features, labels.hide(fold_of == fold), self.config, alone, fold=True)
-            for fold in range(self.count + with_all_labels)
+            for fold in range(self.count + with_final_fold)
         ]
-        self._own = range(job.ranks.rank, len(self._stages), job.ranks.size)
+        self.own = dict(list(enumerate(self._stages))[job.ranks.rank :: job.ranks.size])  # by fold
 
     def _run_in(self, folds: range, candidates: list[Candidate]) -> None:
         tasks = deal(candidates, folds, self.job.ranks)
@@ -125,13 +128,13 @@ class CrossValidation:
             for fold, group in tasks:
                 if self.job.stop.is_set():
                     break
-                kept = self._fold_scores if fold in self._own else for_others
+                kept = self._fold_scores if fold in self.own else for_others
                 kept.update({(fold, one): self._score(fold, one) for one in group})
                 self._stages[fold].release(keep=())
                 advance(1)
         self.job.stop_if_asked()
         for part in self.job.ranks.gather(for_others):
-            self._fold_scores.update({key: one for key, one in part.items() if key[0] in self._own})
+            self._fold_scores.update({key: one for key, one in part.items() if key[0] in self.own})
         self._collect(candidates)
 
     def _score(self, fold: int, candidate: Candidate) -> NormalisedScores:
@@ -140,7 +143,7 @@ class CrossValidation:
         return normalise(self._stages[fold], quick)
 
     def _scores_in(self, fold: int, candidates: list[Candidate]) -> list[NormalisedScores]:
-        """The fold that hides no label runs a candidate only once it is asked for."""
+        """Return a fold's scores. The final fold runs a candidate only once it is asked for."""
         for one in candidates:
             if (fold, one) not in self._fold_scores:
                 self._fold_scores[fold, one] = self._score(fold, one)
@@ -153,12 +156,11 @@ class CrossValidation:
             rows, scores = self.rows[self.fold == fold], self._scores_in(fold, candidates)
             mine[fold] = [(one[rows], one.scaler.means()) for one in scores]
         by_fold = self.job.ranks.gather_by_key(mine)
+        shape = len(self.rows), self.labels.target.width
         for place, candidate in enumerate(candidates):
-            self.scores[candidate] = np.empty(
-                (len(self.rows), self.labels.target.width), np.float32
-            )
+            self.scores[candidate] = np.empty(shape, np.float32)
             for fold, results in enumerate(by_fold):
                 self.scores[candidate][self.fold == fold] = results[place][0]
-            if by_fold and (self.fair != self.labels.labelled).all():
+            if by_fold and (self.fair != self.labels.labelled).all():  # no row came as a neighbour
                 means = [results[place][1] for results in by_fold]
                 self.column_means[candidate] = np.mean(means, axis=0)

@@ -11,7 +11,7 @@ _GRAPH_COST = 3  # of building one, in candidates
 
 
 def deal(candidates: list[Candidate], folds: range, ranks: Ranks) -> list[Task]:
-    """This rank's tasks. Not a collective.
+    """Return this rank's tasks. Every rank works out the same deal, without a collective.
 
     A task in a learned space goes to the owner of its fold, which has the network. The others
     level the ranks' loads. They go in runs, so that few ranks build the same graph.

@@ -15,7 +15,7 @@ _UNEVEN = 10  # labels of a class, where most have one
 
 @dataclass(frozen=True)
 class Entry:
-    """One line of the blend."""
+    """A method in the default blend, with its prior weight for each kind of features."""
 
     level: int  # of the effort from which it is tried
     role: str  # of its space; see `SearchSpace._spaces`
@@ -129,11 +129,7 @@ def entries_for(labels: Labels, given: bool) -> list[Entry]:
     """Return the default blend for these labels, with or without a given graph."""
     if own := BY_TARGET.get(labels.target.name):
         return own + COLUMNS_ON_GIVEN_GRAPH * given + added_entries()
-    return entries(labels.counts, given)
-
-
-def entries(counts: np.ndarray, given: bool) -> list[Entry]:
-    """For classes with these numbers of labels, with or without a given graph."""
+    counts = labels.counts
     blend, added = DEFAULT_BLEND + WITH_FEW_LABELS * (usual_count(counts) < _FEW), added_entries()
     if usual_count(counts) == 1:
         blend = WITH_ONE_LABEL + WITH_ONE_LABEL_EACH * bool(counts.max() <= _UNEVEN)
@@ -142,12 +138,12 @@ def entries(counts: np.ndarray, given: bool) -> list[Entry]:
 
 
 def usual_count(counts: np.ndarray) -> int:
-    """The median number of labels. Of two classes, the one with fewer decides."""
+    """Return the median number of labels a class. Of two classes, the one with fewer decides."""
     return int(np.quantile(counts, 0.5, method="lower"))
 
 
 def added_entries() -> list[Entry]:
-    """For the methods that the table does not name, but that ask for a place in the blend."""
+    """Return entries for the methods that the tables do not name, but that have a prior weight."""
     named = {entry.method for entry in DEFAULT_BLEND + WITH_FEW_LABELS}
     others = (get_method(name) for name in METHODS if name not in named)
     weights = {one.name: one.prior_weight for one in others if one.prior_weight}

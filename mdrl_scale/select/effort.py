@@ -1,4 +1,4 @@
-"""What `effort` buys."""
+"""How much work each value of `effort` allows."""
 
 from dataclasses import dataclass, replace
 
@@ -7,11 +7,13 @@ from mdrl_scale.targets.scores import DENSE_UP_TO
 
 _MANY_CLASSES = 200  # every solve is that wide
 _AMPLE_ROWS = 500_000  # so many are worth a more careful choice
-_FEW_VALUES = 500  # labels, of which a fold's share still lowers the error
+_FEW_VALUES = 500  # with so few labels, those that a fold hides are missed
 
 
 @dataclass(frozen=True)
 class Effort:
+    """The limits on selection and on the final run."""
+
     level: int  # candidates up to this level are tried
     folds: int
     sample: int  # unlabelled rows that the choice is made on
@@ -19,7 +21,7 @@ class Effort:
     graphs: int  # most graphs, and then members, of a blend that runs on more than the sample
     members: int
     graph_rows: int = 50_000  # unlabelled rows in the graphs of such a blend, at least
-    all_folds: bool = False  # are judged on a sample too, however many labels fewer would hold out
+    all_folds: bool = False  # judge every fold, even where fewer hold out enough labels
 
 
 EFFORTS = {
@@ -38,18 +40,14 @@ EFFORTS = {
 }
 
 
-def effort_for(name: str, rows: int, classes: int) -> Effort:
-    """`standard` adapts to what the work costs."""
-    effort = EFFORTS[name]
-    if name == "standard" and classes > _MANY_CLASSES:
+def effort_for(name: str, labels: Labels) -> Effort:
+    """Return the named effort, adapted to what the work will cost with these labels."""
+    effort, width = EFFORTS[name], labels.target.width
+    if name == "standard" and width > _MANY_CLASSES:
         return replace(EFFORTS["fast"], sample=effort.sample)
-    if name == "standard" and rows >= _AMPLE_ROWS and classes <= DENSE_UP_TO:
-        return replace(effort, rounds=effort.rounds + 1, all_folds=True)
-    return effort
-
-
-def with_folds_for(effort: Effort, labels: Labels) -> Effort:
-    """Without a fifth of few labels, models err more than the final one, and intervals widen."""
+    if name == "standard" and len(labels) >= _AMPLE_ROWS and width <= DENSE_UP_TO:
+        effort = replace(effort, rounds=effort.rounds + 1, all_folds=True)
+    # Without a fifth of few labels, models err more than the final one, and intervals widen.
     if "more_folds" in labels.target.steps and effort.level and labels.counts.sum() <= _FEW_VALUES:
-        return replace(effort, folds=EFFORTS["thorough"].folds)
+        effort = replace(effort, folds=EFFORTS["thorough"].folds)
     return effort

@@ -16,16 +16,19 @@ from mdrl_scale.targets import Blend, LabelShift, Scores, Target
 
 @dataclass(frozen=True)
 class Ensemble:
+    """Some candidates, and the blend that turns their scores into predictions."""
+
     members: list[Candidate]
     blend: Blend
-    column_means: list[np.ndarray | None]  # see `ScoreScaler.fit`
+    column_means: list[np.ndarray | None]  # see `ClassScaler.fit`
 
     def run(self, stages: Stages) -> list[NormalisedScores]:
-        """A collective."""
+        """A collective: return each member's scores for this rank's local rows."""
         members = zip(self.members, self.column_means, strict=True)
         return [normalise(stages, member, column_mean) for member, column_mean in members]
 
     def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
+        """Blend the scores that `run` gave, a block of rows at a time."""
         rows, width = len(scores[0].scores), scores[0].on_device(slice(0, 0)).shape[1]
         spans = blocks(slice(0, rows), width * by_device(cpu=8, gpu=1)[scores[0].device])
         pieces = (self.blend.predict(one.on_device(span) for one in scores) for span in spans)
@@ -45,7 +48,7 @@ class Ensemble:
         return self.blend.weights / max(self.blend.weights.sum(), 1e-12)
 
     def state(self) -> Bundle:
-        """With the names of format 1."""
+        """Return the stored form. Its names stay, since the keys of later stages hash it."""
         members = [member.state() for member in self.members]
         return {"members": members, **self.blend.state(), "leans": self.column_means}
 

@@ -11,9 +11,9 @@ from mdrl_scale.select.selector import EnsembleSelector
 
 
 def with_best_degree(search: SearchSpace, selector: EnsembleSelector, most: float) -> SearchSpace:
-    """If ε is left open, bisect it through the mean degree.
+    """A collective: if ε is left open, set it through a mean degree of up to `most`.
 
-    That carries over from fold to fold and to all rows, where ε itself would not.
+    A degree carries over from fold to fold and to all rows, where ε itself would not.
     """
     graph, validation = search.config.graph, selector.validation
     left_open = graph.name == "epsilon" and graph.epsilon is None and graph.degree is None
@@ -28,7 +28,7 @@ def with_best_degree(search: SearchSpace, selector: EnsembleSelector, most: floa
         with_graph = (one for one in with_degree(degree).candidates(1) if one.graph)
         probe = max(with_graph, key=lambda one: one.prior_weight)
         validation.run([probe])
-        return validation.job.ranks.agreed(float(selector.losses_alone(probe).sum()))
+        return validation.job.ranks.agreed(float(selector.alone(probe)[1].sum()))
 
     return with_degree(bisect(loss, 4, max(5, min(len(validation.labels) / 2, most))))
 

@@ -9,7 +9,7 @@ from mdrl_scale.stages import Stages
 
 
 def train_folds(folds: list[Stages], choice: SpaceChoice, job: Job) -> None:
-    """A collective. The built-in networks train as one stack, and any others in turn."""
+    """A collective: train the built-in networks as one stack, and any others in turn."""
     # The schedule follows from all folds, so that the number of ranks does not change it.
     counts = [int(one.rounds[choice.round].labels.labelled.sum()) for one in folds]
     labels = min((count for part in job.ranks.gather(counts) for count in part), default=0)

@@ -4,38 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdrl_scale.config.candidate import SpaceChoice
+from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.training_config import mdrl_steps
 from mdrl_scale.graph import search
 from mdrl_scale.select.cross_validation import CrossValidation
+from mdrl_scale.select.selector import EnsembleSelector
 
 _STEPS = 200
 _VOTERS = 5
 _LEARNT = 0.9  # share of its own labels that a network gets right once it has stopped gaining
 
 
-def worth_probing(validation: CrossValidation) -> bool:
-    """Only where training in full takes much longer than the probe."""
-    labels = int(validation.labels.counts.sum())
-    return (
-        bool(validation.count)
-        and "network_probe" in validation.labels.target.steps
-        and mdrl_steps(labels) > 2 * _STEPS
-    )
+def without_hopeless_networks(pool: list[Candidate], selector: EnsembleSelector) -> list[Candidate]:
+    """A collective: drop the candidates that need a network, if a brief one shows no promise."""
+    validation, labels = selector.validation, selector.validation.labels
+    learned = next((one.space for one in pool if one.space.round), None)
+    if learned is None or not validation.count or "network_probe" not in labels.target.steps:
+        return pool
+    if mdrl_steps(int(labels.counts.sum())) <= 2 * _STEPS:  # training in full takes little longer
+        return pool
+    others = [one for one in pool if not one.space.round]
+    validation.run(others)
+    hopeless = _is_hopeless(validation, learned, selector.select(others).predictions)
+    return others if validation.job.ranks.agreed(hopeless) else pool
 
 
-def network_is_hopeless(
-    validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray
-) -> bool:
-    """Whether the network learns its labels by heart, yet does no better on held-out rows.
+def _is_hopeless(validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray) -> bool:
+    """Return whether the network learns its labels by heart, yet does no better on held-out rows.
 
     `predictions` are for those rows, from the candidates that need no network.
     """
     from mdrl_scale.embed.stack import fit_stack
 
     config, job, in_fold = validation.config, validation.job.alone(), validation.fold == 0
-    known = np.flatnonzero(validation.labels.hide(validation.rows[in_fold]).labelled)
+    held_out = validation.rows[in_fold]
+    known = np.flatnonzero(validation.labels.hide(held_out).labelled)
     scaled, labels = validation.features.scaled(space), validation.labels.take(known)
     data = TrainingData(scaled[known], labels.strata, None, None)
     brief = replace(config.embed.for_training, steps=_STEPS)
@@ -44,15 +48,9 @@ def network_is_hopeless(
         return False
     points = network.transform(scaled[known])
     others = search(points, points, _VOTERS + 1, job)[1][:, 1:]
-    nearest = search(network.transform(scaled[validation.rows[in_fold]]), points, _VOTERS, job)[1]
-
-    def right(guesses: np.ndarray, rows: np.ndarray) -> float:
-        return validation.labels.take(rows).score(guesses)
-
-    held_out = validation.rows[in_fold]
-    learnt = right(labels.target.link.vote(labels.values, others), known) >= _LEARNT
-    bar = right(predictions[in_fold], held_out)
-    chance = np.sqrt(bar * (1 - bar) / len(held_out))
-    return bool(
-        learnt and right(labels.target.link.vote(labels.values, nearest), held_out) <= bar + chance
-    )
+    nearest = search(network.transform(scaled[held_out]), points, _VOTERS, job)[1]
+    vote, judges = labels.target.link.vote, validation.labels.take(held_out)
+    learnt = labels.score(vote(labels.values, others)) >= _LEARNT
+    bar = judges.score(predictions[in_fold])
+    standard_error = np.sqrt(bar * (1 - bar) / len(held_out))
+    return bool(learnt and judges.score(vote(labels.values, nearest)) <= bar + standard_error)

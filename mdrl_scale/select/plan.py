@@ -1,12 +1,11 @@
 """What selection decided, and its stored form."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from mdrl_scale.embed import Embedding, load_embedding
-from mdrl_scale.labels.labels import CONFIDENT_SHARE
+from mdrl_scale.embed.self_training import CONFIDENT_SHARE
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import HeldOut, Target
@@ -14,19 +13,21 @@ from mdrl_scale.targets import HeldOut, Target
 
 @dataclass(frozen=True)
 class Plan:
+    """What the final run is to do, and how that scored in cross-validation."""
+
     ensembles: list[Ensemble]  # one a round; the last labels the rows
     held_out: HeldOut
     left_out: np.ndarray  # rows whose given label is very likely wrong
-    candidates: list[Bundle]  # how each scored
-    rounds: list[Bundle]
+    candidates: list[Bundle]  # the metrics of each
+    rounds: list[Bundle]  # likewise
     networks: dict[int, Embedding]  # by round; empty if the final run is to train its own
-    confident_shares: list[float]  # of each round's guesses, that teach the next
+    confident_shares: list[float]  # of each round's predictions, that teach the next
     graph_rows: int | None  # unlabelled rows in the final graphs; None for all
-    backbones: list[Bundle] = field(default_factory=list)  # see `TuningJudge.verdicts`
-    tuned_teach: bool = False  # rows for the second round of tuning are picked on tuned vectors
+    backbones: list[Bundle]  # the verdict on each text or image column
+    tuned_teach: bool  # the tuned vectors pick the pseudo-labels for tuning's second round
 
     def state(self) -> Bundle:
-        """With the names of format 1."""
+        """Return the result of the `choose` stage. Its names stay, so that stopped runs resume."""
         return {
             "recipes": [ensemble.state() for ensemble in self.ensembles],
             "rows": self.held_out.rows,
@@ -46,12 +47,31 @@ class Plan:
 
     @classmethod
     def from_state(cls, state: Bundle, target: Target) -> "Plan":
-        ensembles = [Ensemble.from_state(one, target) for one in state["recipes"]]
-        later: Bundle = {name: state[name] for name in ("baseline", "picked") if name in state}
-        later["pseudo_counts"] = state.get("tosses", 0)
-        held_out = HeldOut(state["rows"], state["held_out"], state["shares"], **later)
-        networks = dict(enumerate(map(load_embedding, state.get("networks", [])), start=1))
-        tables, graph_rows = (state["candidates"], state["rounds"]), state.get("graph_rows")
-        shares = state.get("confident_shares", [CONFIDENT_SHARE] * len(ensembles))
-        rest: tuple[Any, ...] = networks, shares, graph_rows, *state.get("tuning", ())
-        return cls(ensembles, held_out, state["distrusted"], *tables, *rest)
+        state = _older_defaults(len(state["recipes"])) | state
+        held_out = HeldOut(
+            state["rows"],
+            state["held_out"],
+            state["shares"],
+            baseline=state["baseline"],
+            pseudo_counts=state["tosses"],
+            picked=state["picked"],
+        )
+        return cls(
+            ensembles=[Ensemble.from_state(one, target) for one in state["recipes"]],
+            held_out=held_out,
+            left_out=state["distrusted"],
+            candidates=state["candidates"],
+            rounds=state["rounds"],
+            networks=dict(enumerate(map(load_embedding, state["networks"]), start=1)),
+            confident_shares=state["confident_shares"],
+            graph_rows=state["graph_rows"],
+            backbones=state["tuning"][0],
+            tuned_teach=state["tuning"][1],
+        )
+
+
+def _older_defaults(rounds: int) -> Bundle:
+    """Return the entries that the stage files of earlier releases may lack."""
+    held_out = {"baseline": None, "tosses": 0, "picked": False}
+    training = {"networks": [], "confident_shares": [CONFIDENT_SHARE] * rounds}
+    return {**held_out, **training, "graph_rows": None, "tuning": [[], False]}

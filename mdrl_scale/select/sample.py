@@ -1,22 +1,41 @@
-"""Which rows the choice is made on."""
+"""Draw the rows that selection works on."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mdrl_scale.config import Config
-from mdrl_scale.labels.labels import Labels
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.select.effort import effort_for
 
 _MOST_HOPS = 10
 _GRAPH_FACTOR = 10  # a given graph needs no search, so a larger sample costs no more
 
 
-def sample_rows(labels: Labels, size: int, edges: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """About `size` unlabelled rows, and up to half as many labelled ones.
+@dataclass(frozen=True)
+class Sample:
+    """The rows that are cross-validated."""
 
-    Also a mask over them, of the unlabelled rows that were drawn fairly. A random sample would tear
-    a given graph apart, so with `edges` the rest are the neighbourhoods of those and the labels.
+    rows: np.ndarray
+    fair: np.ndarray  # a mask over them, of the unlabelled ones that were drawn at random
+    added: np.ndarray  # the rows of an audit that the draw had missed
+
+    @classmethod
+    def draw(cls, features: FeatureSet, labels: Labels, config: Config, seed: int) -> "Sample":
+        """Draw the rows. An audit's answers always join, so that they can contradict the rest."""
+        drawn, fair = selection_rows(labels, features.edges, features.left_out, config, seed)
+        added = np.setdiff1d(labels.rows_from(Source.AUDIT), drawn)
+        rows = np.union1d(drawn, added)
+        return cls(rows, np.isin(rows, drawn[fair]), added)
+
+
+def sample_rows(labels: Labels, size: int, edges: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return about `size` unlabelled rows and up to half as many labelled ones, and `Sample.fair`.
+
+    A random sample would tear a given graph apart. So with `edges` only some unlabelled rows are
+    drawn at random, and the rest are the neighbourhoods of those and of the labels.
     """
     total, unlabelled = len(labels), ~labels.labelled
     if total <= (1.5 if edges is None else _GRAPH_FACTOR) * size and labels.labelled.sum() <= size:
@@ -35,8 +54,8 @@ def sample_rows(labels: Labels, size: int, edges: Any, seed: int) -> tuple[np.nd
 def selection_rows(
     labels: Labels, edges: Any, left_out: np.ndarray, config: Config, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `sample_rows`, for these settings, and with no unlabelled row that is `left_out`."""
-    size = effort_for(config.effort, len(labels), labels.target.width).sample
+    """Call `sample_rows` as the settings ask, and drop the unlabelled rows that are `left_out`."""
+    size = effort_for(config.effort, labels).sample
     edges = edges if config.graph.name in ("auto", "given") else None
     rows, fair = sample_rows(labels, size, edges, seed)
     kept = ~np.isin(rows, unlabelled_among(left_out, labels))
@@ -50,6 +69,7 @@ def unlabelled_among(rows: np.ndarray, labels: Labels) -> np.ndarray:
 def _surroundings(
     rows: np.ndarray, unlabelled: np.ndarray, size: int, edges: Any, random: np.random.Generator
 ) -> np.ndarray:
+    """Add unlabelled neighbours to `rows`, hop by hop, up to `size` in all."""
     frontier = rows
     for _ in range(_MOST_HOPS):
         frontier = np.setdiff1d(edges[frontier].indices, rows)

@@ -1,33 +1,42 @@
-"""From out-of-fold scores to an ensemble, and an estimate that the choosing cannot flatter."""
+"""Fit an ensemble to held-out scores, and judge it on rows that did not help to choose it."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import Effort
 from mdrl_scale.select.ensemble import Ensemble
+from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Blend, LabelShift
 
-_LEAST_SHARE = 0.02
+_LEAST_SHARE = 0.02  # of the weight, that a member must have
 
 
 @dataclass(frozen=True)
 class Selection:
+    """The ensemble chosen from a pool of candidates, and how that way of choosing scored."""
+
     ensemble: Ensemble  # fitted on all held-out rows
-    fold_ensembles: list[Ensemble]  # each fitted without its fold's
+    fold_ensembles: list[Ensemble]  # each fitted without the rows of its fold
     predictions: np.ndarray  # of the held-out rows, each by its fold's ensemble
     losses: np.ndarray
     shift: LabelShift | None = None  # that the ensembles apply, though not `predictions`
 
+    @property
+    def ensembles(self) -> list[Ensemble]:
+        """The ensemble of each fold. The last is the final run's."""
+        return [*self.fold_ensembles, self.ensemble]
+
     def shifted(self, shift: LabelShift) -> "Selection":
-        final, *folds = (one.shifted(shift) for one in (self.ensemble, *self.fold_ensembles))
+        *folds, final = (one.shifted(shift) for one in self.ensembles)
         return replace(self, ensemble=final, fold_ensembles=folds, shift=shift)
 
 
 def gains(old: np.ndarray, new: np.ndarray, least: float, standard_errors: float) -> bool:
-    """Whether the held-out rows' losses fell by a share of `least`, and by more than chance."""
+    """Return whether the rows' losses fell by a share of `least`, and by more than chance."""
     falls = old - new
     chance = standard_errors * falls.std() / np.sqrt(len(falls))
     return bool(falls.mean() > max(least * old.mean(), chance))
@@ -35,13 +44,15 @@ def gains(old: np.ndarray, new: np.ndarray, least: float, standard_errors: float
 
 @dataclass(frozen=True)
 class EnsembleSelector:
+    """Weighs candidates by their held-out scores."""
+
     validation: CrossValidation
     blends: bool  # or picks one candidate
     budget: Effort | None  # None where all rows are the sample, and members cost little
     by_features: float = 0.0  # see `Coverage.evidence`
 
     def select(self, pool: list[Candidate]) -> Selection:
-        """A collective."""
+        """A collective: fit an ensemble of the pool without each fold, and one with all."""
         validation = self.validation
         labels, ranks = validation.held_out, validation.job.ranks
         own = range(ranks.rank, validation.count + 1, ranks.size)  # the last leaves out no fold
@@ -54,15 +65,23 @@ class EnsembleSelector:
             predictions[rows] = ensemble.blend.predict(scores)
         return Selection(final, folds, predictions, labels.losses(predictions))
 
-    def losses_alone(self, candidate: Candidate) -> np.ndarray:
-        """A candidate's loss on each held-out row, at its own best temperature."""
-        return self.alone(candidate)[1]
-
     def alone(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
-        """Return a candidate's predictions for the held-out rows, and their losses."""
-        blend, losses = self._alone(candidate, np.ones(len(self.validation.rows), bool))
-        scores = self.validation.scores[candidate]
-        return blend.predict([scores]), losses
+        """Return a candidate's held-out predictions at its best temperature, and their losses."""
+        return self._alone(candidate, np.ones(len(self.validation.rows), bool))[1:]
+
+    def metrics(self, predictions: np.ndarray, losses: np.ndarray) -> Bundle:
+        """Return the main measure and the mean loss of held-out predictions, if there are any."""
+        labels = self.validation.held_out
+        measures = labels.target.measures
+        return measures.of_candidate(labels, predictions, losses) if len(labels) else {}
+
+    def table(self, chosen: Ensemble) -> list[Bundle]:
+        """Return the name, the weight and the metrics of every candidate that was run."""
+        weights = dict(zip(chosen.members, chosen.weight_shares.tolist(), strict=True))
+        return [
+            {"name": name_of(one), "weight": weights.get(one, 0.0)} | self.metrics(*self.alone(one))
+            for one in self.validation.scores
+        ]
 
     def _ensemble(self, pool: list[Candidate], rows: np.ndarray) -> Ensemble:
         members, blend = self._blend(pool, rows) if self.blends else self._pick(pool, rows)
@@ -75,30 +94,34 @@ class EnsembleSelector:
         prior_weights = np.array([member.prior_weight for member in members], np.float64)
         return held_out.target.link.fit_blend(scores, held_out.values[rows], prior_weights, biased)
 
-    def _alone(self, candidate: Candidate, rows: np.ndarray) -> tuple[Blend, np.ndarray]:
-        blend = self._fit([candidate], rows, biased=False)
-        predictions = blend.predict([self.validation.scores[candidate][rows]])
-        return blend, self.validation.held_out.take(rows).losses(predictions)
+    def _alone(self, one: Candidate, rows: np.ndarray) -> tuple[Blend, np.ndarray, np.ndarray]:
+        blend = self._fit([one], rows, biased=False)
+        predictions = blend.predict([self.validation.scores[one][rows]])
+        return blend, predictions, self.validation.held_out.take(rows).losses(predictions)
 
     def _pick(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
-        fits = {one: self._alone(one, rows) for one in pool}
+        """Return the one candidate that is likeliest, by its prior weight and these rows."""
+        blends, losses = {}, {}
+        for one in pool:
+            blends[one], _, losses[one] = self._alone(one, rows)
         log_loss = self.validation.held_out.target.link.log_loss
-        best = min(pool, key=lambda one: log_loss(fits[one][1]) - np.log(one.prior_weight))
-        return [best], fits[best][0]
+        best = min(pool, key=lambda one: log_loss(losses[one]) - np.log(one.prior_weight))
+        return [best], blends[best]
 
     def _blend(self, pool: list[Candidate], rows: np.ndarray) -> tuple[list[Candidate], Blend]:
-        members = pool
+        """Fit the weights and drop weak members, in turn, until none is dropped."""
         while True:
-            blend = self._fit(members, rows)
-            fewer = self._without_the_weakest(members, blend.weights)
-            if len(fewer) == len(members):
-                return members, blend
-            members = fewer
+            blend = self._fit(pool, rows)
+            kept = self._pruned(pool, blend.weights)
+            if len(kept) == len(pool):
+                return pool, blend
+            pool = kept
 
-    def _without_the_weakest(
-        self, members: list[Candidate], weights: np.ndarray
-    ) -> list[Candidate]:
-        """One member with a graph always stays: it tells which rows no label reaches."""
+    def _pruned(self, members: list[Candidate], weights: np.ndarray) -> list[Candidate]:
+        """Drop the members of next to no weight, or else the lightest that is over the budget.
+
+        One member with a graph always stays, since it tells which rows no label reaches.
+        """
         weight = dict(zip(members, weights, strict=True))
         anchor = max(members, key=lambda one: (one.graph is not None, weight[one]))
         least = _LEAST_SHARE * weights.sum()

@@ -1,5 +1,6 @@
 """Move a selection from the labels' class shares to those of all rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -12,22 +13,32 @@ from mdrl_scale.targets import LabelShift
 
 
 def shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
-    """A collective. A named method gives its formula's labels, so only a stated shift applies."""
-    validation = selector.validation
+    """A collective: return the selection as it applies to the unlabelled rows.
+
+    A named method gives its formula's labels, so only shares that the user stated shift it.
+    """
+    validation, labels = selector.validation, selector.validation.labels
     unlabelled = partial(validation.predict_unlabelled, selection.fold_ensembles)
-    labels = validation.labels
-    estimates = selector.blends and labels.target.shares.is_estimated
-    if estimates and len(labels.rows_from(Source.ANSWER)) and len(predicted := unlabelled()):
-        shift = _after_review(selection, selector, predicted)
+    once = _once_a_group(validation.held_out)
+
+    def estimate(labels: Labels, judges: np.ndarray, predict: Callable | None) -> LabelShift:
+        held_out, predictions = validation.held_out.take(judges), selection.predictions[judges]
+        shares = labels.target.shares
+        return shares.shift(labels, held_out, predictions, predict, selector.by_features)
+
+    answers = labels.rows_from(Source.ANSWER)
+    reviewed = selector.blends and labels.target.shares.is_estimated and len(answers)
+    if reviewed and len(predicted := unlabelled()):
+        # The rows that a review asked for are not typical of their class, so they do not judge.
+        # Nor do they need a shift: picked by their features alone, they teach the right odds.
+        hard = labels.atypical
+        typical, others = labels.hide(hard), labels.hide(answers).counts.sum()
+        shift = estimate(typical, once & ~hard[validation.rows], lambda: predicted)
+        trust = others / typical.counts.sum()
+        shares = trust * shift.shares + (1 - trust) * predicted.mean(axis=0, dtype=np.float64)
+        shift = replace(shift, ratio=shift.ratio ** (others / labels.counts.sum()), shares=shares)
     else:
-        once = _once_a_group(validation.held_out)
-        shift = labels.target.shares.shift(
-            labels,
-            validation.held_out.take(once),
-            selection.predictions[once],
-            unlabelled if selector.blends else None,
-            selector.by_features,
-        )
+        shift = estimate(labels, once, unlabelled if selector.blends else None)
     return selection.shifted(validation.job.ranks.agreed(shift))
 
 
@@ -37,26 +48,3 @@ def _once_a_group(held_out: Labels) -> np.ndarray:
         return np.ones(len(held_out), bool)
     first = first_in_group_and_class(held_out.groups, held_out.strata)
     return np.isin(np.arange(len(held_out)), first)
-
-
-def _after_review(
-    selection: Selection, selector: EnsembleSelector, unlabelled: np.ndarray
-) -> LabelShift:
-    """Estimate the shift without the suggested rows, which are not typical of their class.
-
-    Nor do they need a shift: picked by their features alone, they teach the right odds.
-    """
-    validation, labels = selector.validation, selector.validation.labels
-    hard = labels.atypical
-    kept, typical = labels.hide(hard), ~hard[validation.rows] & _once_a_group(validation.held_out)
-    judges, predictions = validation.held_out.take(typical), selection.predictions[typical]
-    shift = labels.target.shares.shift(
-        kept, judges, predictions, lambda: unlabelled, selector.by_features
-    )
-    others = labels.hide(labels.rows_from(Source.ANSWER)).counts.sum()
-    trust = others / kept.counts.sum()
-    return replace(
-        shift,
-        ratio=shift.ratio ** (others / labels.counts.sum()),
-        shares=trust * shift.shares + (1 - trust) * unlabelled.mean(axis=0, dtype=np.float64),
-    )

@@ -12,6 +12,8 @@ from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 
+ROUNDS = {"fast": 1, "standard": 2, "thorough": 3}  # at most, by effort
+
 # Nominal, so that the same command decides the same on a busy machine as on an idle one.
 _OPERATIONS_A_SECOND = by_device(cpu=1e11, gpu=3e13)
 _LEARNING_RATES = {"text": 1e-4, "image": 2e-5}
@@ -23,27 +25,26 @@ _MARGIN, _FEW_CLASSES = 0.15, 30
 def on_labels(
     labels: Labels, content: Content, config: Config, fold: bool = False
 ) -> TrainingConfig:
-    """A fold stops sooner, as most of the gain comes early. Many classes lie closer together."""
+    """Return the schedule of round 1. A `fold` stops sooner, as most of the gain comes early.
+
+    Few classes have room for a wider margin.
+    """
     steps = (1.6 if fold else 2.2) * math.sqrt(labels.labelled.sum())
     training = _training(steps, content, config)
     return training if labels.target.width > _FEW_CLASSES else replace(training, margin=2 * _MARGIN)
 
 
 def on_confident(rows: int, content: Content, config: Config) -> TrainingConfig:
-    """Gently: some of these labels are wrong, and the graph needs each class's inner shape."""
+    """Return the schedule of a later round, on a sample of so many `rows`.
+
+    It is gentle, since some pseudo-labels are wrong and the graph needs each class's inner shape.
+    """
     training = _training(0.75 * math.sqrt(rows), content, config)
     return replace(training, learning_rate=training.learning_rate / 2)
 
 
-def most_rounds(config: Config) -> int:
-    return config.rounds or {"fast": 1, "standard": 2, "thorough": 3}[config.effort]
-
-
-def rows_of_work(
-    content: Content, sample: Labels, folds: int, rounds: int, config: Config
-) -> float:
-    """The whole cost, in rows embedded. A row that is trained on costs three."""
-
+def rows_of_work(content: Content, sample: Labels, folds: int, config: Config, rounds: int) -> int:
+    """Return the cost of judging and tuning, in rows embedded. Training on a row costs three."""
     labels, pool = int(sample.labelled.sum()), len(sample)
 
     def cost(training: TrainingConfig, rows: int) -> int:
@@ -56,7 +57,7 @@ def rows_of_work(
 
 
 def minutes(operations: float, config: Config, job: Job) -> float:
-    """Processes on one node's CPU share its cores."""
+    """Return how long so many operations take. Processes on one node's CPU share its cores."""
     devices = by_device(cpu=config.trainer.num_nodes, gpu=job.ranks.size)[job.device]
     return operations / (60 * devices * _OPERATIONS_A_SECOND[job.device])
 

@@ -4,13 +4,14 @@ from sklearn.linear_model import LogisticRegression
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.choose import choose
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import baselines
-from mdrl_scale.choose import Plan, choose
 from mdrl_scale.select.cross_validation import CrossValidation
+from mdrl_scale.select.plan import Plan
 from tests.support.labelling import QUICK, clusters, multiclass
 from tests.support.threads import on_threads
 
@@ -50,7 +51,8 @@ def test_it_changes_no_label_and_is_left_out_where_costly(propagate, monkeypatch
 
 
 def test_a_plan_stored_without_it_loads():
-    features, target = FeatureSet.of(dataset_from_arrays(X, Y), Job()), multiclass(Y)
-    state = choose(features, target, Config.from_dict(QUICK), Job()).state()
+    data = dataset_from_arrays(X, Y)
+    features = FeatureSet.of(data, Job())
+    state = choose(features, data.labels, Config.from_dict(QUICK), Job(), data).state()
     assert len(state.pop("baseline")) == 60
-    assert Plan.from_state(state, target).held_out.baseline is None
+    assert Plan.from_state(state, data.labels.target).held_out.baseline is None

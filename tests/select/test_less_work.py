@@ -9,18 +9,18 @@ from scipy.stats import ortho_group
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.choose import choose
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.embed.self_training import self_train
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import effort, network_probe
 from mdrl_scale.select.candidates import SearchSpace
-from mdrl_scale.choose import choose
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
-from mdrl_scale.stages import Stages
 from mdrl_scale.targets import Scores
 from tests.support.embedding import blobs
 from tests.support.labelling import clusters, multiclass
@@ -71,7 +71,7 @@ def test_what_the_user_names_runs_on_all_rows(rows, settings, expected):
 
 def test_the_graphs_hold_every_labelled_row():
     y = clusters()[1]
-    rows = draw_graph_rows(multiclass(y), 40, seed=0)
+    rows = draw_graph_rows(multiclass(y), 40, seed=0, left_out=np.empty(0, int))
     assert (y[rows] >= 0).sum() == 15 and len(np.unique(rows)) == 55
 
 
@@ -86,9 +86,12 @@ def spirals(rows):
 def test_the_graphs_grow_only_while_held_out_labels_gain(monkeypatch):
     monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 1000, 1, 1, 2, graph_rows=3000))
     config = Config.from_dict({"effort": "fast", "embed": {"name": "identity"}})
-    blurred = clusters((15_000,) * 2, apart=2, per_class=30)
-    assert choose(*parts(*blurred[:2]), config, Job()).graph_rows == 3000
-    assert choose(*parts(*spirals(30_000)[:2]), config, Job()).graph_rows in (12_000, None)
+
+    def graph_rows(X, y, _):
+        return choose(*parts(X, y), config, Job(), dataset_from_arrays(X, y)).graph_rows
+
+    assert graph_rows(*clusters((15_000,) * 2, apart=2, per_class=30)) == 3000
+    assert graph_rows(*spirals(30_000)) in (12_000, None)
 
 
 def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, monkeypatch):
@@ -104,20 +107,26 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
     assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
 
 
-def test_a_judged_fold_learns_from_its_own_guesses_and_the_final_network_from_all(monkeypatch):
-    features, target = parts(*clusters((100, 100))[:2])
+def test_a_judged_fold_learns_from_its_own_guesses_and_the_final_network_from_all():
+    features, given = parts(*clusters((100, 100))[:2])
     guesses = np.random.default_rng(0).dirichlet([1, 1], (4, 200)).astype(np.float32)
-    *by_fold, final = [
-        SimpleNamespace(members=[], main=None, predict=lambda _, own=own: Scores.of(own))
-        for own in guesses
+    ensembles = [
+        SimpleNamespace(members=[], predict=lambda _, own=own: Scores.of(own)) for own in guesses
     ]
-    taught = []
-    monkeypatch.setattr(Stages, "set_pseudo_labels", lambda _, __, y, teacher: taught.append(y))
-    validation = CrossValidation(features, target, ~target.labelled, 3, Config(), Job(), True)
-    validation.set_pseudo_labels(2, by_fold, final, share=0.9)
-    for labels, heard in zip(taught, [*guesses[:3], guesses.mean(axis=0)], strict=True):
-        guessed = labels.labelled & ~target.labelled
-        assert guessed.sum() == pytest.approx(0.9 * (~target.labelled).sum(), abs=4)
+    validation = CrossValidation(features, given, ~given.labelled, 3, Config(), Job(), True)
+    taught = {}
+    folds = SimpleNamespace(
+        given=lambda: [stages.labels for stages in validation.own.values()],
+        train=taught.__setitem__,
+        predict=lambda _: validation.predict(ensembles),
+        confident_share=lambda _: 0.9,
+        worth_another_round=lambda: len(taught) < 2,
+    )
+    self_train(folds, 5, Ranks())
+    assert list(taught) == [1, 2]
+    for labels, heard in zip(taught[2], [*guesses[:3], guesses.mean(axis=0)], strict=True):
+        guessed = labels.labelled & ~given.labelled
+        assert guessed.sum() == pytest.approx(0.9 * (~given.labelled).sum(), abs=4)
         np.testing.assert_array_equal(labels.values[guessed], heard.argmax(axis=1)[guessed])
 
 

@@ -3,10 +3,11 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.methods import get_method
 from mdrl_scale.select.effort import effort_for
 from mdrl_scale.select.epsilon import bisect
 from mdrl_scale.select.sample import sample_rows
-from mdrl_scale.select.scaler import ScoreScaler
+from mdrl_scale.targets.scalers import ClassScaler
 from mdrl_scale.targets.scores import Scores
 from tests.support.labelling import multiclass
 
@@ -32,15 +33,15 @@ def test_a_sample_of_a_given_graph_surrounds_the_labels_and_fairly_drawn_rows():
 def test_the_samples_column_means_undo_an_offset_that_would_decide_every_row():
     signal = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
     flattened, y = 1e-3 * signal + np.float32([0.6, 0.4]), multiclass(np.full(500, -1), 2)
-    means = ScoreScaler.fit("harmonic", Scores.of(signal), y, Ranks()).column_mean
-    scaler = ScoreScaler.fit("harmonic", Scores.of(flattened), y, Ranks(), means)
+    means = ClassScaler.fit(get_method("harmonic"), Scores.of(signal), y, Ranks()).column_mean
+    scaler = ClassScaler.fit(get_method("harmonic"), Scores.of(flattened), y, Ranks(), means)
     assert (scaler(flattened).argmax(1) == signal.argmax(1)).mean() > 0.99
 
 
 def test_a_model_that_tells_no_rows_apart_keeps_its_offsets_small():
     signal = np.random.default_rng(0).normal(size=(500, 2)).astype(np.float32)
     blind, y = 1e-3 * signal + np.float32([0.1, -0.1]), multiclass(np.full(500, -1), 2)
-    scaled = ScoreScaler.fit("density", Scores.of(blind), y, Ranks())(blind)
+    scaled = ClassScaler.fit(get_method("density"), Scores.of(blind), y, Ranks())(blind)
     np.testing.assert_allclose(abs(scaled), 3 * np.arcsinh(2 / 3), atol=0.06)
 
 
@@ -56,7 +57,7 @@ def test_a_model_that_tells_no_rows_apart_keeps_its_offsets_small():
     ],
 )
 def test_only_the_standard_effort_adapts_to_the_data(name, rows, classes, rounds, all_folds):
-    effort = effort_for(name, rows, classes)
+    effort = effort_for(name, multiclass(np.arange(rows) % classes))
     assert (effort.rounds, effort.all_folds) == (rounds, all_folds)
 
 
