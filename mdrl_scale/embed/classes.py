@@ -17,16 +17,16 @@ class RowsByClass:
         self.rows = rows[np.argsort(keys, kind="stable")]
 
     def draw(self, codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A row of each class in `codes`."""
+        """Return a random row of each class in `codes`."""
         return self.rows[self.starts[codes] + random.integers(self.counts[codes])]
 
     def draw_outside(self, codes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """For each class in `codes`, a row of any other."""
+        """Return, for each class in `codes`, a random row of any other class."""
         places = random.integers(len(self.rows) - self.counts[codes])
         return self.rows[places + self.counts[codes] * (places >= self.starts[codes])]
 
     def sample(self, sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """`sizes[c]` different rows of each class c, in ascending order."""
+        """Return `sizes[c]` different rows of each class c, in ascending order."""
         places = [
             self.starts[code] + random.choice(self.counts[code], sizes[code], replace=False)
             for code in self.present
@@ -34,7 +34,7 @@ class RowsByClass:
         return np.sort(self.rows[np.concatenate(places)])
 
     def at_most(self, total: int, random: np.random.Generator) -> np.ndarray:
-        """About `total` rows, or all: the large classes are thinned, to no fewer than two."""
+        """Return about `total` rows or fewer, by thinning large classes to two rows or more."""
         cap = total
         while cap > 2 and np.minimum(self.counts, cap).sum() > total:
             cap = max(2, cap * 9 // 10)
@@ -42,7 +42,7 @@ class RowsByClass:
 
 
 def hold_out(y: np.ndarray, share: float, seed: int) -> np.ndarray:
-    """A mask of `share` of each class's labels, rounded down, so that no class is emptied."""
+    """Return a mask of `share` of each class's labels, rounded down so that no class is emptied."""
     classes = RowsByClass(y)
     mask = np.zeros(len(y), bool)
     mask[classes.sample((classes.counts * share).astype(int), np.random.default_rng(seed))] = True

@@ -35,7 +35,7 @@ class ColumnRanks:
         return cls(knots[:, :-1].T.copy(), knots[:, 1:].T.copy(), slopes.T.copy())
 
     def transform(self, block: Array) -> Array:
-        """Between 0, at a column's least value, and 1. The result is where `block` is."""
+        """Return each cell's rank, from 0 at its column's least value to 1, on `block`'s device."""
         starts, ends, slopes = (constant_like(one, block) for one in vars(self).values())
 
         def ranked(run: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config import TrainerSettings
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network
@@ -18,13 +18,11 @@ from mdrl_scale.embed.training_config import student_config
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
-Loss = Callable[
-    [Tensor, Tensor, Tensor], Tensor
-]  # of outputs, the teacher's rows and their weights
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of outputs, the teacher's rows and weights
 
 
 class _Batches:
-    """Rows are drawn by `chances`, and weighed back to equal, so that no class is starved."""
+    """Draws rows by `chances`, so that rare classes appear, and weighs them back to equal."""
 
     def __init__(self, inputs: np.ndarray, teacher: Any, chances: np.ndarray, seed: int) -> None:
         self.inputs, self.teacher, self.seed = inputs, teacher, seed
@@ -63,29 +61,15 @@ def distil(
     alone = replace(job.alone(), watcher=job.watcher, stop=job.stop, scratch=job.scratch)
 
     def trained() -> Bundle:
-        return (
-            _train(inputs, teacher, chances, loss, trainer, alone).state()
-            if job.ranks.first
-            else {}
-        )
+        if not job.ranks.first:
+            return {}
+        batches = _Batches(inputs, teacher, chances, job.seed)
+        architecture = batches.config.architecture
+        encoder = build_encoder(architecture, job.seed)
+        module = _Student(encoder, batches, trainer, alone, "student")
+        module.summed_loss = loss
+        train(module, bare=True)
+        centre = np.zeros(architecture["width"], np.float32)
+        return Network(architecture, encoder.cpu(), centre, history=module.progress.history).state()
 
     return Network.from_state(gather_or_raise(trained, job.ranks)[0])
-
-
-def _train(
-    inputs: np.ndarray,
-    teacher: Any,
-    chances: np.ndarray,
-    loss: Loss,
-    trainer: TrainerSettings,
-    job: Job,
-) -> Network:
-    batches = _Batches(inputs, teacher, chances, job.seed)
-    architecture = batches.config.architecture
-    encoder = build_encoder(architecture, job.seed)
-    checkpoint = job.scratch and job.scratch / "student"
-    module = _Student(encoder, batches, None, job, checkpoint, trainer.checkpoint_seconds)
-    module.summed_loss = loss
-    train(module, trainer, one_thread=False, bare=True)
-    centre = np.zeros(architecture["width"], np.float32)
-    return Network(architecture, encoder.cpu(), centre, history=module.progress.history)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -21,24 +22,22 @@ class EmbeddedRows:
     local: Callable[[], np.ndarray]  # a collective: all of this rank's rows, from their stage file
 
     def read(self, span: slice) -> np.ndarray:
-        """A run of this rank's local rows, numbered as in the input."""
+        """Return a run of this rank's local rows, numbered as in the input, on the host."""
         return to_host(self.on_device(span))
 
-    def on_device(self, span: slice) -> Array:
-        """As `read`, but the rows stay on the job's device."""
-        return self._embedded(span)
+    def on_device(self, span: Any) -> Array:
+        """Return the rows of `read`, but leave them on the job's device."""
+        device = self.job.device
+        return _embed(self.space, device, scaled_on(self.scaled, device)[span])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """A collective: some rows, the same on every rank."""
+        """A collective: return any rows, the same on every rank."""
         spans = blocks(slice(0, len(rows)), max(self.scaled.shape[1], 512))
-        return np.vstack([to_host(self._embedded(rows[span])) for span in spans])
-
-    def _embedded(self, index: slice | np.ndarray) -> Array:
-        return _embed(self.space, self.job.device, scaled_on(self.scaled, self.job.device)[index])
+        return np.vstack([to_host(self.on_device(rows[span])) for span in spans])
 
 
 class SmoothedRows(EmbeddedRows):
-    """Each row depends on its neighbours, so all are made at once, and `read` is a collective."""
+    """Rows smoothed over a graph. They are all made at once, so `read` is a collective."""
 
     def read(self, span: slice) -> np.ndarray:
         start = self.job.ranks.local_rows(self.scaled.shape[0]).start
@@ -52,6 +51,7 @@ class SmoothedRows(EmbeddedRows):
 
 
 def embed_local_rows(space: Space, scaled: Rows, job: Job, on_gpu: bool = False) -> Array:
+    """Return all of this rank's rows in the space, on the host unless `on_gpu`."""
     transform, local = partial(_embed, space, job.device), job.ranks.local_rows(scaled.shape[0])
     return embed_rows(transform, scaled_on(scaled, job.device), local, job, on_gpu)
 

@@ -1,10 +1,14 @@
-"""What every learned map offers, and how one is applied to many rows."""
+"""What every learned map offers, what it learns from, and how it is applied to many rows."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace, to_host, to_tensor
 from mdrl_scale.data.rows import Rows, blocks
+from mdrl_scale.embed.ranking import Gaps
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
@@ -17,17 +21,28 @@ class Embedding(Protocol):
     def width(self) -> int: ...
 
     def transform(self, block: Array, device: str = "cpu") -> Array:
-        """The rows of `block` in the learned space, as float32, where `block` is."""
+        """Map the rows, computing on `device`. The result is float32, on `block`'s device."""
 
     def state(self) -> Bundle: ...
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """What one embedding learns from."""
+
+    features: Rows  # scaled
+    y: np.ndarray  # each row's class or other stratum, and -1 if it has no label
+    start: Embedding | None = None  # a network goes on from this one's weights
+    neighbours: np.ndarray | None = None  # (rows, k), padded with -1: triplets are drawn from them
+    gaps: Gaps | None = None  # if given, triplets follow these, and `y` only balances the batches
 
 
 def embed_rows(
     transform: Callable[[Array], Array], features: Rows, span: slice, job: Job, on_gpu: bool = False
 ) -> Array:
-    """`transform` of a run of rows, a block at a time. Not a collective.
+    """Apply `transform` to a run of rows, a block at a time. This is not a collective.
 
-    With `on_gpu`, each block goes up and the result stays there.
+    With `on_gpu`, each block is moved to the job's GPU, and the result stays there.
     """
 
     def embedded(rows: slice) -> Array:

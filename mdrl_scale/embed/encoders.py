@@ -26,7 +26,7 @@ def build_encoder(architecture: Architecture, seed: int) -> nn.Module:
 
 
 def _mdrl_encoder(inputs: int, hidden: list[int], width: int) -> nn.Module:
-    """A linear layer, then a GELU perceptron.
+    """Build a linear layer, followed by a GELU perceptron.
 
     The first layer adds no function that the second could not compute. But under weight decay a
     product of two matrices tends to a low rank, which drops the directions that say nothing.
@@ -58,7 +58,7 @@ def _perceptron(
 
 @contextmanager
 def private_randomness(device: str) -> Iterator[None]:
-    """Put torch's global generators back as they were."""
+    """Restore torch's global random generators on leaving the block."""
     with torch.random.fork_rng(gpus_in_use(device)):
         yield
 

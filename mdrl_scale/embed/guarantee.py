@@ -26,11 +26,37 @@ _FIGURES = (
 def guarantee(
     embedding: Embedding, features: Rows, y: np.ndarray, truth: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """The figures above, with `applies`, and the `reason` where it does not. Some may be None.
+    """Check the theorem of Wauquier (2017), which says when propagation is exact.
 
-    `eta` uses the tighter γ, and `eta_thesis` the published one. Each `share_within` is of the
-    unlabelled rows: those near a labelled row of their class in `truth`, or with no `truth`, near
-    any labelled row. Time is rows × labels, so pass a sample of large data.
+    The time grows with rows × labels, so pass a sample of large data.
+
+    Parameters
+    ----------
+    embedding : Embedding
+        The learned map.
+    features : array of shape (rows, columns)
+        The rows as the map reads them, which is after scaling.
+    y : int array of shape (rows,)
+        Class numbers, and -1 where a row has no label.
+    truth : int array of shape (rows,), optional
+        Every row's class. With it, a row is within η only of labelled rows of its own class.
+
+    Returns
+    -------
+    dict
+        `applies`, and the `reason` if it does not. `delta_plus`, `delta_minus` and `epsilon`, as
+        the module defines them. Two bounds γ, `gamma_thesis` and `gamma_spectral`. `eta`, from the
+        tighter bound, and `share_within_eta`, the share of unlabelled rows within η of a labelled
+        one. `eta_thesis` and `share_within_eta_thesis`, from the published bound. A figure that
+        cannot be computed is None.
+
+    Examples
+    --------
+    >>> rows = np.array([[0], [1], [6], [8], [1.5], [3]], np.float32)
+    >>> doubling = Linear(np.array([[2]], np.float32))
+    >>> found = guarantee(doubling, rows, np.array([0, 0, 1, 1, -1, -1]))
+    >>> found["applies"], found["eta"], found["share_within_eta"]
+    (True, 0.75, 0.5)
     """
     from scipy.spatial.distance import cdist
 
@@ -73,7 +99,7 @@ def guarantee(
 
 
 def lipschitz_bounds(embedding: Embedding) -> tuple[float, float] | None:
-    """The thesis's γ, and the product of spectral norms. None for an encoder of the user's.
+    """Return the thesis's γ and the product of spectral norms, or None for a user's encoder.
 
     The thesis has `γ² = Π Σ_i (Σ_j |B_ij| ‖A_j‖₁)²` over blocks `B tanh(A x + α) + β`. The last two
     layers of a perceptron are one such block, and each earlier layer is one with B = I.
@@ -91,7 +117,7 @@ def lipschitz_bounds(embedding: Embedding) -> tuple[float, float] | None:
 
 
 def _layers(embedding: Embedding) -> tuple[list[np.ndarray], float] | None:
-    """The matrices between the activations, and the product of all other slopes."""
+    """Return the matrices between the activations, and the product of all other slopes."""
     if isinstance(embedding, Linear):
         return [embedding.matrix.T.astype(np.float64)], 1.0
     if isinstance(embedding, Columns):

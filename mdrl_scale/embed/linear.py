@@ -1,4 +1,4 @@
-"""The thesis's two baselines are linear: some of the columns, or a Mahalanobis map."""
+"""Linear embeddings: a product with a matrix, or a choice of columns."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from mdrl_scale.store import Bundle
 
 @dataclass
 class Linear:
-    """x ↦ x @ matrix."""
+    """The embedding x ↦ x @ matrix."""
 
     matrix: np.ndarray
     history: list[dict[str, float]] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Linear:
 
 @dataclass
 class Columns:
-    """x ↦ x[columns]."""
+    """The embedding x ↦ x[columns]."""
 
     columns: np.ndarray
     history: list[dict[str, float]] = field(default_factory=list)

@@ -44,7 +44,7 @@ def fit_lmnn(points: np.ndarray, y: np.ndarray, width: int | None, steps: int | 
 
 
 def target_neighbours(points: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each row's nearest rows of its class. Where it has too few, its own number fills in."""
+    """Return each row's nearest rows of its class, padded with its own number."""
     distances = np.where(y[:, None] == y, _squared_distances(points, points), np.inf)
     np.fill_diagonal(distances, np.inf)
     nearest = np.argsort(distances, axis=1, kind="stable")[:, :TARGETS]
@@ -55,7 +55,7 @@ def target_neighbours(points: np.ndarray, y: np.ndarray) -> np.ndarray:
 def objective(
     matrix: np.ndarray, points: np.ndarray, y: np.ndarray, targets: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """The loss for each row, and its gradient in `matrix`."""
+    """Return the mean loss of a row, and its gradient in `matrix`."""
     mapped = points @ matrix.astype(points.dtype)
     loss, gradient = 0.0, np.zeros_like(mapped)
     for start in range(0, len(y), _BLOCK):

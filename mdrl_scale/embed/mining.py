@@ -32,7 +32,7 @@ def triplet_loss(
     relative: bool = False,
     ranks: Ranks = _ALONE,
 ) -> Tensor:
-    """The mean loss of a batch's mined triplets; 0 with a zero gradient if there is none.
+    """Return the mean loss of a batch's mined triplets, or 0 with no gradient if there is none.
 
     `labels` covers the whole batch, and `points` this rank's run of it. Each rank mines for its
     own anchors. The mean of the ranks' gradients, which DDP takes, is that of one process.
@@ -67,17 +67,17 @@ def triplet_loss(
         if relative:
             along = (gradient * batch).sum((1, 2), keepdim=True) / size
             gradient = (gradient - batch * along) / unit
-    return _Known.apply(points, means[:, -2], gradient[:, own] * ranks.size)
+    return _WithGradient.apply(points, means[:, -2], gradient[:, own] * ranks.size)
 
 
 def spread(points: Tensor) -> Tensor:
-    """The root mean square distance from the centre, kept above the points' rounding error."""
+    """Return the root mean square distance from the centre, kept above the rounding error."""
     size = (points - points.mean(-2, keepdim=True)).square().sum(-1).mean(-1).sqrt()
     return size + 1e-5 * points.abs().amax((-2, -1)) + 1e-20
 
 
-class _Known(torch.autograd.Function):
-    """A value whose gradient is already worked out."""
+class _WithGradient(torch.autograd.Function):
+    """Attaches a loss and its precomputed gradient to the points, for autograd."""
 
     @staticmethod
     def forward(context: Any, points: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ class _Known(torch.autograd.Function):
 
 
 def _listed(batch: Tensor, margin: float) -> Tensor:
-    """As `_mine`, for a batch laid out as anchors, their positives, their negatives."""
+    """Return the sums of `_mine`, for a batch laid out as anchors, positives and negatives."""
     thirds = batch.view(3, -1, batch.shape[1])
     offsets = thirds[0] - thirds[1:]
     distances = torch.linalg.vector_norm(offsets, dim=2, keepdim=True)
@@ -101,7 +101,7 @@ def _listed(batch: Tensor, margin: float) -> Tensor:
 
 
 def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: str) -> Tensor:
-    """For each batch, sums over the triplets of the anchors `own`: gradient, loss, count."""
+    """Return each batch's gradient, loss and count, summed over the triplets of `own` anchors."""
     stack, size, width = batch.shape
     gradient, loss, count = torch.zeros_like(batch), *batch.new_zeros(2, stack)
     squares = batch.square().sum(2, keepdim=True)
@@ -134,7 +134,7 @@ def _mine(batch: Tensor, labels: np.ndarray, own: slice, margin: float, mining: 
 
 
 def _members(labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
-    """A table of each class's rows in each batch, padded with -1, and each row's line of it."""
+    """Return a table of each class's rows in each batch, padded with -1, and each row's line."""
     if labels.ndim == 3:  # each anchor has a line of its own
         alike = torch.from_numpy(labels).to(device).flatten(0, 1)
         marks, rows = alike.byte().topk(int(labels.sum(axis=2).max()), dim=1)
@@ -153,26 +153,26 @@ def _members(labels: np.ndarray, device: torch.device) -> tuple[Tensor, Tensor]:
 
 
 def _all(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    """Every triplet with a loss: `d(a, n) < d(a, p) + μ`."""
+    """Mine every triplet with a loss: `d(a, n) < d(a, p) + μ`."""
     return _nearer_than(to_mates + margin, to_others)
 
 
 def _semi_hard(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    """Those in the right order, but by less than the margin: `d(a, p) ≤ d(a, n) < d(a, p) + μ`."""
+    """Mine the triplets with `d(a, p) ≤ d(a, n) < d(a, p) + μ` (Schroff et al., 2015)."""
     pulls, pushes = _nearer_than(to_mates + margin, to_others)
     hard_pulls, hard_pushes = _nearer_than(to_mates, to_others)
     return pulls.sub_(hard_pulls), pushes.sub_(hard_pushes)
 
 
 def _local(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    """Only the anchor's nearest positives, so that a class may stay in several pieces."""
+    """Mine only each anchor's nearest positives, so that a class may stay in several pieces."""
     ascending, order = to_mates.topk(min(LOCAL_POSITIVES, to_mates.shape[1]), largest=False)
     pulls, pushes = _nearer_than(ascending + margin, to_others)
     return torch.zeros_like(to_mates).scatter_(1, order, pulls), pushes
 
 
 def _batch_hard(to_mates: Tensor, to_others: Tensor, margin: float) -> tuple[Tensor, Tensor]:
-    """Each anchor's farthest positive, with its nearest negative."""
+    """Mine each anchor's farthest positive and nearest negative (Hermans et al., 2017)."""
     farthest, positive = to_mates.nan_to_num(posinf=-torch.inf).max(1, keepdim=True)
     nearest, negative = to_others.min(1, keepdim=True)
     active = (nearest < farthest + margin).to(to_mates.dtype)

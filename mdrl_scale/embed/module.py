@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,6 +12,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
+from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.mining import triplet_loss
 from mdrl_scale.embed.network import encode, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
@@ -27,7 +27,7 @@ class Batches(Protocol):
     config: TrainingConfig
 
     def batch(self, step: int) -> tuple[Any, np.ndarray]:
-        """This rank's inputs, and what the loss holds them against."""
+        """Return this rank's inputs, and the labels that the loss compares their outputs with."""
 
 
 @dataclass
@@ -44,7 +44,11 @@ class Progress:
 
 
 class Siamese(pl.LightningModule):
-    """A "batch" is a step's number, from which the sampler makes the rows."""
+    """Trains an encoder with the triplet loss. Subclasses may change `points` and `loss`.
+
+    To Lightning, a "batch" is a step's number, from which the sampler makes the rows. The
+    checkpoint lies in `job.scratch`, under `name`.
+    """
 
     series = "train"  # names the progress bar and the curve
     steps_a_poll = 10  # asking whether any rank was signalled is a collective
@@ -53,15 +57,15 @@ class Siamese(pl.LightningModule):
         self,
         encoder: nn.Module,
         sampler: Batches,
-        held_out: Probe | None,
+        settings: TrainerSettings,
         job: Job,
-        checkpoint: Path | None,
-        checkpoint_seconds: float,
+        name: str,
+        held_out: Probe | None = None,
     ) -> None:
         super().__init__()
         self.encoder, self.sampler, self.held_out, self.job = encoder, sampler, held_out, job
-        self.config = sampler.config
-        self.checkpoint, self.checkpoint_seconds = checkpoint, checkpoint_seconds
+        self.config, self.settings = sampler.config, settings
+        self.checkpoint = job.scratch and job.scratch / name
         self.advance: Callable[[int], None] = lambda steps: None
         self.progress = Progress()
         self._moments: Bundle = {}
@@ -113,13 +117,14 @@ class Siamese(pl.LightningModule):
             self._check()
         if progress.step == steps or progress.checks_since_best >= self.config.patience:
             progress.finished = True
-        if progress.finished or time.monotonic() - self._saved_at >= self.checkpoint_seconds:
+        due = time.monotonic() - self._saved_at >= self.settings.checkpoint_seconds
+        if progress.finished or due:
             self.save()
         if progress.step % self.steps_a_poll == 0:
             self.job.stop_if_asked(self.save)
 
     def save(self) -> None:
-        """Only the first rank writes, so that ranks cannot resume from different steps."""
+        """Write a checkpoint. Only the first rank does, so that all resume from the same step."""
         self._saved_at = time.monotonic()
         if self.checkpoint is None or not self.job.ranks.first:
             return
@@ -128,11 +133,8 @@ class Siamese(pl.LightningModule):
             str(number): {name: value.cpu().numpy() for name, value in state.items()}
             for number, state in self.optimiser.state_dict()["state"].items()
         }
-        weights = weights_of(self.encoder)
-        save_bundle(
-            self.checkpoint,
-            {"weights": weights, "moments": moments, "progress": vars(self.progress)},
-        )
+        state = {"weights": weights_of(self.encoder), "moments": moments}
+        save_bundle(self.checkpoint, state | {"progress": vars(self.progress)})
 
     def resume(self) -> None:
         """A collective: take up the first rank's checkpoint, if it has one."""
@@ -145,7 +147,7 @@ class Siamese(pl.LightningModule):
             self._moments, self.progress = saved["moments"], Progress(**saved["progress"])
 
     def _batch(self, step: int) -> tuple[Any, np.ndarray]:
-        """For a GPU, a thread makes each batch during the step before it."""
+        """Return the step's batch. For a GPU, a thread makes it during the step before."""
         if self.job.device == "cpu":
             return self.sampler.batch(step)
         batch = self._ahead.pop(step, None) or self._maker.submit(self.sampler.batch, step)
@@ -154,6 +156,7 @@ class Siamese(pl.LightningModule):
         return batch.result()
 
     def _check(self) -> None:
+        """Add a point to the training curve, and keep the weights if they are the best so far."""
         progress, ranks = self.progress, self.job.ranks
         losses, progress.recent_losses = progress.recent_losses, []
         point = {"step": progress.step, "loss": np.mean(_plain(losses), axis=0).tolist()}
@@ -173,7 +176,7 @@ class Siamese(pl.LightningModule):
     def _seed_dropout(self, step: int) -> None:
         seed = (self.job.seed * self.config.steps + step) * self.job.ranks.size + self.global_rank
         torch.default_generator.manual_seed(seed % 2**63)
-        if self.device.type == "cuda":
+        if self.on_gpu:
             torch.cuda.manual_seed(seed % 2**63)
 
 

@@ -19,7 +19,7 @@ _ROWS_AT_ONCE = by_device(cpu=2048, gpu=1 << 17)
 
 @dataclass
 class Network:
-    """x ↦ (encoder(x) − centre) / unit."""
+    """The embedding x ↦ (encoder(x) − centre) / unit."""
 
     architecture: Architecture
     encoder: nn.Module
@@ -52,7 +52,7 @@ class Network:
 
 @full_precision()
 def encode(encoder: nn.Module, block: Array, device: str) -> Array:
-    """The float32 output of an encoder on `device`, with dropout off. It is where `block` is."""
+    """Run an encoder on `device` with dropout off. The result is float32, on `block`'s device."""
     encoder.eval()
     xp, step, pieces = namespace(block), _ROWS_AT_ONCE[device], []
     with torch.no_grad():

@@ -6,7 +6,7 @@ from mdrl_scale.errors import InputError
 
 
 def named_classes(state: Any) -> set[str]:
-    """Every `_target_` in a bundle or in settings: what using it could import."""
+    """Return every `_target_` in a bundle or in settings, which using it could import."""
     if isinstance(state, dict):
         found = {str(state["_target_"])} if "_target_" in state else set()
         return found | named_classes(list(state.values()))

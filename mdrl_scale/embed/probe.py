@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.mining import spread
 from mdrl_scale.embed.training_config import TrainingConfig
 
@@ -13,36 +13,33 @@ _COLLAPSED_BELOW = 0.05  # of the margin
 
 
 class Probe:
-    """Anchors are drawn from `anchors`; positives and negatives from the training rows.
+    """Triplets whose positives and negatives are training rows, which `classes` holds.
 
-    So a class needs only one held-out label to be judged.
+    Only the `anchors` need be held out, so one held-out label is enough to judge a class. By
+    default they are training rows too, equally many of each class.
     """
 
     def __init__(
-        self, features: Rows, y: np.ndarray, training: RowsByClass, anchors: np.ndarray, seed: int
+        self, data: TrainingData, classes: RowsByClass, seed: int, anchors: np.ndarray | None = None
     ) -> None:
+        if anchors is None:
+            codes = np.resize(classes.present, _TRIPLETS)
+            anchors = classes.draw(codes, np.random.default_rng(seed))
         random = np.random.default_rng(seed)
         anchors = np.resize(random.permutation(anchors), _TRIPLETS)
-        codes = y[anchors]
-        triplets = [anchors, training.draw(codes, random), training.draw_outside(codes, random)]
+        codes = data.y[anchors]
+        triplets = [anchors, classes.draw(codes, random), classes.draw_outside(codes, random)]
         rows, places = np.unique(np.concatenate(triplets), return_inverse=True)
-        self.inputs = np.asarray(features[rows], np.float32)
+        self.inputs = np.asarray(data.features[rows], np.float32)
         self._places = places.reshape(3, -1)
 
-    @classmethod
-    def on_training_rows(
-        cls, features: Rows, y: np.ndarray, training: RowsByClass, seed: int
-    ) -> "Probe":
-        anchors = training.draw(np.resize(training.present, _TRIPLETS), np.random.default_rng(seed))
-        return cls(features, y, training, anchors, seed)
-
     def loss(self, points: np.ndarray, config: TrainingConfig) -> float:
-        """The mean loss of the triplets, where `points` embeds `inputs`."""
+        """Return the mean loss of the triplets, where `points` embeds `inputs`."""
         near, far = self._distances(points, config)
         return float(np.maximum(config.margin + near - far, 0).mean())
 
     def collapsed(self, points: np.ndarray, config: TrainingConfig) -> bool:
-        """Whether nearly all rows of different classes lie together, or any is not finite."""
+        """Return whether most rows of different classes lie together, or any is not finite."""
         if not np.isfinite(points).all():
             return True
         far = self._distances(points, config)[1]

@@ -7,13 +7,31 @@ _MOST_PAIRS = 2_000_000
 
 
 def embedding_quality(points: np.ndarray, y: np.ndarray) -> dict[str, float | None]:
-    """Three shares over the rows whose `y` is not -1; None where there is no triplet.
-
-    - `violated_triplets`: triplets with `d(a, p) ≥ d(a, n)`.
-    - `precision_at_1`: rows whose nearest row is of their class.
-    - `map_at_r`: the mean of `Σ_{i ≤ R} hit_i · precision_i / R`, for a row with R classmates.
+    """Measure how well the distances between labelled rows agree with their classes.
 
     Ties count against the embedding. Past about 1,400 rows, a fixed sample stands for them all.
+
+    Parameters
+    ----------
+    points : array of shape (rows, columns)
+        The embedded rows. Use rows that the embedding was not trained on.
+    y : int array of shape (rows,)
+        Class numbers. Rows with -1 are left out.
+
+    Returns
+    -------
+    dict
+        Three shares, which are None if the labels form no triplet:
+
+        - `violated_triplets`: triplets with `d(a, p) ≥ d(a, n)`.
+        - `precision_at_1`: rows whose nearest row is of their class.
+        - `map_at_r`: the mean of `Σ_{i ≤ R} hit_i · precision_i / R`, for a row with R others in
+          its class (Musgrave et al., 2020).
+
+    Examples
+    --------
+    >>> embedding_quality(np.array([[0.0], [1.0], [5.0], [6.0]]), np.array([0, 0, 1, 1]))
+    {'violated_triplets': 0.0, 'precision_at_1': 1.0, 'map_at_r': 1.0}
     """
     from scipy.spatial.distance import cdist
 

@@ -1,4 +1,4 @@
-"""Triplets for labels that are alike by degrees: a positive's is the nearer to the anchor's."""
+"""Triplets for tags and numbers: a positive's label is nearer the anchor's than a negative's."""
 
 from collections.abc import Callable
 
@@ -10,8 +10,13 @@ Gaps = Callable[[np.ndarray], np.ndarray]
 _SHARES = np.array([0.06, 0.12, 0.25, 0.5])  # of a batch that are an anchor's positives
 
 
+def triplet_labels(rows: np.ndarray, y: np.ndarray, gaps: Gaps | None) -> np.ndarray:
+    """Return what `triplet_loss` takes for a batch: its classes, or each anchor's positives."""
+    return y[rows] if gaps is None else alike_rows(gaps(rows))
+
+
 def alike_rows(gaps: np.ndarray) -> np.ndarray:
-    """A mask of each anchor's positives, and of itself. All other rows are its negatives.
+    """Return a mask of each anchor's positives and itself. All other rows are its negatives.
 
     The anchors draw the line at different ranks in turn, so that the whole order is learnt. Rows
     that tie are never parted.

@@ -7,9 +7,9 @@ of ranks does not change the gradient, and a resumed run needs no sampler state.
 import numpy as np
 
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.data.rows import Rows
 from mdrl_scale.embed.classes import RowsByClass
-from mdrl_scale.embed.ranking import Gaps, alike_rows
+from mdrl_scale.embed.embedding import TrainingData
+from mdrl_scale.embed.ranking import triplet_labels
 from mdrl_scale.embed.training_config import TrainingConfig
 
 CACHE_BYTES = 1 << 26
@@ -18,28 +18,20 @@ _STEPS_AT_ONCE = 16
 
 
 class Sampler:
-    def __init__(
-        self,
-        features: Rows,
-        y: np.ndarray,
-        neighbours: np.ndarray | None,
-        config: TrainingConfig,
-        seed: int,
-        ranks: Ranks,
-        gaps: Gaps | None = None,
-    ) -> None:
-        self.features, self.y, self.neighbours = features, y, neighbours
-        self.config, self.seed, self.ranks, self.gaps = config, seed, ranks, gaps
-        self.classes = RowsByClass(y)
+    """Draws one network's batches of rows, and reads their features ahead."""
+
+    def __init__(self, data: TrainingData, config: TrainingConfig, seed: int, ranks: Ranks) -> None:
+        self.data, self.config, self.seed, self.ranks = data, config, seed, ranks
+        self.classes = RowsByClass(data.y)
         # Each rank needs two rows, for an encoder with batch normalisation.
         self.size = max(config.batch_size, 2 * _LEAST_A_CLASS, 2 * ranks.size + 2)
-        self._room = CACHE_BYTES // (4 * features.shape[1])
+        self._room = CACHE_BYTES // (4 * data.features.shape[1])
         self._cached_steps = range(0)
         self._cached_rows = np.empty(0, np.int64)
-        self._cached = np.empty((0, features.shape[1]), np.float32)
+        self._cached = np.empty((0, data.features.shape[1]), np.float32)
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """This rank's noisy inputs, and the labels of the whole batch."""
+        """Return this rank's noisy inputs, and the labels of the whole batch."""
         rows, random = self.rows(step)
         own = self.ranks.local_rows(rows.shape[1])
         if step not in self._cached_steps:
@@ -49,51 +41,51 @@ class Sampler:
         if self.config.noise:
             noise = random.standard_normal((rows.shape[1], inputs.shape[1]), np.float32)
             inputs += self.config.noise * noise[own]
-        return inputs, self.labels(rows[0])
-
-    def labels(self, rows: np.ndarray) -> np.ndarray:
-        """As `triplet_loss` takes them."""
-        return self.y[rows] if self.gaps is None else alike_rows(self.gaps(rows))
+        return inputs, triplet_labels(rows[0], self.data.y, self.data.gaps)
 
     def rows(self, step: int) -> tuple[np.ndarray, np.random.Generator]:
-        """The batch's row numbers; under them, for class noise, two more of each one's class."""
+        """Return what `draw` gives for a step's batch, and the generator for its noise."""
         random = np.random.default_rng([self.seed, step])
         return self.draw(1, random)[:, 0], random
 
     def draw(self, batches: int, random: np.random.Generator) -> np.ndarray:
-        """As `rows`, for several batches: (1 or 3, batches, rows)."""
+        """Return row numbers of shape (1 or 3, batches, rows).
+
+        The first layer holds the batches. With class noise, two more layers hold other rows of the
+        same classes, whose difference is that noise.
+        """
         if self.config.mining == "random":
             rows = self._random_triplets(batches, random)
-        elif self.neighbours is not None:
-            rows = self._graph_triplets(self.neighbours, batches, random)
+        elif self.data.neighbours is not None:
+            rows = self._graph_triplets(self.data.neighbours, batches, random)
         else:
             rows = self._balanced(self.size, batches, random)
         if not self.config.class_noise:
             return rows[None]
-        return np.vstack([rows[None], self.classes.draw(np.stack([self.y[rows]] * 2), random)])
+        return np.vstack([rows[None], self.classes.draw(np.stack([self.data.y[rows]] * 2), random)])
 
     def _balanced(self, size: int, batches: int, random: np.random.Generator) -> np.ndarray:
-        """Equally many rows of each class; of a random few, where there are too many classes."""
+        """Draw equally many rows of each class, or of a random few if there are too many."""
         codes = random.permuted(np.tile(self.classes.present, (batches, 1)), axis=1)
         codes = codes[:, : max(2, size // _LEAST_A_CLASS)]
         return self.classes.draw(codes[:, np.arange(size) % codes.shape[1]], random)
 
     def _random_triplets(self, batches: int, random: np.random.Generator) -> np.ndarray:
         anchors = random.choice(self.classes.rows, (batches, self.size // 3))
-        codes = self.y[anchors]
+        codes = self.data.y[anchors]
         others = self.classes.draw(codes, random), self.classes.draw_outside(codes, random)
         return np.hstack([anchors, *others])
 
     def _graph_triplets(
         self, neighbours: np.ndarray, batches: int, random: np.random.Generator
     ) -> np.ndarray:
-        """Anchors, a graph neighbour of each in its class, and one in another class.
+        """Draw anchors, a graph neighbour of each in its class, and one in another class.
 
         Where there is no such neighbour, a random row of the anchor's class takes its place.
         """
         anchors = self._balanced(self.size // 3, batches, random).ravel()
-        near, codes = neighbours[anchors], self.y[anchors]
-        near_codes = np.where(near >= 0, self.y[near], -1)
+        near, codes = neighbours[anchors], self.data.y[anchors]
+        near_codes = np.where(near >= 0, self.data.y[near], -1)
         same = near_codes == codes[:, None]
         rows, lots = [anchors], 1 + random.random(near.shape)
         for wanted in (same, ~same & (near_codes >= 0)):
@@ -112,18 +104,18 @@ class Sampler:
             coming = (self.rows(later)[0] for later in self._cached_steps)
             own = [rows[:, self.ranks.local_rows(rows.shape[1])] for rows in coming]
             self._cached_rows = np.unique(np.concatenate(own, axis=None))
-        self._cached = np.asarray(self.features[self._cached_rows], np.float32)
+        self._cached = np.asarray(self.data.features[self._cached_rows], np.float32)
 
 
 class StackSampler:
-    """A batch for each network of a stack, in one process. Several steps' are made at once."""
+    """Draws a batch for each network of a stack, in one process, for several steps at once."""
 
     def __init__(self, samplers: list[Sampler]) -> None:
         self.samplers, self.config, self.seed = samplers, samplers[0].config, samplers[0].seed
         self._made: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
-        """Noisy inputs, (networks, rows, columns), and their labels."""
+        """Return noisy inputs of shape (networks, rows, columns), and their labels."""
         run, place = divmod(step, _STEPS_AT_ONCE)
         if run not in self._made:
             self._made = {run: self._make(run)}
@@ -134,9 +126,9 @@ class StackSampler:
         inputs, labels = [], []
         for sampler in self.samplers:
             rows = sampler.draw(_STEPS_AT_ONCE, np.random.default_rng([self.seed, run]))
-            values = sampler.features[rows.ravel()].reshape(*rows.shape, -1)
+            values = sampler.data.features[rows.ravel()].reshape(*rows.shape, -1)
             inputs.append(_with_class_noise(values, self.config))
-            labels.append(sampler.labels(rows[0]))
+            labels.append(triplet_labels(rows[0], sampler.data.y, sampler.data.gaps))
         stacked = np.stack(inputs, axis=1)
         # The networks never meet, so one draw of noise serves them all.
         noise = np.random.default_rng([self.seed, run, 1]).standard_normal(inputs[0].shape, "f")

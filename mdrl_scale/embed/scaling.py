@@ -24,7 +24,7 @@ _WHITENING_FLOOR = 0.03  # of the mean variance
 
 @dataclass(frozen=True)
 class Scaling:
-    """x ↦ ((x, x/‖x‖ or ranks) · factor − centre) @ projection, of mean column variance 1.
+    """The map x ↦ ((x, x/‖x‖ or ranks) · factor − centre) @ projection, to a mean variance of 1.
 
     Extreme cells and heavy tails are drawn in first.
     """
@@ -35,7 +35,7 @@ class Scaling:
     projection: np.ndarray | None = None
     tails: Tails | None = None
     ranks: ColumnRanks | None = None
-    columns: list[int] | None = None  # where those that it reads start and stop; None for all
+    columns: list[int] | None = None  # start and stop of the columns that it reads; None for all
 
     @property
     def width(self) -> int:
@@ -43,7 +43,7 @@ class Scaling:
 
     @full_precision()
     def transform(self, block: Any) -> Array:
-        """Scale a dense or sparse block of rows to a dense one, where the block is."""
+        """Scale a dense or sparse block of rows to a dense one, on the block's device."""
         block = self._prepared(block)
         if sp.issparse(block) and self.projection is not None:
             scaled = self._times_factor(block) @ self.projection
@@ -56,7 +56,7 @@ class Scaling:
         return as_float32(scaled)
 
     def squared_lengths(self, block: sp.csr_matrix) -> np.ndarray:
-        """Of sparse rows before the projection, without making them dense."""
+        """Return the squared lengths of scaled rows before projection, keeping them sparse."""
         scaled = self._times_factor(self._prepared(block)).astype(np.float64)
         scaled.data *= scaled.data - 2 * self.centre[scaled.indices]
         return np.asarray(scaled.sum(axis=1)).ravel() + np.square(self.centre, dtype=float).sum()
@@ -68,9 +68,9 @@ class Scaling:
 
     @classmethod
     def from_state(cls, state: Bundle) -> "Scaling":
-        state = {**state}
-        tails, ranks = state.pop("tails", None), state.pop("ranks", None)  # format 1 has neither
-        return cls(**state, tails=tails and Tails(**tails), ranks=ranks and ColumnRanks(**ranks))
+        tails, ranks = state.get("tails"), state.get("ranks")  # format 1 has neither
+        parts: Bundle = {"tails": tails and Tails(**tails), "ranks": ranks and ColumnRanks(**ranks)}
+        return cls(**state | parts)
 
     def _prepared(self, block: Any) -> Any:
         block = block if self.columns is None else block[:, slice(*self.columns)]
@@ -90,14 +90,14 @@ class Scaling:
 
 
 def likely_scaling(sample: Any) -> str:
-    """`common` where columns share a unit, as pixels and embeddings do; otherwise `standard`."""
+    """Guess a scaling: `unit` for word counts, `common` if columns share a unit, or `standard`."""
     if sp.issparse(sample) and sample.nnz < 0.1 * np.prod(sample.shape) and _ranges_alike(sample):
         return "unit"  # counts of words: a row's length says little
     return "common" if _ranges_alike(sample) else "standard"
 
 
 def is_signal(sample: Any) -> bool:
-    """Whether the columns are many measurements of one kind, as of an embedding or a picture.
+    """Return whether the columns are many measurements of one kind, as in an embedding.
 
     Then no single one decides, as it may in a table.
     """
@@ -143,7 +143,7 @@ def fit_scaling(
 
 
 def _whitening(rows: np.ndarray, components: int | None) -> np.ndarray:
-    """Columns that move together count once. The faintest axes are not blown up in full."""
+    """Return the matrix that decorrelates the columns. It damps the faintest axes."""
     variances, axes = np.linalg.eigh(rows.T.astype(np.float64) @ rows / len(rows))
     variances, axes = variances[::-1][:components].clip(0), axes[:, ::-1][:, :components]
     padded = variances + max(_WHITENING_FLOOR * variances.mean(), 1e-12)

@@ -7,7 +7,8 @@ import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device
 from mdrl_scale.data.rows import Rows, stored_width
-from mdrl_scale.embed import Embedding, load_embedding
+from mdrl_scale.embed.embedding import Embedding
+from mdrl_scale.embed.methods import load_embedding
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.store import Bundle
 
@@ -20,22 +21,22 @@ class Space:
 
     @classmethod
     def joined(cls, scaling: Scaling, embedding: Embedding, scaled_sample: np.ndarray) -> "Space":
-        """Both halves get the same total variance, so that an overfitted metric cannot rule."""
+        """Join embedding and features at equal variance, lest an overfitted metric dominate."""
         learned = embedding.transform(scaled_sample).var(axis=0, dtype=np.float64).sum()
         raw = scaled_sample.var(axis=0, dtype=np.float64).sum()
         return cls(scaling, embedding, float(np.sqrt(learned / raw)) if learned * raw > 0 else 1.0)
 
     def transform(self, block: Any, device: str = "cpu") -> Array:
-        """The work is done on `device`. The result is where `block` is."""
+        """Map unscaled rows, computing on `device`. The result is on `block`'s device."""
         return placed_like(self.on_device(block, device), block)
 
     def on_device(self, block: Any, device: str) -> Array:
-        """The result stays on `device`. A sparse block is scaled on the host first."""
+        """Map unscaled rows, leaving the result on `device`. Sparse ones are scaled on the host."""
         scaled = self.scaling.transform(to_device(block, device))
         return self.from_scaled(to_device(scaled, device), device)
 
     def from_scaled(self, scaled: Array, device: str = "cpu") -> Array:
-        """A network runs on `device`. The result is where `scaled` is."""
+        """Map scaled rows, running any network on `device`. The result is on `scaled`'s device."""
         if self.embedding is None:
             return scaled
         learned = self.embedding.transform(scaled, device)
@@ -75,13 +76,11 @@ class ScaledRows:
         if len(rows) <= step:
             return self.scaling.transform(to_device(self.features[index], self.device))
         pieces = [rows[start : start + step] for start in range(0, len(rows), step)]
-        runs = (
-            [slice(one[0], one[-1] + 1) for one in pieces] if isinstance(index, slice) else pieces
-        )
-        scaled = [self[run] for run in runs]
+        is_run = isinstance(index, slice)
+        scaled = [self[slice(one[0], one[-1] + 1) if is_run else one] for one in pieces]
         return namespace(scaled[0]).vstack(scaled)
 
 
 def scaled_on(rows: Rows, device: str) -> Rows:
-    """The same rows, scaled on `device` if they are not scaled yet."""
+    """Return the same rows, set to be scaled on `device` if they are not scaled yet."""
     return replace(rows, device=device) if isinstance(rows, ScaledRows) else rows

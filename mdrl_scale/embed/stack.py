@@ -9,20 +9,21 @@ import torch
 from torch import Tensor, nn
 
 from mdrl_scale.config import EmbedSettings, TrainerSettings
-from mdrl_scale.embed.encoders import build_encoder
-from mdrl_scale.embed.methods import TrainingData
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network, set_weights, weights_of
 from mdrl_scale.embed.probe import Probe
 from mdrl_scale.embed.sampler import Sampler, StackSampler
 from mdrl_scale.embed.trainer import train
-from mdrl_scale.embed.training import as_network
+from mdrl_scale.embed.training import architecture_of, as_network, starting_encoder
 from mdrl_scale.embed.training_config import stack_config
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 
 class StackedLinear(nn.Module):
+    """The same linear layer of several networks, applied to a batch for each."""
+
     def __init__(self, layers: list[nn.Linear]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers]))
@@ -43,31 +44,25 @@ def fit_stack(
     trainer: TrainerSettings,
     job: Job,
 ) -> list[Network]:
-    """For `embed=mdrl` with its own encoder, in one process. `labels` sets the schedule of all."""
-    first, start = data[0], data[0].start
-    architecture = start.architecture if isinstance(start, Network) else None
-    classes = len(np.unique(first.y[first.y >= 0]))
-    config = stack_config(settings, labels, first.features.shape[1], classes, architecture)
-    encoders = [build_encoder(config.architecture, job.seed) for _ in data]
-    for encoder, one in zip(encoders, data, strict=True):
-        if isinstance(one.start, Network):
-            set_weights(encoder, weights_of(one.start.encoder))
-    samplers = [
-        Sampler(d.features, d.y, d.neighbours, config, job.seed, job.ranks, d.gaps) for d in data
-    ]
+    """Train the built-in network of `embed=mdrl` on each of `data`, in one process.
 
-    stack = _stacked(encoders)
-    checkpoint = job.scratch and job.scratch / f"stack-{content_key(config, [d.y for d in data])}"
-    module = Siamese(
-        stack, StackSampler(samplers), None, job, checkpoint, trainer.checkpoint_seconds
-    )
-    train(module, trainer, one_thread=len(data) == 1, bare=True)
+    All follow the schedule for `labels` labelled rows.
+    """
+    first = data[0]
+    sizes = labels, first.features.shape[1], len(np.unique(first.y[first.y >= 0]))
+    config = stack_config(settings, *sizes, architecture_of(first.start))
+    encoders = [starting_encoder(one, config, job.seed) for one in data]
+    samplers = [Sampler(one, config, job.seed, job.ranks) for one in data]
+
+    stack, name = _stacked(encoders), f"stack-{content_key(config, [one.y for one in data])}"
+    module = Siamese(stack, StackSampler(samplers), trainer, job, name)
+    train(module, one_thread=len(data) == 1, bare=True)
 
     networks, weights = [], weights_of(stack)
     for place, (encoder, sampler) in enumerate(zip(encoders, samplers, strict=True)):
         own = {name: value[place] for name, value in weights.items()}
         set_weights(encoder, {n: v[0] if n.endswith("bias") else v.T for n, v in own.items()})
-        probe = Probe.on_training_rows(sampler.features, sampler.y, sampler.classes, job.seed)
+        probe = Probe(sampler.data, sampler.classes, job.seed)
         history = [point | {"loss": point["loss"][place]} for point in module.progress.history]
         networks.append(as_network(encoder, config, probe, history))
     return networks

@@ -17,11 +17,9 @@ from pytorch_lightning.strategies import DDPStrategy
 from mdrl_scale.backend.device import gpus_in_use
 from mdrl_scale.backend.precision import full_precision, has_bfloat16
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.encoders import private_randomness
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.runtime.environment import restoring
-from mdrl_scale.runtime.job import Job
 
 _BANNER_LOGS = (
     "pytorch_lightning.utilities.rank_zero",
@@ -31,7 +29,7 @@ _BANNER_LOGS = (
 
 
 @full_precision()
-def train(module: Siamese, settings: TrainerSettings, one_thread: bool, bare: bool = False) -> None:
+def train(module: Siamese, one_thread: bool = False, bare: bool = False) -> None:
     """A collective: take up the module's checkpoint, and run the steps that it has left.
 
     `bare` is for a small network in one process, whose steps the Trainer would slow by a third.
@@ -50,14 +48,15 @@ def train(module: Siamese, settings: TrainerSettings, one_thread: bool, bare: bo
         if one_thread and threads > 1:
             torch.set_num_threads(1)
             undo.callback(torch.set_num_threads, threads)
-        (run_bare if bare else run_steps)(module.train(), settings, job)
+        run = run_bare if bare else run_steps
+        run(module.train(), mixed=module.settings.mixed_precision and has_bfloat16(job.device))
 
 
-def run_bare(module: Siamese, settings: TrainerSettings, job: Job) -> None:
-    """The same steps as the Trainer's."""
-    optimiser, mixed = module.to(job.device).configure_optimizers(), _mixed(settings, job)
+def run_bare(module: Siamese, mixed: bool) -> None:
+    """Take the steps that Lightning's Trainer would, in a plain loop."""
+    optimiser = module.to(module.job.device).configure_optimizers()
     while not module.progress.finished:
-        with torch.autocast(job.device, torch.bfloat16, enabled=mixed):
+        with torch.autocast(module.job.device, torch.bfloat16, enabled=mixed):
             loss = module.training_step(module.progress.step)
         optimiser.zero_grad()
         loss.backward()
@@ -65,8 +64,9 @@ def run_bare(module: Siamese, settings: TrainerSettings, job: Job) -> None:
         module.on_train_batch_end()
 
 
-def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
-    """Under DDP if the job has several ranks."""
+def run_steps(module: Siamese, mixed: bool) -> None:
+    """Take the steps with Lightning's Trainer, under DDP if the job has several ranks."""
+    job = module.job
     strategy: Any = "auto"
     if job.ranks.size > 1:
         foreign = module.config.architecture["kind"] in ("own", "backbone")
@@ -79,7 +79,7 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
             num_nodes=job.ranks.size,
             strategy=strategy,
             plugins=[_JobEnvironment(job.ranks)],
-            precision="bf16-mixed" if _mixed(settings, job) else "32-true",
+            precision="bf16-mixed" if mixed else "32-true",
             max_epochs=1,
             barebones=True,
             use_distributed_sampler=False,
@@ -99,12 +99,8 @@ def run_steps(module: Siamese, settings: TrainerSettings, job: Job) -> None:
             raise KeyboardInterrupt from None
 
 
-def _mixed(settings: TrainerSettings, job: Job) -> bool:
-    return settings.mixed_precision and has_bfloat16(job.device)
-
-
 class _JobEnvironment(LightningEnvironment):
-    """Each rank is a node with one device. Being given this, Lightning looks for no SLURM."""
+    """Tells Lightning that each rank is a node with one device, so that it looks for no SLURM."""
 
     def __init__(self, ranks: Ranks) -> None:
         super().__init__()
@@ -117,7 +113,7 @@ class _JobEnvironment(LightningEnvironment):
         return 0
 
     def teardown(self) -> None:
-        """The default would delete WORLD_SIZE from the environment."""
+        """Do nothing, since the default would delete WORLD_SIZE from the environment."""
 
 
 class _JoinedDDP(DDPStrategy):
@@ -125,7 +121,7 @@ class _JoinedDDP(DDPStrategy):
 
     @property
     def launcher(self) -> None:
-        """None. Even one that starts no process would change torch's number of threads."""
+        """Return None, since even a launcher that starts no process changes torch's threads."""
 
     def setup_distributed(self) -> None:
         """Make no group, and leave the global seeds alone."""
@@ -137,8 +133,11 @@ class _JoinedDDP(DDPStrategy):
 
 
 def _mean_in_float64(_: None, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    """DDP lays its buckets out anew after the first step, which changes the order of a sum over
-    three ranks or more. In float32, a resumed run would then round differently."""
+    """Average a bucket of gradients in float64, so that a resumed run rounds alike.
+
+    DDP lays its buckets out anew after the first step, which changes the order of a sum over
+    three ranks or more.
+    """
     summed = dist.all_reduce(bucket.buffer().double(), async_op=True).get_future()
     return summed.then(lambda done: bucket.buffer().copy_(done.value()[0] / dist.get_world_size()))
 

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass, fields, replace
 
+from mdrl_scale.backend.device import by_device
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.embed.encoders import Architecture
 
 # Depth and width are chosen among these on held-out labels.
 THESIS_HIDDEN = ([64], [128], [32, 32])
+_LARGE_BATCH = by_device(cpu=256, gpu=2048)  # with fewer rows, a GPU would wait for the host
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class TrainingConfig:
     patience: int
 
     def rate_at(self, step: int) -> float:
-        """Up for a tenth of the steps, then down to nothing."""
+        """Return the learning rate, which rises for a tenth of the steps and then falls to 0."""
         done = (step + 0.5) / self.steps
         return self.learning_rate * min(done / 0.1, (1 - done) / 0.9)
 
@@ -39,13 +41,17 @@ def mdrl_config(
     start: Architecture | None,
     device: str = "cpu",
 ) -> TrainingConfig:
-    """More rows get more steps and less noise; more columns, more directions to be misled by."""
+    """Return the training of `embed=mdrl`, for `rows` labels and `inputs` columns.
+
+    More labels get more steps and less class noise. More columns get more noise, as they offer
+    more directions to be misled by.
+    """
     large = classes > 30
     hidden, width = [256, 256] if large else [128, 128], 64 if classes > 100 else 32
     mining = settings.mining or "all"
-    batch_size = 96 if rows <= 500 else 256 if large or rows > 200_000 else 128
-    if device == "cuda" and rows > 200_000:
-        batch_size = 2048  # a smaller step would leave the GPU waiting for the host
+    batch_size = 96 if rows <= 500 else 256 if large else 128
+    if rows > 200_000:
+        batch_size = _LARGE_BATCH[device]
     config = TrainingConfig(
         architecture=start or _architecture(settings, "mdrl", inputs, hidden, width),
         optimiser="adamw",
@@ -70,7 +76,7 @@ def mdrl_steps(rows: int) -> int:
 def stack_config(
     settings: EmbedSettings, rows: int, inputs: int, classes: int, start: Architecture | None
 ) -> TrainingConfig:
-    """Retraining on a sample's guesses gains little after a few passes over them."""
+    """Return the training of the folds' networks. Retraining is cut short, as it gains little."""
     config = mdrl_config(settings, rows, inputs, classes, start)
     if start is None or settings.steps is not None:
         return config
@@ -78,7 +84,7 @@ def stack_config(
 
 
 def student_config(rows: int, inputs: int, classes: int) -> TrainingConfig:
-    """As for `mdrl`, but the last layer has a column for each class, and no triplet is mined."""
+    """Return the student's training: as for `mdrl`, but with an output for each class."""
     hidden = [256, 256] if classes > 30 or inputs > 64 else [128, 128]
     steps = round(max(200, min(5 * math.sqrt(rows), 1500))) + classes // 2
     settings = EmbedSettings(
@@ -90,7 +96,7 @@ def student_config(rows: int, inputs: int, classes: int) -> TrainingConfig:
 def thesis_configs(
     settings: EmbedSettings, inputs: int, start: Architecture | None
 ) -> list[TrainingConfig]:
-    """One for each architecture to be tried."""
+    """Return the training of `embed=thesis`, for each architecture to be tried."""
     architectures = [_architecture(settings, "thesis", inputs, h, 16) for h in THESIS_HIDDEN]
     if start or settings.hidden is not None or settings.encoder is not None:
         architectures = [start or architectures[0]]

@@ -14,7 +14,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import TrainerSettings
 from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.embed.module import Siamese
-from mdrl_scale.embed.ranking import Gaps, alike_rows
+from mdrl_scale.embed.ranking import Gaps, triplet_labels
 from mdrl_scale.embed.trainer import train
 from mdrl_scale.embed.training_config import TrainingConfig
 from mdrl_scale.runtime.job import Job
@@ -28,7 +28,7 @@ _CLASSES_A_GROUP = 4
 
 @dataclass
 class CellSampler:
-    """As for `Sampler`, a batch is a function of the seed and the step's number alone."""
+    """Draws batches of texts or images. A batch depends only on the seed and the step's number."""
 
     cells: Sequence[Cell]
     y: np.ndarray
@@ -40,7 +40,7 @@ class CellSampler:
     gaps: Gaps | None = None
 
     def batch(self, step: int) -> tuple[Any, np.ndarray]:
-        """This rank's cells with a seed for each one's augmentation, and the batch's labels."""
+        """Return this rank's cells with a seed to augment each, and the whole batch's labels."""
         random, size = np.random.default_rng([self.seed, step]), self.config.batch_size
         codes = self._alike_classes(max(2, size // _ROWS_A_CLASS), random)
         sizes = np.zeros_like(self.classes.counts)
@@ -49,11 +49,11 @@ class CellSampler:
         rows = np.resize(rows, max(len(rows), self.ranks.size))  # each rank needs a gradient
         own = range(len(rows))[self.ranks.local_rows(len(rows))]
         seeds = [[self.seed, step, place] for place in own]
-        labels = self.y[rows] if self.gaps is None else alike_rows(self.gaps(rows))
+        labels = triplet_labels(rows, self.y, self.gaps)
         return ([self.cells[rows[place]] for place in own], seeds), labels
 
     def _alike_classes(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """Groups of neighbours. Among many classes, two random ones are already far apart."""
+        """Draw groups of neighbouring classes, since two random ones are already far apart."""
         present = self.classes.present
         taken = np.full(len(present), len(present) <= count)
         while taken.sum() < min(count, len(present)):
@@ -85,7 +85,7 @@ def tune(
     job: Job,
     gaps: Gaps | None = None,
 ) -> list[dict[str, float]]:
-    """A collective: train `backbone` in place on the cells with a label. Returns the curve.
+    """A collective: train `backbone` in place on the labelled cells. Return the loss curve.
 
     `frozen` holds the cells' vectors before any tuning. A stopped stage resumes from its scratch.
     """
@@ -96,10 +96,10 @@ def tune(
     centres = np.add.reduceat(frozen[classes.rows], classes.starts[classes.present])
     centres /= classes.counts[classes.present, None]
     sampler = CellSampler(cells, y, classes, centres, config, job.seed, job.ranks, gaps)
-    checkpoint = job.scratch and job.scratch / "tuning"
-    module = BackboneTuning(backbone, sampler, None, job, checkpoint, trainer.checkpoint_seconds)
     # The backbone sets its own precision, so that a piece that runs again is rounded alike.
-    train(module, replace(trainer, mixed_precision=False), one_thread=False)
+    trainer = replace(trainer, mixed_precision=False)
+    module = BackboneTuning(backbone, sampler, trainer, job, "tuning")
+    train(module)
     backbone.to(job.device).zero_grad()  # Lightning has moved it to the host
     history = module.progress.history
     # Lightning's cycles would keep every fold's backbone and optimiser alive.

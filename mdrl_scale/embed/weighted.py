@@ -14,7 +14,7 @@ _POWER = 0.8  # of the importance. Below 1, a weak column keeps some say
 
 @few_rows_a_class()
 def fit_weighted(scaled: Rows, y: np.ndarray, seed: int) -> Linear:
-    """By the columns' importance in extra trees. The result has a mean column variance of 1."""
+    """Weigh the columns by their importance in extra trees, to a mean column variance of 1."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     rows = RowsByClass(y).at_most(_MOST_ROWS, np.random.default_rng(seed))

@@ -20,13 +20,14 @@ from mdrl_scale.targets import Scores
 BLOCK_WIDTH = 512  # rows are scored in blocks that allow for this many columns at least
 EVERY_TARGET = "multiclass", "multilabel", "regression"
 
-# Besides its graph: the rows in the candidate's space, the features as they came, or neither.
 Reads = Literal["points", "features", "nothing"]
 Scorer = Callable[[Array], Array]  # from a block of rows to their scores, on the same device
 
 
 @dataclass(frozen=True)
 class MethodOutput:
+    """What a method learnt: scores for this rank's rows, and perhaps a model for new ones."""
+
     scores: Scores  # of this rank's local rows
     reached: np.ndarray | None = None  # whether a path leads to a label; None with no propagation
     model: Bundle | None = None  # what scores new rows. Without it, their neighbours do
@@ -42,6 +43,8 @@ class MethodOutput:
 
 @dataclass(frozen=True)
 class MethodInput:
+    """Everything that a method may learn from."""
+
     candidate: Candidate
     labels: Labels  # of all rows
     features: Any  # all rows, unscaled: Rows, or a scipy CSR matrix
@@ -53,15 +56,70 @@ class MethodInput:
 
 @dataclass(frozen=True)
 class Grid:
-    """The values to choose among when a method is named and its strength is not set."""
+    """The values to choose among when a method is named and its strength is not set.
 
-    setting: str  # of `propagate`, or "strength" for a classifier's own
-    values: tuple[float, ...]  # the usual one first
-    rivals: tuple[str, ...] = ()  # other settings that fix the same strength
+    Parameters
+    ----------
+    setting : str
+        A setting of `propagate`, or "strength", which a classifier finds in `training.strength`.
+    values : tuple of float
+        The values to try, with the usual one first.
+    rivals : tuple of str
+        Other settings that fix the same strength. If one of them is set, nothing is searched.
+
+    Examples
+    --------
+    >>> Grid("strength", (1.0, 0.1, 10.0)).values[0]
+    1.0
+    """
+
+    setting: str
+    values: tuple[float, ...]
+    rivals: tuple[str, ...] = ()
 
 
 class Method(ABC):
-    """Holds no state: all that it learns is in the `MethodOutput`."""
+    """A way to turn labels into a score for each row and class.
+
+    Extend `Classifier` or `GraphSolver` if one of them fits, and otherwise define `fit_score`.
+    A method takes no parameters and holds no state: all that it learns is in its `MethodOutput`.
+    It describes itself by class attributes, so that selection never tests its name.
+
+    Attributes
+    ----------
+    name : str
+        What `propagate=NAME` calls it.
+    targets : tuple of str
+        The kinds of label that it serves.
+    needs_graph : bool
+        Whether `inputs.graph` and `inputs.operator` must be built.
+    reads : {"points", "features", "nothing"}
+        Whether it reads the rows in the candidate's space, the unscaled features, or neither.
+    runs_on_several_ranks, runs_on_gpu : bool
+        Where it can run. With `runs_on_gpu`, it may be given tensors.
+    grid : Grid or None
+        The values to choose among when it is named.
+    prior_weight : float
+        Above 0, it joins the default blend with this weight, unless that lists it already.
+    sound_with_one_label : bool
+        Whether it stays in that blend when most classes have one label.
+    slow : bool
+        If so, it is tried on one graph, and with no network.
+    slow_with_many_classes, most_columns, most_classes
+        The data on which the default blend does without it.
+
+    Examples
+    --------
+    >>> class Commonest(Method):
+    ...     name, reads = "commonest", "nothing"
+    ...
+    ...     def fit_score(self, inputs, job):
+    ...         local = inputs.labels.take(job.ranks.local_rows(len(inputs.labels)))
+    ...         counts = inputs.labels.counts.astype(np.float32)
+    ...         return MethodOutput(Scores.dense(np.tile(counts, (len(local), 1))))
+    >>> Commonest().targets
+    ('multiclass',)
+    """
 
     name: ClassVar[str]
     targets: ClassVar[tuple[str, ...]] = ("multiclass",)
@@ -70,12 +128,9 @@ class Method(ABC):
     runs_on_several_ranks: ClassVar[bool] = True
     runs_on_gpu: ClassVar[bool] = False
     grid: ClassVar[Grid | None] = None
-    # Above 0, it joins the default blend on the scaled features, if that does not name it already.
     prior_weight: ClassVar[float] = 0
-    sound_with_one_label: ClassVar[bool] = False  # keeps its weight with one label a class
-
-    # Its cost
-    slow: ClassVar[bool] = False  # so it is tried on one graph, and with no network
+    sound_with_one_label: ClassVar[bool] = False
+    slow: ClassVar[bool] = False
     slow_with_many_classes: ClassVar[bool] = False
     most_columns: ClassVar[float] = np.inf
     most_classes: ClassVar[float] = np.inf
@@ -85,18 +140,18 @@ class Method(ABC):
         """A collective: learn from the labels, and score this rank's local rows."""
 
     def scorer(self, model: Bundle) -> Scorer:
-        """From the `model` of an output, the function that scores new rows.
+        """Return the function that scores new rows, from the `model` of an output.
 
         With `runs_on_gpu` it may be given a tensor on the GPU. Otherwise it gets numpy arrays.
         """
         raise NotImplementedError(f"{self.name} returns a model, so it must define `scorer`.")
 
     def prerequisite(self, candidate: Candidate) -> Candidate | None:
-        """Another candidate, whose output this one starts from."""
+        """Return another candidate, if this one starts from its output."""
         return None
 
     def normalise(self, scores: Array) -> Array:
-        """Make the scores of different rows comparable. They come as `scorer`'s rows do."""
+        """Make the scores of different rows comparable. With `runs_on_gpu` they may be a tensor."""
         return scores
 
     def normalised(self, scores: Array) -> Array:

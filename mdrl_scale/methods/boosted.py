@@ -34,17 +34,14 @@ class Boosted(Method):
         features, labels, graph = inputs.features, inputs.labels, inputs.graph
         assert graph is not None
         own, settings = labels.take(graph.rows), inputs.candidate.method
-        scored = labels.target.encoding.score_width
-        if labels.target.encoding.one_hot:
-            model = fit_boosted(
-                features[graph.rows], own.values, inputs.operator, scored, settings, job
-            )
+        encoding, operator = labels.target.encoding, inputs.operator
+        scored = encoding.score_width
+        if encoding.one_hot:  # two classes share one output, and all are stretched alike
+            model = fit_boosted(features[graph.rows], own.values, operator, scored, settings, job)
         else:
             y = np.zeros((len(own), scored))
             y[own.labelled] = own.right_hand_side()
-            model = fit_targets(
-                features[graph.rows], y, own.labelled, inputs.operator, settings, job
-            )
+            model = fit_targets(features[graph.rows], y, own.labelled, operator, settings, job)
         width = BLOCK_WIDTH if sp.issparse(features) else features.shape[1]
         spans = blocks(slice(0, len(labels)), max(width, scored))
         pieces = (model.scores(features[span]) for span in spans)

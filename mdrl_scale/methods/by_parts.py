@@ -1,4 +1,7 @@
-"""Run any method on labels with unknown cells: once for each set of columns with the same rows."""
+"""Run any method on tags of which some cells are unknown.
+
+It runs once for each set of columns that are known for the same rows.
+"""
 
 from dataclasses import replace
 
@@ -12,28 +15,28 @@ from mdrl_scale.targets import Scores
 
 
 def fit_score(method: Method, inputs: MethodInput, job: Job) -> MethodOutput:
-    """A collective. Columns whose labels all agree have nothing to learn, and score 0."""
-    labels = inputs.labels
-    if labels.target.encoding.one_hot:
+    """A collective: fit each set of columns. One whose labels all agree scores 0."""
+    labels, encoding = inputs.labels, inputs.labels.target.encoding
+    if encoding.one_hot:  # classes compete, so they are fitted together
         return method.fit_score(inputs, job)
-    local = job.ranks.local_rows(len(labels))
-    scores = np.zeros((local.stop - local.start, labels.target.encoding.score_width), np.float32)
-    outputs, parts = [], []
-    for columns, part in labels.target.encoding.parts(labels):
-        if len(wanted := part.right_hand_side()) and (wanted != wanted[0]).any():
+    local, width = job.ranks.local_rows(len(labels)), encoding.score_width
+    scores = np.zeros((local.stop - local.start, width), np.float32)
+    facts, reached, parts = [], [], []
+    for columns, part in encoding.parts(labels):
+        wanted = part.right_hand_side()
+        if (wanted != wanted[:1]).any():
             output = method.fit_score(replace(inputs, labels=part), job)
             scores[:, columns] = output.scores.values
-            outputs.append(
-                replace(output, scores=Scores(scores, labels.target.encoding.score_width))
-            )
+            facts.append(output.facts)
             parts.append({"columns": columns, "model": output.model})
-    reached = [output.reached for output in outputs if output.reached is not None]
+            if output.reached is not None:
+                reached.append(output.reached)
     has_model = all(part["model"] is not None for part in parts)
     return MethodOutput(
-        Scores(scores, labels.target.encoding.score_width),
+        Scores.dense(scores),
         np.logical_or.reduce(reached) if reached else None,
-        {"parts": parts, "width": labels.target.encoding.score_width} if has_model else None,
-        outputs[0].facts if outputs else {},
+        {"parts": parts, "width": width} if has_model else None,
+        facts[0] if facts else {},
     )
 
 

@@ -20,53 +20,107 @@ from mdrl_scale.store import Bundle
 
 @dataclass(frozen=True)
 class TrainingSet:
-    points: np.ndarray  # the labelled rows, in the candidate's space
-    y: np.ndarray  # class numbers, of every class from 0 up; or columns, for `fit_columns`
+    """The labelled rows that a `Classifier` is fitted to.
+
+    Parameters
+    ----------
+    points : array of shape (rows, columns)
+        The labelled rows, in the candidate's space.
+    y : array
+        For `fit`, each row's class number; every number from 0 up occurs. For `fit_columns`, a
+        column of 0 and 1 for each tag, or one column of scaled numbers.
+    strength : float, optional
+        The value of the classifier's `grid` that is being tried.
+    seed : int
+        The seed of any random choice.
+    background : array, optional
+        Random rows, labelled or not, as many as the classifier's `background_rows` asks for.
+
+    Examples
+    --------
+    >>> from mdrl_scale.methods import get_method
+    >>> training = TrainingSet(np.array([[0.0], [1.0], [8.0], [9.0]]), np.array([0, 0, 1, 1]))
+    >>> logistic = get_method("logistic")
+    >>> logistic.scores(np.array([[2.0], [7.0]]), logistic.fit(training)).argmax(axis=1).tolist()
+    [0, 1]
+    """
+
+    points: np.ndarray
+    y: np.ndarray
     strength: float | None = None
     seed: int = 0
-    background: np.ndarray | None = None  # `background_rows` random rows, labelled or not
+    background: np.ndarray | None = None
+
+    def sample(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points and `y` of `most` random rows, and of each class's first row."""
+        rows = np.random.default_rng(self.seed).permutation(len(self.y))[:most]
+        if self.y.ndim == 1:
+            rows = np.union1d(rows, np.unique(self.y, return_index=True)[1])
+        return self.points[rows], self.y[rows]
 
 
 class Classifier(Method):
-    """Every rank fits the same model, and scores its own rows."""
+    """A method that learns from the labelled rows, with no graph. Define `fit` and `scores`.
+
+    Every rank fits the same model, and scores its own rows. See `register` for how to use one.
+
+    Attributes
+    ----------
+    background_rows : int
+        The number of random rows that `fit` gets in `training.background`. `Method` lists the
+        other attributes.
+
+    Examples
+    --------
+    >>> from scipy.spatial.distance import cdist
+    >>> class NearestRow(Classifier):
+    ...     name = "nearest_row"
+    ...
+    ...     def fit(self, training):
+    ...         return {"points": training.points, "y": training.y}
+    ...
+    ...     def scores(self, points, fitted):
+    ...         nearest = cdist(points, fitted["points"]).argmin(axis=1)
+    ...         return np.eye(fitted["y"].max() + 1)[fitted["y"][nearest]]
+    >>> fitted = NearestRow().fit(TrainingSet(np.array([[0.0], [9.0]]), np.array([0, 1])))
+    >>> NearestRow().scores(np.array([[7.0]]), fitted).tolist()
+    [[0.0, 1.0]]
+    """
 
     prior_weight = 1
     background_rows: ClassVar[int] = 0
 
     @abstractmethod
     def fit(self, training: TrainingSet) -> Bundle:
-        """What was learned: arrays and JSON values, by name."""
+        """Learn the classes. Return arrays and JSON values by name, which a model stores."""
 
     def fit_columns(self, training: TrainingSet) -> Bundle:
-        """As `fit`, for other `targets`. `y` has columns of 0 and 1, or one of scaled numbers."""
+        """Learn tags or numbers, as `fit` learns classes. Define it if `targets` lists them."""
         raise NotImplementedError(f"{self.name} serves {self.targets}, so it needs `fit_columns`.")
 
     @abstractmethod
     def scores(self, points: Array, fitted: Bundle) -> Array:
-        """(rows, classes), higher for a likelier class, on any scale.
+        """Return (rows, classes) scores, higher for a likelier class, on any scale.
 
         `points` is a numpy array or, only with `runs_on_gpu`, a tensor on the job's GPU.
         """
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """The scores as rough, uncalibrated probabilities."""
+        """Turn the scores into rough, uncalibrated probabilities."""
         return softmax(scores, axis=1)
 
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
-        labels, points = inputs.labels, inputs.points
+        labels, points, encoding = inputs.labels, inputs.points, inputs.labels.target.encoding
         labelled = np.flatnonzero(labels.labelled)
-        background = draw_rows(len(labels), self.background_rows, job.seed)
-        training = TrainingSet(
-            points.take(labelled),
-            labels.values[labelled]
-            if labels.target.encoding.one_hot
-            else labels.right_hand_side() * 1.0,
-            inputs.candidate.strength,
-            job.seed,
-            points.take(background) if len(background) else None,
-        )
-        (rows, columns), scored = training.points.shape, labels.target.encoding.score_width
-        fit = self.fit if labels.target.encoding.one_hot else self.fit_columns
+        if encoding.one_hot:
+            fit, y = self.fit, labels.values[labelled]
+        else:
+            fit, y = self.fit_columns, labels.right_hand_side() * 1.0
+        drawn = draw_rows(len(labels), self.background_rows, job.seed)
+        background = points.take(drawn) if len(drawn) else None
+        strength = inputs.candidate.strength
+        training = TrainingSet(points.take(labelled), y, strength, job.seed, background)
+        (rows, columns), scored = training.points.shape, encoding.score_width
         with blas_threads_for(rows * columns * max(columns, scored)), few_rows_a_class():
             model = {"name": self.name, "arrays": fit(training)}
         scorer, read = self.scorer(model), points.on_device if self.runs_on_gpu else points.read
@@ -79,7 +133,7 @@ class Classifier(Method):
         return partial(self._in_float32, fitted=model["arrays"])
 
     def _checked(self, scores: Array, points: Array, width: int) -> Array:
-        """One bad score would spoil the scale of all, and with it the whole blend."""
+        """Refuse scores that are not finite, since one would spoil the scale of the whole blend."""
         if scores.shape != (len(points), width) or not namespace(scores).isfinite(scores).all():
             scores = to_host(scores)
             raise MDRLError(

@@ -35,7 +35,7 @@ class Density(Logistic):
 
 
 def _gaps(points: Array, background: np.ndarray) -> Array:
-    """Each row's mean distance to its five nearest background rows, other than itself."""
+    """Return each row's mean distance to its five nearest background rows, other than itself."""
     distances = Searcher(background).nearest(points, 6)[0]
     itself = distances[:, 0] <= 1e-3 * distances[:, -1]
     return namespace(points).where(itself, distances[:, 1:].mean(1), distances[:, :-1].mean(1))

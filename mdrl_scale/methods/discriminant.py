@@ -12,7 +12,7 @@ _LARGEST = 1e38  # that a float32 holds
 
 
 class Discriminant(Classifier):
-    """The strength is the shrinkage of the pooled covariance."""
+    """Regularised discriminant analysis. The strength shrinks the pooled covariance."""
 
     name = "discriminant"
     runs_on_gpu = True

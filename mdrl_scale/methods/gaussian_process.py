@@ -17,7 +17,8 @@ from mdrl_scale.store import Bundle
 _MOST_TUNING_ROWS, _MOST_ROWS = 500, 3000
 _MOST_OWN_LENGTHS = 64  # columns. More than that share one length
 _STEPS = 30
-# Of the logarithms of the common 1/ℓ, v and n, and then of each column's own factor
+# The prior's means and deviations for the logarithms of the common 1/ℓ, v and n, and its
+# deviation for the logarithm of each column's own factor
 _USUAL, _SPREADS, _OWN_SPREAD = np.array([-0.7, 0, -1.5]), np.array([1, 1.5, 3]), 1.0
 # With few labels a second start is tried, since the first may take every bend for noise.
 _FEW_ROWS, _LESS_NOISE = 200, np.array([0, 1.5, -2.5])
@@ -30,10 +31,10 @@ class GaussianProcess(Svm):
     slow_with_many_classes = False
 
     def fit_columns(self, training: TrainingSet) -> Bundle:
-        rows = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_ROWS]
+        points, y = training.sample(_MOST_ROWS)
         centre, offsets = training.points.mean(axis=0), training.y.mean(axis=0)
         size = max(float(np.sqrt(training.points.var(axis=0, dtype=np.float64).sum())), 1e-12)
-        points, y = (training.points[rows] - centre) / np.float64(size), training.y[rows] - offsets
+        points, y = (points - centre) / np.float64(size), y - offsets
         spreads, some = training.y.std(axis=0) + 1e-9, slice(_MOST_TUNING_ROWS)
         factors, variance, noise = _tuned(points[some], y[some] / spreads)
         support = points * factors
@@ -53,7 +54,7 @@ class GaussianProcess(Svm):
 
 
 def _tuned(points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, float]:
-    """Each column's 1/ℓ, then v and n."""
+    """Return the likeliest kernel: each column's 1/ℓ, the variance v and the noise n."""
     own = points.shape[1] * (points.shape[1] <= _MOST_OWN_LENGTHS)
     usual = np.pad(_USUAL, (0, own))
     spreads = np.pad(_SPREADS, (0, own), constant_values=_OWN_SPREAD)
@@ -71,7 +72,7 @@ def _tuned(points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, float]
     # More variance over less noise would lose the prediction in float32's rounding.
     bounds = [(-4, 3), (-5, 3), (-7, 1)] + [(-4, 4)] * own
     options = {"maxfun": _STEPS, "ftol": 1e-5}
-    starts = [usual, usual + np.pad(_LESS_NOISE, (0, own))][: 1 + (len(y) <= _FEW_ROWS)]
+    starts = [usual] if len(y) > _FEW_ROWS else [usual, usual + np.pad(_LESS_NOISE, (0, own))]
     found = (minimize(loss, start, jac=True, bounds=bounds, options=options) for start in starts)
     return unpacked(min(found, key=lambda one: one.fun).x)
 
@@ -79,7 +80,10 @@ def _tuned(points: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float, float]
 def evidence(
     points: np.ndarray, y: np.ndarray, factors: np.ndarray, variance: float, noise: float
 ) -> tuple[float, np.ndarray, float, float]:
-    """The log likelihood of `y`, less a constant, and its slopes in the three logarithms."""
+    """Return the log likelihood of `y`, less a constant, and its gradient.
+
+    The gradient is in the logarithms of `factors`, `variance` and `noise`, in that order.
+    """
     scaled, columns = points * factors, y.shape[1]
     kernel = variance * gaussian_kernel(scaled, 1)(scaled)
     root = np.linalg.cholesky(kernel + noise * np.eye(len(y)))

@@ -20,9 +20,7 @@ class GradientBoosting(ExtraTrees):
         from sklearn import config_context
         from sklearn.ensemble import GradientBoostingClassifier
 
-        rows = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_ROWS]
-        rows = np.union1d(rows, np.unique(training.y, return_index=True)[1])
-        points, y = training.points[rows], training.y[rows]
+        points, y = training.sample(_MOST_ROWS)
         many = len(y) >= 1000
         model = GradientBoostingClassifier(
             learning_rate=_RATE,
@@ -39,15 +37,14 @@ class GradientBoosting(ExtraTrees):
     def fit_columns(self, training: TrainingSet) -> Bundle:
         from sklearn.ensemble import GradientBoostingRegressor
 
-        rows = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_ROWS]
-        points, y = training.points[rows], training.y[rows]
+        points, y = training.sample(_MOST_ROWS)
         many = len(y) >= 1000
         model = GradientBoostingRegressor(
             learning_rate=_RATE if many else _RATE / 2,
             n_estimators=200,
             max_depth=5 if many else 4,
             min_samples_leaf=int(np.clip(len(y) // 40, 1, 10)),
-            max_features=int(np.clip(-(-points.shape[1] // 2), 1, _MOST_TRIED)),
+            max_features=int(np.clip((points.shape[1] + 1) // 2, 1, _MOST_TRIED)),
             subsample=0.7 if len(y) >= 20 else 1.0,
             random_state=training.seed,
         )
@@ -56,7 +53,10 @@ class GradientBoosting(ExtraTrees):
 
 
 def _as_forest(estimators: np.ndarray, offsets: np.ndarray, rate: float) -> Bundle:
-    """Leaves whose mean over the trees is each class's score. Of two, only the last has trees."""
+    """Return a `Forest`'s arrays, scaled so that the mean over its trees is the boosted sum.
+
+    With two classes, only the second has trees.
+    """
     first_class, trees = len(offsets) - estimators.shape[1], []
     for (_, column), estimator in np.ndenumerate(estimators):
         values = np.tile(offsets, (estimator.tree_.node_count, 1))

@@ -20,27 +20,43 @@ _SOLVED_VALUES = 32_000_000  # rows × columns of one solve with many classes
 
 
 class GraphSolver(Method):
+    """A method that spreads the labels over the candidate's graph. Define `solve`.
+
+    It has the attributes of `Method`. With many classes, `solve` gets a block of them at a time.
+
+    Examples
+    --------
+    >>> from mdrl_scale.propagate.problem import Run
+    >>> class OneHop(GraphSolver):
+    ...     name = "one_hop"
+    ...
+    ...     def solve(self, problem):
+    ...         labels = problem.spread_out(problem.label_rows())
+    ...         return Solution(problem.operator.multiply(labels), Run())
+    >>> OneHop.needs_graph
+    True
+    """
+
     needs_graph = True
     reads: ClassVar[Reads] = "nothing"
     runs_on_gpu = True
 
     def solve(self, problem: Problem) -> Solution:
-        """By default, the solver of the same name."""
+        """A collective: score the problem's columns, by default with the solver of this name."""
         return SOLVERS[self.name](problem)
 
     def prior(self, inputs: MethodInput, job: Job) -> np.ndarray | None:
-        """What the solver believes of the graph's rows before it starts."""
+        """Return the scores of the graph's rows that the solver starts from, if it has any."""
         return None
 
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:
         graph, operator, ranks = inputs.graph, inputs.operator, job.ranks
         assert graph is not None and operator is not None
         labels, prior = inputs.labels.take(graph.rows), self.prior(inputs, job)
-        width, most = (
-            labels.target.encoding.score_width,
-            max(16, _SOLVED_VALUES // graph.size // 16 * 16),
-        )
-        step = width if width <= DENSE_UP_TO else most
+        encoding = labels.target.encoding
+        width = step = encoding.score_width
+        if width > DENSE_UP_TO:
+            step = 16 * max(1, _SOLVED_VALUES // graph.size // 16)
         facts: Bundle = {"name": self.name, "converged": True, "iterations": 0}
         reached = np.empty(len(labels), bool)
 
@@ -55,22 +71,21 @@ class GraphSolver(Method):
             keeper = job if step < width else replace(job, scratch=None)
             for start in range(0, width, step):
                 result = Result(**keeper.resumable(f"columns-{start}", partial(block, start)))
-                _note(result, facts)
+                _add_facts(result, facts)
                 reached[:] = result.reached
                 yield np.asarray(result.scores, np.float32)
 
         to_owners = partial(ranks.send_to_owners, row_ids=graph.rows, rows=graph.size)
-        scores = Scores.from_columns(
-            columns(), width, whole=not labels.target.encoding.one_hot
-        ).moved(to_owners)
+        scores = Scores.from_columns(columns(), width, whole=not encoding.one_hot).moved(to_owners)
         reached = to_owners(reached)
         if prior is None and ranks.any(not reached.all()):
-            _fall_back(scores, reached, inputs, job)
+            fill = _fill_from_nearest if encoding.one_hot else _fill_with_mean
+            fill(scores, reached, inputs, job)
         return MethodOutput(scores, reached, facts={"graph": graph.diagnostics, "solver": facts})
 
 
-def _note(result: Result, facts: Bundle) -> None:
-    """Keep the facts of the slowest block of columns."""
+def _add_facts(result: Result, facts: Bundle) -> None:
+    """Add a block of columns to `facts`, which describe the slowest block so far."""
     facts["converged"] &= bool(result.converged)
     if result.iterations >= facts["iterations"]:
         residuals = [float(residual) for residual in result.residuals]
@@ -78,15 +93,14 @@ def _note(result: Result, facts: Bundle) -> None:
         facts["residual"] = residuals[-1] if residuals else 0.0
 
 
-def _fall_back(scores: Scores, reached: np.ndarray, inputs: MethodInput, job: Job) -> None:
-    """A row that no label reaches gets a faint copy of the nearest labelled row's label.
+def _fill_with_mean(scores: Scores, reached: np.ndarray, inputs: MethodInput, job: Job) -> None:
+    """Give each row that no label reaches the mean scores of the other rows."""
+    total = job.ranks.sum(scores.values[reached].sum(axis=0, dtype=np.float64))
+    scores.values[~reached] = total / job.ranks.sum(reached.sum())
 
-    Where the scores are no classes', it gets the mean of the others instead.
-    """
-    if not inputs.labels.target.encoding.one_hot:
-        total = job.ranks.sum(scores.values[reached].sum(axis=0, dtype=np.float64))
-        scores.values[~reached] = total / job.ranks.sum(reached.sum())
-        return
+
+def _fill_from_nearest(scores: Scores, reached: np.ndarray, inputs: MethodInput, job: Job) -> None:
+    """Give each row that no label reaches a faint score for the nearest labelled row's class."""
     labels, points = inputs.labels, inputs.points
     local, labelled = job.ranks.local_rows(len(labels)), np.flatnonzero(labels.labelled)
     spread = np.ptp(scores.values[reached & ~labels.take(local).labelled][:10_000], axis=1)

@@ -13,7 +13,7 @@ from mdrl_scale.store import Bundle
 
 
 class Logistic(Classifier):
-    """The strength is C, for points whose columns have a mean variance of 1."""
+    """Its strength is the inverse penalty C, for points whose columns have a mean variance of 1."""
 
     name = "logistic"
     targets: ClassVar[tuple[str, ...]] = ("multiclass", "multilabel")
@@ -36,16 +36,13 @@ class Logistic(Classifier):
         return {"weights": weights.astype(np.float32), "offsets": offsets.astype(np.float32)}
 
     def fit_columns(self, training: TrainingSet) -> Bundle:
-        """Each label against the rest."""
+        """Fit a binary model to each tag."""
         weights = np.zeros((training.points.shape[1], training.y.shape[1]), np.float32)
         offsets = np.zeros(training.y.shape[1], np.float32)
         for label in np.flatnonzero(np.ptp(training.y, axis=0)):
             fitted = self.fit(replace(training, y=training.y[:, label]))
-            weights[:, label], offsets[label] = (
-                2 * fitted["weights"][:, 1],
-                2 * fitted["offsets"][1],
-            )
-        return {"weights": weights, "offsets": offsets}
+            weights[:, label], offsets[label] = fitted["weights"][:, 1], fitted["offsets"][1]
+        return {"weights": 2 * weights, "offsets": 2 * offsets}  # `fit` halves the log odds
 
     def scores(self, points: Array, fitted: Bundle) -> Array:
         weights, offsets = (constant_like(fitted[name], points) for name in ("weights", "offsets"))

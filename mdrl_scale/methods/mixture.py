@@ -23,7 +23,7 @@ _PULLS, _PULLED_VALUES = 10, 1_000_000
 
 
 class Mixture(Logistic):
-    """The strength is the shrinkage of the covariance, or else Ledoit and Wolf's."""
+    """Its strength is the shrinkage of the covariance, which by default is Ledoit and Wolf's."""
 
     name = "mixture"
     targets = ("multiclass",)
@@ -49,9 +49,8 @@ class Mixture(Logistic):
             weights, offsets = _discriminant(counts, sums, scatter, shrinkage)
             scatter += weight * _scatter(others)
             for _ in range(_STEPS):
-                masses, totals = _expected(
-                    others, *self._softened(others, weights, offsets, counts)
-                )
+                weights, offsets = self._softened(others, weights, offsets, counts)
+                masses, totals = _expected(others, weights, offsets)
                 masses, totals = counts + weight * masses, sums + weight * totals
                 weights, offsets = _discriminant(masses, totals, scatter, shrinkage)
             # Other members keep the labels' class shares, and the blend shifts them all together.
@@ -62,7 +61,7 @@ class Mixture(Logistic):
     def _softened(
         self, points: np.ndarray, weights: np.ndarray, offsets: np.ndarray, counts: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At the temperature, and with offsets that move the totals by Sinkhorn's iteration."""
+        """Apply the temperature, and move the offsets by Sinkhorn's iteration to apply the pull."""
         weights, offsets = weights / self.temperature, offsets / self.temperature
         if not self.pull:
             return weights, offsets
@@ -77,7 +76,7 @@ class Mixture(Logistic):
 
 
 class SoftMixture(Mixture):
-    """For embeddings, whose classes are far from Gaussian: no class may swallow its neighbours."""
+    """A mixture for embeddings, softened so that no class swallows its neighbours."""
 
     name = "soft_mixture"
     shrinkage, temperature, pull = 0.2, 3, 0.7
@@ -99,7 +98,7 @@ def _scatter(points: np.ndarray) -> np.ndarray:
 def _discriminant(
     masses: np.ndarray, sums: np.ndarray, scatter: np.ndarray, shrinkage: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The M step: each class's log density and share, as a linear function of a row."""
+    """Do the M step: return each class's log density and share, as a linear function of a row."""
     means, width = sums / masses[:, None], len(scatter)
     covariance = (scatter - sums.T @ means) / masses.sum()
     variance = max(np.trace(covariance), 1e-3 * np.trace(scatter) / masses.sum(), 1e-12) / width
@@ -112,7 +111,7 @@ def _discriminant(
 def _expected(
     points: np.ndarray, weights: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The E step: the number of rows that each class can expect, and their sum."""
+    """Do the E step: return the expected number of rows in each class, and their expected sum."""
     masses, sums = np.zeros(len(offsets)), np.zeros(weights.T.shape)
     for span in blocks(slice(0, len(points)), 8 * len(offsets)):
         # Denormal numbers would slow the product many times over.

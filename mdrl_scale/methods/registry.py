@@ -1,5 +1,6 @@
 """Find a method by its name, or add one."""
 
+import copyreg
 from pkgutil import resolve_name
 from typing import TypeVar
 
@@ -13,7 +14,26 @@ M = TypeVar("M", bound=type[Method])
 
 
 def register(method: M) -> M:
-    """A class decorator: make `propagate=NAME` an option in this process."""
+    """Make `propagate=NAME` an option in this process. Use it as a class decorator.
+
+    A registered classifier also joins the default blend. Register a class again before you load
+    a model that uses it.
+
+    Parameters
+    ----------
+    method : subclass of Method
+        Its `name` must differ from those of the built-in methods.
+
+    Examples
+    --------
+    >>> from mdrl_scale.methods.logistic import Logistic
+    >>> @register
+    ... class Mine(Logistic):
+    ...     name, prior_weight = "mine", 0
+    >>> get_method("mine").name
+    'mine'
+    >>> del METHODS["mine"]
+    """
     name = getattr(method, "name", None)
     if not isinstance(name, str):
         raise InputError(f'{method.__name__} needs a name, as in: name = "nearest_mean".')
@@ -23,6 +43,8 @@ def register(method: M) -> M:
     if method.grid and method.grid.setting not in ("strength", *vars(PropagateSettings())):
         raise InputError(f'The grid of {name} must vary "strength", or a setting of `propagate`.')
     METHODS[name] = method
+    # Pickle it by name, as a class that was defined in a function cannot be imported.
+    copyreg.pickle(method, lambda _: (get_method, (name,)))
     return method
 
 

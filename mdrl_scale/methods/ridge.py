@@ -10,7 +10,7 @@ _PENALTIES = np.logspace(-5, 2, 15)  # times the labelled rows, and their column
 
 
 class Ridge(Logistic):
-    """The penalty is the one that predicts each label best from all the others."""
+    """Its penalty is chosen by leave-one-out cross-validation."""
 
     name = "ridge"
     targets = ("multilabel", "regression")

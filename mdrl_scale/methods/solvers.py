@@ -30,7 +30,7 @@ class Spreading(GraphSolver):
     grid = Grid("alpha", (0.99, 0.9, 0.5))
 
     def normalise(self, scores: Array) -> Array:
-        """Its rows sum to anything, mostly by their distance from a label."""
+        """Divide each row by its sum, which mostly reflects its distance from the labels."""
         return scores / row_sums(abs(scores)).clip(1e-30, None)
 
 
@@ -43,7 +43,7 @@ class Thesis(GraphSolver):
 
 
 class Prior(GraphSolver):
-    """Starts from the probabilities of the classifier that `propagate.classifier` names."""
+    """Propagation from the probabilities of the classifier that `propagate.classifier` names."""
 
     name = "prior"
     reads = "points"

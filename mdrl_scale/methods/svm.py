@@ -13,7 +13,7 @@ _MOST_KERNEL_ROWS = 4000
 
 
 class Svm(Classifier):
-    """The strength is C."""
+    """Its strength is the penalty C."""
 
     name = "svm"
     runs_on_gpu = True
@@ -23,10 +23,7 @@ class Svm(Classifier):
         from sklearn import config_context
         from sklearn.svm import SVC
 
-        # A seeded subset bounds the kernel; each class's first row keeps every class in it.
-        kept = np.random.default_rng(training.seed).permutation(len(training.y))[:_MOST_KERNEL_ROWS]
-        kept = np.union1d(kept, np.unique(training.y, return_index=True)[1])
-        points, y = training.points[kept], training.y[kept]
+        points, y = training.sample(_MOST_KERNEL_ROWS)
         gamma = 1 / max(float(points.var(axis=0, dtype=np.float64).sum()), 1e-12)
         kernel = map_rows(gaussian_kernel(points, gamma), points, len(y)).astype(np.float64)
         weights = np.zeros((len(y), int(y.max()) + 1), np.float32)
@@ -52,7 +49,10 @@ class Svm(Classifier):
 
 
 def gaussian_kernel(support: Array, gamma: float) -> Callable[[Array], Array]:
-    """x ↦ exp(−γ ‖x − s‖²) for each s. Two more columns bring the lengths into the one product."""
+    """Return the function x ↦ exp(−γ ‖x − s‖²), with a column for each row s of `support`.
+
+    Two more columns hold the squared lengths, so that the exponent is a single matrix product.
+    """
     xp, lengths = namespace(support), squared_lengths(support)[:, None]
     factors = -gamma * xp.hstack([-2 * support, xp.ones_like(lengths), lengths])
 

@@ -5,6 +5,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import EmbedSettings
 from mdrl_scale.embed import sampler
 from mdrl_scale.embed.classes import RowsByClass, hold_out
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.training_config import mdrl_config
 
 
@@ -12,7 +13,9 @@ def make(y, features=None, neighbours=None, rank=0, size=1, **settings):
     if features is None:
         features = np.random.default_rng(0).normal(size=(len(y), 4)).astype(np.float32)
     config = mdrl_config(EmbedSettings(**{"batch_size": 60, **settings}), 100, 4, 3, None)
-    return sampler.Sampler(features, y, neighbours, config, 0, Ranks(rank, size))
+    return sampler.Sampler(
+        TrainingData(features, y, None, neighbours), config, 0, Ranks(rank, size)
+    )
 
 
 def test_batches_are_balanced_whatever_the_labels():

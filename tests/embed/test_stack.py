@@ -3,8 +3,8 @@ import torch
 
 from mdrl_scale.config import EmbedSettings, TrainerSettings
 from mdrl_scale.embed import trainer
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.encoders import build_encoder
-from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.mining import triplet_loss
 from mdrl_scale.embed.quality import embedding_quality
 from mdrl_scale.embed.stack import _stacked, fit_stack
@@ -12,7 +12,7 @@ from mdrl_scale.runtime.job import Job
 from tests.support.embedding import blobs
 
 X, Y = blobs()
-FOLDS = [TrainingData(X, np.where(np.arange(120) % 4 == n, -1, Y), None, None) for n in range(3)]
+FOLDS = [TrainingData(X, np.where(np.arange(120) % 4 == n, -1, Y)) for n in range(3)]
 
 
 def fit(data, steps):

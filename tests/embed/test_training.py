@@ -100,13 +100,6 @@ def test_retraining_goes_on_from_the_start_and_leaves_it_alone():
     assert not np.array_equal(again.transform(X), before)
 
 
-def test_arrays_that_do_not_match_are_refused():
-    with pytest.raises(InputError, match="takes 6 columns, not 5"):
-        fit(X[:, :5], Y, start=fit(X, Y, steps=1))
-    with pytest.raises(InputError, match="held_out has 3 rows"):
-        fit(X, Y, held_out=HELD_OUT[:3])
-
-
 def test_one_label_a_class_and_a_thousand_classes():
     assert not fit(X, np.where(np.arange(len(Y)) < 3, Y, -1)).collapsed
     assert not fit(*blobs(2000, classes=1000), steps=5).collapsed

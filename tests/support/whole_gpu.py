@@ -17,10 +17,10 @@ from tests.support.torch_gpu import pretend_torch_gpus
 def gpu_that_trains_on_the_cpu():
     run_bare = trainer.run_bare
 
-    def on_the_cpu(module, settings, job):
-        module.job = replace(job, device="cpu")
+    def on_the_cpu(module, mixed):
+        module.job = replace(module.job, device="cpu")
         with profiled(None), torch._C.DisableTorchFunction():
-            run_bare(module, settings, module.job)
+            run_bare(module, mixed=False)
 
     with (
         pytest.MonkeyPatch.context() as patch,

@@ -135,7 +135,8 @@ class Grower:
             key = content_key(self.key, self.degrees, targets, labelled, settings)
             folder = self.job.scratch / f"trees-{key}"
             saved = load_if_whole(folder)
-        booster = xgboost.Booster(parameters, [self._matrix], saved and bytearray(saved["trees"]))
+        trees = bytearray(saved["trees"]) if saved else None
+        booster = xgboost.Booster(parameters, [self._matrix], model_file=trees)
 
         def save() -> None:
             if folder is not None:
