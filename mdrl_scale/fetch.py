@@ -32,4 +32,4 @@ def _of_model(config: Config) -> list[BackboneSpec]:
     from mdrl_scale.model import Model
 
     model = Model.load(Path(str(config.model)).expanduser(), config.trust_code)
-    return [part.backbone for part in getattr(model.featuriser, "parts", ())]
+    return [one for one in model.featuriser.embedders.values() if isinstance(one, BackboneSpec)]

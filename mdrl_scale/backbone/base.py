@@ -19,6 +19,8 @@ Piece = tuple[list[int], Any]
 
 
 class Backbone(nn.Module):
+    """A pretrained model that gives each cell a unit vector."""
+
     probe: np.ndarray  # the pretrained model's vectors for `probe_inputs`, set when it is loaded
 
     def __init__(self, model: nn.Module, device: str, kept_pieces: int) -> None:
@@ -33,11 +35,11 @@ class Backbone(nn.Module):
 
     @abstractmethod
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
-        """Of a size that suits the device. With a seed for each cell, it may be augmented."""
+        """Yield the cells in pieces that suit the device. `seeds` let each cell be augmented."""
 
     @abstractmethod
     def pooled(self, inputs: Any) -> Tensor:
-        """A vector for each cell of a piece."""
+        """Return a vector for each cell of a piece."""
 
     @abstractmethod
     def probe_inputs(self) -> Any:
@@ -61,11 +63,11 @@ class Backbone(nn.Module):
             return self._unit(self.probe_inputs()).cpu().numpy()
 
     def train(self, mode: bool = True) -> Self:
-        """No dropout and no batch statistics, so a row's vector does not depend on its rank."""
+        """Stay in evaluation mode, so that a row's vector does not depend on its batch or rank."""
         return self
 
     def operations(self, cells: Sequence[Cell]) -> float:
-        """The mean count of floating-point operations that embedding one of them takes."""
+        """Return the mean count of floating-point operations that embedding one of them takes."""
         with FlopCounterMode(display=False) as counter:
             for _, inputs in self.pieces(cells):
                 if not isinstance(inputs, Unreadable):
@@ -75,6 +77,11 @@ class Backbone(nn.Module):
     def tuned_weights(self) -> dict[str, np.ndarray]:
         trained = (pair for pair in self.named_parameters() if pair[1].requires_grad)
         return {name: value.detach().cpu().numpy().copy() for name, value in trained}
+
+    def take_weights(self, tuned: dict[str, np.ndarray]) -> bool:
+        """Load what `tuned_weights` returned, and return whether the model has all those layers."""
+        tensors = {name: torch.tensor(value) for name, value in tuned.items()}
+        return not self.load_state_dict(tensors, strict=False).unexpected_keys
 
     def _vectors(
         self, cells: Sequence[Cell], seeds: Sequence[Any] | None

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-# A text. Or an image: its bytes, a `FileSpan`, or Pillow's. Or `Unreadable`.
+# What a modality reads from a value, or `Unreadable`. A text is a string. An image is its file's
+# bytes, a `FileSpan`, an array of pixels or Pillow's object.
 Cell = Any
 
 MOST_BYTES = 1 << 28
@@ -16,6 +17,8 @@ PART_READ = 0.999
 
 @dataclass(frozen=True)
 class Unreadable:
+    """Stands for a cell that cannot be used."""
+
     reason: str  # completes "It is ..."
 
 
@@ -50,5 +53,5 @@ class FileSpan:
 
 
 def stand_in(width: int) -> np.ndarray:
-    """A unit vector that no backbone gives, so that such rows can be told by their features."""
+    """Return the unit vector of an unreadable cell. No backbone gives it, so it marks such rows."""
     return np.resize(np.array([1, -1], np.float32), width) / np.float32(np.sqrt(width))

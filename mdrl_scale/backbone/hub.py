@@ -1,4 +1,4 @@
-"""From a backbone's name to a folder of its files. Only weights, settings and vocabularies come."""
+"""Find or download a backbone's files. Only weights, settings and vocabularies are fetched."""
 
 import importlib.util
 import logging
@@ -32,7 +32,7 @@ def require_extra() -> None:
 def locate(
     name: str, revision: str | None, kind: Kind, refresh: bool = False
 ) -> tuple[Path, str | None]:
-    """The folder, and its commit if it is the hub's. A whole cached copy needs no network."""
+    """Return the folder, and its commit if it is the hub's. A cached copy needs no network."""
     require_extra()
     folder, setting = Path(name).expanduser(), f"backbone.{kind}"
     if folder.is_dir():
@@ -121,7 +121,7 @@ def _snapshot(name: str, revision: str | None, local_files_only: bool) -> Path:
 
 
 def _checked(folder: Path, name: str, setting: str) -> Path:
-    """A part with only a pickle would be loaded from it."""
+    """Return the folder, but refuse it if a part of the model has its weights only as a pickle."""
     safe = {path.parent for path in folder.rglob("*.safetensors")}
     if not safe or any(path.parent not in safe for path in folder.rglob("pytorch_model*.bin")):
         raise InputError(

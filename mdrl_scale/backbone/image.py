@@ -40,7 +40,7 @@ class ImageBackbone(Backbone):
         self._pools = not any("pooler" in name for name in loading["missing_keys"])
 
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
-        """Workers decode the next piece while the model runs on this one."""
+        """Yield the pieces, while workers decode the next one."""
         step = _IMAGES_AT_ONCE[self.device]
         with ThreadPoolExecutor(torch.get_num_threads()) as workers:
 

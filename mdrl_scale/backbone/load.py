@@ -10,65 +10,48 @@ import torch
 
 from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.backbone.image import ImageBackbone
-from mdrl_scale.backbone.spec import BackboneSpec, probes_agree
 from mdrl_scale.backbone.text import TextBackbone
-from mdrl_scale.backend.precision import has_bfloat16
-from mdrl_scale.errors import InputError
+from mdrl_scale.config.backbone import Kind
+from mdrl_scale.store import Bundle
 
 
-def load_backbone(spec: BackboneSpec, device: str, mixed_precision: bool) -> Backbone:
-    folder, setting = spec.folder, f"backbone.{spec.kind}"
-    fetch = f"mdrl-scale task=fetch {setting}={spec.name}@{spec.revision}"
+class Unusable(Exception):
+    """Says why a model cannot serve as a backbone. It has a cause if the model did not load."""
+
+
+def load_pretrained(
+    kind: Kind, folder: Path, device: str, image_size: int | None, reading: Bundle, is_new: bool
+) -> Backbone:
+    """Return the backbone in a folder. A new one is also checked for random vectors."""
+
+    def build(seed: int) -> tuple[Backbone, bool]:
+        """Return the backbone, and whether any of its weights were drawn at random."""
+        with torch.random.fork_rng([]):  # they must be the same on every rank
+            state = torch.default_generator.manual_seed(seed).get_state()
+            if kind == "text":
+                backbone: Backbone = TextBackbone(folder, device, reading)
+            else:
+                backbone = ImageBackbone(folder, device, image_size, reading)
+            has_drawn = not torch.equal(state, torch.get_rng_state())
+            backbone.probe = backbone.probed()
+        return backbone, has_drawn
+
     try:
         with _quiet():
-            backbone, has_drawn = _built(spec, folder, device, seed=0)
-            flaw = _flaw(backbone, spec.probe is None)
+            backbone, has_drawn = build(seed=0)
+            flaw = _flaw(backbone, is_new)
             # A layer that the files lack may be one that the vectors do not pass through.
-            if has_drawn and spec.probe is None and not flaw:
-                redrawn = _built(spec, folder, device, seed=1)[0]
+            if has_drawn and is_new and not flaw:
+                redrawn = build(seed=1)[0]
                 if not np.allclose(backbone.probe, redrawn.probe, atol=1e-5):
                     flaw = "its files lack the weights of some layers, so its vectors are random"
     except Exception as error:
-        flaw = " ".join(str(error).split())[:200]
         if "trust_remote_code" in str(error):
-            flaw = "it needs code of its own, which is never run"
-        again = f", or fetch it again: {fetch}" * bool(spec.revision)
-    else:
-        again = ""
+            raise Unusable("it needs code of its own, which is never run") from error
+        raise Unusable(" ".join(str(error).split())[:200]) from error
     if flaw:
-        raise InputError(
-            f"{setting}: {spec.name} cannot be used on {spec.kind}s ({flaw}). Name another "
-            f"model{again}."
-        )
-    if spec.probe is not None and not probes_agree(backbone.probe, spec.probe):
-        way_out = f"Complete its files with `{fetch}`, or name" if spec.revision else "Name"
-        raise InputError(
-            f"{spec.name} no longer gives the vectors that the model was made with, though its "
-            "weights are the same. Its other files, or the release of transformers, have changed. "
-            f"{way_out} a whole copy with {setting}=FOLDER, or label the rows again in a new "
-            "output folder."
-        )
-    tuned = {name: torch.tensor(value) for name, value in (spec.tuned or {}).items()}
-    if backbone.load_state_dict(tuned, strict=False).unexpected_keys:
-        raise InputError(
-            f"The tuned weights do not fit {spec.name} as this release of transformers builds it. "
-            "Install the release that tuned them, or label the rows again."
-        )
-    backbone.mixed = mixed_precision and has_bfloat16(device)
+        raise Unusable(flaw)
     return backbone
-
-
-def _built(spec: BackboneSpec, folder: Path, device: str, seed: int) -> tuple[Backbone, bool]:
-    """Return the pretrained backbone, and whether any of its weights were drawn at random."""
-    with torch.random.fork_rng([]):  # they must be the same on every rank
-        state = torch.default_generator.manual_seed(seed).get_state()
-        if spec.kind == "text":
-            backbone: Backbone = TextBackbone(folder, device, spec.reading)
-        else:
-            backbone = ImageBackbone(folder, device, spec.image_size, spec.reading)
-        has_drawn = not torch.equal(state, torch.get_rng_state())
-        backbone.probe = backbone.probed()
-    return backbone, has_drawn
 
 
 def _flaw(backbone: Backbone, is_new: bool) -> str | None:

@@ -65,7 +65,7 @@ def pixel_bytes(cell: Cell) -> bytes | Unreadable:
 
 
 def augmented(image: Image.Image, random: np.random.Generator) -> Image.Image:
-    """A random crop, mirrored half of the time."""
+    """Return a random crop, mirrored half of the time."""
     size = np.array(image.size)
     sides = size * np.sqrt(random.uniform(_LEAST_CROP, 1, 2))
     corner = random.random(2) * (size - sides)

@@ -1,4 +1,4 @@
-"""The words that some models were trained to find before each text."""
+"""Find the words that some models were trained to see before each text."""
 
 import json
 import re

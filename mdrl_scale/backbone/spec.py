@@ -1,4 +1,4 @@
-"""Which backbone it is: all that a model stores of one."""
+"""All that a model stores of a backbone."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +21,8 @@ _SAME = 0.05
 
 @dataclass(frozen=True, eq=False)
 class BackboneSpec:
+    """Names a backbone and its weights, without loading it."""
+
     kind: Kind
     name: str  # on the hub, or an absolute folder
     revision: str | None  # the hub's commit
@@ -33,7 +35,7 @@ class BackboneSpec:
 
     @classmethod
     def find(cls, kind: Kind, settings: BackboneSettings, refresh: bool = False) -> "BackboneSpec":
-        """Downloads it if need be. NAME@REVISION pins a model of the hub."""
+        """Locate or download the backbone that `settings` names. NAME@REVISION pins it."""
         name, revision = getattr(settings, kind) or DEFAULTS[kind], ""
         if not Path(name).expanduser().is_dir():
             name, _, revision = name.partition("@")
@@ -42,7 +44,7 @@ class BackboneSpec:
         return cls(kind, name if commit else str(folder), commit, _checksum(folder), size)
 
     def moved(self, settings: BackboneSettings) -> "BackboneSpec":
-        """The same weights from the place that `settings` names, if it names one."""
+        """Return the same weights from the place that `settings` names, if it names one."""
         if getattr(settings, self.kind) is None:
             return self
         found = self.find(self.kind, settings)
@@ -60,16 +62,52 @@ class BackboneSpec:
 
     @cached_property
     def key(self) -> str:
-        """Of all that a vector depends on."""
+        """A hash of all that a vector depends on."""
         settings = sorted(map(file_key, self.folder.rglob("*config.json")))
         parts = self.kind, self.checksum, settings, self.image_size, self.tuned
         return content_key(*parts, *([self.reading] if self.reading else []))
 
-    def load(self, device: str, mixed_precision: bool = True) -> "Backbone":
-        """A fresh copy, which the caller may train."""
-        from mdrl_scale.backbone.load import load_backbone
+    @property
+    def versions(self) -> list["BackboneSpec"]:
+        """The frozen backbone, and then the tuned one if there is one. Each gives a vector."""
+        return [self] if self.tuned is None else [replace(self, tuned=None), self]
 
-        return load_backbone(self, device, mixed_precision)
+    def with_probe(self, probe: np.ndarray) -> "BackboneSpec":
+        return replace(self, probe=probe)
+
+    def load(self, device: str, mixed_precision: bool = True) -> "Backbone":
+        """Return a fresh copy of the backbone, which the caller may train."""
+        from mdrl_scale.backbone.load import Unusable, load_pretrained
+        from mdrl_scale.backend.precision import has_bfloat16
+
+        folder, setting = self.folder, f"backbone.{self.kind}"
+        fetch = f"mdrl-scale task=fetch {setting}={self.name}@{self.revision}"
+        is_new = self.probe is None
+        try:
+            backbone = load_pretrained(
+                self.kind, folder, device, self.image_size, self.reading, is_new
+            )
+        except Unusable as flaw:
+            again = f", or fetch it again: {fetch}" * bool(self.revision and flaw.__cause__)
+            raise InputError(
+                f"{setting}: {self.name} cannot be used on {self.kind}s ({flaw}). Name another "
+                f"model{again}."
+            ) from None
+        if self.probe is not None and not probes_agree(backbone.probe, self.probe):
+            way_out = f"Complete its files with `{fetch}`, or name" if self.revision else "Name"
+            raise InputError(
+                f"{self.name} no longer gives the vectors that the model was made with, though its "
+                "weights are the same. Its other files, or the release of transformers, have "
+                f"changed. {way_out} a whole copy with {setting}=FOLDER, or label the rows again "
+                "in a new output folder."
+            )
+        if not backbone.take_weights(self.tuned or {}):
+            raise InputError(
+                f"The tuned weights do not fit {self.name} as this release of transformers builds "
+                "it. Install the release that tuned them, or label the rows again."
+            )
+        backbone.mixed = mixed_precision and has_bfloat16(device)
+        return backbone
 
     def state(self) -> Bundle:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}

@@ -60,7 +60,7 @@ class TextBackbone(Backbone):
                 raise FileNotFoundError("the files of its tokenizer are missing")
 
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
-        """Windows of like length go together, so that little is padding."""
+        """Yield pieces of windows of like length, so that little of each is padding."""
         places, windows, counts = [], [], []
         for start in range(0, len(cells), _COUNTED_AT_ONCE):
             run = self._read(cells[start : start + _COUNTED_AT_ONCE])

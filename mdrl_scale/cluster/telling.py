@@ -1,4 +1,4 @@
-"""The columns and the words that set a cluster's rows apart from all rows."""
+"""Find the columns and the words that set a cluster's rows apart from all rows."""
 
 import math
 import re
@@ -13,8 +13,6 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.data.table.featuriser import TabularFeaturiser
-from mdrl_scale.data.table.sparse import SparseFeaturiser
 from mdrl_scale.store import Bundle
 
 _COLUMNS, _WORDS = 4, 8
@@ -35,26 +33,26 @@ _STOP_WORDS = (ENGLISH_STOP_WORDS | {"did", "does", "doing", "having", "just"}).
 def telling_columns(
     data: Dataset, members: list[np.ndarray], usual: np.ndarray
 ) -> list[list[Bundle]]:
-    """For each group of `members`: the features whose mean lies farthest from `usual` rows'."""
-    table = getattr(data.featuriser, "table", data.featuriser)  # its features come first
-    if not isinstance(table, TabularFeaturiser | SparseFeaturiser):
+    """Describe, for each group of `members`, the features that differ most from `usual` rows'."""
+    featuriser = data.featuriser
+    if not (width := featuriser.table_width):
         return [[] for _ in members]
-    categories = np.zeros(table.width, bool)
-    for column in (table.columns or []) if isinstance(table, TabularFeaturiser) else []:
-        categories[table.features_of(column)] = column.kind == "category"  # type: ignore[union-attr]
-    overall, spread = _moments(data, usual, table.width)
+    categories, features = np.zeros(width, bool), featuriser.table_features
+    for column in featuriser.table_columns:
+        categories[features[column.name]] = column.kind == "category"
+    overall, spread = _moments(data, usual, width)
 
     def describe(feature: int, mean: float, deviations: float) -> Bundle:
-        name, here = table.describe(feature, float(f"{mean:.4g}"))
-        everywhere = table.describe(feature, float(f"{overall[feature]:.4g}"))[1]
+        name, here = featuriser.describe(feature, float(f"{mean:.4g}"))
+        everywhere = featuriser.describe(feature, float(f"{overall[feature]:.4g}"))[1]
         if categories[feature]:
             here, everywhere = f"{mean:.0%}", f"{overall[feature]:.0%}"
         return {"column": name, "mean": here, "overall": everywhere, "deviations": deviations}
 
     found = []
     for rows in members:
-        means = _moments(data, rows, table.width)[0]
-        gaps = np.divide(means - overall, spread, np.zeros(table.width), where=spread > 0)
+        means = _moments(data, rows, width)[0]
+        gaps = np.divide(means - overall, spread, np.zeros(width), where=spread > 0)
         # The categories that a cluster lacks follow from the one that it has.
         sizes = np.where(categories, gaps, np.abs(gaps))
         best = [f for f in np.argsort(-sizes)[:_COLUMNS].tolist() if sizes[f] >= _LEAST_DEVIATIONS]
@@ -63,7 +61,7 @@ def telling_columns(
 
 
 def telling_words(data: Dataset, members: list[np.ndarray], usual: np.ndarray) -> list[list[str]]:
-    """For each group of `members`: the words with the highest p log(p / q).
+    """Return, for each group of `members`, the words with the highest p log(p / q).
 
     p is the share of its rows that have the word, and q the share of the `usual` rows. A word
     that many other groups use nearly as much tells nothing, which in any language is true of
@@ -114,7 +112,7 @@ def _words(cells: Iterable[object]) -> set[str]:
 
 
 def _moments(data: Dataset, rows: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the deviation of the first `width` features."""
+    """Return the mean and the deviation of the first `width` features."""
     if data.sparse is not None:
         block = data.sparse[rows].astype(np.float64)
         sums, squares = (np.asarray(one.sum(axis=0)).ravel() for one in (block, block.power(2)))

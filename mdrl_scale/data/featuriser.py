@@ -1,79 +1,151 @@
-"""Raw columns to rows of numbers. A new kind of input is a `Featuriser` and an entry in `KINDS`."""
+"""The interface through which whole rows, of any kind of input, become features."""
 
-from collections.abc import Callable, Collection, Iterator
-from typing import Any, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
 from mdrl_scale.data.rows import Rows
-from mdrl_scale.data.table.featuriser import TabularFeaturiser
-from mdrl_scale.data.table.sparse import SparseFeaturiser
-from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
+if TYPE_CHECKING:
+    from mdrl_scale.data.content.column import Content
+    from mdrl_scale.data.content.embedder import Embedder
+    from mdrl_scale.data.table.columns import Column
 
-class Featuriser(Protocol):
-    """Fitted on a run's rows and saved with its model. Features are finite float32."""
+
+class Featuriser(ABC):
+    """Turns rows into finite float32 features. It is fitted on a run and saved with its model.
+
+    There is one each for a table, a wide sparse matrix, the nodes of a graph, and rows with
+    *content*: columns of texts, images or any other `Modality`. Nothing outside asks which it has.
+    The features of the *table*, which is all columns but the content, come first.
+    """
+
+    input_names: list[str] | None  # of the columns that it was fitted on; None for a matrix
+    id_name: str | None  # of the column that held the ids
 
     @property
-    def input_names(self) -> list[str] | None:
-        """The columns that it was fitted on, or None for a plain matrix."""
+    @abstractmethod
+    def width(self) -> int:
+        """The number of features."""
 
     @property
-    def id_name(self) -> str | None:
-        """The column that held the ids of those rows."""
+    @abstractmethod
+    def input_width(self) -> int:
+        """The number of columns that it was fitted on."""
 
-    @property
-    def input_width(self) -> int: ...
-
-    @property
-    def width(self) -> int: ...
-
+    @abstractmethod
     def describe(self, feature: int, value: float) -> tuple[str, str]:
-        """For messages: a feature's name, and a value of it as the user wrote it."""
+        """Return a feature's name and a value of it as the user would write it, for messages."""
 
+    @abstractmethod
     def transform(self, X: Any) -> Rows:
-        """New rows in memory."""
+        """Return the features of new rows that are in memory."""
 
+    @abstractmethod
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> Rows:
-        """A dense or sparse matrix. Errors name it by `origin`, and a row by `place`."""
+        """Return the features of a matrix. Errors name it by `origin`, and a row by `place`."""
 
+    @abstractmethod
     def transform_table(
         self, table: Table, reserved: Collection[str], settings: DataSettings
-    ) -> Iterator[np.ndarray]:
-        """Checks the columns when called, and reads a batch for each block that is asked for."""
+    ) -> Iterator[Any]:
+        """Check a table's columns now, and return its features in blocks that are read lazily."""
+
+    @abstractmethod
+    def state(self) -> Bundle:
+        """Return what `load_featuriser` restores it from."""
+
+    # The table
 
     @property
-    def frozen_columns(self) -> np.ndarray | None: ...
+    def table_width(self) -> int:
+        """The number of features that come from the table."""
+        return self.width
 
-    def moved(self, settings: Any) -> "Featuriser": ...
+    @property
+    def table_names(self) -> list[str]:
+        """The names of the table's columns, with those that were dropped."""
+        return self.input_names or []
 
-    def ready(self, device: str, mixed_precision: bool = True) -> "Featuriser": ...
+    @property
+    def table_columns(self) -> list["Column"]:
+        """The table's columns that were kept. A matrix of plain numbers has none."""
+        return []
 
-    def unreadable(self, block: Any) -> Any: ...
+    @property
+    def table_features(self) -> dict[str, np.ndarray]:
+        """The numbers of the features that each of `table_columns` became, by its name."""
+        return {}
 
-    def partly_read(self, block: Any) -> Any: ...
+    # The content
 
-    def state(self) -> Bundle:
-        """With its key in `KINDS` under "kind"."""
+    @property
+    def embedders(self) -> dict[str, "Embedder"]:
+        """What embeds each column of content, by the column's name."""
+        return {}
+
+    @property
+    def spans(self) -> dict[str, slice]:
+        """The features of the table and of each column of content. It is empty with no content."""
+        return {}
+
+    @property
+    def columns_by_kind(self) -> dict[str, list[str] | None]:
+        """The estimator's parameters that name the content, such as `text`, if there is any."""
+        return {}
+
+    @property
+    def frozen_columns(self) -> np.ndarray | None:
+        """The features that no label has shaped, or None if that is all of them."""
+        return None
+
+    def moved(self, settings: BackboneSettings) -> Self:
+        """Return this with its backbones, if it has any, from the places that `settings` names."""
+        return self
+
+    def ready(self, device: str, mixed_precision: bool = True) -> Self:
+        """Return this with its backbones, if it has any, loaded on the device."""
+        return self
+
+    def beside_vectors(self, table: np.ndarray, cells: Sequence[list[Any]]) -> np.ndarray:
+        """Return all features of some rows, from their table's and each content column's cells."""
+        return table
+
+    def unreadable(self, block: Any) -> Any:
+        """Return a mask of the rows that lack content on which the model relies."""
+        return np.zeros(block.shape[0], bool)
+
+    def partly_read(self, block: Any) -> Any:
+        """Return a mask of the rows that have a cell of which only the start was read."""
+        return np.zeros(block.shape[0], bool)
+
+    # Rows that only the run itself could featurise
+
+    def check_reads_new_rows(self) -> None:  # noqa: B027
+        """Raise an `InputError` if it can featurise no rows but those of its run."""
+
+    def stored_features(self, ids: list[str]) -> np.ndarray | None:
+        """Return the features of some rows of its run, or None if they are not stored."""
+        return None
 
 
-KINDS: dict[str, Callable[[Bundle], Featuriser]] = {
-    "tabular": TabularFeaturiser.from_state,
-    "sparse": lambda state: SparseFeaturiser(**state),
-    "content": ContentFeaturiser.from_state,
-    "nodes": NodeFeaturiser.from_state,
-}
+@dataclass(frozen=True)
+class Features:
+    """A fitted featuriser with the features of its rows. `Dataset` describes the fields."""
 
-
-def load_featuriser(state: Bundle) -> Featuriser:
-    state = dict(state)
-    kind = state.pop("kind", "tabular")  # format 1 stores no kind for a table
-    if kind not in KINDS:
-        raise InputError(f"The model reads {kind!r} input, which needs a newer mdrl-scale.")
-    return KINDS[kind](state)
+    rows: Rows
+    featuriser: Featuriser
+    key: str
+    notes: list[str] = field(default_factory=list)
+    sparse: Any = None
+    warnings: list[tuple[str, str]] = field(default_factory=list)
+    variant: str = ""
+    content: Sequence["Content"] = ()

@@ -9,13 +9,13 @@ BLOCK_BYTES = 1 << 25
 
 
 class Rows(Protocol):
-    """A float32 numpy matrix is one. Others read, encode or transform rows on demand."""
+    """A float32 matrix, or an object that reads or computes the rows of one on demand."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
 
     def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
-        """A run of rows, or rows by number in any order, with repeats. Do not write to them."""
+        """Return a run of rows, or rows by number in any order. Do not write to them."""
 
 
 def blocks(span: slice, width: int) -> Iterator[slice]:
@@ -26,17 +26,17 @@ def blocks(span: slice, width: int) -> Iterator[slice]:
 
 
 def stored_width(rows: Rows) -> int:
-    """The values that a row holds: for a sparse matrix, its mean count of non-zeros."""
+    """Return how many values a row holds, which for a sparse matrix is its mean of non-zeros."""
     return rows.nnz // max(rows.shape[0], 1) + 1 if hasattr(rows, "nnz") else rows.shape[1]
 
 
 def draw_rows(rows: int, count: int, seed: int | Sequence[int]) -> np.ndarray:
-    """At most `count` row numbers, drawn at random, in order. The same on every rank."""
+    """Draw at most `count` row numbers at random, and sort them. Every rank gets the same."""
     if rows <= count:
         return np.arange(rows)
     return np.sort(np.random.default_rng(seed).choice(rows, count, replace=False))
 
 
 def draw_among(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """As `draw_rows`, from the given row numbers."""
+    """Draw as `draw_rows` does, from the given row numbers."""
     return rows[draw_rows(len(rows), count, seed)]

@@ -24,7 +24,7 @@ _LEAST_SHARE = 1e-20  # of the volume in one cell, so that float32 can divide by
 
 
 def deepwalk(edges: sp.csr_matrix, job: Job) -> tuple[np.ndarray, str]:
-    """A collective: the vectors of all nodes, the same on every rank, and their key.
+    """A collective: return the vectors of all nodes, the same on every rank, and their key.
 
     `edges` is the whole symmetric matrix. A node with no edge gets zeros.
     """
@@ -49,7 +49,7 @@ def _local_vectors(edges: sp.csr_matrix, job: Job) -> np.ndarray:
     )
 
     def better_cells() -> Bundle:
-        """Shortest paths cross between communities, so cells are drawn again in a first space."""
+        """Draw the cells again in a first space, as shortest paths cross between communities."""
         vectors = _embed(operator, _nearest_seed(edges, seeds, random)[local], CELLS, job)
         middles = ranks.take(vectors, centres, size)
         spans = blocks(slice(0, len(vectors)), CELLS)
@@ -61,7 +61,7 @@ def _local_vectors(edges: sp.csr_matrix, job: Job) -> np.ndarray:
 def _nearest_seed(
     edges: sp.csr_matrix, seeds: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Each node's cell. A heavy edge is short, and a node that no seed reaches gets any cell."""
+    """Return each node's cell. A heavy edge is short, and an unreached node gets any cell."""
     lengths = edges.astype(np.float64).power(-1)
     nearest = dijkstra(lengths, indices=seeds, min_only=True, return_predecessors=True)[2]
     cells = random.integers(len(seeds), size=edges.shape[0])
@@ -71,7 +71,7 @@ def _nearest_seed(
 
 
 def _embed(operator: Operator, cells: np.ndarray, count: int, job: Job) -> np.ndarray:
-    """A collective: the vectors of the local nodes, whose `cells` are numbered below `count`."""
+    """A collective: embed the local nodes, whose `cells` are numbered below `count`."""
     visits, linked = log_visits(operator, cells, count, job), operator.degrees > 0
     spans = list(blocks(slice(0, len(cells)), 2 * count))
     nodes = job.ranks.sum(linked.sum())
@@ -90,7 +90,7 @@ def _embed(operator: Operator, cells: np.ndarray, count: int, job: Job) -> np.nd
 
 
 def log_visits(operator: Operator, cells: np.ndarray, count: int, job: Job) -> np.ndarray:
-    """A collective: the local rows of M, in half precision since it is the largest array."""
+    """A collective: return the local rows of M, in half precision since it is the largest array."""
     volumes = job.ranks.sum(np.bincount(cells, operator.degrees, count)[:count])
     chance = WINDOW * (volumes / volumes.sum()).clip(_LEAST_SHARE).astype(np.float32)
     degrees = operator.positive_degrees.astype(np.float32)[:, None]
@@ -112,7 +112,7 @@ def log_visits(operator: Operator, cells: np.ndarray, count: int, job: Job) -> n
 
 
 def _principal_basis(scatter: np.ndarray, seed: int) -> np.ndarray:
-    """A random orthonormal basis of the span of the leading axes, whatever their signs.
+    """Return a random orthonormal basis of the span of the leading axes, whatever their signs.
 
     It keeps all distances, and gives every column a like spread. On the axes themselves, a scaling
     would take the columns for different units, and blow up the faint ones.

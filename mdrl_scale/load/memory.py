@@ -1,21 +1,24 @@
 """Make a `Dataset` from the arrays or data frames that a Python user holds."""
 
+from dataclasses import replace
 from typing import Any
 
 from mdrl_scale.config.data import DataSettings, TargetName
-from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.column import Values
 from mdrl_scale.data.content.featuriser import with_content
+from mdrl_scale.data.content.finding import path_categories
 from mdrl_scale.data.content.in_memory import Frame, lone_values
-from mdrl_scale.data.content.in_tables import path_categories
+from mdrl_scale.data.content.modality import candidates
 from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.table.fit import fit_in_memory
-from mdrl_scale.data.table.fit_matrix import Features
 from mdrl_scale.errors import NoFeatures
-from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.groups import group_codes, split_groups
-from mdrl_scale.labels.reading.kinds import label_collector, read_in_memory
+from mdrl_scale.labels.reading.kinds import read_in_memory
+from mdrl_scale.load.labels import collect_labels
 from mdrl_scale.runtime.job import Job
 
 
@@ -30,59 +33,66 @@ def dataset_from_arrays(
     target: TargetName = "multiclass",
     groups: Any = None,
 ) -> Dataset:
-    """From numpy, scipy sparse, pandas, polars or torch. None and NaN in `y` are unlabelled too.
+    """Make a data set from numpy, scipy sparse, pandas, polars or torch.
 
-    `categorical` gives the columns whose numbers are codes: names, positions or a boolean mask.
-    `text` and `image` give those of texts and images, of which X may also be a plain list.
-    `groups` has each row's customer or patient, or names that column, which is then no feature.
+    None and NaN in `y` are unlabelled too. `categorical` gives the columns whose numbers are codes:
+    names, positions or a boolean mask. `text` and `image` give those of texts and images, of which
+    X may also be a plain list. `groups` has each row's customer or patient, or names that column,
+    which is then no feature.
     """
     if groups is not None:
         X, groups = split_groups(X, groups)
-    features, content = _features(X, categorical, text, image)
-    rows = features.rows.shape[0]
+    picks = {"text": text, "image": image}
+    features = _features(X, categorical, {k: v for k, v in picks.items() if v is not None})
+    index = RowIndex("X", features.rows.shape[0])
     settings = DataSettings(unlabelled=unlabelled, target=target)
-    classes = label_collector(rows, settings, guess=False)
-    if y is not None:
-        classes.add(check_length(read_in_memory(y, settings), rows, "X"))
-    codes, names = classes.finish(need_labels=y is not None)
-    groups = None if groups is None else group_codes(groups, rows, "groups", "X")
-    notes = features.notes + classes.notes
-    return Dataset(
-        features.rows,
-        Labels.of(codes, names, target, groups=groups),
-        features.featuriser,
-        features.key,
-        notes,
-        features.sparse,
-        warnings=classes.warnings + features.warnings,
-        variant=features.variant,
-        content=content,
+    given = [] if y is None else [check_length(read_in_memory(y, settings), index.count, "X")]
+    collector, labels = collect_labels(given, index, settings, y is not None, guess=False)
+    if groups is not None:
+        labels = replace(labels, groups=group_codes(groups, index.count, "groups", "X"))
+    return Dataset.of(
+        features,
+        labels,
+        answers=collector.answers,
+        notes=features.notes + collector.notes,
+        warnings=collector.warnings + features.warnings,
     ).with_tails(memory.place, Job())
 
 
-def _features(X: Any, categorical: Any, text: Any, image: Any) -> tuple[Features, list[Content]]:
+def _features(X: Any, categorical: Any, picks: dict[str, Any]) -> Features:
+    """Fit to X with the content that is picked or recognised, or else to its ordinary columns."""
     if lone := lone_values(X):
-        content = [Content.scan(lone, Job())]
-        return with_content(None, content, None), content
-    if text is not None or image is not None:
-        values = (frame := Frame(X)).named(text, image)
+        return with_content(None, [lone], None, Job())
+    values = Frame(X).named(picks) if picks else []
+    if candidates(is_last_resort=False) and memory.has_named_columns(X):
+        frame = Frame(X)
+        taken = [*(one.name for one in values), *_codes(categorical, frame)]
+        values += frame.guessed(taken, is_last_resort=False)
+    if values:
+        return _with_content(Frame(X), values, categorical)
+    return fit_in_memory(X, categorical) if picks else _ordinary_or_guessed(X, categorical)
+
+
+def _ordinary_or_guessed(X: Any, categorical: Any) -> Features:
+    """Fit to the ordinary columns. If there are none but paths, guess texts and images instead."""
+    try:
+        fitted = fit_in_memory(X, categorical)
+    except NoFeatures:
+        if not (values := Frame(X).guessed([], is_last_resort=True)):
+            raise
     else:
-        try:
-            fitted = fit_in_memory(X, categorical)
-        except NoFeatures:
-            if not (values := (frame := Frame(X)).guessed()):
-                raise
-        else:
-            paths = path_categories(fitted.featuriser, lambda name: Frame(X).values(name, "image"))
-            kept = getattr(fitted.featuriser, "columns", None) or ()
-            if not paths or len(paths) < len(kept) or categorical is not None:
-                return fitted, []
-            values = (frame := Frame(X)).named(None, paths)
-    if not values:
-        return fit_in_memory(X, categorical), []
-    names = [one.name for one in values]
-    codes = memory.picked_columns(categorical, frame.names, "categorical")
-    rest = frame.without(names)
-    ordinary = None if rest is None else fit_in_memory(rest, codes, beside=names)
-    content = [Content.scan(one, Job()) for one in values]
-    return with_content(ordinary, content, frame.names), content
+        values = path_categories(fitted.featuriser, lambda name, kind: Frame(X).values(name, kind))
+        are_all = values and len(values) == len(fitted.featuriser.table_columns)
+        if not are_all or categorical is not None:
+            return fitted
+    return _with_content(Frame(X), values, categorical)
+
+
+def _with_content(frame: Frame, values: list[Values], categorical: Any) -> Features:
+    codes, rest = _codes(categorical, frame), frame.without([one.name for one in values])
+    ordinary = None if rest is None else fit_in_memory(rest, codes, len(values))
+    return with_content(ordinary, values, frame.names, Job())
+
+
+def _codes(categorical: Any, frame: Frame) -> list[str]:
+    return memory.picked_columns(categorical, frame.names, "categorical")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import partial
 from itertools import chain
 
@@ -12,7 +11,6 @@ import pyarrow as pa
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.folder_table import FolderTable
@@ -21,10 +19,9 @@ from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
-from mdrl_scale.data.nodes.featuriser import NO_NEW_ROWS, NodeFeaturiser
 from mdrl_scale.data.rows import blocks, stored_width
+from mdrl_scale.data.table.choice import feature_array
 from mdrl_scale.errors import InputError
-from mdrl_scale.load.features import feature_array
 from mdrl_scale.load.files import open_data, read_ids
 
 
@@ -32,7 +29,7 @@ from mdrl_scale.load.files import open_data, read_ids
 class NewRows:
     """Iterating gives (ids, float32 features), a block at a time. Very wide ones are CSR.
 
-    A block of texts or images is `Rows`, and is embedded when it is indexed.
+    A block with content is `Rows`, and is embedded when it is indexed.
     """
 
     from_text: bool
@@ -52,63 +49,63 @@ class NewRows:
 def read_new_rows(
     settings: DataSettings, featuriser: Featuriser, ranks: Ranks | None = None
 ) -> NewRows:
-    """Columns are matched by name and others ignored. Training's id column is used if present.
+    """Open new rows for a featuriser. Columns are matched by name, and others are ignored.
 
-    With `ranks` it is a collective, and each gets its own run of the rows, which may be empty.
+    The id column of training is used if it is there. With `ranks` it is a collective, and each
+    gets its own run of the rows, which may be empty.
     """
-    if isinstance(featuriser, NodeFeaturiser):
-        raise InputError(NO_NEW_ROWS)
-    ranks = ranks or Ranks()
-    parts = featuriser.parts if isinstance(featuriser, ContentFeaturiser) else []
-    hints = featuriser.input_names or [part.name for part in parts]
-    data = open_data(settings, [*hints, *filter(None, [settings.id])])
-    if isinstance(data, FolderTable):
-        if data.metadata and not any(part.backbone.kind == "image" for part in parts):
-            data = data.metadata
-        elif not parts:
-            raise InputError(
-                f"{data.origin} holds {data.kind}s, and the model was not made from any."
-            )
-        else:
-            settings = data.complete(settings)
+    featuriser.check_reads_new_rows()
+    ranks, content = ranks or Ranks(), featuriser.embedders
+    data, settings = _open(settings, featuriser)
     id_name = find_name(featuriser.id_name, data.names)
     if settings.id is not None:
         id_name = require_name(settings.id, data.names, "data.id", data.origin)
-    unread = (*settings.label_columns, settings.truth, settings.group)
-    others = (find_name(name, data.names) for name in unread)
-    reserved = [name for name in (id_name, *others) if name]
     if isinstance(data, ArrayFiles):
-        return _of_arrays(data, id_name, reserved, settings, featuriser, ranks)
-    if not id_name and len(data.names) <= len(parts) + len(reserved) and parts:
+        return _of_arrays(data, id_name, settings, featuriser, ranks)
+    roles = id_name, *settings.label_columns, settings.truth, settings.group
+    reserved = [name for role in roles if (name := find_name(role, data.names))]
+    if content and not id_name and len(data.names) <= len(content) + len(reserved):
         data.keep_empty_rows()
-    featuriser.transform_table(
-        data, reserved, settings
-    )  # refuses missing columns before any output
-    own = data.shared(Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1))))
+    featuriser.transform_table(data, reserved, settings)  # refuses a lacking column at once
+    own = data.shared(Share.of_rank(ranks.rank, ranks.size))
     read = partial(featuriser.transform_table, own, reserved, settings)
     return _of_table(data, own, id_name, read, ranks)
+
+
+def _open(
+    settings: DataSettings, featuriser: Featuriser
+) -> tuple[Table | ArrayFiles, DataSettings]:
+    """Open `data.path`. A folder stands for its files, or else for the table of them."""
+    hints = featuriser.input_names or list(featuriser.embedders)
+    data = open_data(settings, [*hints, *filter(None, [settings.id])])
+    if not isinstance(data, FolderTable):
+        return data, settings
+    kinds = {one.kind for one in featuriser.embedders.values()}
+    if data.metadata and data.kind not in kinds:
+        return data.metadata, settings
+    if not kinds:
+        raise InputError(f"{data.origin} holds {data.kind}s, and the model was not made from any.")
+    return data, data.complete(settings)
 
 
 def _of_arrays(
     files: ArrayFiles,
     id_name: str | None,
-    reserved: list[str],
     settings: DataSettings,
     featuriser: Featuriser,
     ranks: Ranks,
 ) -> NewRows:
     cells = vector(files.values(id_name), "data.id") if id_name else None
-    matrix = feature_array(files, reserved, settings)
+    matrix = feature_array(files, settings, id_name)
     local, held = ranks.local_rows(matrix.shape[0]), []
+
+    def place(row: int) -> str:
+        return files.place(local.start + row)
 
     def check() -> None:
         if local.stop > local.start:
             own = run_of(matrix, local)
-            held.append(
-                featuriser.transform_matrix(
-                    own, files.origin, lambda n: files.place(local.start + n)
-                )
-            )
+            held.append(featuriser.transform_matrix(own, files.origin, place))
 
     def read() -> Iterator[np.ndarray]:
         for rows in held:

@@ -1,4 +1,4 @@
-"""The nodes of a graph with no features: all that its edge and label files name."""
+"""Find the nodes of a graph with no features: all that its edge and label files name."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,7 +44,7 @@ class Nodes:
 
 
 def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSettings) -> Nodes:
-    """`paths` are those of the edges."""
+    """Return the nodes that the edges in `paths` or the labels name."""
     from_text, notes = False, list[str]()
     if graph := read_graph_file(paths, settings):
         if graph.is_matrix:
@@ -72,7 +72,7 @@ def find_nodes(paths: list[Path], label_files: list[LabelFile], settings: DataSe
 
 
 def read_truth(file: LabelFile, index: RowIndex) -> tuple[RawLabels, list[str]]:
-    """True labels only score a result, so they add no node. Also a note of those left out."""
+    """Return the true labels of known nodes, and a note on any others, which add no node."""
     truth = _entries(file, index)
     if truth.rows is None and isinstance(index, _MatrixIndex):
         truth, rows = file.read(index), np.arange(index.count)
@@ -119,7 +119,7 @@ def _entries(file: LabelFile, nodes: RowIndex) -> RawLabels:
 
 
 def _in_order(file: LabelFile, nodes: RowIndex) -> RawLabels:
-    """A file with no ids has an entry for each of the nodes 0, 1, 2 and so on."""
+    """Read a file with no ids, which has an entry for each of the nodes 0, 1, 2 and so on."""
     if nodes.ids is None:
         return file.read(nodes)
     first, last = nodes.ids[0].as_py(), nodes.ids[-1].as_py()
@@ -148,7 +148,7 @@ def _in_graph_file(graph: GraphFile, label_files: list[LabelFile]) -> pa.Array:
 
 
 def _in_table(table: Table, settings: DataSettings) -> tuple[pa.Array, list[str]]:
-    """A first line of words is an edge, and no header, if another line names one of its nodes."""
+    """Return a table's nodes, and notes. Its first line is an edge if its names come again."""
     if not table.untyped or table.headless or table.unnamed or named_ends(table.names):
         return _ends_in(table, columns_of(table)[0]), []
     first = table.names[:2]
@@ -184,7 +184,7 @@ def _ends_in(table: Table, ends: list[str]) -> pa.Array:
 def _distinct(
     cells: pa.Array, place: Place, name: str = "", table: Table | None = None
 ) -> pa.Array:
-    """The names in one column of edges. One that is missing or rounded would join strangers."""
+    """Return the names in one column of edges. Refuse one that is missing or may be rounded."""
     cells = flat(cells)
     if pa.types.is_nested(cells.type):
         raise InputError(f"{place(0)}: a node's name must be a number or text, not {cells.type}.")
@@ -209,7 +209,7 @@ def _distinct(
 
 
 def _tidy(names: pa.Array) -> pa.Array:
-    """Integers, or else text without outer spaces. Null where a name is missing."""
+    """Return the names as integers or else as trimmed text, with null where one is missing."""
     if pa.types.is_integer(names.type) and names.type != pa.uint64():
         return names.cast(pa.int64())
     if pa.types.is_floating(names.type):
@@ -221,7 +221,7 @@ def _tidy(names: pa.Array) -> pa.Array:
 
 
 def _sorted(parts: list[pa.Array]) -> pa.Array:
-    """Each name once. Text becomes integers only if that changes no digit of any."""
+    """Return the distinct names in order. Text becomes integers if that changes no digit."""
     if len({part.type for part in parts}) > 1:
         parts = [part.cast(pa.large_string()) for part in parts]
     ids = pc.unique(pa.chunked_array(parts))

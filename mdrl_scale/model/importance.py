@@ -11,9 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from mdrl_scale.data import Dataset, Featuriser
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import blocks, draw_rows
-from mdrl_scale.data.table.featuriser import TabularFeaturiser
 from mdrl_scale.model.model import Model
 from mdrl_scale.runtime.job import Job
 
@@ -25,7 +23,7 @@ _COORDINATE = re.compile(r"(emb|embed|embedding|dim|vec|vector|latent)[ _.-]?\d+
 
 
 def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
-    """A few rows' features in a random order. None if the columns have no names that tell."""
+    """Return a few rows' features in a random order, or None if the columns lack telling names."""
     if not 1 < len(_named_columns(data.featuriser)) <= _MOST_COLUMNS:
         return None
     rows = data.features[draw_rows(len(data), _ROWS, seed)]
@@ -33,7 +31,7 @@ def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
 
 
 def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, float]:
-    """By the user's names, the highest first. A category's features are shuffled together."""
+    """Return each column's importance, the highest first. Its features are shuffled together."""
     columns, before = _named_columns(model.featuriser), model.scores(rows, job)
     donors = np.roll(rows, 1, axis=0)
     # A row that gets its own value back cannot move, so it is counted but not predicted.
@@ -67,17 +65,10 @@ def _highest_first(values: dict[str, float]) -> dict[str, float]:
 
 
 def _named_columns(featuriser: Featuriser) -> dict[str, np.ndarray]:
-    """Each column's features. Empty for a matrix, even one that is laid out as a table."""
-    if isinstance(featuriser, ContentFeaturiser):
-        spans, named = (
-            featuriser.spans,
-            _named_columns(featuriser.table) if featuriser.table else {},
-        )
-        return named | {part.name: np.r_[spans[part.name]] for part in featuriser.parts}
-    if not isinstance(featuriser, TabularFeaturiser) or featuriser.input_names is None:
-        return {}
-    columns = featuriser.columns or []
-    places = {str(place) for place in range(len(featuriser.input_names) + 1)}
-    if all(one.name in places or _COORDINATE.fullmatch(one.name) for one in columns):
-        return {}
-    return {one.name: featuriser.features_of(one) for one in columns}
+    """Return each column's features, but none of a matrix, even one that is laid out as a table."""
+    names = featuriser.table_names
+    places = {str(place) for place in range(len(names) + 1)}
+    kept = (one.name for one in featuriser.table_columns)
+    is_matrix = not names or all(name in places or _COORDINATE.fullmatch(name) for name in kept)
+    content = {name: np.r_[featuriser.spans[name]] for name in featuriser.embedders}
+    return content if is_matrix else featuriser.table_features | content

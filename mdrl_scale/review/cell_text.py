@@ -1,11 +1,10 @@
-"""A table's cells, of any type, as text for a person to read."""
+"""Turn a table's cells, of any type, into text for a person to read."""
 
 import re
 
 import pyarrow as pa
 
-from mdrl_scale.data.content.cells import as_cells
-from mdrl_scale.data.formats.cells import flat, is_text
+from mdrl_scale.data.formats.cells import flat, is_text, python_values
 from mdrl_scale.text import printable
 
 MOST_TEXT, MOST_CELL = 10_000, 1000  # characters; a spreadsheet's cell holds 32,767
@@ -21,28 +20,24 @@ _BYTES = (
 
 
 def is_readable(column: pa.Array | pa.ChunkedArray) -> bool:
-    """Not bytes, nor nested, nor vectors written as text."""
+    """Return whether a column is worth showing. Bytes, nested cells and printed vectors are not."""
     sample = flat(column[:_SAMPLE])
     texts = [text for text in as_text(sample) if text]
     return _is_plain(sample.type) and not (texts and all(map(_VECTOR.match, texts)))
 
 
-def as_text(values: pa.Array, is_content: bool = False) -> list[str | None]:
-    """None for an empty cell. A column of `data.text` may also hold bytes, or lists of words."""
+def as_text(values: pa.Array, most: int = MOST_CELL) -> list[str | None]:
+    """Return each cell as at most so many characters, or None where there is nothing to show."""
     texts: list[object]
-    if is_text(values.type):  # a file's text need not be valid UTF-8
-        raw = values.cast(pa.large_binary()).to_pylist()
-        texts = [one and one.decode(errors="replace") for one in raw]
-    elif is_content:
-        texts = [one if isinstance(one, str) else None for one in as_cells(values, "text")]
+    if is_text(values.type):
+        texts = python_values(values)
     elif not _is_plain(values.type):
         texts = [None] * len(values)
     elif isinstance(values.type, pa.BaseExtensionType) or pa.types.is_duration(values.type):
         texts = values.to_pylist()
     else:
         texts = _cast(values)
-    most = MOST_TEXT if is_content else MOST_CELL
-    return [None if one in (None, b"", "") else _tidy(str(one), most) for one in texts]
+    return [None if one in (None, b"", "") else tidy(str(one), most) for one in texts]
 
 
 def cut(text: str, most: int) -> str:
@@ -56,15 +51,15 @@ def _is_plain(kind: pa.DataType) -> bool:
 
 
 def _cast(values: pa.Array) -> list[object]:
-    """Arrow writes the float32 0.1 as 0.1, which Python would not."""
+    """Let Arrow write the values, since Python would add digits to the float32 0.1."""
     try:
         return values.cast(pa.string()).to_pylist()
     except pa.ArrowException:  # such as a time zone that this machine does not know
         return [None] * len(values)
 
 
-def _tidy(text: str, most: int) -> str:
-    """Line ends and tabs stay. Other control codes are spelt out: with a NUL, a file is no text."""
+def tidy(text: str, most: int) -> str:
+    """Cut a text, and spell out control codes but line ends and tabs. A NUL would spoil a CSV."""
     lines = re.split(r"\r\n?|\n", cut(text, most))
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES:] = ["…"]

@@ -1,49 +1,48 @@
-"""What some rows hold, as the user wrote it. Features cannot say, so the data is read again."""
+"""Read some rows again as the user wrote them, which their features cannot show."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TypeVar, cast
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.backend.faults import gather_or_raise
+from mdrl_scale.backend.faults import gather_or_raise, on_first_rank
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import Dataset
-from mdrl_scale.data.content.cells import as_cells
-from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
+from mdrl_scale.data import Dataset, Featuriser
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.showing import shown_cells, thumbnail
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import flat
+from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.memory import numbered_names
 from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.rereading import read_again
 from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.table.choice import feature_array
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reviews.row_content import MOST_ARRAY_COLUMNS
-from mdrl_scale.load.features import feature_array
 from mdrl_scale.load.files import open_data
-from mdrl_scale.review.cell_text import as_text, is_readable
-from mdrl_scale.review.neighbours import neighbours_of
+from mdrl_scale.review.cell_text import MOST_CELL, MOST_TEXT, as_text, is_readable, tidy
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle
-from mdrl_scale.text import as_list
+from mdrl_scale.text import as_list, printable
 
 MOST_COLUMNS = 50
 _PROBED_COLUMNS = 4 * MOST_COLUMNS
 _SURELY_SHOWN = 12  # of the most telling columns
 _QUALITY = 85
 _DEMO_SHAPE = (1797, 64)
-
-T = TypeVar("T")
+_NEIGHBOURS, _LONGEST_NAME = 10, 100
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    cells: dict[str, str | None] = field(default_factory=dict)  # an image's is its path
+    """What one row holds, by column."""
+
+    cells: dict[str, str | None] = field(default_factory=dict)  # as written; an image is its path
+    texts: dict[str, str] = field(default_factory=dict)  # what a page shows in place of some cells
     pictures: dict[str, bytes | None] = field(default_factory=dict)  # None: it cannot be read
 
 
@@ -64,14 +63,14 @@ def read_excerpts(
     job: Job,
     telling: Sequence[str] = (),
 ) -> Excerpts:
-    """A collective. `sides` has the wanted rows, each with the longest side of its pictures.
+    """A collective: read the rows in `sides`, which gives the longest side of their pictures.
 
     `telling` names columns, the most telling first. Its first few are never left out.
     """
     if not sides:
         return Excerpts()
     if settings.path is None and data.edges is not None:
-        found = {row: Excerpt({"neighbours": neighbours_of(row, data)}) for row in sides}
+        found = {row: Excerpt({"neighbours": _neighbours(row, data)}) for row in sides}
         return Excerpts({"neighbours": "plain"}, found)
     if settings.path is None:
         return _digits(sides, data) if data.features.shape == _DEMO_SHAPE else Excerpts()
@@ -90,14 +89,13 @@ def _from_files(
 ) -> Excerpts:
     source, rows = open_source(data, settings, job), np.array(sorted(sides), np.int64)
     if isinstance(source, ArrayFiles):
-        return _on_first_rank(lambda: _from_arrays(source, rows, data, settings), job)
-    columns, left_out = _on_first_rank(lambda: _columns(source, data, settings, kept), job)
+        return on_first_rank(lambda: _from_arrays(source, rows, data, settings), job.ranks)
+    columns, left_out = on_first_rank(lambda: _columns(source, data, settings, kept), job.ranks)
     if not columns:
         return Excerpts(left_out=left_out)
 
     def of_batch(own: np.ndarray, batch: Batch, places: np.ndarray) -> list[Excerpt]:
-        own_sides = [sides[row] for row in own.tolist()]
-        return _from_batch(batch, places, columns, own_sides, readings_of(data))
+        return _from_batch(batch, places, [sides[row] for row in own.tolist()], data)
 
     found = chain.from_iterable(read_again(source, list(columns), rows, of_batch, job))
     return Excerpts(columns, dict(zip(rows.tolist(), found, strict=True)), left_out)
@@ -113,21 +111,16 @@ def open_source(data: Dataset, settings: DataSettings, job: Job) -> Table | Arra
     return opened[0]
 
 
-def _on_first_rank(work: Callable[[], T], job: Job) -> T:
-    return cast(T, gather_or_raise(lambda: job.ranks.first and work(), job.ranks)[0])
-
-
 def _columns(
     table: Table, data: Dataset, settings: DataSettings, kept: Sequence[str]
 ) -> tuple[dict[str, str], int]:
-    """Those to show, texts and images first, and the count of those that find no room."""
-    kinds: dict[str, str] = {one.name: one.kind for one in data.content}
+    """Return the columns to show with their kinds, content first, and how many find no room."""
+    kinds: dict[str, str] = {one.name: one.modality.shown_as for one in data.content}
     if isinstance(table, FolderTable) and not table.metadata:  # its folder gives the class away
         return kinds, 0
     hidden = [*settings.label_columns, settings.truth, settings.id, *as_list(settings.ignore)]
     left_out = {find_name(name, table.names) for name in hidden}
-    featuriser = getattr(data.featuriser, "table", data.featuriser)
-    used = {column.name: column.kind for column in getattr(featuriser, "columns", None) or ()}
+    used = {column.name: column.kind for column in data.featuriser.table_columns}
     names = [
         name
         for name in table.names
@@ -149,33 +142,37 @@ def _columns(
     return kinds | plain, len(probed[MOST_COLUMNS:]) + len(names[_PROBED_COLUMNS:])
 
 
-def _from_batch(
-    batch: Batch,
-    places: np.ndarray,
-    columns: dict[str, str],
-    sides: list[int],
-    readings: dict[str, Bundle],
-) -> list[Excerpt]:
-    found = [Excerpt() for _ in places]
-    for name, kind in columns.items():
+def _from_batch(batch: Batch, places: np.ndarray, sides: list[int], data: Dataset) -> list[Excerpt]:
+    found, content = [Excerpt() for _ in places], {one.name: one for one in data.content}
+    for name in batch.table.column_names:
         values = flat(batch.table[name]).take(places)
-        if kind == "image":
-            cells = as_cells(values, "image", batch.folder)
-            for one, cell, side in zip(found, cells, sides, strict=True):
-                one.pictures[name] = thumbnail(cell, side, _QUALITY, readings.get(name))
-            values = _paths(values)
-        for one, text in zip(found, as_text(values, is_content=kind == "text"), strict=True):
-            one.cells[name] = text
+        if name in content:
+            _add_content(found, content[name], values, batch.folder, sides, data.featuriser)
+        else:
+            for one, text in zip(found, as_text(values), strict=True):
+                one.cells[name] = text
     return found
 
 
-def _paths(images: pa.Array) -> pa.Array:
-    """A member of an archive has none but its id."""
-    if not pa.types.is_struct(images.type):
-        return images
-    records = (one or {} for one in images.to_pylist())
-    paths = [None if one.get("size") else one.get("path") for one in records]
-    return pa.array([path and os.fsencode(path).decode(errors="replace") for path in paths], "str")
+def _add_content(
+    found: list[Excerpt],
+    content: Content,
+    values: pa.Array,
+    folder: Path | None,
+    sides: list[int],
+    featuriser: Featuriser,
+) -> None:
+    """Give each excerpt its value of a column of content, both as written and as it is shown."""
+    modality, name = content.modality, content.name
+    shown = shown_cells(content, modality.cells(values, folder), sides, featuriser, _QUALITY)
+    written = values if is_text(values.type) else modality.as_written(values)
+    most = MOST_TEXT if modality.shown_as == "text" else MOST_CELL
+    for one, text, display in zip(found, as_text(written, most), shown, strict=True):
+        one.cells[name] = text
+        if isinstance(display, str):
+            one.texts[name] = tidy(display, most)
+        elif modality.shown_as == "image":
+            one.pictures[name] = display
 
 
 def _from_arrays(
@@ -184,9 +181,7 @@ def _from_arrays(
     width = data.featuriser.input_width
     if width > MOST_ARRAY_COLUMNS:
         return Excerpts(left_out=width)
-    reserved = *settings.label_columns, settings.id, settings.truth, settings.group
-    named = (find_name(name, files.names) for name in reserved)
-    matrix = feature_array(files, [name for name in named if name], settings)
+    matrix = feature_array(files, settings)
     if matrix.shape != (len(data), width):
         raise InputError(f"{files.origin} no longer has the shape that it had.")
     values = matrix[rows].toarray() if hasattr(matrix, "tocsr") else matrix[rows]
@@ -195,12 +190,20 @@ def _from_arrays(
     return Excerpts(dict.fromkeys(names, "plain"), dict(zip(rows.tolist(), excerpts, strict=True)))
 
 
+def _neighbours(row: int, data: Dataset) -> str:
+    """Name the nodes that a node with no features is joined to, by the heaviest edges first."""
+    own = data.edges[row]
+    shown = own.indices[np.argsort(-own.data, kind="stable")[:_NEIGHBOURS]]
+    names = [printable(str(name), _LONGEST_NAME) for name in data.ids_of(shown).to_pylist()]
+    return ", ".join(names) + f" and {own.nnz - _NEIGHBOURS:,} more" * (own.nnz > _NEIGHBOURS)
+
+
 def _digits(sides: Mapping[int, int], data: Dataset) -> Excerpts:
-    """The demo's rows are pictures of 8 × 8 values, from 0 to 16."""
+    """Draw the demo's rows, which are pictures of 8 × 8 values, from 0 to 16."""
     from PIL import Image
 
     ink = data.features[np.array(list(sides))].reshape(-1, 8, 8) / 16
     images = map(Image.fromarray, (255 * (1 - ink)).astype(np.uint8))
-    large = (image.resize((64, 64), Image.Resampling.NEAREST) for image in images)
+    large = (image.resize((64, 64), Image.Resampling.NEAREST).convert("RGB") for image in images)
     found = (Excerpt(pictures={"digit": thumbnail(image, 64, _QUALITY)}) for image in large)
     return Excerpts({"digit": "image"}, dict(zip(sides, found, strict=True)))

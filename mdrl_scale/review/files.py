@@ -14,7 +14,6 @@ from mdrl_scale.labels.reviews.fingerprinting import take_fingerprints
 from mdrl_scale.labels.reviews.kept import REVIEW, label_paths
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.review.excerpts import open_source, read_excerpts
-from mdrl_scale.review.label_name import label_name
 from mdrl_scale.review.page import Page, picture_sides
 from mdrl_scale.review.questions import Question
 from mdrl_scale.review.table import as_table, needs_mark, with_content, write_table
@@ -23,6 +22,8 @@ from mdrl_scale.runtime.job import Job
 
 @dataclass(frozen=True)
 class Review:
+    """The contents of `review.csv` and `review.html`."""
+
     table: pa.Table
     page: Page
     settings: DataSettings
@@ -36,7 +37,7 @@ class Review:
         job: Job,
         telling: Sequence[str] = (),
     ) -> "Review":
-        """A collective. `telling` names the columns that the model uses, the most used first."""
+        """A collective: read the questions' rows. `telling` names the most used columns first."""
         # Whatever else is known of an audit row, none of it may reach the user.
         asked = [
             Question(one.row, "audit", draw=one.draw) if one.reason == "audit" else one
@@ -49,16 +50,16 @@ class Review:
         return cls(table, Page.of(asked, data, excerpts, prints, telling), settings)
 
     def write(self, folder: Path, job: Job) -> list[str]:
-        """Only the first rank writes. Returns the names of the files."""
+        """Write the files on the first rank, and return their names."""
         if job.ranks.first:
             write_table(folder, self.table, job, self.settings)
-            name, marked = label_name(self.settings), needs_mark(self.settings.encoding)
-            self.page.write(folder / "review.html", name, label_paths(self.settings), marked)
+            marked = needs_mark(self.settings.encoding)
+            self.page.write(folder / "review.html", label_paths(self.settings), marked)
         return [REVIEW, "review.html"]
 
 
 def _fingerprints(rows: list[int], data: Dataset, settings: DataSettings, job: Job) -> list[str]:
-    """A collective. Rows that have ids need none."""
+    """A collective: return a fingerprint of each row, unless the rows have ids."""
     if not rows or data.ids is not None or settings.path is None:
         return []
     try:

@@ -33,7 +33,7 @@ _EXAMPLE_CHARACTERS, _NAME_CHARACTERS = 400, 200
 
 
 def picture_sides(questions: list[Question]) -> dict[int, int]:
-    """The rows that the page shows, each with the longest side of its pictures."""
+    """Return the rows that the page shows, each with the longest side of its pictures."""
     side = _SIDE if len(questions) <= _MANY else _SIDE_OF_MANY
     examples = {int(row): _EXAMPLE_SIDE for one in questions for row, _ in one.examples}
     return examples | {int(one.row): side for one in questions}
@@ -54,23 +54,20 @@ class Page:
         prints: list[str],
         telling: Sequence[str],
     ) -> "Page":
-        """`prints` are the fingerprints of the rows that are asked about, if they need any."""
+        """Lay out the questions. `prints` are the fingerprints of their rows, if they need any."""
         first = {name: "plain" for name in telling if excerpts.columns.get(name) == "plain"}
         excerpts = replace(excerpts, columns=first | excerpts.columns)
         asked = np.array([one.row for one in questions], np.int64)
-        classes = zip(
-            data.labels.target.classes, _cells(pa.array(data.labels.target.classes)), strict=True
-        )
+        labels, target = data.labels, data.labels.target
+        classes = zip(target.classes, _cells(pa.array(target.classes)), strict=True)
         ids = data.ids_of(asked)
         cells = _cells(ids, are_ids=True)
         reasons = [one.reason for one in questions]
         return cls(
             {
                 # Under it the browser keeps the answers, which no other pass may inherit.
-                "key": content_key(
-                    data.key, data.labels.values, data.labels.target.classes, cells, reasons
-                ),
-                "target": data.labels.target.name,
+                "key": content_key(data.key, labels.values, target.classes, cells, reasons),
+                "target": target.name,
                 "classes": [
                     {"name": printable(name), "cell": cell, "tag": str(name)}
                     for name, cell in classes
@@ -83,7 +80,8 @@ class Page:
                     {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
                     for name, kind in excerpts.columns.items()
                 ],
-                "range": data.labels.target.display.value_range(data.labels),
+                "label": data.label_name and printable(data.label_name, _NAME_CHARACTERS),
+                "range": target.display.value_range(labels),
                 "fingerprints": prints,
                 "unknown": _unknown_labels(data, list(picture_sides(questions))),
                 "leftOut": excerpts.left_out,
@@ -96,8 +94,8 @@ class Page:
         """The name under which the page saves its answers."""
         return f"answers-{self.content['key'][:6]}.csv"
 
-    def write(self, path: Path, label: str | None, earlier: list[str], marked: bool) -> None:
-        """Write the page. `label` names the labels' column, and `earlier` their files so far.
+    def write(self, path: Path, earlier: list[str], marked: bool) -> None:
+        """Write the page. `earlier` are the files of labels so far.
 
         `marked` asks for a byte-order mark in the answers.
         """
@@ -108,9 +106,7 @@ class Page:
         name = self.answers_file
         saving = {"file": name, "setting": _setting([*earlier, name]), "marked": marked}
         page = jinja2.Template(template, autoescape=True).render(
-            content=plain(
-                self.content | saving | {"label": label and printable(label, _NAME_CHARACTERS)}
-            ),
+            content=plain(self.content | saving),
             script=script,
             style=style,
             script_hash=_hash(script),
@@ -136,14 +132,14 @@ def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:
 
 
 def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:
-    """Each row's value in each column. For an image that is its place in `pictures`."""
+    """Return each row's value in each column. For an image that is its place in `pictures`."""
     pictures: dict[bytes, int] = {}
 
     def value(row: int, name: str, kind: str) -> str | int | None:
         if kind == "image":
             picture = excerpts.rows[row].pictures[name]
             return None if picture is None else pictures.setdefault(picture, len(pictures))
-        text = excerpts.rows[row].cells[name]
+        text = excerpts.rows[row].texts.get(name) or excerpts.rows[row].cells[name]
         return text if row in asked or text is None else cut(text, _EXAMPLE_CHARACTERS)
 
     columns = excerpts.columns.items()
@@ -152,14 +148,14 @@ def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:
 
 
 def _cells(values: pa.Array, are_ids: bool = False) -> list[str]:
-    """Through the writer of `review.csv`, so that the two cannot come to differ."""
+    """Return the values as the writer of `review.csv` spells them, so that the two agree."""
     file = io.BytesIO()
     write_rows(file, pa.table({"value": values}), header=False, ids=["value"] * are_ids)
     return ["".join(row) for row in csv.reader(io.StringIO(file.getvalue().decode(), newline=""))]
 
 
 def _setting(files: list[str]) -> str:
-    """Quoted for Hydra, and then for a shell."""
+    """Return the setting that names the files, quoted for Hydra and then for a shell."""
     names = [
         name if re.fullmatch(r"[\w./-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
         for name in files

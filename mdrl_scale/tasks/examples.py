@@ -1,8 +1,12 @@
-"""A few texts or images of each class, for the report."""
+"""Pick a few texts or images of each class, for the report."""
+
+from itertools import repeat
 
 import numpy as np
 
-from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.showing import shown_cells
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Example
@@ -14,7 +18,7 @@ _SIDE, _CHARACTERS = 96, 300
 
 
 def class_examples(result: Labelling, job: Job) -> list[Example]:
-    """A collective. Only the first rank gets them."""
+    """A collective: return, on the first rank, rows of each class from the surest down."""
     data, labels = result.data, result.labels
     if data.unreadable is None:
         return []
@@ -33,20 +37,22 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
         picked += own[np.unique(np.multiply(_PLACES, len(own)).astype(int))].tolist()
     rows = pool[picked]
     names, ids = labels.target.encoding.stratum_names, data.ids_of(rows).to_pylist()
-    texts = [one.take(rows) for one in data.content if one.kind == "text"]
-    readings = readings_of(data)
-    images = [(one.take(rows), readings[one.name]) for one in data.content if one.kind == "image"]
+    shown = [_shown(one, rows, data) for one in data.content]
     return [
         Example(
             names[codes[place]],
-            str(ids[n]),
+            str(name),
             float(confidence[place]),
-            [cells[n][:_CHARACTERS] for cells in texts if isinstance(cells[n], str)],
-            [
-                small
-                for cells, reading in images
-                if (small := thumbnail(cells[n], _SIDE, reading=reading))
-            ],
+            [cell[:_CHARACTERS] for cell in cells if isinstance(cell, str)],
+            [cell for cell in cells if isinstance(cell, bytes)],
         )
-        for n, place in enumerate(picked)
+        for place, name, *cells in zip(picked, ids, *shown, strict=True)
     ]
+
+
+def _shown(content: Content, rows: np.ndarray, data: Dataset) -> list[str | bytes | None]:
+    """Return a text or a JPEG of each row. A text with no display of its own is shown as it is."""
+    cells = content.take(rows)
+    shown = shown_cells(content, cells, repeat(_SIDE), data.featuriser)
+    texts = (cell if isinstance(cell, str) else None for cell in cells)
+    return [own or text for own, text in zip(shown, texts, strict=True)]

@@ -12,8 +12,6 @@ import scipy.sparse as sp
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
-from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.labels import Labels
@@ -32,7 +30,7 @@ _NEAREST = 5
 
 
 def run(config: Config, job: Job) -> Outcome:
-    """Rows come from `data.path` if it is set, and otherwise from the data of the model's run."""
+    """Explain rows of `data.path` if it is set, and otherwise rows of the model's own run."""
     folder = find_model(Path(str(config.model)).expanduser())
     model = load_model(config, job)
     ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
@@ -77,10 +75,9 @@ def _given(labels: Labels) -> Iterator[Bundle]:
 
 def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
     settings = config.data
-    if settings.path is None and isinstance(model.featuriser, NodeFeaturiser):
-        return model.featuriser.vectors_of(ids)
     if settings.path is None:
-        return _rows_of_the_run(ids, model, job)
+        stored = model.featuriser.stored_features(ids)
+        return _rows_of_the_run(ids, model, job) if stored is None else stored
     found: dict[str, Rows] = {}
     for names, block in read_new_rows(settings, model.featuriser):
         found.update({name: block[np.array([row])] for row, name in _among(names, ids)})
@@ -96,7 +93,7 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
     # An array may take its ids from the first file of labels.
     labels: Any = settings.labels[0] if settings.labels and settings.id else None
     labels = labels if labels and Path(labels).exists() else None
-    if isinstance(model.featuriser, ContentFeaturiser):  # they may lie among the images
+    if model.featuriser.embedders:  # they may lie among the images
         labels = [path for path in settings.labels or () if Path(path).exists()]
     quiet = replace(job, warnings=[], logs_warnings=False)  # the run gave them, with all its labels
     data = load_dataset(replace(settings, labels=labels, edges=None), quiet, need_labels=False)
@@ -106,11 +103,9 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
             "name it with data.path."
         )
     rows = data.rows_of(ids)
-    if isinstance(model.featuriser, ContentFeaturiser):
+    if data.content or not data.variant:
         cells = [content.take(rows) for content in data.content]
-        return model.featuriser.features(data.features[rows], cells)
-    if not data.variant:
-        return data.features[rows]
+        return model.featuriser.beside_vectors(data.features[rows], cells)
     # A model of format 1 has other features of this file than a new run would.
     found, first = {}, 0
     for names, block in read_new_rows(replace(settings, id=None), model.featuriser):
@@ -125,7 +120,7 @@ def _stacked(rows: list) -> Rows:
 
 
 def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[str, float]]:
-    """The run's own scores, which a model moved away from its run folder goes without."""
+    """Return the run's own scores of the rows, or none if the model has left its run folder."""
     stored = {}
     for part in parquet_files(path):
         try:

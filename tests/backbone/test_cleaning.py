@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mdrl_scale.backbone.markup import without_markup
 from mdrl_scale.backbone.notices import without_notices
-from mdrl_scale.data.content.passages import likely_notices, shingles_of
+from mdrl_scale.data.text.passages import likely_notices, shingles_of
 from tests.support.content import NOTICE, texts
 
 BODY = texts(60)[0]

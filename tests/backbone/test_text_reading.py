@@ -10,7 +10,7 @@ from mdrl_scale.backbone.prefixes import prefix_of
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import DEFAULTS, MULTILINGUAL
 from mdrl_scale.data.content.embed import backbone_of, embed_content
-from mdrl_scale.data.content.text_reading import survey_texts
+from mdrl_scale.data.text.survey import survey_texts
 from mdrl_scale.errors import InputError
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job

@@ -17,7 +17,7 @@ def read(tmp_path, *files, label="kind"):
         path.write_text(text)
     settings = DataSettings(str(tmp_path / "rows.csv"), label, list(map(str, paths)), "name")
     data = load_dataset(settings, Job())
-    assert data.classes.tolist() == ["a", "b"]
+    assert data.labels.target.classes.tolist() == ["a", "b"]
     found = {name: np.asarray(value).tolist() for name, value in vars(data.answers).items()}
     return {name: value for name, value in found.items() if value}
 

@@ -45,7 +45,7 @@ def test_a_saved_frame_keeps_its_categories(tmp_path, ending):
     getattr(frame, f"to_{ending}")(tmp_path / f"t.{ending}")
     dataset = load(tmp_path / f"t.{ending}", label="kind")
     same(dataset.features, ONE_HOT)
-    assert dataset.y.tolist() == [0, 1, -1, 0]
+    assert dataset.labels.values.tolist() == [0, 1, -1, 0]
 
 
 def test_a_declared_category_is_never_taken_for_an_id_and_truth_stays_one_feature():

@@ -20,6 +20,7 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data.content import vectors
 from mdrl_scale.data.content.column import objects
 from mdrl_scale.data.content.embed import embed_content
+from mdrl_scale.data.text.modality import Texts
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.load import dataset_from_arrays, load_dataset
 from mdrl_scale.runtime.job import Job
@@ -43,7 +44,7 @@ def ids(data):
 
 
 def labels(data):
-    return [data.classes[code] if code >= 0 else None for code in data.y]
+    return [data.labels.target.classes[code] if code >= 0 else None for code in data.labels.values]
 
 
 WRITERS = {
@@ -281,7 +282,7 @@ def seen(monkeypatch):
     """The cells that reach a backbone, in blocks of eight."""
     cells, embed = [], Backbone.embed
     monkeypatch.setattr(Backbone, "embed", lambda self, run: cells.extend(run) or embed(self, run))
-    monkeypatch.setitem(vectors._LEAST_BLOCK, "text", 8)
+    monkeypatch.setattr(Texts, "block_rows", 8)
     monkeypatch.setattr(vectors, "_HELD_BYTES", 0)
     return cells
 
@@ -322,7 +323,7 @@ def test_blocks_of_a_backbone_that_has_changed_are_not_mixed(tiny, tmp_path, see
 
 
 def embed_on_rank(ranks, path, backbone, cache):
-    vectors._LEAST_BLOCK["text"], cells, embed = 8, [], Backbone.embed
+    Texts.block_rows, cells, embed = 8, [], Backbone.embed
     Backbone.embed = lambda self, run: cells.extend(run) or embed(self, run)
     job = Job(ranks=ranks, cache=cache)
     data = load(path, job, text="body")

@@ -116,10 +116,13 @@ TOOLS = [
 
 
 def given(data):
-    if data.target == "multiclass":
+    if data.labels.target.name == "multiclass":
         return [None if name is None else [name] for name in labels_of(data)]
-    assert ((data.y < 0).all(axis=1) == (data.y < 0).any(axis=1)).all()
-    return [sorted(data.classes[row == 1].tolist()) if row[0] >= 0 else None for row in data.y]
+    assert ((data.labels.values < 0).all(axis=1) == (data.labels.values < 0).any(axis=1)).all()
+    return [
+        sorted(data.labels.target.classes[row == 1].tolist()) if row[0] >= 0 else None
+        for row in data.labels.values
+    ]
 
 
 @pytest.mark.parametrize(("target", "labels"), [("multiclass", CLASSES), ("multilabel", TAGS)])
@@ -130,7 +133,7 @@ def test_an_export_is_rows_of_texts_or_their_labels(tmp_path, tool, target, labe
     if tool is early_doccano and target == "multilabel":  # it looks like any table of tags
         labels, named = [own or [] for own in labels], {"label": "label", "text": "text"}
     data = load(path, target=target, **named)
-    assert given(data) == labels and data.classes.tolist() == NAMES
+    assert given(data) == labels and data.labels.target.classes.tolist() == NAMES
     assert data.features.shape == (6, 0)
     assert data.content[0].take(np.arange(6)) == TEXTS
 
@@ -168,7 +171,12 @@ def test_annotators_are_settled_by_majority(tmp_path):
     data = load(path, label="annotations", text="data.text", id="id")
     assert labels_of(data) == ["a", None, "b", "b"] and data.ids.to_pylist() == [1, 2, 3, 4]
     assert "disagree on 1 rows" in " ".join(data.notes)
-    assert load(path, target="multilabel").y.tolist() == [[1, 0], [-1, -1], [0, 1], [0, 1]]
+    assert load(path, target="multilabel").labels.values.tolist() == [
+        [1, 0],
+        [-1, -1],
+        [0, 1],
+        [0, 1],
+    ]
 
 
 def test_one_of_several_questions_is_named(tmp_path):
@@ -180,7 +188,7 @@ def test_one_of_several_questions_is_named(tmp_path):
     path = write(tmp_path / "t.json", json.dumps(tasks))
     assert "'topic', 'stars'. Name it with data.label" in refusal(path)
     assert labels_of(load(path, label="topic", text="text")) == ["a", "b", "a"]
-    assert load(path, label="stars", target="regression").y.tolist() == [1, 2, 3]
+    assert load(path, label="stars", target="regression").labels.values.tolist() == [1, 2, 3]
     rows = write(tmp_path / "rows.csv", csv_of(x=[0.5, 2, 7], key=["k2", "k9", "k1"]))
     assert "data.id" in refusal(rows, label="topic", labels=path)
     write(tmp_path / "t.json", json.dumps(tasks[1:]))
@@ -213,7 +221,7 @@ def test_a_rejected_label_is_never_given(tmp_path):
     path = lines(tmp_path / "t.jsonl", [*records, {"text": TEXTS[5], "label": "art"}])
     assert labels_of(load(path, label="label")) == ["art", None, "law", None, None, None]
     table = [[1, -1], [0, -1], [-1, 1], [-1, -1], [-1, 0], [-1, -1]]
-    assert load(path, label="label", target="multilabel").y.tolist() == table
+    assert load(path, label="label", target="multilabel").labels.values.tolist() == table
 
     path = lines(tmp_path / "odd.jsonl", [*records, {**records[0], "answer": "no"}])
     assert "line 8: the answer 'no'" in refusal(path, label="label")
@@ -228,7 +236,7 @@ def test_other_tables_with_such_names_are_left_alone(tmp_path):
     assert labels_of(load(lines(tmp_path / "t.jsonl", quiz), label="label")) == [*"ab"] * 3
     records = [{"text": TEXTS[n], "label": own} for n, own in enumerate([["a"], [], None])]
     data = load(lines(tmp_path / "t.jsonl", records), label="label", target="multilabel")
-    assert data.y.tolist() == [[1], [0], [-1]]
+    assert data.labels.values.tolist() == [[1], [0], [-1]]
 
 
 @pytest.mark.parametrize("named", ["answer", "y"])
@@ -273,11 +281,15 @@ def test_a_table_of_texts_and_tags_is_not_taken_for_doccanos(tmp_path):
         return lines(tmp_path / "t.jsonl", records)
 
     several = {"label": "label", "text": "text", "target": "multilabel"}
-    assert load(table([["a"], ["b"], []]), **several).y.tolist() == [[1, 0], [0, 1], [0, 0]]
+    assert load(table([["a"], ["b"], []]), **several).labels.values.tolist() == [
+        [1, 0],
+        [0, 1],
+        [0, 0],
+    ]
     hot = [[1, 0, 0], [0, 1, 1], [0, 0, 0]]
-    assert load(table(hot), **several).y.tolist() == hot
+    assert load(table(hot), **several).labels.values.tolist() == hot
     path = write(tmp_path / "t.csv", "id,text,label,Comments\n0,A b,a;b,\n1,C d,[],sure\n")
-    assert load(path, **several).y.tolist() == [[1, 1], [0, 0]]
+    assert load(path, **several).labels.values.tolist() == [[1, 1], [0, 0]]
 
     mostly_empty = table([["a"], ["b"], [], [], []])
     assert given(load(mostly_empty, **several)) == [["a"], ["b"], None, None, None]
@@ -356,4 +368,4 @@ def test_rejected_cats_are_refused_and_the_advice_works(tmp_path):
 
     assert "the answer is 'reject'" in refusal(file(), **settings)
     cats[4] = {}
-    assert load(file(), **settings).y[3:5].tolist() == [[1, 0], [-1, -1]]
+    assert load(file(), **settings).labels.values[3:5].tolist() == [[1, 0], [-1, -1]]

@@ -48,7 +48,7 @@ def load(path, **settings):
 
 
 def labels(data):
-    return [data.classes[code] if code >= 0 else None for code in data.y]
+    return [data.labels.target.classes[code] if code >= 0 else None for code in data.labels.values]
 
 
 def by_id(data, values):
@@ -124,7 +124,7 @@ def test_each_image_takes_the_class_of_its_sample(tmp_path, place):
     path = write(tmp_path / place, files | dict(zip(expected, PNG, strict=False)))
     data = load(path, label="cls", group="sample")
     assert by_id(data, labels(data)) == expected
-    assert len(set(data.groups)) == 8 and data.groups[3] == data.groups[4]
+    assert len(set(data.labels.groups)) == 8 and data.labels.groups[3] == data.labels.groups[4]
 
 
 def test_shards_of_one_name_in_two_folders(tmp_path):
@@ -190,7 +190,7 @@ def test_images_that_no_table_lists_are_unlabelled_rows(tmp_path, name, settings
     data = load(tmp_path, label="label", **settings)
     assert hashes(data) == hashes(PNG) and labels(data) == CLASSES + [None] * 12
     assert data.ids.to_pylist() == [f"{s}/{name}" for s in ("train", "test") for name in NAMES]
-    assert len(load(tmp_path / "train" / name, image="file_name").y) == 12
+    assert len(load(tmp_path / "train" / name, image="file_name").labels.values) == 12
 
 
 def test_answers_by_row_number_hold_beside_unlisted_images(tmp_path):
@@ -289,4 +289,4 @@ def test_text_files_with_their_labels_in_a_file_or_with_none(tmp_path):
 def test_shards_named_txt_stay_a_table(tmp_path, head, line, settings):
     lines = [line.format(n * 7 % 12, BODY[n], CLASSES[n]) + "\n" for n in range(12)]
     write(tmp_path, {f"part-{n}.txt": head + "".join(lines[n::3]) for n in range(3)})
-    assert len(load(tmp_path, **settings).y) == 12
+    assert len(load(tmp_path, **settings).labels.values) == 12

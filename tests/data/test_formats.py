@@ -187,7 +187,7 @@ def test_named_arrays_hold_labels_ids_and_truth(tmp_path):
     assert "data.features=NAME" in refusal(tmp_path / "a.npz", label="y")
     dataset = load(tmp_path / "a.npz", label="y", truth="truth", id="name", features="features")
     same(dataset.features, X)
-    assert dataset.y.tolist() == y.tolist()
+    assert dataset.labels.values.tolist() == y.tolist()
     assert dataset.truth.tolist() == truth.tolist()
     assert dataset.rows_of(["c", "a"]).tolist() == [2, 0]
 
@@ -254,10 +254,10 @@ def test_rows_on_disk_index_like_an_array(tmp_path_factory, cuts, rows, span, or
 
 def test_the_demo_draws_its_labels_by_seed():
     first, second = (load_dataset(DataSettings(), Job(seed=seed)) for seed in (0, 1))
-    assert np.bincount(first.y + 1).tolist() == [1697] + [10] * 10
-    assert (first.y == first.truth)[first.y >= 0].all()
+    assert np.bincount(first.labels.values + 1).tolist() == [1697] + [10] * 10
+    assert (first.labels.values == first.truth)[first.labels.values >= 0].all()
     assert first.key == second.key
-    assert (first.y != second.y).any()
+    assert (first.labels.values != second.labels.values).any()
     with pytest.raises(InputError, match=r"data\.path"):
         load_dataset(DataSettings(label="kind"), Job())
 
@@ -268,7 +268,11 @@ def test_public_sets():
     assert load(SHARED / "mnist_5k.npz", truth="truth").features.shape == (5000, 784)
     nodes, edges = (str(SHARED / "cora" / name) for name in ("nodes.csv", "edges.csv"))
     cora = load(SHARED / "cora/features.npz", labels=nodes, label="truth", edges=edges)
-    assert (cora.sparse.shape, cora.edges.nnz, len(cora.classes)) == ((2708, 1433), 2 * 5278, 7)
+    assert (cora.sparse.shape, cora.edges.nnz, len(cora.labels.target.classes)) == (
+        (2708, 1433),
+        2 * 5278,
+        7,
+    )
 
 
 @pytest.mark.parametrize("ending", [".csv", ""])

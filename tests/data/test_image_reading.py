@@ -14,11 +14,11 @@ from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.pictures import READING, decode
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import BackboneSettings
-from mdrl_scale.data.content import image_reading as module
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
-from mdrl_scale.data.content.image_reading import image_reading
-from mdrl_scale.data.content.thumbnails import readings_of, thumbnail
+from mdrl_scale.data.content.showing import shown_cells
+from mdrl_scale.data.image import survey as module
+from mdrl_scale.data.image.survey import image_reading
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from tests.support.content import encoded, picture
@@ -156,7 +156,7 @@ def test_new_rows_and_thumbnails_get_the_stored_scale(tiny):
     for new in cells[:1], np.stack(cells[:1]):
         assert np.allclose(stored.transform(new)[0], dim, atol=1e-5)
     assert not np.allclose(dim, bright, atol=1e-2)
-    small = thumbnail(FORMS["png"](cells[0]), 32, reading=readings_of(data)["image"])
+    (small,) = shown_cells(data.content[0], [FORMS["png"](cells[0])], [32], data.featuriser)
     assert Image.open(io.BytesIO(small)).getpixel((12, 16))[0] == pytest.approx(16, abs=2)
 
 

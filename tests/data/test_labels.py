@@ -42,8 +42,10 @@ def features(tmp_path):
 def test_labels_in_text_keep_their_type(tmp_path, cells, expected):
     dataset = load(table(tmp_path, cells), label="kind")
     assert repr(labels_of(dataset)) == repr(expected)
-    assert dataset.classes.tolist() == sorted({label for label in expected if label is not None})
-    assert dataset.y.dtype == np.int32
+    assert dataset.labels.target.classes.tolist() == sorted(
+        {label for label in expected if label is not None}
+    )
+    assert dataset.labels.values.dtype == np.int32
 
 
 def test_merged_spellings_and_doubtful_classes_are_noted(tmp_path):
@@ -59,7 +61,7 @@ def test_a_likely_marker_in_a_column_with_no_blank_is_refused_until_settled(tmp_
     path = table(tmp_path, [0, 1, marker, marker])
     assert f"data.unlabelled={marker} " in refusal(path, label="kind")
     assert labels_of(load(path, label="kind", unlabelled=marker)) == [0, 1, None, None]
-    assert len(load(path, label="kind", unlabelled="").classes) == 3
+    assert len(load(path, label="kind", unlabelled="").labels.target.classes) == 3
 
 
 @pytest.mark.parametrize(
@@ -76,7 +78,7 @@ def test_a_likely_marker_in_a_column_with_no_blank_is_refused_until_settled(tmp_
 def test_label_arrays(tmp_path, features, array, marker, expected):
     dataset = load(features, labels=write(tmp_path / "y.npy", array), unlabelled=marker)
     assert labels_of(dataset) == expected
-    assert array.dtype.kind == "U" or dataset.classes.dtype == array.dtype
+    assert array.dtype.kind == "U" or dataset.labels.target.classes.dtype == array.dtype
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,10 @@ def test_float32_classes_and_binary_ids_can_be_named_in_text(tmp_path):
     more = write(tmp_path / "more.csv", "id,label\n0001,0.1\n")
     dataset = load(tmp_path / "t.parquet", label="k", id="id", labels=more)
     assert dataset.ids.to_pylist() == ["ff", "a", "0001"]
-    assert (dataset.y.tolist(), dataset.classes.dtype) == ([0, 1, 0], np.float32)
+    assert (dataset.labels.values.tolist(), dataset.labels.target.classes.dtype) == (
+        [0, 1, 0],
+        np.float32,
+    )
 
 
 def test_a_full_table_lends_its_ids_to_an_array(tmp_path, features):
@@ -189,7 +194,7 @@ def test_unusable_labels_are_refused(tmp_path, cells, message):
 
 def test_one_label_for_each_of_many_classes_is_a_real_task(tmp_path, monkeypatch):
     path = table(tmp_path, [*range(50), *[""] * 100])
-    assert len(load(path, label="kind").classes) == 50
+    assert len(load(path, label="kind").labels.target.classes) == 50
     monkeypatch.setattr(limits, "MOST_CLASSES", 40)
     assert "limit is 40 classes" in refusal(path, label="kind")
 
@@ -220,4 +225,4 @@ def test_bad_ids_and_absent_labels_are_refused(tmp_path, features):
     assert "data.labels=FILE" in refusal(features, label="kind")
     with pytest.raises(InputError, match="There are no labels"):
         load_dataset(DataSettings(path), Job())
-    assert load(path).y.tolist() == [-1, -1, -1]
+    assert load(path).labels.values.tolist() == [-1, -1, -1]

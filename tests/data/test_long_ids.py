@@ -58,7 +58,7 @@ def answers(path, ids):
 
 def review_ids(tmp_path, path):
     data = load(path, id="id")
-    table = as_table(data, [Question(row, "label_next") for row in range(len(data.y))])
+    table = as_table(data, [Question(row, "label_next") for row in range(len(data.labels.values))])
     write_table(tmp_path, table, Job())
     with (tmp_path / "review.csv").open(newline="", encoding="utf-8") as file:
         return [row["id"] for row in csv.DictReader(file)]
@@ -127,13 +127,16 @@ def test_rounded_answers_are_refused(tmp_path, name, ids):
 )
 def test_intact_answers_are_read(tmp_path, name, ids):
     data = load(dense(tmp_path), id="id", labels=answers(tmp_path / name, ids))
-    assert np.flatnonzero(data.y >= 0).tolist() == [10, int(float(str(ids[1]).strip("'"))) - BASE]
+    assert np.flatnonzero(data.labels.values >= 0).tolist() == [
+        10,
+        int(float(str(ids[1]).strip("'"))) - BASE,
+    ]
 
 
 def test_an_unanswered_row_vouches_for_the_others(tmp_path):
     ids = [BASE + 10, BASE + 20, BASE + 33]
     given = saved(tmp_path / "a.csv", id=ids, label=["a", "b", ""])
-    assert (load(dense(tmp_path), id="id", labels=given).y >= 0).sum() == 2
+    assert (load(dense(tmp_path), id="id", labels=given).labels.values >= 0).sum() == 2
 
 
 @pytest.mark.parametrize("ids", [[BASE, BASE + 10, BASE + 20], [BASE, BASE + 1000, BASE + 2003]])
@@ -155,7 +158,7 @@ def test_ids_that_went_through_a_double_are_refused(tmp_path, name, kind):
     given = answers(tmp_path / name, [kind(float(one)) for one in ids])
     assert "rounded" in refusal(dense(tmp_path, base), id="id", labels=given)
     data = load(dense(tmp_path, base), id="id", labels=answers(tmp_path / name, ids))
-    assert np.flatnonzero(data.y >= 0).tolist() == [one - base for one in ids]
+    assert np.flatnonzero(data.labels.values >= 0).tolist() == [one - base for one in ids]
 
 
 def test_truth_and_edges_are_checked_too(tmp_path):

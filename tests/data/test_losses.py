@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import sources
 from mdrl_scale.data.table import fit
-from mdrl_scale.load import dataset_from_arrays
-from mdrl_scale.load.files import load_dataset, open_data
+from mdrl_scale.load import dataset_from_arrays, load_dataset
+from mdrl_scale.load import features as sources
+from mdrl_scale.load.files import open_data
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import load, refusal, same
 
@@ -29,7 +29,7 @@ def saved(tmp_path, cells, others=1):
 
 def warned(path, job=None, **settings):
     settings = DataSettings(str(path), **settings)
-    features = sources.read_features(open_data(settings, []), {}, settings, job or Job()).features
+    features = sources.read_features(open_data(settings, []), {}, settings, job or Job())[0]
     return " ".join(text for warning in features.warnings for text in warning)
 
 

@@ -103,7 +103,7 @@ def test_a_label_file_adds_its_nodes_labelled_or_not(load):
 def test_names_that_look_alike_are_kept_apart_with_a_warning(load, pair):
     data = load(EDGES + "".join(f"5,{name}\n" for name in pair))
     ((message, _),) = data.warnings
-    assert len(data.y) == 5 and all(name in message for name in pair)
+    assert len(data.labels.values) == 5 and all(name in message for name in pair)
 
 
 def test_true_labels_add_no_node_and_change_nothing(load):
@@ -126,7 +126,7 @@ def test_labels_with_no_ids_number_the_nodes_from_zero(load, tmp_path, labels):
 
 def test_edges_load_with_no_labels(load):
     data = load(labels=None)
-    assert data.y.tolist() == [-1] * 3 and data.key == load().key
+    assert data.labels.values.tolist() == [-1] * 3 and data.key == load().key
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,7 @@ def test_edges_load_with_no_labels(load):
     ],
 )
 def test_what_cannot_be_read_is_refused_before_the_embedding(load, monkeypatch, settings, message):
-    monkeypatch.delattr("mdrl_scale.load.files.deepwalk")
+    monkeypatch.delattr("mdrl_scale.load.sources.deepwalk")
     with pytest.raises(InputError, match=message):
         load(**settings)
 
@@ -171,7 +171,7 @@ def test_what_cannot_be_read_is_refused_before_the_embedding(load, monkeypatch, 
 def test_arrays_of_numbers_and_tags_number_the_nodes(load, target, labels, truth):
     """The node 3 has no edge."""
     data = load("source,target\n0,1\n1,2\n", np.array(labels), np.array(truth), target=target)
-    np.testing.assert_array_equal(data.y, labels)
+    np.testing.assert_array_equal(data.labels.values, labels)
     np.testing.assert_array_equal(data.truth, truth)
 
 
@@ -189,4 +189,4 @@ def test_the_decimal_mark_that_numbers_ask_for_can_be_set(load):
     with pytest.raises(InputError, match=r"data\.decimal=comma"):
         load(labels=labels, target="regression")
     data = load(labels=labels, target="regression", decimal="comma")
-    np.testing.assert_array_equal(data.y, [1.234, np.nan, 2.5])
+    np.testing.assert_array_equal(data.labels.values, [1.234, np.nan, 2.5])

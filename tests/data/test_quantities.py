@@ -28,12 +28,14 @@ def table(folder, cells, delimiter=","):
     ],
 )
 def test_every_spelling_gives_the_same_numbers(tmp_path, cells, delimiter):
-    np.testing.assert_array_equal(load(table(tmp_path, cells, delimiter), **NUMBERS).y, VALUES)
+    np.testing.assert_array_equal(
+        load(table(tmp_path, cells, delimiter), **NUMBERS).labels.values, VALUES
+    )
 
 
 def test_typed_columns_arrays_and_label_files(tmp_path):
     path = write_table(tmp_path / "t.parquet", x=range(6), y=pa.array(VALUES, pa.float32()))
-    np.testing.assert_array_equal(load(path, **NUMBERS).y, VALUES)
+    np.testing.assert_array_equal(load(path, **NUMBERS).labels.values, VALUES)
     files = (
         write(tmp_path / "y.npy", np.array(VALUES)),
         write(tmp_path / "y.csv", "id,label\n5,0.1\n0,1250.5\n2,-1\n3,0\n"),
@@ -41,13 +43,16 @@ def test_typed_columns_arrays_and_label_files(tmp_path):
     )
     for labels in files:
         data = load(path, labels=labels, ignore=["y"], target="regression")
-        np.testing.assert_array_equal(data.y, VALUES)
+        np.testing.assert_array_equal(data.labels.values, VALUES)
 
 
 def test_a_marker_for_no_label(tmp_path):
     path = table(tmp_path, [-999, 1.5, -999, -999, 4, -999])
     assert "data.unlabelled=-999" in load(path, **NUMBERS).warnings[0][1]
-    assert np.flatnonzero(load(path, unlabelled=-999, **NUMBERS).y > -1e9).tolist() == [1, 4]
+    assert np.flatnonzero(load(path, unlabelled=-999, **NUMBERS).labels.values > -1e9).tolist() == [
+        1,
+        4,
+    ]
 
 
 @pytest.mark.parametrize(

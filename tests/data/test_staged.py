@@ -5,10 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import sources
 from mdrl_scale.data.formats import chunks
 from mdrl_scale.data.table import fit, parsing, staged
 from mdrl_scale.errors import Preempted
+from mdrl_scale.load import features as sources
 from mdrl_scale.runtime.job import Job
 from tests.support.damage import DAMAGES, flip
 from tests.support.ranks import on_ranks
@@ -43,7 +43,7 @@ def test_an_edit_is_seen_though_size_and_time_are_kept(read, tmp_path):
     before = path.stat()
     write(path, TABLE.replace(",p\n", ",r\n"))
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert read().classes.tolist() == ["q", "r"]
+    assert read().labels.target.classes.tolist() == ["q", "r"]
 
 
 def read_twice(ranks, folder):
@@ -116,7 +116,9 @@ def test_ranks_parse_their_own_shards_to_the_result_of_one_process(
         assert (shared.stage_key, shared.notes) == (alone.stage_key, alone.notes)
         assert (shared.warnings, shared.ids) == (alone.warnings, alone.ids)
         np.testing.assert_equal(shared.featuriser.state(), alone.featuriser.state())
-        np.testing.assert_equal((shared.features[:], shared.y), (alone.features[:], alone.y))
+        np.testing.assert_equal(
+            (shared.features[:], shared.labels.values), (alone.features[:], alone.labels.values)
+        )
     assert "row number: 'step'" in str(alone.notes) and "identifier: 'note'" in str(alone.notes)
     assert len(files) == runs_taken
     assert not list(cache.rglob(".partial-*"))

@@ -4,10 +4,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mdrl_scale.data import rows, sources
+from mdrl_scale.data import rows
 from mdrl_scale.data.formats import matrices
 from mdrl_scale.data.table import parsing
 from mdrl_scale.errors import Preempted
+from mdrl_scale.load import features as sources
 from mdrl_scale.runtime.job import Job
 from tests.support.tables import labels_of, load, refusal, same, write
 
@@ -63,7 +64,10 @@ def read_on_a_rank(ranks, folder):
     rows.BLOCK_BYTES, sources.SPILL_BYTES, sources.SHARED_SPILL_BYTES = 160, 0, 0
     job = Job(ranks=ranks, cache=folder / "cache")
     datasets = load(folder / "gaps.npy", job), load(folder / "shards", job, label="kind")
-    read = [(dataset.key, dataset.features[:].tolist(), dataset.y.tolist()) for dataset in datasets]
+    read = [
+        (dataset.key, dataset.features[:].tolist(), dataset.labels.values.tolist())
+        for dataset in datasets
+    ]
     return read, refusal(folder / "infinite.npy", job=job)
 
 

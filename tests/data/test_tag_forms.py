@@ -40,7 +40,7 @@ def saved(path, cells, **others):
 
 def read(path, **settings):
     data = load(path, **{"label": "tags", "target": "multilabel", **settings})
-    return data.classes.tolist(), data.y.tolist()
+    return data.labels.target.classes.tolist(), data.labels.values.tolist()
 
 
 def tags_read(tmp_path, cells, **settings):
@@ -95,7 +95,11 @@ def test_lists_of_flags_and_objects_as_a_column_a_file_or_truth(tmp_path, spell,
     cells = cells_of(spell)
     path = saved(tmp_path / f"t.{ending}", cells, real=cells)
     data = load(path, label="tags", truth="real", target="multilabel")
-    assert (data.classes.tolist(), data.y.tolist(), data.truth.tolist()) == (names, TABLE, TABLE)
+    assert (
+        data.labels.target.classes.tolist(),
+        data.labels.values.tolist(),
+        data.truth.tolist(),
+    ) == (names, TABLE, TABLE)
     assert data.featuriser.input_names == ["x"]
     labels = saved(tmp_path / f"l.{ending}", cells[::-1], id=list(range(8))[::-1])
     assert read(write(tmp_path / "x.npy", np.eye(8)), labels=labels) == (names, TABLE)
@@ -106,7 +110,10 @@ def test_lists_of_flags_and_objects_as_a_column_a_file_or_truth(tmp_path, spell,
 def test_lists_of_flags_and_mappings_in_python(spell, names, hold):
     y = hold(cells_of(spell))
     data = dataset_from_arrays(np.eye(8), y, target="multilabel")
-    assert has_several_labels(y) and (data.classes.tolist(), data.y.tolist()) == (names, TABLE)
+    assert has_several_labels(y) and (
+        data.labels.target.classes.tolist(),
+        data.labels.values.tolist(),
+    ) == (names, TABLE)
 
 
 @pytest.mark.parametrize("mark", [";", " ", ""])

@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from mdrl_scale.data.formats.lists import join_tags, separator_of, split_tags
-from mdrl_scale.targets import target_of
 from mdrl_scale.tasks.explain import _given
 from tests.support.content import write_table
 from tests.support.tables import load, refusal, write
@@ -20,7 +19,7 @@ X = {"x": [0.5, 1.5, 2.5, 3.25, 4.5, 5.0]}
 
 def read(path, **settings):
     data = load(path, target="multilabel", **settings)
-    return data.classes.tolist(), data.y.tolist()
+    return data.labels.target.classes.tolist(), data.labels.values.tolist()
 
 
 def saved(path, options=(), **columns):
@@ -95,7 +94,7 @@ def test_an_empty_list_may_mean_no_label_yet(tmp_path):
 def test_as_classes_tags_keep_their_old_meaning_with_a_warning(tmp_path):
     path = saved(tmp_path / "t.csv", **X, tags=["a;b", "a", "b", "a;b", None, "b;c"])
     data = load(path, label="tags")
-    assert data.classes.tolist() == ["a", "a;b", "b", "b;c"]
+    assert data.labels.target.classes.tolist() == ["a", "a;b", "b", "b;c"]
     assert "'a;b'" in data.warnings[0][0] and "data.target=multilabel" in data.warnings[0][1]
     path = saved(tmp_path / "t.csv", **X, tags=["Doe, Jo", "Roe, Al", None] * 2)
     assert not load(path, label="tags").warnings
@@ -135,8 +134,8 @@ def test_typed_answers_may_mix_their_marks_and_none_is_queried(tmp_path):
     path = write_table(tmp_path / "t.parquet", **X, tags=LISTS)
     typed = saved(tmp_path / "a.csv", id=[2, 5, 3], label=["art;law", "Law, art", "none"])
     data = load(path, label="tags", labels=typed, target="multilabel")
-    assert data.classes.tolist() == [*NAMES, "none"]
-    assert data.y[[2, 5]].tolist() == [[1, 0, 1, 0]] * 2
+    assert data.labels.target.classes.tolist() == [*NAMES, "none"]
+    assert data.labels.values[[2, 5]].tolist() == [[1, 0, 1, 0]] * 2
     assert "'none'" in data.warnings[0][0] and "[]" in data.warnings[0][1]
 
 
@@ -151,7 +150,7 @@ def test_what_may_not_mean_what_it_seems_is_told_of(tmp_path):
     regions = ["EU", "NA", "NA;EU", "[]", None]
     assert "'NA' alone" in loaded(regions).warnings[0][0]
     kept = loaded(regions, unlabelled="")
-    assert kept.y[1].tolist() == [0, 1] and not kept.warnings
+    assert kept.labels.values[1].tolist() == [0, 1] and not kept.warnings
 
 
 def test_confirming_a_partly_known_row_leaves_its_unknown_cells_unknown(tmp_path):
@@ -160,6 +159,6 @@ def test_confirming_a_partly_known_row_leaves_its_unknown_cells_unknown(tmp_path
     answers = write(tmp_path / "answers.csv", f"id,reason,label\n{lines}")
     found = read(path, label=["a", "b"], labels=answers)[1]
     assert found[:4] == [[1, -1], [0, -1], [0, 0], [1, 0]]
-    target = target_of(load(path, label=["a", "b"], target="multilabel"))
-    explained = list(_given(target, np.array([0, 4])))
+    labels = load(path, label=["a", "b"], target="multilabel").labels
+    explained = list(_given(labels.take(np.array([0, 4]))))
     assert explained == [{"label": "a", "unknown": ["b"]}, {"label": "a"}]

@@ -53,6 +53,6 @@ def test_views_in_memory():
     table = FRAME.to_arrow(**NEWEST)
     X = table.select(["kind", "text", "record"])
     data = dataset_from_arrays(X, table["tags"], text="text", image="record", target="multilabel")
-    assert data.y.tolist() == [[1, 1], [-1, -1], [0, 1]]
+    assert data.labels.values.tolist() == [[1, 1], [-1, -1], [0, 1]]
     assert [one.take(np.arange(3)) for one in data.content] == [TEXTS, IMAGES]
     assert labels_of(dataset_from_arrays(np.eye(3), table["kind"])) == ["x", None, "y"]

@@ -10,16 +10,14 @@ from hypothesis import strategies as st
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.output.results import write_results
 from mdrl_scale.output.tables import write_csv
-from mdrl_scale.targets import Multiclass
-from mdrl_scale.tasks.writing import prediction_table
+from mdrl_scale.predictions import SOURCES
 from tests.support.tables import labels_of, load
 
 
 def batch(ids, codes, classes):
-    count, target = len(ids), Multiclass(np.array(codes), classes)
-    confidence, far = np.full(count, 0.5, np.float32), pa.array(np.zeros(count, bool))
-    table = prediction_table(pa.array(ids), target, target.values, confidence, np.arange(count))
-    return table.append_column("far", far)
+    sources = list(SOURCES[: len(ids)])
+    columns = {"id": ids, "label": classes[codes], "confidence": np.full(len(ids), 0.5, np.float32)}
+    return pa.table(columns | {"source": sources, "far": [False] * len(ids)})
 
 
 def write_predictions(folder, batches, **options):

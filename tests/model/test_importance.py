@@ -9,10 +9,10 @@ import pytest
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load import dataset_from_arrays
+from mdrl_scale.metrics.facts import column_facts
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks.facts import column_facts
 from tests.model.test_default_on_gpu import gpu_that_trains_on_the_cpu
 from tests.support.labelling import QUICK, multiclass, task
 from tests.support.threads import on_threads
@@ -85,8 +85,8 @@ def test_a_new_fit_forgets_the_last_ones():
 
 
 def test_one_rank_measures_and_all_hear(fitted):
-    data, real = dataset_from_arrays(*table()), Model.probabilities
-    with mock.patch.object(Model, "probabilities", autospec=True, side_effect=real) as spy:
+    data, real = dataset_from_arrays(*table()), Model.scores
+    with mock.patch.object(Model, "scores", autospec=True, side_effect=real) as spy:
         alone, calls = column_facts(data, fitted.model_, Job()), spy.call_count
         found = on_threads(3, lambda ranks: column_facts(data, fitted.model_, Job(ranks=ranks)))
     assert found == [alone] * 3 and spy.call_count == 2 * calls

@@ -6,10 +6,10 @@ import pytest
 import scipy.sparse
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.data import sources
 from mdrl_scale.data.formats import chunks
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import draw_note
+from mdrl_scale.load import features as sources
 from mdrl_scale.load import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
@@ -64,7 +64,7 @@ def answered(path, asked=ASKED, reason="label_next", job=None, **settings):
     """Write a review beside the data, and answer each row with its own number."""
     settings, job = DataSettings(str(path), **settings), job or Job()
     data = load_dataset(settings, job, need_labels=False)
-    draws = (draw_note(n + 1, len(asked), len(data.y), 0) for n in range(len(asked)))
+    draws = (draw_note(n + 1, len(asked), len(data.labels.values), 0) for n in range(len(asked)))
     questions = [Question(row, reason, draw=draw) for row, draw in zip(asked, draws, strict=True)]
     Review.of(questions, data, settings, job).write(path.parent, job)
     if job.ranks.first:
@@ -84,7 +84,9 @@ def read(path, answers, job=None, **settings):
 
 
 def assert_followed(data, order, asked=ASKED):
-    np.testing.assert_array_equal(data.y, np.where(np.isin(order, asked), order, np.nan))
+    np.testing.assert_array_equal(
+        data.labels.values, np.where(np.isin(order, asked), order, np.nan)
+    )
     lost = len(set(asked).difference(order))
     assert (f"Left out {lost} of the {len(asked)} answers" in str(data.warnings)) == bool(lost)
 
@@ -163,7 +165,11 @@ def test_an_edited_row_loses_its_answer_and_brings_no_class(tmp_path):
     answers = answered(path := save(tmp_path / "t.csv", rows), [2, 7, 12])
     rows.loc[7, "v0"] = 5
     data = load_dataset(DataSettings(str(save(path, rows)), labels=str(answers)), Job())
-    assert np.flatnonzero(data.y >= 0).tolist() == data.classes.tolist() == [2, 12]
+    assert (
+        np.flatnonzero(data.labels.values >= 0).tolist()
+        == data.labels.target.classes.tolist()
+        == [2, 12]
+    )
     assert "Left out 1 of the 3 answers" in str(data.warnings) and "line 3" in str(data.warnings)
 
 
@@ -189,7 +195,7 @@ def test_identical_rows_are_ambiguous_only_once_their_number_changes(tmp_path):
     in_order = rows[:100].sort_values("v", kind="stable").index.to_numpy()
     for order in in_order, CHANGES["append"], np.arange(1, 100):
         assert_followed(read(save(path, rows, order), answers), order)
-    y = read(save(path, rows, CHANGES["sort"]), answers).y
+    y = read(save(path, rows, CHANGES["sort"]), answers).labels.values
     assert sorted(y[y >= 0]) == ASKED
     assert (rows.values[y[y >= 0].astype(int)] == rows.values[CHANGES["sort"][y >= 0]]).all()
     with pytest.raises(InputError, match=r"answers.csv, line \d+: .* identical rows.*data\.id"):
@@ -209,7 +215,7 @@ def test_rows_with_equal_features_are_told_apart_by_their_other_columns(tmp_path
 def test_an_answer_keeps_off_an_identical_row_that_has_a_label(tmp_path):
     rows = table().iloc[np.arange(ROWS) % 50].assign(y=np.where(np.arange(ROWS) < 50, -1, np.nan))
     answers = answered(path := save(tmp_path / "t.csv", rows), [60, 70], label="y")
-    y = read(save(path, rows, np.arange(100)[::-1]), answers, label="y").y[::-1]
+    y = read(save(path, rows, np.arange(100)[::-1]), answers, label="y").labels.values[::-1]
     assert y[[10, 20, 60, 70]].tolist() == [-1, -1, 60, 70]
 
 
@@ -220,13 +226,13 @@ def test_copies_that_were_removed_leave_their_answer_to_the_row_that_stays(tmp_p
     with pytest.raises(InputError, match="different labels to identical rows"):
         read(path, answers)
     edit(answers, lambda lines: lines.assign(label=["3", "4", "5", "5"]))
-    assert np.flatnonzero(read(path, answers).y >= 0).tolist() == [3, 4, 5]
+    assert np.flatnonzero(read(path, answers).labels.values >= 0).tolist() == [3, 4, 5]
 
 
 def test_a_line_whose_id_was_changed_goes_by_that_id_until_rows_move(tmp_path):
     answers = answered(path := save(tmp_path / "t.csv", table()), [2, 7, 12])
     edit(answers, lambda lines: lines.assign(id=["2", "7", "13"]))
-    assert read(path, answers).y[13] == 12
+    assert read(path, answers).labels.values[13] == 12
     with pytest.raises(InputError, match="line 4: this answer has only a row number"):
         read(save(path, table(), CHANGES["sort"]), answers)
 
@@ -236,7 +242,7 @@ def followed_on(ranks, folder):
     chunks.CHUNK_BYTES, sources.SHARED_SPILL_BYTES = 512, 0
     for name in "table.csv", "wide.npy":
         answers = answered(folder / f"before-{name}", job=job)
-        found.append(read(folder / f"after-{name}", answers, job).y)
+        found.append(read(folder / f"after-{name}", answers, job).labels.values)
         ranks.barrier()
     return found
 

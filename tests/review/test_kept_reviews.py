@@ -21,7 +21,9 @@ def run(tmp_path):
         names = [str(tmp_path / name) for name in (labels or "").split()]
         settings = DataSettings(rows, labels=names or None)
         data = load_dataset(settings, Job(), need_labels=False)
-        asked = [Question(int(row), "label_next") for row in np.flatnonzero(data.y < 0)[:2]]
+        asked = [
+            Question(int(row), "label_next") for row in np.flatnonzero(data.labels.values < 0)[:2]
+        ]
         files.Review.of(asked, data, settings, Job()).write(tmp_path, Job())
         answers = {name: np.asarray(rows).tolist() for name, rows in vars(data.answers).items()}
         return "".join(label or "." for label in labels_of(data)), answers

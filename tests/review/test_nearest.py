@@ -11,7 +11,7 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 from mdrl_scale.config import DataSettings
-from mdrl_scale.review.label_name import label_name
+from mdrl_scale.load.labels import label_name, open_label_files
 from tests.support.content import encoded, tiny_image_backbone, write_table
 from tests.support.labelling import BRIEF_TRAINING, clusters, task
 
@@ -63,4 +63,5 @@ def test_deep_pictures_are_shown_on_their_columns_scale(tmp_path):
 )
 def test_a_file_of_labels_names_them(text, settings, name, tmp_path):
     (tmp_path / "labels.csv").write_text(text)
-    assert label_name(DataSettings(labels=str(tmp_path / "labels.csv"), **settings)) == name
+    settings = DataSettings(labels=str(tmp_path / "labels.csv"), **settings)
+    assert label_name(settings, open_label_files(settings)) == name

@@ -258,7 +258,7 @@ def test_several_labels_are_ticked_and_come_back_as_given(tab, tmp_path):
     tab.press("Enter")
     found = read_back(data, tab.save())
     assert found.classes.tolist() == ["art", "law", "new; <b>odd</b>", "sea"]
-    assert found.y[rows].tolist() == [[0, 1, 0, 1], [0] * 4, [-1] * 4, [1, 0, 1, 0]]
+    assert found.labels.values[rows].tolist() == [[0, 1, 0, 1], [0] * 4, [-1] * 4, [1, 0, 1, 0]]
     assert not tab.spills()
 
 
@@ -273,7 +273,12 @@ def test_confirming_a_partly_known_row_leaves_the_rest_unknown_wherever_it_moves
     assert "a (not known: b)" in tab.text("#examples")
     tab.press("Enter", "Enter", "1", "Shift+Enter")
     write_table(tmp_path / "t.parquet", **{name: cells[::-1] for name, cells in columns.items()})
-    assert read_back(data, tab.save()).y[::-1].tolist() == [[1, -1], [0, -1], [0, 0], [0, 1]]
+    assert read_back(data, tab.save()).labels.values[::-1].tolist() == [
+        [1, -1],
+        [0, -1],
+        [0, 0],
+        [0, 1],
+    ]
 
 
 def test_numbers_are_typed_and_come_back_as_given(tab, tmp_path):
@@ -287,4 +292,4 @@ def test_numbers_are_typed_and_come_back_as_given(tab, tmp_path):
     tab.page.keyboard.type("52.5\n")
     for far in "-3", "0", "1e3":
         tab.enter(far, "Shift+Enter")
-    assert read_back(data, tab.save()).y[rows].tolist() == [52.5, -3, 0, 1000]
+    assert read_back(data, tab.save()).labels.values[rows].tolist() == [52.5, -3, 0, 1000]

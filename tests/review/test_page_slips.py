@@ -212,4 +212,6 @@ def test_tags_with_marks_in_them_come_back_as_ticked(tab, tmp_path):
             tab.enter(tag, "Shift+Enter")
         tab.press("Enter")
     data = load_dataset(DataSettings(**settings, labels=str(tab.save())), Job())
-    assert [set(data.classes[line == 1]) for line in data.y[3:7]] == list(map(set, rows))
+    assert [set(data.labels.target.classes[line == 1]) for line in data.labels.values[3:7]] == list(
+        map(set, rows)
+    )

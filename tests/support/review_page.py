@@ -33,4 +33,7 @@ def hinted(row, reason="label_next", codes=(4, 2, 60, 0, 1), **more):
 
 def labels_read(settings, answers):
     data = load_dataset(DataSettings(**settings, labels=str(answers)), Job())
-    return [data.classes[code].item() if code >= 0 else None for code in data.y]
+    return [
+        data.labels.target.classes[code].item() if code >= 0 else None
+        for code in data.labels.values
+    ]

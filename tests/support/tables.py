@@ -40,7 +40,10 @@ def refusal(path, **settings):
 
 
 def labels_of(dataset):
-    return [None if code < 0 else dataset.classes[code].item() for code in dataset.y]
+    return [
+        None if code < 0 else dataset.labels.target.classes[code].item()
+        for code in dataset.labels.values
+    ]
 
 
 def same(rows, expected):

@@ -1,1 +1,1 @@
-"""*Content* is a column of texts or images, which a backbone turns into features."""
+"""*Content* is a column whose cells are embedded whole, such as texts or images."""

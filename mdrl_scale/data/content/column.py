@@ -1,6 +1,5 @@
-"""A column of texts or images. Only a hash of each cell is held, and the cells stream."""
+"""A column of content. Only a hash of each cell is held, and the cells stream."""
 
-import copy
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -12,8 +11,7 @@ import numpy as np
 
 from mdrl_scale.backbone.cells import Cell
 from mdrl_scale.backend.faults import gather_or_raise
-from mdrl_scale.config.backbone import Kind
-from mdrl_scale.data.content.cells import as_cells, cell_hash
+from mdrl_scale.data.content.modality import MODALITIES, Modality
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.tables import Table
@@ -29,16 +27,16 @@ class Values:
     """A column as it is stored."""
 
     name: str
-    kind: Kind
+    kind: str  # the name of its modality
     stored: Table | np.ndarray  # the table that has it, or its Python objects
 
     def runs(self, share: Share | None = None) -> Iterator[tuple[Any, Path | None]]:
-        """Of all its values, or of a share. Each comes with the folder of its file."""
+        """Yield all its values or a share of them in runs, each with the folder of its file."""
         whole: Iterator[tuple[Any, Path | None]]
         if isinstance(self.stored, np.ndarray):
             whole = iter([(self.stored[(share or WHOLE).of(len(self.stored))], None)])
         else:
-            table = copy.copy(self.stored.shared(share) if share else self.stored)
+            table = self.stored.shared(share) if share else self.stored
             batches = table.batches([self.name], [self.name])
             whole = ((flat(batch.table[0]), batch.folder) for batch in batches)
         for values, folder in whole:
@@ -46,29 +44,30 @@ class Values:
                 yield values[start : start + _RUN_ROWS], folder
 
     def cells(self, share: Share | None = None) -> Iterator[list[Cell]]:
-        return (as_cells(run, self.kind, folder) for run, folder in self.runs(share))
+        return (MODALITIES[self.kind].cells(run, folder) for run, folder in self.runs(share))
 
 
 @dataclass(frozen=True, eq=False)
 class Content:
+    """A column with the hash of each cell, by which copies and cached vectors are found."""
+
     values: Values
     hashes: np.ndarray  # by row
     starts: np.ndarray  # the first row of each of so many shares, where reading can begin
 
     @classmethod
     def scan(cls, values: Values, job: Job) -> "Content":
-        """A collective: each rank hashes a share."""
-        ranks = job.ranks
-        share = Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1)))
+        """A collective: hash all cells of a column, each rank a share of them."""
+        ranks, modality = job.ranks, MODALITIES[values.kind]
         own = [np.empty(0, np.uint64)]
 
         def hash_own() -> int:
             with ThreadPoolExecutor(_READERS) as readers:
-                each: Callable[..., Any] = map if values.kind == "text" else readers.map
-                for run in values.cells(share):
+                each: Callable[..., Any] = readers.map if modality.in_files else map
+                for run in values.cells(Share.of_rank(ranks.rank, ranks.size)):
                     if job.stop.is_set():
                         raise Preempted
-                    own.append(np.fromiter(each(cell_hash, run), np.uint64))
+                    own.append(np.fromiter(each(modality.hash, run), np.uint64))
                     advance(len(run))
             return sum(map(len, own))
 
@@ -81,11 +80,15 @@ class Content:
         return self.values.name
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> str:
         return self.values.kind
 
+    @property
+    def modality(self) -> Modality:
+        return MODALITIES[self.kind]
+
     def stream(self, rows: np.ndarray) -> Iterator[Cell]:
-        """The cells of ascending rows."""
+        """Yield the cells of rows that are in ascending order."""
         if not len(rows):
             return
         share = int(np.searchsorted(self.starts, rows[0], "right")) - 1
@@ -93,13 +96,13 @@ class Content:
         for run, folder in self.values.runs(Share(Fraction(share, len(self.starts)), Fraction(1))):
             low, high = np.searchsorted(rows, [first, first + len(run)])
             if high > low:
-                yield from as_cells(run.take(rows[low:high] - first), self.kind, folder)
+                yield from self.modality.cells(run.take(rows[low:high] - first), folder)
             if high == len(rows):
                 return
             first += len(run)
 
     def take(self, rows: np.ndarray) -> list[Cell]:
-        """The cells of rows in any order."""
+        """Return the cells of rows that are in any order."""
         distinct, places = np.unique(rows, return_inverse=True)
         cells = list(self.stream(distinct))
         return [cells[place] for place in places]
@@ -112,11 +115,11 @@ class Content:
         return np.unique(self.hashes, return_index=True)[1][:count]
 
     def sample(self, rows: np.ndarray) -> "Content":
-        """Those rows alone, held in memory."""
+        """Return a column of just those rows, held in memory."""
         held = replace(self.values, stored=objects(self.take(rows)))
         return Content(held, self.hashes[rows], np.zeros(1, int))
 
 
 def objects(items: Any) -> np.ndarray:
-    """A vector of them, even if they are arrays or images, which numpy would unpack."""
+    """Return a vector of the items, even of arrays or images, which numpy would unpack."""
     return np.fromiter(items, object, len(items))

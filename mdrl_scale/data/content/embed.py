@@ -1,24 +1,21 @@
-"""Give a data set the features of its texts and images, and tell of those that have none."""
+"""Give a data set the features of its content, and warn of the cells that have none."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
+from typing import cast
 
 import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
-from mdrl_scale.backbone.cells import EMPTY, ONLY_MARKUP, UNKNOWN_SCRIPT
-from mdrl_scale.backbone.hub import require_extra
-from mdrl_scale.backend.faults import gather_or_raise
+from mdrl_scale.backbone.cells import EMPTY
 from mdrl_scale.config import Config
-from mdrl_scale.config.backbone import MULTILINGUAL, BackboneSettings, Kind
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.featuriser import ContentFeaturiser, Part, relied_on
-from mdrl_scale.data.content.footprint import check_embedding_memory
+from mdrl_scale.data.content.featuriser import ContentFeaturiser, Part
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.formats.matrices import SideBySide
-from mdrl_scale.data.image.survey import image_reading
-from mdrl_scale.data.text.survey import TextSurvey, survey_texts, text_reading
+from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
@@ -26,81 +23,49 @@ from mdrl_scale.text import listed
 
 _OFTEN = 0.05  # a column that is empty in this share of the rows is optional
 _NAMED = 10
-_PATHS = " A relative path starts at the table's folder, or else at the working folder."
-
-
-def find_backbone(kind: Kind, settings: BackboneSettings, job: Job) -> BackboneSpec:
-    """A collective. Only the first rank downloads."""
-    first = job.ranks.first
-    return gather_or_raise(lambda: first and BackboneSpec.find(kind, settings), job.ranks)[0]  # type: ignore[return-value]
 
 
 def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
-    """A collective. A data set with no content, or with its vectors already, stays as it is."""
-    featuriser = data.featuriser
-    if not isinstance(featuriser, ContentFeaturiser) or featuriser.parts:
+    """A collective: return the data set with a vector for each cell of content, if it lacks any."""
+    if not data.content or data.vectors:
         return data
-    specs, notes = _backbones(data, config, job)
+    embedders, notes = [], list(data.notes)
+    for modality, columns in groupby(data.content, lambda one: one.modality):
+        own, told = modality.prepare(list(columns), data, config, job)
+        embedders += own
+        notes += told
     parts, vectors = [], {}
-    for content, spec in zip(data.content, specs, strict=True):
-        found = vectors[content.name] = embed_column(
-            content, spec, config.trainer.mixed_precision, job
-        )
-        empty = [place for place, reason in found.reasons.items() if reason == EMPTY.reason]
-        has_others = featuriser.table is not None or len(data.content) > 1
-        optional = has_others and bool(np.isin(found.index, empty).mean() >= _OFTEN)
-        parts.append(Part(content.name, replace(spec, probe=found.probe), found.shape[1], optional))
-        notes += _tell_of_unreadable(data, content, found, optional, spec, job)
-        _warn_of_too_long(data, content, found, config.backbone, job)
-    featuriser = replace(featuriser, parts=parts)
-    lost = relied_on(featuriser, [one.unreadable for one in vectors.values()])
-    data = replace(data, notes=data.notes + notes, unreadable=lost)
-    return _with_parts(data, featuriser, {name: [one] for name, one in vectors.items()})
-
-
-def _backbones(data: Dataset, config: Config, job: Job) -> tuple[list[BackboneSpec], list[str]]:
-    """A collective: return each column's backbone, with how it reads the column, and notes."""
-    require_extra()
-    settings, texts = config.backbone, [one for one in data.content if one.kind == "text"]
-
-    def survey() -> dict[str, TextSurvey]:
-        return {one.name: survey_texts(one, data, settings) for one in texts if job.ranks.first}
-
-    surveys, specs, notes = gather_or_raise(survey, job.ranks)[0], [], []
-    if not all(one.is_english for one in surveys.values()):
-        settings = replace(settings, text=MULTILINGUAL)
-    kinds = dict.fromkeys(one.kind for one in data.content)
-    found = {kind: find_backbone(kind, settings, job) for kind in kinds}
-    for content in data.content:
-        spec = found[content.kind]
-        check_embedding_memory(content, spec, config, job)
-        notes.append(f"Read {content.name!r} as {content.kind}s, with {spec.name}.")
-        if content.kind == "image":
-            reading = image_reading(content, job)
-        else:
-            reading = text_reading(surveys[content.name], spec, settings)
-            notes += surveys[content.name].notes(content.name, reading)
-        specs.append(replace(spec, reading=reading))
-    return specs, notes
+    has_others = data.featuriser.table_width > 0 or len(data.content) > 1
+    for content, embedder in zip(data.content, embedders, strict=True):
+        found = embed_column(content, embedder, config.trainer.mixed_precision, job)
+        optional = has_others and bool(found.failing([EMPTY.reason]).mean() >= _OFTEN)
+        part = Part(content.name, embedder.with_probe(found.probe), found.shape[1], optional)
+        notes += _report_unreadable(data, content, found, part, job)
+        _warn_of_partly_read(data, content, found, config, job)
+        parts.append(part)
+        vectors[content.name] = [found]
+    data = _with_parts(data, parts, vectors)
+    lost = _featuriser(data).lacking([own[0].unreadable for own in vectors.values()])
+    return replace(data, notes=notes, unreadable=lost)
 
 
 def backbone_of(data: Dataset, column: str) -> BackboneSpec:
-    assert isinstance(data.featuriser, ContentFeaturiser)
-    return next(part.backbone for part in data.featuriser.parts if part.name == column)
+    """Return the backbone of a column whose modality is `tunable`."""
+    return cast(BackboneSpec, data.featuriser.embedders[column])
 
 
 def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
-    """The features, cells and edges of some rows of an embedded data set."""
+    """Return the features, cells and edges of some rows of an embedded data set."""
     if len(rows) == len(data):
         return data
-    assert isinstance(data.features, SideBySide) and isinstance(data.featuriser, ContentFeaturiser)
     vectors = {
         name: [replace(one, index=one.index[rows]) for one in part]
         for name, part in data.vectors.items()
     }
     sample = Dataset(
-        data.features.parts[0][rows],
+        _table_features(data)[rows],
         data.labels.take(rows),
+        type(data.answers)(),  # none, since they number the rows of the whole
         data.featuriser,
         content_key(data.key, rows),
         notes=[],
@@ -108,48 +73,54 @@ def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
         tails=data.tails,
         content=[one.sample(rows) for one in data.content],
     )
-    return _with_parts(sample, data.featuriser, vectors)
+    return _with_parts(sample, _featuriser(data).parts, vectors)
 
 
 def with_tuned(
     data: Dataset, tuned: Mapping[str, BackboneSpec], config: Config, job: Job
 ) -> Dataset:
-    """A collective: with the vectors of tuned backbones beside the frozen ones, by column."""
-    featuriser, vectors = data.featuriser, dict(data.vectors)
-    assert isinstance(featuriser, ContentFeaturiser)
-    for content in data.content:
-        if content.name in tuned:
-            found = embed_column(content, tuned[content.name], config.trainer.mixed_precision, job)
+    """A collective: add the vectors of each column's `tuned` backbone beside its frozen ones."""
+    vectors, parts = dict(data.vectors), []
+    for content, part in zip(data.content, _featuriser(data).parts, strict=True):
+        if spec := tuned.get(content.name):
+            found = embed_column(content, spec, config.trainer.mixed_precision, job)
             vectors[content.name] = [vectors[content.name][0], found]
-    parts = [replace(one, backbone=tuned.get(one.name, one.backbone)) for one in featuriser.parts]
-    return _with_parts(data, replace(featuriser, parts=parts), vectors)
+        parts.append(replace(part, backbone=spec or part.backbone))
+    return _with_parts(data, parts, vectors)
 
 
-def _with_parts(data: Dataset, featuriser: ContentFeaturiser, vectors: dict[str, list]) -> Dataset:
-    ordinary = data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
+def _featuriser(data: Dataset) -> ContentFeaturiser:
+    return cast(ContentFeaturiser, data.featuriser)
+
+
+def _table_features(data: Dataset) -> Rows:
+    return data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
+
+
+def _with_parts(data: Dataset, parts: list[Part], vectors: dict[str, list[Vectors]]) -> Dataset:
     columns = [one for part in vectors.values() for one in part]
-    features, key = SideBySide([ordinary, *columns]), content_key([one.key for one in columns])
-    return replace(data, features=features, featuriser=featuriser, vectors=vectors, backbones=key)
+    return replace(
+        data,
+        features=SideBySide([_table_features(data), *columns]),
+        featuriser=replace(_featuriser(data), parts=parts),
+        vectors=vectors,
+        backbones=content_key([one.key for one in columns]),
+    )
 
 
-def _tell_of_unreadable(
-    data: Dataset, content: Content, vectors: Vectors, optional: bool, spec: BackboneSpec, job: Job
+def _report_unreadable(
+    data: Dataset, content: Content, vectors: Vectors, part: Part, job: Job
 ) -> list[str]:
-    """Warns, and returns a note where nothing is amiss."""
+    """Warn of the cells that cannot be read. Return a note on those that may well be empty."""
     rows, notes = np.flatnonzero(vectors.unreadable), []
     reasons = np.array([vectors.reasons[place] for place in vectors.index[rows].tolist()], object)
-    other = " To read markup as words, set backbone.clean_text=false." * (
-        ONLY_MARKUP.reason in reasons
-    )
-    if UNKNOWN_SCRIPT.reason in reasons:
-        such = f": backbone.text={MULTILINGUAL} knows most" * (spec.name != MULTILINGUAL)
-        other += f" Name a backbone that knows their script{such}."
-    if len(rows) == len(vectors.index):
+    are_all = len(rows) == len(vectors.index)
+    advice = content.modality.advice(reasons.tolist(), part.backbone, are_all)
+    if are_all:
         raise InputError(
-            f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}. Check "
-            f"data.{content.kind}.{_PATHS * (content.kind == 'image')}{other}"
+            f"No {content.kind} of {content.name!r} can be read: the first is {reasons[0]}.{advice}"
         )
-    if optional:
+    if part.optional:
         empty = reasons == EMPTY.reason
         notes.append(f"{content.name!r} is empty in {empty.sum():,} rows, which go by the others.")
         rows, reasons = rows[~empty], reasons[~empty]
@@ -157,23 +128,25 @@ def _tell_of_unreadable(
         ids = data.ids_of(rows[:_NAMED]).to_pylist()
         named = "; ".join(f"{name!r} is {why}" for name, why in zip(ids, reasons, strict=False))
         more = f"; and {len(rows) - _NAMED:,} more" * (len(rows) > _NAMED)
-        fate = "go by their other columns" if optional else "get low confidence, as `unreached`"
+        fate = "get low confidence, as `unreached`"
+        if part.optional:
+            fate = "go by their other columns"
         job.warn(
             f"{len(rows):,} of the {content.kind}s in {content.name!r} cannot be used. By id: "
             f"{named}{more}.",
-            f"Unless you labelled them, those rows {fate}. Mend them, or leave them out.{other}",
+            f"Unless you labelled them, those rows {fate}. Mend them, or leave them out.{advice}",
         )
     return notes
 
 
-def _warn_of_too_long(
-    data: Dataset, content: Content, vectors: Vectors, settings: BackboneSettings, job: Job
+def _warn_of_partly_read(
+    data: Dataset, content: Content, vectors: Vectors, config: Config, job: Job
 ) -> None:
-    if len(rows := np.flatnonzero(vectors.too_long)):
-        ids = listed(data.ids_of(rows).to_pylist())
+    if len(rows := np.flatnonzero(vectors.partly_read)):
         job.warn(
-            f"{len(rows):,} of the texts in {content.name!r} have over {settings.max_tokens:,} "
-            f"tokens, and only their start was read. By id: {ids}.",
+            f"{len(rows):,} of the {content.kind}s in {content.name!r} have over "
+            f"{config.backbone.max_tokens:,} tokens, and only their start was read. By id: "
+            f"{listed(data.ids_of(rows).to_pylist())}.",
             "Unless you labelled them, those rows are not accepted. To read on, raise "
             "backbone.max_tokens.",
         )

@@ -13,7 +13,6 @@ import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import Cell, FileSpan, Unreadable
-from mdrl_scale.backend.device import by_device
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.rows import draw_rows
@@ -34,12 +33,11 @@ _PIECE_BYTES = 0.1e9  # of one piece on its way through a model of the usual siz
 _TOKENIZER_FACTOR = 40  # times the size of its file
 _TRAINED_COPIES = 6  # the gradient, Adam's two moments, and a checkpoint of those and the weights
 _SCATTER = 1.5  # of activations, as the allocator cannot reuse all that pieces of other sizes left
-_MEASURED_IMAGES = 200
 _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 20, 26  # over all the copies that decoding makes
 
 
 def check_embedding_memory(content: Content, spec: BackboneSpec, config: Config, job: Job) -> None:
-    """A collective, to be called before the backbone is loaded."""
+    """A collective: refuse a backbone that would not fit, before it is loaded."""
     parts = _embedding_parts(content, spec, job) | {"data": loaded_bytes(), "work": _PIECE_BYTES}
     remedies = {
         "backbone": f"a smaller model in backbone.{spec.kind}",
@@ -58,7 +56,7 @@ def check_tuning_memory(
     config: Config,
     job: Job,
 ) -> None:
-    """A collective, to be called before tuning on the cells of `rows`, `batch` of them a step.
+    """A collective: refuse to tune on the cells of `rows`, `batch` a step, if that would not fit.
 
     `loaded` is the bytes that the data takes already.
     """
@@ -125,14 +123,7 @@ def decoding_bytes(cell: Cell) -> float:
 
 def _embedding_parts(content: Content, spec: BackboneSpec, job: Job) -> Parts:
     parts = {"libraries": LIBRARY_BYTES + NETWORK_BYTES, "backbone": backbone_bytes(spec)}
-    if content.kind == "image":
-        import torch
-
-        rows = draw_rows(len(content.hashes), _MEASURED_IMAGES, 0)
-        largest = max(map(decoding_bytes, content.stream(rows)), default=0)
-        at_once = min(torch.get_num_threads(), by_device(cpu=8, gpu=128)[job.device])  # two pieces
-        parts["decoding of images"] = largest * min(at_once, len(content.hashes))
-    return parts
+    return parts | content.modality.working_bytes(content, job)
 
 
 def _activation_bytes(backbone: "Backbone", cells: Sequence[Cell]) -> float:

@@ -1,45 +1,38 @@
-"""Texts and images that Python users hold: a list of them, or columns of a data frame."""
+"""Find the content in what Python users hold: a plain list, or columns of a data frame."""
 
 import math
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.config.backbone import KINDS, Kind
 from mdrl_scale.data.content.column import Values, objects
-from mdrl_scale.data.content.guess import guess_kind, is_image
+from mdrl_scale.data.content.finding import by_modality
+from mdrl_scale.data.content.modality import MODALITIES, SAMPLE, candidates, guess
 from mdrl_scale.data.formats import memory
-from mdrl_scale.data.formats.cells import looks_numeric
 from mdrl_scale.errors import InputError
 
-_SAMPLE = 200
-_LEAST_SIDE = 8
 
-
-def lone_values(X: Any, kind: Kind | None = None) -> Values | None:
-    """None unless X is a plain sequence of texts or images. `kind` is what a model expects."""
+def lone_values(X: Any, kind: str | None = None) -> Values | None:
+    """Return X as a column if it is a plain sequence of content. A model expects `kind`."""
     is_vector = isinstance(X, pa.Array | pa.ChunkedArray) or len(getattr(X, "shape", ())) == 1
-    is_stack = kind == "image" and isinstance(X, np.ndarray) and X.ndim > 2
+    is_stack = isinstance(X, np.ndarray) and X.ndim > 2 and kind and MODALITIES[kind].is_list(X[:1])
     if not (is_vector or is_stack or isinstance(X, list | tuple)) or hasattr(X, "tocsr"):
         return None
     items = objects(X.to_pylist() if hasattr(X, "to_pylist") else list(X))
-    sample = [one for one in items[:_SAMPLE] if not _is_missing(one)]
-    strings = [str(one) for one in sample if isinstance(one, str | os.PathLike)]
-    if kind is not None:
-        has_images = any(is_image(one) or _is_pixels(one) for one in sample)
-        fits = strings or has_images or (len(items) and not sample)
-        return Values(kind, kind, items) if fits else None
-    if guess_kind(sample) == "image" or any(map(_is_pixels, sample)):
-        return Values("image", "image", items)
-    return Values("text", "text", items) if strings and not looks_numeric(strings).all() else None
+    sample = [one for one in items[:SAMPLE] if not _is_missing(one)]
+    if kind is None:
+        kind = next((one.name for one in candidates(True) if one.is_list(sample)), None)
+    elif not any(map(_could_be_content, sample)) and (sample or not len(items)):
+        return None
+    return Values(kind, kind, items) if kind else None
 
 
-def _is_pixels(value: Any) -> bool:
-    """Say whether this is an array with a height and a width. A row of numbers has only one."""
-    shape = value.shape if isinstance(value, np.ndarray) else ()
-    return len(shape) in (2, 3) and sum(side >= _LEAST_SIDE for side in shape) == 2
+def _could_be_content(value: Any) -> bool:
+    is_string = isinstance(value, str | os.PathLike)
+    return is_string or any(one.is_list([value]) for one in MODALITIES.values())
 
 
 def _is_missing(value: Any) -> bool:
@@ -58,26 +51,30 @@ class Frame:
         if not len(self._X):
             raise InputError("X is empty: it has no rows.")
 
-    def values(self, name: str, kind: Kind) -> Values:
+    def values(self, name: str, kind: str) -> Values:
         return Values(name, kind, objects(self._items(name)))
 
-    def named(self, text: Any, image: Any) -> list[Values]:
-        pairs = zip(KINDS, (text, image), strict=True)
+    def named(self, picks: Mapping[str, Any]) -> list[Values]:
+        """Return the columns that `picks` has for each kind, as names, positions or a mask."""
         found = [
             self.values(name, kind)
-            for kind, wanted in pairs
+            for kind, wanted in picks.items()
             for name in memory.picked_columns(wanted, self.names, kind)
         ]
         if len({one.name for one in found}) < len(found):
-            raise InputError("text and image name a column twice. Name it once.")
+            raise InputError(f"{' and '.join(picks)} name a column twice. Name it once.")
         return found
 
-    def guessed(self) -> list[Values]:
-        kinds = {name: guess_kind(self._items(name, _SAMPLE)) for name in self.names}
-        return self.named(*([name for name in kinds if kinds[name] == kind] for kind in KINDS))
+    def guessed(self, taken: list[str], is_last_resort: bool) -> list[Values]:
+        """Return the columns, other than those `taken`, that one of the `candidates` recognises."""
+        among, found = candidates(is_last_resort), []
+        for name in self.names if among else []:
+            if name not in taken and (modality := guess(self._items(name, SAMPLE), among)):
+                found.append(self.values(name, modality.name))
+        return by_modality(found)
 
     def without(self, names: list[str]) -> Any:
-        """None if no column is left."""
+        """Return the other columns, or None if there are none."""
         kept = [name for name in self.names if name not in names]
         if not kept:
             return None

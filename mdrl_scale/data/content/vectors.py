@@ -1,10 +1,10 @@
-"""A column through a backbone: each distinct cell once, in blocks that the ranks share and store.
+"""Embed each distinct cell of a column once, in blocks that the ranks share and store.
 
-A block is named by the hashes of its cells, in a folder that is named by the backbone. So no later
+A block is named by the hashes of its cells, in a folder that is named by the embedder. So no later
 job repeats one, whatever its labels, its settings or its number of ranks.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
 from mdrl_scale.backbone.spec import probes_agree
 from mdrl_scale.backend.device import by_device
 from mdrl_scale.backend.faults import gather_or_raise
-from mdrl_scale.data.content.cells import cell_hash
 from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.embedder import Embedder
 from mdrl_scale.data.formats.matrices import FileMatrix, Shards
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError, Preempted
@@ -29,7 +28,6 @@ from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
 if TYPE_CHECKING:
     from mdrl_scale.backbone.base import Backbone
 
-_LEAST_BLOCK = {"text": 1024, "image": 64}
 _MOST_BLOCKS = 2000
 _BLOCKS_AT_ONCE = by_device(cpu=1, gpu=8)  # embedded between two looks for a signal
 _HELD_BYTES = 1 << 24
@@ -38,7 +36,7 @@ _Block = tuple[Rows, list, np.ndarray]  # its vectors, its faults and the backbo
 
 @dataclass(frozen=True, eq=False)
 class Vectors:
-    """`Rows`, one for each row of the column."""
+    """A column's vectors as `Rows`. Copies of a cell share one."""
 
     distinct: Rows
     index: np.ndarray  # of each row among the distinct ones
@@ -56,18 +54,22 @@ class Vectors:
     @property
     def unreadable(self) -> np.ndarray:
         """A mask of the rows of which nothing could be read."""
-        return np.isin(self.index, [n for n, why in self.reasons.items() if why != TOO_LONG.reason])
+        return self.failing(set(self.reasons.values()) - {TOO_LONG.reason})
 
     @property
-    def too_long(self) -> np.ndarray:
+    def partly_read(self) -> np.ndarray:
         """A mask of the rows of which only the start was read."""
-        return np.isin(self.index, [n for n, why in self.reasons.items() if why == TOO_LONG.reason])
+        return self.failing([TOO_LONG.reason])
+
+    def failing(self, reasons: Collection[str]) -> np.ndarray:
+        """Return a mask of the rows that were not read whole for one of these reasons."""
+        return np.isin(self.index, [n for n, why in self.reasons.items() if why in reasons])
 
 
-def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, job: Job) -> Vectors:
-    """A collective."""
+def embed_column(content: Content, spec: Embedder, mixed_precision: bool, job: Job) -> Vectors:
+    """A collective: return the vectors of a column, from the cache as far as it has them."""
     firsts, index = _distinct(content.hashes)
-    size = _LEAST_BLOCK[content.kind]
+    size = content.modality.block_rows
     while size * _MOST_BLOCKS < len(firsts):
         size *= 2
     blocks = [firsts[start : start + size] for start in range(0, len(firsts), size)]
@@ -79,8 +81,8 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
     def check_own() -> None:
         for number in range(job.ranks.rank, len(blocks), job.ranks.size):
             if (path := paths[number]) and "probe" in (stored := load_if_whole(path) or {}):
-                hashes = content.hashes[blocks[number]]
-                if not any(_was_passing(why, hashes[place]) for place, why in stored["faults"]):
+                rows, faults = blocks[number], stored["faults"]
+                if not any(_was_passing(why, content, rows[place]) for place, why in faults):
                     done[number] = _on_disk(path, stored)
 
     def embed_own(numbers: list[int]) -> None:
@@ -89,7 +91,7 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
         total = sum(len(blocks[number]) for number in numbers)
         with job.watcher.progress(f"Embedding {content.kind}s", total) as advance:
             for number in numbers:
-                block = _embed(backbone, islice(cells, len(blocks[number])), content.kind, job)
+                block = _embed(backbone, islice(cells, len(blocks[number])), content, job)
                 done[number] = block["vectors"], block["faults"], block["probe"]
                 if path := paths[number]:
                     save_bundle(path, block)
@@ -119,14 +121,14 @@ def embed_column(content: Content, spec: BackboneSpec, mixed_precision: bool, jo
 
 
 def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows at which a cell first appears, and each row's place among those."""
+    """Return the rows at which a cell first appears, and each row's place among those."""
     _, firsts, index = np.unique(hashes, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     return firsts[order], np.argsort(order)[index]
 
 
-def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> Bundle:
-    step, faults = _LEAST_BLOCK[kind] * _BLOCKS_AT_ONCE[job.device], []
+def _embed(backbone: "Backbone", cells: Iterator[Cell], content: Content, job: Job) -> Bundle:
+    step, faults = content.modality.block_rows * _BLOCKS_AT_ONCE[job.device], []
     parts: list[np.ndarray] = []
     while run := list(islice(cells, step)):
         if job.stop.is_set():
@@ -137,9 +139,11 @@ def _embed(backbone: "Backbone", cells: Iterator[Cell], kind: str, job: Job) -> 
     return {"vectors": np.concatenate(parts), "faults": faults, "probe": backbone.probe}
 
 
-def _was_passing(reason: str, hashed: int) -> bool:
-    """A file that could be hashed, but was then out of reach, deserves another try."""
-    return reason.startswith(OUT_OF_REACH) and hashed != cell_hash(Unreadable(reason))
+def _was_passing(reason: str, content: Content, row: int) -> bool:
+    """Return whether a file could be hashed but was then out of reach, so deserves another try."""
+    if not reason.startswith(OUT_OF_REACH):
+        return False
+    return content.hashes[row] != content.modality.hash(Unreadable(reason))
 
 
 def _on_disk(folder: Path, block: Bundle) -> _Block:

@@ -1,6 +1,6 @@
 """Read what a cell's text means: a missing value, a number in any local style, a truth value."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ MISSING_SPELLINGS = (
     *("?", "-", "--", "–", "—", ".", r"\N", "#N/A", "#NV", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!"),
 )
 MISSING = frozenset(word.lower() for word in MISSING_SPELLINGS)
+# What R, pandas and databases write for no text or file. "None" and "?" may be what someone typed.
+_NOTHING = {"", "NA", "NaN", "nan", "<NA>", "NULL", "null", r"\N"}
 TRUTH_VALUES = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 Marks = dict[str, str | None]  # each text column's decimal mark
 UNIT = r"(?P<digit>\d)\s*(?P<unit>[\p{L}°][\p{L}/²³]{0,7})$"
@@ -33,6 +35,22 @@ def looks_numeric(cells: Sequence[str]) -> np.ndarray:
     """Return a mask of the cells that are numbers under either decimal mark."""
     bare = _bare(tidied(_without_long(pa.array(cells, pa.string()))))
     return matches(bare, _NUMBER["."]) | matches(bare, _NUMBER[","])
+
+
+def is_nothing(value: Any) -> bool:
+    """Return whether a value in a column of content is missing."""
+    is_single = isinstance(value, str) or not isinstance(value, Sized)
+    return value is None or (is_single and str(value).strip() in _NOTHING)
+
+
+def python_values(values: pa.Array | np.ndarray) -> list[Any]:
+    """Return a column's values as Python objects. A file's text need not be valid UTF-8."""
+    if isinstance(values, np.ndarray):
+        return values.tolist()
+    if not is_text(values.type):
+        return values.to_pylist()
+    raw = values.cast(pa.large_binary()).to_pylist()
+    return [one.decode(errors="replace") if one else None for one in raw]
 
 
 def is_numeric(kind: pa.DataType) -> bool:

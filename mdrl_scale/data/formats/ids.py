@@ -1,4 +1,4 @@
-"""Row identifiers: their type, their uniqueness, and finding rows by them."""
+"""Check the ids of rows, and find rows by them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def checked_ids(cells: pa.Array | pa.ChunkedArray, place: Place, *, from_text: bool) -> pa.Array:
-    """Text ids become integers only if that changes no digit of any."""
+    """Return ids that are unique and not empty. Text becomes integers if that changes no digit."""
     if is_text(cells.type) and cells.nbytes >= 1 << 30:
         cells = cells.cast(pa.large_string())
     ids = flat(cells)
@@ -82,7 +82,7 @@ class RowIndex:
         return bool((self.match(pa.array(ids, pa.string())) >= 0).all())
 
     def match(self, wanted: pa.Array) -> np.ndarray:
-        """The row of each wanted id, or -1."""
+        """Return the row of each wanted id, or -1."""
         wanted, ids = readable_ids(flat(wanted)), self.ids
         if ids is None or pa.types.is_integer(ids.type):
             numbers = unescaped_ids(wanted) if is_text(wanted.type) else wanted
@@ -112,9 +112,9 @@ class RowIndex:
         return rows
 
     def find(self, wanted: pa.Array, place: Place, rounded: np.ndarray | None = None) -> np.ndarray:
-        """As `match`, but an unknown id is refused.
+        """Return the rows as `match` does, but refuse an unknown id.
 
-        So is one that may be `rounded`, unless only one row can have been meant.
+        Refuse one that may be `rounded` too, unless only one row can have been meant.
         """
         rows = self.match(wanted)
         if rounded is not None and rounded.any():
@@ -167,21 +167,21 @@ def _why_unknown(name: object, ids: pa.Array) -> str:
 
 
 def _readable(name: object) -> str | None:
-    """Bytes or a UUID as text that a person can copy into a label file."""
+    """Return bytes or a UUID as text that a person can copy into a label file."""
     if not isinstance(name, bytes):
         return None if name is None else str(name)
     return name.decode() if name.isascii() and name.decode().isprintable() else name.hex()
 
 
 def _positions(wanted: pa.Array, known: pa.Array) -> np.ndarray:
-    """The first place of each wanted value. Only the wanted values, often few, are hashed."""
+    """Return the first place of each wanted value. Only those, often few, are hashed."""
     hits = np.flatnonzero(pc.is_in(known, wanted, skip_nulls=True))
     found = pc.index_in(wanted, known.take(hits), skip_nulls=True).fill_null(-1)
     return np.append(hits, -1)[np.asarray(found)]
 
 
 def _integers(cells: pa.Array) -> pa.Array:
-    """Null where a cell is no whole number."""
+    """Return the cells as integers, with null where one is no whole number."""
     if pa.types.is_floating(cells.type):
         return pc.if_else(pc.equal(cells, pc.floor(cells)), cells, None).cast(
             pa.int64(), safe=False

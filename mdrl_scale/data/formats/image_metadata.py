@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from mdrl_scale.backbone.cells import FileSpan
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.content.cells import as_cells
-from mdrl_scale.data.formats.cells import flat, is_text
+from mdrl_scale.data.formats.cells import flat, is_text, python_values
 from mdrl_scale.data.formats.files import natural_order
 from mdrl_scale.data.formats.folder_files import ENDINGS, Entry
 from mdrl_scale.data.formats.folder_table import FolderTable, Listing, unicode_name
 from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.references import file_cell
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import as_list, folded, listed
@@ -175,7 +175,7 @@ def _other_columns(names: list[str], columns: list[str], settings: DataSettings)
 
 def _files(table: Table, column: str) -> list[str | None]:
     (names,) = table.read([find_name(column, table.names) or ""]).values()
-    cells = as_cells(flat(names), "image", table.paths[0].parent)
+    cells = (file_cell(name, table.paths[0].parent) for name in python_values(flat(names)))
     return [cell.path if isinstance(cell, FileSpan) else None for cell in cells]
 
 

@@ -1,7 +1,6 @@
 """Read some rows of the data again, each rank its own share of them."""
 
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from typing import TypeVar
 
 import numpy as np
@@ -23,12 +22,12 @@ def read_again(
     work: Callable[[np.ndarray, Batch, np.ndarray], T],
     job: Job,
 ) -> list[T]:
-    """A collective: the result of `work` for each batch that holds some of the ascending `rows`.
+    """A collective: return what `work` makes of each batch that has some of the ascending `rows`.
 
     `work` gets those rows, the batch, and their places in it.
     """
     ranks = job.ranks
-    share = table.shared(Share(*(Fraction(ranks.rank + end, ranks.size) for end in (0, 1))))
+    share = table.shared(Share.of_rank(ranks.rank, ranks.size))
     counts = gather_or_raise(lambda: share.count() if ranks.rank + 1 < ranks.size else 0, ranks)
     first, stop = np.append(np.cumsum([0, *counts[:-1]]), np.iinfo(int).max)[ranks.rank :][:2]
     own = rows[slice(*np.searchsorted(rows, [first, stop]))]

@@ -1,4 +1,4 @@
-"""Ids of over 15 digits, which a spreadsheet or a float rounds to those of other rows."""
+"""Detect ids of over 15 digits, which a spreadsheet or a float rounds to those of other rows."""
 
 import re
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ def looks_rounded(name: object) -> bool:
 def maybe_rounded(
     columns: Mapping[str, pa.Array], table: Table | None = None, sheet: str | None = None
 ) -> dict[str, np.ndarray]:
-    """Which cells of a file's id columns may have lost digits.
+    """Return, for each of a file's id columns, a mask of the cells that may have lost digits.
 
     Text does not say where it has been. But a program rounds all long ids or none, so one that
     has kept its last digits vouches for the others.
@@ -60,7 +60,7 @@ def maybe_rounded(
 
 
 def has_rival(wanted: pa.Array, ids: pa.Array | None) -> np.ndarray:
-    """For ids that may be rounded: whether another of the data's could have become each."""
+    """Return whether another of the data's `ids` could have been rounded to each wanted one."""
     if ids is not None and pa.types.is_floating(ids.type) and ids.type == wanted.type:
         return np.zeros(len(wanted), bool)
     if ids is None or wanted.type == pa.float32():
@@ -74,7 +74,7 @@ def has_rival(wanted: pa.Array, ids: pa.Array | None) -> np.ndarray:
 
 
 def first_rounded(ids: pa.Array, name: str, table: Table | None, sheet: str | None) -> int | None:
-    """A row whose own id seems to have been rounded before the data was saved."""
+    """Return the first row whose id seems to have been rounded before the data was saved."""
     rounded = np.zeros(len(ids), bool)
     if is_text(ids.type):
         rounded = np.asarray(pc.match_substring_regex(ids, _SCIENTIFIC))
@@ -95,14 +95,14 @@ def _all_rounded(witnesses: list[str]) -> bool:
 
 
 def _is_double(digits: str) -> bool:
-    """As numpy turns a large double into an integer, or as JavaScript prints it."""
+    """Return whether these are the digits of a large double, as numpy or JavaScript prints it."""
     double = float(digits)
     spellings = (Decimal(double), Decimal(repr(double)))
     return double >= _EXACT_IN_A_DOUBLE and Decimal(digits) in spellings
 
 
 def _long_digits(cells: pa.Array) -> pa.Array:
-    """The digits of each whole number that has over 15, and null for other cells."""
+    """Return the digits of each whole number that has over 15, and null for other cells."""
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         sizes = pc.abs(cells.cast(pa.float64(), safe=False))
         long = pc.and_(pc.greater_equal(sizes, 1e15), pc.less(sizes, 2.0**64))

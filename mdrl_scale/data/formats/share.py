@@ -11,6 +11,11 @@ class Share:
     start: Fraction = Fraction(0)
     stop: Fraction = Fraction(1)
 
+    @classmethod
+    def of_rank(cls, rank: int, size: int) -> "Share":
+        """Return the share of one of `size` ranks."""
+        return cls(Fraction(rank, size), Fraction(rank + 1, size))
+
     def of(self, count: int) -> slice:
         """Return this share's slice of `count` items."""
         return slice(int(self.start * count), int(self.stop * count))

@@ -18,6 +18,7 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.chunks import TextFile
+from mdrl_scale.data.formats.decoding import western_note
 from mdrl_scale.data.formats.delimited import DelimitedFile
 from mdrl_scale.data.formats.fasttext import FastTextFile, is_fasttext
 from mdrl_scale.data.formats.files import ARRAY_FORMATS, format_of, origin_of
@@ -101,6 +102,9 @@ class Table:
                     yield Batch(table.rename_columns(columns), place, decimals, path.parent)
                     first += len(table)
             total += first
+            # A file's encoding is guessed only when its first byte beyond ASCII is read.
+            if (note := western_note(path)) in file.notes and note not in self.notes:
+                self.notes.append(note)
             if share == WHOLE:
                 self._counts[number] = first
         if self._share == WHOLE:
@@ -123,6 +127,11 @@ class Table:
     def opening(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """Yield the whole table's first batch, unless this share starts with it."""
         return islice(self.shared(WHOLE).batches(columns, text), 1 if self._share.start else 0)
+
+    @property
+    def encoding_notes(self) -> list[str]:
+        """The notes on the files read so far that were taken for Windows-1252."""
+        return [note for note in map(western_note, self.paths) if note in self.notes]
 
     def count(self) -> int:
         return sum(file.count(share) for _, file, share in self._files())

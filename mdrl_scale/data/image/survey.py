@@ -1,4 +1,4 @@
-"""How the images of a column are prepared for their backbone."""
+"""Decide from a sample of a column's images how they are prepared for their backbone."""
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
@@ -17,7 +17,7 @@ _READERS = 4  # threads, each with one decoded image
 
 
 def image_reading(content: Content, job: Job) -> Bundle:
-    """Return the `reading` of the column's `BackboneSpec`. A collective."""
+    """A collective: return the `reading` of the column's `BackboneSpec`."""
     from mdrl_scale.backbone.pictures import READING, deep_limits
 
     rows = np.sort(content.draw_distinct(_SAMPLE))

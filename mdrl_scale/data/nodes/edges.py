@@ -1,4 +1,4 @@
-"""The user's own graph, as a symmetric matrix with no loops."""
+"""Read the user's own graph, as a symmetric matrix with no loops."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ Edges = tuple[np.ndarray, np.ndarray, np.ndarray, Place]
 
 
 def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tuple[Any, list[str]]:
-    """An edge counts in both directions, and one given twice keeps its larger weight."""
+    """Return the matrix and notes. An edge counts both ways, and a repeat keeps its top weight."""
     import scipy.sparse
 
     notes: list[str] = []
@@ -43,7 +43,9 @@ def read_edges(paths: list[Path], settings: DataSettings, index: RowIndex) -> tu
         sources, targets, weights, place = _from_array(ArrayFiles(paths), index)
     else:
         with advice_for_edges():
-            sources, targets, weights, place = _from_table(paths, settings, index)
+            table = _with_first_edge(open_edge_table(paths, settings), settings, index)
+            sources, targets, weights, place = _from_table(table, index)
+        notes = table.encoding_notes
     wrong = np.flatnonzero(~((weights >= 0) & (weights <= np.finfo(np.float32).max)))
     if len(wrong):
         weight = weights[wrong[0]]
@@ -105,7 +107,7 @@ def named_ends(names: list[str]) -> list[str] | None:
 
 
 def columns_of(table: Table) -> tuple[list[str], str | None]:
-    """Those of the two ends, and that of the weight if there is one."""
+    """Return the columns of the two ends, and that of the weight if there is one."""
     names = [name for name in table.names if name != table.names[0] or name not in table.unnamed]
     ends = named_ends(names) or names[:2]
     rest = [name for name in names if name not in ends]
@@ -136,10 +138,14 @@ def _rows_of_nodes(graph: GraphFile, index: RowIndex) -> tuple[np.ndarray, list[
     return rows, graph.notes
 
 
-def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> Edges:
-    table = open_edge_table(paths, settings)
+def _with_first_edge(table: Table, settings: DataSettings, index: RowIndex) -> Table:
+    """Return the table read with no header, if what was taken for one names two rows."""
     if table.untyped and not table.headless and index.has(table.names[:2]):
-        table = open_edge_table(paths, settings, header=0)  # the first line is an edge
+        return open_edge_table(table.paths, settings, header=0)
+    return table
+
+
+def _from_table(table: Table, index: RowIndex) -> Edges:
     ends, weight = columns_of(table)
     parts: list[tuple[np.ndarray, ...]] = []
     for batch in table.batches([*ends, weight] if weight else ends, ends):
@@ -155,7 +161,7 @@ def _from_table(paths: list[Path], settings: DataSettings, index: RowIndex) -> E
 
 
 def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
-    """A sparse adjacency matrix in row order, or rows of source, target and perhaps weight."""
+    """Read a sparse adjacency matrix, or rows of source, target and perhaps weight."""
     name, matrix = edge_array(files)
     if hasattr(matrix, "tocoo") and matrix.shape == (index.count, index.count):
         entries = matrix.tocoo()
@@ -178,7 +184,7 @@ def _from_array(files: ArrayFiles, index: RowIndex) -> Edges:
 
 
 def edge_array(files: ArrayFiles) -> tuple[str, Any]:
-    """The one array of the files, and its name."""
+    """Return the one array of the files, and its name."""
     name = files.only(list(files.shapes), "edges", "one array in the file of data.edges")
     matrix = files.matrix(name)
     check_numeric(matrix[:1].dtype, files.origin)
@@ -190,7 +196,7 @@ def is_edge_list(matrix: Any) -> bool:
 
 
 def ends_of(files: ArrayFiles, name: str) -> tuple[dict[str, pa.Array], np.ndarray, Place]:
-    """An edge list's two columns of ids, its weights, and where an edge lies."""
+    """Return an edge list's two columns of ids, its weights, and where an edge lies."""
     values = files.values(name)
     values = values if values.shape[1] in (2, 3) else values.T  # as PyTorch Geometric has them
 

@@ -1,22 +1,17 @@
 """The vectors of a graph's nodes, by name. A node outside the graph has none."""
 
-from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 
-from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featuriser_base import FeaturiserBase
-from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.ids import RowIndex
-from mdrl_scale.data.formats.tables import Table
-from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
-NO_NEW_ROWS = (
+_NO_NEW_ROWS = (
     "The model was made from a graph with no features, so it cannot read new rows. Its own nodes "
     "are in the run's predictions.parquet, and task=explain takes them with no data.path. For new "
     "nodes, add their edges to data.edges and run task=label again."
@@ -24,7 +19,7 @@ NO_NEW_ROWS = (
 
 
 @dataclass(frozen=True, eq=False)
-class NodeFeaturiser(FeaturiserBase):
+class NodeFeaturiser(Featuriser):
     vectors: np.ndarray
     ids: pa.Array | None  # None: nodes are known by number
     input_names = id_name = None
@@ -37,23 +32,21 @@ class NodeFeaturiser(FeaturiserBase):
     def input_width(self) -> int:
         return self.width
 
-    def vectors_of(self, ids: list[str]) -> np.ndarray:
+    @property
+    def table_width(self) -> int:
+        return 0
+
+    def stored_features(self, ids: list[str]) -> np.ndarray:
         index = RowIndex("the graph", len(self.vectors), self.ids)
         return self.vectors[index.find(pa.array(ids, pa.string()), lambda entry: "ids")]
 
     def describe(self, feature: int, value: float) -> tuple[str, str]:
         return f"coordinate {feature}", f"{value:.7g}"
 
-    def transform(self, X: Any) -> Rows:
-        raise InputError(NO_NEW_ROWS)
+    def check_reads_new_rows(self, *rows: Any, **named: Any) -> NoReturn:
+        raise InputError(_NO_NEW_ROWS)
 
-    def transform_matrix(self, matrix: Any, origin: object, place: Place) -> Rows:
-        raise InputError(NO_NEW_ROWS)
-
-    def transform_table(
-        self, table: Table, reserved: Collection[str], settings: DataSettings
-    ) -> Iterator[np.ndarray]:
-        raise InputError(NO_NEW_ROWS)
+    transform = transform_matrix = transform_table = check_reads_new_rows
 
     def state(self) -> Bundle:
         ids: Any = self.ids

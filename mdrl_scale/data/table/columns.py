@@ -52,13 +52,13 @@ class Column:
         return slice(self.slot, self.slot + self.width)
 
     def with_settings(self, settings: DataSettings) -> "Column":
-        """With the user's order of day and month, and words for a missing value."""
+        """Return a copy with the user's order of day and month, and words for a missing value."""
         missing = [str(value).strip().lower() for value in as_list(settings.missing)]
         day_first = self.day_first if settings.day_first is None else settings.day_first
         return replace(self, day_first=day_first, missing=self.missing + missing)
 
     def guess_kind(self, cells: pa.Array, batch: Batch) -> None:
-        """From the first cells that are not missing."""
+        """Set the column's kind, from the first cells that are not missing."""
         kind = cells.type
         found = self._printed_sample(cells) if is_text(kind) else vectors.typed_vectors(cells)
         if found is not None:
@@ -77,7 +77,7 @@ class Column:
             self.kind = "number" if is_numeric(kind) else "other"
 
     def words(self, cells: pa.Array) -> pa.Array:
-        """A category's cells, in the one spelling by which they are matched."""
+        """Return a category's cells, in the one spelling by which they are matched."""
         return _without_stop(self._spelt(cells))
 
     def _spelt(self, cells: pa.Array) -> pa.Array:
@@ -87,7 +87,7 @@ class Column:
         return _as_whole(words)
 
     def values(self, cells: pa.Array, batch: Batch) -> np.ndarray:
-        """Shape (rows, width), with NaN for what is missing."""
+        """Return the cells as a matrix of `width` columns, with NaN for what is missing."""
         if self.kind == "vector":
             return self._vectors(cells, batch)
         if self.kind in ("empty", "other") or cells.null_count == len(cells):
@@ -143,7 +143,7 @@ class Column:
 
     @staticmethod
     def _mostly(values: np.ndarray, cells: pa.Array) -> bool:
-        """A stray word among numbers is a fault to report, but 2, 3, 4, 5+ are categories."""
+        """Return whether most cells were parsed. A few, such as 2, 3, 4 and 5+, are categories."""
         failed = np.isnan(values)
         if failed.mean() > 0.05 and len(pc.unique(cells)) <= min(FEW_VALUES, len(cells) // 2):
             return False
@@ -178,7 +178,7 @@ class Column:
         return values
 
     def _printed_sample(self, cells: pa.Array) -> vectors.Vectors | None:
-        """Some of the cells as vectors, if that is what most of the different ones are."""
+        """Return some of the cells as vectors, if that is what most of the different ones are."""
         sample = tidied(cells[:: max(1, len(cells) // _SAMPLE)], [*MISSING, *self.missing])
         if sample.null_count < len(sample) and not matches(sample, vectors.OPENING).any():
             return None
@@ -235,7 +235,7 @@ class Column:
 
 
 def could_be_codes(numeric: pa.Array) -> bool:
-    """Not so true and false, nor ids or measurements that were only packed as a dictionary."""
+    """Return whether packed numbers are categories, and not truth values, ids or measurements."""
     distinct = tidied(pc.unique(numeric))
     if len(distinct) > max(MOST_CATEGORIES, 0.9 * len(numeric)):
         return False
@@ -250,7 +250,7 @@ def _without_stop(words: pa.Array) -> pa.Array:
 
 
 def _as_whole(words: pa.Array) -> pa.Array:
-    """A code reads the same from an integer and from a float: 7.0 and 7e+00 are 7."""
+    """Spell whole numbers as integers, so that 7.0 and 7e+00 are the category 7."""
     scientific = matches(words, r"^-?\d(?:\.\d+)?e\+(?:0\d|1[0-5])$")
     if scientific.any():
         values = pc.if_else(scientific, words, None).cast(pa.float64())

@@ -31,7 +31,7 @@ class Extremes:
     cells: np.ndarray  # the farthest that are clipped, or else the farthest of a heavy tail
 
     def notes(self, describe: Callable[[int, float], tuple[str, str]], place: Place) -> list[str]:
-        """`describe` gives a feature's name, and a value of it as the user wrote it."""
+        """Return notes that name the cells. `describe` is that of the `Featuriser`."""
         if self.tails is None:
             return []
         tails, notes = self.tails, []
@@ -61,7 +61,7 @@ class Extremes:
 
 
 def find_extremes(features: Rows, sparse: Any, job: Job) -> Extremes:
-    """A collective. A column with no far cell, in all rows, is left exactly as it is."""
+    """A collective: find the far cells, and fit `Tails` to the columns that have any."""
     if sparse is not None and sparse.shape[1] > _NARROW:
         return _among_counts(sparse)
     sample = _sample(features)
@@ -88,7 +88,7 @@ def find_extremes(features: Rows, sparse: Any, job: Job) -> Extremes:
 
 
 def robust_fills(means: np.ndarray, parsed: Rows) -> np.ndarray:
-    """The median, where extreme cells have pulled the mean away from most of the column."""
+    """Return each column's mean, or its median where extreme cells have pulled the mean away."""
     medians, spreads = medians_and_spreads(_sample(parsed))
     return np.where(np.abs(means - medians) > spreads, medians, means).astype(np.float32)
 
@@ -99,7 +99,7 @@ def _sample(rows: Rows) -> np.ndarray:
 
 
 def _at_least_the_shared(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """Where columns share a unit, a cell within the usual range of the others is not far.
+    """Widen the spreads of columns that share a unit to the usual range of them all.
 
     A pixel at the edge is seldom bright, but no brighter than the others.
     """
@@ -111,7 +111,7 @@ def _at_least_the_shared(spreads: np.ndarray, ranges: np.ndarray) -> np.ndarray:
 
 
 def _far_cells(features: Rows, medians: np.ndarray, spreads: np.ndarray, job: Job) -> np.ndarray:
-    """A collective: the farthest few on each side of each column, farthest first."""
+    """A collective: return the farthest few cells on each side of each column, farthest first."""
     with np.errstate(over="ignore"):
         low, high = ((medians + side * FAR * spreads).astype(np.float32) for side in (-1, 1))
 
@@ -144,7 +144,7 @@ def _sides(cells: np.ndarray, medians: np.ndarray) -> np.ndarray:
 
 
 def _beyond(block: Array, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The rows, columns and values of the cells outside their column's limits, on the host."""
+    """Return the rows, columns and values of the cells that are outside their column's limits."""
     if low.max() <= float(block.min()) and float(block.max()) <= high.min():
         return np.empty(0, int), np.empty(0, int), np.empty(0, np.float32)
     outside = block < placed_like(low, block)
@@ -155,7 +155,7 @@ def _beyond(block: Array, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray
 
 
 def _among_counts(matrix: sp.csr_matrix) -> Extremes:
-    """All columns are judged together, and only cells far beyond every other size are clipped."""
+    """Find the cells of a wide sparse matrix that are far beyond the sizes in all its columns."""
     sizes = np.unique(np.abs(matrix.data[draw_rows(matrix.nnz, _SAMPLE_VALUES, 0)]))
     sizes = sizes[sizes > 0].astype(np.float64)
     limit = FAR * np.quantile(sizes, 0.99, method="lower") if len(sizes) else np.inf

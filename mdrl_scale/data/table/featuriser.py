@@ -1,8 +1,8 @@
-"""The fitted way from a user's columns to features, which is saved with the model.
+"""Turn a user's columns into features, as fitted on the rows of a run.
 
-Two steps. *Parsing* gives each column float32 slots, with its offset removed, NaN where missing
-and a code for a category. *Encoding* imputes the NaN, makes the codes one-hot and drops unused
-slots. So a table is read once, although what to impute and drop is known only at its end.
+It takes two steps. *Parsing* gives each column float32 slots, with its offset removed, NaN where
+missing and a code for a category. *Encoding* imputes the NaN, makes the codes one-hot and drops
+unused slots. So a table is read once, although what to impute and drop is known only at its end.
 """
 
 import dataclasses
@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featuriser_base import FeaturiserBase
+from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
@@ -34,7 +34,9 @@ dense = methodcaller("toarray")
 
 
 @dataclass(frozen=True, eq=False)
-class TabularFeaturiser(FeaturiserBase):
+class TabularFeaturiser(Featuriser):
+    """Featurises a table of numbers, dates, categories and vectors, or a plain matrix."""
+
     offsets: np.ndarray  # float64, by slot
     fills: np.ndarray  # float32, by slot
     columns: list[Column] | None = None  # those kept; None for a matrix of plain numbers
@@ -63,10 +65,17 @@ class TabularFeaturiser(FeaturiserBase):
                 names.append(column.name)
         return names
 
-    def features_of(self, column: Column) -> np.ndarray:
-        """The numbers of the features that a column became."""
+    @property
+    def table_columns(self) -> list[Column]:
+        return self.columns or []
+
+    @property
+    def table_features(self) -> dict[str, np.ndarray]:
         slots = self._layout[0]
-        return np.flatnonzero((slots >= column.slot) & (slots < column.slot + column.width))
+        return {
+            one.name: np.flatnonzero((slots >= one.slot) & (slots < one.slot + one.width))
+            for one in self.table_columns
+        }
 
     def describe(self, feature: int, value: float) -> tuple[str, str]:
         if self.columns is None:
@@ -85,7 +94,7 @@ class TabularFeaturiser(FeaturiserBase):
         return cls(**{**state, "columns": columns})
 
     def transform(self, X: Any) -> Rows:
-        """New rows in memory. A frame's columns are matched by name, a matrix's by position."""
+        """Featurise new rows. A frame's columns are matched by name, a matrix's by position."""
         X = memory.as_input(X, self.input_names)
         if not isinstance(X, pa.Table):
             return self.transform_matrix(X, "X", memory.place)
@@ -93,7 +102,7 @@ class TabularFeaturiser(FeaturiserBase):
         return np.concatenate(list(self._from_batches(memory.batches(X), columns)))
 
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> Rows:
-        columns = self.columns or []
+        columns = self.table_columns
         if len(columns) == 1 and columns[0].width == matrix.shape[1] > 1:
             convert = self._from_vectors  # fitted on one list column
         else:
@@ -145,14 +154,14 @@ class TabularFeaturiser(FeaturiserBase):
 
     @cached_property
     def _date_slots(self) -> set[int]:
-        return {column.slot for column in self.columns or () if column.kind == "date"}
+        return {column.slot for column in self.table_columns if column.kind == "date"}
 
     @cached_property
     def _layout(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's slot, and the code that it stands for or else -1."""
         pairs = [
             (column.slot + step, code)
-            for column in self.columns or ()
+            for column in self.table_columns
             for step in range(column.width)
             for code in column.codes or [-1]
         ]
@@ -160,7 +169,7 @@ class TabularFeaturiser(FeaturiserBase):
         return slots, codes
 
     def _match(self, names: Sequence[str], origin: object) -> list[Column]:
-        """The fitted columns, under the names that they have in a new table."""
+        """Return the fitted columns, under the names that they have in a new table."""
         if self.columns is None:
             if len(names) == 1 and self.width > 1:
                 return [Column(names[0], "vector", width=self.width)]
@@ -200,7 +209,7 @@ class TabularFeaturiser(FeaturiserBase):
 
     def _by_position(self, block: np.ndarray) -> np.ndarray:
         table = memory.positional_table(block, self.input_names)
-        return self._from_batch(Batch(table, memory.place), self.columns or [])
+        return self._from_batch(Batch(table, memory.place), self.table_columns)
 
     def _from_vectors(self, block: np.ndarray) -> np.ndarray:
         parsed = np.zeros((len(block), len(self.offsets)))

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats import limits, memory
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat
@@ -26,7 +27,6 @@ from mdrl_scale.data.table.featuriser import TabularFeaturiser
 from mdrl_scale.data.table.fit_matrix import (
     MEDIANS,
     MEDIANS_NOTE,
-    Features,
     fit_matrix,
 )
 from mdrl_scale.data.table.identifiers import (
@@ -50,20 +50,20 @@ from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.text import as_list, listed
 
 _TEXT = "free text or an identifier"
-_CONTENT_VALUES = 64  # what a text or an image counts for, against a column that is dropped
+_CONTENT_VALUES = 64  # what a cell of content counts for, against a column that is dropped
 _SENTENCE_SPACES = 4
 _FREE_TEXT = 100_000  # more different values than any category has
 
 
-def fit_in_memory(X: Any, categorical: Any = None, beside: list[str] | None = None) -> Features:
-    """`categorical` picks columns by name, by position or with a mask.
+def fit_in_memory(X: Any, categorical: Any = None, contents: int = 0) -> Features:
+    """Fit a featuriser to an array or a data frame, beside which are so many columns of content.
 
-    `beside` names the texts and images that the rows have too.
+    `categorical` picks columns by name, by position or with a mask.
     """
     X = memory.as_input(X)
     if isinstance(X, pa.Table):
         picked = memory.picked_columns(categorical, X.column_names, "categorical")
-        return _fit_table(X, DataSettings(categorical=picked, text=beside))
+        return _fit_table(X, DataSettings(categorical=picked), contents)
     names = [] if categorical is None else memory.numbered_names(X.shape[1])
     if not (picked := memory.picked_columns(categorical, names, "categorical")):
         return fit_matrix(X, memory.place, Job())
@@ -75,9 +75,9 @@ def fit_in_memory(X: Any, categorical: Any = None, beside: list[str] | None = No
     return replace(features, featuriser=replace(features.featuriser, input_names=None))
 
 
-def _fit_table(X: pa.Table, settings: DataSettings) -> Features:
+def _fit_table(X: pa.Table, settings: DataSettings, contents: int = 0) -> Features:
     buffer = io.BytesIO()
-    fit = TableFit(X.column_names, settings, buffer.write)
+    fit = TableFit(X.column_names, settings, contents, buffer.write)
     for batch in memory.batches(X):
         fit.add(batch)
     return table_features(fit.finish("X"), buffer)
@@ -87,7 +87,11 @@ class TableFit:
     """Parses each batch for `write`, and learns meanwhile what to fill, expand and drop."""
 
     def __init__(
-        self, names: Sequence[str], settings: DataSettings, write: Callable[[Any], Any]
+        self,
+        names: Sequence[str],
+        settings: DataSettings,
+        contents: int,
+        write: Callable[[Any], Any],
     ) -> None:
         categorical = {find_name(name, names) for name in as_list(settings.categorical)}
         self.columns = [
@@ -95,7 +99,7 @@ class TableFit:
             for name in names
         ]
         self.rows = 0
-        self._contents = len(as_list(settings.text) + as_list(settings.image))
+        self._contents = contents  # how many columns of content the rows have too
         self._named = dict.fromkeys(names if settings.features is not None else (), "features")
         self._named |= {name: "categorical" for name in categorical if name}
         self._unread: dict[str, Bulk] = {}
@@ -111,7 +115,7 @@ class TableFit:
         return [(column.kind == "empty", column.day_first) for column in self.columns]
 
     def add(self, batch: Batch, keep: Callable[[Parsed], None] = lambda parsed: None) -> None:
-        """`keep` sees the rows in the form that another fit can `absorb`."""
+        """Parse a batch and learn from it. `keep` sees its rows as another fit can `absorb` them."""
         fresh = {column.name for column in self.columns if column.kind == "empty"}
         for column in self.columns:
             if column.name in fresh:
@@ -176,7 +180,7 @@ class TableFit:
         return Parsed(parsed, figures, words, exact)
 
     def finish(self, origin: object, files: int = 1) -> Bundle:
-        """What `table_features` needs beside the parsed rows, in a form that can be stored."""
+        """Return what `table_features` needs beside the parsed rows, in a storable form."""
         fills = stats.means(self._totals, self.rows)
         notes: list[str] = []
         kept, dropped, filled, losses = [], defaultdict(list), [], {}
@@ -234,7 +238,7 @@ class TableFit:
         return [column.name for column in self.columns if column.slot <= slot][-1]
 
     def _codes(self, column: Column, found: dict[str, int]) -> list[float]:
-        """Count the words. Their codes follow the order in which the table first shows them."""
+        """Count the words, and return their codes, in the order of their first appearance."""
         counts = self._counts[column.name]
         if column.kind == "category":
             counts.update(found)
@@ -291,7 +295,7 @@ def _counted(words: pa.Array) -> dict[str, int]:
 
 
 def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
-    """From the result of `TableFit.finish`, and the buffer or file to which that fit wrote."""
+    """Return the features, from the result of `TableFit.finish` and what that fit wrote."""
     featuriser = TabularFeaturiser.from_state(facts["encoding"])
     shape = (facts["rows"], len(featuriser.offsets))
     rows: Rows
@@ -302,7 +306,7 @@ def table_features(facts: Bundle, values: io.BytesIO | Path) -> Features:
     means = featuriser.fills
     fills = robust_fills(means, rows)
     numeric = np.zeros(len(means), bool)
-    for column in featuriser.columns or ():
+    for column in featuriser.table_columns:
         numeric[column.slots] = column.kind != "category"
     featuriser = replace(featuriser, fills=np.where(numeric, fills, means))
     variant = MEDIANS * bool((facts["gaps"] & (featuriser.fills != means)).any())

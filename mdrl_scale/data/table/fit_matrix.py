@@ -1,14 +1,13 @@
 """Fit a featuriser to a dense or sparse matrix. Labels play no part."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse
 
+from mdrl_scale.data.featuriser import Features, Featuriser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.matrices import Converted, converted
-from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table import stats
 from mdrl_scale.data.table.extremes import robust_fills
 from mdrl_scale.data.table.featuriser import TabularFeaturiser, dense
@@ -17,26 +16,12 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 from mdrl_scale.text import listed
 
-if TYPE_CHECKING:
-    from mdrl_scale.data.content.featuriser import ContentFeaturiser
-
 MEDIANS = "median fills"
 MEDIANS_NOTE = "The median stands in for a mean that extreme cells have pulled from its column."
 
 
-@dataclass(frozen=True)
-class Features:
-    rows: Rows
-    featuriser: "TabularFeaturiser | SparseFeaturiser | ContentFeaturiser"
-    key: str
-    notes: list[str] = field(default_factory=list)
-    sparse: Any = None
-    warnings: list[tuple[str, str]] = field(default_factory=list)  # each with its advice
-    variant: str = ""  # see `Dataset`
-
-
 def fit_matrix(matrix: Any, place: Place, job: Job) -> Features:
-    """A collective. Every column is kept."""
+    """A collective: fit a featuriser that keeps every column, and fills missing values."""
     if hasattr(matrix, "tocsr"):
         return _fit_sparse(matrix, place)
     offsets = stats.huge_offsets(matrix[: stats.HEAD_ROWS])
@@ -66,7 +51,7 @@ def _fit_sparse(matrix: Any, place: Place) -> Features:
     fills, notes = stats.means(totals, rows), _filled_note(totals[1], used)
     matrix.data[gaps] = fills[columns[gaps]]
     key = content_key(matrix.shape, matrix.indptr, matrix.indices, matrix.data)
-    featuriser: TabularFeaturiser | SparseFeaturiser
+    featuriser: Featuriser
     if width > WIDE:
         featuriser, variant = SparseFeaturiser(used, fills, width), "columns in use"
         cells = matrix.data, columns, matrix.indptr

@@ -62,7 +62,7 @@ class WholeNumbers:
             self.last = values[-1:].copy()
 
     def reason_to_drop(self, files: int) -> str | None:
-        """Why the column is no feature, if it is none. Each file may count from the start."""
+        """Return why the column is no feature, or None. Each file may count from the start."""
         if not self.whole:
             return None
         if named_as_id(self.name) and (len(self.seen) > FEW_VALUES or self.distinct > 0.5):

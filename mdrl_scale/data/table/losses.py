@@ -31,7 +31,7 @@ class Bulk:
 
     @classmethod
     def of(cls, cells: Iterable[Any], share: float = 1.0) -> "Bulk":
-        """From a sample of a column's cells. `share` of its rows have such a cell."""
+        """Measure a sample of a column's cells. `share` of its rows have such a cell."""
         figures = [_figures(str(cell)[: 1 << 16]) for cell in cells] or [(0.0, 0.0)]
         return cls(*(share * np.mean(figures, axis=0)))
 
@@ -54,7 +54,7 @@ class Loss:
 
 
 def category_loss(name: str, named_in: str | None, counts: Counter[str], rows: int) -> Loss | None:
-    """None for a sound category, whose commonest values recur and cover most rows."""
+    """Return what a category loses, or None if its commonest values recur and cover most rows."""
     covered = sum(count for _, count in counts.most_common(MOST_CATEGORIES)) / counts.total()
     if covered >= 1 / 2 and not mostly_distinct(counts):
         return None
@@ -66,7 +66,7 @@ def category_loss(name: str, named_in: str | None, counts: Counter[str], rows: i
 
 
 def judge(loss: Loss, others: int, origin: object) -> tuple[str, str] | None:
-    """A warning and its advice, if one is due. `others` counts the values that a row keeps."""
+    """Refuse a loss, or return any warning and its advice. A row keeps `others` values."""
     subject, most = f"The column {loss.name!r} of {origin}", max(others, _SMALL_CELL)
     leave_out = "To go on without it, drop it or name it in data.ignore."
     long_tail = f"{subject} {loss.fate}.", f"Group its values into fewer categories. {leave_out}"

@@ -29,7 +29,7 @@ class Parsed:
 
     @classmethod
     def load(cls, file: BinaryIO) -> "Parsed | None":
-        """The next one that was saved to `file`, if there is one."""
+        """Return the next one that was saved to `file`, or None at its end."""
         if not (line := file.readline()):
             return None
         words, names = json.loads(line)

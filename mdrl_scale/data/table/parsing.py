@@ -1,6 +1,6 @@
-"""One pass over a table, in which other ranks may parse the later shards ahead of the first."""
+"""Parse a table in one pass, while other ranks may parse its later shards ahead of time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,28 +24,35 @@ class Ahead:
     reserved: list[pa.Table]
 
 
+@dataclass(frozen=True)
+class TableRoles:
+    """What is to become of a table's columns."""
+
+    names: list[str]  # those to fit
+    reserved: list[str]  # those whose cells are kept as they are, such as the labels
+    categorical: list[str]
+    contents: int  # how many others are content
+    settings: DataSettings
+    notes: list[str]
+
+
 class TableParser:
-    """Fits `names`, and keeps the cells of `reserved`. `text` is as in `Table.batches`.
+    """Fits a featuriser to a table's shards, and passes the parsed rows to `write`.
 
     `tick` hears of each count of rows done, and may raise to stop the work.
     """
 
     def __init__(
-        self,
-        names: Sequence[str],
-        reserved: Sequence[str],
-        text: Sequence[str],
-        settings: DataSettings,
-        notes: list[str],
-        write: Callable[[Any], Any],
-        tick: Callable[[int], None],
+        self, roles: TableRoles, write: Callable[[Any], Any], tick: Callable[[int], None]
     ) -> None:
-        self._columns, self._reserved, self._text = [*names, *reserved], list(reserved), text
-        self._fit, self._notes, self._tick = TableFit(names, settings, write), notes, tick
+        self._fit = TableFit(roles.names, roles.settings, roles.contents, write)
+        self._columns, self._reserved = roles.names + roles.reserved, roles.reserved
+        self._text = roles.reserved + roles.categorical
+        self._notes, self._tick = roles.notes, tick
         self._cells: list[pa.Table] = []
 
     def parse(self, shards: Table, ahead: Ahead | None = None) -> None:
-        """The next shards in order. Work done `ahead` is taken only if parsing would repeat it."""
+        """Parse the next shards. Work done `ahead` is taken only if parsing would repeat it."""
         if ahead is None or not self._fit.rows or ahead.assumed != self._fit.assumptions:
             for batch in shards.batches(self._columns, self._text):
                 self._tick(len(batch.table))
@@ -60,9 +67,9 @@ class TableParser:
         ahead.path.unlink()
 
     def parse_ahead(self, shards: Table, path: Path) -> Ahead | None:
-        """None if the shards have a fault, or show more of a column than the first batch did.
+        """Parse later shards into a file, or return None if they differ from the first batch.
 
-        They are then left to `parse`, whose result or error is that of one process.
+        Those, and shards with a fault, are left to `parse`, which acts as one process would.
         """
         try:
             for batch in shards.opening(self._columns, self._text):
@@ -80,12 +87,9 @@ class TableParser:
         return Ahead(path, assumed, self._cells)
 
     def finish(self, table: Table) -> tuple[Bundle, pa.Table]:
-        """The result of `TableFit.finish`, and the reserved columns."""
+        """Return the result of `TableFit.finish`, and the reserved columns."""
         table.check_rows(self._fit.rows)
         facts = self._fit.finish(table.origin, len(table.paths))
         facts["notes"] = table.notes + self._notes + facts["notes"]
         columns = {name: joined([part[name] for part in self._cells]) for name in self._reserved}
         return facts, pa.table(columns)
-
-
-MakeParser = Callable[[Callable[[Any], Any], Callable[[int], None]], TableParser]  # write, tick

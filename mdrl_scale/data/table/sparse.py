@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.featuriser_base import FeaturiserBase
+from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.tables import Table
@@ -21,12 +21,12 @@ WIDE = 1 << 16  # columns
 
 
 @dataclass(frozen=True, eq=False)
-class SparseFeaturiser(FeaturiserBase):
-    """Its features are CSR. A last one holds the length of a new row's other columns."""
+class SparseFeaturiser(Featuriser):
+    """Keeps the columns in use, as CSR. A last feature is the length of a new row's others."""
 
     used: np.ndarray
     fills: np.ndarray  # by used column
-    input_width: int
+    input_width: int = 0  # the default only stands in for the abstract property
     id_name: str | None = None
     input_names = None
 

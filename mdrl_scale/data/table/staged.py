@@ -1,8 +1,8 @@
-"""A large table, parsed once into the stage folder."""
+"""Parse a large table once into the stage folder, where all ranks and later jobs share it."""
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +12,10 @@ import pyarrow as pa
 
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.table.fit import table_features
-from mdrl_scale.data.table.fit_matrix import Features
-from mdrl_scale.data.table.parsing import Ahead, MakeParser
+from mdrl_scale.data.table.parsing import Ahead, TableParser, TableRoles
 from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
@@ -38,14 +37,9 @@ _PIECE_BYTES = 1 << 25  # each has a checksum, so that the ranks can share the c
 
 
 def staged_table(
-    table: Table,
-    settings: DataSettings,
-    reserved: Sequence[str],
-    make_parser: MakeParser,
-    advance: Callable[[int], None],
-    job: Job,
+    table: Table, roles: TableRoles, advance: Callable[[int], None], job: Job
 ) -> tuple[Features, pa.Table]:
-    """A collective. Whichever job comes first parses the table, for all the later ones."""
+    """A collective: return the features and the reserved columns, which only one job parses."""
 
     def tick(rows: int) -> None:
         if job.stop.is_set():
@@ -53,11 +47,11 @@ def staged_table(
         advance(rows)
 
     assert job.cache is not None
-    reading = replace(settings, path=None, labels=None, truth=None, edges=None, unlabelled=None)
-    # Labels are read after this stage.
-    reading = replace(reading, target="multiclass", separator=None)
+    # Labels are read after this stage, so their settings are no part of its key.
+    unused: Bundle = dict.fromkeys(["path", "labels", "truth", "edges", "unlabelled", "separator"])
+    reading = replace(roles, settings=replace(roles.settings, **unused, target="multiclass"))
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
-    key = content_key(FORMAT_VERSION, files, reading, reserved, table.variant)
+    key = content_key(FORMAT_VERSION, files, reading, table.variant)
     folder = job.cache / f"table-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     whole, lock = folder / "staged", filelock.FileLock(folder / "lock")
@@ -66,7 +60,7 @@ def staged_table(
         job.stop_if_asked()
         with ExitStack() as stack:
             if job.ranks.any(job.ranks.first and _taken(lock, stack) and not whole.exists()):
-                _write(whole, table, make_parser, tick, job.ranks)
+                _write(whole, table, roles, tick, job.ranks)
     job.stop_if_asked()
     columns = pa.ipc.open_file(pa.memory_map(str(whole / _RESERVED))).read_all()
     return table_features(load_bundle(whole / "facts"), whole / _VALUES), columns
@@ -81,9 +75,9 @@ def _taken(lock: filelock.BaseFileLock, stack: ExitStack) -> bool:
 
 
 def _write(
-    whole: Path, table: Table, make_parser: MakeParser, tick: Callable[[int], None], ranks: Ranks
+    whole: Path, table: Table, roles: TableRoles, tick: Callable[[int], None], ranks: Ranks
 ) -> None:
-    """A collective. Each rank parses a run of shards, and the first joins them to its own."""
+    """A collective: each rank parses a run of shards, and the first joins them to its own."""
     runs, scratch = table.dealt(ranks.size), whole.with_name(f"{PARTIAL_PREFIX}parsing")
     with ExitStack() as stack:
         if ranks.first:
@@ -93,7 +87,7 @@ def _write(
             stack.callback(shutil.rmtree, scratch, ignore_errors=True)
             values = stack.enter_context((scratch / _VALUES).open("wb"))
         ranks.barrier()
-        parser = make_parser(values.write if ranks.first else lambda data: None, tick)
+        parser = TableParser(roles, values.write if ranks.first else lambda data: None, tick)
 
         def parse_own() -> Ahead | None:
             if ranks.first:
@@ -127,7 +121,7 @@ def _store(whole: Path, values: Path, facts: Bundle, columns: pa.Table) -> None:
 
 
 def _remove_if_damaged(whole: Path, lock: filelock.BaseFileLock, job: Job) -> None:
-    """A collective."""
+    """A collective: delete the stored table if it fails its checksums."""
     ranks = job.ranks
     stamp = whole.stat().st_mtime_ns if whole.exists() else None
     if ranks.any(stamp is None):

@@ -15,7 +15,7 @@ HEAD_ROWS = 1000
 
 
 def huge_offsets(head: np.ndarray) -> np.ndarray:
-    """What to subtract from each column, so that float32 keeps its variation. Mostly 0."""
+    """Return what to subtract from each column so that float32 keeps its variation, mostly 0."""
     head = head[:HEAD_ROWS].astype(np.float64)
     head[~np.isfinite(head)] = np.nan
     low, high = np.fmin.reduce(head), np.fmax.reduce(head)
@@ -32,7 +32,7 @@ def shifted(block: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 def sums_and_gaps(block: np.ndarray, cell: Callable[[int, int], str]) -> np.ndarray:
-    """Each column's sum and its count of NaN, as two rows. `cell` names a row and a column."""
+    """Return each column's sum and its count of NaN, as two rows. `cell` names a cell."""
     with np.errstate(invalid="ignore"):
         sums = block.sum(axis=0, dtype=np.float64)
     if np.isfinite(sums).all():
@@ -43,7 +43,7 @@ def sums_and_gaps(block: np.ndarray, cell: Callable[[int, int], str]) -> np.ndar
 
 
 def refuse_infinities(values: np.ndarray, cell: Callable[..., str]) -> None:
-    """`cell` names an entry, from its index on each axis."""
+    """Refuse an infinite value. `cell` names an entry, from its index on each axis."""
     infinite = np.isinf(values)
     if infinite.any():
         where = cell(*map(int, np.unravel_index(infinite.argmax(), values.shape)))
@@ -76,7 +76,7 @@ def check_finite(matrix: Any, place: Place) -> None:
 
 
 def scan(matrix: Rows, offsets: np.ndarray, place: Place, job: Job) -> tuple[np.ndarray, str]:
-    """A collective: `sums_and_gaps` and the key of a matrix. The ranks take blocks in turn."""
+    """A collective: return a matrix's `sums_and_gaps` and its key. Ranks take blocks in turn."""
     spans = list(blocks(slice(0, matrix.shape[0]), matrix.shape[1]))
     ranks = job.ranks
     totals, keys = np.zeros((2, matrix.shape[1])), []
@@ -105,5 +105,5 @@ def means(totals: np.ndarray, rows: int) -> np.ndarray:
 
 
 def _cells(place: Place, first: int) -> Callable[[int, int], str]:
-    """Names the cells of a block that starts at row `first`."""
+    """Return a function that names the cells of a block that starts at row `first`."""
     return lambda row, column: f"{place(first + row)}, column {column}"

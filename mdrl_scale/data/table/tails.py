@@ -29,7 +29,7 @@ class Tails:
     scale: np.ndarray
 
     def compress(self, block: Any) -> Any:
-        """A copy of a dense or CSR block, where the block is."""
+        """Return a transformed copy of a dense or CSR block, on the block's device."""
         if not sp.issparse(block):
             xp, columns = namespace(block), constant_like(self.columns, block)
             block = xp.asarray(block, dtype=xp.float32, copy=True)
@@ -53,9 +53,9 @@ class Tails:
 
 
 def medians_and_spreads(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Of each column, but for NaN. The spread is the third quartile of distance from the median.
+    """Return each column's median, and the third quartile of its cells' distances from it.
 
-    Cells on the median do not count, so a column that is mostly zeros has the size of the rest.
+    NaN is skipped. So are cells on the median, which gives a sparse column the size of the rest.
     """
     medians = _quantile(sample, 0.5)
     distances = np.abs(sample - medians)
@@ -63,7 +63,7 @@ def medians_and_spreads(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_tail(values: np.ndarray) -> tuple[float, float, float, float]:
-    """Low, high, centre and scale, from a sample of a column that has a far cell somewhere."""
+    """Return low, high, centre and scale, from a sample of a column that has a far cell."""
     values = values[~np.isnan(values)].astype(np.float64)
     median, spread = (float(one[0]) for one in medians_and_spreads(values[:, None]))
     distances = np.abs(values - median) / spread
@@ -81,7 +81,7 @@ def fit_tail(values: np.ndarray) -> tuple[float, float, float, float]:
 
 
 def _ordinary_range(values: np.ndarray) -> tuple[float, float]:
-    """With a margin. Far values that lie close together may be a rare class, and are ordinary."""
+    """Return the usual range with a margin. It holds clusters of far values: a rare class, say."""
     median, spread = (float(one[0]) for one in medians_and_spreads(values[:, None]))
     distinct = np.unique(values)  # a code such as 9999 has no company, however often it occurs
     crowded = distinct[3:] - distinct[:-3] < spread
@@ -96,6 +96,6 @@ def _bend(values: Array, centre: Any, scale: Any) -> Array:
 
 
 def _quantile(sample: np.ndarray, share: float) -> np.ndarray:
-    """The cell at or below that share of each column. numpy's `nanquantile` loops over columns."""
+    """Return each column's lower quantile. numpy's `nanquantile` would loop over the columns."""
     places = (share * np.maximum(np.sum(~np.isnan(sample), axis=0) - 1, 0)).astype(int)
     return np.take_along_axis(np.sort(sample, axis=0), places[None], axis=0)[0]

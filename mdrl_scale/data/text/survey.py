@@ -1,4 +1,4 @@
-"""How a column's texts are prepared for their backbone, as a sample of them suggests."""
+"""Decide from a sample of a column's texts how they are prepared for their backbone."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -14,7 +14,6 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
-from mdrl_scale.data.formats.decoding import western_note
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.escaping import unescaped
 from mdrl_scale.data.formats.files import format_of
@@ -120,10 +119,18 @@ class LabelFile:
     @property
     def notes(self) -> list[str]:
         """What the user should hear of how an export was read, or of a guessed code page."""
-        if isinstance(self._file, ExportTable):
-            return self._file.notes
-        notes = self._file.notes if isinstance(self._file, Table) else []
-        return [note for note in notes if note == western_note(self._paths[0])]
+        return self._file.notes if isinstance(self._file, ExportTable) else self.encoding_notes
+
+    @property
+    def encoding_notes(self) -> list[str]:
+        return self._file.encoding_notes if isinstance(self._file, Table) else []
+
+    @property
+    def beside_ids(self) -> str | None:
+        """The name of the other column, if this is a table of the ids and one more."""
+        others = [name for name in self.names if folded(name) != folded(self._id or "id")]
+        is_pair = isinstance(self._file, Table) and len(self.names) == 2 and len(others) == 1
+        return others[0] if is_pair else None
 
     def ids_in_row_order(self, count: int) -> pa.Array | None:
         """Return the file's ids if it has one for each of `count` rows, to lend to an array."""

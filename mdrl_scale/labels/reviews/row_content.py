@@ -15,7 +15,6 @@ import xxhash
 
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.content.cells import as_cells
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.arrays import ArrayFiles
@@ -26,6 +25,8 @@ from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.rereading import read_again
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import blocks, stored_width
+from mdrl_scale.data.table.choice import feature_array
+from mdrl_scale.data.table.columns import Column
 from mdrl_scale.labels.reviews.cell_hashes import (
     COARSE,
     FINE,
@@ -36,7 +37,6 @@ from mdrl_scale.labels.reviews.cell_hashes import (
 )
 from mdrl_scale.labels.reviews.fingerprints import HASH_BITS, TAG_BITS
 from mdrl_scale.labels.reviews.matching import Lookalikes
-from mdrl_scale.load.features import feature_array
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import folded
 
@@ -102,8 +102,7 @@ class RowContent:
     @property
     def inputs(self) -> list[str]:
         """The features, and the columns that were dropped for what they hold, as constants are."""
-        table = getattr(self.featuriser, "table", self.featuriser)
-        return list(dict.fromkeys([*self.features, *(getattr(table, "input_names", None) or ())]))
+        return list(dict.fromkeys([*self.features, *self.featuriser.table_names]))
 
     @property
     def names(self) -> list[str]:
@@ -166,9 +165,8 @@ class RowContent:
         ]
 
     @cached_property
-    def _fitted(self) -> dict[str, Any]:
-        table = getattr(self.featuriser, "table", self.featuriser)
-        return {column.name: column for column in getattr(table, "columns", None) or ()}
+    def _fitted(self) -> dict[str, Column]:
+        return {column.name: column for column in self.featuriser.table_columns}
 
     def _read(
         self, parts: Sequence[Part], rows: np.ndarray, work: Callable[[np.ndarray, _Hasher], T]
@@ -178,13 +176,13 @@ class RowContent:
         if isinstance(self.source, ArrayFiles):
             return self._read_arrays(self.source, names, rows, work)
         content, fitted = {one.name: one for one in self.content}, self._fitted
-        images = [one.name for one in self.content if one.kind == "image" and not self.as_shown]
-        if not (stored := [name for name in names if name not in images]):
+        files = [one.name for one in self.content if one.modality.in_files and not self.as_shown]
+        if not (stored := [name for name in names if name not in files]):
             return [work(rows, lambda name, at, _: np.stack([content[name].hashes[rows[at]]] * 2))]
 
         def of_batch(own: np.ndarray, batch: Batch, places: np.ndarray) -> T:
             def hasher(name: str, at: np.ndarray, bits: int) -> np.ndarray:
-                if name in images:
+                if name in files:
                     return np.stack([content[name].hashes[own[at]]] * 2)
                 cells, column = flat(batch.table[name]), fitted.get(name)
                 is_vector = column and column.kind == "vector"
@@ -195,7 +193,7 @@ class RowContent:
                     spans = blocks(slice(0, len(cells)), column.width)
                     return np.hstack([vector_hashes(column.values(cells[n], batch)) for n in spans])
                 if name in content and not is_text(cells.type):
-                    cells = _as_text(cells, content[name])
+                    cells = content[name].modality.as_written(cells)
                 if self.as_shown and is_text(cells.type):
                     cells = pc.utf8_slice_codeunits(cells, 0, SHOWN_CHARACTERS)
                 return cell_hashes(cells, bits, self.day_first(name))
@@ -211,12 +209,10 @@ class RowContent:
         rows: np.ndarray,
         work: Callable[[np.ndarray, _Hasher], T],
     ) -> list[T]:
-        settings, ranks, features = self.settings, self.job.ranks, self.features
-        reserved = *settings.label_columns, settings.id, settings.truth, settings.group
+        ranks, features = self.job.ranks, self.features
 
         def read_own() -> list[T]:
-            found = (find_name(name, files.names) for name in reserved)
-            matrix = feature_array(files, [name for name in found if name], settings)
+            matrix = feature_array(files, self.settings)
             vectors = {name: files.values(name)[:, 0] for name in names if name not in features}
 
             def hasher(own: np.ndarray, block: Any, name: str, at: np.ndarray, bits: int) -> Any:
@@ -251,11 +247,3 @@ def _as_cells(values: np.ndarray) -> pa.Array:
     if values.dtype.kind in "biuf" and values.dtype != np.float16:
         return pa.array(values.astype(np.float64))
     return pa.array(map(str, values), pa.string())
-
-
-def _as_text(cells: pa.Array, content: Content) -> pa.Array:
-    """Convert texts that are stored as bytes or words to strings, and image records to paths."""
-    if content.kind == "text":
-        return pa.array([one if isinstance(one, str) else "" for one in as_cells(cells, "text")])
-    has_path = pa.types.is_struct(cells.type) and "path" in cells.type.names
-    return pc.struct_field(cells, "path") if has_path else cells

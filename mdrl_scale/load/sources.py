@@ -1,0 +1,134 @@
+"""Load what the `data` settings name: files of rows, a graph alone, or the demo."""
+
+from dataclasses import replace
+
+from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.featuriser import Features
+from mdrl_scale.data.formats import memory
+from mdrl_scale.data.formats.files import find_files
+from mdrl_scale.data.formats.ids import RowIndex
+from mdrl_scale.data.nodes.edges import read_edges
+from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
+from mdrl_scale.data.table.fit import fit_in_memory
+from mdrl_scale.embed.deepwalk import deepwalk
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reading.files import LabelFile
+from mdrl_scale.labels.reading.raw import raw_labels
+from mdrl_scale.labels.reviews.following import Follower
+from mdrl_scale.labels.reviews.row_content import RowContent
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load.features import read_features
+from mdrl_scale.load.files import OpenFiles
+from mdrl_scale.load.labels import collect_labels, label_name, open_label_files
+from mdrl_scale.load.node_checks import check_graph_settings, check_label_columns, node_warnings
+from mdrl_scale.load.nodes import find_nodes, read_truth
+from mdrl_scale.runtime.job import Job
+
+DEMO_LABELS_PER_CLASS = 10
+
+
+def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) -> Dataset:
+    """A collective: read the rows and their labels. `need_labels` refuses fewer than two classes.
+
+    Content, such as texts, is only hashed. `embed_content` turns it into features.
+    """
+    if settings.path is not None:
+        return _of_files(OpenFiles.of(settings, need_labels), job, need_labels)
+    return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
+
+
+def _of_files(files: OpenFiles, job: Job, need_labels: bool) -> Dataset:
+    """Read a table, arrays or a folder, and join the labels and the edges to its rows."""
+    data, settings = files.data, files.settings
+    features, cells = read_features(data, files.columns, settings, job)
+    index, id_notes = files.index(cells, features.rows.shape[0])
+    content = RowContent(data, features.featuriser, features.content, index.count, settings, job)
+    follower = Follower(content, features.key, has_ids=index.ids is not None)
+
+    given = files.given_labels(cells, index, follower)
+    collector, labels = collect_labels(given, index, settings, need_labels)
+    truth = files.truth(cells, index, follower)
+    warnings = follower.warnings + collector.warnings + features.warnings
+    _warn(warnings + files.id_warnings(index), job)
+    groups = files.groups(cells, index)
+    edges, edge_notes = read_edges(files.edges, settings, index) if files.edges else (None, [])
+    notes = features.notes + id_notes + files.label_notes + follower.notes + collector.notes
+    return Dataset.of(
+        features,
+        replace(labels, groups=groups),
+        answers=collector.answers,
+        ids=index.ids,
+        truth=collector.truth(truth) if truth else None,
+        edges=edges,
+        label_name=label_name(settings, files.labels),
+        from_text=data.from_text,
+        notes=notes + edge_notes,
+        warnings=warnings,
+    ).with_tails(data.place, job)
+
+
+def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
+    """Take a graph's nodes for the rows, with features that come from the edges alone."""
+    check_graph_settings(settings, need_labels)
+    paths, files = find_files(settings.edges or "", "data.edges"), open_label_files(settings)
+    check_label_columns(settings, files)
+    nodes = find_nodes(paths, files, settings)
+    index = nodes.index
+    edges, edge_notes = read_edges(paths, settings, index)
+
+    given = (file.read(index) for file in files)
+    collector, labels = collect_labels(given, index, settings, need_labels)
+    warnings = collector.warnings + node_warnings(collector.labelled, edges, index)
+    _warn(warnings, job)
+    truth, truth_notes = None, list[str]()
+    if settings.truth is not None:
+        file = LabelFile(find_files(settings.truth, "data.truth"), "data.truth", settings)
+        true_labels, truth_notes = read_truth(file, index)
+        truth, truth_notes = collector.truth(true_labels), truth_notes + file.encoding_notes
+
+    vectors, key = deepwalk(edges, job)
+    note = f"There is no data.path, so the {index.count:,} nodes are embedded by random walks."
+    notes = [note, *nodes.notes, *collector.notes, *edge_notes, *truth_notes]
+    return Dataset.of(
+        Features(vectors, NodeFeaturiser(vectors, index.ids), key),
+        labels,
+        answers=collector.answers,
+        ids=index.ids,
+        truth=truth,
+        edges=edges,
+        label_name=label_name(settings, files),
+        from_text=nodes.from_text,
+        notes=notes + [note for file in files for note in file.encoding_notes],
+        warnings=warnings,
+    )
+
+
+def _demo(settings: DataSettings, job: Job) -> Dataset:
+    """Load scikit-learn's digits. More labels, such as a filled-in review.csv, may be added."""
+    from sklearn.datasets import load_digits
+
+    if replace(settings, labels=None) != DataSettings():
+        raise InputError(
+            "The data settings need data.path=FILE, or data.edges=FILE for a graph with no "
+            "features. Leave them out to run the demo."
+        )
+    X, truth = load_digits(return_X_y=True)
+    index, files = RowIndex("the demo", len(X)), open_label_files(settings)
+    shown = hide_labels(truth, DEMO_LABELS_PER_CLASS, seed=job.seed).astype(int)
+    given = [raw_labels(shown, "the demo"), *(file.read(index) for file in files)]
+    collector, labels = collect_labels(given, index, settings, need_labels=True)
+    _warn(collector.warnings, job)
+    data = Dataset.of(
+        fit_in_memory(X),
+        labels,
+        answers=collector.answers,
+        truth=collector.truth(raw_labels(truth, "the demo")),
+        label_name=label_name(settings, files),
+    )
+    return replace(data.with_tails(memory.place, Job()), notes=collector.notes)
+
+
+def _warn(warnings: list[tuple[str, str]], job: Job) -> None:
+    for message, advice in warnings:
+        job.warn(message, advice)
