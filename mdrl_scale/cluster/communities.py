@@ -11,29 +11,26 @@ from mdrl_scale.graph import search
 from mdrl_scale.graph.communities import degrees
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.trust.novelty import distinct
 
 NO_CLUSTER = -1
-TYPICAL_ROWS = 4
+_TYPICAL_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Communities:
     clusters: np.ndarray  # by node
-    typical: np.ndarray  # (clusters, TYPICAL_ROWS) nodes, padded with -1
+    typical: np.ndarray  # (clusters, _TYPICAL_ROWS) nodes, padded with -1
     chosen: Bundle  # the figures of the partition
     tried: list[Bundle]  # and of all, by rising resolution
 
 
 def find_communities(
-    weights: sp.csr_matrix,
-    points: np.ndarray,
-    given: bool,
-    count: int | None,
-    seed: int,
-    job: Job | None = None,
+    weights: sp.csr_matrix, points: np.ndarray, given: bool, count: int | None, job: Job
 ) -> Communities:
-    """A node with no edge joins the nearest that has one. In a `given` graph it joins none."""
+    """Cluster the nodes. One with no edge joins its nearest, unless the user has `given` the graph.
+
+    With no `count`, the number of clusters is chosen too.
+    """
     has_edge = np.diff(weights.indptr) > 0
     linked, clusters = np.flatnonzero(has_edge), np.full(len(points), NO_CLUSTER, np.int32)
     if not len(linked):
@@ -43,25 +40,26 @@ def find_communities(
     if not has_edge.all():
         weights, own = weights[linked][:, linked], points[linked]
 
-    best, tried = Partitioner(weights, own, given, seed, job or Job()).best(count)
+    partitioner = Partitioner(weights, own, given, job)
+    best, tried = partitioner.best(count)
     clusters[linked] = best.clusters
     if not given and not has_edge.all():
         clusters[~has_edge] = best.clusters[search(points[~has_edge], own, 1)[1][:, 0]]
 
     if given:
-        typical = _lowest(-degrees(weights, best.clusters)[0], best.clusters, np.arange(len(own)))
+        gaps = -degrees(weights, best.clusters)[0]
     else:
         gaps = np.linalg.norm(own - centres(own, best.clusters)[best.clusters], axis=1)
-        typical = _lowest(gaps, best.clusters, np.unique(distinct(own)[1], return_index=True)[1])
+    typical = _lowest(gaps, best.clusters, np.unique(partitioner.first_copy))
     figures = [one.facts() for one in sorted(tried, key=lambda one: one.resolution)]
     return Communities(clusters, np.append(linked, -1)[typical], best.facts(), figures)
 
 
 def _lowest(values: np.ndarray, clusters: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """For each cluster, those of `nodes` that have the lowest values."""
+    """Return, for each cluster, those of `nodes` that have the lowest values."""
     nodes = nodes[np.lexsort((values[nodes], clusters[nodes]))]
     own = clusters[nodes]
     place = np.arange(len(nodes)) - np.searchsorted(own, own)
-    kept, lowest = place < TYPICAL_ROWS, np.full((clusters.max() + 1, TYPICAL_ROWS), -1)
+    kept, lowest = place < _TYPICAL_ROWS, np.full((clusters.max() + 1, _TYPICAL_ROWS), -1)
     lowest[own[kept], place[kept]] = nodes[kept]
     return lowest

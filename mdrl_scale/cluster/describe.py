@@ -16,7 +16,7 @@ _MOST_A_CLUSTER = 2000
 
 
 def describe_clusters(data: Dataset, clustering: Clustering, seed: int) -> list[Bundle]:
-    """One entry a cluster, in the order of their numbers."""
+    """Return an entry of `metrics.json` for each cluster, in the order of their numbers."""
     labels, by_cluster = data.labels, RowsByClass(clustering.clusters)
     members = np.split(by_cluster.rows, by_cluster.starts[1:])
     entries: list[Bundle] = [
@@ -39,10 +39,7 @@ def describe_clusters(data: Dataset, clustering: Clustering, seed: int) -> list[
 
 
 def label_mix(labels: Labels) -> list[Bundle]:
-    """Of one cluster's rows: each class, tag or range of values, and how many `rows` were given it.
-
-    The commonest comes first.
-    """
+    """Count the rows that were given each class, tag or range of values, the commonest first."""
     counts, names = labels.target.display.tally(labels), labels.target.encoding.stratum_names
     order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     return [{"label": names[group], "rows": int(counts[group])} for group in order]

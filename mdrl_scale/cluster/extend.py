@@ -3,7 +3,7 @@
 import numpy as np
 
 from mdrl_scale.backend.arrays import to_host
-from mdrl_scale.data.rows import blocks, stored_width
+from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model.student import Student
@@ -12,13 +12,11 @@ from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
 
-_HIDDEN_WIDTH = 256
-
 
 def extend_clusters(
     clusters: np.ndarray, features: FeatureSet, drawn: Stages, key: object
 ) -> tuple[np.ndarray, Bundle]:
-    """A collective: the student's cluster for every row, and its figures.
+    """A collective: return the student's cluster for every row, and its figures.
 
     `clusters` are those of the rows of `drawn`, and `key` is all that they depend on.
     """
@@ -35,17 +33,13 @@ def extend_clusters(
 
     student = Student.from_state(job.stage("distil", ("cluster", key), fit))
 
+    def likeliest(block: Rows) -> np.ndarray:
+        spans = blocks(slice(0, block.shape[0]), count)  # a row has a score for every cluster
+        scores = (student.space.on_device(block[span], job.device) for span in spans)
+        return np.concatenate([to_host(one.argmax(1)) for one in scores])
+
     def assign(job: Job) -> Bundle:
-        local, found = job.ranks.local_rows(len(features)), [np.empty(0, np.int32)]
-        with job.watcher.progress("assign", local.stop - local.start) as advance:
-            for span in blocks(local, max(stored_width(features.rows), count, _HIDDEN_WIDTH)):
-                if job.stop.is_set():
-                    break
-                scores = student.space.on_device(features.rows[span], job.device)
-                found.append(to_host(scores.argmax(1)).astype(np.int32))
-                advance(span.stop - span.start)
-        job.stop_if_asked()
-        return {"clusters": np.concatenate(found)}
+        return {"clusters": features.measure_local_rows("assign", likeliest, np.int32, job)}
 
     own = job.stage("assign", key, assign)["clusters"]
     return np.array(job.ranks.concatenate(own)), student.facts

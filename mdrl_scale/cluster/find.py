@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.cluster.communities import NO_CLUSTER, Communities, find_communities
 from mdrl_scale.cluster.extend import extend_clusters
@@ -13,7 +14,6 @@ from mdrl_scale.cluster.space import learn_space
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.embed.feature_set import FeatureSet
@@ -40,7 +40,7 @@ class Clustering:
 
 
 def cluster_rows(data: Dataset, config: Config, job: Job) -> Clustering:
-    """A collective. Every rank gets it all. The true labels in `data.truth` are never looked at."""
+    """A collective: give every rank all rows' clusters. `data.truth` is never looked at."""
     features, labels = FeatureSet.of(data, job), data.labels
     kind = SearchSpace(config, features, labels, job.ranks.size).graph_name
     rows, given = _graph_rows(features, kind, config), kind == "given"
@@ -86,20 +86,19 @@ def cluster_rows(data: Dataset, config: Config, job: Job) -> Clustering:
 def _communities(
     graph: Graph, points: EmbeddedRows, given: bool, count: int | None, job: Job
 ) -> Bundle:
-    """A collective. The first rank holds the whole graph, and does the work."""
+    """A collective: find the communities on the first rank, which holds the whole graph."""
     weights, whole = graph.in_input_order(job.ranks), points.take(np.arange(graph.size))
 
     def search() -> Bundle:
         if not job.ranks.first:
             return {}
-        alone = replace(job, ranks=Ranks())
-        return vars(find_communities(weights, whole, given, count, job.seed, alone))
+        return vars(find_communities(weights, whole, given, count, replace(job, ranks=Ranks())))
 
     return gather_or_raise(search, job.ranks)[0]
 
 
 def _graph_rows(features: FeatureSet, kind: str, config: Config) -> np.ndarray:
-    """A draw that ignores the labels, as they would crowd their own classes into it."""
+    """Draw the graph's rows. Labelled rows get no preference, or their classes would crowd it."""
     rows = np.delete(np.arange(len(features)), features.blank)
     size = max(EFFORTS[config.effort].graph_rows, _ROWS_A_CLUSTER * (config.cluster.count or 0))
     if kind == "given" or (config.graph_rows is None and len(rows) <= _SLACK * size):
@@ -108,7 +107,7 @@ def _graph_rows(features: FeatureSet, kind: str, config: Config) -> np.ndarray:
 
 
 def _graph_settings(named: GraphSettings, kind: str, rows: int) -> GraphSettings:
-    """More neighbours than the solvers take: with few, near copies form clusters of their own."""
+    """Choose more neighbours than solvers take, or near copies form clusters of their own."""
     settings = replace(named, name=kind)  # type: ignore[arg-type]
     if kind not in ("knn", "mutual_knn") or named.k is not None:
         return settings

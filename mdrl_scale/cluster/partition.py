@@ -21,7 +21,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.trust.novelty import distinct
 
-RESOLUTIONS = tuple(2.0**power for power in range(3, -9, -1))
+_RESOLUTIONS = tuple(2.0**power for power in range(3, -9, -1))
 # A score within this share of the best, and this much more, ties with it.
 _TIED_SHARE, _TIED_GAP = 0.1, 0.01
 _SILHOUETTE_ROWS = 3000
@@ -51,21 +51,21 @@ class Partition:
 
 @dataclass(frozen=True)
 class Partitioner:
-    """Of a graph in which every node has an edge."""
+    """Finds the communities of a graph in which every node has an edge."""
 
     weights: sp.csr_matrix
     points: np.ndarray  # of the nodes
     given: bool  # the graph is the user's, and not built from the points
-    seed: int
     job: Job  # of one rank
 
     def best(self, count: int | None) -> tuple[Partition, list[Partition]]:
-        """The partition that is chosen, and all that were tried."""
+        """Return the partition that is chosen, and all that were tried."""
         if count is not None:
             tried = self._with_count(count)
             return max(tried, key=lambda one: one.modularity), tried
         if self.given:  # the features need not say anything of its communities
-            return (only := self._at(1.0)), [only]
+            only = self._at(1.0)
+            return only, [only]
         tried = []
         for partition in self._at_each_resolution():
             tried.append(self._with_silhouette(partition))
@@ -76,8 +76,8 @@ class Partitioner:
         return min(good, key=lambda one: abs(np.log(one.resolution))), tried
 
     def _with_count(self, count: int) -> list[Partition]:
-        """From each resolution that gives enough communities, and not far too many."""
-        if count > (most := len(np.unique(self._first_copy))):
+        """Make `count` clusters at each resolution that gives enough, but not far too many."""
+        if count > (most := len(np.unique(self.first_copy))):
             raise InputError(
                 f"cluster.count={count} is more than the {most:,} different rows that the graph "
                 "joins. Lower it, or leave it out."
@@ -87,7 +87,7 @@ class Partitioner:
             found.append(self._at(2 * found[-1].resolution))
         while (
             found[0].count > count
-            and found[0].resolution > RESOLUTIONS[-1]
+            and found[0].resolution > _RESOLUTIONS[-1]
             and not self._is_coarsest(found[0])
         ):
             found.insert(0, self._at(found[0].resolution / 2))
@@ -96,10 +96,10 @@ class Partitioner:
         return [self._merged(one, count) for one in enough if one.count <= limit]
 
     def _at_each_resolution(self) -> Iterator[Partition]:
-        """Leiden takes one thread and most of the time, so several run side by side."""
+        """Yield ever coarser partitions. Leiden takes one thread, so several run side by side."""
         step = min(numba.get_num_threads(), _MOST_AT_ONCE)
-        for start in range(0, len(RESOLUTIONS), step):
-            yield from self._at_once(RESOLUTIONS[start : start + step])
+        for start in range(0, len(_RESOLUTIONS), step):
+            yield from self._at_once(_RESOLUTIONS[start : start + step])
 
     def _at(self, resolution: float) -> Partition:
         return self._at_once((resolution,))[0]
@@ -108,25 +108,26 @@ class Partitioner:
         """Return the partition at each resolution. A job that is stopped later keeps them."""
 
         def search() -> Bundle:
-            run = partial(leiden, self.weights, seed=self.seed)
+            run = partial(leiden, self.weights, seed=self.job.seed)
             return {"communities": map_until_stopped(run, resolutions, self.job.stop)}
 
         found = self.job.resumable(f"leiden-{content_key(resolutions)}", search)["communities"]
-        partitions = (largest_first(one[self._first_copy]) for one in found)
+        partitions = (largest_first(one[self.first_copy]) for one in found)
         return [
             Partition(clusters, resolution, modularity(self.weights, clusters))
             for clusters, resolution in zip(partitions, resolutions, strict=True)
         ]
 
     def _merged(self, partition: Partition, count: int) -> Partition:
-        """By k-means on the communities' centres, which also joins those that share no edge."""
+        """Merge communities down to `count` by k-means on their centres, edge or no edge."""
         from sklearn.cluster import KMeans
 
         if partition.count == count:
             return partition
         self.job.stop_if_asked()
         sizes, middles = np.bincount(partition.clusters), centres(self.points, partition.clusters)
-        means = KMeans(min(count, len(distinct(middles)[0])), n_init=10, random_state=self.seed)
+        possible = min(count, len(distinct(middles)[0]))
+        means = KMeans(possible, n_init=10, random_state=self.job.seed)
         groups = means.fit_predict(middles, sample_weight=sizes)
         # Communities of a given graph can share a centre. The largest of them then stay apart.
         spare = np.delete(np.arange(len(groups)), np.unique(groups, return_index=True)[1])
@@ -146,7 +147,7 @@ class Partitioner:
         return replace(partition, silhouette=float(found))
 
     def _is_coarsest(self, partition: Partition) -> bool:
-        """No edge joins two of its clusters, so no lower resolution would merge any."""
+        """Tell whether no edge joins two clusters, so that no lower resolution would merge any."""
         own = np.repeat(partition.clusters, np.diff(self.weights.indptr))
         return bool((own == partition.clusters[self.weights.indices]).all())
 
@@ -154,12 +155,12 @@ class Partitioner:
     def _sample(self) -> tuple[np.ndarray, np.ndarray]:
         from sklearn.metrics import pairwise_distances
 
-        rows = draw_rows(len(self.points), _SILHOUETTE_ROWS, self.seed)
+        rows = draw_rows(len(self.points), _SILHOUETTE_ROWS, self.job.seed)
         return rows, pairwise_distances(self.points[rows])
 
     @cached_property
-    def _first_copy(self) -> np.ndarray:
-        """Identical rows are joined in a ring, which Leiden would cut. They follow their first."""
+    def first_copy(self) -> np.ndarray:
+        """The first node with each node's point. Leiden would cut a ring of identical rows."""
         if self.given:
             return np.arange(len(self.points))
         copy_of = distinct(self.points)[1]
@@ -167,6 +168,6 @@ class Partitioner:
 
 
 def centres(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """The mean point of each cluster."""
+    """Return the mean point of each cluster."""
     shares = (1 / np.bincount(clusters)[clusters]).astype(np.float32)
     return sp.csr_matrix((shares, (clusters, np.arange(len(clusters))))) @ points

@@ -23,7 +23,7 @@ from mdrl_scale.stages import Stages
 from mdrl_scale.store import Bundle
 
 _NETWORK_VARIANCE = 0.06  # beside 1 for the whitened features
-_PRIOR_ROWS_A_COLUMN = 4  # the weight of a round spread, against the labelled rows'
+_PRIOR_ROWS_A_COLUMN = 4  # the weight of the identity in the shrunk covariance
 _MOST_LABELS = 5000
 _NEIGHBOURS, _AMONG_ROWS = 15, 15_000
 _MEASURED_ROWS, _LENGTH_ERROR = 200, 0.01
@@ -31,7 +31,7 @@ _MEASURED_ROWS, _LENGTH_ERROR = 200, 0.01
 
 @dataclass
 class Whitened:
-    """x ↦ (factor · network(x), whitening(x)), the second part perhaps at unit length."""
+    """The map x ↦ (factor · network(x), whitening(x)). With `unit`, the latter has length 1."""
 
     network: Embedding
     factor: float
@@ -58,7 +58,7 @@ class Whitened:
 
 
 def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[int, Embedding]]:
-    """A collective: the space, and its map by round, for `Stages.adopt`."""
+    """A collective: return the space, and its network by round as `Stages.adopt` takes it."""
     embed, features, job = stages.config.embed, stages.features, stages.job
     raw, groups = features.raw_space(embed), stages.labels.strata
     if not uses_labels or embed.name == "identity" or not (groups >= 0).any():
@@ -87,7 +87,7 @@ def learn_space(stages: Stages, uses_labels: bool) -> tuple[SpaceChoice, dict[in
 
 
 def on_a_sphere(features: Rows, seed: int) -> bool:
-    """Whether the rows have unit length, as most embeddings do, so that only directions count."""
+    """Tell whether the rows have unit length, as most embeddings do."""
     sample = features[draw_rows(features.shape[0], _MEASURED_ROWS, seed)]
     if sp.issparse(sample):
         return False
@@ -96,14 +96,14 @@ def on_a_sphere(features: Rows, seed: int) -> bool:
 
 
 def neighbourhood_means(scaled: Rows, rows: np.ndarray, seed: int) -> np.ndarray:
-    """For each of `rows`, the mean of the rows nearest to it in a sample."""
+    """Return, for each of `rows`, the mean of the rows nearest to it in a sample."""
     sample = scaled[np.union1d(rows, draw_rows(scaled.shape[0], _AMONG_ROWS, seed))]
     nearest = search(scaled[rows], sample, min(_NEIGHBOURS, math.isqrt(len(sample))))[1]
     return sum(sample[column] for column in nearest.T) / nearest.shape[1]
 
 
 def within_class_whitening(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """S^(−1/2), for the covariance S within classes, shrunk towards a round one."""
+    """Return S^(−1/2), where S is the covariance within classes, shrunk towards the identity."""
     _, codes, counts = np.unique(groups, return_inverse=True, return_counts=True)
     width = points.shape[1]
     sums = np.zeros((len(counts), width))

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mdrl_scale.data import Dataset
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import GIVEN
@@ -15,14 +14,11 @@ _FEWEST_TO_TELL = 5  # labels of the median class
 _MOST_HIDDEN = 0.1
 
 
-def decision_facts(data: Dataset, result: Labelling, job: Job) -> Bundle:
-    """A collective. Counts and shares are of the rows that have no given label."""
-    judgement, answers, config = result.judgement, data.answers, result.fit.all_rows.config
-    flags, others, found = (
-        result.predictions,
-        result.predictions.sources != GIVEN,
-        judgement.unknown,
-    )
+def decision_facts(result: Labelling, job: Job) -> Bundle:
+    """A collective: return those entries. They count only the rows that have no given label."""
+    judgement, answers, config = result.judgement, result.data.answers, result.fit.all_rows.config
+    found, flags = judgement.unknown, result.predictions
+    others = flags.sources != GIVEN
     counts = others.sum(), flags.unknown.sum(), (flags.accept & others).sum()
     rows, unknown, accepted = job.ranks.sum(counts).tolist()
     if found.share:

@@ -2,29 +2,26 @@
 
 import numpy as np
 
-from mdrl_scale.data import Dataset
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import GIVEN
-from mdrl_scale.report.words import counted, labelled_range, printable
+from mdrl_scale.report.words import counted, labelled_range
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
+from mdrl_scale.text import printable
 from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
 
 _NOTABLE = 0.01  # share of the rows
 _MAYBE_A_TAIL = 4  # different wild values, from which the interval allows for their being real
 
 
-def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> Bundle:
-    """A collective. Some of its entries replace those of `quality`, the target's own estimate."""
-    judgement, labels, name = (
-        result.judgement,
-        result.labels,
-        f"estimated_{result.labels.target.measures.name}",
-    )
-    others = result.predictions.sources != GIVEN
-    outside = np.flatnonzero(others & ~result.predictions.covered)
-    confidence = result.predictions.confidence[outside]
+def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
+    """A collective: return those entries. Some replace the target's own estimate in `quality`."""
+    judgement, labels, found = result.judgement, result.labels, result.predictions
+    name = f"estimated_{labels.target.measures.name}"
+    others = found.sources != GIVEN
+    outside = np.flatnonzero(others & ~found.covered)
+    confidence = found.confidence[outside]
     sums = others.sum(), len(outside), confidence.sum(dtype=np.float64)
     rows, uncovered, confidence = job.ranks.sum(sums).tolist()
     share = uncovered / max(rows, 1)
@@ -41,7 +38,7 @@ def label_facts(data: Dataset, result: Labelling, quality: Bundle, job: Job) -> 
     picked = np.setdiff1d(labels.rows_from(Source.ANSWER), result.screening.rows)
     hard = held_out.take(np.isin(held_out.rows, picked))
     new = for_new_rows(quality | widened, labels, judgement.judges, hard, len(picked))
-    _warn(data, result, share if unexplained else 0, if_real, job)
+    _warn(result, share if unexplained else 0, if_real, job)
     return {
         **widened,
         f"{name}_new_rows": new,
@@ -63,20 +60,20 @@ def _if_wild_are_real(result: Labelling) -> float:
     return labels.score(np.vstack([held_out.predictions, result.instead_of_wild[:some]]))
 
 
-def _warn(data: Dataset, result: Labelling, uncovered: float, if_real: float, job: Job) -> None:
+def _warn(result: Labelling, uncovered: float, if_real: float, job: Job) -> None:
     coverage, screening = result.judgement.coverage, result.screening
     # On large data, a few rows always lie beyond the range of the sample that coverage saw.
     if uncovered and not coverage.audited and (coverage.is_partial or uncovered >= _NOTABLE):
         columns = ", ".join(map(labelled_range, coverage.columns))
+        where = f" in {columns}" if columns else ""
         job.warn(
-            f"{uncovered:.0%} of the predictions are for rows unlike your labelled sample"
-            f"{' in ' * bool(columns)}"
-            f"{columns}. They get less confidence, and only an audit can get them accepted.",
+            f"{uncovered:.0%} of the predictions are for rows unlike your labelled sample{where}. "
+            "They get less confidence, and only an audit can get them accepted.",
             "Answer review.csv: its `label_next` rows teach, and its `audit` rows judge. Leave out "
             "a column that says nothing of the labels with data.ignore.",
         )
     if len(wild := screening.wild):
-        name = printable(str(data.ids_of(wild[:1])[0].as_py()))
+        name = printable(result.data.ids_of(wild[:1])[0].as_py())
         job.warn(
             f"{counted(len(wild), 'given value')} far from all others did not teach, such as "
             f"{result.labels.values[wild[0]]:g} in row {name}. "

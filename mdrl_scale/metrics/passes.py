@@ -16,21 +16,19 @@ _COMPARED_ROWS = 2000
 _FEWEST_NEW = 10  # labels, from which two passes show what labels bring
 _WORTHWHILE = 0.01  # accuracy for 100 labels
 _LITTLE_LEFT = 0.01
-_PRIVATE = "key", "classes", "codes"
+_PRIVATE = "key", "classes", "codes"  # entries of a pass that stay out of metrics.json
 
 
 def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, job: Job) -> Bundle:
-    """A collective: the new content of `passes.json`, from the longest history in `folders`."""
+    """A collective: return the new `passes.json`, from the longest history in `folders`."""
     data, labels = result.data, result.labels
     rows = draw_rows(len(labels), _COMPARED_ROWS, 0)
     predictions = result.predictions.scores.gather(rows, len(labels), job.ranks)
     compares = "compare_passes" in labels.target.steps
     # The likeliest class, so that another objective is not taken for the work of the labels
     codes = predictions.best()[0] if compares else np.empty(0, int)
-    classes, estimate = (
-        list(map(str, labels.target.classes)),
-        f"estimated_{labels.target.measures.name}",
-    )
+    classes = list(map(str, labels.target.classes))
+    estimate = f"estimated_{labels.target.measures.name}"
     now = {
         "labels": int(labels.counts.sum()),
         "labels_learnt": int(labels.counts.sum()) - metrics["audit"]["kept_out_of_training"],
@@ -47,9 +45,8 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
     still_open = np.flatnonzero(~labels.take(rows).labelled)
     if fewer and len(still_open) and compares:
         numbers = {name: code for code, name in enumerate(classes)}
-        before = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])[
-            fewer[-1]["codes"]
-        ]
+        renumbered = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])
+        before = renumbered[fewer[-1]["codes"]]
         chances = np.pad(predictions[:], ((0, 0), (0, 1)))  # the last is for a class that is gone
         gains = chances[still_open, codes[still_open]] - chances[still_open, before[still_open]]
         now |= {
@@ -62,7 +59,7 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
 
 
 def pass_facts(history: Bundle) -> Bundle:
-    """For `metrics.json`."""
+    """Return what `metrics.json` says of the passes, and whether more labels are worth it."""
     passes = [{k: v for k, v in one.items() if k not in _PRIVATE} for one in history["passes"]]
     now, worth = passes[-1], None
     if now["unknown"]:
@@ -75,7 +72,7 @@ def pass_facts(history: Bundle) -> Bundle:
 
 
 def _earlier(path: Path, data_key: str, now: Bundle) -> list[Bundle]:
-    """A rerun with the same labels takes the place of its first run."""
+    """Read the passes that came before `now`. One with the same labels is replaced by it."""
     try:
         stored = json.loads(path.read_bytes())
         passes = stored["passes"] if stored["data_key"] == data_key else []

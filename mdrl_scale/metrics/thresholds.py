@@ -35,16 +35,14 @@ def _coverage(result: Labelling, accuracy: float | None, job: Job) -> list[Bundl
 
     The strictest comes first. The last entry is of all predictions, if their `accuracy` is known.
     """
-    judgement, others = result.judgement, result.predictions.sources != GIVEN
-    confidence, eligible = (
-        result.predictions.confidence[others],
-        result.predictions.acceptable[others],
-    )
+    judgement, found = result.judgement, result.predictions
+    others = found.sources != GIVEN
+    confidence, acceptable = found.confidence[others], found.acceptable[others]
     rows = int(job.ranks.sum([len(confidence)])[0])
 
     def entry(threshold: Threshold) -> Bundle:
         sure = threshold.passes(confidence)
-        kept, accepted = job.ranks.sum([sure.sum(), (sure & eligible).sum()]).tolist()
+        kept, accepted = job.ranks.sum([sure.sum(), (sure & acceptable).sum()]).tolist()
         below = float(job.ranks.max([confidence[~sure].max(initial=NEVER)])[0])
         return {
             "accuracy": threshold.precision,
@@ -72,7 +70,7 @@ def _coverage(result: Labelling, accuracy: float | None, job: Job) -> list[Bundl
 
 
 def _other_precisions(judgement: Judgement, accuracy: float | None) -> list[float]:
-    """Return those worth a line, the nearest to the run's own first.
+    """Return the other precisions that are worth a line, the nearest to the run's own first.
 
     An audit may have changed the confidences, or opened rows, to suit the run's own precision.
     Another then takes a run of its own.

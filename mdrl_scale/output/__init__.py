@@ -1,1 +1,1 @@
-"""Write the tables of results as Parquet and CSV."""
+"""Write a job's results: tables as Parquet and CSV, and the exported embedding and graph."""

@@ -1,6 +1,5 @@
 """`export=true`: the embedding and the graph, for numpy, scipy and PyTorch Geometric."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import GraphSettings
-from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.embed.embedded_rows import embed_local_rows
 from mdrl_scale.embed.space import ScaledRows, Space
 from mdrl_scale.graph import Graph, build_graph
@@ -17,24 +16,12 @@ from mdrl_scale.output.results import EXPORTED
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file
-from mdrl_scale.output.predictions import in_order, on_first_rank
 
 
 def export(folder: Path, result: Labelling, job: Job) -> list[str]:
-    """A collective. The first rank holds the whole graph while it writes it."""
-    rows, points = (
-        len(result.labels),
-        result.fit.all_rows.rows_in(result.fit.ensemble.main.space).local(),
-    )
-
-    def write_points(runs: Iterator[tuple[slice, list[np.ndarray]]]) -> None:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (rows, points.shape[1])}
-        with atomic_file(folder / "embedding.npy") as partial, partial.open("wb") as file:
-            np.lib.format.write_array_header_1_0(file, header)
-            for _, (block,) in runs:
-                file.write(block.astype("<f4").tobytes())
-
-    on_first_rank(write_points, in_order([points], rows, job), job)
+    """A collective: write the files, and return their names. One rank holds the whole graph."""
+    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space).local()
+    _write_points(folder / "embedding.npy", points, len(result.labels), job.ranks)
     weights = main_graph(result)
     if weights is None:
         job.warn("The run has no sparse graph to export.", "Use graph=knn and a graph solver.")
@@ -53,7 +40,7 @@ def export(folder: Path, result: Labelling, job: Job) -> list[str]:
 
 
 def main_graph(result: Labelling) -> sp.csr_matrix | None:
-    """A collective: the heaviest member's graph in input order, whole on the first rank."""
+    """A collective: return the heaviest member's graph in input order, whole on the first rank."""
     main, stages = result.fit.ensemble.main, result.fit.all_rows
     return _in_input_order(stages.graph(main, stages.rows_in(main.space)), stages.job.ranks)
 
@@ -80,6 +67,21 @@ class LaterGraph:
         job = Job(device, self.seed)
         points = embed_local_rows(self.space, self.scaled, job)
         return _in_input_order(build_graph(points, self.settings, job), job.ranks)
+
+
+def _write_points(path: Path, points: np.ndarray, rows: int, ranks: Ranks) -> None:
+    """A collective: write every rank's local `points` to one file, a block of rows at a time."""
+    spans = blocks(slice(0, rows), max(64, points.shape[1]))
+    if not ranks.first:
+        for _ in spans:  # it asks for no row, but must send its own
+            ranks.take(points, np.arange(0), rows)
+        return
+    header = {"descr": "<f4", "fortran_order": False, "shape": (rows, points.shape[1])}
+    with atomic_file(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for span in spans:
+            block = ranks.take(points, np.arange(span.start, span.stop), rows)
+            file.write(block.astype("<f4").tobytes())
 
 
 def _in_input_order(graph: Graph | None, ranks: Ranks) -> sp.csr_matrix | None:

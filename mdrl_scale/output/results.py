@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.output.tables import parquet_writer, write_rows
 from mdrl_scale.store.atomic import PARTIAL_PREFIX
 

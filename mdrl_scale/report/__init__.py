@@ -1,0 +1,1 @@
+"""Show a job and its results: in the terminal, on a page and in W&B."""

@@ -3,24 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report.quality import meaning_of_right
 from mdrl_scale.report.verdict import NEARLY_ALL
-from mdrl_scale.report.words import (
-    NAMES,
-    counted,
-    estimated,
-    headline,
-    labelled_range,
-    percent,
-    predictions,
-)
-
-MEASURES = {
-    "balanced_accuracy": "balanced accuracy",
-    "macro_f1": "macro-F1",
-    "auc": "AUC",
-    "weighted_accuracy": "accuracy weighted by cost",
-}
+from mdrl_scale.report.wording import wording
+from mdrl_scale.report.words import counted, number, percent, predictions
 
 
 def accepted(metrics: dict[str, Any]) -> Iterator[str]:
@@ -41,7 +26,8 @@ def accepted(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"no prediction is accepted at {precision}"
     if accept["rows"] and metrics.get("verdict", {}).get("lead", "clear") != "clear":
         yield "that takes little skill where one answer is much the commonest"
-    yield from meaning_of_right(metrics)
+    if right := wording(metrics).right:
+        yield right.format(tolerance=number(metrics.get("tolerance")))
 
 
 def next_precision(metrics: dict[str, Any]) -> dict[str, Any] | None:
@@ -82,64 +68,25 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
 
 
 def unknown(metrics: dict[str, Any]) -> Iterator[str]:
-    found = metrics.get("unknown", {})
+    """Say how many rows are marked `unknown`, and whether a class may have no label."""
+    found, of_classes = metrics.get("unknown", {}), wording(metrics).of_classes
     if found.get("share"):
         ends = " to ".join(f"{end:.0%}" for end in found["share_interval"])
         yield (
             f"an estimated {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
-    elif headline(metrics) == "accuracy" and "share" in found:
+    elif of_classes and "share" in found:
         marked = f"; marked {counted(found['rows'], 'lone row')}" * bool(found["rows"])
         if "could_hide" in found:
             size = f"{max(found['could_hide'], 0.01):.0%}"
             yield f"no sign of a class without labels that holds over {size} of the rows{marked}"
         else:
             yield f"the labels are too few or too narrow to tell whether a class has none{marked}"
-    elif found.get("rows") and headline(metrics) != "accuracy":
+    elif found.get("rows") and not of_classes:
         yield f"marked {counted(found['rows'], 'lone row')}, unlike all others"
     elif found.get("rows"):
         yield f"marked {counted(found['rows'], 'row')}"
-
-
-def scope(metrics: dict[str, Any]) -> Iterator[str]:
-    """Say which rows the labels cover, and so which rows the estimate speaks for."""
-    found, measure = metrics.get("label_coverage", {}), headline(metrics)
-    if copies := metrics.get("copies"):
-        yield f"{counted(copies, 'labelled row')} only repeated another, which counts once"
-    if found.get("share", 1) < 1:
-        yield f"the labels cover {percent(found['share'])} of the predictions (column `covered`)"
-        if "estimate" in found:
-            yield (
-                f"held-out labels speak only for those, with {NAMES[measure]} "
-                f"{percent(found['estimate'])}"
-            )
-        if found["columns"]:
-            yield "the others differ in " + ", ".join(map(labelled_range, found["columns"]))
-    new, left = (metrics.get(f"estimated_{measure}{kind}") for kind in ("_new_rows", ""))
-    if new is not None and new == left:
-        yield f"expect {percent(new)} for new rows like these too; those left may be easier"
-    elif new is not None:
-        yield (
-            "the estimate is of the rows that are left; for new rows like these, with the hard "
-            f"ones that you reviewed, expect {percent(new)}"
-        )
-
-
-def measure_names(metrics: dict[str, Any]) -> dict[str, str]:
-    """With no costs, the weighted accuracy only repeats another measure."""
-    return {k: v for k, v in MEASURES.items() if k != "weighted_accuracy" or metrics.get("costs")}
-
-
-def measures(metrics: dict[str, Any]) -> Iterator[str]:
-    for prefix, kind in (("estimated_", estimated(metrics)), ("", "against the true labels")):
-        found = [
-            f"{name} {percent(metrics[prefix + key])}"
-            for key, name in measure_names(metrics).items()
-            if prefix + key in metrics
-        ]
-        if found:
-            yield f"{', '.join(found)} ({kind})"
 
 
 def last_pass(metrics: dict[str, Any]) -> Iterator[str]:

@@ -19,8 +19,6 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 54, 384, 10, 196  # inside the 400 × 236 box of 
 _MOST_POINTS = 300
 _MOST_CONFUSED_CLASSES = 12
 
-Points = Sequence[tuple[Any, Any]]
-
 
 @dataclass(frozen=True)
 class LineChart:
@@ -37,8 +35,10 @@ class Confusion:
     mistakes: list[tuple[int, int, int]]  # true class, predicted class, rows; commonest first
 
 
-def line_chart(series: Mapping[str, Points], *, logarithmic: bool = False) -> LineChart | None:
-    """Lines on shared axes, or None if there is no point to draw."""
+def line_chart(
+    series: Mapping[str, Sequence[Any]], *, logarithmic: bool = False
+) -> LineChart | None:
+    """Place lines on shared axes. Return None if there is no point to draw."""
     curves = {}
     for name, pairs in series.items():
         points = np.array(pairs, dtype=float).reshape(-1, 2)
@@ -75,13 +75,13 @@ def line_chart(series: Mapping[str, Points], *, logarithmic: bool = False) -> Li
 def dots(
     points: np.ndarray, codes: np.ndarray, given: np.ndarray, side: int = 400
 ) -> list[tuple[float, float, int, bool]]:
-    """(x, y, colour, given) in a square, given labels last. Far outliers sit on its edge."""
+    """Return each row's (x, y, colour, given) in a square. Far outliers sit on its edge."""
     finite = np.flatnonzero(np.isfinite(points).all(axis=1))
     if not len(finite):
         return []
     # Shuffled, so that no class is painted over the others when the rows come sorted.
     order = np.random.default_rng(0).permutation(finite)
-    order = order[np.argsort(given[order], kind="stable")]
+    order = order[np.argsort(given[order], kind="stable")]  # given labels go on top
     shown = points[order].astype(float)
     low, high = np.percentile(shown, [1, 99], axis=0)
     spread = np.where(high > low, high - low, 1.0)
@@ -91,7 +91,7 @@ def dots(
 
 
 def confusion(cells: Sequence[Sequence[int]]) -> Confusion:
-    """From (true class, predicted class, rows) cells, a matrix small enough to read."""
+    """Turn (true class, predicted class, rows) cells into a matrix small enough to read."""
     counts = {(int(true), int(predicted)): int(rows) for true, predicted, rows in cells}
     totals: Counter[int] = Counter()
     for (true, _), rows in counts.items():
@@ -111,7 +111,7 @@ def confusion(cells: Sequence[Sequence[int]]) -> Confusion:
 
 
 def _ticks(low: float, high: float, least_step: float) -> np.ndarray:
-    """Round values, about five, that enclose the range."""
+    """Return about five round values that enclose the range."""
     if high - low <= 1e-3 * abs(high):
         high = low + max(0.05 * abs(low), least_step) or 1.0
     rough = max((high - low) / 5, least_step)

@@ -1,13 +1,13 @@
 """The page and the closing lines of `task=cluster`."""
 
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from mdrl_scale.report.outcome import Outcome
-from mdrl_scale.report.page import template
-from mdrl_scale.report.words import counted, device, known, printable, sentence
+from mdrl_scale.report.page import render
+from mdrl_scale.report.words import counted, known, sentence
 from mdrl_scale.store.atomic import write_text
+from mdrl_scale.text import printable
 
 _MOST_CLUSTERS, _MOST_WORDS, _MOST_COLUMNS, _MOST_LABELS = 10, 5, 2, 2
 _WEAK_MODULARITY, _WEAK_SILHOUETTE = 0.3, 0.02
@@ -21,7 +21,7 @@ def are_arbitrary(facts: dict[str, Any]) -> bool:
     return bool(facts["silhouette"] < _WEAK_SILHOUETTE)
 
 
-def verdict(facts: dict[str, Any]) -> str:
+def _verdict(facts: dict[str, Any]) -> str:
     """Return the one sentence that says how far the clusters can be trusted."""
     if facts["count"] == 1:
         return "the rows form a single group"
@@ -34,22 +34,15 @@ def verdict(facts: dict[str, Any]) -> str:
 
 def write_page(path: Path, outcome: Outcome) -> None:
     metrics = known(outcome.metrics)
-    typical = {int(name): list(own) for name, own in groupby(outcome.examples, lambda e: e.label)}
-    page = template("clusters.html", gist=_gist).render(
-        m=metrics,
-        device=device(metrics),
-        typical=typical,
-        step=outcome.step,
-        judgement=verdict(metrics["clustering"]),
-    )
-    write_text(path, page)
+    judgement = _verdict(metrics["clustering"])
+    write_text(path, render("clusters.html", metrics, outcome, gist=_gist, judgement=judgement))
 
 
 def closing_lines(metrics: dict[str, Any]) -> list[str]:
     facts, clusters = metrics["clustering"], metrics["clusters"]
     found = counted(len(clusters), "cluster")
     lines = [f"{found} in the {facts['space']}, with a modularity of {facts['modularity']:.2f}."]
-    lines.append(sentence(verdict(facts)))
+    lines.append(sentence(_verdict(facts)))
     for one in clusters[:_MOST_CLUSTERS]:
         lines.append(f"{one['cluster']:>6} {one['rows']:>11,} rows  {_gist(one)}".rstrip())
     if len(clusters) > _MOST_CLUSTERS:
@@ -60,6 +53,7 @@ def closing_lines(metrics: dict[str, Any]) -> list[str]:
 
 
 def _gist(cluster: dict[str, Any]) -> str:
+    """Say in a line what sets a cluster apart: its words, its columns and its labels."""
     columns, labels = cluster["columns"][:_MOST_COLUMNS], cluster["labels"][:_MOST_LABELS]
     parts = (
         ", ".join(cluster["words"][:_MOST_WORDS]),

@@ -11,7 +11,7 @@ from mdrl_scale.report.tracking import DEFAULT_PROJECT
 
 
 def workspace(entity: str, project: str = DEFAULT_PROJECT) -> Any:
-    """The definition. Nothing is sent until its `save` is called."""
+    """Define the workspace of a W&B user or team's project. Only its `save` sends anything."""
     try:
         import wandb_workspaces.reports.v2 as wr
         import wandb_workspaces.workspaces as ws

@@ -35,19 +35,19 @@ def after_labelling(
         return Step(
             f"More labels are unlikely to help. If {100 * looser['accuracy']:g}% precision will "
             f"do, {looser['accepted']:,} predictions can be accepted. Run this {_SAME_FOLDER}:",
-            rerun(config, f"accept.precision={looser['accuracy']}"),
+            _rerun(config, f"accept.precision={looser['accuracy']}"),
         )
     if not questions:
         usual = Config().review
         return Step(
             f"This run asked about no row. To get some to label, run this {_SAME_FOLDER}:",
-            rerun(config, f"review.rows={usual.rows}", f"review.audit={usual.audit}"),
+            _rerun(config, f"review.rows={usual.rows}", f"review.audit={usual.audit}"),
         )
     what = counted(asked["audit"], "audit row") if enough and "audit" in asked else None
     return Step(
         f"Answer the {what or counted(questions, 'question')} in review.html. Save the answers "
         f"{_SAME_FOLDER}, and run there:",
-        rerun(config, f"data.labels={_listed([*earlier, answers])}"),
+        _rerun(config, labels_setting([*earlier, answers])),
     )
 
 
@@ -61,10 +61,20 @@ def after_clustering(metrics: dict[str, Any], config: Config) -> Step:
     aim = "To give every row one of your labels"
     if not has_labels:
         aim = "To turn the groups into classes of your own, label a few typical rows. To get those"
-    return Step(f"{aim}, run this {_SAME_FOLDER}:", rerun(config, *settings))
+    return Step(f"{aim}, run this {_SAME_FOLDER}:", _rerun(config, *settings))
 
 
-def rerun(config: Config, *settings: str) -> str:
+def labels_setting(files: list[str]) -> str:
+    """Return `data.labels=FILES`. A list has no escapes, so each name picks its own quotes."""
+
+    def item(name: str) -> str:
+        quote = next((mark for mark in "\"'" if mark not in name), "")
+        return name if re.fullmatch(r"[\w./-]+", name) else quote + name + quote
+
+    return "data.labels=" + (f"[{','.join(map(item, files))}]" if files[1:] else files[0])
+
+
+def _rerun(config: Config, *settings: str) -> str:
     """Return the command that repeats a run from its `config.yaml`, with `settings` changed."""
     return shlex.join(["mdrl-scale", f"--config={Path(config.output, 'config.yaml')}", *settings])
 
@@ -87,13 +97,3 @@ def _predict(config: Config) -> Step:
         f"{_SAME_FOLDER}:",
         shlex.join(["mdrl-scale", *settings]),
     )
-
-
-def _listed(names: list[str]) -> str:
-    """Return files as the value of a setting. It has no escapes, so a name picks its own quotes."""
-
-    def item(name: str) -> str:
-        quote = next((mark for mark in "\"'" if mark not in name), "")
-        return name if re.fullmatch(r"[\w./-]+", name) else quote + name + quote
-
-    return f"[{','.join(map(item, names))}]" if names[1:] else names[0]

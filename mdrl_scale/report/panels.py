@@ -7,48 +7,26 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.report import charts
-from mdrl_scale.report.actions import MEASURES
 from mdrl_scale.report.outcome import Outcome, Picture
 from mdrl_scale.report.summary import best_first
-from mdrl_scale.report.words import NAMES, headline, known, printable
+from mdrl_scale.report.wording import NAMES, Wording, wording
+from mdrl_scale.report.words import headline, known
+from mdrl_scale.text import printable
 
-_GROUPS: tuple[str, ...] = (
-    "data",
-    "sources",
-    "graph",
-    "solver",
-    "embedding",
-    "chosen",
-    "seconds",
-    "memory_mb",
+# The entries of metrics.json whose numbers are logged
+_LOGGED = (
+    *("partial_estimate", "baselines", "data", "sources", "graph", "solver", "embedding", "chosen"),
+    *("seconds", "memory_mb", "accept", "unknown", "audit", "label_coverage", "tolerance"),
+    *("clustering", "verdict", "held_out_accuracy"),
+    *(kind + name for name in NAMES for kind in ("", "estimated_")),
 )
-_GROUPS += ("accept", "unknown", "audit", "label_coverage", "tolerance", "clustering")
-_GROUPS += ("verdict", "held_out_accuracy")
-_GROUPS += tuple(kind + name for name in MEASURES | NAMES for kind in ("", "estimated_"))
-_TABLES = {
-    "clusters": ["cluster", "rows"],
-    "candidates": ["name", "accuracy", "log_loss", "weight"],
-    "per_class": ["class", "labelled", "predicted", "precision", "recall"],
-    "per_range": ["range", "rows", "held_out", "mae", "interval_coverage"],
-    "coverage": ["kept", "confidence", "accuracy", "rows", "accepted", "guaranteed"],
-    "evaluation": ["labels_per_class", "labels", "accuracies"],
-    "by_threshold": [
-        "threshold",
-        "share",
-        "precision",
-        "recall",
-        "precision_low",
-        "precision_high",
-    ],
-    "passes": ["labels", "estimated_accuracy", "accepted", "unknown", "changed"],
-    "rounds": ["round", "accuracy", "log_loss", "kept"],
-}
+_THRESHOLDS = ["threshold", "share", "precision", "recall", "precision_low", "precision_high"]
 _MOST_CURVE_POINTS = 200
 _SIDE = 480
 
 
 def figures(metrics: dict[str, Any]) -> dict[str, float]:
-    """Single numbers, under names such as `estimated_accuracy` and `seconds/graph`."""
+    """Return the single numbers, under names such as `estimated_accuracy` and `seconds/graph`."""
 
     def numbers(value: Any, name: str) -> Iterator[tuple[str, float]]:
         if isinstance(value, dict):
@@ -59,7 +37,7 @@ def figures(metrics: dict[str, Any]) -> dict[str, float]:
 
     metrics = known(metrics)
     found = {"warnings": float(len(metrics.get("warnings", [])))}
-    for name in ("partial_estimate", "baselines", *_GROUPS):
+    for name in _LOGGED:
         found.update(numbers(metrics.get(name), name))
     if partial := metrics.get("partial_estimate"):
         found["partial_estimate/classes_left_out"] = len(partial["classes_left_out"])
@@ -69,7 +47,7 @@ def figures(metrics: dict[str, Any]) -> dict[str, float]:
 
 
 def curves(metrics: dict[str, Any]) -> dict[str, list[dict[str, float]]]:
-    """The last training's curve and the solver's, as `Watcher.record` would have had them."""
+    """Return the last training's curve and the solver's, as `Watcher.record` takes them."""
     metrics = known(metrics)
     residuals = enumerate(metrics.get("solver", {}).get("residuals", []), start=1)
     found = {
@@ -83,17 +61,17 @@ def curves(metrics: dict[str, Any]) -> dict[str, list[dict[str, float]]]:
 
 
 def media(outcome: Outcome) -> dict[str, Any]:
-    """Tables and plots."""
+    """Return the tables and plots, by their names in W&B."""
     import wandb
 
     metrics = known(outcome.metrics)
-    data, measure = metrics.get("data", {}), headline(metrics)
-    metrics["candidates"] = best_first(metrics.get("candidates", []), measure)
+    data, words = metrics.get("data", {}), wording(metrics)
+    metrics["candidates"] = best_first(metrics.get("candidates", []), words.measure)
     metrics["by_threshold"] = metrics.get("by_threshold", {}).get("points")
     names = [printable(name, 60) for name in data.get("groups") or data.get("classes", [])]
     found: dict[str, Any] = {
         name: _table(columns, [[row.get(c) for c in columns] for row in metrics[name]])
-        for name, columns in _tables(measure).items()
+        for name, columns in _tables(words).items()
         if metrics.get(name)
     }
     if seconds := metrics.get("seconds"):
@@ -109,7 +87,7 @@ def media(outcome: Outcome) -> dict[str, Any]:
 
 
 def examples(outcome: Outcome) -> dict[str, Any]:
-    """The one panel that shows rows, which only `wandb.log_rows` sends."""
+    """Return the one panel that shows rows, which only `wandb.log_rows` sends."""
     import wandb
     from PIL import Image
 
@@ -122,15 +100,20 @@ def examples(outcome: Outcome) -> dict[str, Any]:
     return {"examples": _table(["class", "id", "confidence", "text", "image"], rows)}
 
 
-def _tables(measure: str) -> dict[str, list[str]]:
-    """With another target's measure and loss in place of those of classes."""
-    if measure == "accuracy":
-        return _TABLES
-    own = {"accuracy": measure, "accuracies": measure, "log_loss": "loss"}
-    own["estimated_accuracy"] = f"estimated_{measure}"
-    tables = _TABLES | {"per_class": [*_TABLES["per_class"], "threshold"]}
-    tables = {name: [own.get(one, one) for one in columns] for name, columns in tables.items()}
-    return tables | {"coverage": _TABLES["coverage"]}  # whose `accuracy` is a share of right rows
+def _tables(words: Wording) -> dict[str, list[str]]:
+    """Return the columns of each list in the metrics that is shown as a table."""
+    loss, threshold = ("log_loss", []) if words.of_classes else ("loss", ["threshold"])
+    return {
+        "clusters": ["cluster", "rows"],
+        "candidates": ["name", words.measure, loss, "weight"],
+        "per_class": ["class", "labelled", "predicted", "precision", "recall", *threshold],
+        "per_range": ["range", "rows", "held_out", "mae", "interval_coverage"],
+        "coverage": ["kept", "confidence", "accuracy", "rows", "accepted", "guaranteed"],
+        "evaluation": ["labels_per_class", "labels", words.draws],
+        "by_threshold": _THRESHOLDS,
+        "passes": ["labels", f"estimated_{words.measure}", "accepted", "unknown", "changed"],
+        "rounds": ["round", words.measure, loss, "kept"],
+    }
 
 
 def _table(columns: list[str], rows: list[list[Any]]) -> Any:
@@ -161,7 +144,7 @@ def _confusion_chart(matrix: charts.Confusion, names: list[str]) -> Any:
 
 
 def _spaces(picture: Picture, names: list[str]) -> Any:
-    """Drawn with Pillow, because importing matplotlib would slow every small job."""
+    """Draw the spaces side by side with Pillow, as importing matplotlib would slow small jobs."""
     from PIL import Image, ImageDraw
 
     spaces: list[np.ndarray] = [p for p in (picture.raw, picture.learned) if p is not None]

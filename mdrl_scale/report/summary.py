@@ -5,6 +5,7 @@ from typing import Any
 
 from mdrl_scale.report import actions, quality, verdict
 from mdrl_scale.report.outcome import Step
+from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import (
     backbone,
     counted,
@@ -12,13 +13,12 @@ from mdrl_scale.report.words import (
     duration,
     headline,
     known,
-    left_out,
     named_rows,
     number,
     percent,
     predictions_file,
-    printable,
 )
+from mdrl_scale.text import printable
 
 _MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES, _MOST_COLUMNS = 12, 8, 3, 5
 
@@ -26,24 +26,22 @@ _MOST_CLASSES, _MOST_NOTES, _MOST_CANDIDATES, _MOST_COLUMNS = 12, 8, 3, 5
 def summary_lines(
     metrics: dict[str, Any], folder: str, step: Step | None = None
 ) -> list[tuple[str, str]]:
-    """(heading, text) pairs. The heading is empty where a line continues the one above."""
+    """Return (heading, text) pairs. The heading is empty where a line continues the last."""
     metrics = known(metrics)
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
-    of_classes = headline(metrics) == "accuracy"
     sections = {
         "Read": _read(metrics.get("data", {})),
         "Backbone": map(backbone, metrics.get("backbones", [])),
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
         "Verdict": filter(None, [verdict.verdict(metrics)]),
-        "Accuracy": _accuracy(metrics) if of_classes else [],
-        "Quality": [] if of_classes else quality.estimate(metrics),
-        "Scope": actions.scope(metrics),
-        "Measures": (actions if of_classes else quality).measures(metrics),
+        "Accuracy" if wording(metrics).of_classes else "Quality": quality.estimate(metrics),
+        "Scope": quality.scope(metrics),
+        "Measures": quality.measures(metrics),
         "Accept": _accept(metrics),
         "Unknown": actions.unknown(metrics),
         "Passes": actions.last_pass(metrics),
-        "Columns": _columns(metrics.get("column_importance", []), "tolerance" in metrics),
+        "Columns": _columns(metrics),
         "Warning": (f"{w['message']} {w.get('advice', '')}" for w in metrics.get("warnings", [])),
         "Device": [device(metrics)] if "device_name" in metrics else [],
         "Time": _time(metrics.get("seconds", {})),
@@ -57,8 +55,8 @@ def summary_lines(
     ]
 
 
-def best_first(candidates: list[dict[str, Any]], measure: str = "accuracy") -> list[dict[str, Any]]:
-    """Those that were used, heaviest first, then the others by that held-out measure."""
+def best_first(candidates: list[dict[str, Any]], measure: str) -> list[dict[str, Any]]:
+    """Sort the candidates by their weight in the blend, and then by that held-out measure."""
     return sorted(candidates, key=lambda one: (-one.get("weight", 0), -one.get(measure, 0)))
 
 
@@ -107,28 +105,6 @@ def _sources(sources: dict[str, int]) -> Iterator[str]:
         yield ", ".join(f"{number(rows)} {source}" for source, rows in sources.items() if rows)
 
 
-def _accuracy(metrics: dict[str, Any]) -> Iterator[str]:
-    ends = " to ".join(map(percent, metrics.get("estimated_accuracy_interval", [])))
-    audited = metrics.get("estimate_from") == "audit"
-    if "estimated_accuracy" in metrics:
-        interval = f" (95% interval {ends})" if ends else ""
-        source = "audit answers" if audited else "held-out labels"
-        source += " and the confidence of uncovered rows" * (
-            "estimate" in metrics.get("label_coverage", {})
-        )
-        yield f"{percent(metrics['estimated_accuracy'])} estimated from {source}{interval}"
-    elif ends:
-        yield f"anywhere from {ends}"
-    if partial := metrics.get("partial_estimate"):
-        yield left_out(partial)
-    for name, score in verdict.comparison(metrics)[1]:
-        yield f"{percent(score)} by {name}"
-    if not audited and "baselines" in metrics and "logistic" not in metrics["baselines"]:
-        yield "no logistic baseline: too costly here, or the stages are an earlier release's"
-    if "accuracy" in metrics:
-        yield f"{percent(metrics['accuracy'])} against the true labels"
-
-
 def _accept(metrics: dict[str, Any]) -> Iterator[str]:
     yield from actions.accepted(metrics)
     if metrics.get("accept", {}).get("rows") and "files" in metrics:
@@ -136,13 +112,14 @@ def _accept(metrics: dict[str, Any]) -> Iterator[str]:
     yield from actions.to_accept_more(metrics)
 
 
-def _columns(columns: list[dict[str, Any]], of_numbers: bool) -> Iterator[str]:
-    top = [one for one in columns[:_MOST_COLUMNS] if one["importance"] >= 0.0005]
+def _columns(metrics: dict[str, Any]) -> Iterator[str]:
+    columns = metrics.get("column_importance", [])[:_MOST_COLUMNS]
+    top = [one for one in columns if one["importance"] >= 0.0005]
     if top:
         shown = (f"{printable(one['column'], 30)} ({percent(one['importance'])})" for one in top)
         yield "predictions move most with " + ", ".join(shown)
-        if of_numbers:
-            yield "each is a share of the labels' standard deviation"
+        if unit := wording(metrics).importance_unit:
+            yield unit
 
 
 def _time(seconds: dict[str, float]) -> Iterator[str]:

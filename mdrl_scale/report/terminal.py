@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TextIO
 
-from mdrl_scale.report.words import duration, printable
+from mdrl_scale.report.words import duration
+from mdrl_scale.text import printable
 
-SECONDS_BETWEEN_LINES = 15.0
+_SECONDS_BETWEEN_LINES = 15.0
 
 
 def write_line(stream: TextIO, line: str) -> None:
-    """Neither an ASCII locale nor a closed pipe is a reason to lose a job."""
+    """Print a line. Neither an ASCII locale nor a closed pipe makes the job fail."""
     with suppress(OSError):
         print(_encodable(line, stream), file=stream, flush=True)
 
 
 class BatchLog(logging.Handler):
-    """Time-stamped lines. Work reports its progress only once it has been quiet for a while."""
+    """Writes time-stamped lines, and reports progress only after a while with no line."""
 
     def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__()
@@ -40,7 +41,7 @@ class BatchLog(logging.Handler):
             nonlocal done, announced
             done += units
             now = self._clock()
-            if now - self._last_line < SECONDS_BETWEEN_LINES:
+            if now - self._last_line < _SECONDS_BETWEEN_LINES:
                 return
             announced = True
             if total and 0 < done <= total:
@@ -62,7 +63,7 @@ class BatchLog(logging.Handler):
 
 
 class Terminal(logging.Handler):
-    """One bar for each piece of work under way, below the messages."""
+    """Shows one bar for each piece of work under way, below the messages."""
 
     def __init__(self, stream: TextIO) -> None:
         from rich import progress
@@ -104,7 +105,7 @@ class Terminal(logging.Handler):
 
 
 def _lines(message: str, record: logging.LogRecord) -> list[str]:
-    """Only a traceback has several: any other line break is part of a name."""
+    """Split a traceback into lines. In any other message, a line break is part of a name."""
     if record.levelno >= logging.WARNING:
         message = f"{record.levelname.capitalize()}: {message}"
     return [printable(line) for line in (message.split("\n") if record.exc_info else [message])]

@@ -26,7 +26,7 @@ _ROW_FILES = ("predictions.parquet", "review.csv", "clusters.parquet")
 
 
 class Tracker:
-    """Does nothing until it is started, or once W&B has failed."""
+    """Sends a job's figures to W&B. It does nothing before `start`, or once W&B has failed."""
 
     def __init__(self, config: Config) -> None:
         self._config, self._output = config, Path(config.output).absolute()
@@ -196,7 +196,7 @@ def tracking(config: Config, group: str | None) -> Iterator[Tracker]:
 
 
 def _mode(config: Config) -> str:
-    """WANDB_MODE can make a job send less than its settings say, but never more."""
+    """Return W&B's mode. WANDB_MODE can make a job send less than its settings say, never more."""
     asked = {config.wandb.mode, os.environ.get("WANDB_MODE")}
     if "disabled" in asked or config.task == "doctor":
         return "disabled"

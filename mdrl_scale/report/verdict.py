@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import headline, percent, predictions
 
 NEARLY_ALL = 0.9
@@ -18,7 +19,7 @@ def verdict(metrics: dict[str, Any]) -> str | None:
         return "there are too few labels to say how good the predictions are"
     if lead != "clear":
         how = "look" if lead == "none" else "may be"
-        return f"the predictions {how} no better than {constant_answer(metrics)}"
+        return f"the predictions {how} no better than {wording(metrics).constant}"
     if not accept["rows"]:
         return "no prediction is sure enough yet to use unchecked"
     how = "are proven" if accept["guaranteed"] else "seem"
@@ -28,21 +29,15 @@ def verdict(metrics: dict[str, Any]) -> str | None:
     return f"{many} predictions {how} good enough to use unchecked"
 
 
-def constant_answer(metrics: dict[str, Any]) -> str:
-    if headline(metrics) == "accuracy":
-        return "always guessing the commonest class"
-    return "giving every row the same answer"
-
-
 def constant_score(metrics: dict[str, Any]) -> str | None:
     """Return what a constant answer scores, if that was measured as the headline was."""
     found = metrics.get("verdict", {})
-    if found.get("weighted", True) or not is_headline(metrics, found["score"]):
+    if found.get("weighted", True) or not _is_headline(metrics, found["score"]):
         return None
-    return f"{constant_answer(metrics)} would score {percent(found['constant'])}"
+    return f"{wording(metrics).constant} would score {percent(found['constant'])}"
 
 
-def is_headline(metrics: dict[str, Any], score: float | None) -> bool:
+def _is_headline(metrics: dict[str, Any], score: float | None) -> bool:
     """Tell whether `score` reads the same as the estimate."""
     return percent(score) == percent(metrics.get(f"estimated_{headline(metrics)}"))
 
@@ -53,18 +48,17 @@ def comparison(metrics: dict[str, Any]) -> tuple[str, list[tuple[str, float]]]:
     Once an audit gives the estimate, cross-validation's figures would be a second verdict.
     """
     found, baselines = metrics.get("verdict", {}), metrics.get("baselines", {})
+    constant = wording(metrics).constant
     if metrics.get("estimate_from") == "audit":
         judges = "the audit's answers"
-        scores = (
-            {} if found.get("weighted", True) else {constant_answer(metrics): found["constant"]}
-        )
+        scores = {} if found.get("weighted", True) else {constant: found["constant"]}
     else:
         judges = "held-out labels" + " of the other classes" * ("partial_estimate" in metrics)
         scores = {
-            constant_answer(metrics): baselines.get("commonest_class"),
+            constant: baselines.get("commonest_class"),
             "logistic regression on the labels alone": baselines.get("logistic"),
         }
         # Unknown and uncovered rows lower the estimate, and the baselines know nothing of those.
-        if not is_headline(metrics, own := metrics.get("held_out_accuracy")):
+        if not _is_headline(metrics, own := metrics.get("held_out_accuracy")):
             scores = {"this run, before rows unlike the labelled ones are counted": own} | scores
     return judges, [(name, score) for name, score in scores.items() if score is not None]

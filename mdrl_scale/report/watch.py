@@ -1,4 +1,4 @@
-"""The audience of a job: the terminal or batch log, and W&B."""
+"""Send a job's progress and results to the terminal or batch log, and to W&B."""
 
 import logging
 import os
@@ -13,8 +13,8 @@ from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.report.terminal import BatchLog, Terminal, write_line
 from mdrl_scale.report.tracking import Tracker, tracking
-from mdrl_scale.report.words import printable
 from mdrl_scale.runtime.job import Watcher, log
+from mdrl_scale.text import as_list, printable
 
 _HEADING_WIDTH = 10
 
@@ -33,8 +33,7 @@ class JobWatcher(Watcher):
 
     def finish(self, outcome: Outcome) -> None:
         """Print the closing summary, and give the results to W&B."""
-        text = outcome.metrics.get("text") or []
-        for line in [text] if isinstance(text, str) else text:
+        for line in as_list(outcome.metrics.get("text")):
             for part in line.split("\n"):
                 write_line(sys.stdout, printable(part))
         command = outcome.step and outcome.step.command

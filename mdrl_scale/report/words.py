@@ -2,28 +2,16 @@
 
 from typing import Any
 
-from mdrl_scale.config import MEASURES
+from mdrl_scale.report.wording import NAMES, wording
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import printable as printable
 
-ABSENT = "–"
-NAMES = {
-    "accuracy": "accuracy",
-    "micro_f1": "micro-F1",
-    "macro_f1": "macro-F1",
-    "mean_average_precision": "mean average precision",
-    "exact_match": "rows wholly right",
-    "r2": "R²",
-    "rmse": "root mean square error",
-    "mae": "mean absolute error",
-    "interval_coverage": "values within their interval",
-    "interval_width": "median width of an interval",
-}
+_ABSENT = "–"
 _MOST_NAMED = 3
 
 
 def known(metrics: dict[str, Any]) -> dict[str, Any]:
-    """`metrics` in plain types, with no key whose value is null or not finite."""
+    """Return `metrics` in plain types, with no key whose value is null or not finite."""
 
     def pruned(value: Any) -> Any:
         if isinstance(value, dict):
@@ -34,8 +22,8 @@ def known(metrics: dict[str, Any]) -> dict[str, Any]:
 
 
 def headline(metrics: dict[str, Any]) -> str:
-    """The measure that a run's target is first judged by."""
-    return MEASURES[(metrics.get("data") or {}).get("target", "multiclass")][0]
+    """Return the measure that a run's target is first judged by."""
+    return wording(metrics).measure
 
 
 def predictions(metrics: dict[str, Any]) -> int:
@@ -44,11 +32,8 @@ def predictions(metrics: dict[str, Any]) -> int:
 
 
 def predictions_file(metrics: dict[str, Any]) -> str:
-    return (
-        "predictions.csv"
-        if "predictions.csv" in metrics.get("files", [])
-        else "predictions.parquet"
-    )
+    has_csv = "predictions.csv" in metrics.get("files", [])
+    return "predictions.csv" if has_csv else "predictions.parquet"
 
 
 def sentence(line: str) -> str:
@@ -56,14 +41,9 @@ def sentence(line: str) -> str:
     return f"{line[:1].upper()}{line[1:]}."
 
 
-def estimated(metrics: dict[str, Any]) -> str:
-    """Say what the measures beside the headline are, which is less if labels are narrow."""
-    return "estimated" + ", on the covered rows" * ("estimate" in metrics.get("label_coverage", {}))
-
-
 def percent(share: Any) -> str:
     if not isinstance(share, int | float):
-        return ABSENT
+        return _ABSENT
     if 0.9995 <= share < 1:
         return ">99.9%"
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
@@ -95,7 +75,7 @@ def number(value: Any) -> str:
     if isinstance(value, str):
         return value
     if not isinstance(value, int | float):
-        return ABSENT
+        return _ABSENT
     return f"{value:,.0f}" if isinstance(value, int) or 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
@@ -110,8 +90,7 @@ def duration(seconds: float) -> str:
 
 
 def device(metrics: dict[str, Any]) -> str:
-    ranks = metrics.get("ranks", 1)
-    return f"{metrics['device_name']}, {ranks:,} rank{'s' * (ranks > 1)}"
+    return f"{metrics['device_name']}, {counted(metrics.get('ranks', 1), 'rank')}"
 
 
 def named_rows(ids: list[str]) -> str:
@@ -120,9 +99,8 @@ def named_rows(ids: list[str]) -> str:
 
 
 def backbone(facts: dict[str, Any]) -> str:
-    """An entry of `backbones` in the metrics."""
-    rounds = facts["rounds"]
-    state = f"tuned in {rounds} round{'s' * (rounds > 1)}" if rounds else "frozen"
+    """Say whether a backbone was tuned and why, from its entry in the metrics' `backbones`."""
+    state = f"tuned in {counted(facts['rounds'], 'round')}" if facts["rounds"] else "frozen"
     text = f"{facts['name']} on {facts['column']!r}, {state}: {facts['reason']}"
     measure = next((name for name in NAMES if f"tuned_{name}" in facts), None)
     if measure is None:

@@ -6,7 +6,6 @@ import numpy as np
 
 from mdrl_scale.config import ReviewSettings
 from mdrl_scale.labels.answers import draw_note
-from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.nearest import with_examples
 from mdrl_scale.review.next_rows import next_rows
@@ -17,9 +16,9 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.coverage import open_rows
 
 
-def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> list[Question]:
-    """A collective. Unknown groups take up to half of `review.rows`."""
-    groups = unknown_groups(result, model.novelty, (settings.rows + 1) // 2, job)
+def ask(result: Labelling, settings: ReviewSettings, job: Job) -> list[Question]:
+    """A collective: return the questions. Unknown groups take up to half of `review.rows`."""
+    groups = unknown_groups(result, (settings.rows + 1) // 2, job)
     questions = [
         Question(row, "unknown_group", group=number)
         for number, rows in enumerate(groups, start=1)
@@ -27,14 +26,14 @@ def ask(result: Labelling, model: Model, settings: ReviewSettings, job: Job) -> 
     ]
     fresh = next_rows(result, settings.rows - len(questions), _rows(questions), job)
     questions += [Question(row, "label_next") for row in fresh.tolist()]
-    audit = draw_audit(result, settings.audit, _rows(questions), job.seed)
+    audit = _draw_audit(result, settings.audit, _rows(questions), job.seed)
     questions = _with_predictions(questions, result, job)
-    questions += suspect_labels(result, model, settings.suspects, job)
-    return with_examples(questions, result, model, job) + audit
+    questions += suspect_labels(result, settings.suspects, job)
+    return with_examples(questions, result, result.model, job) + audit
 
 
-def draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
-    """In random order, so that the first few are a fair sample too."""
+def _draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
+    """Draw the audit's rows in random order, so that the first few are a fair sample too."""
     rows = open_rows(result.data, result.labels)
     random = np.random.default_rng([seed, len(rows)])  # each pass draws afresh
     drawn = random.choice(rows, min(count + len(asked), len(rows)), replace=False)
@@ -50,11 +49,8 @@ def _rows(questions: list[Question]) -> np.ndarray:
 
 def _with_predictions(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
     found = result.predictions.gather(_rows(questions), len(result.labels), job.ranks)
-    display, decision = found.target.display, found.target.decision
-    labels, likeliest = (
-        display.for_review(found.values, decision),
-        display.likeliest(found.scores, LIKELIEST),
-    )
+    labels = found.target.display.for_review(found.values, found.target.decision)
+    likeliest = found.target.display.likeliest(found.scores, LIKELIEST)
     return [
         replace(
             one,

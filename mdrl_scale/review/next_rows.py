@@ -15,25 +15,22 @@ _FIRST_HOPS = 12
 
 
 def draw_pool(rows: int, count: int, seed: int) -> np.ndarray:
-    """The rows among which `count` are picked."""
+    """Draw the random rows among which `count` will be picked."""
     return draw_rows(rows, max(_POOL_ROWS, 4 * count), seed)
 
 
 def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
-    """A collective: the rows most worth a label, best first, beside those already `asked` about."""
-    labels, ranks = result.labels, job.ranks
+    """A collective: return the rows most worth a label, best first, but none already `asked`."""
+    labels, found, ranks = result.labels, result.predictions, job.ranks
     # A small part that no label reaches could be missed by the random pool.
-    lost = ranks.local_rows(len(labels)).start + np.flatnonzero(
-        result.predictions.sources == UNREACHED
-    )
+    lost = ranks.local_rows(len(labels)).start + np.flatnonzero(found.sources == UNREACHED)
     lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
     pool = np.union1d(draw_pool(len(labels), count, job.seed), lost)
     if result.data.unreadable is not None:  # nobody could label them
         pool = pool[~result.data.unreadable[pool]]
-    predictions = result.predictions.scores.gather(pool, len(labels), ranks)
-    confidence = labels.target.decision.likeliest(predictions)[1]
+    pooled = found.gather(pool, len(labels), ranks)
     # The model's own doubt means little where no label has tested it.
-    confidence = confidence * ranks.take(result.predictions.covered, pool, len(labels))
+    confidence = labels.target.decision.likeliest(pooled.scores)[1] * pooled.covered
     points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space).take(pool)
     settled = labels.take(pool).complete | np.isin(pool, asked)
     return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
@@ -42,7 +39,7 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
 def rows_to_label(
     points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = 2
 ) -> np.ndarray:
-    """Greedily, the row around which most doubt lies; each choice then settles its surroundings.
+    """Pick greedily the row around which most doubt lies, and then lower the doubt around it.
 
     That favours rows that are uncertain and central, and keeps the choices apart.
     """
@@ -71,5 +68,5 @@ def rows_to_label(
 
 
 def first_rows_to_label(points: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:
-    """With no model yet, all rows are equally in doubt, and each label has far more to cover."""
+    """Pick rows before there is a model. All are equally in doubt, and a label reaches further."""
     return rows_to_label(points, np.ones(len(points)), labelled, count, _FIRST_HOPS)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from mdrl_scale.labels.answers import Reason
 
 LIKELIEST = 5  # classes that are shown
-Label = int | str  # see `Target.for_review`
+Label = int | str  # see `Display.for_review`
 
 
 @dataclass(frozen=True)
 class Question:
-    """An audit row has only `draw`: a hint would bias its answer."""
+    """A row to review, and why. An audit row has only `draw`, as a hint would bias its answer."""
 
     row: int
     reason: Reason
@@ -21,6 +21,4 @@ class Question:
     group: int | None = None  # of unknown rows, from 1
     draw: str | None = None  # an audit row's place: see `draw_note`
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
-    examples: list[tuple[int, Label]] = field(
-        default_factory=list
-    )  # nearest rows, and their labels
+    examples: list[tuple[int, Label]] = field(default_factory=list)  # nearest labelled rows

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mdrl_scale.data.rows import draw_among
-from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.runtime.job import Job
@@ -12,24 +11,22 @@ from mdrl_scale.targets import Scores
 _VOTERS = 10
 
 
-def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> list[Question]:
-    """A collective: the unconfirmed labels that held-out predictions contradict, firmest first.
+def suspect_labels(result: Labelling, count: int, job: Job) -> list[Question]:
+    """A collective: list unconfirmed labels that held-out predictions contradict, firmest first.
 
     Labels that were never held out are judged by a vote of the nearest other labelled rows.
     """
-    labels, examples = result.labels, model.examples
+    labels, examples = result.labels, result.model.examples
     link, decision, display = labels.target.link, labels.target.decision, labels.target.display
     rows, predictions = result.plan.held_out.rows, result.plan.held_out.predictions
     confirmed = result.data.answers.confirmed
     others = np.setdiff1d(np.flatnonzero(labels.labelled), np.union1d(rows, confirmed))
     others = np.setdiff1d(others, result.screening.rows)
-    sizes = labels.counts
-    others = others[sizes[labels.strata[others]] > _VOTERS]  # a smaller group would lose any vote
+    others = others[labels.counts[labels.strata[others]] > _VOTERS]  # fewer would lose any vote
     others = draw_among(others, 20_000_000 // max(labels.target.width, 100), job.seed)
     if len(others):
-        points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(
-            others
-        )
+        space = result.fit.ensemble.main.space.without_graph
+        points = result.fit.all_rows.rows_in(space).take(others)
         voters = examples.reference.nearest(points, _VOTERS + 1, job)[1][:, 1:]
         rows = np.concatenate([rows, others])
         predictions = np.vstack([predictions, link.vote(examples.labels.values, voters)])
@@ -43,10 +40,8 @@ def suspect_labels(result: Labelling, model: Model, count: int, job: Job) -> lis
     suspects, found = labels.take(rows[places]), Scores.dense(predictions[places])
     better = decision.likeliest(found)[0]
     suggested, given = (display.for_review(one, decision) for one in (better, suspects.values))
-    chances, likeliest = (
-        decision.chance(suspects, found.values),
-        display.likeliest(found, LIKELIEST),
-    )
+    chances = decision.chance(suspects, found.values)
+    likeliest = display.likeliest(found, LIKELIEST)
     return [
         Question(
             int(rows[place]),

@@ -19,14 +19,14 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import folded, printable
 
 _FIXED = 4  # columns, whose names never change
-_TELLING = (*USUAL_NAMES, "truth", "id", "row", "index", "node")  # to the reader of label files
+# The reader of label files gives these names a meaning.
+_RESERVED = (*USUAL_NAMES, "truth", "id", "row", "index", "node")
 _LONGEST_NAME = 200
 
 
 def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
-    """`label` is left empty for the user's answer."""
-
-    classes = data.labels.target.display.review_column
+    """Return the questions as a table, with `label` left empty for the user's answer."""
+    label_column = data.labels.target.display.review_column
 
     def rounded(values: list[float | None]) -> pa.Array:
         return pa.array([one and float(f"{one:.4g}") for one in values], pa.float64())
@@ -36,8 +36,8 @@ def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
             "id": data.ids_of(np.array([one.row for one in questions], np.int64)),
             "reason": pa.array([one.reason for one in questions], pa.string()),
             "label": pa.nulls(len(questions), pa.string()),
-            "suggested": classes([one.suggested for one in questions]),
-            "current": classes([one.current for one in questions]),
+            "suggested": label_column([one.suggested for one in questions]),
+            "current": label_column([one.current for one in questions]),
             "confidence": rounded([one.confidence for one in questions]),
             "score": rounded([one.score for one in questions]),
             "group": pa.array([one.group for one in questions], pa.int64()),
@@ -49,9 +49,9 @@ def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
 def with_content(
     table: pa.Table, rows: list[int], excerpts: Excerpts, prints: list[str], settings: DataSettings
 ) -> pa.Table:
-    """No added column has a name that would pass for the id or the label, when it is read back."""
+    """Add the rows' content, under names that will not be read back as the id or the label."""
     named = [name for name in (*settings.label_columns, settings.id) if name]
-    taken = {folded(name) for name in (*named, *_TELLING, *table.column_names[:_FIXED])}
+    taken = {folded(name) for name in (*named, *_RESERVED, *table.column_names[:_FIXED])}
 
     def free(name: str, mark: str) -> str:
         while folded(name) in taken:
@@ -73,7 +73,7 @@ def with_content(
 
 
 def needs_mark(encoding: str | None) -> bool:
-    """With no byte-order mark, the answers would be read back in the data's encoding."""
+    """Tell whether the answers need a byte-order mark, lest they be read in the data's encoding."""
     return encoding is not None and not codecs.lookup(encoding).name.startswith("utf-8")
 
 

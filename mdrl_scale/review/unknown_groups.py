@@ -7,15 +7,15 @@ import numpy as np
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.trust.novelty import Novelty, distinct
+from mdrl_scale.trust.novelty import distinct
 
 _POOL_ROWS = 5000
 _GROUPS_A_CLASS = 2  # of the usual size, since rows of known classes are flagged too
 _MOST_A_GROUP = 3
 
 
-def unknown_groups(result: Labelling, novelty: Novelty, most: int, job: Job) -> list[np.ndarray]:
-    """A collective: up to `most` rows in all, by group. The strangest group comes first."""
+def unknown_groups(result: Labelling, most: int, job: Job) -> list[np.ndarray]:
+    """A collective: return up to `most` rows in all, by group. The most novel group is first."""
     found, flags, ranks = result.judgement.unknown, result.predictions, job.ranks
     if not found.share or not most:
         return []
@@ -23,17 +23,17 @@ def unknown_groups(result: Labelling, novelty: Novelty, most: int, job: Job) -> 
     rows = ranks.concatenate(own + ranks.local_rows(len(result.labels)).start)
     scores, groups = ranks.concatenate(flags.novelty[own].clip(0, 1)), []
     if ranks.first and len(rows):
-        points = novelty.points(result.fit.all_rows.features.rows[rows], Job())
+        points = result.model.novelty.points(result.fit.all_rows.features.rows[rows], Job())
         count = math.ceil(_GROUPS_A_CLASS * (1 - found.cut) * result.labels.target.width)
-        places = typical_rows(points, scores, min(count, max(most // 2, 1)), most, job.seed)
+        places = _typical_rows(points, scores, min(count, max(most // 2, 1)), most, job.seed)
         groups = [rows[group] for group in places]
     return ranks.agreed(groups)
 
 
-def typical_rows(
+def _typical_rows(
     points: np.ndarray, novelty: np.ndarray, groups: int, most: int, seed: int
 ) -> list[np.ndarray]:
-    """Each group is split again, so that its rows show whether it is one class or several."""
+    """Group the points, and pick varied ones of each group, to show if it is several classes."""
     member, _ = _clusters(points, groups, seed)
     members = sorted(
         (np.flatnonzero(member == group) for group in np.unique(member)),
@@ -44,7 +44,7 @@ def typical_rows(
 
 
 def _clusters(points: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's cluster, and the points nearest to the centres."""
+    """Run k-means, and return each point's cluster and the points nearest to the centres."""
     from sklearn.cluster import KMeans
 
     means = KMeans(min(count, len(distinct(points)[0])), n_init=3, random_state=seed)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from mdrl_scale.config import MEASURES
-from mdrl_scale.report.words import NAMES, headline
+from mdrl_scale.report.wording import NAMES
+from mdrl_scale.report.words import headline
 from mdrl_scale.store import atomic_file
 from mdrl_scale.sweep.trial import Sweep, objective
 from mdrl_scale.text import printable

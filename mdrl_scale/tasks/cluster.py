@@ -11,14 +11,15 @@ from mdrl_scale.cluster.find import Clustering, cluster_rows
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import parquet_writer
 from mdrl_scale.report.clusters import are_arbitrary, closing_lines
+from mdrl_scale.report.next_step import after_clustering
 from mdrl_scale.report.outcome import Example, Outcome
 from mdrl_scale.report.words import counted
 from mdrl_scale.review.excerpts import Excerpt, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
 
 CLUSTERS = "clusters.parquet"
@@ -43,7 +44,7 @@ def run(config: Config, job: Job) -> Outcome:
             # While metrics.json is absent, the folder is between two runs.
             (folder / "metrics.json").unlink(missing_ok=True)
             _write(folder / CLUSTERS, data, clustering.clusters)
-    return Outcome(metrics, examples=examples)
+    return Outcome(metrics, examples=examples, step=after_clustering(metrics, config))
 
 
 def _write(path: Path, data: Dataset, clusters: np.ndarray) -> None:
@@ -56,11 +57,11 @@ def _write(path: Path, data: Dataset, clusters: np.ndarray) -> None:
 
 
 def _scores(data: Dataset, clusters: np.ndarray) -> Bundle:
-    """As with the accuracy, the truth scores only the rows whose label was not given."""
+    """Count the rows in no cluster, and score the unlabelled rows against their true classes."""
     from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
     found: Bundle = {"rows_in_no_cluster": int((clusters == NO_CLUSTER).sum())}
-    if data.truth is None or data.truth.ndim > 1 or data.truth.dtype.kind != "i":
+    if data.truth is None or "embedding_check" not in data.labels.target.steps:
         return found
     if (scored := (data.truth >= 0) & ~data.labels.labelled).any():
         pair = data.truth[scored], clusters[scored]
@@ -82,7 +83,7 @@ def _warn(facts: Bundle, job: Job) -> None:
 
 
 def _examples(data: Dataset, clustering: Clustering, config: Config, job: Job) -> list[Example]:
-    """A collective: what the typical rows hold."""
+    """A collective: return the content of each cluster's typical rows."""
     typical = clustering.typical[:MOST_DESCRIBED]
     sides = dict.fromkeys(np.concatenate(typical).tolist(), _SIDE)
     excerpts = read_excerpts(sides, data, config.data, job)

@@ -12,17 +12,15 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.splits import keep_labels
+from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.pipeline import label_rows
+from mdrl_scale.report.learning_curve import write_learning_curve
 from mdrl_scale.report.outcome import Outcome
-from mdrl_scale.report.page import write_learning_curve
-from mdrl_scale.report.words import NAMES
+from mdrl_scale.report.wording import WORDING
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.tasks.reading import read_data
-
-_PLURALS = {"accuracy": "accuracies"}
 
 
 def run(config: Config, job: Job) -> Outcome:
@@ -32,9 +30,10 @@ def run(config: Config, job: Job) -> Outcome:
     full = data.labels
     if is_demo and data.truth is not None:
         full = full.with_values(data.truth)
-    measures = full.target.measures
+    measures, words = full.target.measures, WORDING[full.target.name]
     strata, quotas = measures.quotas(full, sorted(set(config.evaluate.labels_per_class)))
-    points, draws, measure = [], config.evaluate.draws, measures.name
+    points, rows = [], []
+    draws, measure = config.evaluate.draws, measures.name
     with job.watcher.progress("evaluate", len(quotas) * draws) as advance:
         for count, quota in quotas.items():
             scores = []
@@ -45,12 +44,13 @@ def run(config: Config, job: Job) -> Outcome:
                 scores.append(_score(partly, full, config, job))
                 advance(1)
             sizes = {"labels_per_class": count, "labels": int(quota.sum())}
-            points.append({**sizes, _PLURALS.get(measure, measure): scores})
-    rows = [_row(point, measure) for point in points]
+            points.append({**sizes, words.draws: scores})
+            spread = {"spread": np.std(scores), "lowest": min(scores), "highest": max(scores)}
+            rows.append({**sizes, measure: np.mean(scores), **spread})
     if job.ranks.first:
         write_csv(Path(config.output, "evaluation.csv"), pa.Table.from_pylist(rows))
-        write_learning_curve(Path(config.output, "evaluation.png"), points, measure)
-    size = partial(full.target.display.draw_size.format, measure=NAMES[measure])
+        write_learning_curve(Path(config.output, "evaluation.png"), points, words)
+    size = partial(full.target.display.draw_size.format, measure=words.name)
     text = [size(**row) + f"{row[measure]:.1%} ± {row['spread']:.1%}" for row in rows]
     files = ["evaluation.csv", "evaluation.png"]
     return Outcome({"data": data_facts(data), "evaluation": points, "files": files, "text": text})
@@ -62,22 +62,10 @@ def _score(data: Dataset, full: Labels, config: Config, job: Job) -> float:
     def compute(job: Job) -> Bundle:
         quiet = replace(job, cache=None, scratch=None, watcher=Watcher())
         result = label_rows(data, config, quiet)
-        measures = result.labels.target.measures
-        return {"score": measures.of_draw(result.labels, full, result.predictions.scores, job)}
+        shown, scores = result.labels, result.predictions.scores
+        return {"score": shown.target.measures.of_draw(shown, full, scores, job)}
 
     edges = None if data.edges is None else content_key(data.edges.indices, data.edges.data)
     settings = replace(config, output="", cache=None, evaluate=Config().evaluate)
     key = data.stage_key, data.labels.values, full.values, edges, settings.to_key()
-    return job.stage("evaluate", ("score", key), compute)["score"]
-
-
-def _row(point: Bundle, measure: str) -> Bundle:
-    accuracies = np.array(point[_PLURALS.get(measure, measure)])
-    return {
-        "labels_per_class": point["labels_per_class"],
-        "labels": point["labels"],
-        measure: float(accuracies.mean()),
-        "spread": float(accuracies.std()),
-        "lowest": float(accuracies.min()),
-        "highest": float(accuracies.max()),
-    }
+    return float(job.stage("evaluate", ("score", key), compute)["score"])

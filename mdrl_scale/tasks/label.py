@@ -6,20 +6,21 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.labels.reviews.kept import label_paths
+from mdrl_scale.metrics.facts import column_facts, describe
+from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
+from mdrl_scale.metrics.space import picture
 from mdrl_scale.model.model import check_replaceable
+from mdrl_scale.output.export import export
+from mdrl_scale.output.predictions import write_labels
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.report.next_step import after_labelling
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
-from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, write_json
 from mdrl_scale.tasks.examples import class_examples
-from mdrl_scale.output.export import export
-from mdrl_scale.metrics.facts import column_facts, describe, picture
 from mdrl_scale.tasks.reading import read_data
-from mdrl_scale.output.predictions import write_labels
 from mdrl_scale.text import as_list
 
 
@@ -38,12 +39,11 @@ def run(config: Config, job: Job) -> Outcome:
             "estimated_accuracy": metrics["estimated_accuracy"],
             "unknown_rows_share": metrics["unknown"]["flagged_share"],
         }
-        model = replace(result.model, about=about)
-        metrics["column_importance"] = column_facts(data, model, job)
+        metrics["column_importance"] = column_facts(data, result.model, job)
         beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
         history = with_this_pass([folder, *beside_labels], result, metrics, job)
         metrics |= pass_facts(history)
-        questions = ask(result, model, config.review, job)
+        questions = ask(result, config.review, job)
         metrics["review"] = dict(Counter(one.reason for one in questions))
         telling = [one["column"] for one in metrics["column_importance"] or []]
         review = Review.of(questions, data, config.data, job, telling)
@@ -59,7 +59,7 @@ def run(config: Config, job: Job) -> Outcome:
             files += export(folder, result, job)
         if job.ranks.first:
             write_json(folder / PASSES, history)
-            model.save(folder / "model")
+            replace(result.model, about=about).save(folder / "model")
     step = None
     if job.ranks.first:  # after the review is written, which may have moved earlier answers
         step = after_labelling(metrics, config, label_paths(config.data), review.page.answers_file)
@@ -67,16 +67,15 @@ def run(config: Config, job: Job) -> Outcome:
 
 
 def _absolute(data: DataSettings) -> DataSettings:
-    """So that `task=explain` finds the rows from any working folder."""
+    """Make the paths absolute, so that `task=explain` finds the rows from any working folder."""
 
     def whole(path: str) -> str:
         return str(Path(path).expanduser().absolute())
 
-    labels = [data.labels] if isinstance(data.labels, str) else data.labels
     is_file = data.truth is not None and Path(whole(data.truth)).exists()
     return replace(
         data,
         path=data.path and whole(data.path),
-        labels=labels and [whole(path) for path in labels],
+        labels=data.labels and [whole(path) for path in as_list(data.labels)],
         truth=whole(str(data.truth)) if is_file else data.truth,
     )

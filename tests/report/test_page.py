@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mdrl_scale.report import charts
+from mdrl_scale.report.learning_curve import write_learning_curve
 from mdrl_scale.report.outcome import Outcome, Picture
-from mdrl_scale.report.page import write_learning_curve, write_page
+from mdrl_scale.report.page import write_page
+from mdrl_scale.report.wording import WORDING
 from tests.support.outcomes import full_outcome
 
 LONG_NAMES = [f"products_of_the_long_catalogue_number_{n:04}" for n in range(1000)]
@@ -110,7 +112,7 @@ def test_learning_curve_rises_with_the_accuracies(tmp_path):
         {"labels_per_class": 10, "labels": 30, "accuracies": [0.9, 0.92]},
         {"labels_per_class": 1, "labels": 3, "accuracies": [0.5]},
     ]
-    write_learning_curve(tmp_path / "curve.png", points)
+    write_learning_curve(tmp_path / "curve.png", points, WORDING["multiclass"])
     with Image.open(tmp_path / "curve.png") as image:
         rows, columns = np.nonzero((np.array(image)[..., :3] == (0x2A, 0x6F, 0xB5)).all(axis=2))
     assert rows[columns.argmin()] - rows[columns.argmax()] > 200

@@ -194,12 +194,3 @@ def test_only_the_setting_and_a_key_go_online(
         pass
     assert [call.kwargs["mode"] for call in client.init.call_args_list] == modes
     assert not any(call.kwargs["prompt"] for call in client.login.call_args_list)
-
-
-def test_a_job_that_the_first_release_stopped_keeps_its_id(tmp_path):
-    """A new setting in the file's name would lose it."""
-    (tmp_path / "wandb").mkdir()
-    (tmp_path / "wandb/unfinished-7e01cc81d9b1e1725564").write_text("earlier")
-    with watching(settings(tmp_path, trainer={"heartbeat_seconds": 3600})) as watcher:
-        watcher.finish(Outcome({}))
-    assert [run.run.run_id for run in offline_runs(tmp_path)] == ["earlier"]

@@ -19,14 +19,15 @@ from mdrl_scale.cluster.telling import telling_columns
 from mdrl_scale.embed.linear import Linear
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import knn_graph
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.load import dataset_from_arrays
-from mdrl_scale.targets import Multiclass, Multilabel, Regression
+from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 from tests.support.networks import ring_of_cliques
 
 
 def found_in(points, count=None, k=10):
-    return find_communities(knn_graph(points, k=k), points, False, count, seed=0)
+    return find_communities(knn_graph(points, k=k), points, False, count, Job())
 
 
 def test_large_groups_are_not_cut_into_the_patches_that_modularity_prefers():
@@ -42,7 +43,7 @@ def test_threads_change_nothing(monkeypatch):
     graph = knn_graph(X, k=10)
     for threads in (1, 3):
         monkeypatch.setattr(numba, "get_num_threads", lambda threads=threads: threads)
-        found.append(find_communities(graph, X, False, None, seed=0))
+        found.append(find_communities(graph, X, False, None, Job()))
     assert (found[0].clusters == found[1].clusters).all() and found[0].tried == found[1].tried
 
 
@@ -80,7 +81,9 @@ def test_a_row_with_no_edge_joins_the_nearest_unless_the_graph_is_given():
     graph, cliques = ring_of_cliques(3, 6)
     graph = sp.block_diag([sp.csr_matrix((1, 1), dtype=np.float32), graph], "csr")
     points = np.append(2, cliques)[:, None] + np.linspace(0, 0.1, 19)[:, None]
-    built, given = (find_communities(graph, points.astype("f4"), g, None, 0) for g in (False, True))
+    built, given = (
+        find_communities(graph, points.astype("f4"), g, None, Job()) for g in (False, True)
+    )
     assert built.clusters.tolist() == [2, *cliques]
     assert given.clusters.tolist() == [NO_CLUSTER, *cliques]
     assert (given.clusters[given.typical] == np.arange(3)[:, None]).all()
@@ -89,7 +92,7 @@ def test_a_row_with_no_edge_joins_the_nearest_unless_the_graph_is_given():
 @pytest.mark.parametrize("count", [2, 4, 10])
 def test_a_given_graph_meets_a_count_where_the_features_say_nothing(count):
     graph = ring_of_cliques(4, 5)[0]
-    found = find_communities(graph, np.zeros((20, 2), np.float32), True, count, 0).clusters
+    found = find_communities(graph, np.zeros((20, 2), np.float32), True, count, Job()).clusters
     assert len(np.unique(found)) == count
 
 
@@ -135,21 +138,25 @@ def test_telling_columns_are_those_far_from_the_usual_in_deviations(form):
     assert whole == []
 
 
-def mix(target):
-    return [(one["label"], one["rows"]) for one in label_mix(target)]
+def mix(labels):
+    return [(one["label"], one["rows"]) for one in label_mix(labels)]
 
 
 def test_the_mix_counts_classes():
-    target = Multiclass(np.array([2, -1, 0, 2, 1]), np.array(["a", "b", "c"]))
-    assert mix(target.take(slice(4))) == [("c", 2), ("a", 1)]
-    assert mix(target.take(slice(1, 2))) == []
+    labels = Labels.of(np.array([2, -1, 0, 2, 1]), np.array(["a", "b", "c"]))
+    assert mix(labels.take(slice(4))) == [("c", 2), ("a", 1)]
+    assert mix(labels.take(slice(1, 2))) == []
 
 
 def test_the_mix_counts_every_tag_of_a_row():
     y = np.array([[1, 1, 0], [0, 1, -1], [-1, -1, -1], [0, 0, 0], [1, 1, 0]], np.int8)
-    assert mix(Multilabel.of(y, np.array(list("abc")))) == [("b", 3), ("a", 2), ("(no label)", 1)]
+    assert mix(Labels.of(y, np.array(list("abc")), "multilabel")) == [
+        ("b", 3),
+        ("a", 2),
+        ("(no label)", 1),
+    ]
 
 
 def test_the_mix_counts_values_by_the_ranges_of_all_labels():
-    target = Regression.of(np.append(np.arange(1.0, 31), np.nan))
-    assert mix(target.take(np.array([0, 27, 28, 29, 30]))) == [("over 20", 3), ("up to 10", 1)]
+    labels = Labels.of(np.append(np.arange(1.0, 31), np.nan), np.empty(0), "regression")
+    assert mix(labels.take(np.array([0, 27, 28, 29, 30]))) == [("over 20", 3), ("up to 10", 1)]

@@ -57,8 +57,8 @@ def write_rows(path, rows, encoding="utf-8", delimiter=","):
 
 def labels_read(path, answers, **settings):
     settings = DataSettings(path=str(path), labels=str(answers), **settings)
-    data = load_dataset(settings, Job())
-    return [str(data.classes[code]) if code >= 0 else "" for code in data.y]
+    labels = load_dataset(settings, Job()).labels
+    return [str(labels.target.classes[code]) if code >= 0 else "" for code in labels.values]
 
 
 def test_columns_come_as_written_without_those_that_give_the_answer_away(tmp_path):

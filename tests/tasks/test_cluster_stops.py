@@ -12,7 +12,7 @@ from mdrl_scale.embed import distil
 from mdrl_scale.errors import Preempted
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.runtime.job import Job
-from tests.support.labelling import clusters
+from tests.support.labelling import clusters, multiclass
 
 X, _, TRUTH = clusters(apart=8)
 
@@ -28,23 +28,24 @@ def test_a_run_of_leiden_is_not_waited_for(given, count, monkeypatch):
 
     monkeypatch.setattr(partition, "leiden", endless)
     with pytest.raises(Preempted):
-        find_communities(knn_graph(X, k=10), X, given, count, 0, job)
+        find_communities(knn_graph(X, k=10), X, given, count, job)
     assert not ended.is_set()
     may_end.set()
 
 
 def test_no_finished_resolution_is_searched_again(tmp_path, monkeypatch):
     graph, job = knn_graph(X, k=10), Job(scratch=tmp_path)
-    expected = find_communities(graph, X, False, None, 0, job)
+    expected = find_communities(graph, X, False, None, job)
     monkeypatch.setattr(partition, "leiden", None)
-    found = find_communities(graph, X, False, None, 0, job)
+    found = find_communities(graph, X, False, None, job)
     assert (found.clusters == expected.clusters).all() and found.tried == expected.tried
 
 
 def test_a_student_stops_between_steps_and_ends_as_if_it_had_not(tmp_path, monkeypatch):
     def train(job):
-        teacher = np.eye(3, dtype=np.float32)[TRUTH]
-        return distil.distil(X, teacher, np.ones(len(X)), TrainerSettings(), job).transform(X)
+        teacher, weights = np.eye(3, dtype=np.float32)[TRUTH], np.ones(len(X))
+        loss = multiclass(TRUTH).target.link.student_loss
+        return distil.distil(X, teacher, weights, loss, TrainerSettings(), job).transform(X)
 
     def counted(batches, step):
         steps.append(step)
