@@ -75,6 +75,14 @@ def squared_lengths(rows: Array) -> Array:
     return rows.square().sum(1) if is_tensor(rows) else np.einsum("ij,ij->i", rows, rows)
 
 
+def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows in their order, and each row's index among them."""
+    points = np.ascontiguousarray(points + 0.0)  # −0 becomes 0, as bytes are quicker to compare
+    as_bytes = points.view(f"V{points[0].nbytes}").ravel()
+    _, first, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return points[np.sort(first)], np.argsort(np.argsort(first))[copy_of]
+
+
 def softmax(scores: Array) -> Array:
     """Return the softmax of each row."""
     if is_tensor(scores):

@@ -1,4 +1,4 @@
-"""Make a semi-supervised task from fully labelled rows."""
+"""Draw labels by class, as when fully labelled rows are made into a semi-supervised task."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from mdrl_scale.errors import InputError
 def hide_labels(
     truth: np.ndarray, per_class: int | None = None, share: float | None = None, seed: int = 0
 ) -> np.ndarray:
-    """`truth` with -1 on all but `per_class` random rows of each class, or a `share` of each.
+    """Return `truth` with -1 on all but `per_class` random rows of each class, or a `share`.
 
     Every class keeps at least one label. With one seed, a larger draw holds every smaller one.
     """
@@ -24,7 +24,7 @@ def hide_labels(
 
 
 def keep_labels(truth: np.ndarray, quota: np.ndarray, seed: int) -> np.ndarray:
-    """`truth` with -1 on all but `quota[c]` random rows of each class c."""
+    """Return `truth` with -1 on all but `quota[c]` random rows of each class c."""
     rows = np.random.default_rng(seed).permutation(np.flatnonzero(truth >= 0))
     rows = rows[place_in_class(truth[rows]) < quota[truth[rows]]]
     y = np.full(len(truth), -1, np.int32)
@@ -33,7 +33,7 @@ def keep_labels(truth: np.ndarray, quota: np.ndarray, seed: int) -> np.ndarray:
 
 
 def place_in_class(codes: np.ndarray) -> np.ndarray:
-    """How many earlier entries have the same class."""
+    """Return, for each entry, how many earlier entries have the same class."""
     order, counts = np.argsort(codes, kind="stable"), np.bincount(codes)
     place = np.empty(len(codes), np.int64)
     place[order] = np.arange(len(codes)) - np.repeat(np.cumsum(counts) - counts, counts)

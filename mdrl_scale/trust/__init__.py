@@ -1,1 +1,1 @@
-"""How far a result can be trusted: the labels' coverage, and what an audit says of the rest."""
+"""Judge how far a result can be trusted: coverage, unknown classes, the audit and acceptance."""

@@ -1,4 +1,4 @@
-"""The confidence from which rows can be used unseen, at a wanted precision.
+"""Find the confidence from which rows can be used without review, at a wanted precision.
 
 With audit answers it is proven, by a fixed sequence of exact tests (Learn then Test, Angelopoulos
 et al. 2021). Suppose that more than a share ε of the surest share t of the rows are wrong. Then n
@@ -16,8 +16,10 @@ from mdrl_scale.store import Bundle
 
 RISK = 0.1
 _AMPLE_MISTAKES = 10  # an audit that expects so many at the limit is not overruled by an estimate
-_SURPRISES = 0.2  # of the allowed mistakes, that even the surest rows are expected to hold
-_SETTLED_SHARE, _SETTLED_CHANCE = 0.7, 0.8
+_SURE_MISTAKES = (
+    0.2  # the share of the allowed error that even the surest rows are expected to have
+)
+_PROVEN_SHARE, _PROOF_CHANCE = 0.7, 0.8  # what `answers_needed` aims for
 _AUDIT_SIZES = np.outer(10 ** np.arange(1, 5), [1, 1.5, 2, 3, 4, 5, 7.5]).ravel().astype(int)
 
 
@@ -32,6 +34,8 @@ class Checked:
 
 @dataclass(frozen=True)
 class Threshold:
+    """The confidence from which rows are accepted, and whether an audit proves their precision."""
+
     precision: float
     confidence: float | None  # the least that is accepted; None if no row is
     guaranteed: bool
@@ -42,7 +46,7 @@ class Threshold:
 
 @dataclass(frozen=True)
 class Acceptance:
-    """All that a threshold is set from."""
+    """The evidence from which a threshold can be set, for any precision."""
 
     precision: float  # that the run asked for
     confidence: np.ndarray  # of evenly spaced predicted rows, the surest first
@@ -51,6 +55,7 @@ class Acceptance:
     needs_proof: bool = False  # the audit did worse than promised, so no estimate will do
 
     def threshold(self, precision: float | None = None) -> Threshold:
+        """Return the threshold that the audit proves, or else an estimated one."""
         precision = precision or self.precision
         if self.audit is not None:
             proven = self._proven(self.audit, 1 - precision)
@@ -60,22 +65,24 @@ class Acceptance:
         return Threshold(precision, None if self.needs_proof else self._estimated(precision), False)
 
     def answers_needed(self, precision: float) -> int | None:
-        """An audit that would probably prove it for most of the rows that seem to reach it."""
+        """Return the audit size likely to prove `precision` for most rows that seem to have it."""
         least = self._estimated(precision)
         if least is None:
             return None
-        count = max(int(_SETTLED_SHARE * (self.confidence >= least).sum()), 1)
+        count = max(int(_PROVEN_SHARE * (self.confidence >= least).sum()), 1)
         share, mistakes = count / len(self.confidence), self._expected_mistakes[count - 1]
+        error = 1 - precision
         for answers in _AUDIT_SIZES.tolist():
-            allowed = np.count_nonzero(
-                _least_rates(answers, 1 - precision) <= share * (1 - precision)
-            )
-            if allowed and bdtr(allowed - 1, answers, mistakes) >= _SETTLED_CHANCE:
+            allowed = np.count_nonzero(_least_rates(answers, error) <= share * error)
+            if allowed and bdtr(allowed - 1, answers, mistakes) >= _PROOF_CHANCE:
                 break
         return answers
 
     def _proven(self, audit: Checked, error: float) -> float | None:
-        """Test k allows k mistakes, and takes the fewest rows for which that proves the case."""
+        """Return the lowest confidence above which the audit proves an error rate under `error`.
+
+        Test k allows k mistakes, and takes the fewest rows for which so few would be a proof.
+        """
         answers, size = len(audit.right), len(self.confidence)
         counts = np.ceil(_least_rates(answers, error) / error * size).astype(int)
         eligible = np.count_nonzero(self.confidence > NEVER)
@@ -83,7 +90,7 @@ class Acceptance:
         if not len(counts):
             return None
         # The sequence starts where the confidences promise the best chance. They know no answer.
-        expected = self._expected_mistakes[counts - 1] + _SURPRISES * error * counts / size
+        expected = self._expected_mistakes[counts - 1] + _SURE_MISTAKES * error * counts / size
         chances = bdtr(np.arange(len(counts)), answers, expected.clip(0, 1))
         bars = self.confidence[np.append(counts[chances.argmax() :], eligible) - 1]
         mistakes = np.sort(audit.confidence[~audit.right])
@@ -93,7 +100,7 @@ class Acceptance:
         return float(bars[passed - 1]) if passed else None
 
     def _estimated(self, precision: float) -> float | None:
-        """The lowest bar at which both the confidences and the held-out labels reach it."""
+        """Return the lowest threshold at which confidences and held-out labels both suffice."""
         checked, bars = self.held_out, self.confidence
         if not len(checked.right):
             return None
@@ -107,7 +114,7 @@ class Acceptance:
 
     @property
     def _expected_mistakes(self) -> np.ndarray:
-        """Down to each row, as a share of all rows."""
+        """The expected mistakes among the surest 1, 2, 3... rows, as a share of all rows."""
         return np.cumsum(1 - self.confidence.clip(0, 1), dtype=np.float64) / len(self.confidence)
 
     def state(self) -> Bundle:
@@ -122,5 +129,5 @@ class Acceptance:
 
 
 def _least_rates(answers: int, most: float) -> np.ndarray:
-    """For 0, 1, 2... mistakes, the lowest rate that so few would refute, until it passes `most`."""
+    """Return the lowest error rate that 0, 1, 2... mistakes would refute, up to about `most`."""
     return bdtri(np.arange(min(int(answers * most) + 1, answers)), answers, RISK)

@@ -1,11 +1,12 @@
-"""Whether the answers to an audit contradict cross-validation."""
+"""Test whether the answers to an audit contradict cross-validation."""
 
 import numpy as np
 
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.targets import HeldOut
 
-_BY_CHANCE, _DRAWS = 0.025, 2000  # on each side, for each of two measures
+_SIGNIFICANCE = 0.025  # on each side, for each of two metrics
+_DRAWS = 2000
 _FEWEST, _MOST_COMPARED = 5, 2000
 WORSE, AGREES, BETTER = -1, 0, 1
 
@@ -23,9 +24,9 @@ def verdict(labels: Labels, held_out: HeldOut, audit: HeldOut, seed: int) -> int
     size = min(round(1 / (1 / len(audit.rows) + weights @ weights)) + 1, _MOST_COMPARED)
     drawn = np.random.default_rng(seed).choice(len(weights), (_DRAWS, size), p=weights)
     means = expected[drawn].mean(axis=1)
-    if ((means >= seen).mean(axis=0) < _BY_CHANCE).any():
+    if ((means >= seen).mean(axis=0) < _SIGNIFICANCE).any():
         return WORSE
-    return BETTER if (means[:, 0] <= seen[0]).mean() < _BY_CHANCE else AGREES
+    return BETTER if (means[:, 0] <= seen[0]).mean() < _SIGNIFICANCE else AGREES
 
 
 def _errors(labels: Labels, judged: HeldOut) -> np.ndarray:

@@ -31,15 +31,13 @@ class Correction:
     costs: np.ndarray | None  # with which the class that has this confidence is picked
 
     def __call__(self, probabilities: Array) -> Array:
-        """Return the corrected probabilities, where the given ones are."""
+        """Return the corrected probabilities, on the same device."""
         xp = namespace(probabilities)
         logs = self.power * xp.log(probabilities.clip(1e-12, None))
         corrected = softmax(logs + constant_like(self.bias, logs))
         if self.bar is None:
             return corrected
-        stakes = (
-            probabilities if self.costs is None else probabilities * constant_like(self.costs, logs)
-        )
+        stakes = probabilities * (1 if self.costs is None else constant_like(self.costs, logs))
         confidence = probabilities[xp.arange(len(logs), device=logs.device), stakes.argmax(1)]
         kept = (confidence >= self.bar)[:, None]
         if self.costs is not None:  # under which even odds would favour the costliest class
@@ -69,10 +67,10 @@ def fit_correction(
     costs: np.ndarray | None,
     biased: bool,
 ) -> tuple[Correction, np.ndarray] | None:
-    """Fit to the audit's predictions and answers. None unless held-out answers show a gain.
+    """Return a correction and the audit's corrected predictions, or None if it would not gain.
 
-    Also returns those predictions as corrected. Where answers are few, each is by a fit that did
-    not see its own. Without `biased`, only the confidence is corrected.
+    Where answers are few, each prediction is corrected by a fit that did not see its own answer.
+    Without `biased`, only the confidence is corrected.
     """
     logs = np.log(probabilities.astype(np.float64).clip(1e-12))
     places = np.arange(len(logs))
@@ -87,7 +85,7 @@ def fit_correction(
             found[folds == fold] = correction(probabilities[folds == fold])
         return found
 
-    spreads = _NO_BIAS, *_SPREADS[: len(_SPREADS) * biased]
+    spreads = [_NO_BIAS, *_SPREADS] if biased else [_NO_BIAS]
     tried = {one: [fitted(folds != fold, one) for fold in range(_FOLDS)] for one in spreads}
     free = {one: held_out([replace(fit, bar=None) for fit in tried[one]]) for one in spreads}
     # A bias can fit the probabilities better and still label more rows wrongly.
@@ -120,20 +118,18 @@ def audited_shares(shares: np.ndarray, counts: np.ndarray) -> np.ndarray:
 
 
 def _fit(logs: np.ndarray, classes: np.ndarray, spread: float) -> tuple[float, np.ndarray]:
-    """Return the likeliest power and bias."""
+    """Return the most probable power and bias, under Gaussian priors."""
     answers, width = np.arange(len(classes)), logs.shape[1]
-    usual, spreads = (
-        np.append(1.0, np.zeros(width)),
-        np.append(_POWER_SPREAD, np.full(width, spread)),
-    )
+    prior_mean = np.append(1.0, np.zeros(width))
+    spreads = np.append(_POWER_SPREAD, np.full(width, spread))
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         fitted = log_softmax(values[0] * logs + values[1:], axis=1)
-        slopes, strays = np.exp(fitted), (values - usual) / spreads
+        slopes, z_scores = np.exp(fitted), (values - prior_mean) / spreads
         slopes[answers, classes] -= 1
-        slope = np.append((slopes * logs).sum(), slopes.sum(axis=0)) + strays / spreads
-        return strays @ strays / 2 - fitted[answers, classes].sum(), slope
+        slope = np.append((slopes * logs).sum(), slopes.sum(axis=0)) + z_scores / spreads
+        return z_scores @ z_scores / 2 - fitted[answers, classes].sum(), slope
 
     bounds = [_POWERS, *[(None, None)] * width]
-    best = minimize(loss, usual, jac=True, bounds=bounds).x
+    best = minimize(loss, prior_mean, jac=True, bounds=bounds).x
     return float(best[0]), best[1:] * (spread > _NO_BIAS)

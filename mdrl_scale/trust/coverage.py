@@ -1,4 +1,4 @@
-"""Which rows the labels cover. Cross-validation says nothing of the others.
+"""Find the rows that the labels cover. Cross-validation says nothing of the others.
 
 Labels from one month or one branch leave whole regions of the features without any. A forest learns
 to tell labelled rows from the rest, and a row is *covered* unless it lies where labels are several
@@ -14,8 +14,8 @@ import numpy as np
 from mdrl_scale.backend.arrays import Array, constant_like, to_device
 from mdrl_scale.config import Config, EmbedSettings
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.dataset import table_columns
 from mdrl_scale.data.rows import draw_among, stored_width
-from mdrl_scale.data.table.spans import table_columns
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.labels.labels import Labels
@@ -33,7 +33,8 @@ _FEWEST_LABELLED, _FEWEST_OTHERS = 10, 50
 _CLUSTER = 4  # deviations between two sets of rows. A cut through one cloud leaves up to 3.5
 _MANY_CLASSES = 5
 _BEYOND = 0.5  # of a column's range over the run's rows, by which a new row may pass it
-_MOST_NAMED, _TELLING, _DECISIVE = 3, 0.25, 0.7  # columns, and shares of the rows that they explain
+_MOST_NAMED = 3  # columns in which the uncovered rows differ
+_LEAST_EXPLAINED, _DECISIVE = 0.25, 0.7  # shares of those rows that a column explains
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Coverage:
         return self
 
     def covers_novelty(self, novelty: np.ndarray) -> np.ndarray:
+        """Return a mask of the rows that are not too novel to be covered."""
         return ~(novelty > (self.most_novelty or np.inf))
 
     def covers(self, block: Any, device: str) -> Array:
@@ -91,67 +93,64 @@ class Coverage:
         return replace(cls(**state), resemblance=resemblance)
 
 
-def measure_coverage(
-    data: Dataset,
-    features: FeatureSet,
-    screening: Screening,
-    embed: EmbedSettings,
-    job: Job,
-) -> Coverage:
-    """A collective: compare the rows whose labels teach with the unlabelled ones."""
+@dataclass(frozen=True)
+class LabelComparison:
+    """Compares the rows whose labels teach with the unlabelled ones, on the first rank."""
 
-    def measure() -> Coverage:
-        judges, others = _compared(data, screening, job.seed)
-        labelled = judges.sample_labelled(
-            _rows(_LABELLED_ROWS, features), np.random.default_rng(job.seed)
-        )
-        sample, table = (
-            _sample(features, judges, np.sort(labelled), others, embed, job),
-            _table_width(data),
-        )
+    data: Dataset
+    features: FeatureSet  # that no label has shaped
+    screening: Screening
+    embed: EmbedSettings
+    job: Job
+
+    def coverage(self) -> Coverage:
+        """A collective: return the test of whether the labels cover a row."""
+        ranks = self.job.ranks
+        with self.job.clock.measure("coverage"):
+            return ranks.agreed(self._coverage() if ranks.first else Coverage())
+
+    def representative(self, held_out: HeldOut) -> HeldOut:
+        """A collective: resample held-out rows that were picked by their features, to be like all.
+
+        A row counts for more where labels are scarce, up to where they no longer cover the rows.
+        """
+        if not held_out.picked:
+            return held_out
+        ranks = self.job.ranks
+        with self.job.clock.measure("coverage"):
+            return ranks.agreed(self._resampled(held_out) if ranks.first else held_out)
+
+    def _coverage(self) -> Coverage:
+        labels, others = self._typical(), self._unlabelled()
+        random = np.random.default_rng(self.job.seed)
+        labelled = np.sort(labels.sample_labelled(self._affordable(_LABELLED_ROWS), random))
+        sample, table = self._sample(labelled, others), _table_width(self.data)
         coverage = Coverage(ranges=_ranges(sample.rows[:, :table]) if table else None)
         if len(labelled) < _FEWEST_LABELLED or len(others) < _FEWEST_OTHERS:
             return coverage
-        coverage = _tested(coverage, sample, judges.take(np.sort(labelled)).class_numbers)
+        coverage = _tested(coverage, sample, labels.take(labelled).class_numbers)
         if not coverage.is_partial:
             return coverage
         outside = ~coverage.covers(sample.rows, "cpu") & ~sample.labelled
-        columns, coded = _differing_columns(sample, outside, data)
+        columns, coded = _differing_columns(sample, outside, self.data)
         # Among many classes of texts or images, a missing one may lie close to the others.
-        plain = coverage.ranges is not None or judges.target.width < _MANY_CLASSES
+        plain = coverage.ranges is not None or labels.target.width < _MANY_CLASSES
         cut = plain and (coded or sample.separation(outside) < _CLUSTER)
         return replace(coverage, columns=columns, is_cut=bool(cut))
 
-    with job.clock.measure("coverage"):
-        return job.ranks.agreed(measure() if job.ranks.first else Coverage())
-
-
-def standing_for_all(
-    held_out: HeldOut,
-    data: Dataset,
-    features: FeatureSet,
-    screening: Screening,
-    embed: EmbedSettings,
-    job: Job,
-) -> HeldOut:
-    """A collective: resample held-out rows that were picked by their features, to be like all.
-
-    A row counts for more where labels are scarce, up to where they no longer cover the rows.
-    """
-    if not held_out.picked:
-        return held_out
-    judges, others = _compared(data, screening, job.seed)
-    places = np.flatnonzero(judges.labelled[held_out.rows])
-
-    def resampled() -> HeldOut:
-        sample = _sample(features, judges, held_out.rows[places], others, embed, job)
+    def _resampled(self, held_out: HeldOut) -> HeldOut:
+        typical = self._typical()
+        places = np.flatnonzero(typical.labelled[held_out.rows])
+        if len(places) < _FEWEST_LABELLED:
+            return held_out
+        sample = self._sample(held_out.rows[places], self._unlabelled())
         if (scores := sample.held_out_scores()) is None:
             return held_out
         weights = np.exp(-sample.best_odds(scores)[0][: len(places)])
         weights = weights.clip(None, SCARCER * min(np.median(weights), 1))
-        marks = (np.arange(len(places)) + 0.5) / len(places) * weights.sum()
-        drawn = np.searchsorted(np.cumsum(weights), marks)
-        labels = judges.take(held_out.rows[places])
+        quantiles = (np.arange(len(places)) + 0.5) / len(places) * weights.sum()
+        drawn = np.searchsorted(np.cumsum(weights), quantiles)
+        labels = typical.take(held_out.rows[places])
         classes, first = np.unique(labels.strata, return_index=True)
         drawn = np.sort(np.append(drawn, first[~np.isin(classes, labels.strata[drawn])]))
         groups = held_out.rows if held_out.groups is None else held_out.groups
@@ -159,16 +158,41 @@ def standing_for_all(
         shares = np.where(shares > 0, shares, held_out.shares)  # of a class that is never held out
         return replace(held_out, groups=groups, shares=shares / shares.sum()).take(places[drawn])
 
-    if len(places) < _FEWEST_LABELLED:
-        return held_out
-    with job.clock.measure("coverage"):
-        return job.ranks.agreed(resampled() if job.ranks.first else held_out)
+    def _typical(self) -> Labels:
+        return self.screening.teaching.hide(self.screening.teaching.atypical)
+
+    def _unlabelled(self) -> np.ndarray:
+        """Return a draw of the rows that the labelled ones should stand for."""
+        rows = open_rows(self.data, self.data.labels.hide(self.screening.audited))
+        rows = draw_among(rows, _POOL_ROWS, self.job.seed)
+        return rows[~self.screening.teaching.take(rows).labelled]
+
+    def _affordable(self, wanted: int) -> int:
+        """Return how many rows to sample: fewer than `wanted`, if they are very wide."""
+        share = _MOST_VALUES / (_LABELLED_ROWS + _OTHER_ROWS) / stored_width(self.features.rows)
+        return int(wanted * np.clip(share, 0.25, 1))
+
+    def _sample(self, labelled: np.ndarray, others: np.ndarray) -> Sample:
+        features, groups, seed = self.features, self.screening.teaching.groups, self.job.seed
+        rows = np.append(labelled, draw_among(others, self._affordable(_OTHER_ROWS), seed))
+        is_labelled = np.arange(len(rows)) < len(labelled)
+        groups = rows if groups is None else groups[rows]
+        scaling = features.scalings.of(features.raw_space(self.embed))
+        return Sample(features.rows[rows], is_labelled, groups, scaling, seed)
+
+
+def measure_coverage(*inputs: Any) -> Coverage:
+    return LabelComparison(*inputs).coverage()
+
+
+def standing_for_all(held_out: HeldOut, *inputs: Any) -> HeldOut:
+    return LabelComparison(*inputs).representative(held_out)
 
 
 def covered_rows(
     coverage: Coverage, features: FeatureSet, novelty: np.ndarray, job: Job
 ) -> np.ndarray:
-    """A collective: a mask of this rank's local rows that the labels cover."""
+    """A collective: return a mask of this rank's local rows that the labels cover."""
     covered = coverage.covers_novelty(novelty)
     if coverage.resemblance is not None:
         covers = partial(coverage.covers, device=job.device)
@@ -178,41 +202,12 @@ def covered_rows(
 
 def open_rows(data: Dataset, labels: Labels) -> np.ndarray:
     """Return the rows that an audit is drawn from: with no label, and fit to be given one."""
-    return np.flatnonzero(
-        ~(labels.complete | (False if data.unreadable is None else data.unreadable))
-    )
-
-
-def _compared(data: Dataset, screening: Screening, seed: int) -> tuple[Labels, np.ndarray]:
-    """Return the labels that stand for their classes, and unlabelled rows to compare them with."""
-    labels = screening.teaching
-    others = draw_among(open_rows(data, data.labels.hide(screening.audited)), _POOL_ROWS, seed)
-    return labels.hide(labels.atypical), others[~labels.take(others).labelled]
-
-
-def _rows(wanted: int, features: FeatureSet) -> int:
-    """Return how many rows to sample: fewer than `wanted`, if they are very wide."""
-    affordable = _MOST_VALUES / (_LABELLED_ROWS + _OTHER_ROWS) / stored_width(features.rows)
-    return int(wanted * np.clip(affordable, 0.25, 1))
-
-
-def _sample(
-    features: FeatureSet,
-    labels: Labels,
-    labelled: np.ndarray,
-    others: np.ndarray,
-    embed: EmbedSettings,
-    job: Job,
-) -> Sample:
-    rows = np.append(labelled, draw_among(others, _rows(_OTHER_ROWS, features), job.seed))
-    groups = rows if labels.groups is None else labels.groups[rows]
-    scaling = features.scalings.of(features.raw_space(embed))
-    return Sample(
-        features.rows[rows], np.arange(len(rows)) < len(labelled), groups, scaling, job.seed
-    )
+    closed = labels.complete if data.unreadable is None else labels.complete | data.unreadable
+    return np.flatnonzero(~closed)
 
 
 def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage:
+    """Return `coverage` with a forest and its cut, if the sample shows a region with no labels."""
     if (scores := sample.held_out_scores()) is None:
         return coverage
     # The rows of one group score alike, so each counts once in a class.
@@ -221,12 +216,8 @@ def _tested(coverage: Coverage, sample: Sample, classes: np.ndarray) -> Coverage
     coverage = replace(coverage, evidence=sample.best_odds(scores)[1])
     if (found := unexplained_below(*compared, sample.seed)) is None:
         return coverage
-    return replace(
-        coverage,
-        resemblance=sample.fit(np.ones(len(scores), bool)),
-        cut=found[0],
-        doubtful=found[1],
-    )
+    resemblance, (cut, doubtful) = sample.fit(np.ones(len(scores), bool)), found
+    return replace(coverage, resemblance=resemblance, cut=cut, doubtful=doubtful)
 
 
 def _table_width(data: Dataset) -> int:
@@ -234,7 +225,7 @@ def _table_width(data: Dataset) -> int:
 
 
 def _ranges(cells: np.ndarray) -> np.ndarray | None:
-    """Return the values that a new row may have. No single column of an embedding tells that."""
+    """Return each column's covered range, or None for an embedding, where no column tells."""
     if is_signal(cells):
         return None
     low, high = cells.min(axis=0), cells.max(axis=0)
@@ -247,7 +238,7 @@ def _differing_columns(
 ) -> tuple[list[Bundle], bool]:
     """Name the columns in which most uncovered rows lie outside the labelled rows' usual range.
 
-    Also whether one of whole numbers, such as a branch or a day, explains nearly all of them.
+    The flag says that a column of whole numbers, such as a branch or a day, explains most of them.
     """
     cells = sample.cells[:, : _table_width(data)]
     if not (outside := cells[uncovered]).size:
@@ -256,7 +247,7 @@ def _differing_columns(
     shares = ((outside < low) | (outside > high)).mean(axis=0)
     found = []
     for column in np.argsort(-shares, kind="stable")[:_MOST_NAMED].tolist():
-        if shares[column] >= max(_TELLING, shares.max() / 2):
+        if shares[column] >= max(_LEAST_EXPLAINED, shares.max() / 2):
             name, lowest = data.featuriser.describe(column, float(low[column]))
             highest = data.featuriser.describe(column, float(high[column]))[1]
             found.append(

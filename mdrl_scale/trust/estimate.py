@@ -15,7 +15,8 @@ def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence:
     A share `uncovered` of the rows may be all wrong or all right. The estimate counts them by their
     mean `confidence` where that is an accuracy, and otherwise as no better than a constant answer.
     """
-    name = f"estimated_{labels.target.measures.name}"
+    measures = labels.target.measures
+    name = f"estimated_{measures.name}"
     value, ends = metrics.get(name), metrics.get(f"{name}_interval")
     if not uncovered or ends is None or metrics["estimate_from"] == "audit":
         return {}
@@ -23,13 +24,10 @@ def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence:
     def mixed(inside: float, outside: float) -> float:
         return (1 - uncovered) * inside + uncovered * outside
 
-    guess = labels.target.measures.where_uncovered(metrics, confidence)
+    guess = measures.where_uncovered(metrics, confidence)
     return {
         name: None if value is None else mixed(value, min(guess, value)),
-        f"{name}_interval": [
-            mixed(ends[0], min(labels.target.measures.lowest, ends[0])),
-            mixed(ends[1], 1),
-        ],
+        f"{name}_interval": [mixed(ends[0], min(measures.lowest, ends[0])), mixed(ends[1], 1)],
     }
 
 
@@ -40,7 +38,7 @@ def for_new_rows(
 
     A review takes the hard rows out of those that an audit is drawn from. `hard` has held-out
     predictions for some of the `picked` rows. Cross-validation never lost them, so its figure
-    stands. None if no row was picked.
+    stands. The result is None if no row was picked.
     """
     value, audit = metrics.get(f"estimated_{labels.target.measures.name}"), judges.audit
     if value is None or not picked:
@@ -51,11 +49,9 @@ def for_new_rows(
     size = min(_RESAMPLED_ROWS, _RESAMPLED_VALUES // labels.target.width)
 
     def measured(hard_rows: int) -> float:
-        """Repeat both kinds of row evenly, so that they are as common as among all rows."""
-        own, others = (
-            np.arange(hard_rows) % len(hard.rows),
-            np.arange(size - hard_rows) % len(audit.rows),
-        )
+        """Return the metric on `size` rows: `hard_rows` hard ones, and the audit's for the rest."""
+        own = np.arange(hard_rows) % len(hard.rows)
+        others = np.arange(size - hard_rows) % len(audit.rows)
         mixed = labels.take(np.append(hard.rows[own], audit.rows[others]))
         return mixed.score(np.vstack([hard.predictions[own], audit.predictions[others]]))
 

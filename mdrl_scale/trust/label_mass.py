@@ -1,4 +1,4 @@
-"""How much label reaches each row, and whether more rows get little than chance explains.
+"""Measure how much label reaches each row, and test whether too many rows get little.
 
 A row's *label mass* is (I − αS)⁻¹ 1_L over (I − αS)⁻¹ 1: how densely labels lie around it in the
 graph. If every class has labels, a labelled row gets as much from the other labels as an unlabelled
@@ -20,7 +20,7 @@ from mdrl_scale.trust.shift_test import LEAST_EXCESS, SCARCER
 _NEIGHBOURS, _SHARPNESS = 20, 1.5
 _ALPHA, _STEPS = 0.96, 75
 _FOLDS = 20
-_CONFIDENCE = 0.8  # its weight beside the mass
+_CONFIDENCE_WEIGHT = 0.8  # in the novelty, where that of the mass is 1
 _MOST_COLUMNS, _UNIT_FROM_COLUMNS = 256, 32
 FEWEST_UNLABELLED = 30
 # A row of which a share u of all rows have less mass is unknown with chance 1 / (1 + (u / c)^s).
@@ -29,13 +29,13 @@ _MIDPOINTS, _SLOPES = (
 )
 _COARSENESS, _SATURATED = 0.07, 0.9  # of those shares: half a step, and where they may end too soon
 _LARGE_SHARE, _NONE = 0.3, 0.12  # of the rows; and of the usual density of labels, deep in a hole
-_STRAY = 1e-3  # the chance of a label even among unknown rows
+_LABEL_NOISE = 1e-3  # the chance of a label even among unknown rows
 _FLAGGED_FROM = 1 / 4  # as a missed unknown row costs more than a needless look
 
 
 @dataclass(frozen=True)
 class UnknownShare:
-    """Of the unlabelled rows, those of classes that have no label."""
+    """The share of the unlabelled rows that belong to classes with no label."""
 
     share: float = 0.0
     interval: tuple[float, float] = 0.0, 0.0
@@ -45,7 +45,7 @@ class UnknownShare:
 
 
 def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix, np.ndarray]:
-    """Links that weigh by the neighbours they share, and each point's distance to its nearest.
+    """Return a graph weighted by shared neighbours, and each point's distance to its nearest.
 
     A link between two classes shares few. The graph of the denoised points is added, which parts
     classes that noise has mixed.
@@ -64,22 +64,19 @@ def shared_neighbour_graph(points: np.ndarray, job: Job) -> tuple[sp.csr_matrix,
 
 
 def label_mass(
-    weights: sp.csr_matrix,
-    groups: np.ndarray,
-    counts: np.ndarray,
-    together: np.ndarray | None = None,
+    weights: sp.csr_matrix, strata: np.ndarray, counts: np.ndarray, groups: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's mass. `groups` is -1 where it has no label, and it stands for `counts` rows.
+    """Return each point's label mass, and each labelled point's held-out rank.
 
-    Also each labelled point's *rank* with its fold's labels hidden: the share of the rows that
-    then have less mass. By chance alone, that is uniform. Labelled points with the same number
-    in `together` share a fold.
+    A point stands for `counts` rows, and its stratum is -1 if it has no label. The rank is the
+    share of the rows that have less mass once the labels of the point's fold are hidden, so by
+    chance alone it is uniform. `groups` numbers the labelled points that must share a fold.
     """
-    labelled = np.flatnonzero(groups >= 0)
-    folds = np.argsort(np.argsort(groups[labelled], kind="stable")) % _FOLDS
-    if together is not None:
-        folds = np.unique(together[labelled], return_inverse=True)[1] % _FOLDS
-    sources = np.zeros((len(groups), _FOLDS + 1), np.float32)
+    labelled = np.flatnonzero(strata >= 0)
+    folds = np.argsort(np.argsort(strata[labelled], kind="stable")) % _FOLDS
+    if groups is not None:
+        folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
+    sources = np.zeros((len(strata), _FOLDS + 1), np.float32)
     sources[labelled, folds] = sources[:, -1] = 1
     spread = smooth(make_operator(weights), sources, _STEPS, 1 - _ALPHA, loop=0)
     by_fold, held_out = spread[:, :-1] / spread[:, -1:], np.empty(len(labelled))
@@ -89,16 +86,17 @@ def label_mass(
     return by_fold.sum(axis=1), held_out
 
 
-def strangeness(mass: np.ndarray, confidence: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The share of the rows that have more mass and confidence than each point.
+def novelty_scores(mass: np.ndarray, confidence: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the share of the rows that have more mass and confidence than each point.
 
     Mass counts by its size, against the spread of the upper half, so a row that the labels hardly
-    reach stays strange however sure the model is. Confidence counts only by its rank.
+    reach stays novel however sure the model is. Confidence counts only by its rank.
     """
     logs = np.log(mass.clip(1e-12))
     middle, upper = np.quantile(logs.repeat(counts), [0.5, 0.84])
     sureness = ndtri(_ranks(confidence, counts).clip(1e-4, 1 - 1e-4))
-    return 1 - _ranks((logs - middle) / max(upper - middle, 1e-6) + _CONFIDENCE * sureness, counts)
+    density = (logs - middle) / max(upper - middle, 1e-6)
+    return 1 - _ranks(density + _CONFIDENCE_WEIGHT * sureness, counts)
 
 
 def unknown_share(
@@ -106,19 +104,19 @@ def unknown_share(
     weights: np.ndarray,
     classes: int,
     unlabelled: int,
-    together: np.ndarray | None = None,
+    groups: np.ndarray | None = None,
 ) -> UnknownShare:
-    """From the held-out ranks of the labels. It is zero unless too few of them are low.
+    """Estimate the share from the labels' held-out ranks. It is zero unless too few are low.
 
     The fewer the classes, the more evidence it takes: yes and no leave no room for a third.
-    Labels with the same number in `together` count once.
+    Labels of one group count once.
     """
     if unlabelled < FEWEST_UNLABELLED:
         return UnknownShare()
-    summed = weights if together is None else np.bincount(together, weights)
+    summed = weights if groups is None else np.bincount(groups, weights)
     effective = 1 / (summed @ summed / summed.sum() ** 2 + 1 / unlabelled)
     shares = 1 - _known((np.arange(1000) + 0.5) / 1000).mean(axis=1)
-    gains = np.log((_known(ranks) + _STRAY) / (1 - shares[:, None] + _STRAY))
+    gains = np.log((_known(ranks) + _LABEL_NOISE) / (1 - shares[:, None] + _LABEL_NOISE))
     likelihoods = effective * gains @ weights / weights.sum()
     bayes_factor = logsumexp(likelihoods) - np.log(len(likelihoods))
     belief, order = softmax(likelihoods), np.argsort(shares)
@@ -148,11 +146,12 @@ def _scarce_from(ranks: np.ndarray, weights: np.ndarray) -> float | None:
 
 
 def _known(ranks: np.ndarray) -> np.ndarray:
+    """Return the chance that a row of each rank has a known class, under each curve of the grid."""
     return 1 / (1 + (_MIDPOINTS / ranks.clip(1e-6)) ** _SLOPES)
 
 
 def _ranks(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Ties count by half."""
+    """Return the share of the rows that have a lower value than each. Ties count by half."""
     _, places = np.unique(values, return_inverse=True)
     totals = np.bincount(places, counts)
     return ((np.cumsum(totals) - totals / 2) / totals.sum())[places]

@@ -1,4 +1,4 @@
-"""How strange a row is: how far from the rows of the run, and how far from their labels."""
+"""Measure how novel a row is: how far from the rows of the run, and from their labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,11 +12,11 @@ from mdrl_scale.backend.arrays import (
     Array,
     as_float32,
     constant_like,
+    distinct,  # noqa: F401
     namespace,
     placed_like,
     squared_lengths,
     to_device,
-    to_host,
 )
 from mdrl_scale.backend.precision import full_precision
 from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
@@ -35,23 +35,22 @@ _PLAIN_FIELDS = "radius", "usual_gap", "scores", "cut", "columns"
 
 @dataclass(frozen=True)
 class Novelty:
-    """Works on scaled features, because a network may fold a strange row into a familiar class."""
+    """A sample of the run's rows, that other rows are compared with.
+
+    It works on scaled features, because a network may fold an outlier into a familiar class.
+    """
 
     scaling: Scaling
     reference: Reference
     radius: float  # beyond which a row is far
-    usual_gap: float
+    usual_gap: float  # the distance to the nearest reference row that most rows keep
     scores: np.ndarray | None = None  # the novelty of each reference row
     cut: float = 1.0  # a row of more novelty is unknown
     columns: np.ndarray | None = None  # the features that it reads, if some were tuned on labels
 
     @classmethod
-    def fit(cls, scaling: Scaling, sample: Any, job: Job) -> "Novelty":
-        points = to_host(place(scaling, to_device(sample, job.device)))
-        return cls.of(scaling, distinct(points)[0], job)
-
-    @classmethod
     def of(cls, scaling: Scaling, points: np.ndarray, job: Job) -> "Novelty":
+        """Fit to distinct rows, as `place` returns them."""
         probes = points[:: 1 + len(points) // 3000]
         gaps = np.sqrt(exact_nearest(probes, points, min(2, len(points)), job)[0][:, -1])
         usual, rare = np.quantile(gaps, [USUAL_SHARE, 0.999]).tolist()
@@ -59,32 +58,28 @@ class Novelty:
         return cls(scaling, Reference(points), max(_MARGIN * rare, 1e-3), max(1.001 * usual, 1e-3))
 
     def points(self, block: Any, job: Job) -> Array:
-        """The rows in the space of the reference, on the job's device."""
+        """Return the rows in the space of the reference, on the job's device."""
         block = to_device(block, job.device)
         block = block if self.columns is None else block[:, constant_like(self.columns, block)]
         return to_device(place(self.scaling, block), job.device)
 
-    def is_far(self, block: Any, job: Job) -> Array:
-        """The work is done on the job's device. The result is where `block` is."""
-        gaps = self._near(self.points(block, job), self.radius, job)[0]
-        return placed_like(gaps > self.radius, block)
-
     def measure(self, block: Any, job: Job) -> tuple[Array, Array]:
-        """Each row's novelty, and whether it is far. Both are where `block` is.
+        """Return each row's novelty and whether it is far, on the device of `block`.
 
-        Up to 1, novelty is that of a close reference row: see `label_mass.strangeness`. Above, it
-        is the distance to the nearest, in usual gaps.
+        Up to 1, novelty is that of a close reference row (`label_mass.novelty_scores`). Above,
+        it is the distance to the nearest, in usual gaps.
         """
-        gaps, ids = self._near(self.points(block, job), self.usual_gap, job)
+        gaps, ids = self._near(self.points(block, job), job)
         ratios = as_float32(gaps / self.usual_gap)
         if self.scores is not None:
             ratios = namespace(ids).where(ratios > 1, ratios, constant_like(self.scores, ids)[ids])
         return placed_like(ratios, block), placed_like(gaps > self.radius, block)
 
-    def _near(self, points: Array, enough: float, job: Job) -> tuple[Array, Array]:
-        """The distance to a reference row, and its number: the nearest, if none is near `enough`.
+    def _near(self, points: Array, job: Job) -> tuple[Array, Array]:
+        """Return each point's distance to a close reference row, and that row's number.
 
-        A reference row is in the *cells* of its few nearest centres. A new row looks in one cell.
+        A point looks only in the cell of its nearest centre, and searches all the reference rows
+        if it finds none there within the usual gap.
         """
         xp, (centres, cells) = namespace(points), self._cells
         own = _nearest(constant_like(centres, points), points)
@@ -97,14 +92,15 @@ class Novelty:
                     places = _nearest(constant_like(cell, points), points[rows])
                     ids[rows] = constant_like(members, points)[places]
         gaps = xp.sqrt(squared_lengths(points - constant_like(self.reference.points, points)[ids]))
-        if len(rest := points[doubtful := ~(gaps <= enough)]):
-            gaps[doubtful], ids[doubtful] = (
-                one[:, 0] for one in self.reference.nearest(rest, 1, job)
-            )
+        doubtful = ~(gaps <= self.usual_gap)
+        if len(rest := points[doubtful]):
+            distances, nearest = self.reference.nearest(rest, 1, job)
+            gaps[doubtful], ids[doubtful] = distances[:, 0], nearest[:, 0]
         return gaps, ids
 
     @cached_property
     def _cells(self) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+        """The centres, and each one's cell: the reference rows that have it among their nearest."""
         points = self.reference.points
         centres = points[draw_rows(len(points), _CELLS, 0)]
         own = exact_nearest(points, centres, min(_CELLS_A_ROW, len(centres)), Job())[1]
@@ -122,23 +118,16 @@ class Novelty:
 
 
 def _nearest(landmarks: Array, points: Array) -> Array:
-    """Measured from one of them, as a common offset would drown the differences."""
-    origin = landmarks[0]
+    """Return the number of each point's nearest landmark."""
+    origin = landmarks[0]  # a large common offset would drown the differences
     moved = landmarks - origin
     halves = squared_lengths(moved) / 2
     return map_rows(lambda run: (halves - (run - origin) @ moved.T).argmin(1), points, len(moved))
 
 
-def distinct(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The different points in their order, and which of them each one is."""
-    points = np.ascontiguousarray(points + 0.0)  # −0 becomes 0, as bytes are quicker to compare
-    _, first, copy_of = np.unique(points.view(f"V{points[0].nbytes}").ravel(), True, True)
-    return points[np.sort(first)], np.argsort(np.argsort(first))[copy_of]
-
-
 @full_precision()
 def place(scaling: Scaling, rows: Any) -> Array:
-    """Scaled rows, and one more column for what the principal components leave out."""
+    """Return the scaled rows, and one more column for what the principal components leave out."""
     if scaling.projection is None:
         return scaling.transform(rows)
     xp, lengths = namespace(rows), placed_like(np.sqrt(squared_lengths(scaling.projection.T)), rows)

@@ -19,8 +19,8 @@ _TREES, _LABELS_A_LEAF = 30, 3
 _RIDGE = 0.1  # of the mean variance
 _FOLDS = 5
 _TILTS = np.outer([-1, 1], np.geomspace(0.1, 3, 12)).ravel()  # in log odds a standard deviation
-_LEAST_ODDS = 0.05  # of the usual ones, so that one stray label costs little
-_TELLING = 3.0  # standard errors, by which some column or direction must differ to try a forest
+_LEAST_ODDS = 0.05  # of the usual ones, so that one odd label costs little
+_LEAST_Z = 3.0  # standard errors, by which some column or direction must differ to try a forest
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Resemblance:
 
     @full_precision()
     def scores(self, block: Any, device: str) -> Array:
-        """Return, on the device, about the chance that each row would be one of the labelled."""
+        """Return, on the device, each row's estimated chance of being a labelled one."""
         block = to_device(block, device)
         points = to_device(self.scaling.transform(block), device)
         inputs = [points @ constant_like(self.direction, points)]
@@ -73,18 +73,18 @@ class Sample:
         views = np.hstack([ranks, np.abs(ranks - np.median(ranks, axis=0))])
         self._views = (views - views.mean(axis=0)) / views.std(axis=0).clip(1e-6)
         kinds = np.unique(groups, return_inverse=True)[1]
-        self._folds = np.random.default_rng(seed).permutation(kinds.max() + 1)[kinds] % _FOLDS
+        folds = np.random.default_rng(seed).permutation(kinds.max() + 1)[kinds] % _FOLDS
+        self._folds = [folds == fold for fold in range(_FOLDS)]
 
     def held_out_scores(self) -> np.ndarray | None:
-        """Score each row by a forest that never saw it. None if no column or direction differs."""
-        folds = [self._folds == fold for fold in range(_FOLDS)]
-        if any(len(np.unique(self.labelled[~fold])) < 2 for fold in folds):
+        """Score each row by a forest that never saw it, or return None if nothing differs."""
+        if any(len(np.unique(self.labelled[~fold])) < 2 for fold in self._folds):
             return None
         errors = np.sqrt(self.labelled.sum() / (1 - self.labelled.mean()))
-        if errors * np.abs(self._telling_views[self.labelled].mean(axis=0)).max() < _TELLING:
+        if errors * np.abs(self._best_views[self.labelled].mean(axis=0)).max() < _LEAST_Z:
             return None
         scores = np.empty(len(self.labelled))
-        for fold in filter(np.any, folds):
+        for fold in filter(np.any, self._folds):
             scores[fold] = self.fit(~fold).scores(self.rows[fold], "cpu")
         return scores
 
@@ -96,7 +96,7 @@ class Sample:
         what the search would gain by chance.
         """
         odds = scores / (1 - scores).clip(_LEAST_ODDS)
-        tilts = (self._telling_views[:, :, None] * _TILTS).reshape(len(scores), -1)
+        tilts = (self._best_views[:, :, None] * _TILTS).reshape(len(scores), -1)
         logs = np.column_stack([np.log(odds + _LEAST_ODDS * odds.mean() + 1e-12), tilts])
         logs -= logsumexp(logs[~self.labelled], axis=0) - np.log(np.count_nonzero(~self.labelled))
         gains = logs[self.labelled].mean(axis=0)
@@ -104,17 +104,17 @@ class Sample:
         return logs[:, gains.argmax()], max(float(gains.max() - search), 0)
 
     @cached_property
-    def _telling_views(self) -> np.ndarray:
-        """Each row's place along a direction fitted without it, and the most telling columns."""
+    def _best_views(self) -> np.ndarray:
+        """Each row's place along a direction fitted without it, and in the best columns."""
         along = np.empty(len(self.labelled))
-        for fold in (self._folds == number for number in range(_FOLDS)):
+        for fold in self._folds:
             along[fold] = self.points[fold] @ self._direction(~fold)
         along = ((along - along.mean()) / max(along.std(), 1e-12)).clip(-3, 3)
         best = np.argsort(-np.abs(self._views[self.labelled].mean(axis=0)))[:_COLUMNS]
         return np.column_stack([along, self._views[:, best]])
 
     def separation(self, rows: np.ndarray) -> float:
-        """Return how many deviations part the rows of a mask from the others, at best."""
+        """Return the standard deviations between a mask's rows and the rest, by Fisher's LDA."""
         if rows.sum() < 2:
             return 0.0
         along = self.points @ self._discriminant(self.points, rows)

@@ -7,21 +7,18 @@ whatever the classes' shares. Rows beyond that have moved in their features.
 
 import numpy as np
 
-SCARCER = 3  # times, from which labels do not cover a region
-LEAST_EXCESS = 0.05  # share of the rows, from which that matters
+SCARCER = 3  # labels do not cover a region in which they are so many times scarcer than rows
+LEAST_EXCESS = 0.05  # the share of the rows that such a region must hold
 _FEWEST_IN_CLASS = 5  # labels, from which a class alone can explain the low scores
 _MARGIN = 1.5  # by which it may fall short of them
 _AMPLE_IN_CLASS, _FREE_SHARES = 10, 0.7  # a class's weight in the prior on shares, from so many
-_BY_CHANCE = 1e-4  # so low, as many scores are tried
+_BY_CHANCE = 1e-4  # the significance level, which is low because many cuts are tried
 _BY_OTHER_SHARES = 0.05  # of uneven labels, which are mostly a random sample
 _DRAWN_VALUES, _MOST_DRAWS, _CUTS = 1_000_000, 50_000, 200
 
 
 def unexplained_below(
-    labelled: np.ndarray,
-    classes: np.ndarray,
-    unlabelled: np.ndarray,
-    seed: int,
+    labelled: np.ndarray, classes: np.ndarray, unlabelled: np.ndarray, seed: int
 ) -> tuple[float, bool] | None:
     """Return the score up to which unlabelled rows are several times as common as labelled ones.
 
@@ -36,7 +33,7 @@ def unexplained_below(
     below = np.zeros((len(cuts) + 1, len(counts)))
     np.add.at(below, (np.searchsorted(cuts, labelled), classes), 1)
     below = below.cumsum(axis=0)[:-1]
-    # One low label of a class may be a stray, so it does not count for that class alone.
+    # One low label of a class may be an outlier, so it does not count for that class alone.
     alone = ((below - 1) / counts * (counts >= _FEWEST_IN_CLASS)).max(axis=1)
     pooled = below.sum(axis=1) / counts.sum()
     excess = shares - np.maximum(SCARCER * pooled, _MARGIN * alone)
@@ -45,7 +42,7 @@ def unexplained_below(
         return None
 
     def chance(prior: np.ndarray) -> float:
-        """Return that of so many low scores, under a Dirichlet prior on the classes' shares."""
+        """Return the chance of so many low scores, if the classes' shares are Dirichlet(prior)."""
         draws = min(_MOST_DRAWS, max(_DRAWN_VALUES // len(counts), 2000))
         weights = random.gamma(prior, size=(draws, len(counts))) + 1e-300
         low = random.beta(below[best] + 1 / len(counts), counts - below[best] + 1, weights.shape)

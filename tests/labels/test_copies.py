@@ -6,11 +6,12 @@ import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.screening.copies import copy_sets
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import HeldOut
 from tests.support.content import texts
-from tests.support.labelling import QUICK, clusters, multiclass, predictions, saved, task
+from tests.support.labelling import QUICK, clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 from tests.support.targets import tagged, valued
 
@@ -161,7 +162,7 @@ def test_groups_make_the_estimate_that_of_new_customers():
 def test_a_group_lies_in_one_fold_and_every_fold_can_learn_each_class(seed):
     random = np.random.default_rng(seed)
     y, groups = random.integers(-1, 8, 60), random.integers(random.integers(2, 30), size=60)
-    folds = multiclass(y, 8).folds(5, seed, groups)
+    folds = Labels.of(y, np.arange(8), groups=groups).folds(5, seed)
     held = folds >= 0
     assert held.any() and not held[y < 0].any()
     assert all(len(set(folds[held & (groups == one)])) <= 1 for one in groups)

@@ -6,7 +6,6 @@ import pytest
 import scipy.sparse as sp
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
-from mdrl_scale.backend.arrays import to_host
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.label_mass import unknown_share
@@ -81,7 +80,7 @@ def test_new_rows_are_told_apart_by_the_command_and_the_estimator(run, tmp_path)
 def test_a_gpu_gives_the_same_coverage(run, gpu):
     model = MDRLClassifier.load(run[0]).model_
     rows = model.featuriser.transform(FRAME)[:]
-    on_cpu, on_gpu = (to_host(model.probabilities(rows, Job(device))) for device in ("cpu", "cuda"))
+    on_cpu, on_gpu = (model.predict(rows, Job(device)).scores[:] for device in ("cpu", "cuda"))
     assert np.mean(np.abs(on_cpu - on_gpu).max(axis=1) < 1e-3) > 0.995
 
 
@@ -117,9 +116,8 @@ def test_narrow_values_get_wider_intervals_and_narrow_tags_are_not_accepted():
     y = np.where((X[:, 1] < -0.5) & (np.arange(900) % 2 > 0), truth, np.nan)
     model = MDRLRegressor(**QUICK).fit(X, y)
     outside, (low, high) = X[:, 1] > 0, model.intervals_.T
-    assert ((low <= truth) & (truth <= high))[outside].mean() > 0.9 and not model.accept_[
-        outside
-    ].any()
+    assert ((low <= truth) & (truth <= high))[outside].mean() > 0.9
+    assert not model.accept_[outside].any()
     X, _, truth = tagged(900)
     y = np.where(((X[:, 4] < -0.5) & (np.arange(900) % 2 > 0))[:, None], truth, -1)
     model = MDRLClassifier(**QUICK).fit(X, y)

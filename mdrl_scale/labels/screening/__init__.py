@@ -1,1 +1,1 @@
-"""Find the labels that should not teach: copies and wild values."""
+"""Find the labels that should not teach: copies, and wild values (gross outliers)."""

@@ -5,11 +5,14 @@ Equal or close rows can also be natural, as in a table of a few yes/no columns. 
 tell the two apart: what is natural is as common among them.
 """
 
+import math
+
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 from scipy.special import bdtrc
 
+from mdrl_scale.backend.arrays import distinct
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.graph.searcher import exact_nearest, search
 from mdrl_scale.labels.splits import place_in_class
@@ -26,9 +29,8 @@ _PROBED_ROWS, _FEWEST_CONTROLS = 1000, 30
 
 
 def equal_rows(points: np.ndarray) -> np.ndarray:
-    """Return a number for each row, which equal rows share."""
-    rounded = np.ascontiguousarray(points.round(_DECIMALS) + np.float32(0))  # −0 becomes 0
-    return np.unique(rounded.view(f"V{rounded[0].nbytes}").ravel(), return_inverse=True)[1]
+    """Return a number for each row that equal rows share, counted from 0 as they first occur."""
+    return distinct(points.round(_DECIMALS))[1]
 
 
 def copy_sets(
@@ -42,13 +44,12 @@ def copy_sets(
     count = len(labelled)
     patterns = equal_rows(np.vstack([labelled, unlabelled]))
     own, others = patterns[:count], patterns[count:]
-    first_of = np.zeros(patterns.max() + 1, np.int64)
-    first_of[own[::-1]] = np.arange(count)[::-1]
+    firsts = np.unique(own, return_index=True)[1]
     natural = _natural(labelled, own, others)
 
-    rows, firsts = np.arange(count), np.unique(first_of[own])
+    rows = np.arange(count)
     repeated = rows[:0] if twins_are_usual(own, others) else rows[~natural]
-    links = [(repeated, first_of[own[repeated]]), _repeated_export(own, labels)]
+    links = [(repeated, firsts[own[repeated]]), _repeated_export(own, labels)]
     kinds, places = np.unique(others, return_index=True)
     around = unlabelled[np.sort(places[~np.isin(kinds, own)])]
     for _ in range(_MOST_PASSES):  # close copies can hide looser ones of the same row
@@ -57,11 +58,11 @@ def copy_sets(
         if not copied.any():
             break
         links.append((one[copied], other[copied]))
-        firsts = np.intersect1d(firsts, joined(count, links))
-    return joined(count, links)
+        firsts = np.intersect1d(firsts, first_connected(count, links))
+    return first_connected(count, links)
 
 
-def joined(count: int, links: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+def first_connected(count: int, links: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """Return, for each of `count` rows, the first row that the linked pairs connect it to."""
     one, other = map(np.concatenate, zip(*links, strict=True))
     graph = sp.coo_matrix((np.ones(len(one), bool), (one, other)), (count, count))
@@ -70,7 +71,7 @@ def joined(count: int, links: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray
 
 
 def twins_are_usual(own: np.ndarray, others: np.ndarray) -> bool:
-    """Whether an unlabelled row has a labelled twin about as often as a labelled row has.
+    """Return whether an unlabelled row has a labelled twin about as often as a labelled row has.
 
     Then a held-out row is no better off than the rows that it stands for. Both arguments have the
     numbers of `equal_rows`.
@@ -144,7 +145,7 @@ def _near_pairs(points: np.ndarray, around: np.ndarray, job: Job) -> tuple[np.nd
 def _gaps(
     queries: np.ndarray, points: np.ndarray, around: np.ndarray, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Divide the distance to each neighbour among `points` by that to the next. Also their ids.
+    """Return the distance to each neighbour among `points` over that to the next, and their ids.
 
     The ratio is 1 for a neighbour with a crowd of unlabelled points between, as that is no copy.
     """
@@ -159,7 +160,7 @@ def _gaps(
 def _chance_of_gaps(points: np.ndarray, size: int, job: Job) -> np.ndarray:
     """Return the share of the points that have each of `_GAPS`, in random samples of `size`."""
     size, found = min(size, len(points)), []
-    for draw in range(-(-_PROBED_ROWS // size) if size < len(points) else 1):
+    for draw in range(math.ceil(_PROBED_ROWS / size) if size < len(points) else 1):
         sample = points[draw_rows(len(points), size, [job.seed, draw])]
         probes = sample[draw_rows(size, _PROBED_ROWS, job.seed)]
         found.append(_gaps(probes, sample, sample[:0], job)[0].min(axis=1))

@@ -31,6 +31,7 @@ def joined_rows(labelled: np.ndarray, unlabelled: np.ndarray, seed: int) -> np.n
 
 
 def _equal_but_for_a_join(labelled: np.ndarray, unlabelled: np.ndarray, seed: int) -> np.ndarray:
+    """Return the first row that equals each labelled row in the columns that no join added."""
     rows = np.arange(len(labelled))
     rarity = np.column_stack([-np.log(np.bincount(one)[one] / len(one)) for one in labelled.T])
     shared = _shared_columns(labelled, rarity, seed)
@@ -40,10 +41,10 @@ def _equal_but_for_a_join(labelled: np.ndarray, unlabelled: np.ndarray, seed: in
     own, others = patterns[: len(rows)], patterns[len(rows) :]
     if twins_are_usual(own, others):
         return rows
-    _, first, places, counts = np.unique(own, True, True, True)
-    outnumbered = np.bincount(others, minlength=patterns.max() + 1)[own] >= counts[places]
+    _, first, counts = np.unique(own, return_index=True, return_counts=True)
+    outnumbered = np.bincount(others, minlength=patterns.max() + 1)[own] >= counts[own]
     common = np.log(len(rows)) - rarity[:, shared].sum(axis=1) > np.log(_NATURAL_TWINS)
-    sets = np.where(outnumbered | common, rows, first[places])
+    sets = np.where(outnumbered | common, rows, first[own])
     return sets if np.sum(sets != rows) >= max(_LEAST_SHARE * len(rows), _FEWEST) else rows
 
 

@@ -1,32 +1,31 @@
 """Decide, before anything is fitted, which given labels teach and which rows must share a fold."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import draw_among
-from mdrl_scale.data.table.spans import table_columns
+from mdrl_scale.data.dataset import table_columns
+from mdrl_scale.data.rows import Rows, draw_among
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels, Source
-from mdrl_scale.labels.screening.copies import copy_sets, equal_rows, joined
+from mdrl_scale.labels.screening.copies import copy_sets, equal_rows, first_connected
 from mdrl_scale.labels.screening.joins import joined_rows
-from mdrl_scale.labels.screening.wild import wild_values
+from mdrl_scale.labels.screening.wild import PILE, wild_values
 from mdrl_scale.runtime.job import Job
 
-FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
+_FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
 # Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
 _MOST_ROWS = 200_000
-_MOST_FEATURES, _AGREEING = 500, 0.9  # in which a join is sought, and of its copies' labels
-_TELLING_ROWS = 2000
-_PILE, _RECURRING = 3, 2  # equal wild values that are a code, and varied ones in an audit
+_MOST_FEATURES = 500  # in which a join is sought
+_AGREEING = 0.9  # the share of a join's copies that must have their original's label
+_PROBED_ROWS = 2000
+_RECURRING = 2  # varied wild values in an audit, from which they are a real tail
 _OTHERS_A_LABEL, _MOST_OTHERS = 20, 100_000
 
 
@@ -42,7 +41,7 @@ class Screening:
 
     @property
     def rows(self) -> np.ndarray:
-        """The copies and the wild values."""
+        """The rows of the copies and of the wild values."""
         return np.union1d(self.copies, self.wild)
 
     def skipping_wild(self, answers: Answers) -> Answers:
@@ -55,20 +54,18 @@ class Screening:
 def screen_labels(data: Dataset, features: FeatureSet, config: Config, job: Job) -> Screening:
     """A collective: set the audit aside, and find the copies and the wild values."""
     given, audit = data.labels, data.answers.audit
-    proves = len(audit) >= FEWEST_AUDITED and config.accept.guarantee
+    proves = len(audit) >= _FEWEST_AUDITED and config.accept.guarantee
     audited = given.can_spare(audit) if proves else audit[:0]
     _check_groups(given.hide(audited))
     scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(config.embed)))
     with job.clock.measure("screen"):
-        found = _screen(data, scaled.__getitem__, audited, job.alone()) if job.ranks.first else ()
+        found = _screen(data, scaled, audited, job.alone()) if job.ranks.first else ()
         copies, originals, wild, groups = job.ranks.agreed(found)
     teaching = replace(given, groups=groups).hide(np.concatenate([audited, copies, wild]))
     return Screening(teaching.refitted(config.class_shares), audited, copies, originals, wild)
 
 
-def _screen(
-    data: Dataset, points: Callable[[np.ndarray], np.ndarray], audited: np.ndarray, job: Job
-) -> tuple[Any, ...]:
+def _screen(data: Dataset, points: Rows, audited: np.ndarray, job: Job) -> tuple:
     """Return the copies, their originals, the wild values and each row's group."""
     given = data.labels
     # An audit's rows were drawn at random, so whatever they repeat is natural. A review picks rows
@@ -77,29 +74,33 @@ def _screen(
     judges = judges if judges.labelled.any() else given.hide(audited)
     rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
     count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)
-    others = draw_among(np.flatnonzero(~given.labelled), count, job.seed)
-    both = points(np.concatenate([rows, others]))
-    sets = copy_sets(both[: len(rows)], given.values[rows], both[len(rows) :], job)
-    sets = _with_joins(sets, data, given.take(rows), np.append(rows, others), job.seed)
+    compared = np.append(rows, draw_among(np.flatnonzero(~given.labelled), count, job.seed))
+    labelled, unlabelled = np.split(points[compared], [len(rows)])
+    labels, places = given.take(rows), np.arange(len(rows))
+    sets = copy_sets(labelled, labels.values, unlabelled, job)
+    sets = _with_joins(sets, data, labels, compared, job.seed)
     # In a given graph a copy has edges of its own, along which its label must spread.
-    originals = (
-        np.arange(len(rows)) if data.edges is not None else _originals(sets, given.take(rows))
-    )
-    copied = originals != np.arange(len(rows))
+    originals = places if data.edges is not None else _originals(sets, labels)
+    copied = originals != places
 
     wild = rows[:0]
     if "wild_values" in given.target.steps:
-        distinct = np.flatnonzero(given.hide(rows[copied]).labelled)
-        parts = np.array_split(distinct, 1 + len(distinct) // _MOST_ROWS)
-        found = [part[wild_values(points(part), given.values[part], job.seed)] for part in parts]
-        wild = np.setdiff1d(np.concatenate(found), data.answers.repeated)
-        # Varied values that a random audit meets again are a real tail. A repeated one is a code.
-        _, places, counts = np.unique(given.values[wild], return_inverse=True, return_counts=True)
-        varied = wild[counts[places] < _PILE]
-        if np.isin(varied, data.answers.at_random).sum() >= _RECURRING:
-            wild = np.setdiff1d(wild, varied)
+        wild = _wild_rows(given.hide(rows[copied]), points, data.answers, job.seed)
     groups = _groups(given.groups, len(given), rows[~copied], rows[sets[~copied]])
     return rows[copied], rows[originals[copied]], wild, groups
+
+
+def _wild_rows(labels: Labels, points: Rows, answers: Answers, seed: int) -> np.ndarray:
+    """Return the rows whose value is a gross outlier, unless the answers vouch for it."""
+    labelled = np.flatnonzero(labels.labelled)
+    parts = np.array_split(labelled, 1 + len(labelled) // _MOST_ROWS)
+    found = [part[wild_values(points[part], labels.values[part], seed)] for part in parts]
+    wild = np.setdiff1d(np.concatenate(found), answers.repeated)
+    # Varied values that a random audit meets again are a real tail. A repeated one is a code.
+    _, places, counts = np.unique(labels.values[wild], return_inverse=True, return_counts=True)
+    varied = wild[counts[places] < PILE]
+    recurs = np.isin(varied, answers.at_random).sum() >= _RECURRING
+    return np.setdiff1d(wild, varied) if recurs else wild
 
 
 def _with_joins(
@@ -109,7 +110,7 @@ def _with_joins(
     columns = table_columns(data)
     if data.content or len(columns) < 3 or sum(map(len, columns)) > _MOST_FEATURES:
         return sets
-    if is_signal(data.features[rows[:_TELLING_ROWS]]):  # a few columns hardly move such a row
+    if is_signal(data.features[rows[:_PROBED_ROWS]]):  # a few columns hardly move such a row
         return sets
     cells, own = data.features[rows], np.arange(len(sets))
     codes = np.column_stack([equal_rows(cells[:, column]) for column in columns])
@@ -120,7 +121,7 @@ def _with_joins(
     agree = labels.take(firsts[copied]).right(labels.values[found[copied]])
     if not copied.any() or agree.mean() < _AGREEING:
         return sets
-    return joined(len(sets), [(own, sets), (firsts, found)])
+    return first_connected(len(sets), [(own, sets), (firsts, found)])
 
 
 def _originals(sets: np.ndarray, labels: Labels) -> np.ndarray:
@@ -140,17 +141,17 @@ def _groups(
     """Join the user's groups with the copies that still teach, since their labels differ."""
     links = [(rows[rows != copied], copied[rows != copied])]
     if named is None:
-        return joined(count, links) if len(links[0][0]) else None
+        return first_connected(count, links) if len(links[0][0]) else None
     members = np.flatnonzero(named >= 0)
     _, first, places = np.unique(named[members], return_index=True, return_inverse=True)
-    return joined(count, [*links, (members, members[first][places])])
+    return first_connected(count, [*links, (members, members[first][places])])
 
 
 def _check_groups(labels: Labels) -> None:
-    if (
-        labels.groups is not None
-        and (own := labels.groups[labels.labelled]).min() == own.max() >= 0
-    ):
+    if labels.groups is None:
+        return
+    own = labels.groups[labels.labelled]
+    if own.min() == own.max() >= 0:
         raise InputError(
             "All labelled rows are of one group, so no label can be held out to judge the result. "
             "Label rows of other groups too, or leave data.group (in Python, `groups`) out."

@@ -1,4 +1,4 @@
-"""Find the labels of a regression that are slips, or codes for "missing", before any fit.
+"""Find a regression's *wild* labels before any fit: typing slips, and codes for "missing".
 
 There are two questions. Could the tail of the other labels have reached this far? A tail is fitted
 to them to say so, which makes a heavy one harder to surprise than a light one. If it could not,
@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import gammaincc
 
 _FEWEST = 6  # other labels, without which none can be judged
-_PILE = 3  # rows with one value, from which it may be a code
+PILE = 3  # rows with one value, from which it may be a code
 _MOST_PILED, _MOST_VARIED = 0.4, 0.1  # of the labels. More than that are a mode of their own
 _FEW = 3  # slips, which even the smallest set of labels may hold
 _FAR = 1.5  # times as far from the middle as the next label
@@ -47,9 +47,9 @@ def wild_values(points: np.ndarray, values: np.ndarray, seed: int) -> np.ndarray
     values = np.asarray(values, np.float64)
     wild, rng = ~np.isfinite(values), np.random.default_rng(seed)
     values = values.clip(-1e100, 1e100)  # the largest float is a code too, and would overflow
-    # A gross fault hides a lesser one, which a second look finds.
+    # A gross fault hides a lesser one, which a second pass finds.
     for _ in range(2):
-        found = _Labels(points, values, np.flatnonzero(~wild), rng).wild_rows()
+        found = _Pass(points, values, np.flatnonzero(~wild), rng).wild_rows()
         if not found:
             break
         wild[np.concatenate(found)] = True
@@ -57,7 +57,7 @@ def wild_values(points: np.ndarray, values: np.ndarray, seed: int) -> np.ndarray
 
 
 @dataclass(frozen=True)
-class _Group:
+class _Outliers:
     """Rows whose values lie together, beyond the reach of the others."""
 
     rows: np.ndarray
@@ -87,14 +87,14 @@ class _End:
         # Below positive values there is little room, so a gap there shows only as a ratio.
         tiny = (side < 0) & (outer != 0) & (_FACTOR * np.abs(outer) < -edge)
         self.gaps = self.crosses | tiny | (outer - middle >= _FAR * (edge - middle))
-        self.piles = self.counts[cuts] >= _PILE
+        self.piles = self.counts[cuts] >= PILE
 
     def between(self, start: int, cut: int) -> np.ndarray:
-        """A mask of the rows from the distinct value `start` to `cut`."""
+        """Return a mask of the rows from the distinct value `start` to `cut`."""
         return (self.values <= self.levels[start]) & (self.values >= self.levels[cut])
 
     def distances(self, start: int, cut: int) -> tuple[float, float]:
-        """How far the edge lies from the middle, and the median of that for those rows."""
+        """Return the distances from the middle to the edge and to the cut-off rows' median."""
         middle = self.levels[self.middles[cut]]
         half = (self.beyond[start] - self.counts[start] + self.beyond[cut]) / 2
         # Of two middle rows the nearer must not hide the further, so their mean is geometric.
@@ -102,7 +102,7 @@ class _End:
         return self.levels[cut + 1] - middle, np.sqrt(self.levels[places] - middle).prod()
 
     def is_mode(self, start: int, cut: int) -> bool:
-        """Whether those rows are too many to be slips, leaving aside two possible codes."""
+        """Return whether the cut-off rows are too many to be slips, two possible codes aside."""
         counts = np.sort(self.counts[start : cut + 1])
         varied = counts.sum() - counts[-2:][counts[-2:] > 1].sum()
         middle = self.levels[self.middles[cut]]
@@ -111,14 +111,14 @@ class _End:
         return bool(varied > max(_FEW, (1 + gulf) * _MOST_VARIED * self.not_zero))
 
     def is_amount(self, start: int, cut: int) -> bool:
-        """Whether those rows are zeros among amounts, as with "nothing sold"."""
+        """Return whether the cut-off rows are zeros among amounts, as with "nothing sold"."""
         if start < cut or self.levels[cut]:
             return False
         rest = self.values[self.values < 0]
         return bool(-rest.mean() < _FAR_ZERO * rest.std())
 
     def chance(self, cut: int, value: float, times: float, cut_off: int) -> float:
-        """The chance that `times` values, known to pass the edge, all reach `value`.
+        """Return the chance that `times` values, known to pass the edge, all reach `value`.
 
         The tail is a generalised Pareto distribution, which fits every kind from a bounded one to
         one with no mean. The chance is averaged over the shapes and widths that the labels allow,
@@ -148,8 +148,8 @@ class _End:
 
 
 @dataclass(frozen=True)
-class _Labels:
-    """The labels of `rows`, under one look."""
+class _Pass:
+    """One search for wild values among the labels of `rows`."""
 
     points: np.ndarray
     values: np.ndarray
@@ -157,10 +157,11 @@ class _Labels:
     rng: np.random.Generator
 
     def wild_rows(self) -> list[np.ndarray]:
+        """Return the wild rows of each group that has any."""
         ends = [list(self._groups(_End(self.values[self.rows], side))) for side in (1, -1)]
         if not (apart := [group.rows for groups in ends for group in groups]):
             return []
-        rest, found = self._some(np.setdiff1d(self.rows, np.concatenate(apart))), []
+        rest, found = self._subsample(np.setdiff1d(self.rows, np.concatenate(apart))), []
         for groups in ends:
             real = False  # once real values lie further out, only a code can be wild
             for group in groups:
@@ -170,7 +171,7 @@ class _Labels:
                     real |= not len(wild)
         return [rows for rows in found if len(rows)]
 
-    def _groups(self, end: _End) -> Iterator[_Group]:
+    def _groups(self, end: _End) -> Iterator[_Outliers]:
         """Yield the groups that the tail at this end does not reach, the furthest first."""
         start = 0
         for cut in np.flatnonzero(end.gaps | end.piles).tolist():
@@ -183,7 +184,7 @@ class _Labels:
         if group := self._scattered(end, start):
             yield group
 
-    def _scattered(self, end: _End, start: int) -> _Group | None:
+    def _scattered(self, end: _End, start: int) -> _Outliers | None:
         """Judge many slips of varied values, which leave no gap, though most lie too far out."""
         ladder = start + np.unique(np.geomspace(_FEW + 1, len(end.values) + 1, 30).astype(int)) - 1
         cuts = [cut for cut in ladder[ladder < len(end.gaps)] if not end.is_mode(start, cut)]
@@ -192,23 +193,23 @@ class _Labels:
             if typical >= _FAR**2 * edge and (group := self._slips(end, start, cut)):
                 # The cut took ordinary rows too, so those in the nearer half of the way stay.
                 halfway = end.levels[cut + 1] + np.sqrt(edge * typical) - edge
-                return _Group(group.rows[end.side * self.values[group.rows] > halfway], False)
+                return _Outliers(group.rows[end.side * self.values[group.rows] > halfway], False)
         return None
 
-    def _pile(self, end: _End, start: int, cut: int) -> _Group | None:
+    def _pile(self, end: _End, start: int, cut: int) -> _Outliers | None:
         """Judge rows that share a value. The more they are, the less of a gap they need."""
         rows = self.rows[end.between(start, cut)]
         chance = end.chance(cut, end.levels[cut], max(1, len(rows) / end.counts[cut + 1]), 1)
         if chance < self._bar or self._off_by_factor(end, cut, rows, chance):
             # One branch may write −999 for every gap, so that the features would seem to explain
             # it. A positive pile may be a flat price.
-            return _Group(rows, True, certain=end.side < 0 < end.levels[cut] and end.gaps[cut])
+            return _Outliers(rows, True, certain=end.side < 0 < end.levels[cut] and end.gaps[cut])
         # No gap sets −1 apart from counts, but nothing else is negative.
         if end.crosses[cut] and (len(end.levels) > _SHORT_SCALE or end.levels[cut + 1] < 0):
-            return _Group(rows, True)
+            return _Outliers(rows, True)
         return None
 
-    def _slips(self, end: _End, start: int, cut: int) -> _Group | None:
+    def _slips(self, end: _End, start: int, cut: int) -> _Outliers | None:
         """Judge varied values, at first by their median alone, to spare a small second mode."""
         rows = self.rows[end.between(start, cut)]
         cut_off = min(len(rows), _FEW) if end.gaps[cut] else len(rows)
@@ -219,7 +220,9 @@ class _Labels:
         if not wild and end.gaps[cut] and (past_modes or end.crosses[cut]):
             # Here their number may count. True losses start at zero, and so leave no gap.
             wild = end.chance(cut, end.levels[cut], len(rows), cut_off) < self._bar
-        return _Group(rows, False) if wild or self._off_by_factor(end, cut, rows, chance) else None
+        return (
+            _Outliers(rows, False) if wild or self._off_by_factor(end, cut, rows, chance) else None
+        )
 
     @property
     def _bar(self) -> float:
@@ -230,14 +233,14 @@ class _Labels:
         return float(np.clip(_SLIP_BAR / len(self.rows), *_SLIP_BAR_BOUNDS))
 
     def _off_by_factor(self, end: _End, cut: int, rows: np.ndarray, chance: float) -> bool:
-        """Whether, among amounts, `rows` are too many times what their features predict.
+        """Return whether, among amounts, `rows` are too many times what their features predict.
 
         At the low end they are too many times less. `chance` is that of their values alone.
         """
         rest = self.rows[end.values < end.levels[cut]]
         if self.values[rest].min() < 0 or not self.values[rows].all():
             return False
-        rest, rows = self._some(rest[self.values[rest] > 0]), self._some(rows)
+        rest, rows = self._subsample(rest[self.values[rest] > 0]), self._subsample(rows)
         if len(rest) < _FEWEST:
             return False
         logs = np.log(self.values[rest])
@@ -253,24 +256,24 @@ class _Labels:
         total = excess.sum() + min(len(rows), _FEW) * excess[0] + 1e-12
         return bool((1 + gap / total) ** (1 - len(errors)) < self._bar)
 
-    def _unexplained(self, group: _Group, rest: np.ndarray) -> np.ndarray:
-        """The rows of `group` whose values the features do not account for."""
+    def _unexplained(self, group: _Outliers, rest: np.ndarray) -> np.ndarray:
+        """Return the rows of `group` whose values the features do not account for."""
         points, values, rows = self.points, self.values, group.rows
         if group.certain or not points.shape[1]:
             return rows
-        if _singled_out(points[rest], points[self._some(rows)], int(self.rng.integers(2**31))):
+        if _singled_out(points[rest], points[self._subsample(rows)], int(self.rng.integers(2**31))):
             return rows[:0]
         foreseen = _foreseen(points[rest], values[rest], points[rows], values[rows])
         if group.piled:  # one value is a code on all of its rows, or on none
             foreseen[:] = foreseen.mean() > 0.5
         return rows[~foreseen]
 
-    def _some(self, rows: np.ndarray) -> np.ndarray:
+    def _subsample(self, rows: np.ndarray) -> np.ndarray:
         return rows if len(rows) <= _SAMPLE else self.rng.choice(rows, _SAMPLE, replace=False)
 
 
 def _singled_out(rest: np.ndarray, group: np.ndarray, seed: int) -> bool:
-    """Whether the features tell the `group` from the `rest`, as they would a luxury segment."""
+    """Return whether the features tell `group` from `rest`, as they would a luxury segment."""
     if len(group) < 2:
         return False
     from scipy.stats import rankdata
@@ -280,7 +283,7 @@ def _singled_out(rest: np.ndarray, group: np.ndarray, seed: int) -> bool:
     member = np.arange(len(points)) >= len(rest)
 
     def ranks_first(scores: np.ndarray) -> bool:
-        """Fisher's test of whether any column of `scores` puts the group ahead."""
+        """Test, by Fisher's method, whether any column of `scores` puts the group ahead."""
         ahead = rankdata(-scores, axis=0)[member] - rankdata(-scores[member], axis=0)
         lead = -np.log((ahead + 0.5) / (len(rest) + 1)).mean(axis=0).min()
         luck = gammaincc(len(group), len(group) * lead) * scores.shape[1]
@@ -305,7 +308,7 @@ def _singled_out(rest: np.ndarray, group: np.ndarray, seed: int) -> bool:
 def _foreseen(
     rest: np.ndarray, known: np.ndarray, group: np.ndarray, values: np.ndarray
 ) -> np.ndarray:
-    """A mask of the `values` that the trend of the `known` ones leads a third of the way to.
+    """Return a mask of the `values` that the trend of the `known` ones goes a third of the way to.
 
     Such a row is as far out in its features as in its value. The trend is tried as a line, and
     as growth by a factor.

@@ -6,8 +6,8 @@ from scipy.stats import kstest
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.label_mass import (
     label_mass,
+    novelty_scores,
     shared_neighbour_graph,
-    strangeness,
     unknown_share,
 )
 from tests.support.labelling import clusters
@@ -33,7 +33,7 @@ def test_the_mass_is_that_of_the_closed_form():
 def test_doubt_breaks_ties_of_mass_but_no_confidence_hides_a_lack_of_it():
     mass = np.r_[1e-4, np.linspace(0.1, 0.2, 97), 0.15, 0.15]
     confidence = np.r_[0.999, np.full(97, 0.8), 0.4, 0.9]
-    found = strangeness(mass, confidence, np.ones(100, int))
+    found = novelty_scores(mass, confidence, np.ones(100, int))
     assert found.argmax() == 0 and found[-2] > found[49] > found[-1]
     assert found.mean() == pytest.approx(0.5)
 
@@ -43,9 +43,8 @@ def test_random_labels_have_uniform_held_out_ranks():
     for seed in range(80):
         y = np.where(np.random.default_rng(seed).random(len(X)) < 0.1, TRUTH, -1)
         found.append(label_mass(GRAPH, y, (y < 0).astype(int))[1])
-    assert (
-        kstest(np.concatenate(found), "uniform").statistic < 0.06
-    )  # folds balanced by class lean it a little
+    # Folds that are balanced by class lean it a little.
+    assert kstest(np.concatenate(found), "uniform").statistic < 0.06
 
 
 @pytest.mark.parametrize("share", [0.05, 0.15, 0.3])

@@ -1,15 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from mdrl_scale.backend.arrays import distinct
 from mdrl_scale.embed.scaling import fit_scaling
 from mdrl_scale.graph.reference import Reference
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.trust.novelty import Novelty
+from mdrl_scale.trust.novelty import Novelty, place
 
 
 def fitted(rows):
-    return Novelty.fit(fit_scaling(rows, "none", None, 0), rows, Job())
+    scaling = fit_scaling(rows, "none", None, 0)
+    return Novelty.of(scaling, distinct(place(scaling, rows))[0], Job())
 
 
 @pytest.mark.parametrize(("width", "offset"), [(2, 0), (20, 0), (2, 3000)])
@@ -20,7 +24,7 @@ def test_a_row_is_far_if_no_row_of_the_run_is_within_the_radius(width, offset):
     novelty = fitted(rows)
     expected = cdist(new, rows).min(axis=1) > novelty.radius
     assert 0.01 < expected.mean() < 0.9
-    np.testing.assert_array_equal(novelty.is_far(new, Job()), expected)
+    np.testing.assert_array_equal(novelty.measure(new, Job())[1], expected)
 
 
 @pytest.mark.parametrize("width", [2, 20])
@@ -34,7 +38,7 @@ def test_few_ordinary_rows_are_searched_for(width, monkeypatch):
 
     monkeypatch.setattr(Reference, "nearest", counted)
     rows[-1] += 100
-    assert novelty.is_far(rows[4000:], Job())[-1]
+    assert replace(novelty, usual_gap=novelty.radius).measure(rows[4000:], Job())[1][-1]
     assert 0 < sum(searched) < 50
 
 
