@@ -1,6 +1,6 @@
 """The default beside six peers, on the same draws of labels, with its calibration.
 
-python -m benchmarks.accuracy table     # or: others
+python -m benchmarks.accuracy table
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.accuracy_peers import Peers
-from benchmarks.cases import OTHERS, TABLE, Case
+from benchmarks.cases import TABLE, Case
 from benchmarks.timing import OUT
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.store import atomic_file, write_json
@@ -95,7 +95,7 @@ def show(cases: list[Case], seeds: range) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", choices=["table", "others"])
+    parser.add_argument("cases", choices=["table"])
     parser.add_argument("--draws", type=int, default=5)
     parser.add_argument("--only", default="", help="just the rows whose name holds this")
     parser.add_argument(
@@ -103,9 +103,7 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    cases = [
-        c for c in (TABLE if arguments.cases == "table" else OTHERS) if arguments.only in str(c)
-    ]
+    cases = [case for case in TABLE if arguments.only in str(case)]
     measure(cases, range(arguments.draws), arguments.who)
     if len(arguments.who) == 2:
         show(cases, range(arguments.draws))

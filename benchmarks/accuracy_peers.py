@@ -1,16 +1,16 @@
 """What a user might pick instead, each given well-scaled features and its best usual setting."""
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.semi_supervised import LabelSpreading
 from sklearn.svm import SVC
 
+from benchmarks.table_peers import NEIGHBOURS, neighbour_graph
 from mdrl_scale.embed.scaling import fit_scaling, likely_scaling
-from mdrl_scale.graph import nearest_neighbours
 from mdrl_scale.load import dataset_from_arrays
 
-_NEIGHBOURS = 10
 _BRUTE_FORCE_UP_TO = 10_000
 
 
@@ -18,27 +18,21 @@ class Peers:
     """The neighbour search does not depend on the labels, so it is done once for all draws."""
 
     def __init__(self, features: np.ndarray) -> None:
-        import graphlearning
-        import scipy.sparse as sp
-
         self.features, rows = features, len(features)
         tails = dataset_from_arrays(features).tails
         robust = features if tails is None else tails.compress(features)
         self.scaled = fit_scaling(robust, likely_scaling(robust), None, 0).transform(robust)
-        distances, ids = nearest_neighbours(self.scaled, _NEIGHBOURS)
-        ids = np.column_stack([np.arange(rows), ids])
-        distances = np.column_stack([np.zeros(rows), np.maximum(distances, 1e-9)])
-        self.weights = graphlearning.weightmatrix.knn(None, _NEIGHBOURS, knn_data=(ids, distances))
+        self.weights, ids = neighbour_graph(self.scaled)
         # scikit-learn's own k-nn kernel, spared its quadratic search on large data.
-        starts = np.arange(0, rows * _NEIGHBOURS + 1, _NEIGHBOURS)
-        joined = sp.csr_matrix((np.ones(starts[-1]), ids[:, :_NEIGHBOURS].ravel(), starts))
+        starts = np.arange(0, rows * NEIGHBOURS + 1, NEIGHBOURS)
+        joined = sp.csr_matrix((np.ones(starts[-1]), ids[:, :NEIGHBOURS].ravel(), starts))
         self.kernel = "knn" if rows <= _BRUTE_FORCE_UP_TO else lambda *_: joined.copy()
 
     def labels(self, y: np.ndarray) -> dict[str, np.ndarray]:
         from graphlearning import ssl
 
         known = np.flatnonzero(y >= 0)
-        spreading = LabelSpreading(self.kernel, n_neighbors=_NEIGHBOURS, alpha=0.9, max_iter=200)
+        spreading = LabelSpreading(self.kernel, n_neighbors=NEIGHBOURS, alpha=0.9, max_iter=200)
         supervised = {
             "extra trees": (ExtraTreesClassifier(300, random_state=0), self.features),
             "SVM": (SVC(C=10), self.scaled),

@@ -1,18 +1,14 @@
-"""`task=cluster` beside k-means that is told the count, and its time beside that of labelling.
+"""`task=cluster` beside k-means that is told the count.
 
 python -m benchmarks.clusters quality FILE [FILE ...] [--draws 3]
-python -m benchmarks.clusters speed [--rows 1000000] [--repeats 3]
 
 A file is an .npz of `X` (or `features`) and `truth`, or a Parquet table of `truth` and either
 `text` or numbers. Texts are embedded once, into benchmarks/out.
 """
 
 import argparse
-import json
-import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -20,27 +16,21 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.preprocessing import scale
 
-from benchmarks.growth import data_settings, process
-from benchmarks.timing import OUT, report, sheets_folder
-from mdrl_scale.config import Config
+from benchmarks.jobs import run_job, saved
+from benchmarks.timing import OUT
 from mdrl_scale.labels.splits import hide_labels
-from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import atomic_file, content_key
-from mdrl_scale.tasks import run_task
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 LABELS_A_CLASS = 5
 
 
 def load(path: Path) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Features, class numbers, and whether the columns may differ in their units."""
+    """Return features, class numbers, and whether the columns may differ in their units."""
     if path.suffix == ".npz":
         with np.load(path) as stored:
-            X, truth, is_table = (
-                stored["X" if "X" in stored else "features"],
-                stored["truth"],
-                False,
-            )
+            X, truth = stored["X" if "X" in stored else "features"], stored["truth"]
+        is_table = False
     else:
         table = pq.read_table(path)
         truth, is_table = table["truth"].to_pylist(), "text" not in table.column_names
@@ -61,12 +51,8 @@ def embedded(texts: list[str]) -> np.ndarray:
 
 def ours(X: np.ndarray, y: np.ndarray | None, seed: int, count: int | None = None) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
-        arrays = {"path": X} if y is None else {"path": X, "labels": y}
-        data = {name: f"{folder}/{name}.npy" for name in arrays}
-        for name, array in arrays.items():
-            np.save(data[name], array)
-        settings = {"task": "cluster", "data": data, "cluster": {"count": count}, "seed": seed}
-        run_task(Config.from_dict({**settings, "output": folder}), Job(seed=seed))
+        data = saved(folder, path=X) if y is None else saved(folder, path=X, labels=y)
+        run_job(folder, seed, task="cluster", data=data, cluster={"count": count})
         return pq.read_table(f"{folder}/clusters.parquet")["cluster"].to_numpy()
 
 
@@ -96,7 +82,13 @@ def one_draw(X: np.ndarray, truth: np.ndarray, is_table: bool, seed: int) -> dic
     }
 
 
-def quality(options: argparse.Namespace) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=["quality"])
+    parser.add_argument("files", nargs="+", type=Path)
+    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=0)
+    options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.draws)
     for place, path in enumerate(options.files):
         X, truth, is_table = load(path)
@@ -106,51 +98,6 @@ def quality(options: argparse.Namespace) -> None:
             print("|---" * (len(draws[0]) + 2) + "|")
         means = (f"{np.mean([draw[name] for draw in draws]):.3g}" for name in draws[0])
         print(f"| {path.stem} | {truth.max() + 1} |", " | ".join(means), "|", flush=True)
-        with (OUT / "clusters.jsonl").open("a") as file:
-            print(json.dumps({"data": path.stem, "draws": draws}, default=float), file=file)
-
-
-def timed(settings: list[str], repeats: int) -> dict[str, Any]:
-    """The command in a fresh process: its median time, its highest peak, and its last figures."""
-    runs = []
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory(dir=OUT) as output:
-            runs.append(process(*settings, f"output={output}"))
-            metrics = json.loads(Path(output, "metrics.json").read_text())
-    return {
-        "wall": round(statistics.median(seconds for seconds, _ in runs), 1),
-        "peak_gb": round(max(peak for _, peak in runs), 2),
-        "stages": {stage: round(time, 1) for stage, time in metrics["seconds"].items()},
-        **metrics.get("clustering", {}),
-    }
-
-
-def speed(options: argparse.Namespace) -> None:
-    small, data = (data_settings(sheets_folder(rows)) for rows in (20_000, options.rows))
-    for task in ("label", "cluster"):  # compiles the kernels
-        timed([f"task={task}", *small, "graph_rows=12000"], 1)
-    labelling = {"labelling": timed(data, options.repeats)["wall"]}
-    unlabelled = [setting for setting in data if not setting.startswith("data.labels=")]
-    for step, settings in (("clusters", data), ("clusters with no labels", unlabelled)):
-        found = timed(["task=cluster", *settings], options.repeats)
-        report(step, found["wall"], labelling, "1x, under 4 GB", **found)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    studies = parser.add_subparsers(required=True)
-    study = studies.add_parser("quality")
-    study.add_argument("files", nargs="+", type=Path)
-    study.add_argument("--draws", type=int, default=3)
-    study.add_argument("--first-seed", type=int, default=0)
-    study.set_defaults(run=quality)
-    study = studies.add_parser("speed")
-    study.add_argument("--rows", type=int, default=1_000_000)
-    study.add_argument("--repeats", type=int, default=3)
-    study.set_defaults(run=speed)
-    options = parser.parse_args()
-    OUT.mkdir(exist_ok=True)
-    options.run(options)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ Cora = tuple[sp.csr_matrix, sp.csr_matrix, np.ndarray, np.ndarray]
 
 
 def load(name: str, folder: Folder = None) -> Labelled:
-    """Unscaled float32 features, and class numbers in the sorted order of the class names.
+    """Return unscaled float32 features, and class numbers in the sorted order of the class names.
 
     The files come from `folder`, or else from the folder in MDRL_DATA. Only when neither is named
     is anything downloaded.
@@ -62,10 +62,10 @@ def load(name: str, folder: Folder = None) -> Labelled:
 
 
 def load_cora(folder: Folder = None) -> Cora:
-    """Sparse word features, the symmetric 0/1 citation graph, classes, and each row's split.
+    """Return sparse word features, the symmetric 0/1 citation graph, classes and splits.
 
-    The split is "train", "validation", "test" or "other". A local folder holds its own. The
-    download has none, so one of the standard sizes is drawn.
+    A row's split is "train", "validation", "test" or "other". A local folder holds its own.
+    The download has none, so one of the standard sizes is drawn.
     """
     local = _local_folder(folder)
     if local is None:
@@ -85,8 +85,8 @@ def _local_folder(folder: Folder) -> Path | None:
 def _existing(path: Path) -> Path:
     if not path.is_file():
         raise InputError(
-            f"{path} is missing. Lay the folder out as in docs/reference/datasets.md, or name no folder "
-            "(and unset MDRL_DATA) to download the data."
+            f"{path} is missing. Lay the folder out as in docs/reference/datasets.md, or name "
+            "no folder (and unset MDRL_DATA) to download the data."
         )
     return path
 
@@ -144,8 +144,8 @@ def _download(url: str) -> Path:
 
 def _unreachable(what: str, error: OSError) -> InputError:
     return InputError(
-        f"Could not download {what} ({error}). Put the data in a folder as in docs/reference/datasets.md, "
-        "and name it with --data or MDRL_DATA."
+        f"Could not download {what} ({error}). Put the data in a folder as in "
+        "docs/reference/datasets.md, and name it with --data or MDRL_DATA."
     )
 
 

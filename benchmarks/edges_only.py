@@ -15,10 +15,8 @@ from scipy.sparse.linalg import cg, eigsh
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from mdrl_scale.config import Config
+from benchmarks.jobs import run_job
 from mdrl_scale.labels.splits import hide_labels
-from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks import run_task
 
 _AXES = 64
 
@@ -26,7 +24,7 @@ _AXES = 64
 def write_blocks(
     folder: Path, nodes: int, classes: int = 8, degree: int = 12, within: float = 0.6
 ) -> Path:
-    """A block model with heavy-tailed degrees, where a share `within` of edges stay in a class."""
+    """Write a block model with heavy-tailed degrees, and a share `within` of edges in a class."""
     random, count = np.random.default_rng(0), nodes * degree // 2
     truth, pull = np.arange(nodes) % classes, 1 + random.pareto(2.5, nodes)
     sources, targets = random.choice(nodes, count, p=pull / pull.sum()), np.empty(count, int)
@@ -45,7 +43,7 @@ def write_blocks(
 
 
 def peer_labels(edges: pd.DataFrame, ids: pd.Index, y: np.ndarray) -> dict[str, np.ndarray]:
-    """Written with scipy alone, and solved to convergence."""
+    """Return the labels of peers that use scipy alone, and are solved to convergence."""
     ends = ids.get_indexer(edges["source"]), ids.get_indexer(edges["target"])
     graph = sp.csr_matrix((1.0 * (ends[0] != ends[1]), ends), (len(y), len(y)))
     graph = 1.0 * (graph + graph.T > 0)
@@ -68,17 +66,16 @@ def peer_labels(edges: pd.DataFrame, ids: pd.Index, y: np.ndarray) -> dict[str, 
 
 
 def run_default(edges: Path, labels: pd.DataFrame, seed: int) -> tuple[pd.Series, dict]:
-    """Each node's label by id, and the run's metrics. It is given no other label."""
+    """Return each node's label by id, and the run's metrics. It is given no other label."""
     with tempfile.TemporaryDirectory() as output:
         labels.to_csv(f"{output}/labels.csv", index=False)
         data = {"edges": str(edges), "labels": f"{output}/labels.csv"}
-        config = Config.from_dict({"data": data, "output": output, "seed": seed})
-        metrics = run_task(config, Job(seed=seed)).metrics
+        metrics = run_job(output, seed, data=data)
         return pd.read_parquet(f"{output}/predictions.parquet").set_index("id")["label"], metrics
 
 
 def measure(folder: Path, seeds: int, peers: bool = True) -> dict[str, str]:
-    """From the labels of the split `train`, the accuracy on `test`."""
+    """Return a row of the table: the accuracy on the split `test`, from the labels of `train`."""
     nodes, edges = pd.read_csv(folder / "nodes.csv"), pd.read_csv(folder / "edges.csv")
     truth, classes = pd.factorize(nodes["truth"])
     train, test = ((nodes["split"] == split).to_numpy() for split in ("train", "test"))

@@ -180,7 +180,7 @@ def faults(found: dict[str, Figures], device: str) -> list[str]:
 
 
 def missing_packages() -> tuple[dict[str, str], list[str]]:
-    """Those that the check does without, with what it then leaves out, and those that it needs."""
+    """Return the absent packages: those that the check can spare, and those that it needs."""
     left_out = {name: loss for name, loss in DISPENSABLE.items() if not find_spec(name)}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     wanted = [re.split(r"[^\w-]", line)[0] for line in [*project["dependencies"], "pytest"]]

@@ -48,7 +48,7 @@ def check_tuning(backbone: Path, job: Job) -> Iterator[Check]:
     data = dataset_from_arrays(texts, np.where(np.arange(_ROWS) < _LABELS, truth, -1))
     settings = {"backbone": {"text": backbone, **TUNING}, "embed": {"name": "identity"}}
     result = label_rows(data, Config.from_dict({**settings, "effort": "fast"}), job)
-    labels = job.ranks.concatenate(result.target.decide(result.predictions)[0])
+    labels = job.ranks.concatenate(result.predictions.values)
     wrong = float(np.mean(labels[_LABELS:] != truth[_LABELS:]))
     yield "wrong labels", wrong, wrong <= MOST_WRONG
 

@@ -61,7 +61,7 @@ class Sample:
 
 
 def device(folder: Path, wanted: str) -> None:
-    """Fails at once where there is no GPU, or where the job cannot be imported."""
+    """Fail at once where there is no GPU, or where the job cannot be imported."""
     import torch
 
     on_gpu = resolve_device(wanted) == "cuda"
@@ -71,16 +71,16 @@ def device(folder: Path, wanted: str) -> None:
 
 
 def job(folder: Path, device: str, rows: str, effort: str = "standard", labels: str = "") -> None:
-    """The whole job, from files to the report. The file `labels` gets a byte a predicted row."""
+    """Run the whole job, from files to the report. `labels` gets a byte a predicted row."""
     import pyarrow.parquet
 
+    from benchmarks.jobs import data_files
     from mdrl_scale.data.generators import write_sheets
     from mdrl_scale.tasks import run_task
 
     tell(folder, rows=int(rows), doing="generating the rows")
     write_sheets(folder, int(rows), labels_per_class=min(100, int(rows) // 100))
-    files = {"path": "features.npy", "labels": "labels.npy", "truth": "truth.npy"}
-    data, output = {key: folder / name for key, name in files.items()}, folder / "run"
+    data, output = data_files(folder), folder / "run"
     config = Config.from_dict({"data": data, "device": device, "effort": effort, "output": output})
     clock = TellingClock(partial(tell, folder))
     metrics = run_task(config, Job(device, cache=output / "stages", clock=clock)).metrics
@@ -140,7 +140,7 @@ def tell_checks(folder: Path, summary: str, checks: Iterable[Check]) -> None:
 
 
 def cuvs(folder: Path, rows: str) -> None:
-    """The k-nn graph of the sheets beside cuVS's lists. Both start and end on the host."""
+    """Time the k-nn graph of the sheets beside cuVS's lists. Both start and end on the host."""
     from benchmarks.cuvs_peer import cuvs_peers
     from benchmarks.timing import median_seconds
     from mdrl_scale.data.generators import sheets
@@ -161,7 +161,7 @@ def cuvs(folder: Path, rows: str) -> None:
 
 
 def tests(folder: Path, where: str = "tests") -> None:
-    """`pytest -m gpu`, in which a file or a test that imports an absent package is skipped."""
+    """Run `pytest -m gpu`, and skip a file or a test that imports an absent package."""
     import pytest
 
     counts: Counter[str] = Counter()

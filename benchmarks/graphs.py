@@ -4,26 +4,21 @@ Our time is the whole of `build_graph`: tuning, search, weights, the symmetric m
 diagnostics. A peer's is its index and its search alone, at the least breadth that reaches the
 recall; finding that breadth is not timed. Every recall is taken on the same sampled rows.
 
-`--steps wide --peers pynndescent` runs one comparison alone.
+`--steps knn --peers pynndescent` runs one comparison alone.
 """
 
 import argparse
 import math
 import statistics
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import faiss
-import numba
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from benchmarks.cuvs_peer import cuvs_peers
-from benchmarks.datasets import load
-from benchmarks.timing import learned_embedding, median_seconds, report
-from mdrl_scale.backend import resolve_device
+from benchmarks.timing import learned_embedding, median_seconds, report, speed_parser
 from mdrl_scale.config import GraphSettings
 from mdrl_scale.graph import build_graph, nearest_neighbours
 from mdrl_scale.runtime.job import Job
@@ -34,7 +29,7 @@ Run = Callable[[], tuple[float, dict[str, Any]]]  # a peer's seconds, and its re
 
 
 class Task:
-    """Each row's k nearest."""
+    """The search for each row's k nearest, with the true answer for a sample of the rows."""
 
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
@@ -46,7 +41,7 @@ class Task:
         return index.search(queries, K + 1)[1]
 
     def recall(self, ids: np.ndarray) -> float:
-        """Of the sampled rows' lists. A tie with the true k-th is a hit."""
+        """Return the recall of the sampled rows' lists. A tie with the true k-th is a hit."""
         near = self._squared(ids) <= self.furthest[:, None] * (1 + 1e-6)
         hits = near & (ids >= 0) & (ids != self.rows[:, None])
         return float(np.minimum(hits.sum(axis=1), K).mean() / K)
@@ -56,7 +51,7 @@ class Task:
 
 
 class RadiusTask(Task):
-    """Each row's neighbours within ε."""
+    """The search for each row's neighbours within ε."""
 
     def __init__(self, points: np.ndarray, epsilon: float) -> None:
         super().__init__(points)
@@ -129,6 +124,8 @@ def descent(task: Task) -> Run:
     """pynndescent, whose breadth is the length of its lists. Runs that fall short do not count."""
     from pynndescent import NNDescent
 
+    length = K + 1
+
     def lists(points: np.ndarray, length: int) -> np.ndarray:
         return NNDescent(points, n_neighbors=length, low_memory=False).neighbor_graph[0]
 
@@ -142,7 +139,6 @@ def descent(task: Task) -> Run:
             length = math.ceil(length * 1.08)
 
     # A tenth of the rows compiles its kernels, and rules out the lengths that are far too short.
-    length = K + 1
     least_run(Task(task.points[: max(len(task.points) // 10, 20_000)]))
     return partial(least_run, task)
 
@@ -155,7 +151,7 @@ PEERS: dict[str, tuple[str, Callable[[Task], Run]]] = {
 
 
 def race(peers: dict[str, Run], repeats: int) -> tuple[dict[str, float], dict[str, Any]]:
-    """Each peer's median seconds, and its facts."""
+    """Return each peer's median seconds, and its facts."""
     runs = {name: [run() for _ in range(repeats)] for name, run in peers.items()}
     medians = {name: statistics.median(run[0] for run in done) for name, done in runs.items()}
     return medians, {name: done[-1][1] for name, done in runs.items()}
@@ -166,7 +162,7 @@ def ours(points: np.ndarray, settings: GraphSettings, options: argparse.Namespac
     return median_seconds(partial(build, points), options.repeats, partial(build, points[:20_000]))
 
 
-def knn_row(step: str, points: np.ndarray, target: str, options: argparse.Namespace) -> None:
+def knn_row(points: np.ndarray, options: argparse.Namespace) -> None:
     task = Task(points)
     seconds, _ = ours(points, GraphSettings("knn", k=K), options)
     recall = task.recall(nearest_neighbours(points, K, device=options.device)[1][task.rows])
@@ -175,7 +171,7 @@ def knn_row(step: str, points: np.ndarray, target: str, options: argparse.Namesp
     else:
         peers = {name: make(task) for key, (name, make) in PEERS.items() if key in options.peers}
     times, facts = race(peers, options.repeats)
-    report(step, seconds, times, target, shape=points.shape, recall=round(recall, 4), tuned=facts)
+    report("k-nn graph", seconds, times, shape=points.shape, recall=round(recall, 4), tuned=facts)
 
 
 def epsilon_row(points: np.ndarray, options: argparse.Namespace) -> None:
@@ -185,33 +181,18 @@ def epsilon_row(points: np.ndarray, options: argparse.Namespace) -> None:
     times, facts = race({"faiss IVF range search": inverted_lists(task)}, options.repeats)
     found = {"recall": round(task.recall(degrees[task.rows] + 1), 4), "tuned": facts}
     found["mean_degree"] = round(graph.diagnostics["mean_degree"], 2)
-    report("ε graph", seconds, times, "1.5x", shape=points.shape, **found)
+    report("ε graph", seconds, times, shape=points.shape, **found)
 
 
 def main() -> None:
-    steps = ["knn", "wide", "epsilon"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--threads", type=int, default=numba.get_num_threads())
-    parser.add_argument("--steps", nargs="+", choices=steps, default=steps)
+    steps, parser = {"knn": knn_row, "epsilon": epsilon_row}, speed_parser(__doc__)
+    parser.add_argument("--steps", nargs="+", choices=steps, default=list(steps))
     parser.add_argument(
         "--peers", nargs="+", choices=PEERS, default=list(PEERS), help="of k-nn graphs on the CPU"
     )
     options = parser.parse_args()
-    options.device = resolve_device(options.device)
-    numba.set_num_threads(options.threads)
-    start = time.perf_counter()
-    with threadpool_limits(options.threads):
-        if "knn" in options.steps:
-            knn_row("k-nn graph", learned_embedding(options.rows)[0], "1.5x the fastest", options)
-        if "wide" in options.steps:
-            pixels = load("fashion_mnist")[0][: options.rows]
-            knn_row("k-nn graph, Fashion-MNIST", pixels, "1.5x the fastest", options)
-        if "epsilon" in options.steps:
-            epsilon_row(learned_embedding(options.rows)[0], options)
-    print(f"{options.threads} threads, {time.perf_counter() - start:.0f} s in all")
+    for step in options.steps:
+        steps[step](learned_embedding(options.rows)[0], options)
 
 
 if __name__ == "__main__":

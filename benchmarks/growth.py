@@ -4,65 +4,27 @@ python -m benchmarks.growth rows two_ranks four_ranks predict [--scale 0.1] [--s
 """
 
 import argparse
-import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow.parquet as pq
 
+from benchmarks.jobs import command, data_settings, process
 from benchmarks.timing import OUT, report, sheets_folder
 from mdrl_scale.data.generators import sheets
-
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
-
-
-def process(*settings: str, threads: int | None = None) -> tuple[float, float]:
-    """The command's seconds, and the peak GB of its largest process, as the kernel counts it."""
-    limits = dict.fromkeys(_THREADS, str(threads)) if threads else {}
-    arguments, started = [sys.executable, "-m", "mdrl_scale", *settings], time.perf_counter()
-    _, status, usage = os.wait4(subprocess.Popen(arguments, env=os.environ | limits).pid, 0)
-    if status:
-        raise SystemExit(f"The job failed: {' '.join(arguments)}")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
-
-
-def data_settings(folder: Path) -> list[str]:
-    files = {"path": "features.npy", "labels": "labels.npy", "truth": "truth.npy"}
-    return [f"data.{key}={folder / name}" for key, name in files.items()]
-
-
-def command(folder: Path, *settings: str, threads: int | None = None) -> dict[str, Any]:
-    """Label the folder's rows in a fresh process."""
-    with tempfile.TemporaryDirectory(dir=OUT) as output:
-        given = *data_settings(folder), *settings, f"output={output}"
-        seconds, peak = process(*given, threads=threads)
-        metrics = json.loads(Path(output, "metrics.json").read_text())
-    return {
-        "wall": round(seconds, 1),
-        "peak_gb": round(peak, 2),
-        "accuracy": round(metrics["accuracy"], 4),
-        "stages": {stage: round(time, 1) for stage, time in metrics["seconds"].items()},
-        "memory_mb": metrics["memory_mb"],
-        "bytes_per_iteration": metrics["solver"].get("bytes_per_iteration"),
-    }
 
 
 def rows(million: int, settings: list[str]) -> None:
     large, small = (command(sheets_folder(n * million), *settings) for n in (10, 1))
     peers = {"a tenth of the rows": small["wall"]}
-    report("ten times the rows", large["wall"], peers, "8x at most, 12 GB", **large, tenth=small)
+    report("ten times the rows", large["wall"], peers, **large, tenth=small)
 
 
 def two_ranks(million: int, settings: list[str]) -> None:
     folder = sheets_folder(million)
     one, two = (command(folder, f"trainer.devices={n}", *settings, threads=1) for n in (1, 2))
-    report("two ranks of one thread", two["wall"], {"one": one["wall"]}, "1.6x", **two, one=one)
+    report("two ranks of one thread", two["wall"], {"one": one["wall"]}, **two, one=one)
 
 
 def predict(million: int, settings: list[str]) -> None:
@@ -74,7 +36,7 @@ def predict(million: int, settings: list[str]) -> None:
         labelling = process(*data_settings(sheets_folder(million)), *settings, f"output={run}")[0]
         seconds = process("task=predict", f"model={run}", f"data.path={new}", f"output={output}")[0]
         labels = pq.read_table(output / "predictions.parquet")["label"].to_numpy()
-    report("predict", seconds, {"labelling": labelling}, "3x", accuracy=np.mean(labels == truth))
+    report("predict", seconds, {"labelling": labelling}, accuracy=np.mean(labels == truth))
 
 
 def four_ranks(million: int, settings: list[str]) -> None:
@@ -88,7 +50,7 @@ def four_ranks(million: int, settings: list[str]) -> None:
         above_idle[count] = found[count]["peak_gb"] - idle
     share = round(above_idle[4] / above_idle[1], 3)
     peers = {"one process": found[1]["wall"]}
-    report("four ranks", found[4]["wall"], peers, "40% of the memory", share=share, runs=found)
+    report("four ranks", found[4]["wall"], peers, share=share, runs=found)
 
 
 def main() -> None:

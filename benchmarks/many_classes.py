@@ -2,12 +2,11 @@
 
 python -m benchmarks.many_classes [--rows 1000000]
 
-A class is a round Gaussian in 64 features, and has five labels. In a second set, eight directions
-also hold loud noise that says nothing of the class.
+A class is a round Gaussian in 64 features, and has five labels.
 """
 
 import argparse
-from functools import partial
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,28 +15,25 @@ from sklearn.neighbors import NearestCentroid
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.growth import command
-from benchmarks.timing import arrays_folder, report
+from benchmarks.jobs import command, saved
+from benchmarks.timing import OUT, report
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.labels.splits import hide_labels
 
 CLASSES, WIDTH, LABELS = 1000, 64, 5
-NOISES = {"round": 0.0, "loud": 4.0}
 
 
-def clusters(rows: int, noise: float, seed: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Features, labels with -1 for hidden, and the truth."""
-    random = np.random.default_rng(seed)
+def clusters(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return features, labels with -1 for hidden, and the truth."""
+    random = np.random.default_rng(0)
     centres = 0.65 * random.standard_normal((CLASSES, WIDTH), np.float32)
-    directions = np.linalg.qr(random.standard_normal((WIDTH, 8), np.float32)).Q.T
+    random.standard_normal((WIDTH, 8), np.float32)  # the published figures need this stream
     truth = random.permutation(rows) % CLASSES
     features = centres[truth] + random.standard_normal((rows, WIDTH), np.float32)
-    features += noise * random.standard_normal((rows, 8), np.float32) @ directions
-    return features, hide_labels(truth, per_class=LABELS, seed=seed), truth
+    return features, hide_labels(truth, per_class=LABELS), truth
 
 
-def peer_accuracies(folder: Path) -> dict[str, float]:
-    features, y, truth = (np.load(folder / f"{n}.npy") for n in ("features", "labels", "truth"))
+def peer_accuracies(features: np.ndarray, y: np.ndarray, truth: np.ndarray) -> dict[str, float]:
     probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=300))
     found = {}
     for name, peer in {"nearest centroid": NearestCentroid(), "linear probe": probe}.items():
@@ -50,13 +46,12 @@ def peer_accuracies(folder: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    rows = parser.parse_args().rows
-    for name, noise in NOISES.items():
-        folder = arrays_folder(f"classes-{name}-{rows}", partial(clusters, rows, noise))
-        found, target = command(folder), "8 GB, and more accurate than both"
-        report(
-            f"1,000 {name} classes", found["wall"], {}, target, **found, **peer_accuracies(folder)
-        )
+    features, y, truth = clusters(parser.parse_args().rows)
+    OUT.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=OUT) as folder:
+        saved(folder, features=features, labels=y, truth=truth)
+        found = command(Path(folder))
+    report("1,000 classes", found["wall"], {}, **found, **peer_accuracies(features, y, truth))
 
 
 if __name__ == "__main__":

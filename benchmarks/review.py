@@ -6,7 +6,6 @@ A file is an .npz with embeddings `X` and their `truth`, or a Parquet table with
 """
 
 import argparse
-import csv
 import logging
 import tempfile
 import warnings
@@ -21,12 +20,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from benchmarks.embeddings import draw
-from benchmarks.workflow import flipped
+from benchmarks.jobs import review_lines, run_job
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.config import Config
-from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks import run_task
-from mdrl_scale.trust.acceptance import NEVER, Checked
+from mdrl_scale.predictions import NEVER
+from mdrl_scale.trust.acceptance import Checked
 
 Figures = dict[str, float]
 _HIDDEN, _AUDITS, _ANSWERS, _PRECISION = 1 / 7, 200, 300, 0.95
@@ -41,18 +38,15 @@ class Task:
     arguments: argparse.Namespace
 
     def run(self, folder: str, *answers: Path) -> tuple[dict, pd.DataFrame, list[dict]]:
-        """The command's metrics, predictions and review."""
+        """Return the job's metrics, predictions and review."""
         if isinstance(self.X, np.ndarray):
             np.save(path := f"{folder}/rows.npy", self.X)
         else:
             self.X.to_parquet(path := f"{folder}/rows.parquet")
         np.save(f"{folder}/labels.npy", self.y)
         data = {"path": path, "labels": [f"{folder}/labels.npy", *map(str, answers)]}
-        config = Config.from_dict({"data": data, "output": folder, "seed": self.seed})
-        metrics = run_task(config, Job(seed=self.seed, cache=Path(folder, "stages"))).metrics
-        with open(f"{folder}/review.csv", newline="") as file:
-            review = list(csv.DictReader(file))
-        return metrics, pd.read_parquet(f"{folder}/predictions.parquet"), review
+        metrics = run_job(folder, self.seed, data=data)
+        return metrics, pd.read_parquet(f"{folder}/predictions.parquet"), review_lines(folder)
 
     def answer(self, folder: str, review: list[dict], reasons: Sequence[str]) -> Path:
         asked = [one for one in review if one["reason"] in reasons]
@@ -169,6 +163,14 @@ def balanced(task: Task) -> Figures:
         balanced_accuracy_score(task.truth[~known], one[~known]) for one in found
     )
     return {"ours": ours, "logistic": theirs, "lead": ours - theirs, "objective=accuracy": plain}
+
+
+def flipped(y: np.ndarray, share: float, seed: int) -> np.ndarray:
+    random, classes, labelled = np.random.default_rng(seed), y.max() + 1, np.flatnonzero(y >= 0)
+    rows = random.choice(labelled, round(share * len(labelled)), replace=False)
+    noisy = y.copy()
+    noisy[rows] = (y[rows] + random.integers(1, classes, len(rows))) % classes
+    return noisy
 
 
 def suspects(task: Task) -> Figures:

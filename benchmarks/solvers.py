@@ -7,37 +7,33 @@ matrix: its checks, the reordering and the preconditioner's set-up are all inclu
 """
 
 import argparse
-import os
+from functools import partial
+from importlib import import_module
 from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from benchmarks.timing import learned_embedding, median_seconds, report, speed_parser
+from mdrl_scale import propagate
+from mdrl_scale.backend import make_operator
+from mdrl_scale.backend.ordering import with_neighbours_together
+from mdrl_scale.graph import knn_graph
+from mdrl_scale.propagate.closed_forms import one_hot
 
 STEPS = ("product", "harmonic", "poisson", "centred")
 TIGHT = 1e-7
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser = speed_parser(__doc__)
     parser.add_argument("--peer-repeats", type=int, help="for the slow solves; default --repeats")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--steps", nargs="+", choices=STEPS, default=STEPS)
     options = parser.parse_args()
     options.peer_repeats = options.peer_repeats or options.repeats
-    for library in ("OMP", "OPENBLAS", "MKL", "NUMBA"):  # read when each is first imported
-        os.environ[f"{library}_NUM_THREADS"] = str(options.threads)
-
-    from benchmarks.timing import learned_embedding
-    from mdrl_scale.graph import knn_graph
-
     points, y, _ = learned_embedding(options.rows)
-    run(knn_graph(points, k=10), y, options)
-
-
-def run(W: Any, y: Any, options: argparse.Namespace) -> None:
-    from mdrl_scale.backend import resolve_device
-
-    resolve_device(options.device)
+    W = knn_graph(points, k=10)
     if "product" in options.steps:
         product(W, int(y.max()) + 1, options)
     for name in ("harmonic", "poisson"):
@@ -48,17 +44,10 @@ def run(W: Any, y: Any, options: argparse.Namespace) -> None:
 
 
 def product(W: Any, classes: int, options: argparse.Namespace) -> None:
-    """In float32, with neighbours together as the pipeline holds them, for the peers too.
+    """Time `W @ X` in float32, with neighbours together as the pipeline holds them, for all.
 
-    Ours writes into an array that exists, as in a solve, so scipy's kernel is timed that way too.
+    Ours writes into an array that exists, as in a solve. Its time into a new one is given too.
     """
-    import numpy as np
-    import torch
-    from scipy.sparse import _sparsetools
-
-    from benchmarks.timing import median_seconds, report
-    from mdrl_scale.backend import make_operator
-    from mdrl_scale.backend.ordering import with_neighbours_together
 
     def seconds(function: Any) -> float:
         def finished() -> None:
@@ -77,52 +66,33 @@ def product(W: Any, classes: int, options: argparse.Namespace) -> None:
     out = xp.empty(X.shape, np.float32)
     ours = seconds(lambda: operator.product(on_device, out))
     allocating = seconds(lambda: operator.product(on_device, xp.empty(X.shape, np.float32)))
-    kept = np.zeros_like(X)
-
-    def scipy_in_place() -> None:
-        arrays = moved.indptr, moved.indices, moved.data, X.ravel(), kept.ravel()
-        _sparsetools.csr_matvecs(*moved.shape, classes, *arrays)
-
     parts = (torch.from_numpy(part) for part in (moved.indptr, moved.indices, moved.data))
     tensor = torch.sparse_csr_tensor(*parts, moved.shape, check_invariants=False).to(options.device)
     dense = torch.from_numpy(X).to(options.device)
     peers = {
-        "scipy's kernel, in place": seconds(scipy_in_place),
         "scipy": seconds(lambda: moved @ X),
         "scipy on the input order": seconds(lambda: W @ X),
         "torch CSR": seconds(lambda: tensor @ dense),
     }
-    source = torch.ones(1 << 26, device=options.device)
-    target = torch.empty_like(source)
-    bandwidth = 2 * source.nbytes / seconds(lambda: target.copy_(source))
-    least = 8 * moved.nnz + 8 * len(X) + 2 * X.nbytes  # W, X and the result, each moved once
     report(
         "W @ X",
         ours,
         peers,
-        "10x scipy",
         **_facts(W, options),
         seconds_into_fresh_memory=round(allocating, 4),
         difference=float(difference),
-        copy_gb_per_second=round(bandwidth / 1e9, 1),
-        share_of_bandwidth=round(least / ours / bandwidth, 2),
     )
 
 
 def laplacian_solve(name: str, W: Any, y: Any, options: argparse.Namespace) -> None:
     import graphlearning
-    import numpy as np
-    from scipy import sparse
-
-    from benchmarks.timing import median_seconds, report
-    from mdrl_scale import propagate
 
     def ours(**settings: Any) -> Any:
         return getattr(propagate, name)(W, y, device=options.device, **settings)
 
     given = np.flatnonzero(y >= 0)
     theirs = graphlearning.ssl.laplace if name == "harmonic" else graphlearning.ssl.poisson
-    peers = {"GraphLearning": lambda: theirs(sparse.csr_matrix(W)).fit(given, y[given])}
+    peers = {"GraphLearning": lambda: theirs(sp.csr_matrix(W)).fit(given, y[given])}
     if options.device == "cuda":
         peers["cupyx cg"] = lambda: _cupyx_solve(name, W, y)
     tight = ours(tolerance=TIGHT, max_iterations=20_000)  # also compiles the kernels
@@ -132,7 +102,6 @@ def laplacian_solve(name: str, W: Any, y: Any, options: argparse.Namespace) -> N
         f"{name} solve",
         seconds,
         {peer: time for peer, (time, _) in timed.items()},
-        "12x GraphLearning, 99.9% of labels agreeing with a tight solve",
         **_facts(W, options),
         iterations=result.iterations,
         converged=result.converged and tight.converged,
@@ -146,22 +115,18 @@ def laplacian_solve(name: str, W: Any, y: Any, options: argparse.Namespace) -> N
 
 def centred_solve(W: Any, y: Any, options: argparse.Namespace) -> None:
     """We search for the α that gives a norm e. The peer only solves at that α's ratio."""
-    import numpy as np
-
-    from benchmarks.timing import median_seconds, report
-    from mdrl_scale.propagate import centred
 
     def by_ratio() -> Any:
-        return centred(W, y, ratio=1.01, device=options.device)
+        return propagate.centred(W, y, ratio=1.01, device=options.device)
 
     by_ratio_seconds, default = median_seconds(by_ratio, options.repeats, warm=by_ratio)
     e = float(np.sqrt(np.square(default.scores[y < 0], dtype=float).sum(axis=1).mean()))
     seconds, result = median_seconds(
-        lambda: centred(W, y, e=e, device=options.device), options.repeats
+        lambda: propagate.centred(W, y, e=e, device=options.device), options.repeats
     )
     timed = {
         f"{library} eigsh and cg": median_seconds(
-            lambda library=library: _stock_centred(W, y, library), options.peer_repeats
+            partial(_stock_centred, W, y, library), options.peer_repeats
         )
         for library in (["scipy", "cupyx"] if options.device == "cuda" else ["scipy"])
     }
@@ -169,7 +134,6 @@ def centred_solve(W: Any, y: Any, options: argparse.Namespace) -> None:
         "centred solve with the search for alpha",
         seconds,
         {peer: time for peer, (time, _) in timed.items()},
-        "8x",
         **_facts(W, options),
         seconds_at_a_given_ratio=round(by_ratio_seconds, 3),
         converged=result.converged,
@@ -180,18 +144,14 @@ def centred_solve(W: Any, y: Any, options: argparse.Namespace) -> None:
     )
 
 
-def _libraries(library: str) -> tuple[Any, Any, Any]:
-    from importlib import import_module
-
+def _libraries(library: str) -> tuple[Any, ...]:
     arrays, prefix = ("numpy", "scipy") if library == "scipy" else ("cupy", "cupyx.scipy")
     names = arrays, f"{prefix}.sparse", f"{prefix}.sparse.linalg"
     return tuple(import_module(name) for name in names)
 
 
 def _stock_centred(W: Any, y: Any, library: str) -> Any:
-    """Labels of the unlabelled rows, with `eigsh` and `cg` loosened to our tolerance."""
-    import numpy as np
-
+    """Label the unlabelled rows by `eigsh` and `cg`, loosened to our tolerance."""
     xp, sparse, linalg = _libraries(library)
     W = sparse.csr_matrix(W.astype(np.float64))
     scale = sparse.diags(xp.maximum(W @ xp.ones(len(y)), 1e-30) ** -0.5)
@@ -211,19 +171,17 @@ def _stock_centred(W: Any, y: Any, library: str) -> Any:
 
     top = linalg.eigsh(operator(unlabelled_product), k=1, which="LA", tol=1e-4)[0][0]
     system = operator(lambda x: 1.01 * top * x.ravel() - unlabelled_product(x))
-    sources = (centred_product(xp.asarray(column)) for column in _labels(y, centre=True).T)
+    sources = (centred_product(xp.asarray(column)) for column in one_hot(y, True).T)
     scores = xp.stack([linalg.cg(system, source, rtol=1e-4)[0] for source in sources])
     labels = scores.argmax(axis=0)
     return labels if library == "scipy" else labels.get()
 
 
 def _cupyx_solve(name: str, W: Any, y: Any) -> Any:
-    """Jacobi-preconditioned `cg`, one class at a time."""
-    import numpy as np
-
+    """Solve by Jacobi-preconditioned `cg`, one class at a time."""
     xp, sparse, linalg = _libraries("cupyx")
     W = sparse.csr_matrix(W.astype(np.float64))
-    degrees, labels = W @ xp.ones(len(y)), xp.asarray(_labels(y, centre=name == "poisson"))
+    degrees, labels = W @ xp.ones(len(y)), xp.asarray(one_hot(y, name == "poisson"))
     free = xp.asarray((y < 0) | (name == "poisson"))
     sources = labels if name == "poisson" else (W @ labels) * free[:, None]
     system = linalg.LinearOperator(
@@ -237,19 +195,8 @@ def _cupyx_solve(name: str, W: Any, y: Any) -> Any:
     ).get()
 
 
-def _labels(y: Any, centre: bool) -> Any:
-    from mdrl_scale.propagate.closed_forms import one_hot
-
-    return one_hot(y, centre)
-
-
 def _facts(W: Any, options: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "rows": W.shape[0],
-        "entries": W.nnz,
-        "device": options.device,
-        "threads": options.threads,
-    }
+    return {"rows": W.shape[0], "entries": W.nnz, "device": options.device}
 
 
 if __name__ == "__main__":

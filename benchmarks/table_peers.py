@@ -1,5 +1,7 @@
 """What a user with a table might pick instead, on standardised numbers and one-hot categories."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
@@ -10,7 +12,7 @@ from xgboost import XGBClassifier
 
 from mdrl_scale.graph import nearest_neighbours
 
-_NEIGHBOURS = 10
+NEIGHBOURS = 10
 _MOST_CATEGORIES = 100  # of a column, so that ids and free text do not swamp the rest
 
 
@@ -58,17 +60,23 @@ def supervised_labels(points: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray
     }
 
 
-def graph_labels(points: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-    from graphlearning import ssl, weightmatrix
+def neighbour_graph(points: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Return GraphLearning's k-nn weights, and each row's neighbours with the row itself first."""
+    from graphlearning import weightmatrix
 
-    known, rows = np.flatnonzero(y >= 0), len(points)
-    classes, codes = np.unique(y[known], return_inverse=True)
-    distances, ids = nearest_neighbours(points, _NEIGHBOURS)
-    ids = np.column_stack([np.arange(rows), ids])
+    distances, ids = nearest_neighbours(points, NEIGHBOURS)
+    ids = np.column_stack([np.arange(len(points)), ids])
     # Repeated rows would give a bandwidth of zero.
-    distances = np.column_stack([np.zeros(rows), np.maximum(distances, 1e-9)])
-    weights = weightmatrix.knn(None, _NEIGHBOURS, knn_data=(ids, distances))
-    spreading = LabelSpreading("knn", n_neighbors=_NEIGHBOURS, alpha=0.9, max_iter=200)
+    distances = np.column_stack([np.zeros(len(points)), np.maximum(distances, 1e-9)])
+    return weightmatrix.knn(None, NEIGHBOURS, knn_data=(ids, distances)), ids
+
+
+def graph_labels(points: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
+    from graphlearning import ssl
+
+    known, weights = np.flatnonzero(y >= 0), neighbour_graph(points)[0]
+    classes, codes = np.unique(y[known], return_inverse=True)
+    spreading = LabelSpreading("knn", n_neighbors=NEIGHBOURS, alpha=0.9, max_iter=200)
     return {
         "spreading": spreading.fit(points, y).transduction_,
         "Laplace": classes[ssl.laplace(weights).fit_predict(known, codes)],

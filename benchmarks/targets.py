@@ -4,13 +4,12 @@ python -m benchmarks.targets multilabel FILE ... [--labels 1000]
 python -m benchmarks.targets regression FILE ... [--rows 3000] [--labels 200]
 
 A file is a Parquet table with the column `truth`. Its features are the column `text`, which is
-embedded once, or else all the others. The names in MADE stand for rows that are generated.
+embedded once, or else all the others. The name `diabetes` stands for scikit-learn's table.
 """
 
 import argparse
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,26 +32,10 @@ from mdrl_scale import MDRLClassifier, MDRLRegressor
 _THRESHOLDS = np.linspace(0.02, 0.7, 35)
 
 
-def _skewed() -> tuple[np.ndarray, np.ndarray]:
-    X, y = datasets.make_friedman1(3000, noise=2, random_state=1)
-    return X, np.exp(y / 5)
-
-
-MADE: dict[str, Callable[[], Any]] = {
-    "diabetes": lambda: datasets.load_diabetes(return_X_y=True),
-    "friedman1": lambda: datasets.make_friedman1(3000, noise=1, random_state=0),
-    "friedman3": lambda: datasets.make_friedman3(3000, noise=0.1, random_state=0),
-    "lognormal": _skewed,
-    "topics": lambda: datasets.make_multilabel_classification(
-        6000, 200, n_classes=20, random_state=0
-    ),
-}
-
-
 def load(name: str) -> tuple[pd.DataFrame, np.ndarray]:
-    """The features, and a number or a line of 0 and 1 for each row."""
-    if name in MADE:
-        X, truth = MADE[name]()
+    """Return the features, and a number or a line of 0 and 1 for each row."""
+    if name == "diabetes":
+        X, truth = datasets.load_diabetes(return_X_y=True)
         return pd.DataFrame(X).add_prefix("x"), truth
     table = pd.read_parquet(name)
     cells = table.pop("truth")
@@ -151,7 +134,7 @@ def regression(X: pd.DataFrame, truth: np.ndarray, labels: int, seed: int) -> di
 
 
 def measure(name: str, options: argparse.Namespace) -> dict[str, float]:
-    """Means over the draws. Each shuffles the rows, and labels the first ones."""
+    """Return means over the draws. Each shuffles the rows, and labels the first ones."""
     (X, truth), draws = load(name), []
     study, rows, labels = STUDIES[options.target]
     for seed in range(options.first_seed, options.first_seed + options.draws):

@@ -1,5 +1,6 @@
 """Time a step beside its peers, and record the ratio."""
 
+import argparse
 import json
 import statistics
 import time
@@ -9,15 +10,40 @@ from typing import Any
 
 import numpy as np
 
+from mdrl_scale.backend import resolve_device
+from mdrl_scale.config import EmbedSettings, TrainerSettings
+from mdrl_scale.data.generators import sheets, write_sheets
+from mdrl_scale.embed import embed_rows, fit_embedding
+from mdrl_scale.embed.scaling import fit_scaling
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import atomic_file, atomic_folder
 from mdrl_scale.store.atomic import plain
 
 OUT = Path(__file__).parent / "out"
 
 
+def speed_parser(description: str | None, rows: int = 1_000_000) -> argparse.ArgumentParser:
+    """Return a parser of the options that `make bench` may pass to every speed benchmark."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rows", type=int, default=rows)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", type=_device, default="cpu")
+    return parser
+
+
+def _device(name: str) -> str:
+    try:
+        return resolve_device(name)
+    except InputError as error:  # whose reason argparse would drop
+        raise argparse.ArgumentTypeError(error) from None
+
+
 def median_seconds(
     function: Callable[[], Any], repeats: int = 3, warm: Callable[[], Any] | None = None
 ) -> tuple[float, Any]:
-    """The median wall time and the last result. `warm` runs first, untimed, to compile kernels."""
+    """Return the median wall time and the last result. `warm` runs first, to compile kernels."""
     if warm is not None:
         warm()
     seconds, result = [], None
@@ -29,53 +55,30 @@ def median_seconds(
     return statistics.median(seconds), result
 
 
-def report(step: str, ours: float, peers: dict[str, float], target: str, **facts: Any) -> None:
+def report(step: str, ours: float, peers: dict[str, float], **facts: Any) -> None:
     """Print one row of the table, and append it to `out/results.jsonl`."""
     ratios = ", ".join(f"{name} {time:.3g} s ({time / ours:.2f}x)" for name, time in peers.items())
     details = "".join(f"; {name} {value}" for name, value in plain(facts).items())
-    print(f"{step}: {ours:.3g} s; {ratios}; target {target}{details}", flush=True)
+    print(f"{step}: {ours:.3g} s; {ratios}{details}", flush=True)
     OUT.mkdir(exist_ok=True)
     with (OUT / "results.jsonl").open("a") as file:
-        row = {"step": step, "seconds": ours, "peers": peers, "target": target, **facts}
+        row = {"step": step, "seconds": ours, "peers": peers, **facts}
         print(json.dumps(plain(row)), file=file)
 
 
-def sheets_folder(rows: int, classes: int = 10, labels_per_class: int = 100) -> Path:
-    """A folder of features.npy, labels.npy and truth.npy, written on first use."""
-    from mdrl_scale.data.generators import write_sheets
-    from mdrl_scale.store import atomic_folder
-
-    folder = OUT / f"sheets-{rows}-{classes}-{labels_per_class}"
+def sheets_folder(rows: int) -> Path:
+    """Return a folder of features.npy, labels.npy and truth.npy, written on first use."""
+    folder = OUT / f"sheets-{rows}"
     if not folder.exists():
         with atomic_folder(folder) as partial:
-            write_sheets(partial, rows, classes, labels_per_class)
-    return folder
-
-
-def arrays_folder(name: str, make: Callable[[], tuple[np.ndarray, ...]]) -> Path:
-    """As `sheets_folder`, for the features, labels and truth that `make` returns."""
-    from mdrl_scale.store import atomic_folder
-
-    folder = OUT / name
-    if not folder.exists():
-        with atomic_folder(folder) as partial:
-            for part, array in zip(("features", "labels", "truth"), make(), strict=True):
-                np.save(partial / f"{part}.npy", array)
+            write_sheets(partial, rows, 10, 100)
     return folder
 
 
 def learned_embedding(rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points, labels and truth: the sheets as the network embeds them from 100 labels a class."""
+    """Return the sheets as embedded from 100 labels a class, the labels and the truth."""
     path = OUT / f"embedding-{rows}.npz"
     if not path.exists():
-        from mdrl_scale.config import EmbedSettings, TrainerSettings
-        from mdrl_scale.data.generators import sheets
-        from mdrl_scale.embed import embed_rows, fit_embedding
-        from mdrl_scale.embed.scaling import fit_scaling
-        from mdrl_scale.labels.splits import hide_labels
-        from mdrl_scale.runtime.job import Job
-        from mdrl_scale.store import atomic_file
-
         features, truth = sheets(rows)
         y = hide_labels(truth, per_class=100)
         scaled = fit_scaling(features[:20_000], "common", None, 0).transform(features)

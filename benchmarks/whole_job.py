@@ -6,7 +6,6 @@ Both sides start from the files, warm, in this process. Ours also cross-validate
 stage files, predictions, model and report; the chain stops at labels in memory.
 """
 
-import argparse
 import tempfile
 import time
 from functools import partial
@@ -16,33 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import median_seconds, report, sheets_folder
-from mdrl_scale.backend import resolve_device
-from mdrl_scale.config import Config, EmbedSettings
+from benchmarks.jobs import data_files, run_job
+from benchmarks.timing import median_seconds, report, sheets_folder, speed_parser
+from mdrl_scale.config import EmbedSettings
 from mdrl_scale.embed.training_config import mdrl_config
-from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks import run_task
-
-NAMED = {"embed": {"name": "mdrl"}, "graph": {"name": "knn"}, "propagate": {"name": "harmonic"}}
-# As the chain has them, with nothing left to choose.
-PINNED = {**NAMED, "embed": {"name": "mdrl", "join": False}, "graph": {"name": "knn", "k": 10}}
-JOBS = {
-    "pinned": (
-        "one round, all pinned, effort=fast",
-        {**PINNED, "effort": "fast"},
-        "5x, as accurate",
-    ),
-    "named": ("one round of mdrl, knn, harmonic", NAMED, "5x, as accurate"),
-    "default": ("the default", {}, "3x, at 95.3% or more"),
-}
 
 
-def ours(folder: Path, settings: dict[str, Any], device: str) -> dict[str, Any]:
-    files = {"path": "features.npy", "labels": "labels.npy", "truth": "truth.npy"}
-    data = {key: folder / name for key, name in files.items()}
+def ours(folder: Path, device: str, **settings: Any) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as output:
-        config = Config.from_dict({**settings, "data": data, "output": output})
-        metrics = run_task(config, Job(device, cache=Path(output, "stages"))).metrics
+        metrics = run_job(output, device=device, data=data_files(folder), **settings)
     return {"accuracy": metrics["accuracy"], "stages": _rounded(metrics["seconds"])}
 
 
@@ -50,22 +31,22 @@ def chain(folder: Path) -> dict[str, Any]:
     import graphlearning
     from pynndescent import NNDescent
 
-    marks = [time.perf_counter()]
-    features, y, truth = (np.load(folder / f"{n}.npy") for n in ("features", "labels", "truth"))
+    times = [time.perf_counter()]
+    features, y, truth = map(np.load, data_files(folder).values())
     points = _embed((features - features.mean(axis=0)) / features.std(), y)
-    marks.append(time.perf_counter())
+    times.append(time.perf_counter())
     ids, distances = NNDescent(points, n_neighbors=11, low_memory=False).neighbor_graph
     weights = graphlearning.weightmatrix.knn(None, 10, knn_data=(ids, distances))
-    marks.append(time.perf_counter())
+    times.append(time.perf_counter())
     known = np.flatnonzero(y >= 0)
     labels = graphlearning.ssl.laplace(weights).fit_predict(known, y[known])
-    marks.append(time.perf_counter())
-    stages = dict(zip(("embed", "graph", "propagate"), np.diff(marks), strict=True))
+    times.append(time.perf_counter())
+    stages = dict(zip(("embed", "graph", "propagate"), np.diff(times), strict=True))
     return {"accuracy": (labels == truth)[y < 0].mean(), "stages": _rounded(stages)}
 
 
 def _embed(features: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Our network, optimiser, schedule, steps and batch size, under the peer's miner and loss."""
+    """Train our network with our schedule and batch size, but the peer's miner and loss."""
     import torch
     from pytorch_metric_learning import losses, miners, samplers
     from torch import nn
@@ -94,27 +75,17 @@ def _embed(features: np.ndarray, y: np.ndarray) -> np.ndarray:
         return torch.cat([nn.functional.normalize(network(block)) for block in blocks]).numpy()
 
 
-def _rounded(seconds: dict[str, float]) -> dict[str, float]:
+def _rounded(seconds: dict[str, Any]) -> dict[str, float]:
     return {stage: round(float(time), 1) for stage, time in seconds.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
-    options = parser.parse_args()
-    folder, small, device = (
-        sheets_folder(options.rows),
-        sheets_folder(20_000),
-        resolve_device(options.device),
-    )
+    options = speed_parser(__doc__).parse_args()
+    folder, small = sheets_folder(options.rows), sheets_folder(20_000)
     peer, theirs = median_seconds(partial(chain, folder), options.repeats, partial(chain, small))
-    ours(small, JOBS["pinned"][1], device)
-    for step, settings, target in map(JOBS.get, options.jobs):
-        seconds, found = median_seconds(partial(ours, folder, settings, device), options.repeats)
-        report(f"whole job, {step}", seconds, {"chain": peer}, target, **found, chain=theirs)
+    warm = partial(ours, small, options.device, effort="fast", graph_rows=5000)
+    seconds, found = median_seconds(partial(ours, folder, options.device), options.repeats, warm)
+    report("whole job", seconds, {"chain": peer}, **found, chain=theirs)
 
 
 if __name__ == "__main__":

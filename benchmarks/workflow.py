@@ -1,47 +1,32 @@
-"""The default on a given graph, with wrong labels, with suggested labels and on new rows.
+"""The default on a given graph, with suggested labels and on new rows.
 
-python -m benchmarks.workflow cora wrong_labels suspects suggestions new_rows sheets
+python -m benchmarks.workflow cora suggestions new_rows
 """
 
 import argparse
-import csv
 import logging
 import tempfile
 import warnings
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.accuracy import default_labels
 from benchmarks.cases import Case
 from benchmarks.datasets import load_cora
+from benchmarks.jobs import review_lines, run_job, saved
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.config import Config
-from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks import run_task
 
 
 def accuracy(features: np.ndarray, y: np.ndarray, truth: np.ndarray, seed: int) -> float:
     return (MDRLClassifier(random_state=seed).fit(features, y).transduction_ == truth)[y < 0].mean()
 
 
-def flipped(y: np.ndarray, share: float, seed: int) -> np.ndarray:
-    random, classes, labelled = np.random.default_rng(seed), y.max() + 1, np.flatnonzero(y >= 0)
-    rows = random.choice(labelled, round(share * len(labelled)), replace=False)
-    noisy = y.copy()
-    noisy[rows] = (y[rows] + random.integers(1, classes, len(rows))) % classes
-    return noisy
-
-
-def reviewed(features: np.ndarray, y: np.ndarray, seed: int, *reasons: str) -> list[int]:
-    """The rows that the main job lists in review.csv for those reasons."""
+def suggested_rows(features: np.ndarray, y: np.ndarray, seed: int) -> list[int]:
+    """Return the rows that the job asks to have labelled next."""
     with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/features.npy", features)
-        np.save(f"{folder}/labels.npy", y)
-        data = {"path": f"{folder}/features.npy", "labels": f"{folder}/labels.npy"}
-        run_task(Config.from_dict({"data": data, "output": folder, "seed": seed}), Job(seed=seed))
-        with Path(folder, "review.csv").open(newline="") as file:
-            return [int(row["id"]) for row in csv.DictReader(file) if row["reason"] in reasons]
+        run_job(folder, seed, data=saved(folder, path=features, labels=y))
+        lines = review_lines(folder)
+    return [int(one["id"]) for one in lines if one["reason"] in ("unknown_group", "label_next")]
 
 
 def cora(seed: int) -> dict[str, float]:
@@ -56,39 +41,18 @@ def cora(seed: int) -> dict[str, float]:
     }
 
 
-def sheets(seed: int) -> dict[str, float]:
-    return {"accuracy": accuracy(*Case("sheets", 100).draw(seed), seed)}
-
-
-def wrong_labels(seed: int) -> dict[str, float]:
-    case = Case("digits", 0.2)
-    features, y, truth = case.draw(seed)
-    clean = (default_labels(case, seed) == truth)[y < 0].mean()
-    noisy = accuracy(features, flipped(y, 0.2, seed), truth, seed)
-    return {"clean": clean, "20% flipped": noisy, "fall": clean - noisy}
-
-
-def suspects(seed: int) -> dict[str, float]:
-    features, y, _ = Case("digits", 0.2).draw(seed)
-    noisy = flipped(y, 0.1, seed)
-    wrong = np.flatnonzero(noisy != y)
-    listed = reviewed(features, noisy, seed, "suspect_label")[: len(wrong)]
-    return {"flipped labels among as many suspects": np.isin(wrong, listed).mean()}
-
-
 def suggestions(seed: int) -> dict[str, float]:
-    errors = {}
-    for name in ("digits", "mnist_5k"):
-        features, start, truth = Case(name, 2).draw(seed)
-        suggested, random = start.copy(), start.copy()
-        for _ in range(5):
-            rows = reviewed(features, suggested, seed, "unknown_group", "label_next")[:20]
-            suggested[rows] = truth[rows]
-        rows = np.random.default_rng(seed).choice(np.flatnonzero(start < 0), 100, replace=False)
-        random[rows] = truth[rows]
-        for kind, y in (("suggested", suggested), ("random", random)):
-            errors[f"{name} error, {kind}"] = 1 - accuracy(features, y, truth, seed)
-    return errors
+    features, start, truth = Case("mnist_5k", 2).draw(seed)
+    suggested, random = start.copy(), start.copy()
+    for _ in range(5):
+        rows = suggested_rows(features, suggested, seed)[:20]
+        suggested[rows] = truth[rows]
+    drawn = np.random.default_rng(seed).choice(np.flatnonzero(start < 0), 100, replace=False)
+    random[drawn] = truth[drawn]
+    return {
+        "error, suggested": 1 - accuracy(features, suggested, truth, seed),
+        "error, random": 1 - accuracy(features, random, truth, seed),
+    }
 
 
 def new_rows(seed: int) -> dict[str, float]:
@@ -105,7 +69,7 @@ def new_rows(seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    studies = {f.__name__: f for f in (cora, sheets, wrong_labels, suspects, suggestions, new_rows)}
+    studies = {f.__name__: f for f in (cora, suggestions, new_rows)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", choices=studies)
     parser.add_argument("--draws", type=int, default=5)
