@@ -13,13 +13,13 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.backend.arrays import distinct
 from mdrl_scale.cluster.background import map_until_stopped
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph.communities import largest_first, leiden, modularity
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.trust.novelty import distinct
 
 _RESOLUTIONS = tuple(2.0**power for power in range(3, -9, -1))
 # A score within this share of the best, and this much more, ties with it.

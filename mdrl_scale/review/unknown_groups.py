@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from mdrl_scale.backend.arrays import distinct
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.trust.novelty import distinct
 
 _POOL_ROWS = 5000
 _GROUPS_A_CLASS = 2  # of the usual size, since rows of known classes are flagged too

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.methods import graph_solver
-from mdrl_scale.runtime.job import Job
 from mdrl_scale.metrics.facts import device_facts
+from mdrl_scale.runtime.job import Job
 from tests.support.labelling import BRIEF_TRAINING, clusters, predictions, review, saved, task
 from tests.support.ranks import on_ranks
 
