@@ -1,4 +1,4 @@
-"""Estimate the memory that a job takes, part by part. `benchmarks.memory` measures it."""
+"""Estimate the memory that a job takes, part by part."""
 
 import math
 from collections.abc import Sequence
@@ -9,11 +9,7 @@ from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data.rows import stored_width
 from mdrl_scale.embed.feature_set import COMPONENTS, FeatureSet
 from mdrl_scale.labels.labels import Labels
-from mdrl_scale.runtime.memory import (
-    LIBRARY_BYTES,
-    NETWORK_BYTES,
-    Parts,
-)
+from mdrl_scale.runtime.memory import LIBRARY_BYTES, NETWORK_BYTES, Parts
 from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.targets.scores import DENSE_UP_TO, KEPT_CLASSES
@@ -28,7 +24,7 @@ def peak_bytes(search: SearchSpace, in_graphs: int, candidates: Sequence[Candida
     """Return what one process takes in its fullest stage, beside the data as it was read."""
     features, labels, config, ranks = search.features, search.labels, search.config, search.ranks
     rows, share, kept = len(features), in_graphs / ranks, _kept_columns(labels)
-    members = EFFORTS[config.effort].members if config.propagate.name == "auto" else 1
+    members = EFFORTS[config.effort].members if search.blends else 1
     raw, space = _widths(features.rows.shape[1], config)
     edges, scores = _edge_bytes(in_graphs, share, config), 4 * share * kept
     smoothed = 4 * raw * share * any(one.space.uses_graph for one in candidates)
@@ -100,7 +96,8 @@ def _widths(width: int, config: Config) -> tuple[int, int]:
 def ways_to_shrink(features: FeatureSet, config: Config) -> dict[str, str]:
     """Return the advice that makes each part smaller."""
     given, nodes = features.edges is not None, "more nodes (trainer.num_nodes)"
-    smaller = ", or ".join(["a smaller graph_rows"] * (not given) + [nodes])
+    smaller = nodes if given else f"a smaller graph_rows, or {nodes}"
+    fewer_rows = "a part of the rows, with task=predict for the others"
     fast = "effort=fast, " * (config.effort != "fast")
     return {
         "selection": f"{fast}fewer classes or tags, or {nodes}",
@@ -109,7 +106,5 @@ def ways_to_shrink(features: FeatureSet, config: Config) -> dict[str, str]:
         "smoothing": f"a named solver such as propagate=spreading, {smaller}",
         "scores": f"{fast}{smaller}",
         "sample": "a smaller graph_rows",
-        **dict.fromkeys(
-            ("output", "labels", "data"), "a part of the rows, with task=predict for the others"
-        ),
+        **dict.fromkeys(("output", "labels", "data"), fewer_rows),
     }

@@ -11,11 +11,7 @@ from mdrl_scale.footprint import gpu_bytes, peak_bytes, ways_to_shrink
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import get_method
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.runtime.memory import (
-    allowed_bytes,
-    loaded_bytes,
-    refuse_over,
-)
+from mdrl_scale.runtime.memory import allowed_bytes, loaded_bytes, refuse_over
 from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.graph_rows import least_graph_rows
 
@@ -28,8 +24,8 @@ def check_settings(labels: Labels, config: Config) -> None:
 
 def preflight(features: FeatureSet, labels: Labels, config: Config, job: Job) -> None:
     """A collective: refuse settings that cannot serve this data, or that take too much memory."""
-    name = config.propagate.name
-    method = None if name == "auto" else get_method(name)
+    search = SearchSpace(config, features, labels, job.ranks.size)
+    name, method = config.propagate.name, search.named_method
     if config.graph.name == "given" and features.edges is None:
         raise InputError("graph=given needs data.edges=FILE, a table of source and target.")
     if method and labels.target.name not in method.targets:
@@ -51,7 +47,6 @@ def preflight(features: FeatureSet, labels: Labels, config: Config, job: Job) ->
         raise InputError(f"{len(labels)} rows are too few for {job.ranks.size} processes.")
     if config.graph_rows and features.edges is not None and config.graph.name in ("auto", "given"):
         raise InputError("A given graph runs whole, as a sample tears it. Leave graph_rows out.")
-    search = SearchSpace(config, features, labels, job.ranks.size)
     candidates = search.candidates(1) if labels.labelled.any() else []  # clustering has none
     graph_rows = least_graph_rows(features, labels, config)
     check_memory(features, labels, graph_rows, config, job, candidates, loaded_bytes())
@@ -71,13 +66,13 @@ def check_memory(
     `graph_rows` counts the unlabelled rows in the graphs, or is None for all. `candidates` are
     those that may run, and `loaded` is the bytes that the data takes already.
     """
-    rows, name, ranks = len(features), config.propagate.name, job.ranks.size
+    rows, ranks = len(features), job.ranks.size
     in_graphs = rows if graph_rows is None else graph_rows + int(labels.labelled.sum())
     work, remedies = f"A job of {rows:,} rows", ways_to_shrink(features, config)
     search = SearchSpace(config, features, labels, ranks)
     parts = peak_bytes(search, in_graphs, candidates) | {"data": loaded}
     refuse_over(allowed_bytes(config, job), parts, remedies, work, job)
-    method = None if name == "auto" else get_method(name)
+    method = search.named_method
     if job.device == "cuda" and (method is None or (method.runs_on_gpu and method.needs_graph)):
         import torch
 

@@ -14,8 +14,8 @@ from mdrl_scale.config import Config, GraphSettings, PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.embed import Embedding, fit_embedding, load_embedding
 from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.feature_set import FeatureSet
-from mdrl_scale.embed.methods import TrainingData
 from mdrl_scale.embed.weighted import fit_weighted
 from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search

@@ -1,4 +1,4 @@
-"""What the checks of memory count, and that their advice works. `benchmarks.memory` measures."""
+"""What the checks of memory count, and that their advice works."""
 
 import re
 import tracemalloc

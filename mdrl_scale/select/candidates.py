@@ -59,6 +59,10 @@ class SearchSpace:
         return self.config.propagate.name == "auto"
 
     @property
+    def named_method(self) -> Method | None:
+        return None if self.blends else get_method(self.config.propagate.name)
+
+    @property
     def is_default(self) -> bool:
         """Whether the user has named neither a method, nor anything about the network."""
         return self.blends and self.config.embed == EmbedSettings() and self.config.rounds is None
@@ -98,7 +102,7 @@ class SearchSpace:
         return found
 
     def _own(self, round: int) -> list[Candidate]:
-        method = self._named_method
+        method = self.named_method
         found = self._blended(round) if method is None else self._named(method, round)
         return [one for one in found if self.part is None or self._differs_by_part(one)]
 
@@ -238,7 +242,7 @@ class SearchSpace:
 
     @property
     def _worth_a_network(self) -> bool:
-        method = self._named_method
+        method = self.named_method
         if method is not None and method.slow:
             return False
         # On a given graph a solver has no use for a space.
@@ -246,10 +250,6 @@ class SearchSpace:
         usual, total = usual_count(self.labels.deciding_counts), self.labels.counts.sum()
         enough_labels = usual >= 3 and total >= _FEWEST_NETWORK_LABELS
         return (enough_labels and not unused) or (self.config.rounds or 1) > 1
-
-    @property
-    def _named_method(self) -> Method | None:
-        return None if self.blends else get_method(self.config.propagate.name)
 
     @property
     def _raw(self) -> SpaceChoice:

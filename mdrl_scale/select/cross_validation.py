@@ -52,10 +52,6 @@ class CrossValidation:
         self._fold_scores: dict[tuple[int, Candidate], NormalisedScores] = {}
         self._hold_out(judged or folds, with_final_fold)
 
-    @property
-    def final_fold(self) -> int:
-        return self.count
-
     def run(self, candidates: list[Candidate]) -> None:
         """Score the candidates that are new in every judged fold, and add them to `scores`."""
         candidates = [one for one in candidates if one not in self.scores]
@@ -73,14 +69,13 @@ class CrossValidation:
     def predict(self, ensembles: list[Ensemble]) -> list[Scores]:
         """Return the predictions of each of this rank's folds for the sample, by its own ensemble.
 
-        The final fold is never judged, so it takes the mean of all, whose errors partly
-        cancel.
+        The final fold is never judged, so it takes the mean of all, whose errors partly cancel.
         """
         found = {
             fold: ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
             for fold in self.own
         }
-        if len(self._stages) > self.count and self.labels.target.width <= DENSE_UP_TO:
+        if self.final_fold is not None and self.labels.target.width <= DENSE_UP_TO:
             of_all = self.job.ranks.gather_by_key(found)
             found[self.final_fold] = Scores.of(np.mean([one[:] for one in of_all], axis=0))
         return [found[fold] for fold in self.own]
@@ -110,6 +105,7 @@ class CrossValidation:
         self.skips_folds = bool(fold_of.max() >= judged)
         fold_of[fold_of >= judged] = -1
         self.count = int(fold_of.max()) + 1  # of judged folds
+        self.final_fold = self.count if with_final_fold else None
         self.rows = np.flatnonzero(fold_of >= 0)  # the rows that are held out once each
         self.fold, self.held_out = fold_of[self.rows], labels.take(self.rows)
         self.scores: dict[Candidate, np.ndarray] = {}  # normalised, of those rows

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
-from mdrl_scale.embed.methods import TrainingData
+from mdrl_scale.embed.embedding import TrainingData
 from mdrl_scale.embed.training_config import mdrl_steps
 from mdrl_scale.graph import search
 from mdrl_scale.select.cross_validation import CrossValidation
@@ -41,7 +41,7 @@ def _is_hopeless(validation: CrossValidation, space: SpaceChoice, predictions: n
     held_out = validation.rows[in_fold]
     known = np.flatnonzero(validation.labels.hide(held_out).labelled)
     scaled, labels = validation.features.scaled(space), validation.labels.take(known)
-    data = TrainingData(scaled[known], labels.strata, None, None)
+    data = TrainingData(scaled[known], labels.strata)
     brief = replace(config.embed.for_training, steps=_STEPS)
     (network,) = fit_stack([data], len(known), brief, config.trainer, job)
     if network.collapsed:

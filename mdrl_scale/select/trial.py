@@ -138,9 +138,10 @@ class Trial(Learner):
 
     def final_networks(self) -> dict[int, Embedding]:
         """A collective: return the final fold's networks by round, if the blend uses any."""
-        if not any(member.space.round for member in self.selections[-1].ensemble.members):
+        fold, members = self.validation.final_fold, self.selections[-1].ensemble.members
+        if fold is None or not any(member.space.round for member in members):
             return {}
-        final = self.validation.own.get(self.validation.final_fold)
+        final = self.validation.own.get(fold)
         own = {round: one.state() for round, one in final.networks.items()} if final else {}
         kept = self.validation.job.ranks.gather_by_key(own)[: len(self.selections)]
         return dict(enumerate(map(load_embedding, kept), start=1))
