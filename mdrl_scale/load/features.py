@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,8 @@ from mdrl_scale.text import as_list, folded, listed
 SPILL_BYTES = 1 << 30
 SHARED_SPILL_BYTES = 1 << 27
 
-Reserved = pa.Table | dict[str, np.ndarray]  # the cells of the columns that are set aside, by name
+# The cells of the columns that are set aside, by name
+Reserved: TypeAlias = pa.Table | dict[str, np.ndarray]
 
 
 def read_features(

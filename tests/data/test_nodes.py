@@ -87,7 +87,7 @@ def test_typed_tables_and_the_stored_vectors(load, tmp_path, names):
     assert data.edges.toarray().tolist() == PATH and labels_of(data) == ["a", None, "b"]
     save_bundle(tmp_path / "stored", data.featuriser.state())
     stored = load_featuriser(load_bundle(tmp_path / "stored"))
-    assert (stored.vectors_of([str(data.ids[2])]) == data.features[2:]).all()
+    assert (stored.stored_features([str(data.ids[2])]) == data.features[2:]).all()
     with pytest.raises(InputError, match="cannot read new rows"):
         stored.transform(data.features)
 

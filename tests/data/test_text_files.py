@@ -158,3 +158,17 @@ def test_a_guessed_code_page_is_named_for_label_and_graph_files(tmp_path):
     rows = write(tmp_path / "t.csv", "id,x\né,1.5\nb,2\n")
     notes = " ".join(load(rows, id="id", labels=labels, edges=edges).notes)
     assert all(f"Read {path} as Windows-1252" in notes for path in (labels, edges))
+
+
+def test_a_guessed_code_page_is_named_for_later_shards_edge_tables_and_the_truth(tmp_path):
+    write(tmp_path / "rows/0.csv", "id,x\na,1.5\nb,2\n")
+    files = {
+        "rows/1.csv": "id,x\né,3\n",
+        "edges.csv": "source,target\né,a\n",
+        "truth.csv": "id,label\né,p\n",
+    }
+    shard, edges, truth = (write(tmp_path / n, text.encode("cp1252")) for n, text in files.items())
+    labels = write(tmp_path / "y.csv", "id,label\na,p\nb,q\n")
+    notes = load(tmp_path / "rows", id="id", labels=labels, edges=edges, truth=truth).notes
+    for path in shard, edges, truth:
+        assert sum(f"Read {path} as Windows-1252" in note for note in notes) == 1

@@ -257,7 +257,7 @@ def test_several_labels_are_ticked_and_come_back_as_given(tab, tmp_path):
     tab.enter("art")
     tab.press("Enter")
     found = read_back(data, tab.save())
-    assert found.classes.tolist() == ["art", "law", "new; <b>odd</b>", "sea"]
+    assert found.labels.target.classes.tolist() == ["art", "law", "new; <b>odd</b>", "sea"]
     assert found.labels.values[rows].tolist() == [[0, 1, 0, 1], [0] * 4, [-1] * 4, [1, 0, 1, 0]]
     assert not tab.spills()
 

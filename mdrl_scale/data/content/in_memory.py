@@ -18,7 +18,8 @@ from mdrl_scale.errors import InputError
 def lone_values(X: Any, kind: str | None = None) -> Values | None:
     """Return X as a column if it is a plain sequence of content. A model expects `kind`."""
     is_vector = isinstance(X, pa.Array | pa.ChunkedArray) or len(getattr(X, "shape", ())) == 1
-    is_stack = isinstance(X, np.ndarray) and X.ndim > 2 and kind and MODALITIES[kind].is_list(X[:1])
+    is_deep = isinstance(X, np.ndarray) and X.ndim > 2
+    is_stack = is_deep and kind and MODALITIES[kind].is_list(list(X[:1]))
     if not (is_vector or is_stack or isinstance(X, list | tuple)) or hasattr(X, "tocsr"):
         return None
     items = objects(X.to_pylist() if hasattr(X, "to_pylist") else list(X))

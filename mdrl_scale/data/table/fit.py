@@ -115,7 +115,7 @@ class TableFit:
         return [(column.kind == "empty", column.day_first) for column in self.columns]
 
     def add(self, batch: Batch, keep: Callable[[Parsed], None] = lambda parsed: None) -> None:
-        """Parse a batch and learn from it. `keep` sees its rows as another fit can `absorb` them."""
+        """Parse and learn from a batch. `keep` sees its rows as another fit can `absorb` them."""
         fresh = {column.name for column in self.columns if column.kind == "empty"}
         for column in self.columns:
             if column.name in fresh:

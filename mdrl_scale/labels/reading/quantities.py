@@ -87,5 +87,5 @@ class Quantities(Collector):
 
     def truth(self, given: RawLabels) -> np.ndarray:
         truth = np.full(len(self._y), np.nan)
-        truth[given.rows_of(given.filled)] = given.values
+        truth[given.rows_of(given.filled)] = given.values[given.index[given.filled]]
         return truth
