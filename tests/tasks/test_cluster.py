@@ -17,13 +17,13 @@ from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tasks import run_task
-from tests.model.test_default_on_gpu import gpu_that_trains_on_the_cpu
 from tests.support import command, content
 from tests.support.labelling import clusters, saved
 from tests.support.networks import communities
 from tests.support.ranks import on_ranks
 from tests.support.tables import csv_of, write
 from tests.support.wandb_files import offline_runs
+from tests.support.whole_gpu import gpu_that_trains_on_the_cpu
 
 X, Y, TRUTH = clusters((240, 200, 160), apart=8, per_class=8)
 MANY = clusters((800, 700, 500), apart=8, per_class=8)
