@@ -2,6 +2,7 @@
 
 import re
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -60,7 +61,7 @@ def test_smoothing_counts_and_a_named_solver_does_without():
     X = np.broadcast_to(np.arange(128, dtype=np.float32), (rows, 128))
     data = dataset_from_arrays(X[:20], np.arange(20) % 2)
     y = np.pad(data.labels.values, (0, rows - 20), constant_values=-1)
-    data = type(data)(X, data.labels.with_values(y), data.featuriser, "key", [], edges=ring(rows))
+    data = replace(data, features=X, labels=data.labels.with_values(y), edges=ring(rows))
     with pytest.raises(
         InputError, match=r"The smoothing can shrink most: try .* propagate=spreading"
     ):
