@@ -32,7 +32,7 @@ def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
 
 def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, float]:
     """Return each column's importance, the highest first. Its features are shuffled together."""
-    columns, before = _named_columns(model.featuriser), model.scores(rows, job)
+    columns, before = _named_columns(model.featuriser), _scores(model, rows, job)
     donors = np.roll(rows, 1, axis=0)
     # A row that gets its own value back cannot move, so it is counted but not predicted.
     changed = {
@@ -49,7 +49,7 @@ def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, flo
             block = rows[picked]
             for line, (name, row) in zip(block, pairs[span], strict=True):
                 line[columns[name]] = donors[row, columns[name]]
-            gaps = model.target.link.distance(model.scores(block, job), before[picked])
+            gaps = model.target.link.distance(_scores(model, block, job), before[picked])
             for (name, _), gap in zip(pairs[span], gaps.tolist(), strict=True):
                 moved[name] += gap * max(len(changed[name]) / each, 1) / len(rows)
         return moved
@@ -58,6 +58,14 @@ def column_importance(model: Model, rows: np.ndarray, job: Job) -> dict[str, flo
     if len(found) > 2 * _LEADERS:
         found |= measure(list(found)[:_LEADERS])
     return _highest_first(found)
+
+
+def _scores(model: Model, rows: np.ndarray, job: Job) -> np.ndarray:
+    """Return the blend's scores. Those of a row that lacks its content are mere guesses."""
+    scores, unreadable = model.scores(rows, job), model.featuriser.unreadable(rows)
+    if unreadable.any():
+        scores[unreadable] = model.target.link.unsure(scores[unreadable])
+    return scores
 
 
 def _highest_first(values: dict[str, float]) -> dict[str, float]:

@@ -56,7 +56,7 @@ def test_a_known_rule_gives_its_closed_form_at_a_bounded_cost(noise):
         return np.c_[p, 1 - p]
 
     model = SimpleNamespace(
-        featuriser=data.featuriser, probabilities=probabilities, target=multiclass([0, 1])
+        featuriser=data.featuriser, scores=probabilities, target=multiclass([0, 1]).target
     )
     rows = rows_to_shuffle(data, 0)
     found = column_importance(model, rows, Job())
