@@ -23,6 +23,23 @@ from mdrl_scale.store.atomic import plain
 
 OUT = Path(__file__).parent / "out"
 
+# By how much each step should beat its peers, by the start of the step's name
+TARGETS = {
+    "whole job": "10x, and as accurate",
+    "k-nn graph": "1.5x the fastest",
+    "ε graph": "1.5x",
+    "W @ X": "10x scipy",
+    "harmonic solve": "12x GraphLearning",
+    "poisson solve": "12x GraphLearning",
+    "centred solve": "8x",
+    "semi-hard mining": "30x",
+    "read CSV": "at most twice the bare reader's time",
+    "ten times the rows": "at most 8 times the time",
+    "two ranks": "1.6x",
+    "predict": "3x",
+    "four ranks": "40% of the memory",
+}
+
 
 def speed_parser(description: str | None, rows: int = 1_000_000) -> argparse.ArgumentParser:
     """Return a parser of the options that `make bench` may pass to every speed benchmark."""
@@ -58,6 +75,8 @@ def median_seconds(
 def report(step: str, ours: float, peers: dict[str, float], **facts: Any) -> None:
     """Print one row of the table, and append it to `out/results.jsonl`."""
     ratios = ", ".join(f"{name} {time:.3g} s ({time / ours:.2f}x)" for name, time in peers.items())
+    if aim := next((aim for start, aim in TARGETS.items() if step.startswith(start)), None):
+        facts["target"] = aim
     details = "".join(f"; {name} {value}" for name, value in plain(facts).items())
     print(f"{step}: {ours:.3g} s; {ratios}{details}", flush=True)
     OUT.mkdir(exist_ok=True)

@@ -103,7 +103,8 @@ def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float,
 def _warn_of_idle_settings(data: Dataset, search: SearchSpace, job: Job) -> None:
     config = search.config
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
-    may_tune = data.content and config.backbone.tune is not False
+    tunable = any(one.modality.tunable for one in data.content)
+    may_tune = tunable and config.backbone.tune is not False
     if named and not may_tune and not search.candidates(2):
         job.warn(
             "No network is trained, so `embed` and `rounds` change nothing: the space is "

@@ -29,7 +29,7 @@ def peak_bytes(search: SearchSpace, in_graphs: int, candidates: Sequence[Candida
     edges, scores = _edge_bytes(in_graphs, share, config), 4 * share * kept
     smoothed = 4 * raw * share * any(one.space.uses_graph for one in candidates)
     work = min(_WORK_BYTES, _WORK_BYTES_A_ROW * rows)
-    is_whole = not labels.target.encoding.one_hot
+    is_whole = labels.target.keeps_all_columns
     # Tags keep a column each, of which labelling and the report make two more copies.
     output = 4 * (kept * (3 if is_whole else 1) + 12) * rows / ranks
     trains = in_graphs < rows or any(one.space.round for one in candidates)
@@ -79,7 +79,7 @@ def _selection_bytes(search: SearchSpace, candidates: Sequence[Candidate]) -> fl
 
 def _kept_columns(labels: Labels) -> int:
     """Return the numbers in a row of scores. Of many classes, only the best are kept."""
-    is_whole = not labels.target.encoding.one_hot or labels.target.width <= DENSE_UP_TO
+    is_whole = labels.target.keeps_all_columns or labels.target.width <= DENSE_UP_TO
     return labels.target.width if is_whole else 2 * KEPT_CLASSES
 
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mdrl_scale.choose import choose
+from mdrl_scale.class_names import named_rows
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.fit import Fit, fit_plan
-from mdrl_scale.labels.class_names import named_rows
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.screening.screen import Screening, screen_labels
 from mdrl_scale.model import Model, build_model
@@ -17,10 +18,9 @@ from mdrl_scale.model.extend import assess_all_rows, with_student
 from mdrl_scale.predictions import Predictions
 from mdrl_scale.preflight import check_memory, check_settings, preflight
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.choose import choose
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.store import Bundle
-from mdrl_scale.trust.coverage import measure_coverage, standing_for_all
+from mdrl_scale.trust.coverage import LabelComparison
 from mdrl_scale.trust.judgement import Judgement, conclude, judge
 from mdrl_scale.trust.unknown import find_unknown
 from mdrl_scale.tuning.rounds import tune_backbones
@@ -37,7 +37,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     # Screen: an audit's answers, copies and wild values do not teach. Some rows no label covers.
     screening = screen_labels(data, frozen, config, job)
     labels, frozen = screening.teaching, replace(frozen, copies=screening.copies)
-    coverage = measure_coverage(data, frozen, screening, config.embed, job)
+    comparison = LabelComparison(data, frozen, screening, config.embed, job)
+    coverage = comparison.coverage()
 
     # Select: cross-validate the candidates on a sample, and blend the best.
     plan = choose(frozen, labels, config, job, data, coverage.evidence)
@@ -62,7 +63,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     named.doubt(found.scores, job.ranks.local_rows(len(data)))
 
     # Judge: held-out labels and the audit set the decision, and which rows are accepted.
-    held_out = standing_for_all(plan.held_out, data, frozen, screening, config.embed, job)
+    held_out = comparison.representative(plan.held_out)
     judgement = judge(data, screening, held_out, found, unknown, model.coverage, config, job)
     predictions, instead_of_wild = conclude(found, judgement, screening, job.ranks)
     model = model.judged(judgement)

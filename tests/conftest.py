@@ -47,3 +47,11 @@ def tiny(tmp_path_factory):
 def pytest_make_parametrize_id(val, argname):
     """Packed bytes hold the time of day, and all workers must collect the same names."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support.browser import chromium
+
+    with chromium() as browser:
+        yield browser

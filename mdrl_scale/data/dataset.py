@@ -74,7 +74,7 @@ class Dataset:
         return np.flatnonzero(np.logical_and.reduce(masks))
 
     @property
-    def too_long(self) -> np.ndarray:
+    def partly_read(self) -> np.ndarray:
         """A mask of the rows that have a cell of which only the start was read."""
         masks = [part[0].partly_read for part in self.vectors.values()]
         return np.logical_or.reduce([np.zeros(len(self), bool), *masks])

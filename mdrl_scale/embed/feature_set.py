@@ -124,7 +124,7 @@ class FeatureSet:
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
         rows = data.features if data.sparse is None else data.sparse
-        key, spans = data.stage_key, getattr(data.featuriser, "spans", {})
+        key, spans = data.stage_key, data.featuriser.spans
         blank, seen = data.blank_rows, rows
         if 0 < len(blank) < len(data):
             others = np.delete(np.arange(len(data)), blank)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, namespace, placed_like, to_device
+from mdrl_scale.backend.arrays import Array, namespace, to_device
 from mdrl_scale.data.rows import Rows, stored_width
 from mdrl_scale.embed.embedding import Embedding
 from mdrl_scale.embed.methods import load_embedding
@@ -25,10 +25,6 @@ class Space:
         learned = embedding.transform(scaled_sample).var(axis=0, dtype=np.float64).sum()
         raw = scaled_sample.var(axis=0, dtype=np.float64).sum()
         return cls(scaling, embedding, float(np.sqrt(learned / raw)) if learned * raw > 0 else 1.0)
-
-    def transform(self, block: Any, device: str = "cpu") -> Array:
-        """Map unscaled rows, computing on `device`. The result is on `block`'s device."""
-        return placed_like(self.on_device(block, device), block)
 
     def on_device(self, block: Any, device: str) -> Array:
         """Map unscaled rows, leaving the result on `device`. Sparse ones are scaled on the host."""

@@ -23,20 +23,19 @@ from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
+from mdrl_scale.metrics.facts import describe, device_facts
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
+from mdrl_scale.output.export import LaterGraph, main_graph
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.predictions import Predictions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.tasks.export import LaterGraph, main_graph
-from mdrl_scale.tasks.facts import describe, device_facts
 from mdrl_scale.text import listed
 
 _GROUPS = ("embed", "graph", "propagate")
@@ -208,7 +207,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config["graph_rows"])
-        if isinstance(model.featuriser, ContentFeaturiser):
+        if model.featuriser.embedders:
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
             estimator.set_params(**model.featuriser.columns_by_kind)
         estimator._adopt(model)

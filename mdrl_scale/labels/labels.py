@@ -15,7 +15,6 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import TARGETS, Scores, Target
 from mdrl_scale.targets.parts import Decision
 
-CONFIDENT_SHARE = 0.7  # of the unlabelled rows, that teach the next round unless the plan says more
 _LEAST_SAMPLED = 5  # labels of a stratum
 _FEWEST_TYPICAL = 2
 

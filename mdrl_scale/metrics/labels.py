@@ -11,7 +11,6 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.text import printable
 from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
 
-_NOTABLE = 0.01  # share of the rows
 _MAYBE_A_TAIL = 4  # different wild values, from which the interval allows for their being real
 
 
@@ -20,7 +19,8 @@ def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
     judgement, labels, found = result.judgement, result.labels, result.predictions
     name = f"estimated_{labels.target.measures.name}"
     others = found.sources != GIVEN
-    outside = np.flatnonzero(others & ~found.covered)
+    # Where the labels cover the run, only a few far rows are marked, and those have a warning.
+    outside = np.flatnonzero(others & ~found.covered & judgement.coverage.is_partial)
     confidence = found.confidence[outside]
     sums = others.sum(), len(outside), confidence.sum(dtype=np.float64)
     rows, uncovered, confidence = job.ranks.sum(sums).tolist()
@@ -62,8 +62,7 @@ def _if_wild_are_real(result: Labelling) -> float:
 
 def _warn(result: Labelling, uncovered: float, if_real: float, job: Job) -> None:
     coverage, screening = result.judgement.coverage, result.screening
-    # On large data, a few rows always lie beyond the range of the sample that coverage saw.
-    if uncovered and not coverage.audited and (coverage.is_partial or uncovered >= _NOTABLE):
+    if uncovered and not coverage.audited:
         columns = ", ".join(map(labelled_range, coverage.columns))
         where = f" in {columns}" if columns else ""
         job.warn(

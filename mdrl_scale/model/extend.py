@@ -19,8 +19,6 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores
-from mdrl_scale.trust.coverage import covered_rows
-from mdrl_scale.trust.unknown import novelty_of_rows
 
 _TEACHING_VALUES = 32_000_000
 _REFERENCE_ROWS = 100_000
@@ -48,25 +46,34 @@ def with_student(model: Model, fit: Fit, plan: Plan) -> Model:
 
 def assess_all_rows(model: Model, fit: Fit, data: Dataset) -> Assessment:
     """A collective: return the assessment of this rank's local rows."""
-    features, job = fit.all_rows.features, fit.stages.job
-    local = job.ranks.local_rows(len(data))
-    none = partial(np.zeros, local.stop - local.start, bool)
-    if model.student is not None:
-        found = _by_the_model(model, fit, local)
-        _take_over_graph_rows(found, fit, local)
+    local = fit.stages.job.ranks.local_rows(len(data))
+    if model.student is None:
+        found = _by_the_fit(model, fit, data.partly_read[local], local)
     else:
-        novelty = novelty_of_rows(model.novelty, features, job)
-        covered = covered_rows(model.coverage, features, novelty, job)
-        is_whole = isinstance(fit.rows, slice)
-        scores, sources = (fit.predictions, fit.sources) if is_whole else _guess(model, fit, local)
-        found = Assessment(scores, sources, novelty, covered, none(), none(), data.too_long[local])
-        if not is_whole:
-            _take_over_graph_rows(found, fit, local)
+        found = _by_the_model(model, fit, local)
     if data.unreadable is not None:
         lost = data.unreadable[local]
         found.unreadable[lost & (found.sources == PREDICTED)] = True
         found.sources[found.unreadable] = UNREACHED
         found.novelty[lost] = 0  # nothing is known of their class, and no answer would help
+    return found
+
+
+def _by_the_fit(model: Model, fit: Fit, partly_read: np.ndarray, local: slice) -> Assessment:
+    """A collective: assess the local rows, where the graphs held all but blank rows and copies."""
+    measure, job = fit.all_rows.features.measure_local_rows, fit.stages.job
+    novelty = measure(
+        "novelty", lambda block: model.novelty.measure(block, job)[0], np.float32, job
+    )
+    covered = model.coverage.covers_novelty(novelty)
+    if model.coverage.resemblance is not None:
+        covered &= measure("coverage", partial(model.coverage.covers, device=job.device), bool, job)
+    far, unreadable = np.zeros((2, len(novelty)), bool)
+    doubts = novelty, covered, far, unreadable, partly_read
+    if isinstance(fit.rows, slice):
+        return Assessment(fit.predictions, fit.sources, *doubts)
+    found = Assessment(*_guess(model, fit, local), *doubts)
+    _take_over_graph_rows(found, fit, local)
     return found
 
 
@@ -101,7 +108,13 @@ def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
             for whole, part in zip(columns, piece, strict=True):
                 whole[first:last] = part
             advance(last - first)
-    return Assessment.from_columns(columns, model.target.width)
+    found = Assessment.from_columns(columns, model.target.width)
+    _take_over_graph_rows(found, fit, local)
+    if model.coverage.resemblance is None:
+        # The columns' ranges alone speak only against new rows, which no judgement has seen.
+        near = ~(found.far | found.unreadable)
+        found.covered[near] = model.coverage.covers_novelty(found.novelty[near])
+    return found
 
 
 def _assess_piece(

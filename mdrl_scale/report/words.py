@@ -4,7 +4,7 @@ from typing import Any
 
 from mdrl_scale.report.wording import NAMES, wording
 from mdrl_scale.store.atomic import plain
-from mdrl_scale.text import printable as printable
+from mdrl_scale.text import printable
 
 _ABSENT = "–"
 _MOST_NAMED = 3

@@ -29,7 +29,7 @@ def ask(result: Labelling, settings: ReviewSettings, job: Job) -> list[Question]
     audit = _draw_audit(result, settings.audit, _rows(questions), job.seed)
     questions = _with_predictions(questions, result, job)
     questions += suspect_labels(result, settings.suspects, job)
-    return with_examples(questions, result, result.model, job) + audit
+    return with_examples(questions, result, job) + audit
 
 
 def _draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:

@@ -9,7 +9,6 @@ from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data.rows import blocks, draw_among, stored_width
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.graph.searcher import exact_nearest
-from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
@@ -17,15 +16,13 @@ from mdrl_scale.runtime.job import Job
 _EXAMPLES, _EXAMPLE_ROWS = 4, 20_000
 
 
-def with_examples(
-    questions: list[Question], result: Labelling, model: Model, job: Job
-) -> list[Question]:
+def with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
     """Give each question its nearest labelled rows. Every rank finds the same ones by itself."""
     if not questions:
         return []
     labels, asked = result.labels, np.array([one.row for one in questions], np.int64)
     labelled = draw_among(np.flatnonzero(labels.labelled), _EXAMPLE_ROWS, job.seed)
-    queries, reference = (_points(rows, result, model, job) for rows in (asked, labelled))
+    queries, reference = (_points(rows, result, job) for rows in (asked, labelled))
     count = min(_EXAMPLES + 1, len(labelled))  # a suspect finds itself
     nearest = labelled[exact_nearest(queries, reference, count, job)[1]]
     shown = labels.target.display.for_review(labels.values[nearest.ravel()], labels.target.decision)
@@ -36,7 +33,7 @@ def with_examples(
     ]
 
 
-def _points(rows: np.ndarray, result: Labelling, model: Model, job: Job) -> np.ndarray:
+def _points(rows: np.ndarray, result: Labelling, job: Job) -> np.ndarray:
     """Return the rows in a space that no label has shaped.
 
     A learned space draws the rows of a class together however unlike they are, so a wrong label
@@ -46,7 +43,7 @@ def _points(rows: np.ndarray, result: Labelling, model: Model, job: Job) -> np.n
     if result.data.content or features.scalings.is_signal(None):
         # Novelty reads the scaled features, without the vectors of a tuned backbone.
         spans = blocks(slice(0, len(rows)), stored_width(features.rows))
-        parts = (model.novelty.points(features.rows[rows[span]], job) for span in spans)
+        parts = (result.model.novelty.points(features.rows[rows[span]], job) for span in spans)
         return np.vstack([to_host(part) for part in parts])
     standard = features.raw_space(EmbedSettings(scaling="standard"))
     return ScaledRows(features.rows, features.scalings.of(standard))[rows]

@@ -4,8 +4,6 @@ import base64
 import csv
 import hashlib
 import io
-import json
-import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +15,7 @@ import pyarrow as pa
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.output.tables import write_rows
+from mdrl_scale.report.next_step import labels_setting
 from mdrl_scale.review.cell_text import cut
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Question
@@ -104,7 +103,11 @@ class Page:
         template, style = _template("page.html"), _template("page.css")
         script = "\n".join(_template(f"{name}.js") for name in _SCRIPTS)
         name = self.answers_file
-        saving = {"file": name, "setting": _setting([*earlier, name]), "marked": marked}
+        saving = {
+            "file": name,
+            "setting": shlex.quote(labels_setting([*earlier, name])),
+            "marked": marked,
+        }
         page = jinja2.Template(template, autoescape=True).render(
             content=plain(self.content | saving),
             script=script,
@@ -152,15 +155,6 @@ def _cells(values: pa.Array, are_ids: bool = False) -> list[str]:
     file = io.BytesIO()
     write_rows(file, pa.table({"value": values}), header=False, ids=["value"] * are_ids)
     return ["".join(row) for row in csv.reader(io.StringIO(file.getvalue().decode(), newline=""))]
-
-
-def _setting(files: list[str]) -> str:
-    """Return the setting that names the files, quoted for Hydra and then for a shell."""
-    names = [
-        name if re.fullmatch(r"[\w./-]+", name, re.ASCII) else json.dumps(name, ensure_ascii=False)
-        for name in files
-    ]
-    return shlex.quote("data.labels=" + (f"[{','.join(names)}]" if names[1:] else names[0]))
 
 
 def _hash(source: str) -> str:

@@ -49,12 +49,17 @@ class Target:
         """The names of the classes or tags, sorted. A regression has none."""
         return self.encoding.classes
 
+    @property
+    def keeps_all_columns(self) -> bool:
+        """Whether every score of a row is kept. Of many rival classes, only the best are."""
+        return not self.encoding.one_hot
+
     def with_decision(self, decision: Decision) -> "Target":
         return replace(self, decision=decision)
 
     def collect(self, pieces: Iterable[Array], width: int | None = None) -> Scores:
         """Join dense blocks of predictions, or of a method's `width` scores, top to bottom."""
-        return Scores.from_rows(pieces, width or self.width, whole=not self.encoding.one_hot)
+        return Scores.from_rows(pieces, width or self.width, whole=self.keeps_all_columns)
 
     def state(self) -> Bundle:
         return {"name": self.name, **self.encoding.state(), **self.decision.state()}

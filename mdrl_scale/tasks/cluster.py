@@ -11,6 +11,7 @@ from mdrl_scale.cluster.find import Clustering, cluster_rows
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
+from mdrl_scale.load.reading import read_data
 from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import parquet_writer
 from mdrl_scale.report.clusters import are_arbitrary, closing_lines
@@ -20,7 +21,6 @@ from mdrl_scale.report.words import counted
 from mdrl_scale.review.excerpts import Excerpt, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
-from mdrl_scale.tasks.reading import read_data
 
 CLUSTERS = "clusters.parquet"
 _SIDE, _CHARACTERS, _CELLS = 96, 300, 8

@@ -12,6 +12,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.splits import keep_labels
+from mdrl_scale.load.reading import read_data
 from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.pipeline import label_rows
@@ -20,7 +21,6 @@ from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.wording import WORDING
 from mdrl_scale.runtime.job import Job, Watcher
 from mdrl_scale.store import Bundle, content_key
-from mdrl_scale.tasks.reading import read_data
 
 
 def run(config: Config, job: Job) -> Outcome:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.labels.reviews.kept import label_paths
+from mdrl_scale.load.reading import read_data
+from mdrl_scale.metrics.examples import class_examples
 from mdrl_scale.metrics.facts import column_facts, describe
 from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.metrics.space import picture
@@ -19,8 +21,6 @@ from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, write_json
-from mdrl_scale.tasks.examples import class_examples
-from mdrl_scale.tasks.reading import read_data
 from mdrl_scale.text import as_list
 
 

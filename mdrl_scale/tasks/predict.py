@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import bdtrc
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
-from mdrl_scale.data.faults import gather_or_raise
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.load import read_new_rows
 from mdrl_scale.model import Model

@@ -4,13 +4,13 @@ from pathlib import Path
 
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.load.reading import read_data
 from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.next_rows import draw_pool, first_rows_to_label
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.tasks.reading import read_data
 
 
 def run(config: Config, job: Job) -> Outcome:

@@ -6,7 +6,6 @@ times scarcer than any shares of the classes could explain.
 """
 
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -179,25 +178,6 @@ class LabelComparison:
         groups = rows if groups is None else groups[rows]
         scaling = features.scalings.of(features.raw_space(self.embed))
         return Sample(features.rows[rows], is_labelled, groups, scaling, seed)
-
-
-def measure_coverage(*inputs: Any) -> Coverage:
-    return LabelComparison(*inputs).coverage()
-
-
-def standing_for_all(held_out: HeldOut, *inputs: Any) -> HeldOut:
-    return LabelComparison(*inputs).representative(held_out)
-
-
-def covered_rows(
-    coverage: Coverage, features: FeatureSet, novelty: np.ndarray, job: Job
-) -> np.ndarray:
-    """A collective: return a mask of this rank's local rows that the labels cover."""
-    covered = coverage.covers_novelty(novelty)
-    if coverage.resemblance is not None:
-        covers = partial(coverage.covers, device=job.device)
-        covered &= features.measure_local_rows("coverage", covers, bool, job)
-    return covered
 
 
 def open_rows(data: Dataset, labels: Labels) -> np.ndarray:

@@ -12,7 +12,6 @@ from mdrl_scale.backend.arrays import (
     Array,
     as_float32,
     constant_like,
-    distinct,  # noqa: F401
     namespace,
     placed_like,
     squared_lengths,

@@ -101,10 +101,3 @@ def _point_labels(point_of: np.ndarray, given: Labels) -> tuple[np.ndarray, np.n
         return strata, None
     groups[labelled] = np.unique(given.groups[given.labelled], return_inverse=True)[1]
     return strata, groups[strata >= 0]
-
-
-def novelty_of_rows(novelty: Novelty, features: FeatureSet, job: Job) -> np.ndarray:
-    """A collective: return the novelty of this rank's local rows."""
-    return features.measure_local_rows(
-        "novelty", lambda block: novelty.measure(block, job)[0], np.float32, job
-    )

@@ -113,6 +113,8 @@ class _Judge:
         config, ranks, held_out = self.config, self.job.ranks, self.validation.held_out
         forced, self_trains = config.backbone.tune is True, "tuning_rounds" in self.target.steps
         rounds = config.rounds or (schedule.ROUNDS[config.effort] if self_trains else 1)
+        if not self.content.modality.tunable:
+            return {"reason": "it has no backbone to tune"}
         if config.backbone.tune is False:
             return {"reason": "backbone.tune is false"}
         if not len(self.readable):

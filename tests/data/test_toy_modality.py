@@ -19,7 +19,6 @@ from tests.support.labelling import answered, predictions, review, task
 
 TRIPLETS = [a + b + c for a in "ACGT" for b in "ACGT" for c in "ACGT"]
 MOTIFS = {"coli": "GATTACA", "moss": "CCGG", "yeast": "TATAAT"}
-FROZEN = {"tune": False}
 
 
 class Sequences(Modality):
@@ -73,7 +72,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dna")
     FRAME.assign(species=LABEL).to_csv(folder / "rows.csv", index=False)
     data = {"path": str(folder / "rows.csv"), "label": "species"}
-    return folder / "run", data, task(folder / "run", data=data, backbone=FROZEN)
+    return folder / "run", data, task(folder / "run", data=data)
 
 
 def test_it_is_read_and_labelled(run):
@@ -97,7 +96,7 @@ def test_it_is_shown_for_review_and_in_the_report(run):
 def test_answers_are_taken(run, tmp_path):
     lines = review(run[0], "label_next")
     data = run[1] | {"labels": answered(tmp_path / "answers.csv", lines, TRUTH)}
-    task(tmp_path / "second", data=data, backbone=FROZEN)
+    task(tmp_path / "second", data=data)
     assert (predictions(tmp_path / "second")["source"] == "given").sum() == 24 + len(lines) > 24
 
 
@@ -119,7 +118,7 @@ def test_the_stored_model_labels_new_rows(run, tmp_path):
 
 @pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame["dna"].tolist()])
 def test_an_estimator_is_fitted_on_it(form):
-    model = MDRLClassifier(effort="fast", embed="identity", backbone=FROZEN)
+    model = MDRLClassifier(effort="fast", embed="identity")
     assert model.fit(form(FRAME[:90]), LABEL[:90]).score(form(NEW), NEW_TRUTH) > 0.9
 
 

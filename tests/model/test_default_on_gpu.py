@@ -15,9 +15,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from mdrl_scale.model.finalise import PREDICTED, UNREACHED
 
-from mdrl_scale import pipeline
+from mdrl_scale import fit, pipeline
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data.generators import sheets
@@ -28,12 +27,12 @@ from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.model import Model, extend, student
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
+from mdrl_scale.predictions import PREDICTED, UNREACHED
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select import sample
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.tasks import run_task
-from mdrl_scale.trust import decision as decide
-from mdrl_scale.trust import novelty
+from mdrl_scale.trust import coverage, judgement, novelty
 from tests.support.host_values import counting_host_values
 from tests.support.labelling import clusters, multiclass, predictions, saved
 from tests.support.ranks import on_ranks
@@ -50,7 +49,7 @@ X[ISLAND] = X[ISLAND] / 10 + np.linspace(-6, 6, X.shape[1])
 Y = np.full(2 * ROWS, -1)
 Y[:ROWS] = np.where(ISLAND[:ROWS], -1, hide_labels(TRUTH[:ROWS], per_class=30))
 STRAYS = np.arange(2 * ROWS) % 300 == 1  # and these are far from every row of the graphs
-STRAYS[pipeline.draw_graph_rows(multiclass(Y[:ROWS]), IN_GRAPHS, 0)] = False
+STRAYS[fit.draw_graph_rows(multiclass(Y[:ROWS]), IN_GRAPHS, 0, np.empty(0, np.int64))] = False
 X[STRAYS] *= -4
 DATA = dataset_from_arrays(X, Y)
 
@@ -105,24 +104,20 @@ def fix_the_samples(patch):
         return lambda target, *others: draw(target.take(slice(ROWS)), *others)
 
     patch.setattr(sample, "sample_rows", among_the_first(sample.sample_rows))
-    patch.setattr(pipeline, "draw_graph_rows", among_the_first(pipeline.draw_graph_rows))
+    patch.setattr(fit, "draw_graph_rows", among_the_first(fit.draw_graph_rows))
     draw = feature_set.draw_rows
     patch.setattr(feature_set, "draw_rows", lambda rows, *others: draw(min(rows, ROWS), *others))
-    among = decide.draw_among
-    for module in decide, screen, pipeline:
+    among = judgement.draw_among
+    for module in judgement, screen, coverage:
         patch.setattr(module, "draw_among", lambda rows, *others: among(rows[rows < ROWS], *others))
     patch.setattr(novelty, "_CELLS", 1)  # a cell goes up only once some row needs it
-
-    # The few far rows reach the members in both sizes, or one would send more constants up.
-    def strays_by_the_members(model, *others):
-        extend.predict_strays_again(replace(model, student=None), *others)
-
-    patch.setattr(pipeline, "predict_strays_again", strays_by_the_members)
 
 
 def label(features, job):
     tails = deepcopy(DATA.tails)  # or they would still be on the GPU from the last run
-    data = replace(DATA, features=features, y=DATA.y[: features.shape[0]], tails=tails)
+    data = replace(
+        DATA, features=features, labels=DATA.labels.take(slice(features.shape[0])), tails=tails
+    )
     return pipeline.label_rows(data, Config(graph_rows=IN_GRAPHS), job)
 
 
@@ -147,15 +142,15 @@ def one_ranks_runs(ranks):
         (_, *less), (gpu, on_host, totals) = (measured(rows, ranks) for rows in (ROWS, 2 * ROWS))
     on_host.subtract(less[0])
     totals.subtract(less[1])
-    model = gpu.model()
+    model = gpu.model
     return SimpleNamespace(
         on_host=on_host,
         totals=totals,
-        gpu=(gpu.predictions[:], gpu.sources),
-        cpu=(cpu.predictions[:], cpu.sources),
-        by_the_same_model=model.probabilities(X[ROWS:], Job()),
+        gpu=(gpu.predictions.scores[:], gpu.predictions.sources),
+        cpu=(cpu.predictions.scores[:], cpu.predictions.sources),
+        by_the_same_model=model.predict(X[ROWS:], Job()).scores[:],
         predictors={type(one) for one in model.predictors},
-        engine=gpu.fit.stages.run(gpu.ensemble.main).facts["graph"]["engine"],
+        engine=gpu.fit.stages.run(gpu.fit.ensemble.main).facts["graph"]["engine"],
     )
 
 
@@ -178,10 +173,10 @@ def joined(runs, device):
 
 
 def test_features_go_up_once_and_only_results_come_down(runs):
-    copied, far = growth(runs, "totals"), STRAYS[ROWS:].sum()  # a far row is predicted again
-    assert copied["up"] == (ROWS + far) * X.shape[1]
-    # The probabilities, the source and the novelty
-    assert copied["down"] == ROWS * (CLASSES + 2) + far * (CLASSES + 1)
+    copied = growth(runs, "totals")
+    assert copied["up"] == ROWS * X.shape[1]
+    # The probabilities, the novelty, whether it is far, and its nearest row in the graph
+    assert copied["down"] == ROWS * (CLASSES + 3)
     assert copied["cupy"] == 0
 
 

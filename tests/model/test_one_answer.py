@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdrl_scale import MDRLClassifier, MDRLRegressor, pipeline
+from mdrl_scale import MDRLClassifier, MDRLRegressor, fit
+from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.correction import Correction
 from tests.support.content import texts
@@ -21,6 +22,7 @@ KINDS = {
     "tags": (MDRLClassifier, "logistic", tagged),
     "numbers": (MDRLRegressor, "ridge", valued),
 }
+TARGETS = {"classes": "multiclass", "tags": "multilabel", "numbers": "regression"}
 
 
 def fitted(kind, X, y, **settings):
@@ -39,8 +41,13 @@ def by_the_command(model, rows, folder, **settings):
     return *tables, json.loads((folder / "why/explanation.json").read_text())
 
 
+def same(one, other):
+    pd.testing.assert_frame_equal(one.reset_index(drop=True), other, rtol=1e-4, atol=1e-5)
+
+
 def check_agreement(model, rows, folder):
     table, scores, explained = by_the_command(model, rows, folder)
+    same(model.label(rows).to_pandas(), table)
     assert model.is_far(rows).tolist() == table["far"].tolist() == [one["far"] for one in explained]
     assert model.is_unknown(rows).tolist() == table["unknown"].tolist()
     assert model.is_covered(rows).tolist() == table["covered"].tolist()
@@ -52,7 +59,7 @@ def check_agreement(model, rows, folder):
         np.testing.assert_allclose([one["scores"]["low"] for one in explained], table["low"], 1e-5)
         return table
     probabilities, labels = model.predict_proba(rows), model.predict(rows)
-    written = np.sort(scores.select_dtypes("floating"), axis=1)
+    written = np.sort(scores.filter(like="probability"), axis=1)
     np.testing.assert_allclose(np.sort(probabilities, axis=1), written, atol=1e-5)
     np.testing.assert_allclose(shown, written, atol=1e-5)
     if labels.ndim == 2:
@@ -84,22 +91,64 @@ def test_costs_and_an_audits_correction_leave_a_far_row_unsure(tmp_path):
     assert table["far"].all() and table["confidence"].max() <= 0.4 + 1e-6
 
 
+def mixed_table(kind, rows=1300):
+    """Numbers and a text. Of the last 30 rows, three are far and two have no text."""
+    X, y, _ = KINDS[kind][2](rows)
+    order = np.argsort(np.isnan(y) | (y < 0) if y.ndim == 1 else y[:, 0] < 0, kind="stable")
+    X, y = X[order], y[order]
+    X[-3:] = 8 * np.array([[1, 1, -1, 1, 1], [-1, 1, 1, -1, 1], [1, -1, -1, -1, -1]])
+    table = pd.DataFrame(X, columns=list("abcde")).assign(body=texts(len(X))[0])
+    table.loc[table.index[-5:-3], "body"] = ""
+    if y.ndim == 1:
+        return table, table.assign(y=np.where(y == -1, np.nan, y))
+    tags = [None if line[0] < 0 else [f"t{n}" for n in np.flatnonzero(line)] for line in y]
+    return table, table.assign(y=tags)
+
+
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_jobs_own_far_rows_outside_the_graphs(kind, monkeypatch):
-    X, y, _ = KINDS[kind][2](1500)
-    labelled = np.isfinite(y) & (y >= 0) if y.ndim == 1 else y[:, 0] >= 0
-    outside = np.flatnonzero(~labelled)[-100:]
-    far = outside[:3]
-    X[far] = 8 * np.array([[1, 1, -1, 1, 1], [-1, 1, 1, -1, 1], [1, -1, -1, -1, -1]])
-    for name in "draw_graph_rows", "draw_among":  # as in a large table, no sample holds these rows
-        draw = getattr(pipeline, name)
-        monkeypatch.setattr(pipeline, name, lambda *a, draw=draw: np.setdiff1d(draw(*a), outside))
-    model = fitted(kind, X, y, graph_rows=1000)
-    assert model.is_far(X[far]).all() and not model.is_covered(X[far]).any()
-    own = model.intervals_ if kind == "numbers" else model.label_distributions_
-    new = model.predict_interval(X) if kind == "numbers" else model.predict_proba(X)
-    np.testing.assert_allclose(own[outside], new[outside], 1e-4, 1e-5)
-    np.testing.assert_allclose(model.transduction_[outside], model.predict(X)[outside], 1e-4)
+def test_the_job_labels_rows_outside_its_graphs_as_new_ones(kind, tiny, tmp_path, monkeypatch):
+    estimator, method, _ = KINDS[kind]
+    table, with_labels = mixed_table(kind)
+    with_labels.to_parquet(tmp_path / "rows.parquet")
+    outside, draw = table.index[-30:], fit.draw_graph_rows
+    # As in a large table, no graph holds these rows.
+    monkeypatch.setattr(fit, "draw_graph_rows", lambda *given: np.setdiff1d(draw(*given), outside))
+    data = {"path": str(tmp_path / "rows.parquet"), "label": "y", "text": "body"}
+    settings = {"propagate": {"name": method}, "backbone": tiny, "graph_rows": 1000}
+    metrics = task(tmp_path / "run", data=data | {"target": TARGETS[kind]}, **settings)
+    assert metrics["chosen"]["student"] is not None
+
+    rows = table.loc[outside].reset_index(drop=True)
+    new = check_agreement(estimator.load(tmp_path / "run"), rows, tmp_path)
+    assert new["far"][-3:].all() and (new["source"][-5:] == "unreached").all()
+    assert (new["source"] == "predicted").sum() > 20 and not new["accept"][-5:].any()
+    own = pd.read_parquet(tmp_path / "run/predictions.parquet").loc[outside]
+    same(own.assign(id=new["id"].to_numpy()), new.drop(columns="far"))
+
+
+def test_label_embeds_each_row_once(tiny, monkeypatch):
+    words, y, _ = texts(90, per_class=10)
+    model, embed, seen = fitted("classes", words, y, backbone=tiny), Backbone.embed, []
+    model.label(words[:1])  # which loads the backbone, and checks it on a text of its own
+
+    def counted(backbone, cells):
+        seen.extend(cells)
+        return embed(backbone, cells)
+
+    monkeypatch.setattr(Backbone, "embed", counted)
+    assert len(model.label(words[:7])) == 7
+    assert seen == list(words[:7])
+
+
+def test_a_loaded_model_accepts_at_its_own_precision_or_at_another(tmp_path):
+    X, y, _ = clusters(apart=2, per_class=40)
+    model = fitted("classes", X, y, accept={"precision": 0.85})
+    model.save(tmp_path)
+    loaded = MDRLClassifier.load(tmp_path)
+    accepted = loaded.label(X)["accept"].to_numpy()
+    assert 0.2 < accepted.mean() < 1 and (accepted == model.accept_)[y < 0].all()
+    stricter = loaded.set_params(accept={"precision": 0.97}).label(X)["accept"].to_numpy()
+    assert stricter.sum() < accepted.sum() and (stricter <= accepted).all()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -125,4 +174,4 @@ def test_unreadable_rows(kind, tiny, tmp_path):
 def test_a_columns_importance_ignores_how_far_a_shuffled_row_lies():
     X, y, _ = KINDS["classes"][2](300)
     model = fitted("classes", X, y).model_
-    assert model.unadjusted().probabilities(X[:5] * 30, Job()).max(axis=1).min() > 0.9
+    assert model.scores(X[:5] * 30, Job()).max(axis=1).min() > 0.9

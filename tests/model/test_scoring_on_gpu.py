@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from mdrl_scale.targets.multiclass.blend import SoftmaxBlend
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend import arrays
@@ -24,10 +23,12 @@ from mdrl_scale.methods import Classifier, MethodInput, get_method
 from mdrl_scale.model.predictors import ModelPredictor, NeighbourPredictor
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.ensemble import Ensemble
-from mdrl_scale.select.scaler import NormalisedScores, ScoreScaler
+from mdrl_scale.select.scaler import NormalisedScores
 from mdrl_scale.targets import LabelShift, Scores
+from mdrl_scale.targets.multiclass.link import SoftmaxBlend
+from mdrl_scale.targets.scalers import ClassScaler
 from mdrl_scale.targets.scores import KEPT_CLASSES
-from mdrl_scale.trust.novelty import Novelty
+from mdrl_scale.trust.novelty import Novelty, place
 from tests.support.labelling import BRIEF_TRAINING, clusters, multiclass
 from tests.support.torch_gpu import pretend_torch_gpus
 
@@ -53,7 +54,7 @@ def fit_score(name, job):
 
 
 def scaler(name, classes):
-    return ScoreScaler(name, "multiclass", np.linspace(0, 1, classes, dtype="f"), 0.7, None)
+    return ClassScaler(get_method(name), np.linspace(0, 1, classes, dtype="f"), 0.7, None)
 
 
 def random_scores(classes, seed=0):
@@ -64,7 +65,7 @@ def predictor(name):
     if name in METHODS:
         return ModelPredictor(SPACE, fit_score(name, CPU).model, scaler(name, 3), 0.5)
     scores = Scores.of(random_scores({"neighbours": 3, "many classes": 50}[name]))
-    return NeighbourPredictor(SPACE, Reference(SPACE.transform(X)), scores)
+    return NeighbourPredictor(SPACE, Reference(SPACE.on_device(X, "cpu")), scores)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
@@ -127,7 +128,7 @@ def test_a_users_classifier_gets_numpy_arrays(gpu, monkeypatch):
             return scores.astype(np.float32) / 2
 
     monkeypatch.setitem(METHODS, "own", Own)
-    close(fit_score("own", GPU).scores[:], SPACE.transform(X)[:, :3])
+    close(fit_score("own", GPU).scores[:], SPACE.on_device(X, "cpu")[:, :3])
     close(predictor("own").scores(to_tensor(X, "cuda"), GPU), predictor("own").scores(X, CPU))
 
 
@@ -152,32 +153,39 @@ def test_a_blend_moves_only_the_kept_scores(classes):
 @pytest.mark.parametrize("components", [None, 4])
 def test_far_rows_are_those_of_the_cpu(gpu, kind, components):
     scaling = replace(fit_scaling(TAILS.compress(X), kind, components, 0), tails=TAILS)
-    novelty, new = Novelty.fit(scaling, X, CPU), np.vstack([X + 0.1, -5 * X[:50]])
-    expected = novelty.is_far(new, CPU)
+    novelty, new = Novelty.of(scaling, place(scaling, X), CPU), np.vstack([X + 0.1, -5 * X[:50]])
+    expected = novelty.measure(new, CPU)[1]
     assert 0 < expected.sum() <= 60
     close(scaling.transform(to_tensor(new, "cuda")), scaling.transform(new))
-    found = novelty.is_far(to_tensor(new, "cuda"), GPU)
+    found = novelty.measure(to_tensor(new, "cuda"), GPU)[1]
     assert found.device.type == "cuda" and (to_host(found) == expected).all()
-    assert (novelty.is_far(sp.csr_matrix(new), GPU) == expected).all()
-    assert Novelty.fit(scaling, X, GPU).radius == pytest.approx(novelty.radius, rel=1e-3)
+    assert (novelty.measure(sp.csr_matrix(new), GPU)[1] == expected).all()
+    points = to_host(place(scaling, to_tensor(X, "cuda")))
+    assert Novelty.of(scaling, points, GPU).radius == pytest.approx(novelty.radius, rel=1e-3)
 
 
 def test_a_model_takes_features_up_and_brings_results_down():
     settings = {"embed": BRIEF_TRAINING, "propagate": "harmonic", "rounds": 1, "device": "cpu"}
     model = MDRLClassifier(**settings).fit(X, Y).model_
-    for use in model.probabilities, model.transform, model.is_far:
+    for use in model.scores, model.transform:
         expected = use(X, CPU)
         with pretend_torch_gpus() as record:
             close(use(X, GPU), expected)
-        assert X.size in record.up and record.down[-1] == expected.size
-        assert sum(record.down[:-1]) <= 128  # how many rows each cell of `Novelty` has
+        assert X.size in record.up and record.down == [expected.size]
+    expected = model.predict(X, CPU)
+    with pretend_torch_gpus() as record:
+        found = model.predict(X, GPU)
+    close(found.scores[:], expected.scores[:])
+    assert (found.far == expected.far).all() and (found.covered == expected.covered).all()
+    # The scores, the novelty and two masks, and how many rows each cell of `Novelty` has
+    assert sum(record.down) <= expected.scores[:].size + 3 * len(X) + 128
 
 
 def test_rows_for_the_host_are_scaled_and_embedded_on_the_gpu():
     with pretend_torch_gpus() as record:
         points = embed_local_rows(SPACE, ScaledRows(X, SCALING), GPU)
     assert max(record.up) == X.size and max(record.down) == points.size
-    close(points, SPACE.transform(X))
+    close(points, SPACE.on_device(X, "cpu"))
 
 
 def test_extreme_cells_are_found_on_the_gpu():

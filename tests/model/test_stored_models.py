@@ -55,6 +55,6 @@ def test_a_released_model_finds_unknown_rows_by_distance_and_can_decide_anew():
     model, rows = MDRLClassifier.load(FOLDER / "lmnn"), np.load(FOLDER / "lmnn.npz")["rows"]
     assert model.is_unknown(rows + 100).all() and model.is_unknown(rows).mean() < 0.5
     assert (model.novelty(rows + 100) > model.novelty(rows)).all()
-    assert model.model_.threshold(0.9) == Threshold(0.9, 0.9, guaranteed=False)
-    model.model_ = model.model_.deciding("balanced", {str(model.classes_[0]): 1e9})
+    assert model.model_.deciding(None, None, 0.9).threshold == Threshold(0.9, 0.9, guaranteed=False)
+    model.model_ = model.model_.deciding("balanced", {str(model.classes_[0]): 1e9}, None)
     assert (model.predict(rows) == model.classes_[0]).all()

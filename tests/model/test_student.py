@@ -45,21 +45,24 @@ def test_a_third_of_the_rows_in_the_graphs_labels_as_well_as_all(sampled):
 def test_the_members_label_the_rows_on_which_the_student_is_unsure(sampled):
     model, job = sampled.model_, Job()
     own, members = (
-        model.student.probabilities(X, job),
-        replace(model, student=None).probabilities(X, job),
+        model.student.predict(X, model.target.link, job)[0],
+        replace(model, student=None).scores(X, job),
     )
     bar = float(np.median(own.max(axis=1)))
     wary = replace(model, student=replace(model.student, least_confidence=bar))
     sure = own.max(axis=1, keepdims=True) >= bar
     assert 0.1 < sure.mean() < 0.95 and not np.allclose(own, members, atol=1e-3)
-    np.testing.assert_allclose(wary.probabilities(X, job), np.where(sure, own, members), atol=1e-5)
+    np.testing.assert_allclose(wary.scores(X, job), np.where(sure, own, members), atol=1e-5)
 
 
 @given(st.lists(st.tuples(st.integers(1, 20), st.sampled_from([0, 0, 0.02, 0.5])), min_size=1))
 def test_the_bar_is_the_lowest_that_keeps_the_regret_small(rows):
     steps, regrets = np.array(rows).T
     confidence = (steps / 20).astype(np.float32)
-    bar, allowed = least_confidence(confidence, regrets, np.ones(len(rows))), 0.005 * len(rows)
+    bar, allowed = (
+        least_confidence(confidence, regrets, np.ones(len(rows)), 0.005),
+        0.005 * len(rows),
+    )
     passing = confidence >= bar
     assert regrets[passing].sum() <= allowed + 1e-9
     if not passing.all():
@@ -108,7 +111,7 @@ def test_a_given_graph_is_not_sampled():
 
 def test_a_stopped_job_labels_no_piece_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(extend, "_PIECE_ROWS", 1000)
-    data, label, starts = saved(tmp_path, path=X, labels=Y), extend._label, []
+    data, label, starts = saved(tmp_path, path=X, labels=Y), extend._assess_piece, []
     task(tmp_path / "whole", data=data, graph_rows=1000)
 
     def stops_once(model, cut_off, features, span, job):
@@ -117,7 +120,7 @@ def test_a_stopped_job_labels_no_piece_twice(tmp_path, monkeypatch):
             job.stop.set()
         return label(model, cut_off, features, span, job)
 
-    monkeypatch.setattr(extend, "_label", stops_once)
+    monkeypatch.setattr(extend, "_assess_piece", stops_once)
     with pytest.raises(Preempted):
         task(tmp_path / "stopped", data=data, graph_rows=1000)
     task(tmp_path / "stopped", data=data, graph_rows=1000)

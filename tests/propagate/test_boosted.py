@@ -1,3 +1,4 @@
+import shutil
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -176,15 +177,20 @@ def test_an_interrupted_fit_resumes_exactly_and_repeats_nothing(after, tmp_path)
     assert not np.array_equal(other.trees, resumed.trees)
 
 
-def test_damaged_trees_are_grown_again(tmp_path):
+@pytest.mark.parametrize("stored", ["damaged", "by the first release"])
+def test_saved_trees_are_used_only_if_whole(stored, tmp_path):
     W, y, X, _ = task()
     settings, again = PropagateSettings(alpha=0.1, trees=4), Interrupter(None)
     expected = fit_boosted(X, y, W, 3, settings, Job(scratch=tmp_path))
     (folder,) = tmp_path.iterdir()
-    zero(folder / "trees.npy")
+    if stored == "damaged":
+        zero(folder / "trees.npy")
+    else:
+        folder.with_suffix(".ubj").write_bytes(np.load(folder / "trees.npy").tobytes())
+        shutil.rmtree(folder)
     found = fit_boosted(X, y, W, 3, settings, Job(scratch=tmp_path, watcher=again))
     np.testing.assert_array_equal(found.scores(X), expected.scores(X))
-    assert again.grown == 4
+    assert again.grown == (4 if stored == "damaged" else 0)
 
 
 def test_a_constant_model_is_reported():

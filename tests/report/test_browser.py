@@ -9,7 +9,7 @@ import pytest
 from mdrl_scale.report.page import write_page
 from mdrl_scale.report.panels import figures
 from mdrl_scale.report.summary import summary_lines
-from tests.support.browser import Tab, chromium
+from tests.support.browser import Tab
 from tests.support.labelling import answered, clusters, review, task
 from tests.support.outcomes import full_outcome
 
@@ -20,12 +20,6 @@ CUT_OFF = """() => [document.documentElement, ...document.querySelectorAll("main
   .filter((element) => element.getBoundingClientRect().right > innerWidth
     || (element.clientWidth && element.scrollWidth > element.clientWidth + 1))
   .map((element) => element.outerHTML.slice(0, 80))"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module", params=[1280, 390])

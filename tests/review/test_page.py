@@ -13,7 +13,7 @@ from mdrl_scale.load import load_dataset
 from mdrl_scale.review.files import Review
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from tests.support.browser import Labeller, chromium, rows_of
+from tests.support.browser import Labeller, rows_of
 from tests.support.content import encoded, picture, write_table
 from tests.support.labelling import clusters, predictions, saved, task
 from tests.support.review_page import MANY, hinted, labels_read, of_texts, written
@@ -25,12 +25,6 @@ HOSTILE = [
     "שלום עולם \u202e\x00\x1b[31m\u2028",
     "W" * 3000,
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture

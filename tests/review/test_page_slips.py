@@ -9,16 +9,10 @@ from mdrl_scale.config import DataSettings
 from mdrl_scale.load import load_dataset
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
-from tests.support.browser import Labeller, chromium
+from tests.support.browser import Labeller
 from tests.support.review_page import labels_read, of_texts, written
 
 BANKING = ["card_arrival", "top_up", "top_up_failed", "transfer"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module", params=[1280, 390])

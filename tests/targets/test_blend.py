@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from mdrl_scale.targets.multiclass.blend import fit_blend
-from mdrl_scale.targets.multiclass.metrics import wilson_interval
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 from scipy.stats import binom
 
+from mdrl_scale.targets.multiclass.formulas import wilson_interval
+from mdrl_scale.targets.multiclass.link import fit_blend
 from mdrl_scale.targets.multiclass.shares import _Likelihood, estimate_shift, reweigh
 
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from mdrl_scale.targets.multiclass.metrics import estimate, wilson_interval
 
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.targets import HeldOut
+from mdrl_scale.targets.multiclass.formulas import wilson_interval
+from mdrl_scale.targets.multiclass.measures import estimate
 from tests.support.labelling import multiclass
 
 NO_GAIN = "no better than always guessing the commonest class"

@@ -4,6 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.labels.labels import Source
+from mdrl_scale.targets.multiclass.link import SoftmaxLink
 from mdrl_scale.targets.scores import KEPT_CLASSES, Scores
 from tests.support.labelling import multiclass
 
@@ -35,17 +37,20 @@ def test_each_class_gives_its_surest_rows_to_the_next_round():
     sure, unsure = np.linspace(0.9, 0.99, 100), np.linspace(0.51, 0.6, 100)
     first = np.r_[sure, 1 - unsure, 0.99].astype(np.float32)
     y = np.r_[np.full(200, -1), 1]
-    labels = multiclass(y).pseudo_labels(Scores.of(np.c_[first, 1 - first]), Ranks(), 0.7).values
+    found = multiclass(y).with_confident(Scores.of(np.c_[first, 1 - first]), Ranks(), 0.7)
+    assert (found.sources[:-1] == Source.PSEUDO * (found.values[:-1] >= 0)).all()
+    assert found.rows_from(Source.GIVEN).tolist() == [200]
+    labels = found.values
     assert (labels[:28] == -1).all() and (labels[32:100] == 0).all()
     assert (labels[100:128] == -1).all() and (labels[132:] == 1).all()
 
 
 def test_a_suspect_is_firmly_contradicted_and_no_near_miss():
     held_out = np.array([[0.9, 0.1], [0.4, 0.6], [0.01, 0.99]])
-    scores, listed = multiclass([0, 0, 0], 2).suspicion(held_out)
+    scores, listed = SoftmaxLink(2).suspicion(np.zeros(3, int), held_out)
     assert scores == pytest.approx([0.5, 0.6, 0.99]) and listed.tolist() == [False, False, True]
     of_many = np.pad([[0.05, 0.95], [0.005, 0.995]], ((0, 0), (0, 48)))
-    assert multiclass([0, 0], 50).suspicion(of_many)[1].tolist() == [False, True]
+    assert SoftmaxLink(50).suspicion(np.zeros(2, int), of_many)[1].tolist() == [False, True]
 
 
 @pytest.mark.parametrize("classes", [3, 50])

@@ -130,12 +130,14 @@ class Grower:
             "num_class": targets.shape[1] if targets.shape[1] > 1 else 0,
             "seed": self.job.seed,
         }
-        folder, saved = None, None
+        folder, trees = None, None
         if self.job.scratch is not None:
             key = content_key(self.key, self.degrees, targets, labelled, settings)
             folder = self.job.scratch / f"trees-{key}"
-            saved = load_if_whole(folder)
-        trees = bytearray(saved["trees"]) if saved else None
+            if saved := load_if_whole(folder):
+                trees = bytearray(saved["trees"])
+            elif folder.with_suffix(".ubj").exists():  # a checkpoint of format 1
+                trees = bytearray(folder.with_suffix(".ubj").read_bytes())
         booster = xgboost.Booster(parameters, [self._matrix], model_file=trees)
 
         def save() -> None:

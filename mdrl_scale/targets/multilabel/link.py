@@ -81,7 +81,7 @@ class SigmoidLink(Link):
     def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
         """Return each row's part in the loss of micro-F1, from the tags on which the two differ."""
         differ = (student >= UNTUNED) != (teacher >= UNTUNED)
-        return (differ * np.abs(teacher - UNTUNED)).sum(axis=1) / self.shares.sum()
+        return 2 * (differ * np.abs(teacher - UNTUNED)).sum(axis=1) / self.shares.sum()
 
     def _logits(self, outputs: Array) -> Array:
         """Add each tag's usual odds, which a brief training would not reach for a rare one."""
