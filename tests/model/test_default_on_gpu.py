@@ -57,19 +57,22 @@ DATA = dataset_from_arrays(X, Y)
 CARRIERS = {
     *(f"backend.arrays.{name}" for name in ("is_tensor", "to_device", "to_tensor", "to_host")),
     *(f"targets.scores.Scores.{name}" for name in ("__init__", "from_rows", "on_device", "put")),
-    "model.extend.extend",
-    # These pick a sample's novelty out of every row's, and hand the rest on.
+    *(f"targets.scores.Scores.{name}" for name in ("__getitem__", "of")),
+    "model.extend._by_the_model",
+    "model.model.Model.assess",
+    *(f"predictions.Assessment.{name}" for name in ("__init__", "from_columns")),
+    "predictions.Predictions.__init__",
+    # These pick a sample out of all rows.
     "backend.ranks.Ranks.take",
-    *(
-        f"decide.decide{name}"
-        for name in ("", ".<locals>.take", ".<locals>.take.<locals>.<lambda>")
-    ),
-    *(f"model.flags.Found.{name}" for name in ("__init__", "moved")),
-    "trust.coverage.covered_rows",
-    "pipeline.label_rows",
-    "pipeline.label_rows.<locals>.<lambda>",
-    "select.finalise.restore_labels.<locals>.<lambda>",
-    "pipeline.Labelling.__init__",
+    "predictions.Assessment.gather.<locals>.<lambda>",
+    "targets.scores.Scores.gather.<locals>.<lambda>",
+}
+# What reads each row's result on the host: to doubt a few, to pick its class, and to flag it
+DECIDERS = {
+    "targets.multiclass.link.SoftmaxLink.unsure",
+    "targets.scores.Scores.best",
+    "trust.coverage.Coverage.covers_novelty",
+    "predictions.Predictions.decide",
 }
 
 
@@ -180,8 +183,8 @@ def test_features_go_up_once_and_only_results_come_down(runs):
     assert copied["cupy"] == 0
 
 
-def test_on_the_host_the_added_rows_are_only_carried(runs):
-    assert set(+growth(runs, "on_host")) <= CARRIERS
+def test_on_the_host_the_added_rows_are_only_carried_and_decided(runs):
+    assert sorted(set(+growth(runs, "on_host")) - CARRIERS - DECIDERS) == []
 
 
 def test_the_added_rows_take_every_path(runs):

@@ -79,7 +79,7 @@ def test_features_go_up_once_and_only_scores_come_down(name):
     with pretend_torch_gpus() as record:
         fit_score(name, GPU)
     assert record.up.count(X.size) == 1
-    learned_from = [15 * 8, 1000 * 8] if name == "density" else [15 * 8]
+    learned_from = [1000 * 8, 15 * 8] if name == "density" else [15 * 8]
     assert record.down == [*learned_from, 3 * len(X)]
 
 

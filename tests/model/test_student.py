@@ -8,14 +8,16 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import f1_score
 
-from mdrl_scale import MDRLClassifier
+from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.model import extend
 from mdrl_scale.model.student import least_confidence
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
+from tests.support.targets import tagged, valued
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -102,6 +104,29 @@ def test_many_classes_and_sparse_rows_have_a_student_too():
     features, y, truth = clusters((50,) * 40, apart=8, per_class=3, width=40)
     for rows in features, sp.csr_matrix(np.where(features > 1, features, 0)):
         assert (fit(rows, y, graph_rows=1000).transduction_ == truth).mean() > 0.97
+
+
+def test_the_student_of_numbers_takes_nearly_all_rows_at_no_loss():
+    features, y, truth = valued(3000)
+    whole, drawn = (
+        MDRLRegressor("identity", effort="fast", graph_rows=rows).fit(features, y)
+        for rows in (None, 1000)
+    )
+    model = drawn.model_
+    assert model.student.predict(features, model.target.link, Job())[1].mean() > 0.8
+    errors = [np.std(one.transduction_ - truth) for one in (drawn, whole)]
+    assert errors[0] < 1.03 * errors[1]
+    widths = [np.diff(one.intervals_).mean() for one in (drawn, whole)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.1)
+
+
+def test_the_student_of_tags_takes_the_clear_rows_at_no_loss():
+    features, y, truth = tagged(3000)
+    whole, drawn = fit(features, y), fit(features, y, graph_rows=1000)
+    model = drawn.model_
+    assert model.student.predict(features, model.target.link, Job())[1].mean() > 0.3
+    scores = [f1_score(truth, one.transduction_, average="micro") for one in (drawn, whole)]
+    assert scores[0] > scores[1] - 0.01
 
 
 def test_a_given_graph_is_not_sampled():

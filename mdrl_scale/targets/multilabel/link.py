@@ -41,6 +41,7 @@ class SigmoidBlend(Blend):
 class SigmoidLink(Link):
     scaler = ColumnScaler
     blend = SigmoidBlend
+    most_regret = 0.002
 
     shares: np.ndarray  # of the known cells that say yes, by tag
 

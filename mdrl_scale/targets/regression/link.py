@@ -88,16 +88,24 @@ class LinearLink(Link):
         return xp.column_stack([outputs[:, 0], xp.exp(log_deviation)])
 
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
-        mean, deviation = teacher[:, 0], teacher[:, 1].clip(_LEAST_ERROR)
-        errors = ((outputs[:, 0] - mean) / deviation) ** 2 + (outputs[:, 1] - deviation.log()) ** 2
-        return (weights[:, 0] * errors).sum()
+        errors = _misses(outputs, teacher) ** 2
+        errors = errors + (outputs[:, 1] - teacher[:, 1].clip(_LEAST_ERROR).log()) ** 2
+        return (weights[:, 0] * errors * (teacher[:, 1] > 0)).sum()
 
     def sureness(self, predictions: Array) -> Array:
         return 1 / (1 + predictions[:, 1])
 
     def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
         """Return the share by which the student's mean raises each row's expected error."""
-        return np.square((student[:, 0] - teacher[:, 0]) / teacher[:, 1].clip(_LEAST_ERROR)) / 2
+        return _misses(student, teacher) ** 2 / 2 * (teacher[:, 1] > 0)
+
+
+def _misses(student: Array, teacher: Array) -> Array:
+    """Return how far each mean is from the teacher's, in the teacher's deviations.
+
+    A given row has no deviation, and its noise is not to be learnt, so it must be left out.
+    """
+    return (student[:, 0] - teacher[:, 0]) / teacher[:, 1].clip(_LEAST_ERROR)
 
 
 def fit_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray) -> LinearBlend:
