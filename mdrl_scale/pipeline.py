@@ -66,19 +66,8 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     held_out = comparison.representative(plan.held_out)
     judgement = judge(data, screening, held_out, found, unknown, model.coverage, config, job)
     predictions, instead_of_wild = conclude(found, judgement, screening, job.ranks)
-    model = model.judged(judgement)
-    return Labelling(
-        data,
-        predictions,
-        model,
-        judgement,
-        screening,
-        plan,
-        fit,
-        named.rows,
-        tuning,
-        instead_of_wild,
-    )
+    steps = judgement, screening, plan, fit, named.rows, tuning, instead_of_wild
+    return Labelling(data, predictions, model.judged(judgement), *steps)
 
 
 @dataclass(frozen=True)

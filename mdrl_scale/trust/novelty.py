@@ -121,7 +121,13 @@ def _nearest(landmarks: Array, points: Array) -> Array:
     origin = landmarks[0]  # a large common offset would drown the differences
     moved = landmarks - origin
     halves = squared_lengths(moved) / 2
-    return map_rows(lambda run: (halves - (run - origin) @ moved.T).argmin(1), points, len(moved))
+
+    def nearest(run: Array) -> Array:
+        closeness = (run - origin) @ moved.T
+        closeness -= halves  # in place, as a second table would leave the cache
+        return closeness.argmax(1)
+
+    return map_rows(nearest, points, len(moved))
 
 
 @full_precision()
