@@ -34,7 +34,7 @@ class Words:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Where each word starts, and then where the text ends."""
+        """The offset at which each word starts, followed by that of the text's end."""
         return np.array([*(word.start() for word in _WORD.finditer(self.text)), len(self.text)])
 
     @cached_property

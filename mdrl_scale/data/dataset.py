@@ -97,7 +97,7 @@ class Dataset:
 
 
 def table_columns(data: Dataset) -> list[np.ndarray]:
-    """Return the numbers of each ordinary column's features, which come before any others.
+    """Return, for each ordinary column, the positions of the features that it became.
 
     There are none for content, sparse rows and the nodes of a graph.
     """

@@ -82,19 +82,19 @@ class Featuriser(ABC):
 
     @property
     def table_features(self) -> dict[str, np.ndarray]:
-        """The numbers of the features that each of `table_columns` became, by its name."""
+        """The positions of the features that each of `table_columns` became, by its name."""
         return {}
 
     # The content
 
     @property
     def embedders(self) -> dict[str, "Embedder"]:
-        """What embeds each column of content, by the column's name."""
+        """The embedder of each column of content, by the column's name."""
         return {}
 
     @property
     def spans(self) -> dict[str, slice]:
-        """The features of the table and of each column of content. It is empty with no content."""
+        """The slice of features of each column of content and of the table. Empty if no content."""
         return {}
 
     @property
@@ -104,7 +104,7 @@ class Featuriser(ABC):
 
     @property
     def frozen_columns(self) -> np.ndarray | None:
-        """The features that no label has shaped, or None if that is all of them."""
+        """The positions of the features that no tuned backbone made, or None if that is all."""
         return None
 
     def moved(self, settings: BackboneSettings) -> Self:
@@ -116,7 +116,7 @@ class Featuriser(ABC):
         return self
 
     def beside_vectors(self, table: np.ndarray, cells: Sequence[list[Any]]) -> np.ndarray:
-        """Return all features of some rows, from their table's and each content column's cells."""
+        """Embed the `cells` of each content column, and append them to the `table`'s features."""
         return table
 
     def unreadable(self, block: Any) -> Any:

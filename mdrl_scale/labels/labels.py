@@ -149,7 +149,7 @@ class Labels:
 
     @property
     def key(self) -> object:
-        """All of these labels that a stage's result depends on."""
+        """The value that stands for these labels in the key of a cached stage."""
         return self.target.encoding.key(self.values)
 
     @property

@@ -1,4 +1,4 @@
-"""From the settings, or from arrays in memory, to rows and their labels."""
+"""Load rows and their labels, from the files that the settings name or from arrays in memory."""
 
 from mdrl_scale.load.memory import dataset_from_arrays
 from mdrl_scale.load.new_rows import NewRows, read_new_rows

@@ -6,8 +6,9 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.files import find_files
 from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.files import LabelFile
-from mdrl_scale.labels.reading.kinds import Collector, label_collector
+from mdrl_scale.labels.reading.kinds import KINDS
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reviews.kept import label_paths
 
@@ -25,8 +26,11 @@ def collect_labels(
     need_labels: bool,
     guess: bool = True,
 ) -> tuple[Collector, Labels]:
-    """Merge the sources, of which a later one overrides. The collector has notes and answers."""
-    collector = label_collector(index.count, settings, guess=guess)
+    """Merge the sources, of which a later one overrides. The collector has notes and answers.
+
+    With `guess`, a source's own convention may say which value is no label.
+    """
+    collector = KINDS[settings.target].collector(index.count, settings, guess)
     for given in sources:
         collector.add(given)
     values, classes = collector.finish(need_labels=need_labels, ids=index.ids)

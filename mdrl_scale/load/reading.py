@@ -1,4 +1,4 @@
-"""From the settings to a data set with all its features."""
+"""Load the data that the settings name, and embed its content."""
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset

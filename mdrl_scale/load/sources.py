@@ -34,12 +34,13 @@ def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) 
     Content, such as texts, is only hashed. `embed_content` turns it into features.
     """
     if settings.path is not None:
-        return _of_files(OpenFiles.of(settings, need_labels), job, need_labels)
+        return _of_files(settings, job, need_labels)
     return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
 
 
-def _of_files(files: OpenFiles, job: Job, need_labels: bool) -> Dataset:
+def _of_files(typed: DataSettings, job: Job, need_labels: bool) -> Dataset:
     """Read a table, arrays or a folder, and join the labels and the edges to its rows."""
+    files = OpenFiles.of(typed, need_labels)
     data, settings = files.data, files.settings
     features, cells = read_features(data, files.columns, settings, job)
     index, id_notes = files.index(cells, features.rows.shape[0])
@@ -61,7 +62,7 @@ def _of_files(files: OpenFiles, job: Job, need_labels: bool) -> Dataset:
         ids=index.ids,
         truth=collector.truth(truth) if truth else None,
         edges=edges,
-        label_name=label_name(settings, files.labels),
+        label_name=label_name(typed, files.labels),  # not a tool's own column, such as annotations
         from_text=data.from_text,
         notes=notes + edge_notes,
         warnings=warnings,

@@ -204,6 +204,6 @@ def _digits(sides: Mapping[int, int], data: Dataset) -> Excerpts:
 
     ink = data.features[np.array(list(sides))].reshape(-1, 8, 8) / 16
     images = map(Image.fromarray, (255 * (1 - ink)).astype(np.uint8))
-    large = (image.resize((64, 64), Image.Resampling.NEAREST).convert("RGB") for image in images)
+    large = (image.resize((64, 64), Image.Resampling.NEAREST) for image in images)
     found = (Excerpt(pictures={"digit": thumbnail(image, 64, _QUALITY)}) for image in large)
     return Excerpts({"digit": "image"}, dict(zip(sides, found, strict=True)))

@@ -130,8 +130,9 @@ def _known(question: Question) -> dict[str, Any]:
 
 def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:
     """List, for each of the rows that is partly labelled, the labels that are not known of it."""
-    unknown = {row: ~data.labels.take(np.array([row])).known[0] for row in rows}
-    return {row: np.flatnonzero(one).tolist() for row, one in unknown.items() if 0 < one.mean() < 1}
+    known = data.labels.take(np.array(rows, np.int64)).known
+    partly = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1))
+    return {rows[place]: np.flatnonzero(~known[place]).tolist() for place in partly}
 
 
 def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:

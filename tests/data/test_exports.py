@@ -154,6 +154,7 @@ def test_a_review_does_not_show_the_labels_as_a_column(tmp_path, tool):
     path = tool(tmp_path, CLASSES)
     shown = read_excerpts({2: 8}, load(path), DataSettings(path), Job())
     assert [name for name in shown.columns if name != "id"] == ["text"]
+    assert load(path).label_name is None  # the page does not ask for a tool's `annotations`
 
 
 def test_plain_lines_are_texts(tmp_path):

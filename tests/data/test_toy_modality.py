@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import pickle
 import re
 
 import numpy as np
@@ -11,10 +12,11 @@ import pytest
 from PIL import Image
 
 from mdrl_scale import MDRLClassifier
-from mdrl_scale.backbone.cells import Unreadable
+from mdrl_scale.backbone.cells import Unreadable, stand_in
 from mdrl_scale.data import Modality, register
+from mdrl_scale.data.content.embedder import FunctionEmbedder
 from mdrl_scale.data.content.modality import MODALITIES
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, MDRLError
 from tests.support.labelling import answered, predictions, review, task
 
 TRIPLETS = [a + b + c for a in "ACGT" for b in "ACGT" for c in "ACGT"]
@@ -81,7 +83,8 @@ def test_it_is_read_and_labelled(run):
     assert (found["label"] == TRUTH).mean() > 0.95
     assert metrics["column_importance"][0]["column"] == "dna"
     assert np.flatnonzero(found["source"] == "unreached").tolist() == [149]
-    assert any("149 is not DNA" in warning["message"] for warning in metrics["warnings"])
+    (warning,) = (one for one in metrics["warnings"] if "149 is not DNA" in one["message"])
+    assert "data.categorical" in warning["advice"]
 
 
 def test_it_is_shown_for_review_and_in_the_report(run):
@@ -102,7 +105,7 @@ def test_answers_are_taken(run, tmp_path):
 
 def test_it_may_be_shown_as_a_picture(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Sequences, "shown_as", "image")
-    monkeypatch.setattr(Sequences, "show", lambda *_: Image.new("RGB", (60, 5)))
+    monkeypatch.setattr(Sequences, "show", lambda *_: Image.new("RGBA", (60, 5)))
     task(tmp_path, task="suggest", data={"path": run[1]["path"], "ignore": "species"})
     (picture,) = page_of(tmp_path)["pictures"]
     assert Image.open(io.BytesIO(base64.b64decode(picture))).size == (60, 5)
@@ -119,13 +122,29 @@ def test_the_stored_model_labels_new_rows(run, tmp_path):
 @pytest.mark.parametrize("form", [lambda frame: frame, lambda frame: frame["dna"].tolist()])
 def test_an_estimator_is_fitted_on_it(form):
     model = MDRLClassifier(effort="fast", embed="identity")
-    assert model.fit(form(FRAME[:90]), LABEL[:90]).score(form(NEW), NEW_TRUTH) > 0.9
+    model = pickle.loads(pickle.dumps(model.fit(form(FRAME[:90]), LABEL[:90])))
+    assert model.score(form(NEW), NEW_TRUTH) > 0.9
 
 
 def test_a_model_is_refused_if_its_modality_has_changed_or_is_not_registered(run, monkeypatch):
-    monkeypatch.setattr(Sequences, "revision", "2")
-    with pytest.raises(InputError, match="as revision 1 did"):
-        MDRLClassifier.load(run[0])
+    for name, value in ("revision", "2"), ("width", 16):
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="as revision 1 did"):
+            patch.setattr(Sequences, name, value)
+            MDRLClassifier.load(run[0])
     monkeypatch.delitem(MODALITIES, "sequence")
     with pytest.raises(InputError, match="reads sequences, which are not known here"):
         MDRLClassifier.load(run[0])
+
+
+@pytest.mark.parametrize("shape", [(3, 1), (2,), (1, 2), (3, 5)])
+def test_vectors_of_the_wrong_shape_are_refused_and_not_broadcast(shape):
+    with pytest.raises(MDRLError, match="a row of 2 numbers"):
+        FunctionEmbedder("toy", "1", 2, lambda _: np.ones(shape)).embed(["a", "b", "c"])
+
+
+def test_only_the_cells_without_a_usable_vector_get_the_stand_in():
+    cells = [[1, 2], [3, -3], [0, 0], [np.nan, 1], [np.inf, 1], Unreadable("odd")]
+    vectors, faults = FunctionEmbedder("toy", "1", 2, np.array).embed(cells)
+    assert np.flatnonzero((vectors == stand_in(2)).all(axis=1)).tolist() == sorted(faults)
+    assert [faults[n].split()[-1] for n in range(2, 6)] == ["zeros", "infinity", "infinity", "odd"]
+    assert np.allclose(np.linalg.norm(vectors, axis=1), 1)

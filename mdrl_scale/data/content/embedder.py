@@ -1,4 +1,4 @@
-"""What turns a column's cells into unit vectors: a pretrained backbone, or a plain function."""
+"""Turn a column's cells into unit vectors, with a pretrained backbone or a plain function."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ import numpy as np
 
 from mdrl_scale.backbone.cells import Cell, Unreadable, stand_in
 from mdrl_scale.config.backbone import BackboneSettings
+from mdrl_scale.errors import MDRLError
 from mdrl_scale.store import Bundle, content_key
 
 
@@ -72,17 +73,29 @@ class FunctionEmbedder:
         return self
 
     def state(self) -> Bundle:
-        return {"kind": self.kind, "revision": self.revision}
+        return {"kind": self.kind, "revision": self.revision, "width": self.width}
 
     def embed(self, cells: Sequence[Cell]) -> tuple[np.ndarray, dict[int, str]]:
-        """Return a unit vector for each cell, and why some have only the stand-in."""
+        """Return a unit vector for each cell, and the reason for each that got the stand-in."""
         faults = {n: one.reason for n, one in enumerate(cells) if isinstance(one, Unreadable)}
         vectors = np.zeros((len(cells), self.width))
         if readable := [n for n in range(len(cells)) if n not in faults]:
-            vectors[readable] = self.function([cells[n] for n in readable])
-        lengths = np.linalg.norm(vectors, axis=1)
+            found = self.function([cells[n] for n in readable])
+            if np.shape(found) != (len(readable), self.width):  # numpy might broadcast it
+                raise MDRLError(
+                    f"The modality {self.kind!r} embedded {len(readable):,} cells as an array of "
+                    f"the shape {np.shape(found)}. Each needs a row of {self.width} numbers, which "
+                    "is its `width`."
+                )
+            vectors[readable] = found
+        lengths, mark = np.linalg.norm(vectors, axis=1), stand_in(self.width)
         usable = np.isfinite(lengths) & (lengths > 0)
-        vectors[usable] /= lengths[usable, None]
-        vectors[~usable] = stand_in(self.width)
-        featureless = dict.fromkeys(np.flatnonzero(~usable).tolist(), "without any feature")
-        return vectors.astype(np.float32), featureless | faults
+        for n in np.flatnonzero(~usable).tolist():
+            faults.setdefault(
+                n, "embedded as NaN or infinity" if lengths[n] else "embedded as zeros"
+            )
+        unit = (vectors / np.where(usable, lengths, 1)[:, None]).astype(np.float32)
+        # A short vector can equal the stand-in, by which unreadable new rows are recognised.
+        unit[(unit == mark).all(axis=1), 0] = np.nextafter(mark[0], np.float32(0))
+        unit[~usable] = mark
+        return unit, faults

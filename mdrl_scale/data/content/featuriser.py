@@ -161,8 +161,9 @@ class ContentFeaturiser(Featuriser):
         return np.vstack([block[:] for block in self._blocks(ordinary, values)])
 
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> NoReturn:
+        kinds = " and ".join(dict.fromkeys(f"{part.kind}s" for part in self.parts))
         raise InputError(
-            f"{origin} holds only numbers, and the model reads the texts or images of "
+            f"{origin} holds only numbers, and the model reads the {kinds} of "
             f"{listed([part.name for part in self.parts])}. Give it those."
         )
 
@@ -256,10 +257,12 @@ class ContentFeaturiser(Featuriser):
         while (cells := [list(islice(stream, step)) for stream in streams])[0]:
             count = len(cells[0])
             table = np.array(list(islice(lines, count))) if ordinary else np.empty((count, 0))
-            embed = partial(self._some, table, [objects(one) for one in cells])
+            embed = partial(self._embed_rows, table, [objects(one) for one in cells])
             yield Converted(np.arange(count), embed, (count, self.width))
 
-    def _some(self, table: np.ndarray, cells: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    def _embed_rows(
+        self, table: np.ndarray, cells: list[np.ndarray], rows: np.ndarray
+    ) -> np.ndarray:
         return self.beside_vectors(table[rows], [list(one[rows]) for one in cells])
 
 

@@ -117,24 +117,26 @@ class Modality(ABC):
     ) -> tuple[list[Embedder], list[str]]:
         """A collective: return an embedder for each of its columns, and notes for the user."""
         notes = [f"Read {one.name!r} as {self.name}s." for one in columns]
-        return [self.restore({"revision": self.revision})] * len(columns), notes
+        embedder = FunctionEmbedder(self.name, self.revision, self.width, self.embed)
+        return [embedder] * len(columns), notes
 
     def restore(self, state: Bundle) -> Embedder:
         """Return the embedder whose `state()` a model stored."""
-        if state["revision"] != self.revision:
+        if (state["revision"], state["width"]) != (self.revision, self.width):
             raise InputError(
-                f"The model reads {self.name}s as revision {state['revision']} did, and this is "
-                f"revision {self.revision}. Label the rows again."
+                f"The model reads {self.name}s as revision {state['revision']} did, with "
+                f"{state['width']} numbers each, and this is revision {self.revision}, with "
+                f"{self.width}. Label the rows again."
             )
         return FunctionEmbedder(self.name, self.revision, self.width, self.embed)
 
     def working_bytes(self, content: "Content", job: Job) -> dict[str, float]:
-        """Return the memory that preparing cells for a backbone takes, by what takes it."""
+        """Return the bytes that preparing cells for a backbone takes, by the name of each step."""
         return {}
 
     def advice(self, reasons: Sequence[str], embedder: Embedder, all_unreadable: bool) -> str:
-        """Return sentences, each after a space, on what to do about cells unreadable for these."""
-        return ""
+        """Return advice on cells that are unreadable for the `reasons`, with a space in front."""
+        return " If the column holds something else, name it in data.categorical or data.ignore."
 
     # Showing
 
@@ -146,7 +148,7 @@ class Modality(ABC):
         """Return what the review page and the report show of a readable cell.
 
         That is a text, or None for the text as it was written. If `shown_as` is "image", it is an
-        RGB image, which is then shrunk to `side` pixels, or None if there is none. `reading` is
+        image, which is then shrunk to `side` pixels, or None if there is none. `reading` is
         that of the column's embedder.
         """
         return None
@@ -156,7 +158,11 @@ MODALITIES: dict[str, Modality] = {}
 
 
 def register(modality: Modality) -> None:
-    """Make a modality known to this process. Its guess goes before those of earlier ones."""
+    """Make a modality known to this process. Its guess goes before those of earlier ones.
+
+    Further ranks and the trials of a sweep are new processes, which know only the modalities that
+    `data/__init__.py` registers.
+    """
     if modality.name in MODALITIES:
         raise ValueError(f"There already is a modality named {modality.name!r}.")
     MODALITIES[modality.name] = modality

@@ -1,4 +1,4 @@
-"""Make what a page shows of a column's cells."""
+"""Turn a column's cells into the texts and thumbnails that pages show."""
 
 import io
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ def shown_cells(
 
 def thumbnail(image: "Image", side: int, quality: int) -> bytes:
     """Return a small JPEG, encoded anew so that nothing but pixels comes from the user's file."""
-    buffer = io.BytesIO()
+    image, buffer = image.convert("RGB"), io.BytesIO()  # a copy, in a mode that JPEG has
     image.thumbnail((side, side))
     image.info.clear()
     image.save(buffer, "JPEG", quality=quality)

@@ -82,7 +82,7 @@ def embed_column(content: Content, spec: Embedder, mixed_precision: bool, job: J
         for number in range(job.ranks.rank, len(blocks), job.ranks.size):
             if (path := paths[number]) and "probe" in (stored := load_if_whole(path) or {}):
                 rows, faults = blocks[number], stored["faults"]
-                if not any(_was_passing(why, content, rows[place]) for place, why in faults):
+                if not any(_is_transient(why, content, rows[at]) for at, why in faults):
                     done[number] = _on_disk(path, stored)
 
     def embed_own(numbers: list[int]) -> None:
@@ -139,7 +139,7 @@ def _embed(backbone: "Backbone", cells: Iterator[Cell], content: Content, job: J
     return {"vectors": np.concatenate(parts), "faults": faults, "probe": backbone.probe}
 
 
-def _was_passing(reason: str, content: Content, row: int) -> bool:
+def _is_transient(reason: str, content: Content, row: int) -> bool:
     """Return whether a file could be hashed but was then out of reach, so deserves another try."""
     if not reason.startswith(OUT_OF_REACH):
         return False

@@ -33,7 +33,7 @@ class FolderTable(Table):
     def __init__(
         self, path: Path, root: Path, rows: list[Entry], others: list[Entry], settings: DataSettings
     ) -> None:
-        """`others` are the files beside the `rows`, and all names start at `root`."""
+        """Make a row of each of `rows`. `others` are further files, and names start at `root`."""
         self.kind = "image" if rows[0].is_image else "text"
         columns, notes = _columns(path, root, rows, others, settings)
         self._describe([path], _Files(path, columns, rows, self.kind, settings), [1], settings)

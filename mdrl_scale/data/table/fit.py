@@ -56,7 +56,7 @@ _FREE_TEXT = 100_000  # more different values than any category has
 
 
 def fit_in_memory(X: Any, categorical: Any = None, contents: int = 0) -> Features:
-    """Fit a featuriser to an array or a data frame, beside which are so many columns of content.
+    """Fit a featuriser to an array or a frame. `contents` counts the content columns beside it.
 
     `categorical` picks columns by name, by position or with a mask.
     """
@@ -111,7 +111,7 @@ class TableFit:
 
     @property
     def assumptions(self) -> list[tuple[bool, bool | None]]:
-        """What later batches can still change in the way that a column is parsed."""
+        """The guesses on how to parse each column that later batches can still change."""
         return [(column.kind == "empty", column.day_first) for column in self.columns]
 
     def add(self, batch: Batch, keep: Callable[[Parsed], None] = lambda parsed: None) -> None:

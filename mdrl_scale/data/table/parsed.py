@@ -1,4 +1,4 @@
-"""Some parsed rows, with all that a fit learns from them, so that another rank can parse them."""
+"""Carry rows that another rank parsed, with all that a fit learns from them, to the first."""
 
 import json
 from collections.abc import Sequence

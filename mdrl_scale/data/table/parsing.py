@@ -26,7 +26,7 @@ class Ahead:
 
 @dataclass(frozen=True)
 class TableRoles:
-    """What is to become of a table's columns."""
+    """Says which of a table's columns are features, which are set aside, and how to parse them."""
 
     names: list[str]  # those to fit
     reserved: list[str]  # those whose cells are kept as they are, such as the labels

@@ -22,7 +22,7 @@ WIDE = 1 << 16  # columns
 
 @dataclass(frozen=True, eq=False)
 class SparseFeaturiser(Featuriser):
-    """Keeps the columns in use, as CSR. A last feature is the length of a new row's others."""
+    """Keeps the columns in use, as CSR. One more feature is the norm of a row's other columns."""
 
     used: np.ndarray
     fills: np.ndarray  # by used column

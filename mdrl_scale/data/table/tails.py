@@ -1,4 +1,4 @@
-"""Draw in extreme cells and heavy tails, which would otherwise decide every distance."""
+"""Compress extreme cells and heavy tails, which would otherwise decide every distance."""
 
 from dataclasses import dataclass
 from typing import Any

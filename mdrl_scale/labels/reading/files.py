@@ -102,7 +102,7 @@ class LabelFile:
     def __init__(
         self, paths: list[Path], setting: str, settings: DataSettings, inputs: Sequence[str] = ()
     ) -> None:
-        """`inputs` are the names of the data's columns."""
+        """Open the shards in `paths`. `inputs` are the names of the data's columns."""
         self._paths, self._setting, self._id = paths, setting, settings.id
         self._settings, self._reading = settings, DataSettings(encoding=settings.encoding)
         single = settings.label if isinstance(settings.label, str) else None
@@ -118,7 +118,7 @@ class LabelFile:
 
     @property
     def notes(self) -> list[str]:
-        """What the user should hear of how an export was read, or of a guessed code page."""
+        """The notes on how an export was read, or on a guessed encoding."""
         return self._file.notes if isinstance(self._file, ExportTable) else self.encoding_notes
 
     @property

@@ -33,17 +33,12 @@ _LISTS = list, tuple, set, frozenset, np.ndarray
 class LabelKind:
     """How the labels of one value of `data.target` are read."""
 
-    collector: Callable[[int, DataSettings, bool], Collector]
+    collector: Callable[[int, DataSettings, bool], Collector]  # of the rows, settings and `guess`
     read: Callable[..., RawLabels]  # as `read_labels`
     read_python: Callable[[Any, DataSettings], RawLabels]  # as `read_in_memory`
     settle: Callable[[Sequence[list[Vote]], Place], Settled]  # the votes in a tool's export
     has_several: bool = False  # labels a row
     advice_on_doubts: str = ""  # for an export whose votes disagree
-
-
-def label_collector(rows: int, settings: DataSettings, guess: bool = True) -> Collector:
-    """Return an empty collector. With `guess`, a source's convention may say what is no label."""
-    return KINDS[settings.target].collector(rows, settings, guess)
 
 
 def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -> RawLabels:

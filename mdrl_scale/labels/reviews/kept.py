@@ -98,7 +98,7 @@ def _subject(settings: DataSettings) -> str:
 
 
 def _record(folder: Path) -> tuple[str | None, dict[str, str]]:
-    """Return the subject of the folder's review, and that of each kept file that has another."""
+    """Return the `_subject` of the folder's review, and of each kept file where that differs."""
     try:
         record = json.loads((folder / _RECORD).read_bytes())
         return record["subject"], dict(record["retired"])

@@ -238,7 +238,7 @@ class RowContent:
 
 
 def _nearest(hashes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """Of each row's two hashes, take the second only if the first is not wanted."""
+    """Return each row's first hash if it is wanted, and otherwise its second."""
     return np.where(np.isin(hashes[0], wanted), *hashes)
 
 
