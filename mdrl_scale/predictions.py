@@ -1,4 +1,4 @@
-"""What is said of each row. A job, `task=predict` and the estimators all end in `Predictions`.
+"""The result for each row. A job, `task=predict` and the estimators all end in `Predictions`.
 
 Rows are first *assessed*, which is the costly step. Their scores are then lowered where there is
 reason to doubt them, and last a label is decided and accepted or not.
@@ -68,9 +68,9 @@ class Assessment:
     def doubt(
         self, target: Target, correction: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> None:
-        """Lower, in place, the scores of rows that held-out labels say nothing of.
+        """Lower, in place, the confidence of unreadable, uncovered and far rows.
 
-        `correction` is what an audit called for.
+        `correction` is an audit's, and applies to every row that is not given.
         """
         predicted = self.sources != GIVEN
         self.scores.rewrite(np.flatnonzero(self.unreadable), target.link.unsure)

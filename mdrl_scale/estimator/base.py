@@ -33,7 +33,7 @@ from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.output.export import LaterGraph, main_graph
 from mdrl_scale.pipeline import label_rows
-from mdrl_scale.predictions import Predictions
+from mdrl_scale.predictions import Assessment, Predictions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import listed
@@ -73,7 +73,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         job = Job(resolve_device(config.device), config.seed, logs_warnings=False)
         for message, advice in filter(None, [*data.warnings, unused_gpu(config.device)]):
             job.warn(message, advice)
-        early = len(job.warnings)  # said before the long work
+        early = len(job.warnings)  # these are issued now, and the rest after the fit
         _warn(job.warnings)
         result = label_rows(data, config, job)
         data = result.data
@@ -138,17 +138,17 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         >>> model.label([[0, 0], [9, 9], [90, 0]]).select(["source", "far"]).to_pydict()
         {'source': ['predicted', 'predicted', 'unreached'], 'far': [False, False, True]}
         """
+        accept = Config.from_dict({"accept": {} if self.accept is None else self.accept}).accept
         tables, first = [], 0
-        for found in self._predictions(X):
-            tables.append(
-                found.table(pa.array(np.arange(first, first + len(found))), new_rows=True)
-            )
+        for found in self._predictions(X, accept.precision):
+            ids = pa.array(np.arange(first, first + len(found)))
+            tables.append(found.table(ids, new_rows=True))
             first += len(found)
         return pa.concat_tables(tables)
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the label of each row of `X`."""
-        values = self._column(X, "values")
+        values = self._decided(X)
         return self.model_.target.display.as_array(values)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -158,19 +158,19 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def is_far(self, X: Any) -> np.ndarray:
         """Return True for rows unlike any seen in `fit`, whose predictions are guesses."""
-        return self._column(X, "far")
+        return self._doubts(X).far
 
     def is_covered(self, X: Any) -> np.ndarray:
         """Return True for rows like those that the labels came from. Others get less confidence."""
-        return self._column(X, "covered")
+        return self._doubts(X).covered
 
     def novelty(self, X: Any) -> np.ndarray:
         """Return a number for each row, which is higher the further it is from every label."""
-        return self._column(X, "novelty")
+        return self._doubts(X).novelty
 
     def is_unknown(self, X: Any) -> np.ndarray:
         """Return True for rows that seem to belong to no known class, or are unlike all others."""
-        return self._column(X, "unknown")
+        return self.novelty(X) > self.model_.novelty.cut
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder, for `load` or `task=predict`. It holds no pickle."""
@@ -220,6 +220,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return tags
 
     def _adopt(self, model: Model) -> None:
+        """Keep the model, and set the fitted attributes that follow from it."""
         self.model_ = model
         self.n_features_in_ = model.featuriser.input_width
         self._n_features_out = model.examples.reference.points.shape[1]
@@ -254,27 +255,26 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             )
         return Job(device)
 
-    def _predictions(self, X: Any) -> Iterator[Predictions]:
-        """Yield the model's predictions a block of rows at a time, and warn of unread ones."""
+    def _predictions(self, X: Any, precision: float | None = None) -> Iterator[Predictions]:
+        """Yield the predictions a block of rows at a time, accepted at that `precision`."""
         features, job = self._features(X), self._job()
-        model = replace(self.model_, precision=(self.accept or {}).get("precision"))
-        unreadable: list[int] = []
-        partly_read: list[int] = []
+        model = self.model_ if precision is None else replace(self.model_, precision=precision)
         width = max(stored_width(features), model.target.width)
         for span in blocks(slice(0, features.shape[0]), width):
-            found = model.predict(features[span], job)
-            unreadable += (span.start + np.flatnonzero(found.unreadable)).tolist()
-            partly_read += (span.start + np.flatnonzero(found.partly_read)).tolist()
-            yield found
-        _warn_of_unread(unreadable, partly_read)
+            yield model.predict(features[span], job)
 
-    def _column(self, X: Any, name: str) -> np.ndarray:
-        return np.concatenate([getattr(found, name) for found in self._predictions(X)])
+    def _decided(self, X: Any) -> np.ndarray:
+        """Return each row's label as the target encodes it, such as a class number."""
+        return np.concatenate([found.values for found in self._predictions(X)])
+
+    def _doubts(self, X: Any) -> Assessment:
+        features = self._features(X)
+        return self.model_.assess_all(features, self._job(), keep="none")
 
     def _scored_rows(
         self, labelled: np.ndarray, predicted: np.ndarray, sample_weight: Any
     ) -> np.ndarray:
-        """Return the weights of the rows that have a label."""
+        """Check the arguments of `score`, and return the weights of the labelled rows."""
         weights = np.ones(len(labelled)) if sample_weight is None else np.asarray(sample_weight)
         check_consistent_length(predicted, labelled, weights)
         if not labelled.any():
@@ -285,21 +285,21 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return weights[labelled]
 
     def _features(self, X: Any) -> Rows:
+        """Featurise new rows, and warn of those that could not be read whole."""
         check_is_fitted(self)
-        return self.model_.featuriser.ready(self._job().device).transform(X)
-
-
-def _warn_of_unread(lost: list[int], long: list[int]) -> None:
-    if lost:
-        warn_in_python(
-            f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
-            "They get low confidence.",
-        )
-    if long:
-        warn_in_python(
-            f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
-            "To read on, fit again with a higher `max_tokens` in `backbone`.",
-        )
+        featuriser = self.model_.featuriser.ready(self._job().device)
+        features = featuriser.transform(X)
+        if lost := np.flatnonzero(featuriser.unreadable(features)).tolist():
+            warn_in_python(
+                f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
+                "They get low confidence.",
+            )
+        if long := np.flatnonzero(featuriser.partly_read(features)).tolist():
+            warn_in_python(
+                f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
+                "To read on, fit again with a higher `max_tokens` in `backbone`.",
+            )
+        return features
 
 
 def _warn(found: list[dict[str, str]]) -> None:

@@ -129,12 +129,12 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
 
     @property
     def label_distributions_(self) -> np.ndarray:
-        """The probabilities of the rows of `fit`. With many classes they are large, so not kept."""
+        """The probabilities of the rows of `fit`. It is built on each call, to save memory."""
         return self._exact(self._probabilities[:])
 
     @property
     def thresholds_(self) -> np.ndarray:
-        """With several labels a row: the probability from which each is given."""
+        """The probability from which each tag is given, if a row has several labels."""
         if not hasattr(decision := self.model_.target.decision, "thresholds"):
             raise AttributeError("thresholds_ needs a fit with several labels a row.")
         return decision.thresholds
@@ -150,17 +150,14 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         """
         check_is_fitted(self)
         if self.model_.target.encoding.one_hot:
-            codes, predicted = (
-                class_numbers(y, self.classes_, self.unlabelled),
-                self._column(X, "values"),
-            )
+            codes, predicted = class_numbers(y, self.classes_, self.unlabelled), self._decided(X)
             weights = self._scored_rows(codes >= 0, predicted, sample_weight)
             return float(np.average((predicted == codes)[codes >= 0], weights=weights))
         given = read_in_memory(y, DataSettings(target="multilabel"))
         if given.columns == [str(place) for place in range(len(self.classes_))]:
             given = replace(given, columns=list(map(str, self.classes_)))  # as `predict` gives it
         cells = Tags.named(self.classes_, len(given.index), self.unlabelled).truth(given, "")
-        known, predicted = cells >= 0, self._column(X, "values")
+        known, predicted = cells >= 0, self._decided(X)
         rows = np.asarray(known.any(axis=1))
         weights = self._scored_rows(rows, predicted, sample_weight)
         weights = weights.repeat(known[rows].sum(axis=1))
@@ -179,6 +176,7 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         self.classes_ = model.target.classes
 
     def _exact(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return them as float64, with classes that sum to 1 as scikit-learn's checks demand."""
         exact = probabilities.astype(np.float64)
         if self.model_.target.encoding.one_hot:
             exact /= exact.sum(axis=1, keepdims=True)

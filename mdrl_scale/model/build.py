@@ -47,9 +47,9 @@ def build_model(
 
 
 def _predictors(fit: Fit, rows: np.ndarray) -> Iterator[Predictor]:
-    """Yield a predictor for each member with a model, and one for the others of each space.
+    """Yield a predictor for each member that has a model.
 
-    That one holds the scores of `rows`.
+    The other members share one predictor for each space, which holds their scores of `rows`.
     """
     stages, ensemble, labels = fit.stages, fit.ensemble, fit.given
     by_space: dict[SpaceChoice, list[tuple[float, NormalisedScores]]] = {}

@@ -1,4 +1,4 @@
-"""Assess all the rows of a job: those that the graphs held, and by the model all others."""
+"""Assess all the rows of a job. The model scores those that the graphs did not hold."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -87,9 +87,8 @@ def _guess(model: Model, fit: Fit, local: slice) -> tuple[Scores, np.ndarray]:
     guess = model.scores(features.rows[first], fit.stages.job.alone())
     guesses = (guess.repeat(span.stop - span.start, 0) for span in blocks(local, target.width))
     sources = np.full(len(features), UNREACHED, np.int8)
-    sources[np.setdiff1d(features.blank, np.asarray(fit.rows))] = (
-        PREDICTED  # until they are found unreadable
-    )
+    # `assess_all_rows` doubts only predicted rows as unreadable.
+    sources[np.setdiff1d(features.blank, np.asarray(fit.rows))] = PREDICTED
     return target.collect(guesses), sources[local]
 
 
@@ -111,7 +110,7 @@ def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
     found = Assessment.from_columns(columns, model.target.width)
     _take_over_graph_rows(found, fit, local)
     if model.coverage.resemblance is None:
-        # The columns' ranges alone speak only against new rows, which no judgement has seen.
+        # The columns' ranges are meant for new rows, so they do not uncover the job's near ones.
         near = ~(found.far | found.unreadable)
         found.covered[near] = model.coverage.covers_novelty(found.novelty[near])
     return found
@@ -125,7 +124,7 @@ def _assess_piece(
         if job.stop.is_set():
             break
         block = to_device(features[rows], job.device)
-        parts.append(found := model.assess(block, job, compact=True))
+        parts.append(found := model.assess(block, job, keep="best"))
         if cut_off is not None:
             apart = np.flatnonzero(cut_off(block, job) & (found.sources == PREDICTED))
             found.scores.rewrite(apart, model.target.link.unsure)
@@ -135,7 +134,7 @@ def _assess_piece(
 
 
 def _cut_off(model: Model, fit: Fit) -> _CutOff | None:
-    """A collective: return a test of whether rows lie in a part of the graph with no label."""
+    """A collective: return a test for rows next to a part of the graph that has no label."""
     job, size = fit.stages.job, len(fit.given)
     if not job.ranks.any(bool((fit.sources == UNREACHED).any())):
         return None
@@ -157,10 +156,8 @@ def _take_over_graph_rows(found: Assessment, fit: Fit, local: slice) -> None:
     Where the model has predicted such a row too, it gets the mean of the two predictions.
     """
     assert isinstance(fit.rows, np.ndarray)
-    ranks, places = (
-        fit.stages.job.ranks,
-        np.arange(*fit.rows.searchsorted([local.start, local.stop])),
-    )
+    ranks = fit.stages.job.ranks
+    places = np.arange(*fit.rows.searchsorted([local.start, local.stop]))
     rows = fit.rows[places] - local.start
     blended = fit.predictions.gather(places, len(fit.rows), ranks)
     sources = ranks.take(fit.sources, places, len(fit.rows))

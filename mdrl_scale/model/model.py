@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,6 +41,10 @@ from mdrl_scale.trust.novelty import Novelty
 
 _FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
+# Which of a row's scores to assess: all, only the best of many classes, or none. Scores take nine
+# tenths of the time, so they are skipped where only novelty or coverage is asked for.
+Keep = Literal["all", "best", "none"]
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -53,8 +57,10 @@ class Examples:
 
 @dataclass(frozen=True)
 class Model:
+    """All that is needed to label new rows: how to read, score, doubt and accept them."""
+
     featuriser: Featuriser
-    space: Space  # the main one
+    space: Space  # the embedding of the blend's main member
     predictors: list[Predictor]
     blend: Blend
     novelty: Novelty
@@ -63,7 +69,7 @@ class Model:
     about: Bundle  # the run's settings and its estimate
     student: Student | None = None  # if the graphs held only some of the rows
     acceptance: Acceptance | None = None  # None if no labels have judged the model
-    correction: Correction | None = None  # by an audit
+    correction: Correction | None = None  # of the probabilities, if an audit called for one
     precision: float | None = None  # that accepted rows should have, in place of the run's
 
     @property
@@ -72,7 +78,7 @@ class Model:
 
     @cached_property
     def threshold(self) -> Threshold:
-        """From which confidence rows are accepted. With no judges, it is the precision itself."""
+        """The confidence from which rows are accepted. If unjudged, it is the precision itself."""
         if self.acceptance is None:
             precision = self.precision or USUAL_PRECISION
             return Threshold(precision, precision, False)
@@ -80,19 +86,25 @@ class Model:
 
     def predict(self, features: Rows, job: Job) -> Predictions:
         """Label the rows whose features `featuriser` made. Every interface calls this."""
-        found = Assessment.joined([self.assess(one, job) for one in self._blocks(features, job)])
+        found = self.assess_all(features, job)
         found.doubt(self.target, self.correction)
         cut = self.novelty.cut
         acceptable = found.eligible(cut, self.coverage.audited)
         return Predictions.decide(found, self.target, acceptable, self.threshold.confidence, cut)
 
-    def assess(self, block: Any, job: Job, compact: bool = False) -> Assessment:
-        """Score one block on the job's device, and find what there is to doubt of its rows.
+    def assess_all(self, features: Rows, job: Job, keep: Keep = "all") -> Assessment:
+        """Assess any number of rows, a block at a time."""
+        pieces = self._blocks(features, job)
+        return Assessment.joined([self.assess(block, job, keep) for block in pieces])
 
-        With `compact` and many classes, only each row's best scores come to the host.
-        """
-        scores = self._scores(block, job)
-        scores = self.target.collect([scores]) if compact else Scores.dense(to_host(scores))
+    def assess(self, block: Any, job: Job, keep: Keep) -> Assessment:
+        """Score one block on the job's device, and find the reasons to doubt its rows."""
+        if keep == "none":
+            scores = Scores.dense(np.empty((block.shape[0], 0), np.float32))
+        elif keep == "best":
+            scores = self.target.collect([self._scores(block, job)])
+        else:
+            scores = Scores.dense(to_host(self._scores(block, job)))
         novelty, far = map(to_host, self.novelty.measure(block, job))
         covered = self.coverage.covers_novelty(novelty)
         if self.coverage.reads_rows:
@@ -105,7 +117,7 @@ class Model:
         return Assessment(scores, sources, novelty, covered, far, unreadable, partly_read)
 
     def scores(self, features: Rows, job: Job) -> np.ndarray:
-        """Return the rows' predictions as the blend makes them, before anything is doubted."""
+        """Return the rows' predictions, not lowered for far, uncovered or unreadable rows."""
         return np.vstack([to_host(self._scores(one, job)) for one in self._blocks(features, job)])
 
     def transform(self, features: Rows, job: Job) -> np.ndarray:
@@ -118,7 +130,7 @@ class Model:
         return max(stored_width(features), 4 * self.target.width, 128)
 
     def judged(self, judgement: Judgement) -> "Model":
-        """Return the model that decides and accepts as its job did."""
+        """Return the model with its job's decision, acceptance, coverage and correction."""
         return replace(
             self._with_decision(judgement.labels.target.decision),
             coverage=judgement.coverage,
@@ -217,7 +229,7 @@ class Model:
         )
 
     def _try_out(self) -> None:
-        """With no checksums to go by, use each part once, so that a broken one shows now."""
+        """Use each part once, to find damage in a model that was stored with no checksums."""
         row, job = np.zeros((1, self.featuriser.width), np.float32), Job()
         self.predict(row, job)
         self.examples.reference.nearest(self.transform(row, job), 1, job)
@@ -252,6 +264,7 @@ class Model:
 
 
 def find_model(folder: Path) -> Path:
+    """Return the model's folder, given that folder or the run folder that holds it."""
     for place in (folder / "model", folder):
         if (place / "index.json").is_file():
             return place
@@ -261,7 +274,7 @@ def find_model(folder: Path) -> Path:
 
 
 def check_replaceable(folder: Path) -> None:
-    """Saving replaces the whole folder, so it may hold an earlier model and nothing else."""
+    """Refuse a folder that holds anything but an earlier model, since saving replaces it."""
     names = {file.name for file in folder.iterdir()} if folder.is_dir() else set()
     index = ""
     if "index.json" in names:

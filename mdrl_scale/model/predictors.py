@@ -30,7 +30,7 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class NeighbourPredictor:
-    """For methods that leave no model: a new row takes the scores of its nearest rows."""
+    """Gives a new row the scores of its nearest rows, for methods that leave no model."""
 
     space: Space
     reference: Reference
@@ -55,7 +55,7 @@ class NeighbourPredictor:
 
 @dataclass(frozen=True)
 class ModelPredictor:
-    """For methods whose model scores a row itself. With no space, it reads the features."""
+    """Scores a new row with a method's own model. With no space, it reads the features."""
 
     space: Space | None
     model: Bundle

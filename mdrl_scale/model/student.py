@@ -21,7 +21,7 @@ _HELD_OUT = 0.1
 
 @dataclass(frozen=True)
 class Student:
-    space: Space  # whose columns are the network's outputs
+    space: Space  # the scaling of the features, and then the network
     least_confidence: float  # the sureness below which the blend's own members label a row
     facts: Bundle
 
@@ -35,7 +35,7 @@ class Student:
         trainer: TrainerSettings,
         job: Job,
     ) -> "Student":
-        """A collective. Some rows are held out, to find how sure the student must be."""
+        """A collective: train it, and find on held-out rows how sure it must be to be used."""
         from mdrl_scale.embed.distil import distil
 
         link, values = target.link, target.decision.decide(teacher)[0]
@@ -46,7 +46,7 @@ class Student:
         held = hold_out(strata, _HELD_OUT, job.seed)
         network = distil(scaled, teacher, weights * ~held, link.student_loss, trainer, job)
 
-        rows = np.flatnonzero(held)
+        rows = np.flatnonzero(held & link.teaches(teacher.values))
         sureness, regrets, agrees = np.empty((3, len(rows)), np.float32)
         for span in blocks(slice(0, len(rows)), teacher.classes):
             found = link.student_predictions(network.transform(scaled[rows[span]], job.device))
@@ -77,12 +77,14 @@ class Student:
 def least_confidence(
     confidence: np.ndarray, regrets: np.ndarray, weights: np.ndarray, most_regret: float
 ) -> float:
-    """Return the lowest bar at which the rows that pass it keep the mean regret that small.
+    """Return the lowest confidence from which the student's rows add at most `most_regret`.
 
-    Above 1, no row passes.
+    The regret is averaged over all rows. A result above 1 means that the student is never used.
     """
     order = np.argsort(-confidence, kind="stable")
     passing = int((np.cumsum((weights * regrets)[order]) <= most_regret * weights.sum()).sum())
+    if not passing:  # a row that is surer than all of these would do no better
+        return 2.0
     if passing == len(order):
-        return 0.0 if passing else 2.0
+        return 0.0
     return float(np.nextafter(confidence[order[passing]], np.float32(2)))

@@ -54,7 +54,7 @@ class LabelShares(Shares):
 
 
 class BootstrapMeasures(Measures):
-    """Measures that are no mean over rows, so that their interval comes from the bootstrap."""
+    """Metrics that are not a mean over rows, so their interval comes from the bootstrap."""
 
     @abstractmethod
     def all_of(self, labels: Labels, predictions: np.ndarray) -> Bundle:
@@ -144,7 +144,7 @@ class BootstrapMeasures(Measures):
         return self.all_of(true.take(rows), sample) if len(rows) else {}
 
     def _interval(self, judges: Labels, judged: HeldOut) -> list[float]:
-        """Return the main measure's 95% interval. Fewer rows than all are drawn, and scaled up."""
+        """Return the main measure's 95% interval, by an m-out-of-n bootstrap."""
         predictions = judged.predictions
         middle = self.headline(judges, predictions)
         effect = judged.design_effect(judges.losses(predictions), judges.weights(judged.shares))

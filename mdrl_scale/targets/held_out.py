@@ -14,14 +14,14 @@ class Audit:
     predictions: np.ndarray
     mean_confidence: float  # of all the rows that they were drawn from
     skipped: int  # rows that got no answer, and may have been the hard ones
-    taught: int  # others, each of which had to start a class. They count as wrong
+    taught: int  # answers that taught, as their class had no other label. They count as wrong
     decides: bool = True  # it gives the estimate, in place of cross-validation
-    alone: bool = False  # cross-validation has no say even in the figures of each class
+    alone: bool = False  # it also gives the figures of each class without cross-validation
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """What cross-validation leaves to estimate the quality of a run from."""
+    """The cross-validated predictions, from which the quality of a run is estimated."""
 
     rows: np.ndarray  # the labelled rows that were held out
     predictions: np.ndarray  # for them, from models and weights that never saw them
@@ -40,7 +40,7 @@ class HeldOut:
         return replace(self, rows=rows, predictions=predictions, baseline=baseline, groups=groups)
 
     def design_effect(self, errors: np.ndarray, weights: np.ndarray) -> float:
-        """Return how many rows it takes to tell as much as one, since those of a group err alike.
+        """Return the factor by which groups, whose rows err alike, shrink the sample size.
 
         It is the variance of the mean error by whole groups, over that by single rows.
         """

@@ -72,7 +72,7 @@ class Encoding(Stored, ABC):
 
     @abstractmethod
     def key(self, values: np.ndarray) -> object:
-        """Return all of these values that a stage's result depends on."""
+        """Return what stands for these values in the key of a stage."""
 
     @abstractmethod
     def strata(self, values: np.ndarray) -> np.ndarray:
@@ -84,14 +84,14 @@ class Encoding(Stored, ABC):
 
     @abstractmethod
     def right_hand_side(self, values: np.ndarray, columns: range | None = None) -> np.ndarray:
-        """Return the scores that would be exactly right for these known values."""
+        """Return the scores that methods should fit for these known values, such as one-hot."""
 
     def certain(self, values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-        """Return the predictions of labelled rows, with all that is given made certain."""
+        """Return the predictions of labelled rows, with each known cell set to its label."""
         return self.right_hand_side(values).astype(np.float32)
 
     def gaps(self, values: np.ndarray) -> Gaps | None:
-        """Return how unlike rows are, for triplets. With None, only their strata count."""
+        """Return a function for the distances between rows' labels, or None to use strata."""
         return None
 
     def parts(self, labels: Labels) -> list[tuple[np.ndarray, Labels]]:
@@ -137,11 +137,11 @@ class Blend(ABC):
 
 
 class Link(ABC):
-    """From scores to predictions, with the loss that judges them. It serves the student too."""
+    """Turns scores into predictions, and has the losses of the blend and of the student."""
 
     scaler: ClassVar[type[Scaler]]
     blend: ClassVar[type[Blend]]
-    most_regret: ClassVar[float] = 0.005  # on average, of the rows that the student labels alone
+    most_regret: ClassVar[float] = 0.005  # the mean of `regrets` that the student may cost
 
     @abstractmethod
     def fit_blend(
@@ -174,15 +174,19 @@ class Link(ABC):
 
     @abstractmethod
     def vote(self, values: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-        """Return a prediction for each line of `neighbours`, which numbers rows of `values`."""
+        """Predict each row from its `neighbours`, which are indices into `values`."""
 
     @abstractmethod
     def unsure(self, predictions: Array) -> Array:
-        """Return predictions that point the same way, with next to no confidence."""
+        """Return the predictions with their confidence lowered to that of a guess."""
 
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Return how far apart two predictions of each row are."""
         return np.abs(one - other).sum(axis=1) / 2
+
+    def teaches(self, teacher: Array) -> Array:
+        """Return a mask of the teacher's rows that the student learns from, and is judged on."""
+        return np.ones(len(teacher), bool)
 
     @abstractmethod
     def student_predictions(self, outputs: Array) -> Array:
@@ -202,18 +206,18 @@ class Link(ABC):
 
 
 class Shares(ABC):
-    """How the labelled rows stand for all rows."""
+    """Estimates and corrects the label shift between the labelled rows and all rows."""
 
     is_estimated: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:
-        """All of this that selection depends on."""
+        """What these settings add to the key of the `choose` stage."""
         return ()
 
     @abstractmethod
     def as_set(self, setting: str | Mapping[str, float], labels: Labels) -> Self:
-        """Return this as the setting `class_shares` asks."""
+        """Return a copy that follows the setting `class_shares`."""
 
     @abstractmethod
     def shift(
@@ -235,11 +239,11 @@ class Shares(ABC):
 
     @abstractmethod
     def weights(self, labels: Labels, shares: np.ndarray) -> np.ndarray:
-        """Return weights that sum to 1, by which labelled rows stand for rows of those `shares`."""
+        """Return row weights that sum to 1, under which the labels have these `shares`."""
 
 
 class Decision(Stored, ABC):
-    """From a prediction to a value, and the confidence in it."""
+    """Turns a prediction into a value, and the confidence in it."""
 
     costs: np.ndarray | None = None  # of missing each class or tag; None if they are equal
 
@@ -250,18 +254,18 @@ class Decision(Stored, ABC):
         costs: Mapping[str, float] | None,
         mean_prediction: np.ndarray | None = None,
     ) -> Self:
-        """Return this as those settings ask. With no `mean_prediction`, the last one is kept."""
+        """Return a copy that follows these settings. With no `mean_prediction`, its own stays."""
 
     def calibrated(self, labels: Labels, held_out: HeldOut, accept: AcceptSettings) -> Self:
-        """Return this with what it learns from held-out rows, such as thresholds."""
+        """Return a copy whose thresholds or intervals are fitted to held-out rows."""
         return self
 
     def humbled(self, labels: Labels, audit: HeldOut) -> Self:
-        """Return this with no more confidence than an audit supports."""
+        """Return a copy that is no more confident than an audit supports."""
         return self
 
     def untuned(self, predictions: np.ndarray) -> Self:
-        """Return this without what it learnt from held-out labels, which would flatter them."""
+        """Return a copy that is not fitted to held-out labels, so that they can judge it fairly."""
         return self
 
     @abstractmethod
@@ -269,11 +273,11 @@ class Decision(Stored, ABC):
         """Return each row's value, and the confidence in it."""
 
     def likeliest(self, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """Decide as a review should, which asks what is true and not what is cheapest."""
+        """Return each row's likeliest value and its confidence, whatever mistakes cost."""
         return self.decide(predictions)
 
     def outcome(self, given: Labels, predictions: Scores) -> tuple[np.ndarray, np.ndarray]:
-        """Decide for rows of which some have a `given` label, so that it is not rounded."""
+        """Return what `decide` does, but with each `given` label exactly as it was read."""
         return self.decide(predictions)
 
     def bounds(self, predictions: Scores, values: np.ndarray) -> dict[str, np.ndarray]:
@@ -315,7 +319,7 @@ class Decision(Stored, ABC):
 
 
 class Measures(ABC):
-    """How good predictions are. The `labels` that a method takes are all known, unless it says."""
+    """The metrics of a target. A method's `labels` are all known, unless it says otherwise."""
 
     name: ClassVar[str]  # of the main measure. It is at most 1, and higher is better
     lowest: ClassVar[float] = 0  # that measure, on rows where the model fails outright
@@ -379,7 +383,7 @@ class Display(ABC):
         """Return what `metrics.json` says of the labels."""
 
     def tally(self, labels: Labels) -> np.ndarray:
-        """Return how many rows have the label that names each stratum."""
+        """Return how many rows have each class or tag, or lie in each range of numbers."""
         return labels.counts
 
     @abstractmethod
@@ -395,12 +399,16 @@ class Display(ABC):
         return predictions.pairs(count)
 
     def value_range(self, labels: Labels) -> list[float] | None:
-        """Return the least and the greatest label, if an answer beyond them is likely a slip."""
+        """Return the least and greatest label, if an answer beyond them is likely a typo."""
         return None
 
     @abstractmethod
     def named_scores(self, cells: dict[str, pa.Scalar]) -> dict[str, float]:
         """Return a row of `scores.parquet` as `explanation.json` has it."""
+
+    def label_by_scores(self, scores: dict[str, float]) -> str | None:
+        """Return the likeliest label by a row's `named_scores`, if they alone tell it."""
+        return None
 
     @abstractmethod
     def explained(self, label: str, scores: dict[str, float]) -> str:

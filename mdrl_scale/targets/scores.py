@@ -26,15 +26,15 @@ DENSE_UP_TO = 32
 
 @dataclass(frozen=True)
 class Scores:
-    """All columns or, with many classes, each row's best ones and the mean of the rest.
+    """A table of scores. With many classes, a row keeps only its best and the mean of the rest.
 
-    Columns that are no classes are kept `whole`, since any number of them may be high.
+    The scores of tags and numbers are kept `whole`, since any number of them may be high.
     """
 
     values: np.ndarray
-    classes: int
-    codes: np.ndarray | None = None
-    rest: np.ndarray | None = None
+    classes: int  # the number of columns of the full table
+    codes: np.ndarray | None = None  # the class of each kept value; None if all are kept
+    rest: np.ndarray | None = None  # each row's mean over the other classes
 
     @classmethod
     def dense(cls, array: np.ndarray) -> "Scores":
@@ -43,7 +43,7 @@ class Scores:
 
     @classmethod
     def of(cls, dense: Array, whole: bool = False) -> "Scores":
-        """Keep dense scores on the host. Of a tensor, only what is kept leaves the GPU."""
+        """Bring dense scores to the host. A tensor's best are picked while it is on the GPU."""
         classes = dense.shape[1]
         if whole or classes <= DENSE_UP_TO or not is_tensor(dense):
             return cls.from_columns([to_host(dense)], classes, whole)
@@ -116,6 +116,7 @@ class Scores:
         return total
 
     def put(self, rows: np.ndarray, dense: Array) -> None:
+        """Overwrite the scores of some rows, in place."""
         for array, values in zip(
             self.arrays, Scores.of(dense, self.codes is None).arrays, strict=True
         ):

@@ -47,10 +47,12 @@ def run(config: Config, job: Job) -> Outcome:
     for place, name in enumerate(ids):
         given = _given(examples.labels.take(nearest[place]))
         near = zip(nearest[place], given, distances[place], strict=True)
+        # The model does not know a given label, so the run's own files come first.
+        by_scores = target.display.label_by_scores(stored[name]) if name in stored else None
         rows.append(
             {
                 "id": name,
-                "label": written.get(name, as_text(decided[place])),
+                "label": written.get(name, by_scores or as_text(decided[place])),
                 "far": bool(found.far[place]),
                 "scores": stored.get(name) or _shown(predicted, place, target),
                 "nearest_labelled": [
@@ -122,32 +124,33 @@ def _stacked(rows: list) -> Rows:
 def _stored_scores(path: Path, model: Model, ids: list[str]) -> dict[str, dict[str, float]]:
     """Return the run's own scores of the rows, or none if the model has left its run folder."""
     stored = {}
-    for part in parquet_files(path):
-        try:
-            with pyarrow.parquet.ParquetFile(part, page_checksum_verification=True) as file:
-                stamp = file.schema_arrow.metadata or {}
-                if stamp.get(b"run_key") != model.about["run_key"].encode():
-                    return {}
-                for batch in file.iter_batches():
-                    for row, name in _among(batch["id"], ids):
-                        columns = dict(zip(batch.schema.names[1:], batch.columns[1:], strict=True))
-                        stored[name] = _shown(columns, row, model.target)
-        except FileNotFoundError:
+    for batch in _batches(path):
+        if (batch.schema.metadata or {}).get(b"run_key") != model.about["run_key"].encode():
             return {}
-        except (OSError, pa.ArrowException) as error:
-            raise DamagedError(part, str(error).splitlines()[0]) from None
+        columns = dict(zip(batch.schema.names[1:], batch.columns[1:], strict=True))
+        for row, name in _among(batch["id"], ids):
+            stored[name] = _shown(columns, row, model.target)
     return stored
 
 
 def _stored_labels(path: Path, ids: list[str]) -> dict[str, str]:
     """Return the labels that the run wrote, which need not be the likeliest ones."""
-    if not path.exists():
-        return {}
-    files = (pyarrow.parquet.ParquetFile(part) for part in parquet_files(path))
-    batches = (batch for file in files for batch in file.iter_batches(columns=["id", "label"]))
+    batches = _batches(path, ["id", "label"])
     return {
         name: as_text(one["label"][row]) for one in batches for row, name in _among(one["id"], ids)
     }
+
+
+def _batches(path: Path, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+    """Yield the rows of one of the run's results, or none if it is gone."""
+    for part in parquet_files(path):
+        try:
+            with pyarrow.parquet.ParquetFile(part, page_checksum_verification=True) as file:
+                yield from file.iter_batches(columns=columns)
+        except FileNotFoundError:
+            return
+        except (OSError, pa.ArrowException) as error:
+            raise DamagedError(part, str(error).splitlines()[0]) from None
 
 
 def _shown(columns: dict[str, pa.Array], row: int, target: Target) -> dict[str, float]:

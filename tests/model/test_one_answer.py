@@ -9,10 +9,13 @@ import pytest
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor, fit
 from mdrl_scale.backbone.base import Backbone
+from mdrl_scale.errors import InputError
+from mdrl_scale.model import Model
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import DamagedError
 from mdrl_scale.trust.correction import Correction
 from tests.support.content import texts
-from tests.support.labelling import clusters, task
+from tests.support.labelling import clusters, saved, task
 from tests.support.targets import tagged, valued
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -91,6 +94,31 @@ def test_costs_and_an_audits_correction_leave_a_far_row_unsure(tmp_path):
     assert table["far"].all() and table["confidence"].max() <= 0.4 + 1e-6
 
 
+def test_novelty_and_coverage_need_no_scores_and_label_checks_accept(monkeypatch):
+    X, y, _ = KINDS["classes"][2](300)
+    model = fitted("classes", X, y)
+    for accept in {"precision": 2}, {"precison": 0.9}, 0.9:
+        with pytest.raises(InputError, match="accept"):
+            model.set_params(accept=accept).label(X)
+    monkeypatch.setattr(Model, "_scores", None)
+    for method in model.is_far, model.is_covered, model.novelty, model.is_unknown:
+        assert method(X).shape == (300,)
+
+
+def test_explain_keeps_a_given_label_when_the_predictions_have_been_moved(tmp_path):
+    X, y, _ = KINDS["classes"][2](300)
+    row = np.flatnonzero(y == 0)[0]
+    y[row] = 1  # which the model will not predict
+    task(tmp_path, data=saved(tmp_path, path=X, labels=y), propagate={"name": "logistic"})
+    settings = {"task": "explain", "model": str(tmp_path), "ids": [str(row)]}
+    (tmp_path / "predictions.parquet").write_text("damaged")
+    with pytest.raises(DamagedError, match=r"predictions\.parquet"):
+        task(tmp_path / "why", **settings)
+    (tmp_path / "predictions.parquet").unlink()
+    task(tmp_path / "why", **settings)
+    assert json.loads((tmp_path / "why/explanation.json").read_text())[0]["label"] == "1"
+
+
 def mixed_table(kind, rows=1300):
     """Numbers and a text. Of the last 30 rows, three are far and two have no text."""
     X, y, _ = KINDS[kind][2](rows)
@@ -138,6 +166,8 @@ def test_label_embeds_each_row_once(tiny, monkeypatch):
     monkeypatch.setattr(Backbone, "embed", counted)
     assert len(model.label(words[:7])) == 7
     assert seen == list(words[:7])
+    with pytest.warns(UserWarning, match="1 rows have a text or image that cannot be read: 1"):
+        model.transform([words[0], ""])
 
 
 def test_a_loaded_model_accepts_at_its_own_precision_or_at_another(tmp_path):

@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -118,6 +119,23 @@ def test_the_student_of_numbers_takes_nearly_all_rows_at_no_loss():
     assert errors[0] < 1.03 * errors[1]
     widths = [np.diff(one.intervals_).mean() for one in (drawn, whole)]
     assert widths[0] == pytest.approx(widths[1], rel=0.1)
+
+
+def test_the_student_of_numbers_leaves_nearly_exact_predictions_to_the_blend():
+    features = np.random.default_rng(0).uniform(size=(4000, 3)).astype(np.float32)
+    truth = features @ [3, 2, 1]
+    y = np.where(np.arange(4000) < 200, truth, np.nan)
+    model = MDRLRegressor("identity", effort="fast", graph_rows=1000).fit(features, y)
+    assert np.abs(model.transduction_ - truth).max() < 1e-3
+
+
+def test_given_numbers_do_not_hide_the_students_regret(monkeypatch):
+    features, y, _ = valued(3000, labelled=1500)
+    spy = mock.Mock(wraps=least_confidence)
+    monkeypatch.setattr("mdrl_scale.model.student.least_confidence", spy)
+    MDRLRegressor("identity", propagate="ridge", effort="fast", graph_rows=1000).fit(features, y)
+    regrets = spy.call_args.args[1]
+    assert 50 < len(regrets) < 150 and (regrets > 0).all()
 
 
 def test_the_student_of_tags_takes_the_clear_rows_at_no_loss():

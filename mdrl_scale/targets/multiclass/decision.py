@@ -48,7 +48,7 @@ class CheapestClass(Decision):
         return predictions.best()
 
     def extrapolated(self, predictions: Array) -> Array:
-        """Move towards the odds at which every class is as good a choice, so no label changes."""
+        """Mix in the odds at which all classes cost the same, so that no label changes."""
         neutral = np.ones(self.encoding.width) if self.costs is None else 1 / self.costs
         neutral = placed_like((neutral / neutral.sum()).astype(np.float32), predictions)
         return (1 - _DOUBT) * predictions + _DOUBT * neutral

@@ -86,7 +86,10 @@ class ClassDisplay(Display):
         row = list(cells.values())
         return {as_text(name): p.as_py() for name, p in zip(row[::2], row[1::2], strict=True)}
 
+    def label_by_scores(self, scores: dict[str, float]) -> str:
+        return next(iter(scores))
+
     def explained(self, label: str, scores: dict[str, float]) -> str:
-        if label == next(iter(scores)):
+        if label == self.label_by_scores(scores):
             return percentages(scores)
         return f"{percentages(scores)}; labelled {label}, by `objective` or `costs`"

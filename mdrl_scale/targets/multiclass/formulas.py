@@ -9,7 +9,7 @@ _THRESHOLDS = 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.9
 
 
 def totals(labels: np.ndarray, guesses: np.ndarray, weights: np.ndarray, width: int) -> np.ndarray:
-    """Count, by class, the rows that are found, that belong to it, and that are given it."""
+    """Return each class's true positives, its rows, and the rows that are predicted as it."""
     parts = (labels, weights * (labels == guesses)), (labels, weights), (guesses, weights)
     return np.array([np.bincount(codes, counted, width) for codes, counted in parts])
 

@@ -189,7 +189,7 @@ def _cross_validated(
 
 
 def _most_hidden(counts: np.ndarray, never: np.ndarray) -> float:
-    """Return the highest share of the rows that the labels of the classes `never` suggest.
+    """Return an upper bound on the share of rows in the classes that were `never` held out.
 
     The model's own figure will not do alone, since a class that it misses gets too small a share.
     """

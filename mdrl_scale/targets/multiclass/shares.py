@@ -91,7 +91,7 @@ def estimate_shift(
     counts: np.ndarray,
     by_features: float = 0.0,
 ) -> LabelShift:
-    """Estimate it from the probabilities of held-out and unlabelled rows, and the label counts.
+    """Estimate the label shift from the probabilities of held-out and unlabelled rows.
 
     `by_features` is the log likelihood that a label gains if rows were picked by their features.
     """
@@ -132,10 +132,10 @@ def estimate_shift(
 
 
 def _levelled(unlabelled: np.ndarray, labels: float) -> LabelShift | None:
-    """Draw the classes' totals together by as much of their spread as chance explains.
+    """Shrink the classes' predicted shares towards each other (James and Stein 1961).
 
-    With a few `labels` each, one class takes rows of the next. Many classes show how far their
-    totals really differ (James and Stein 1961). None if they differ far more than by chance.
+    With a few `labels` each, one class takes rows of the next, so the shares differ by chance.
+    It returns None if they differ far more than that explains.
     """
     totals = unlabelled.mean(axis=0, dtype=np.float64)
     pull = min(_TOTAL_VARIANCE / labels / max(np.log(totals).var(), 1e-12), 1.0)

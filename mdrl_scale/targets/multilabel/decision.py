@@ -57,7 +57,7 @@ class Thresholds(Decision):
         return replace(self, tuned=tuned, scaling=fit_scaling(products, judges.right(chosen)))
 
     def untuned(self, predictions: np.ndarray) -> Self:
-        """Return this with the thresholds that the probabilities themselves call for."""
+        """Return a copy whose thresholds follow from the probabilities alone, with no labels."""
         halves = [half_f1(predictions, predictions, on) for on in (False, True)]
         return replace(self, tuned=np.array(halves).clip(0.01))
 

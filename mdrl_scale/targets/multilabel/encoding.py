@@ -28,7 +28,7 @@ class Tags(Encoding):
 
     classes: np.ndarray  # the tags' names
     shares: np.ndarray  # of the known cells that say yes, kept away from 0 and 1
-    nearly_all_known: np.ndarray  # for each tag, when the labels were read
+    nearly_all_known: np.ndarray  # by tag, whether few rows lacked it when the target was fitted
 
     @classmethod
     def fit(cls, values: np.ndarray, classes: np.ndarray) -> Self:

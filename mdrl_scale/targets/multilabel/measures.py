@@ -1,4 +1,4 @@
-"""F1 and its kin, over the cells that are known."""
+"""F1 and the other metrics of tags, over the cells that are known."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ def _thresholds(labels: Labels) -> Thresholds:
 
 
 def _totals(labels: Labels, predictions: np.ndarray) -> np.ndarray:
-    """Count, by tag, the known cells that are found, that say yes, and that are given the tag."""
+    """Return each tag's true, actual and predicted positives, among the known cells."""
     yes = labels.values == 1
     chosen = (predictions >= _thresholds(labels).thresholds) & labels.known
     return np.array([cells.sum(axis=0) for cells in (yes & chosen, yes, chosen)])

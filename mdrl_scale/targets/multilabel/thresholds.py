@@ -1,4 +1,4 @@
-"""From which probability a row gets each label.
+"""Find the probability from which a row gets each tag.
 
 With calibrated probabilities, F1 is highest at a threshold of half that F1 (Lipton, Elkan and
 Naryanaswamy 2014): one for all labels under micro-F1, and each label's own under macro-F1. Each
@@ -22,15 +22,13 @@ def tuned_thresholds(probabilities: np.ndarray, y: np.ndarray, balanced: bool) -
     gains = np.cumsum(np.take_along_axis(worth, order, 0) - aims, axis=0)
     taken = np.vstack([np.zeros_like(aims), gains]).argmax(axis=0)
     # Any threshold between the last row taken and the next one does as well.
-    ends, labels = (
-        np.vstack([np.ones_like(aims), falling, np.zeros_like(aims)]),
-        np.arange(len(aims)),
-    )
+    ends = np.vstack([np.ones_like(aims), falling, np.zeros_like(aims)])
+    labels = np.arange(len(aims))
     return aims.clip(ends[taken + 1, labels] + 1e-6, ends[taken, labels]).clip(0.01, 0.99)
 
 
 def half_f1(p: np.ndarray, worth: np.ndarray, balanced: bool = False) -> np.ndarray:
-    """Return, by tag, the fixed point of t = F1(t) / 2. A cell is `worth` so much of a hit."""
+    """Return each tag's fixed point of t = F1(t) / 2. `worth` is each cell's chance of a yes."""
     axis, aims = 0 if balanced else None, np.zeros(p.shape[1])
     for _ in range(_STEPS):
         taken = p > aims

@@ -35,8 +35,8 @@ _POINTS, _MASSES = np.array([-1, 0, 1]) * math.sqrt(3), np.array([1, 4, 1]) / 6
 class ExpectedValue(Decision):
     encoding: Numbers
     tolerance: float  # within which a value counts as right
-    reach: float = _NORMAL_REACH  # of the interval, in deviations
-    stretch: float = 1.0  # of the deviations, for the confidence
+    reach: float = _NORMAL_REACH  # half the interval's width, in deviations
+    stretch: float = 1.0  # the factor on the deviations when the confidence is computed
 
     @classmethod
     def fit(cls, encoding: Numbers, values: np.ndarray) -> Self:

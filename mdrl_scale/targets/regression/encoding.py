@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mdrl_scale.labels.labels import Labels
 
 _MOST_BINS, _ROWS_A_BIN = 8, 10
-_FEWEST_VALUES = 10  # labels, from which their range tells a slip
+_FEWEST_VALUES = 10  # labels, from which an answer beyond their range is likely a typo
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Numbers(Encoding):
 
     scale: PowerScale
     edges: np.ndarray  # between the strata, which are ranges of value
-    nearly_all_known: np.ndarray  # of the one column of scores, when the labels were read
+    nearly_all_known: np.ndarray  # whether few rows lacked a label when the target was fitted
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Self:

@@ -39,6 +39,7 @@ class LinearBlend(Blend):
         return xp.column_stack([mean, deviation.clip(None, _WIDEST)])
 
     def _terms(self, total: Array) -> tuple[Array, Array, Array]:
+        """Return m, and the two terms of log σ that c₁ and c₂ multiply."""
         mean = total[:, 0] + self.bias
         ratio = _variance(total, self.weights) / self.usual_variance
         return mean, mean.clip(-_FARTHEST, _FARTHEST), namespace(total).log(0.5 + ratio / 2) / 2
@@ -83,6 +84,10 @@ class LinearLink(Link):
     def distance(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.abs(one - other)[:, 0]
 
+    def teaches(self, teacher: Array) -> Array:
+        """Leave out the given rows, which have no deviation, and whose noise must not be learnt."""
+        return teacher[:, 1] > 0
+
     def student_predictions(self, outputs: Array) -> Array:
         xp, log_deviation = namespace(outputs), outputs[:, 1].clip(None, math.log(_WIDEST))
         return xp.column_stack([outputs[:, 0], xp.exp(log_deviation)])
@@ -90,21 +95,18 @@ class LinearLink(Link):
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         errors = _misses(outputs, teacher) ** 2
         errors = errors + (outputs[:, 1] - teacher[:, 1].clip(_LEAST_ERROR).log()) ** 2
-        return (weights[:, 0] * errors * (teacher[:, 1] > 0)).sum()
+        return (weights[:, 0] * errors * self.teaches(teacher)).sum()
 
     def sureness(self, predictions: Array) -> Array:
         return 1 / (1 + predictions[:, 1])
 
     def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
         """Return the share by which the student's mean raises each row's expected error."""
-        return _misses(student, teacher) ** 2 / 2 * (teacher[:, 1] > 0)
+        return _misses(student, teacher) ** 2 / 2
 
 
 def _misses(student: Array, teacher: Array) -> Array:
-    """Return how far each mean is from the teacher's, in the teacher's deviations.
-
-    A given row has no deviation, and its noise is not to be learnt, so it must be left out.
-    """
+    """Return how far each mean is from the teacher's, in the teacher's deviations."""
     return (student[:, 0] - teacher[:, 0]) / teacher[:, 1].clip(_LEAST_ERROR)
 
 
@@ -128,12 +130,13 @@ def fit_blend(scores: np.ndarray, y: np.ndarray, prior: np.ndarray) -> LinearBle
 
 
 def _variance(total: Array, weights: np.ndarray) -> Array:
+    """Return the weighted variance of the members' scores, from their sums of s and s²."""
     means = total / float(weights.sum())
     return (means[:, 1] - means[:, 0] ** 2).clip(0, None)
 
 
 def _fit_spread(errors: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """By Laplace's likelihood, which one wild label does not sway as it would Gauss's."""
+    """Fit c₀, c₁ and c₂ by Laplace's likelihood, which an outlier sways less than Gauss's."""
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         logs, strays = values[0] + terms @ values[1:], (values[1:] - _USUAL_SLOPES) / _SLOPE_SPREADS

@@ -67,6 +67,6 @@ class PowerScale:
 
 
 def _piled(values: np.ndarray) -> np.ndarray:
-    """Return a mask of many equal values at an end, such as zeros."""
+    """Return a mask of the values that pile up at the lowest or highest one, such as zeros."""
     ends = values == values.min(initial=np.inf), values == values.max(initial=-np.inf)
     return np.any([end & (end.sum() > max(_PILE * len(values), 2)) for end in ends], axis=0)
