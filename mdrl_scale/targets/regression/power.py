@@ -25,7 +25,7 @@ class PowerScale:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> "PowerScale":
-        if len(values) < 2 or not np.ptp(values):
+        if len(values) < 2 or not np.ptp(values) or not values.std():  # tiny ones underflow
             return cls(float(values.sum() / max(len(values), 1)))
         floor = 0.0 if values.min() >= 0 else None
         scale = cls(float(np.median(values)), float(values.std()), floor=floor)
