@@ -12,7 +12,7 @@ from sklearn.tree import ExtraTreeClassifier
 from mdrl_scale.backend import cpu
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import TrainingSet, get_method
-from mdrl_scale.methods.extra_trees import grow_trees
+from mdrl_scale.methods.extra_trees.grow import grow_trees
 from tests.support.labelling import clusters
 
 X, _, Y = clusters((30, 30, 30), apart=1.5)

@@ -6,6 +6,7 @@ from mdrl_scale.backend.arrays import Array
 from mdrl_scale.methods.base import EVERY_TARGET, Scorer
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.methods.extra_trees.forest import Forest, joined_trees
+from mdrl_scale.methods.extra_trees.grow import grow_trees
 from mdrl_scale.store import Bundle
 
 _TREES, _REGRESSION_TREES = 150, 100
@@ -47,19 +48,3 @@ class ExtraTrees(Classifier):
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         return scores
-
-
-def grow_trees(
-    points: np.ndarray, y: np.ndarray, count: int, most_leaves: int, seed: int
-) -> Bundle:
-    """Return a `Forest`'s arrays. scikit-learn's own forest would check its input for each tree."""
-    from sklearn import config_context
-    from sklearn.tree import ExtraTreeClassifier
-
-    points, leaves = np.asfortranarray(points, np.float32), max(most_leaves, 2)
-    tree = ExtraTreeClassifier(
-        max_leaf_nodes=leaves if leaves < len(y) else None, random_state=np.random.RandomState(seed)
-    )
-    with config_context(skip_parameter_validation=True, assume_finite=True):
-        trees = [tree.fit(points, y, check_input=False).tree_ for _ in range(count)]
-    return joined_trees((one, one.value[:, 0]) for one in trees)
