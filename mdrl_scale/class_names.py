@@ -14,6 +14,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content, Values, objects
 from mdrl_scale.data.content.embed import backbone_of
 from mdrl_scale.data.content.vectors import embed_column
+from mdrl_scale.data.rows import in_span
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.sample import selection_rows
@@ -36,7 +37,7 @@ class NamedRows:
 
     def doubt(self, scores: Scores, local: slice) -> None:
         """Cap their confidence in place, since the model only echoes the label that they taught."""
-        own = self.rows[(self.rows >= local.start) & (self.rows < local.stop)] - local.start
+        own = self.rows[in_span(self.rows, local)] - local.start
         scores.rewrite(own, partial(no_surer_than, most=self.precision))
 
 

@@ -40,3 +40,8 @@ def draw_rows(rows: int, count: int, seed: int | Sequence[int]) -> np.ndarray:
 def draw_among(rows: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Draw as `draw_rows` does, from the given row numbers."""
     return rows[draw_rows(len(rows), count, seed)]
+
+
+def in_span(rows: np.ndarray, span: slice | range) -> np.ndarray:
+    """Return a mask of the row numbers that lie in the span."""
+    return (rows >= span.start) & (rows < span.stop)

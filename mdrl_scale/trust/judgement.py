@@ -8,7 +8,7 @@ from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.rows import draw_among, draw_rows
+from mdrl_scale.data.rows import draw_among, draw_rows, in_span
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.screening.screen import Screening
@@ -119,7 +119,7 @@ def conclude(
     instead_of_wild = found.scores.gather(screening.wild, len(labels), ranks)[:]
     _restore_labels(found, labels, screening, ranks)
     acceptable = found.eligible(cut, judgement.coverage.audited)
-    acceptable[judgement.barred[_is_among(judgement.barred, local)] - local.start] = False
+    acceptable[judgement.barred[in_span(judgement.barred, local)] - local.start] = False
     least = judgement.acceptance.threshold().confidence
     predictions = Predictions.decide(
         found, labels.target, acceptable, least, cut, labels.take(local)
@@ -131,7 +131,7 @@ def _restore_labels(found: Assessment, labels: Labels, screening: Screening, ran
     """A collective: give the local rows whose labels did not teach those labels, in place."""
     local = ranks.local_rows(len(labels))
     # No graph held a copy, so what is unknown of it is predicted as for its original.
-    own = _is_among(screening.copies, local) & ~labels.take(screening.copies).complete
+    own = in_span(screening.copies, local) & ~labels.take(screening.copies).complete
     originals = found.scores.gather(screening.originals[own], len(labels), ranks)
     if own.any():
         copies = screening.copies[own] - local.start
@@ -140,12 +140,8 @@ def _restore_labels(found: Assessment, labels: Labels, screening: Screening, ran
     # The known cells of a row that is partly given may have been blurred since they were set.
     partly = np.flatnonzero(labels.labelled & ~labels.complete)
     rows = np.union1d(np.union1d(screening.audited, screening.rows), partly)
-    rows = rows[_is_among(rows, local)]
+    rows = rows[in_span(rows, local)]
     give_labels(found.scores, found.sources, rows - local.start, labels.take(rows))
-
-
-def _is_among(rows: np.ndarray, span: slice) -> np.ndarray:
-    return (rows >= span.start) & (rows < span.stop)
 
 
 def _by_audit(

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace, placed_like, to_host
-from mdrl_scale.data.rows import draw_rows
+from mdrl_scale.data.rows import draw_rows, in_span
 from mdrl_scale.graph.index.cpu.rotation import Rotation, fit_rotation
 from mdrl_scale.graph.index.cpu.split import compact_order
 from mdrl_scale.graph.index.cpu.tiles import chunks, in_threads
@@ -66,7 +66,7 @@ class Shard:
 def shared_sample(points: Array, rows: int, count: int, job: Job) -> np.ndarray:
     """A collective: draw `count` of all the ranks' rows, and give every rank the same ones."""
     local, drawn = job.ranks.local_rows(rows), draw_rows(rows, count, [job.seed, 0])
-    mine = drawn[(drawn >= local.start) & (drawn < local.stop)] - local.start
+    mine = drawn[in_span(drawn, local)] - local.start
     return job.ranks.concatenate(np.asarray(to_host(points[mine])))
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, is_tensor, namespace
-from mdrl_scale.data.rows import draw_rows
+from mdrl_scale.data.rows import draw_rows, in_span
 from mdrl_scale.graph.index.base import Lists, NeighbourIndex, Pairs, Queries
 from mdrl_scale.graph.index.cpu.cells import CellIndex
 from mdrl_scale.graph.index.engine import choose_engine, on_gpu
@@ -52,7 +52,7 @@ class ShardedIndex:
     def sample(self, count: int) -> np.ndarray:
         """Draw `count` positions among all ranks, and return those that are this rank's."""
         drawn = draw_rows(int(self.shard.starts[-1]), count, [self.job.seed, 1])
-        return drawn[(drawn >= self.shard.span.start) & (drawn < self.shard.span.stop)]
+        return drawn[in_span(drawn, self.shard.span)]
 
     def block_rows(self, results: float) -> int:
         """Return how many queries to search at once, when each has about this many results."""
