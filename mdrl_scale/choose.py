@@ -9,9 +9,9 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.default_blend import added_entries
 from mdrl_scale.select.graph_rows import grown_graph_rows
+from mdrl_scale.select.own_estimators import SearchWithEstimators
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import Sample
 from mdrl_scale.select.trial import cross_validate
@@ -32,7 +32,7 @@ def choose(
 
     `by_features` is the evidence that the labelled rows were picked by their features.
     """
-    search = SearchSpace(config, features, labels, job.ranks.size)
+    search = SearchWithEstimators(config, features, labels, job.ranks.size)
     sample = Sample.draw(features, labels, config, job.seed)
 
     def compute(job: Job) -> Bundle:
@@ -47,7 +47,9 @@ def choose(
     return replace(plan, held_out=held_out, left_out=left_out)
 
 
-def _plan(data: Dataset, search: SearchSpace, sample: Sample, by_features: float, job: Job) -> Plan:
+def _plan(
+    data: Dataset, search: SearchWithEstimators, sample: Sample, by_features: float, job: Job
+) -> Plan:
     _warn_of_idle_settings(data, search, job)
     for all_folds in (False, True):
         trial, tuned_teach = cross_validate(search, sample, by_features, job, all_folds), False
@@ -76,7 +78,9 @@ def _plan(data: Dataset, search: SearchSpace, sample: Sample, by_features: float
     )
 
 
-def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float, seed: int) -> list:
+def _key(
+    data: Dataset, search: SearchWithEstimators, sample: Sample, by_features: float, seed: int
+) -> list:
     """Return all that the plan depends on.
 
     A stored plan holds trained networks, so its key must stay the same from release to release.
@@ -86,6 +90,7 @@ def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float,
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = [features.key, features.edges_key, labels.key, *labels.target.shares.key, settings, seed]
     key += added_entries()
+    key += search.estimators
     if config.graph_rows:
         key.append(config.graph_rows)
     for rows in labels.rows_from(Source.ANSWER), sample.added, features.copies:
@@ -100,8 +105,13 @@ def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float,
     return key
 
 
-def _warn_of_idle_settings(data: Dataset, search: SearchSpace, job: Job) -> None:
+def _warn_of_idle_settings(data: Dataset, search: SearchWithEstimators, job: Job) -> None:
     config = search.config
+    if search.estimators and not search.can_weigh_estimators:
+        job.warn(
+            "`estimators` are left out of the blend, as most classes have no label to hold out.",
+            "Label a few rows of each class.",
+        )
     named = config.embed.name not in ("auto", "identity") or (config.rounds or 1) > 1
     tunable = any(one.modality.tunable for one in data.content)
     may_tune = tunable and config.backbone.tune is not False

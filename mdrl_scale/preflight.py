@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
 from mdrl_scale.footprint import gpu_bytes, peak_bytes, ways_to_shrink
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import get_method
+from mdrl_scale.methods.own_estimator.building import check_estimator
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.runtime.memory import allowed_bytes, loaded_bytes, refuse_over
 from mdrl_scale.select.candidates import SearchSpace
@@ -17,9 +19,11 @@ from mdrl_scale.select.graph_rows import least_graph_rows
 
 
 def check_settings(labels: Labels, config: Config) -> None:
-    """Refuse shares and costs that do not fit the labels, such as those of a misspelt class."""
+    """Refuse shares, costs and estimators that do not fit the labels, or cannot be built."""
     labels.target.shares.as_set(config.class_shares, labels)
     labels.target.decision.as_set(config.objective, config.costs)
+    for name, entry in named_estimators(config.estimators).items():
+        check_estimator(name, entry, labels.target.name)
 
 
 def preflight(features: FeatureSet, labels: Labels, config: Config, job: Job) -> None:

@@ -117,7 +117,7 @@ class StageCache:
     def scores_key(self, candidate: Candidate) -> object:
         labels = self._rounds[1].labels.key
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
-        return inputs, candidate.method, candidate.strength
+        return inputs, candidate.method, candidate.estimator or candidate.strength
 
     def set_network_key(self, round: int, state: Bundle) -> None:
         """Key a network that was trained elsewhere by its weights."""

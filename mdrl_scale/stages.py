@@ -42,6 +42,7 @@ class Stages:
         self.outputs: dict[Candidate, MethodOutput] = {}
         self._column_weights: dict[SpaceChoice, Embedding] = {}
         self.rounds = {1: Round(labels)}
+        self._fold = fold
         self._cache = StageCache(features, self.rounds, config, job, fold)
 
     def run(self, candidate: Candidate) -> MethodOutput:
@@ -132,6 +133,7 @@ class Stages:
             if graph is not None:
                 operator = self._cache.operator(candidate, partial(graph.operator, job))
             inputs = MethodInput(candidate, self.labels, features, points, graph, operator, prior)
+            inputs = replace(inputs, config=self.config, fold=self._fold)
             return by_parts.fit_score(method_of(candidate), inputs, job).state()
 
         return MethodOutput.from_state(self._cache.scores(candidate, fit_score))

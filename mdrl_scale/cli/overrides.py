@@ -68,6 +68,8 @@ def literal(value: Any) -> Any:
 
 def _value(entry: Entry, value: str, sweeping: bool) -> str:
     """Quote a setting's text, or each of its choices in a sweep."""
+    if entry.item_type(list) is Any:  # nested lists and mappings are Hydra's to read
+        return value
     if not (str in entry.options or entry.item_type(list) is str or entry.item_type(dict) is float):
         return value
     if not sweeping or entry.key in _NEVER_SWEPT or os.path.exists(value):

@@ -9,6 +9,7 @@ from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.cluster import ClusterSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
+from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.review import AcceptSettings, ReviewSettings
@@ -122,8 +123,18 @@ class Config:
         None, "The estimate by which a sweep ranks trials. Null follows `objective` and `costs`."
     )
     cluster: ClusterSettings = field(default_factory=ClusterSettings)
+    estimators: list[Any] | dict[str, Any] | str | None = setting(
+        None,
+        "Your own scikit-learn estimators, to join the blend. Each is an import path, or a "
+        "mapping of `_target_` and parameters.",
+    )
 
     def __post_init__(self) -> None:
+        if named_estimators(self.estimators) and self.propagate.name != "auto":
+            raise InputError(
+                f"`estimators` join a blend, but propagate={self.propagate.name} runs one method "
+                "alone. Leave out one of the two settings."
+            )
         if self.task in ("predict", "explain") and self.model is None:
             raise InputError(f"task={self.task} needs model=FOLDER, the output of an earlier run.")
         if self.task == "predict" and self.data.path is None and self.data.edges:
@@ -169,7 +180,13 @@ class Config:
         settings = self.to_dict()
         del settings["trust_code"], settings["parts"], settings["trainer"]["heartbeat_seconds"]
         del settings["maximise"], settings["review"]["audit"]
+        if not self.estimators:
+            del settings["estimators"]
         return settings
+
+    def to_stored(self) -> dict[str, Any]:
+        """Return the settings that a model keeps. It has no estimator, and so names none."""
+        return dataclasses.replace(self, estimators=None).to_dict()
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -55,6 +55,8 @@ class Candidate:
     method: PropagateSettings
     strength: float | None = None  # of a graph-free classifier
     prior_weight: float = field(default=1.0, compare=False)  # in a blend, before any label is seen
+    # The key of the user's own estimator, if `method.name` names one.
+    estimator: str | None = field(default=None, metadata={"omit_default_from_key": True})
 
     def state(self) -> dict[str, Any]:
         """Return the form that `choose` stages hold, and that later stages' keys hash."""
@@ -62,6 +64,8 @@ class Candidate:
         state["trust"] = state.pop("prior_weight")
         if self.space.part is None:
             del state["space"]["part"]
+        if self.estimator is None:
+            del state["estimator"]
         return state
 
     @classmethod
@@ -72,4 +76,5 @@ class Candidate:
             PropagateSettings(**state["method"]),
             state["strength"],
             state["trust"],
+            state.get("estimator"),
         )

@@ -22,6 +22,7 @@ from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
+from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
@@ -54,6 +55,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     text: Any
     image: Any
     accept: Mapping[str, Any] | None
+    estimators: Any
 
     def _fit(self, X: Any, y: Any, edges: Any, audit: Any, groups: Any, target: TargetName) -> Self:
         config = self._config(target)
@@ -78,7 +80,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         result = label_rows(data, config, job)
         data = result.data
         metrics = plain({**describe(result, job), **device_facts(job), "warnings": job.warnings})
-        about = {"config": config.to_dict(), "estimated_accuracy": metrics["estimated_accuracy"]}
+        about = {"config": config.to_stored(), "estimated_accuracy": metrics["estimated_accuracy"]}
         about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
         self._adopt(replace(result.model, about=about))
         found = result.predictions
@@ -213,6 +215,33 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         estimator._adopt(model)
         return estimator
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the parameters. With `deep`, also each `estimators__NAME__PARAMETER`."""
+        found = super().get_params(deep)
+        for prefix, estimator in self._own_estimators().items() if deep else ():
+            found |= {prefix + key: value for key, value in estimator.get_params().items()}
+        return found
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, of which those of `estimators` are named as in `get_params`."""
+        self.estimators = params.pop("estimators", self.estimators)
+        for prefix, estimator in self._own_estimators().items():
+            if own := [key for key in params if key.startswith(prefix)]:
+                estimator.set_params(**{key.removeprefix(prefix): params.pop(key) for key in own})
+        if isinstance(self.estimators, list | tuple | Mapping):
+            for key in (key for key in params if key.startswith("estimators__")):
+                starts = ", ".join(self._own_estimators()) or "the name of an instance"
+                raise InputError(f"There is no parameter {key}. Start it with {starts}.")
+        return super().set_params(**params)
+
+    def _own_estimators(self) -> dict[str, Any]:
+        """Return the instances in `estimators`, by the prefix of their parameters."""
+        try:
+            named = named_estimators(self.estimators)
+        except InputError:  # scikit-learn leaves it to `fit` to refuse a parameter
+            return {}
+        return {f"estimators__{k}__": one for k, one in named.items() if hasattr(one, "set_params")}
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
@@ -240,6 +269,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
                 **others,
                 **{name: {} for name in ("backbone", "accept") if others[name] is None},
+                "estimators": named_estimators(self.estimators) or None,
                 "data": {"target": target},
                 "seed": seed,
             }

@@ -40,6 +40,9 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         As on the command line. They move `predict`, and not `predict_proba`.
     accept : dict or None
         The settings of that group: `{"precision": 0.99}`.
+    estimators : list or None
+        Your own scikit-learn estimators, or pairs of a name and one, to join the blend. They are
+        cloned, and the fitted model keeps only a small network that imitates each.
     unlabelled : object
         The value of `y` that means "no label". None and NaN always do.
     random_state : int, RandomState or None
@@ -88,6 +91,7 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         objective: str = "accuracy",
         costs: Mapping[Any, float] | None = None,
         accept: Mapping[str, Any] | None = None,
+        estimators: Any = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -106,6 +110,7 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         self.objective = objective
         self.costs = costs
         self.accept = accept
+        self.estimators = estimators
 
     def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
         """Label every row of `X`, and learn to label new ones.

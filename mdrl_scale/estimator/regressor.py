@@ -53,6 +53,7 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
         image: Any = None,
         backbone: Mapping[str, Any] | None = None,
         accept: Mapping[str, Any] | None = None,
+        estimators: Any = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -68,6 +69,7 @@ class MDRLRegressor(RegressorMixin, MDRLEstimator):
         self.image = image
         self.backbone = backbone
         self.accept = accept
+        self.estimators = estimators
 
     def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
         """Give every row a value. `y` is NaN where there is none; see `MDRLClassifier.fit`."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from mdrl_scale.backend import Operator
 from mdrl_scale.backend.arrays import Array, is_tensor, placed_like, to_host
+from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.graph import Graph
@@ -52,6 +53,8 @@ class MethodInput:
     graph: Graph | None  # this rank's part
     operator: Operator | None  # its weights on the job's device
     prior: MethodOutput | None  # of the method's prerequisite
+    config: Config = field(default_factory=Config)
+    fold: bool = False  # a fold keeps only the scores, so it may do without a model
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,12 @@ from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods.base import Method
+from mdrl_scale.methods.own_estimator import OwnEstimator
 
 M = TypeVar("M", bound=type[Method])
+
+# The setting `estimators` brings this one in, so it is no option of `propagate`.
+_OWN_ESTIMATOR = "own_estimator"
 
 
 def register(method: M) -> M:
@@ -38,7 +42,7 @@ def register(method: M) -> M:
     if not isinstance(name, str):
         raise InputError(f'{method.__name__} needs a name, as in: name = "nearest_mean".')
     # A class that was registered here may be replaced, as when a notebook's cell runs again.
-    if name == "auto" or isinstance(METHODS.get(name), str):
+    if name in ("auto", _OWN_ESTIMATOR) or isinstance(METHODS.get(name), str):
         raise InputError(f"There is a method called {name} already. Choose another name.")
     if method.grid and method.grid.setting not in ("strength", *vars(PropagateSettings())):
         raise InputError(f'The grid of {name} must vary "strength", or a setting of `propagate`.')
@@ -49,6 +53,8 @@ def register(method: M) -> M:
 
 
 def get_method(name: str) -> Method:
+    if name == _OWN_ESTIMATOR:
+        return OwnEstimator()
     if name not in METHODS:
         raise InputError(
             f"There is no method {name!r} here. If it is your own, register its class in Python "
@@ -59,4 +65,4 @@ def get_method(name: str) -> Method:
 
 
 def method_of(candidate: Candidate) -> Method:
-    return get_method(candidate.method.name)
+    return get_method(_OWN_ESTIMATOR if candidate.estimator else candidate.method.name)
