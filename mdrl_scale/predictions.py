@@ -44,6 +44,11 @@ class Assessment:
         columns = zip(*(one.columns for one in parts), strict=True)
         return cls.from_columns(list(map(np.concatenate, columns)), parts[0].scores.classes)
 
+    @classmethod
+    def interleaved(cls, mask: np.ndarray, yes: "Assessment", no: "Assessment") -> "Assessment":
+        """Merge the assessment of the rows where `mask` holds with that of the others."""
+        return cls.joined([yes, no]).take(np.argsort(np.argsort(~mask, kind="stable")))
+
     @property
     def columns(self) -> list[np.ndarray]:
         """All the arrays, with those of the scores last."""

@@ -1,7 +1,7 @@
 """Settings of the `backbone` group."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from mdrl_scale.config.schema import setting
 
@@ -9,6 +9,11 @@ Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
 DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+
+def _added(new: Any) -> Any:
+    """Keep a setting out of the keys of trained stages, while it has its default."""
+    return field(default=new.default, metadata={**new.metadata, "omit_default_from_key": True})
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class BackboneSettings:
     class_names: bool = setting(
         True,
         "Also label the text most like each class's name, if the names agree with your labels.",
+    )
+    student: bool = _added(
+        setting(True, "On many texts, send only a draw and the rows in doubt to the backbone.")
     )
     tune: Literal["auto"] | bool = setting(
         "auto", "Fine-tune the backbone. Auto does so if held-out labels and the budget allow."

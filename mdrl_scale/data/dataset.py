@@ -10,7 +10,7 @@ import pyarrow as pa
 from mdrl_scale.data.featuriser import Features, Featuriser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.ids import RowIndex
-from mdrl_scale.data.rows import Rows
+from mdrl_scale.data.rows import Rows, draw_among, draw_rows
 from mdrl_scale.data.table.extremes import find_extremes
 from mdrl_scale.data.table.tails import Tails
 from mdrl_scale.runtime.job import Job
@@ -46,6 +46,8 @@ class Dataset:
     vectors: Mapping[str, list["Vectors"]] = field(default_factory=dict)  # frozen, then any tuned
     backbones: str = ""  # the key of what made them
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
+    ngrams: Mapping[str, "Vectors"] = field(default_factory=dict)  # they follow all the `vectors`
+    embedded: np.ndarray | None = None  # the rows whose features are at hand, if not all are
 
     @classmethod
     def of(cls, features: Features, labels: "Labels", **others: Any) -> "Dataset":
@@ -86,6 +88,12 @@ class Dataset:
         extremes = find_extremes(self.features, self.sparse, job)
         notes = self.notes + extremes.notes(self.featuriser.describe, place)
         return replace(self, tails=extremes.tails, notes=notes)
+
+    def draw(self, count: int, seed: int) -> np.ndarray:
+        """Draw at most so many rows, of those whose features need no pass through a backbone."""
+        if self.embedded is None:
+            return draw_rows(len(self), count, seed)
+        return draw_among(self.embedded, count, seed)
 
     def ids_of(self, rows: slice | np.ndarray) -> pa.Array:
         numbers = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows

@@ -98,13 +98,18 @@ class Featuriser(ABC):
         return {}
 
     @property
+    def ngram_spans(self) -> dict[str, slice]:
+        """The slice of features of each text column's n-grams. They come after all of `spans`."""
+        return {}
+
+    @property
     def columns_by_kind(self) -> dict[str, list[str] | None]:
         """The estimator's parameters that name the content, such as `text`, if there is any."""
         return {}
 
     @property
     def frozen_columns(self) -> np.ndarray | None:
-        """The positions of the features that no tuned backbone made, or None if that is all."""
+        """The positions of the features of the table and the frozen backbones, or None for all."""
         return None
 
     def moved(self, settings: BackboneSettings) -> Self:

@@ -23,6 +23,7 @@ from mdrl_scale.store import Bundle, content_key
 
 COMPONENTS = 128  # principal ones, of wider features
 MOST_UNREDUCED = 4096
+NGRAMS, WITH_NGRAMS = "the n-grams", "the vectors and the n-grams"  # as parts of a space
 _SCALING_VALUES = 10_000_000
 _SMALL_VALUES = 16_000_000
 _JOIN_SAMPLE = 4096
@@ -38,18 +39,25 @@ class Scalings:
         job: Job,
         tails: Tails | None = None,
         parts: dict[str, slice] | None = None,
+        ngrams: dict[str, slice] | None = None,
     ) -> None:
-        """`parts` has the features of each kind of input, if there are several."""
+        """`parts` has the features of each kind of input, if there are several.
+
+        `ngrams` has those of `NGRAMS` and `WITH_NGRAMS`. The n-grams come last, and no other space
+        reads them.
+        """
         self.features, self.key, self.job, self.tails = features, key, job, tails
-        self.parts = parts or {}
+        self.parts, self.ngrams = parts or {}, ngrams or {}
+        stop = self.ngrams[NGRAMS].start if self.ngrams else features.shape[1]
+        self._spans: dict[str | None, slice] = {None: slice(0, stop)}
+        self._spans.update((self.parts | self.ngrams).items())
         self._fitted: dict[tuple[Any, ...], Scaling] = {}
         self._scaled: dict[tuple[Any, ...], np.ndarray] = {}
         self._likely: dict[str | None, str] = {}
         self._signal: dict[str | None, bool] = {}
 
     def width(self, part: str | None) -> int:
-        span = slice(0, self.features.shape[1]) if part is None else self.parts[part]
-        return span.stop - span.start
+        return self._spans[part].stop - self._spans[part].start
 
     def likely(self, part: str | None) -> str:
         """Return the name of the scaling that suits a part, or with None all the features."""
@@ -70,16 +78,17 @@ class Scalings:
         tails = None if space.scaling == "none" else self._tails_of(part)
 
         def fit(job: Job) -> Bundle:
-            sample, even = self._sample(tails, part), self.parts.values() if part is None else ()
+            sample, even = self._sample(tails, part), self._even(part)
             scaling = fit_scaling(sample, space.scaling, space.components, job.seed, even)
-            columns = None if part is None else [self.parts[part].start, self.parts[part].stop]
-            return replace(scaling, tails=tails, columns=columns).state()
+            return replace(scaling, tails=tails).state()
 
         if wanted not in self._fitted:
             # Every rank fits the same scaling by itself, so one may ask while others do not.
             alone = replace(self.job.alone(), cache=self.job.cache)
             state = alone.stage("scale", (self.key, wanted, alone.seed), fit)
-            self._fitted[wanted] = Scaling.from_state(state)
+            span, is_all = self._spans[part], self.width(part) == self.features.shape[1]
+            columns = None if is_all else [span.start, span.stop]
+            self._fitted[wanted] = replace(Scaling.from_state(state), columns=columns)
         return self._fitted[wanted]
 
     def scaled_sample(self, space: SpaceChoice) -> np.ndarray:
@@ -90,15 +99,21 @@ class Scalings:
             self._scaled[wanted] = ScaledRows(self.features, self.of(space))[rows]
         return self._scaled[wanted]
 
+    def _even(self, part: str | None) -> list[slice]:
+        """Return the runs of a part's features that get equal weight."""
+        if part == WITH_NGRAMS:
+            return [slice(0, -self.width(NGRAMS)), slice(-self.width(NGRAMS), None)]
+        return list(self.parts.values()) if part is None else []
+
     def _tails_of(self, part: str | None) -> Tails | None:
         """Return the long tails to compress, which only a table's ordinary columns have."""
         return self.tails if part in (None, TABLE) else None
 
     def _sample(self, tails: Tails | None, part: str | None) -> Any:
         rows, width = self.features.shape
-        count = int(np.clip(_SCALING_VALUES // width, 4000, 50_000))
+        count = int(np.clip(_SCALING_VALUES // self.width(None), 4000, 50_000))
         sample = self.features[draw_rows(rows, count, self.job.seed)]
-        sample = sample if part is None else sample[:, self.parts[part]]
+        sample = sample if self.width(part) == width else sample[:, self._spans[part]]
         return sample if tails is None else tails.compress(sample)
 
 
@@ -129,7 +144,11 @@ class FeatureSet:
         if 0 < len(blank) < len(data):
             others = np.delete(np.arange(len(data)), blank)
             seen = Converted(others, rows.__getitem__, (len(others), rows.shape[1]))
-        scalings = Scalings(seen, key, job, data.tails, spans if len(spans) > 1 else {})
+        ngrams, end = {}, rows.shape[1]
+        if starts := [span.start for span in data.featuriser.ngram_spans.values()]:
+            ngrams[NGRAMS] = slice(starts[0], end)
+            ngrams[WITH_NGRAMS] = slice(data.featuriser.table_width, end)
+        scalings = Scalings(seen, key, job, data.tails, spans if len(spans) > 1 else {}, ngrams)
         return cls(rows, data.edges, key, scalings, blank=blank)
 
     def __len__(self) -> int:

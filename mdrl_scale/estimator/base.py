@@ -24,6 +24,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.config.data import TargetName
 from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.rows import still_unembedded
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.labels.answers import Answers
@@ -156,6 +157,9 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def transform(self, X: Any) -> np.ndarray:
         """Return the rows of `X` in the space of the main graph."""
         features = self._features(X)
+        featuriser = self.model_.featuriser
+        features = features[:] if featuriser.embedders else features  # so it is embedded once
+        _warn_of_unread(featuriser.unreadable(features), featuriser.partly_read(features))
         return self.model_.transform(features, self._job())
 
     def is_far(self, X: Any) -> np.ndarray:
@@ -290,8 +294,12 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         features, job = self._features(X), self._job()
         model = self.model_ if precision is None else replace(self.model_, precision=precision)
         width = max(stored_width(features), model.target.width)
+        unread = np.zeros((2, features.shape[0]), bool)
         for span in blocks(slice(0, features.shape[0]), width):
-            yield model.predict(features[span], job)
+            found = model.predict(still_unembedded(features, span), job)
+            unread[:, span] = found.unreadable, found.partly_read
+            yield found
+        _warn_of_unread(*unread)
 
     def _decided(self, X: Any) -> np.ndarray:
         """Return each row's label as the target encodes it, such as a class number."""
@@ -299,7 +307,9 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _doubts(self, X: Any) -> Assessment:
         features = self._features(X)
-        return self.model_.assess_all(features, self._job(), keep="none")
+        found = self.model_.assess_all(features, self._job(), keep="none")
+        _warn_of_unread(found.unreadable, found.partly_read)
+        return found
 
     def _scored_rows(
         self, labelled: np.ndarray, predicted: np.ndarray, sample_weight: Any
@@ -315,21 +325,22 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         return weights[labelled]
 
     def _features(self, X: Any) -> Rows:
-        """Featurise new rows, and warn of those that could not be read whole."""
         check_is_fitted(self)
-        featuriser = self.model_.featuriser.ready(self._job().device)
-        features = featuriser.transform(X)
-        if lost := np.flatnonzero(featuriser.unreadable(features)).tolist():
-            warn_in_python(
-                f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
-                "They get low confidence.",
-            )
-        if long := np.flatnonzero(featuriser.partly_read(features)).tolist():
-            warn_in_python(
-                f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
-                "To read on, fit again with a higher `max_tokens` in `backbone`.",
-            )
-        return features
+        return self.model_.featuriser.ready(self._job().device).transform(X)
+
+
+def _warn_of_unread(unreadable: np.ndarray, partly_read: np.ndarray) -> None:
+    """Warn of the new rows that could not be read whole, from a mask of each kind."""
+    if lost := np.flatnonzero(unreadable).tolist():
+        warn_in_python(
+            f"{len(lost):,} rows have a text or image that cannot be read: {listed(lost)}.",
+            "They get low confidence.",
+        )
+    if long := np.flatnonzero(partly_read).tolist():
+        warn_in_python(
+            f"Only the start of the text was read in {len(long):,} rows: {listed(long)}.",
+            "To read on, fit again with a higher `max_tokens` in `backbone`.",
+        )
 
 
 def _warn(found: list[dict[str, str]]) -> None:

@@ -9,10 +9,14 @@ from mdrl_scale.runtime.job import Job
 
 
 def read_data(config: Config, job: Job, need_labels: bool = True) -> Dataset:
-    """A collective: read and embed the rows. A missing backbone is refused before the reading."""
+    """A collective: read and embed all rows."""
+    return embed_content(read_rows(config, job, need_labels), config, job)
+
+
+def read_rows(config: Config, job: Job, need_labels: bool = True) -> Dataset:
+    """A collective: read the rows, but embed none. A missing backbone is refused first."""
     if config.data.path:
         for modality in MODALITIES.values():
             modality.check_settings(config, job)
     with job.clock.measure("read"):
-        data = load_dataset(config.data, job, need_labels=need_labels)
-    return embed_content(data, config, job)
+        return load_dataset(config.data, job, need_labels=need_labels)

@@ -80,6 +80,7 @@ def device_facts(job: Job) -> Bundle:
 
 def _chosen(result: Labelling) -> Bundle:
     ensemble, stages, student = result.fit.ensemble, result.fit.stages, result.model.student
+    of_text = result.model.text_student
     rounds, shares = len(result.plan.ensembles), result.judgement.judges.shares
     return {
         "summary": _summary(ensemble, rounds),
@@ -92,6 +93,7 @@ def _chosen(result: Labelling) -> Bundle:
         "labels_left_out": len(result.plan.left_out) + len(result.screening.wild),
         "rows_in_graphs": len(stages.labels),
         "student": student and student.facts,
+        **({"text_student": of_text.student.facts} if of_text else {}),
     }
 
 

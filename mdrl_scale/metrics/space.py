@@ -3,10 +3,9 @@
 import numpy as np
 
 from mdrl_scale.config.candidate import SpaceChoice
-from mdrl_scale.data.rows import draw_among, draw_rows
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.embed.guarantee import guarantee
 from mdrl_scale.embed.quality import embedding_quality
-from mdrl_scale.labels.labels import Labels
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.report.outcome import Picture
 from mdrl_scale.runtime.job import Job
@@ -20,7 +19,7 @@ def embedding_facts(result: Labelling) -> Bundle | None:
     space, stages = _learned_space(result), result.fit.all_rows
     if space is None or "embedding_check" not in result.labels.target.steps:
         return None
-    rows = _sample(result.labels, _DIAGNOSED_ROWS, _DIAGNOSED_ROWS, seed=0)
+    rows = _sample(result, _DIAGNOSED_ROWS, _DIAGNOSED_ROWS, seed=0)
     network, scaled = stages.networks[space.round], stages.features.scaled(space)[rows]
     strata = result.labels.take(rows).strata
     quality = embedding_quality(network.transform(scaled), strata)
@@ -30,7 +29,7 @@ def embedding_facts(result: Labelling) -> Bundle | None:
 def picture(result: Labelling, job: Job) -> Picture:
     """A collective: project some rows on the two main axes of the raw and the learned space."""
     stages, labels = result.fit.all_rows, result.labels
-    rows = _sample(labels, _PICTURED_ROWS, _PICTURED_ROWS // 10, job.seed)
+    rows = _sample(result, _PICTURED_ROWS, _PICTURED_ROWS // 10, job.seed)
     raw, learned = stages.features.raw_space(stages.config.embed), _learned_space(result)
     values = job.ranks.take(result.predictions.values, rows, len(labels))
     return Picture(
@@ -41,10 +40,10 @@ def picture(result: Labelling, job: Job) -> Picture:
     )
 
 
-def _sample(labels: Labels, rows: int, labelled: int, seed: int) -> np.ndarray:
+def _sample(result: Labelling, rows: int, labelled: int, seed: int) -> np.ndarray:
     """Draw that many of all rows, and that many labelled ones besides."""
-    with_label = draw_among(np.flatnonzero(labels.labelled), labelled, seed)
-    return np.union1d(draw_rows(len(labels), rows, seed), with_label)
+    with_label = draw_among(np.flatnonzero(result.labels.labelled), labelled, seed)
+    return np.union1d(result.data.draw(rows, seed), with_label)
 
 
 def _learned_space(result: Labelling) -> SpaceChoice | None:

@@ -1,6 +1,6 @@
 """Assess all the rows of a job. The model scores those that the graphs did not hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,12 +18,13 @@ from mdrl_scale.predictions import PREDICTED, UNREACHED, Assessment
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import Scores
+from mdrl_scale.targets import Scores, Target
 
 _TEACHING_VALUES = 32_000_000
 _REFERENCE_ROWS = 100_000
-_PIECE_ROWS = 2_000_000  # of a rank. Each piece is a stage, so a stopped job repeats one at most
+_PIECE_ROWS = 2_000_000  # of a rank
 
+_Assess = Callable[[slice, Job], Iterator[Assessment]]  # a run of rows, a block at a time
 _CutOff = Callable[[Any, Job], np.ndarray]
 
 
@@ -92,45 +93,61 @@ def _guess(model: Model, fit: Fit, local: slice) -> tuple[Scores, np.ndarray]:
     return target.collect(guesses), sources[local]
 
 
-def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
-    """A collective: assess the local rows as new rows are, and store each finished piece."""
-    job, size = fit.stages.job, local.stop - local.start
-    assess = partial(_assess_piece, model, _cut_off(model, fit), fit.all_rows.features.rows)
-    key = fit.key, model.novelty.scores, model.coverage.state()
-    columns: list[np.ndarray] = []
+def assess_in_pieces(
+    assess: _Assess, local: slice, piece_rows: int, key: object, target: Target, job: Job
+) -> Assessment:
+    """A collective: assess the local rows. Each piece is a stage, so a stopped job repeats one."""
+
+    def piece(span: slice, job: Job) -> Bundle:
+        parts = [Assessment.empty(target)]
+        for found in assess(span, job):
+            parts.append(found)
+            if job.stop.is_set():
+                break
+        job.stop_if_asked()
+        return {"columns": Assessment.joined(parts).columns}
+
+    size, columns = local.stop - local.start, list[np.ndarray]()
     with job.watcher.progress("label", size) as advance:
-        for first in range(0, int(job.ranks.max(size)), _PIECE_ROWS):
-            last = min(first + _PIECE_ROWS, size)
+        for first in range(0, int(job.ranks.max(size)), piece_rows):
+            last = min(first + piece_rows, size)
             span = slice(local.start + first, local.start + last)
-            piece = job.stage("label", (key, first), partial(assess, span))["columns"]
-            columns = columns or [np.empty((size, *one.shape[1:]), one.dtype) for one in piece]
-            for whole, part in zip(columns, piece, strict=True):
+            parts = job.stage("label", (key, first), partial(piece, span))["columns"]
+            columns = columns or [np.empty((size, *one.shape[1:]), one.dtype) for one in parts]
+            for whole, part in zip(columns, parts, strict=True):
                 whole[first:last] = part
             advance(last - first)
-    found = Assessment.from_columns(columns, model.target.width)
-    _take_over_graph_rows(found, fit, local)
+    return Assessment.from_columns(columns, target.width)
+
+
+def cover_near_rows(found: Assessment, model: Model) -> None:
+    """Cover, in place, the job's near rows that only the ranges meant for new rows uncovered."""
     if model.coverage.resemblance is None:
-        # The columns' ranges are meant for new rows, so they do not uncover the job's near ones.
         near = ~(found.far | found.unreadable)
         found.covered[near] = model.coverage.covers_novelty(found.novelty[near])
+
+
+def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
+    """A collective: assess the local rows as new rows are."""
+    assess = partial(_assess_span, model, _cut_off(model, fit), fit.all_rows.features.rows)
+    key = fit.key, model.novelty.scores, model.coverage.state()
+    found = assess_in_pieces(assess, local, _PIECE_ROWS, key, model.target, fit.stages.job)
+    _take_over_graph_rows(found, fit, local)
+    cover_near_rows(found, model)
     return found
 
 
-def _assess_piece(
+def _assess_span(
     model: Model, cut_off: _CutOff | None, features: Any, span: slice, job: Job
-) -> Bundle:
-    parts = [Assessment.empty(model.target)]
+) -> Iterator[Assessment]:
     for rows in blocks(span, model.block_width(features)):
-        if job.stop.is_set():
-            break
         block = to_device(features[rows], job.device)
-        parts.append(found := model.assess(block, job, keep="best"))
+        found = model.assess(block, job, keep="best")
         if cut_off is not None:
             apart = np.flatnonzero(cut_off(block, job) & (found.sources == PREDICTED))
             found.scores.rewrite(apart, model.target.link.unsure)
             found.sources[apart] = UNREACHED
-    job.stop_if_asked()
-    return {"columns": Assessment.joined(parts).columns}
+        yield found
 
 
 def _cut_off(model: Model, fit: Fit) -> _CutOff | None:

@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from mdrl_scale.data import Dataset, Featuriser
-from mdrl_scale.data.rows import blocks, draw_rows
+from mdrl_scale.data.rows import blocks
 from mdrl_scale.model.model import Model
 from mdrl_scale.runtime.job import Job
 
@@ -26,7 +26,7 @@ def rows_to_shuffle(data: Dataset, seed: int) -> np.ndarray | None:
     """Return a few rows' features in a random order, or None if the columns lack telling names."""
     if not 1 < len(_named_columns(data.featuriser)) <= _MOST_COLUMNS:
         return None
-    rows = data.features[draw_rows(len(data), _ROWS, seed)]
+    rows = data.features[data.draw(_ROWS, seed)]
     return np.random.default_rng(seed).permutation(rows)
 
 
@@ -78,5 +78,8 @@ def _named_columns(featuriser: Featuriser) -> dict[str, np.ndarray]:
     places = {str(place) for place in range(len(names) + 1)}
     kept = (one.name for one in featuriser.table_columns)
     is_matrix = not names or all(name in places or _COORDINATE.fullmatch(name) for name in kept)
-    content = {name: np.r_[featuriser.spans[name]] for name in featuriser.embedders}
+    spans, ngrams = featuriser.spans, featuriser.ngram_spans
+    content = {
+        name: np.r_[spans[name], ngrams.get(name, slice(0))] for name in featuriser.embedders
+    }
     return content if is_matrix else featuriser.table_features | content

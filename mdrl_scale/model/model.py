@@ -13,6 +13,8 @@ from mdrl_scale.backend.arrays import Array, placed_like, to_device, to_host
 from mdrl_scale.config import Config
 from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Featuriser, load_featuriser
+from mdrl_scale.data.content.embed import content_featuriser
+from mdrl_scale.data.content.rows import ContentRows
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.embed.space import Space
@@ -22,6 +24,7 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model import migrations
 from mdrl_scale.model.predictors import Predictor, load_predictor
 from mdrl_scale.model.student import Student
+from mdrl_scale.model.text_student import TextStudent
 from mdrl_scale.predictions import PREDICTED, UNREACHED, Assessment, Predictions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
@@ -68,6 +71,7 @@ class Model:
     examples: Examples
     about: Bundle  # the run's settings and its estimate
     student: Student | None = None  # if the graphs held only some of the rows
+    text_student: TextStudent | None = None  # if the backbone embedded only some of them
     acceptance: Acceptance | None = None  # None if no labels have judged the model
     correction: Correction | None = None  # of the probabilities, if an audit called for one
     precision: float | None = None  # that accepted rows should have, in place of the run's
@@ -94,17 +98,18 @@ class Model:
 
     def assess_all(self, features: Rows, job: Job, keep: Keep = "all") -> Assessment:
         """Assess any number of rows, a block at a time."""
-        pieces = self._blocks(features, job)
-        return Assessment.joined([self.assess(block, job, keep) for block in pieces])
+        if not features.shape[0]:
+            return Assessment.empty(self.target)
+        if self.text_student is not None and isinstance(features, ContentRows):
+            spans = blocks(slice(0, features.shape[0]), self.block_width(features))
+            found = [self._by_text_student(features.take(span), job, keep) for span in spans]
+        else:
+            found = [self.assess(block, job, keep) for block in self._blocks(features, job)]
+        return Assessment.joined(found)
 
     def assess(self, block: Any, job: Job, keep: Keep) -> Assessment:
         """Score one block on the job's device, and find the reasons to doubt its rows."""
-        if keep == "none":
-            scores = Scores.dense(np.empty((block.shape[0], 0), np.float32))
-        elif keep == "best":
-            scores = self.target.collect([self._scores(block, job)])
-        else:
-            scores = Scores.dense(to_host(self._scores(block, job)))
+        scores = self._kept(lambda: self._scores(block, job), block.shape[0], keep)
         novelty, far = map(to_host, self.novelty.measure(block, job))
         covered = self.coverage.covers_novelty(novelty)
         if self.coverage.reads_rows:
@@ -162,6 +167,7 @@ class Model:
             "examples": {"reference": points, "labels": self.examples.labels.state(), "ids": ids},
             "about": self.about,
             "student": self.student and self.student.state(),
+            "text_student": self.text_student and self.text_student.state(),
             "acceptance": self.acceptance and self.acceptance.state(),
             "coverage": self.coverage.state(),
             "correction": self.correction and self.correction.state(),
@@ -224,6 +230,7 @@ class Model:
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
             state["student"] and Student.from_state(state["student"]),
+            state.get("text_student") and TextStudent.from_state(state["text_student"]),
             state["acceptance"] and Acceptance.from_state(state["acceptance"]),
             state["correction"] and Correction(**state["correction"]),
         )
@@ -243,6 +250,26 @@ class Model:
     def _with_decision(self, decision: Decision) -> "Model":
         labels = self.examples.labels.with_decision(decision)
         return replace(self, examples=replace(self.examples, labels=labels))
+
+    def _kept(self, scores: Callable[[], Array], rows: int, keep: Keep) -> Scores:
+        if keep == "none":
+            return Scores.dense(np.empty((rows, 0), np.float32))
+        return (
+            self.target.collect([scores()]) if keep == "best" else Scores.dense(to_host(scores()))
+        )
+
+    def _by_text_student(self, rows: ContentRows, job: Job, keep: Keep) -> Assessment:
+        """Assess the rows by their raw text, and by the backbone where that leaves any doubt."""
+        assert self.text_student is not None
+        lexical = content_featuriser(self.featuriser).lexical(rows.table, rows.cells)
+        found, sure = self.text_student.assess(lexical, self.target, job)
+        sure &= replace(self.coverage, resemblance=None).covers(lexical.features, "cpu")
+        kept = self._kept(lambda: found.scores.values, len(found), keep)
+        found = replace(found, scores=kept).take(sure)
+        if sure.all():
+            return found
+        others = self.assess(to_device(rows[~sure], job.device), job, keep)
+        return Assessment.interleaved(sure, found, others)
 
     def _scores(self, block: Any, job: Job) -> Array:
         """Return the student's predictions where it is sure, and otherwise the blend's."""

@@ -34,6 +34,7 @@ class Student:
         target: Target,
         trainer: TrainerSettings,
         job: Job,
+        most_regret: float | None = None,
     ) -> "Student":
         """A collective: train it, and find on held-out rows how sure it must be to be used."""
         from mdrl_scale.embed.distil import distil
@@ -54,7 +55,7 @@ class Student:
             regrets[span] = link.regrets(found, teacher[rows[span]])
             decided = target.decision.decide(Scores.dense(found))[0]
             agrees[span] = target.decision.right(values[rows[span]], decided)
-        least = least_confidence(sureness, regrets, weights[rows], link.most_regret)
+        least = least_confidence(sureness, regrets, weights[rows], most_regret or link.most_regret)
         facts = {
             "agreement": float(agrees.mean(dtype=np.float64)) if len(rows) else None,
             "least_confidence": least,

@@ -3,7 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from mdrl_scale.data.rows import draw_among, draw_rows
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import UNREACHED
@@ -14,9 +15,9 @@ _SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
 _FIRST_HOPS = 12
 
 
-def draw_pool(rows: int, count: int, seed: int) -> np.ndarray:
+def draw_pool(data: Dataset, count: int, seed: int) -> np.ndarray:
     """Draw the random rows among which `count` will be picked."""
-    return draw_rows(rows, max(_POOL_ROWS, 4 * count), seed)
+    return data.draw(max(_POOL_ROWS, 4 * count), seed)
 
 
 def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
@@ -25,7 +26,7 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
     # A small part that no label reaches could be missed by the random pool.
     lost = ranks.local_rows(len(labels)).start + np.flatnonzero(found.sources == UNREACHED)
     lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
-    pool = np.union1d(draw_pool(len(labels), count, job.seed), lost)
+    pool = np.union1d(draw_pool(result.data, count, job.seed), lost)
     if result.data.unreadable is not None:  # nobody could label them
         pool = pool[~result.data.unreadable[pool]]
     pooled = found.gather(pool, len(labels), ranks)

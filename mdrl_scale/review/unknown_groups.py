@@ -19,8 +19,11 @@ def unknown_groups(result: Labelling, most: int, job: Job) -> list[np.ndarray]:
     found, flags, ranks = result.judgement.unknown, result.predictions, job.ranks
     if not found.share or not most:
         return []
-    own = draw_among(np.flatnonzero(flags.unknown), _POOL_ROWS // ranks.size + 1, job.seed)
-    rows = ranks.concatenate(own + ranks.local_rows(len(result.labels)).start)
+    own, first = np.flatnonzero(flags.unknown), ranks.local_rows(len(result.labels)).start
+    if result.data.embedded is not None:
+        own = own[np.isin(own + first, result.data.embedded)]
+    own = draw_among(own, _POOL_ROWS // ranks.size + 1, job.seed)
+    rows = ranks.concatenate(own + first)
     scores, groups = ranks.concatenate(flags.novelty[own].clip(0, 1)), []
     if ranks.first and len(rows):
         points = result.model.novelty.points(result.fit.all_rows.features.rows[rows], Job())

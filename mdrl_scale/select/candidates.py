@@ -13,6 +13,8 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import Method, get_method, method_of
 from mdrl_scale.select.default_blend import entries_for, usual_count
 from mdrl_scale.select.effort import Effort, effort_for
+from mdrl_scale.select.ngrams import ngram_candidates
+from mdrl_scale.select.own_estimators import estimator_candidates
 from mdrl_scale.targets.scores import DENSE_UP_TO
 
 NEIGHBOUR_COUNTS = (3, 5, 10, 20, 40)
@@ -49,9 +51,14 @@ class SearchSpace:
 
     def candidates(self, round: int) -> list[Candidate]:
         """Return the candidates that are new in a round. After the first, all use its network."""
-        fresh = (one for one in self._of_all_parts(round) if round in (1, one.space.round))
+        fresh = [one for one in self._of_all_parts(round) if round in (1, one.space.round)]
+        if round == 1 and self.features.scalings.ngrams:
+            fresh += ngram_candidates(self.labels.target, fresh)
         # Those that share a graph stand together, so that it is built once.
-        return sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
+        fresh = sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
+        if round == 1:  # the user's own go first, so that one that fails does so soon
+            fresh[:0] = estimator_candidates(self.config, self.features, self.labels, fresh)
+        return fresh
 
     @property
     def blends(self) -> bool:

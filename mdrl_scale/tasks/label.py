@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.labels.reviews.kept import label_paths
-from mdrl_scale.load.reading import read_data
+from mdrl_scale.load.reading import read_rows
 from mdrl_scale.metrics.examples import class_examples
 from mdrl_scale.metrics.facts import column_facts, describe
 from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
@@ -27,13 +27,13 @@ from mdrl_scale.text import as_list
 def run(config: Config, job: Job) -> Outcome:
     folder = Path(config.output)
     check_replaceable(folder / "model")
-    result = label_rows(read_data(config, job), config, job)
+    result = label_rows(read_rows(config, job), config, job)
     data = result.data
 
     with job.clock.measure("report"):
         metrics = describe(result, job)
         about: Bundle = {
-            "config": replace(config, data=_absolute(config.data)).to_dict(),
+            "config": replace(config, data=_absolute(config.data)).to_stored(),
             "data_key": data.key,
             "run_key": content_key(data.key, data.labels.values, result.fit.ensemble.state()),
             "estimated_accuracy": metrics["estimated_accuracy"],

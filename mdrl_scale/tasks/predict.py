@@ -12,6 +12,8 @@ from scipy.special import bdtrc
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
+from mdrl_scale.data.content.embed import warn_of_lost_rows
+from mdrl_scale.data.content.rows import still_unembedded
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.load import read_new_rows
 from mdrl_scale.model import Model
@@ -19,7 +21,6 @@ from mdrl_scale.output.results import write_results
 from mdrl_scale.predictions import Predictions
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.text import listed
 from mdrl_scale.trust.novelty import USUAL_SHARE
 
 _RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning
@@ -37,7 +38,7 @@ def run(config: Config, job: Job) -> Outcome:
         for ids, features in new_rows:
             for span in blocks(slice(0, features.shape[0]), model.target.width):
                 local.stop_if_asked()
-                found = model.predict(features[span], local)
+                found = model.predict(still_unembedded(features, span), local)
                 tally.add(ids[span], found)
                 yield found.table(ids[span], new_rows=True), found.score_table(ids[span])
                 advance(len(found))
@@ -79,6 +80,8 @@ def load_model(config: Config, job: Job) -> Model:
         job.ranks.barrier()  # only the first rank prints, and none may import before it has
 
     model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
+    if not config.backbone.student:
+        model = replace(model, text_student=None)
     model = model.deciding(config.objective, config.costs, config.accept.precision)
 
     def ready() -> Model:
@@ -117,17 +120,7 @@ class _Tally:
 
 
 def _warn(tally: _Tally, model: Model, job: Job) -> None:
-    if lost := tally.unreadable:
-        job.warn(
-            f"{len(lost):,} rows have a text or image that cannot be read. By id: {listed(lost)}.",
-            "They get low confidence, as `unreached`. Mend them, or leave them out.",
-        )
-    if long := tally.partly_read:
-        job.warn(
-            f"Only the start of the text was read in {len(long):,} rows, which are not accepted. "
-            f"By id: {listed(long)}.",
-            "To read on, make the model again with a higher backbone.max_tokens.",
-        )
+    warn_of_lost_rows(tally.unreadable, tally.partly_read, job)
     rows, far, unknown = (tally.counts[name] for name in ("rows", "far", "unknown"))
     if far:
         job.warn(

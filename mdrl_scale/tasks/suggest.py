@@ -17,7 +17,7 @@ def run(config: Config, job: Job) -> Outcome:
     data = read_data(config, job, need_labels=False)
     with job.clock.measure("suggest"):
         features, count = FeatureSet.of(data, job), config.review.rows
-        pool = draw_pool(len(features), count, job.seed)
+        pool = draw_pool(data, count, job.seed)
         pool = pool if data.unreadable is None else pool[~data.unreadable[pool]]
         points = features.scaled(features.raw_space(config.embed))[pool]
         rows = pool[first_rows_to_label(points, data.labels.take(pool).labelled, count)]

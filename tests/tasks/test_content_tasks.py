@@ -82,7 +82,8 @@ def test_new_rows_get_the_features_that_the_run_had(run):
     rows = [int(name) for name in model.model_.examples.ids]
     points = model.transform([body[row] for row in rows])
     assert np.allclose(points, model.model_.examples.reference.points, atol=1e-3)
-    frozen, tuned = np.hsplit(model.model_.featuriser.transform(BODY[:5]), 2)
+    featuriser = model.model_.featuriser
+    frozen, tuned = np.hsplit(featuriser.transform(BODY[:5])[:][:, featuriser.spans["body"]], 2)
     assert np.abs(frozen - tuned).max() > 1e-4
     # Tuning draws the labelled rows together, so novelty must not see it.
     assert model.model_.novelty.columns.tolist() == list(range(frozen.shape[1]))

@@ -11,9 +11,11 @@ from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import EMPTY
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.featuriser import ContentFeaturiser, Part
+from mdrl_scale.data.content.featuriser import ContentFeaturiser
+from mdrl_scale.data.content.part import Part
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.matrices import SideBySide
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
@@ -44,8 +46,10 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
         _warn_of_partly_read(data, content, found, config, job)
         parts.append(part)
         vectors[content.name] = [found]
-    data = _with_parts(data, parts, vectors)
-    lost = _featuriser(data).lacking([own[0].unreadable for own in vectors.values()])
+    data = with_parts(data, parts, vectors)
+    lost = content_featuriser(data.featuriser).lacking(
+        [own[0].unreadable for own in vectors.values()]
+    )
     return replace(data, notes=notes, unreadable=lost)
 
 
@@ -72,8 +76,9 @@ def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
         edges=None if data.edges is None else data.edges[rows][:, rows],
         tails=data.tails,
         content=[one.sample(rows) for one in data.content],
+        ngrams={name: replace(one, index=one.index[rows]) for name, one in data.ngrams.items()},
     )
-    return _with_parts(sample, _featuriser(data).parts, vectors)
+    return with_parts(sample, content_featuriser(data.featuriser).parts, vectors)
 
 
 def with_tuned(
@@ -81,28 +86,30 @@ def with_tuned(
 ) -> Dataset:
     """A collective: add the vectors of each column's `tuned` backbone beside its frozen ones."""
     vectors, parts = dict(data.vectors), []
-    for content, part in zip(data.content, _featuriser(data).parts, strict=True):
+    for content, part in zip(data.content, content_featuriser(data.featuriser).parts, strict=True):
         if spec := tuned.get(content.name):
             found = embed_column(content, spec, config.trainer.mixed_precision, job)
             vectors[content.name] = [vectors[content.name][0], found]
         parts.append(replace(part, backbone=spec or part.backbone))
-    return _with_parts(data, parts, vectors)
+    return with_parts(data, parts, vectors)
 
 
-def _featuriser(data: Dataset) -> ContentFeaturiser:
-    return cast(ContentFeaturiser, data.featuriser)
+def content_featuriser(featuriser: Featuriser) -> ContentFeaturiser:
+    """Return the featuriser of rows that are known to have content."""
+    return cast(ContentFeaturiser, featuriser)
 
 
 def _table_features(data: Dataset) -> Rows:
     return data.features.parts[0] if isinstance(data.features, SideBySide) else data.features
 
 
-def _with_parts(data: Dataset, parts: list[Part], vectors: dict[str, list[Vectors]]) -> Dataset:
+def with_parts(data: Dataset, parts: list[Part], vectors: Mapping[str, list[Vectors]]) -> Dataset:
+    """Return the data set with these columns of content, and their vectors."""
     columns = [one for part in vectors.values() for one in part]
     return replace(
         data,
-        features=SideBySide([_table_features(data), *columns]),
-        featuriser=replace(_featuriser(data), parts=parts),
+        features=SideBySide([_table_features(data), *columns, *data.ngrams.values()]),
+        featuriser=replace(content_featuriser(data.featuriser), parts=parts),
         vectors=vectors,
         backbones=content_key([one.key for one in columns]),
     )
@@ -149,4 +156,20 @@ def _warn_of_partly_read(
             f"{listed(data.ids_of(rows).to_pylist())}.",
             "Unless you labelled them, those rows are not accepted. To read on, raise "
             "backbone.max_tokens.",
+        )
+
+
+def warn_of_lost_rows(lost: list, long: list, job: Job, rows: str = "rows") -> None:
+    """Warn of the rows, by id, that a model could not read or read only in part."""
+    if lost:
+        job.warn(
+            f"{len(lost):,} {rows} have a text or image that cannot be read. "
+            f"By id: {listed(lost)}.",
+            "They get low confidence, as `unreached`. Mend them, or leave them out.",
+        )
+    if long:
+        job.warn(
+            f"Only the start of the text was read in {len(long):,} {rows}, which are not "
+            f"accepted. By id: {listed(long)}.",
+            "To read on, make the model again with a higher backbone.max_tokens.",
         )

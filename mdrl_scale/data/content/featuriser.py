@@ -1,54 +1,39 @@
 """A table's ordinary features, and beside them a vector for each cell of content."""
 
 import operator
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import reduce
 from itertools import accumulate, chain, islice
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from mdrl_scale.backbone.cells import PART_READ, Cell, stand_in
+from mdrl_scale.backbone import BackboneSpec
+from mdrl_scale.backbone.cells import EMPTY, PART_READ, Cell, stand_in
 from mdrl_scale.backend.arrays import Array, placed_like, squared_lengths
 from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Content, Values, objects
-from mdrl_scale.data.content.embedder import Embedder
+from mdrl_scale.data.content.embedder import Embedder, FunctionEmbedder
 from mdrl_scale.data.content.in_memory import Frame, lone_values
-from mdrl_scale.data.content.modality import MODALITIES, modality_of
+from mdrl_scale.data.content.modality import MODALITIES
+from mdrl_scale.data.content.part import Part
+from mdrl_scale.data.content.rows import ContentRows, Lexical
 from mdrl_scale.data.featuriser import Features, Featuriser
 from mdrl_scale.data.formats.batch import Place
-from mdrl_scale.data.formats.matrices import Converted
 from mdrl_scale.data.formats.names import find_name, require_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table.columns import Column
 from mdrl_scale.data.table.featuriser import TabularFeaturiser
 from mdrl_scale.errors import InputError
+from mdrl_scale.lexical.tokens import TokenTable
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.text import as_list, listed
 
 TABLE = ""  # the name of the ordinary columns among the parts
-
-
-@dataclass(frozen=True)
-class Part:
-    """A column of content. Once it is tuned, it has the tuned vector after the frozen one."""
-
-    name: str
-    backbone: Embedder
-    vector_width: int
-    optional: bool = False  # it was often empty, so the model has learnt to do without it
-
-    @property
-    def kind(self) -> str:
-        return self.backbone.kind
-
-    @property
-    def width(self) -> int:
-        return self.vector_width * len(self.backbone.versions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +46,7 @@ class ContentFeaturiser(Featuriser):
     id_name: str | None = None
     device: str = "cpu"  # this and the next two are not stored. Copies share `_loaded`
     mixed_precision: bool = True
-    _loaded: dict[tuple[str, str], list[Any]] = field(default_factory=dict, repr=False)
+    _loaded: dict[tuple[str, str], Any] = field(default_factory=dict, repr=False)
 
     @property
     def input_width(self) -> int:
@@ -69,7 +54,7 @@ class ContentFeaturiser(Featuriser):
 
     @property
     def width(self) -> int:
-        return self.table_width + sum(part.width for part in self.parts)
+        return max([0, *(one.stop for one in (*self.spans.values(), *self.ngram_spans.values()))])
 
     @property
     def table_width(self) -> int:
@@ -94,14 +79,18 @@ class ContentFeaturiser(Featuriser):
     @property
     def spans(self) -> dict[str, slice]:
         widths = {TABLE: self.table_width} | {part.name: part.width for part in self.parts}
-        ends = zip(widths.items(), accumulate(widths.values()), strict=True)
-        return {name: slice(end - width, end) for (name, width), end in ends if width}
+        return _spans(widths)
+
+    @property
+    def ngram_spans(self) -> dict[str, slice]:
+        widths = {part.name: part.ngrams.width for part in self.parts if part.ngrams}
+        return _spans(widths, self.table_width + sum(part.width for part in self.parts))
 
     @property
     def frozen_columns(self) -> np.ndarray | None:
-        frozen = np.ones(self.width, bool)
+        frozen = np.arange(self.width) < self.table_width
         for part in self.parts:
-            frozen[self.spans[part.name]][part.vector_width :] = False
+            frozen[self.spans[part.name]][: part.vector_width] = True
         return None if frozen.all() else np.flatnonzero(frozen)
 
     def describe(self, feature: int, value: float) -> tuple[str, str]:
@@ -146,19 +135,41 @@ class ContentFeaturiser(Featuriser):
             for part, own in zip(self.parts, cells, strict=True)
             for backbone in self._backbones(part)
         ]
+        pairs = zip(self.parts, cells, strict=True)
+        vectors += [self._ngram_embedder(part).embed(own)[0] for part, own in pairs if part.ngrams]
         return np.hstack([table, *vectors], dtype=np.float32)
 
+    def unembedded(self, table: np.ndarray, cells: list[np.ndarray]) -> ContentRows:
+        """Return the rows that have these ordinary features and these cells."""
+        return ContentRows(table, cells, self.beside_vectors, self.width)
+
+    def lexical(self, table: np.ndarray, cells: Sequence[Any]) -> Lexical:
+        """Featurise rows whose content is all text, with no pass through a backbone."""
+        features, known, whole = {TABLE: table}, np.ones(len(table)), np.ones(len(table), bool)
+        for part, own in zip(self.parts, cells, strict=True):
+            assert part.ngrams is not None
+            texts = part.plain_texts(own)
+            features[f"n-grams of {part.name}"], share = part.ngrams.embed(texts)
+            if tokens := self._token_table(part):
+                features[f"tokens of {part.name}"] = tokens.embed(texts)
+            lengths = np.fromiter(map(len, texts), int, len(texts))
+            blank = np.fromiter((one == EMPTY for one in own), bool, len(own)) & part.optional
+            known = np.where(blank, known, np.minimum(known, share))
+            whole &= ((lengths > 0) | blank) & (lengths < part.most_characters)
+        if self.table is None:
+            whole &= np.any([[isinstance(one, str) for one in own] for own in cells], axis=0)
+        spans = _spans({name: one.shape[1] for name, one in features.items()})
+        return Lexical(np.hstack(list(features.values()), dtype=np.float32), spans, known, whole)
+
     def transform(self, X: Any) -> Rows:
-        lone = self._is_lone and lone_values(X, self.parts[0].kind)
-        if lone:
-            return np.vstack([block[:] for block in self._blocks(None, [lone])])
+        if lone := self._is_lone and lone_values(X, self.parts[0].kind):
+            return self._in_memory(None, [lone])
         frame = Frame(X, self.input_names)
         pairs = zip(self._match(frame.names, DataSettings(), "X"), self.parts, strict=True)
         values = [frame.values(name, part.kind) for name, part in pairs]
         rest = frame.without([one.name for one in values])
-        others = X if rest is None else rest
-        ordinary = iter([self.table.transform(others)[:]]) if self.table else None
-        return np.vstack([block[:] for block in self._blocks(ordinary, values)])
+        table = self.table.transform(X if rest is None else rest)[:] if self.table else None
+        return self._in_memory(table, values)
 
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> NoReturn:
         kinds = " and ".join(dict.fromkeys(f"{part.kind}s" for part in self.parts))
@@ -181,7 +192,7 @@ class ContentFeaturiser(Featuriser):
         return {
             "kind": "content",
             "table": self.table and self.table.state(),
-            "parts": [{**vars(part), "backbone": part.backbone.state()} for part in self.parts],
+            "parts": [part.state() for part in self.parts],
             "input_names": self.input_names,
             "id_name": self.id_name,
         }
@@ -189,12 +200,7 @@ class ContentFeaturiser(Featuriser):
     @classmethod
     def from_state(cls, state: Bundle) -> "ContentFeaturiser":
         table = state["table"] and TabularFeaturiser.from_state(state["table"])
-        parts = [
-            Part(
-                **one | {"backbone": modality_of(one["backbone"]["kind"]).restore(one["backbone"])}
-            )
-            for one in state["parts"]
-        ]
+        parts = [Part.from_state(one) for one in state["parts"]]
         return cls(table, parts, state["input_names"], state["id_name"])
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -209,10 +215,19 @@ class ContentFeaturiser(Featuriser):
         return [block[:, spans[part.name]][:, : part.vector_width] for part in self.parts]
 
     def _backbones(self, part: Part) -> list[Any]:
-        key = part.name, self.device
+        versions, settings = part.backbone.versions, (self.device, self.mixed_precision)
+        return self._once((part.name, self.device), lambda: [v.load(*settings) for v in versions])
+
+    def _ngram_embedder(self, part: Part) -> FunctionEmbedder:
+        return self._once((part.name, "n-grams"), lambda: part.ngram_embedder)
+
+    def _token_table(self, part: Part) -> TokenTable | None:
+        spec = cast(BackboneSpec, part.backbone)
+        return self._once((part.name, "tokens"), lambda: TokenTable.load(spec.folder))
+
+    def _once(self, key: tuple[str, str], load: Callable[[], Any]) -> Any:
         if key not in self._loaded:
-            versions = part.backbone.versions
-            self._loaded[key] = [one.load(self.device, self.mixed_precision) for one in versions]
+            self._loaded[key] = load()
         return self._loaded[key]
 
     def _match(
@@ -247,6 +262,10 @@ class ContentFeaturiser(Featuriser):
             matched.append(name or others[0])
         return matched
 
+    def _in_memory(self, table: np.ndarray | None, values: list[Values]) -> ContentRows:
+        cells = [objects(list(chain.from_iterable(one.cells()))) for one in values]
+        return self.unembedded(np.empty((len(cells[0]), 0)) if table is None else table, cells)
+
     def _blocks(
         self, ordinary: Iterator[np.ndarray] | None, values: list[Values]
     ) -> Iterator[Rows]:
@@ -257,13 +276,13 @@ class ContentFeaturiser(Featuriser):
         while (cells := [list(islice(stream, step)) for stream in streams])[0]:
             count = len(cells[0])
             table = np.array(list(islice(lines, count))) if ordinary else np.empty((count, 0))
-            embed = partial(self._embed_rows, table, [objects(one) for one in cells])
-            yield Converted(np.arange(count), embed, (count, self.width))
+            yield self.unembedded(table, [objects(one) for one in cells])
 
-    def _embed_rows(
-        self, table: np.ndarray, cells: list[np.ndarray], rows: np.ndarray
-    ) -> np.ndarray:
-        return self.beside_vectors(table[rows], [list(one[rows]) for one in cells])
+
+def _spans(widths: dict[str, int], start: int = 0) -> dict[str, slice]:
+    """Lay runs of features side by side, but for the empty ones."""
+    pairs = zip(widths.items(), accumulate(widths.values()), strict=True)
+    return {name: slice(start + end - size, start + end) for (name, size), end in pairs if size}
 
 
 def with_content(

@@ -32,6 +32,7 @@ class Texts(Pretrained):
     """Texts, stored as strings, as bytes, or as lists of sentences or tokens."""
 
     name = "text"
+    rows_at_once = 4096
 
     def recognises(self, value: Any) -> bool:
         return isinstance(value, str) and bool(_WORDY.search(value[:1000]))

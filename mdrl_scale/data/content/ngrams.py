@@ -1,0 +1,47 @@
+"""Give the columns of text a second vector each, from their words and character n-grams."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mdrl_scale.backend.faults import on_first_rank
+from mdrl_scale.data.content.column import Content
+from mdrl_scale.data.content.embed import content_featuriser, with_parts
+from mdrl_scale.data.content.part import Part
+from mdrl_scale.data.content.vectors import embed_column
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.lexical.ngrams import NGrams
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import Bundle
+
+_MOST_TEXTS, _MOST_CHARACTERS = 16_000, 8_000_000  # that the n-grams are fitted on
+
+
+def with_ngrams(data: Dataset, job: Job) -> Dataset:
+    """A collective: return embedded rows with the n-grams of their texts as further features."""
+    if not any(one.kind == "text" for one in data.content):
+        return data
+    parts, vectors = [], {}
+    for content, part in zip(data.content, content_featuriser(data.featuriser).parts, strict=True):
+        if content.kind == "text":
+            key = content.hashes, part.backbone.reading
+            state = job.stage("ngrams", key, partial(_fit, content, part))["ngrams"]
+            part = replace(part, ngrams=state and NGrams.from_state(state))
+        if part.ngrams is not None:
+            vectors[part.name] = embed_column(content, part.ngram_embedder, False, job)
+        parts.append(part)
+    return with_parts(replace(data, ngrams=vectors), parts, data.vectors)
+
+
+def _fit(content: Content, part: Part, job: Job) -> Bundle:
+    def fit() -> Bundle | None:
+        rows = content.draw_distinct(_MOST_TEXTS)
+        texts: list[str] = []
+        for some in np.array_split(rows, 8):  # long texts fill the sample sooner
+            if sum(map(len, texts)) < _MOST_CHARACTERS:
+                texts += filter(None, part.plain_texts(content.take(some)))
+        ngrams = NGrams.fit(texts)
+        return None if ngrams is None else ngrams.state()
+
+    return {"ngrams": on_first_rank(fit, job.ranks)}

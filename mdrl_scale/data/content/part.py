@@ -1,0 +1,71 @@
+"""All that a model stores of one column of content."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mdrl_scale.backbone.cells import Cell
+from mdrl_scale.backbone.markup import without_markup
+from mdrl_scale.backbone.notices import without_notices
+from mdrl_scale.data.content.embedder import Embedder, FunctionEmbedder
+from mdrl_scale.data.content.modality import modality_of
+from mdrl_scale.lexical.ngrams import NGrams
+from mdrl_scale.store import Bundle, content_key
+
+_CHARACTERS_A_TOKEN = 2  # at least. A longer text may be more than the backbone reads whole
+
+
+def cleaned(text, reading):
+    return without_notices(without_markup(text), reading["notices"]) if reading["clean"] else text
+
+
+@dataclass(frozen=True)
+class Part:
+    """A column of content. Once it is tuned, it has the tuned vector after the frozen one."""
+
+    name: str
+    backbone: Embedder
+    vector_width: int
+    optional: bool = False  # it was often empty, so the model has learnt to do without it
+    ngrams: NGrams | None = None  # of a text, if the blend may read them
+
+    @property
+    def kind(self) -> str:
+        return self.backbone.kind
+
+    @property
+    def width(self) -> int:
+        return self.vector_width * len(self.backbone.versions)
+
+    @property
+    def most_characters(self) -> int:
+        """The length of the longest text that is read whole with no backbone."""
+        return _CHARACTERS_A_TOKEN * self.backbone.reading["max_tokens"]
+
+    def plain_texts(self, cells: Sequence[Cell]) -> list[str]:
+        """Return each text's start, cleaned as for the backbone. An unreadable one is empty."""
+        most, reading = self.most_characters, self.backbone.reading
+        found = (cleaned(one, reading) if isinstance(one, str) else one for one in cells)
+        return [one[:most] if isinstance(one, str) else "" for one in found]
+
+    @property
+    def ngram_embedder(self) -> FunctionEmbedder:
+        ngrams = self.ngrams
+        assert ngrams is not None
+        key = content_key(ngrams.state(), self.backbone.reading)
+        return FunctionEmbedder("n-gram", key, ngrams.width, self.ngram_vectors)
+
+    def ngram_vectors(self, cells: Sequence[Cell]) -> np.ndarray:
+        assert self.ngrams is not None
+        return self.ngrams.embed(self.plain_texts(cells))[0]
+
+    def state(self) -> Bundle:
+        ngrams = self.ngrams and self.ngrams.state()
+        return {**vars(self), "backbone": self.backbone.state(), "ngrams": ngrams}
+
+    @classmethod
+    def from_state(cls, state: Bundle) -> "Part":
+        backbone = modality_of(state["backbone"]["kind"]).restore(state["backbone"])
+        ngrams = state["ngrams"] and NGrams.from_state(state["ngrams"])
+        return replace(cls(**state), backbone=backbone, ngrams=ngrams)

@@ -1,0 +1,1 @@
+"""Label many texts with the backbone on only some of them: a draw, and those in doubt."""

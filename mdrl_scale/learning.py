@@ -1,0 +1,31 @@
+"""All that a job has learnt from the labels, before they judge it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mdrl_scale.data import Dataset
+from mdrl_scale.fit import Fit
+from mdrl_scale.labels.screening.screen import Screening
+from mdrl_scale.model import Model
+from mdrl_scale.predictions import Assessment
+from mdrl_scale.select.plan import Plan
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import HeldOut
+from mdrl_scale.trust.label_mass import UnknownShare
+
+
+@dataclass(frozen=True)
+class Learning:
+    """What each step from screening to extending found."""
+
+    data: Dataset  # with the features of its texts and images
+    screening: Screening
+    plan: Plan
+    named: np.ndarray  # unlabelled rows that taught the class whose name they are most like
+    tuning: list[Bundle]  # the backbones' training curves
+    fit: Fit
+    unknown: UnknownShare
+    model: Model
+    found: Assessment  # of this rank's local rows
+    held_out: HeldOut  # the plan's, resampled to be like all rows
