@@ -1,7 +1,9 @@
 """What text and image backbones share: from cells to unit vectors, with or without a gradient."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,23 +13,31 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
 from mdrl_scale.backbone.cells import PART_READ, Cell, Unreadable, stand_in
-from mdrl_scale.backend.precision import full_precision
+from mdrl_scale.backbone.linear import Linear, replace_linear_layers
+from mdrl_scale.backbone.workers import run_pieces, sent
+from mdrl_scale.backend.precision import fast_types, full_precision
 
 # Some cells' places, and the model's input for them. Or one place, and why it is not read whole.
 # A long cell has its place several times.
 Piece = tuple[list[int], Any]
+
+_MOST_ROUNDING = 0.15  # of a probe's vector, as a share of its distance from the other's
 
 
 class Backbone(nn.Module):
     """A pretrained model that gives each cell a unit vector."""
 
     probe: np.ndarray  # the pretrained model's vectors for `probe_inputs`, set when it is loaded
+    autocasts = True  # its other layers need autocast to take what a `Linear` gives in bfloat16
 
     def __init__(self, model: nn.Module, device: str, kept_pieces: int) -> None:
         """The activations of `kept_pieces` pieces of a training batch fit in memory at once."""
         super().__init__()
         self.kept_pieces = kept_pieces
-        self.model, self.device, self.mixed = model.to(device).eval(), device, False
+        replace_linear_layers(model)
+        self.model, self.device = model.to(device).eval(), device
+        self.versions: list[Any] = [self.model]  # each gives a vector
+        self.embeds_in = self.trains_in = torch.float32
         # A few labels reach few words, and the table of all words is half of a small model.
         for module in model.modules():
             if isinstance(module, nn.Embedding):
@@ -39,7 +49,7 @@ class Backbone(nn.Module):
 
     @abstractmethod
     def pooled(self, inputs: Any) -> Tensor:
-        """Return a vector for each cell of a piece."""
+        """Return the vectors of a piece, as cells × versions × width."""
 
     @abstractmethod
     def probe_inputs(self) -> Any:
@@ -50,7 +60,7 @@ class Backbone(nn.Module):
         return self.probe.shape[1]
 
     def embed(self, cells: Sequence[Cell]) -> tuple[np.ndarray, dict[int, str]]:
-        """Return the vectors, and why some cells were not read whole."""
+        """Return the versions' vectors side by side, and why some cells were not read whole."""
         with torch.no_grad():
             vectors, faults = self._vectors(cells, None)
         return vectors.cpu().numpy(), faults
@@ -60,7 +70,21 @@ class Backbone(nn.Module):
 
     def probed(self) -> np.ndarray:
         with torch.no_grad():
-            return self._unit(self.probe_inputs()).cpu().numpy()
+            return self._unit(self.probe_inputs())[:, 0].cpu().numpy()
+
+    def use_fast_types(self) -> None:
+        """Multiply in the device's fastest type in which the pretrained model keeps its probe.
+
+        Some models have a few huge activations, beside which int8 would round the rest away.
+        """
+        types = [getattr(torch, name) for name in fast_types(self.device)]
+        training = torch.bfloat16 if torch.bfloat16 in types else torch.float32
+        allowed = _MOST_ROUNDING * np.linalg.norm(self.probe[0] - self.probe[1])
+        for embedding in types:
+            self._multiply_in(embedding, training)
+            if np.linalg.norm(self.probed() - self.probe, axis=1).max() <= allowed:
+                return
+        self._multiply_in(torch.float32, torch.float32)
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, so that a row's vector does not depend on its batch or rank."""
@@ -83,6 +107,24 @@ class Backbone(nn.Module):
         tensors = {name: torch.tensor(value) for name, value in tuned.items()}
         return not self.load_state_dict(tensors, strict=False).unexpected_keys
 
+    def keep_frozen(self, tuned: Collection[str]) -> None:
+        """Keep the present model as the first version, before the parameters so named change.
+
+        The versions share all other parameters, and each module that has only those.
+        """
+        changing = {id(one) for name, one in self.named_parameters() if name in tuned}
+        shared: dict[int, Any] = {id(p): p for p in self.parameters() if id(p) not in changing}
+        for module in self.model.modules():
+            if changing.isdisjoint(map(id, module.parameters())):
+                shared[id(module)] = module
+        self.versions = [copy.deepcopy(self.model, shared), self.model]
+
+    def _multiply_in(self, embedding: torch.dtype, training: torch.dtype) -> None:
+        self.embeds_in, self.trains_in = embedding, training
+        for module in self.modules():
+            if isinstance(module, Linear):
+                module.multiply_in(embedding, training)
+
     def _vectors(
         self, cells: Sequence[Cell], seeds: Sequence[Any] | None
     ) -> tuple[Tensor, dict[int, str]]:
@@ -90,25 +132,38 @@ class Backbone(nn.Module):
 
         In training, later pieces run again in the backward pass, so any batch size fits.
         """
-        sums = torch.zeros(len(cells), self.width, device=self.device)
-        read, faults, number = np.zeros(len(cells), bool), {}, 0
-        for places, inputs in self.pieces(cells, seeds):
-            if isinstance(inputs, Unreadable):
-                faults[places[0]] = inputs.reason
-                continue
-            if number < self.kept_pieces or not torch.is_grad_enabled():
-                found = self._unit(inputs)
-            else:
-                found = checkpoint(self._unit, inputs, use_reentrant=False)
-            sums.index_put_((torch.tensor(places, device=self.device),), found, accumulate=True)
-            read[places], number = True, number + 1
-        lengths, stand_ins = np.ones((len(cells), 1), np.float32), np.zeros(sums.shape, np.float32)
-        lengths[list(faults)], stand_ins[~read] = PART_READ, stand_in(self.width)
-        vectors = nn.functional.normalize(sums) * sums.new_tensor(lengths)
-        return vectors + sums.new_tensor(stand_ins), faults
+        places, faults = list[int](), dict[int, str]()
+
+        def readable() -> Iterator[Any]:
+            for own, inputs in self.pieces(cells, seeds):
+                if isinstance(inputs, Unreadable):
+                    faults[own[0]] = inputs.reason
+                else:
+                    places.extend(own)
+                    yield inputs
+
+        if torch.is_grad_enabled():
+            again = partial(checkpoint, self._unit, use_reentrant=False)
+            pieces = enumerate(readable())
+            found = [self._unit(one) if n < self.kept_pieces else again(one) for n, one in pieces]
+        else:
+            found = run_pieces(self._unit, readable(), self.device)
+        sums = torch.zeros(len(cells), len(self.versions), self.width, device=self.device)
+        rows = sent(torch.tensor(places, dtype=torch.int64), self.device)
+        for own, vectors in zip(
+            rows.split(list(map(len, found))) if found else [], found, strict=True
+        ):
+            sums.index_put_((own,), vectors, accumulate=True)
+        lengths, unread = torch.ones(len(cells), 1, 1), torch.ones(len(cells), 1, 1)
+        lengths[list(faults)], unread[places] = PART_READ, 0
+        mark = torch.from_numpy(stand_in(self.width))
+        lengths, unread, mark = (sent(one, self.device) for one in (lengths, unread, mark))
+        return (nn.functional.normalize(sums, dim=2) * lengths + unread * mark).flatten(1), faults
 
     @full_precision()
     def _unit(self, inputs: Any) -> Tensor:
-        with torch.autocast(self.device, torch.bfloat16, enabled=self.mixed):
+        dtype = self.trains_in if torch.is_grad_enabled() else self.embeds_in
+        mixed = self.autocasts and dtype == torch.bfloat16
+        with torch.autocast(self.device, torch.bfloat16, enabled=mixed):
             pooled = self.pooled(inputs)
-        return nn.functional.normalize(pooled.float())
+        return nn.functional.normalize(pooled.float(), dim=2)

@@ -14,6 +14,7 @@ from torch import Tensor
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
 from mdrl_scale.backbone.pictures import DECODED_SIDE, augmented, decode
+from mdrl_scale.backbone.workers import sent
 from mdrl_scale.backend.device import by_device
 from mdrl_scale.store import Bundle
 
@@ -57,10 +58,14 @@ class ImageBackbone(Backbone):
                     yield list(good), torch.cat(list(good.values()))
 
     def pooled(self, inputs: Tensor) -> Tensor:
-        run = getattr(self.model, "get_image_features", self.model.forward)  # CLIP has two towers
+        pixels = sent(inputs, self.device)
+        return torch.stack([self._pooled(one, pixels) for one in self.versions], 1)
+
+    def _pooled(self, model: Any, pixels: Tensor) -> Tensor:
+        run = getattr(model, "get_image_features", model.forward)  # CLIP has two towers
         resized = self.size and "interpolate_pos_encoding" in inspect.signature(run).parameters
         options = {"interpolate_pos_encoding": True} if resized else {}
-        output = run(pixel_values=inputs.to(self.device), **options)
+        output = run(pixel_values=pixels, **options)
         if self._pools and output.get("pooler_output") is not None:
             return output["pooler_output"].flatten(1)
         return output["last_hidden_state"][:, 0]

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from mdrl_scale.backbone.base import Backbone
-from mdrl_scale.backbone.image import ImageBackbone
-from mdrl_scale.backbone.text import TextBackbone
+from mdrl_scale.backbone.bert import BertBackbone
+from mdrl_scale.backbone.bert_files import BertFiles
 from mdrl_scale.config.backbone import Kind
 from mdrl_scale.store import Bundle
+
+_REUSED_BYTES = 31 << 20
 
 
 class Unusable(Exception):
@@ -23,21 +25,33 @@ def load_pretrained(
     kind: Kind, folder: Path, device: str, image_size: int | None, reading: Bundle, is_new: bool
 ) -> Backbone:
     """Return the backbone in a folder. A new one is also checked for random vectors."""
+    # Once glibc has freed a block of this size, it reuses smaller ones. Until then it maps each
+    # activation afresh, and the page faults take a quarter of the time.
+    np.empty(_REUSED_BYTES, np.uint8)
+    plain = BertFiles.of(folder) if kind == "text" else None
+
+    def construct() -> Backbone:
+        if plain:
+            return BertBackbone(plain, device, reading)
+        if kind == "text":
+            from mdrl_scale.backbone.sentence import SentenceBackbone
+
+            return SentenceBackbone(folder, device, reading)
+        from mdrl_scale.backbone.image import ImageBackbone
+
+        return ImageBackbone(folder, device, image_size, reading)
 
     def build(seed: int) -> tuple[Backbone, bool]:
         """Return the backbone, and whether any of its weights were drawn at random."""
         with torch.random.fork_rng([]):  # they must be the same on every rank
             state = torch.default_generator.manual_seed(seed).get_state()
-            if kind == "text":
-                backbone: Backbone = TextBackbone(folder, device, reading)
-            else:
-                backbone = ImageBackbone(folder, device, image_size, reading)
+            backbone = construct()
             has_drawn = not torch.equal(state, torch.get_rng_state())
             backbone.probe = backbone.probed()
         return backbone, has_drawn
 
     try:
-        with _quiet():
+        with nullcontext() if plain else _quiet():
             backbone, has_drawn = build(seed=0)
             flaw = _flaw(backbone, is_new)
             # A layer that the files lack may be one that the vectors do not pass through.

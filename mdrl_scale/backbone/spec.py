@@ -77,8 +77,20 @@ class BackboneSpec:
 
     def load(self, device: str, mixed_precision: bool = True) -> "Backbone":
         """Return a fresh copy of the backbone, which the caller may train."""
+        return self._tuned(self._pretrained(device, mixed_precision))
+
+    def load_versions(self, device: str, mixed_precision: bool = True) -> "Backbone":
+        """Return a backbone whose `embed` gives the vectors of all `versions`, side by side.
+
+        Each cell is read once, and a plain BERT's frozen lower layers run once.
+        """
+        backbone = self._pretrained(device, mixed_precision)
+        if self.tuned is not None:
+            backbone.keep_frozen(self.tuned)
+        return self._tuned(backbone)
+
+    def _pretrained(self, device: str, mixed_precision: bool) -> "Backbone":
         from mdrl_scale.backbone.load import Unusable, load_pretrained
-        from mdrl_scale.backend.precision import has_bfloat16
 
         folder, setting = self.folder, f"backbone.{self.kind}"
         fetch = f"mdrl-scale task=fetch {setting}={self.name}@{self.revision}"
@@ -101,12 +113,16 @@ class BackboneSpec:
                 f"changed. {way_out} a whole copy with {setting}=FOLDER, or label the rows again "
                 "in a new output folder."
             )
+        if rounding(self.reading, device, mixed_precision):
+            backbone.use_fast_types()
+        return backbone
+
+    def _tuned(self, backbone: "Backbone") -> "Backbone":
         if not backbone.take_weights(self.tuned or {}):
             raise InputError(
                 f"The tuned weights do not fit {self.name} as this release of transformers builds "
                 "it. Install the release that tuned them, or label the rows again."
             )
-        backbone.mixed = mixed_precision and has_bfloat16(device)
         return backbone
 
     def state(self) -> Bundle:
@@ -114,6 +130,21 @@ class BackboneSpec:
 
     def __reduce__(self) -> tuple[type, tuple]:
         return BackboneSpec, tuple(self.state().values())  # the folder is this machine's
+
+
+def is_of_format_2(reading: Bundle) -> bool:
+    """Return whether a backbone serves a model or a run of format 2 or older, and so as it did."""
+    return not reading or "format_2" in reading
+
+
+def rounding(reading: Bundle, device: str, mixed_precision: bool) -> bool | str:
+    """Return what the key of some vectors holds of their precision, which is False for float32.
+
+    It does not name the type, so that a job can go on with another CPU or another GPU.
+    """
+    if device == "cpu" and mixed_precision:
+        return not is_of_format_2(reading) and device
+    return mixed_precision
 
 
 def probes_agree(one: np.ndarray, other: np.ndarray) -> bool:

@@ -51,12 +51,26 @@ def full_precision() -> Iterator[None]:
 
 
 def has_bfloat16(device: str) -> bool:
-    """Return whether mixed precision can be used: only on a GPU with bfloat16 in hardware."""
+    """Return whether a small network gains by bfloat16: only on a GPU with it in hardware."""
     if device == "cpu":
         return False
     import torch
 
     return torch.cuda.is_bf16_supported(False)
+
+
+def fast_types(device: str) -> list[str]:
+    """Return the types in which the device multiplies faster than in float32, fastest first."""
+    if device != "cpu":
+        return ["bfloat16"] * has_bfloat16(device)
+    import torch
+
+    has = torch.cpu.get_capabilities()
+    if not (has.get("avx2") and torch.backends.mkldnn.is_available()):
+        return []
+    # Only the operator knows whether ONEDNN_MAX_CPU_ISA forbids the instructions.
+    native = has.get("avx512_bf16") and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return ["int8"] + ["bfloat16"] * bool(native)
 
 
 def cupy_product(cupy: Any, left: Any, right: Any) -> Any:

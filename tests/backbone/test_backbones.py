@@ -1,11 +1,14 @@
 """Each backbone beside its own library, and what training needs of it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 
 from mdrl_scale.backbone import BackboneSpec, text
 from mdrl_scale.backbone.cells import EMPTY, stand_in
+from mdrl_scale.backbone.sentence import SentenceBackbone
 from mdrl_scale.config import BackboneSettings
 from mdrl_scale.config.backbone import DEFAULTS
 from tests.support.content import COLOURS, encoded, picture, texts
@@ -16,6 +19,10 @@ CELLS = {"text": texts(30)[0], "image": [encoded(one) for one in PICTURES]}
 
 def load(kind, **settings):
     return BackboneSpec.find(kind, BackboneSettings(**settings)).load("cpu")
+
+
+def by_library(folder):
+    return SentenceBackbone(Path(folder), "cpu", {})
 
 
 @pytest.mark.slow
@@ -53,7 +60,7 @@ def test_a_vector_does_not_depend_on_the_other_cells(tiny, kind, monkeypatch):
 
 def test_texts_of_like_length_go_together(tiny):
     cells = ["card " * 200, "soup", "team " * 200, "rice"] * 5
-    masks = [inputs["attention_mask"] for _, inputs in load("text", **tiny).pieces(cells)]
+    masks = [inputs["attention_mask"] for _, inputs in by_library(tiny["text"]).pieces(cells)]
     assert len(masks) == 3 and all(mask.all() for mask in masks)
 
 
@@ -94,6 +101,6 @@ def test_a_smaller_image_size_costs_less(tiny):
 @pytest.mark.parametrize("kind", CELLS)
 def test_bfloat16_on_a_real_gpu(tiny, kind, real_gpu):
     mixed = BackboneSpec.find(kind, BackboneSettings(**tiny)).load("cuda")
-    assert mixed.mixed == torch.cuda.is_bf16_supported(False)
+    assert (mixed.embeds_in == torch.bfloat16) == torch.cuda.is_bf16_supported(False)
     expected = load(kind, **tiny).embed(CELLS[kind])[0]
     assert np.allclose(mixed.embed(CELLS[kind])[0], expected, atol=5e-2)

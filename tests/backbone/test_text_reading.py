@@ -26,9 +26,9 @@ FOREIGN = {
 }
 
 
-def embedded(column, backbone, labels=LABEL):
+def embedded(column, backbone, labels=LABEL, **settings):
     data = dataset_from_arrays(list(column), labels and np.array(labels, object))
-    return embed_content(data, Config.from_dict({"backbone": backbone}), Job())
+    return embed_content(data, Config.from_dict({"backbone": backbone, **settings}), Job())
 
 
 def vectors(column, backbone, labels=LABEL):
@@ -102,8 +102,8 @@ def test_a_long_text_is_the_mean_of_its_windows(tiny):
 def test_every_token_is_in_one_window_that_fits(tiny, word):
     backbone = backbone_of(embedded(BODY, tiny), "text").load("cpu")
     text = "soup " * 700 + word * 1500
-    ids = np.concatenate([inputs["input_ids"].ravel() for _, inputs in backbone.pieces([text])])
-    soup, card = backbone.tokenizer.convert_tokens_to_ids(["soup", "card"])
+    ids = np.concatenate([inputs["tokens"][0] for _, inputs in backbone.pieces([text])])
+    soup, card = map(backbone.tokenizer.token_to_id, ["soup", "card"])
     assert (ids == soup).sum() == 700 and (ids == card).sum() == 1500
 
 
@@ -204,6 +204,6 @@ def test_e5_gives_what_its_card_shows():
     from sentence_transformers import SentenceTransformer
 
     name = "intfloat/e5-small-v2"
-    found = vectors(BODY[:5], {"text": name}, None)
+    found = embedded(BODY[:5], {"text": name}, None, trainer={"mixed_precision": False}).features[:]
     expected = SentenceTransformer(name, device="cpu").encode([f"query: {t}" for t in BODY[:5]])
     assert np.allclose(found, expected, atol=1e-5)

@@ -75,7 +75,7 @@ def check_tuning_memory(
 def load_for_trial(spec: BackboneSpec) -> "Backbone":
     """Return a copy on the CPU, to measure what tuning would cost."""
     gc.collect()  # the last copy's tokenizer, of up to 0.4 GB, waits in a cycle
-    return spec.load("cpu")
+    return spec.load("cpu", mixed_precision=False)
 
 
 def backbone_bytes(spec: BackboneSpec) -> float:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdrl_scale.backbone.cells import OUT_OF_REACH, TOO_LONG, Cell, Unreadable
-from mdrl_scale.backbone.spec import probes_agree
+from mdrl_scale.backbone.spec import probes_agree, rounding
 from mdrl_scale.backend.device import by_device
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.data.content.column import Content
@@ -73,7 +73,7 @@ def embed_column(content: Content, spec: Embedder, mixed_precision: bool, job: J
     while size * _MOST_BLOCKS < len(firsts):
         size *= 2
     blocks = [firsts[start : start + size] for start in range(0, len(firsts), size)]
-    key = content_key(spec.key, mixed_precision and job.device == "cuda")
+    key = content_key(spec.key, rounding(spec.reading, job.device, mixed_precision))
     folder = job.cache and job.cache / f"backbone-{key}"
     paths = [folder and folder / content_key(content.hashes[rows]) for rows in blocks]
     done: dict[int, _Block] = {}
