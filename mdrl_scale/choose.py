@@ -9,9 +9,10 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.default_blend import added_entries
 from mdrl_scale.select.graph_rows import grown_graph_rows
-from mdrl_scale.select.own_estimators import SearchWithEstimators
+from mdrl_scale.select.own_estimators import can_weigh_estimators, estimator_keys
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import Sample
 from mdrl_scale.select.trial import cross_validate
@@ -32,7 +33,7 @@ def choose(
 
     `by_features` is the evidence that the labelled rows were picked by their features.
     """
-    search = SearchWithEstimators(config, features, labels, job.ranks.size)
+    search = SearchSpace(config, features, labels, job.ranks.size)
     sample = Sample.draw(features, labels, config, job.seed)
 
     def compute(job: Job) -> Bundle:
@@ -47,9 +48,7 @@ def choose(
     return replace(plan, held_out=held_out, left_out=left_out)
 
 
-def _plan(
-    data: Dataset, search: SearchWithEstimators, sample: Sample, by_features: float, job: Job
-) -> Plan:
+def _plan(data: Dataset, search: SearchSpace, sample: Sample, by_features: float, job: Job) -> Plan:
     _warn_of_idle_settings(data, search, job)
     for all_folds in (False, True):
         trial, tuned_teach = cross_validate(search, sample, by_features, job, all_folds), False
@@ -78,9 +77,7 @@ def _plan(
     )
 
 
-def _key(
-    data: Dataset, search: SearchWithEstimators, sample: Sample, by_features: float, seed: int
-) -> list:
+def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float, seed: int) -> list:
     """Return all that the plan depends on.
 
     A stored plan holds trained networks, so its key must stay the same from release to release.
@@ -90,7 +87,7 @@ def _key(
     settings = embed_key(config.embed), config.graph, config.propagate, config.rounds, config.effort
     key = [features.key, features.edges_key, labels.key, *labels.target.shares.key, settings, seed]
     key += added_entries()
-    key += search.estimators
+    key += estimator_keys(config)
     if config.graph_rows:
         key.append(config.graph_rows)
     for rows in labels.rows_from(Source.ANSWER), sample.added, features.copies:
@@ -105,9 +102,9 @@ def _key(
     return key
 
 
-def _warn_of_idle_settings(data: Dataset, search: SearchWithEstimators, job: Job) -> None:
+def _warn_of_idle_settings(data: Dataset, search: SearchSpace, job: Job) -> None:
     config = search.config
-    if search.estimators and not search.can_weigh_estimators:
+    if config.estimators and not can_weigh_estimators(search.labels):
         job.warn(
             "`estimators` are left out of the blend, as most classes have no label to hold out.",
             "Label a few rows of each class.",

@@ -64,7 +64,7 @@ def _checked(entry: Any) -> Any:
 def check_path(path: str) -> None:
     if "." not in path or not all(part.isidentifier() for part in path.split(".")):
         raise InputError(
-            f"`estimators` must name a class with its module, such as sklearn.svm.SVC, not {path!r}."
+            f"`estimators` must name a class with its module, like sklearn.svm.SVC, not {path!r}."
         )
 
 

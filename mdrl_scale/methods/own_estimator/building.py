@@ -148,7 +148,7 @@ def _parts(value: Any) -> list[Any]:
         return [type(value), value.get_params(deep=False)]
     try:
         recipe = value.__reduce_ex__(2)  # what `copy` would build it from
-    except TypeError:
+    except Exception:  # such as a lock, which holds no parameter
         return [type(value)]
     return [type(value), recipe if isinstance(recipe, str) else recipe[1:3]]
 
