@@ -89,10 +89,10 @@ def _built(name: str, value: Any) -> Any:
         return [_built(name, one) for one in value]
     if not isinstance(value, Mapping):
         return value
-    # Settings reach other ranks as JSON, which makes text of keys such as those of `class_weight`.
-    parts = {int(k) if str(k).isdecimal() else k: _built(name, v) for k, v in value.items()}
+    parts = {key: _built(name, one) for key, one in value.items()}
     if TARGET not in parts:
-        return parts
+        # Settings reach other ranks as JSON, which makes text of the keys of a `class_weight`.
+        return {int(key) if str(key).isdecimal() else key: one for key, one in parts.items()}
     kind = _imported(str(parts.pop(TARGET)))
     with blaming(name, "to be built"):
         return kind(**parts)

@@ -52,7 +52,7 @@ class Ramps:
             np.unique(np.quantile(cells, np.linspace(0, 1, int(count) + 1), method="nearest"))
             for cells, count in zip(points.T, counts, strict=True)
         ]
-        knots = [one if len(one) > 1 else np.float32([0, 1]) for one in knots]
+        knots = [one if len(one) > 1 else np.arange(2, dtype=np.float32) for one in knots]
         columns = np.repeat(np.arange(len(knots)), [len(one) - 1 for one in knots])
         starts = np.concatenate([one[:-1] for one in knots])
         lengths = np.concatenate([np.diff(one) for one in knots])
