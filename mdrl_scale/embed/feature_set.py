@@ -135,6 +135,7 @@ class FeatureSet:
     # totals. So no scaling sees them, and no graph holds those that have no label.
     blank: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     copies: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # of labelled rows
+    costly: bool = False  # reading a row may take a pass through a backbone
 
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
@@ -202,7 +203,7 @@ class FeatureSet:
     def scaled(self, choice: SpaceChoice) -> Rows:
         """Return the rows as the space scales them: at once if few, or else as they are read."""
         rows = ScaledRows(self.rows, self.scalings.of(choice))
-        if rows.shape[0] * rows.shape[1] > _SMALL_VALUES:
+        if self.costly or rows.shape[0] * rows.shape[1] > _SMALL_VALUES:
             return rows
         key = "scaled", _scaling_key(choice)
         if key not in self.shared:

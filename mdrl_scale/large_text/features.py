@@ -34,4 +34,5 @@ class PartlyEmbedded:
 
     def feature_set(self, of_draw: FeatureSet) -> FeatureSet:
         """Return all rows, with the scalings of the draw."""
-        return FeatureSet(self, None, content_key(self.whole.key, of_draw.key), of_draw.scalings)
+        key = content_key(self.whole.key, of_draw.key)
+        return FeatureSet(self, None, key, of_draw.scalings, costly=True)

@@ -18,8 +18,9 @@ from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target
 from mdrl_scale.trust.novelty import USUAL_SHARE, Novelty, place
 
-# Times the link's `most_regret`. The backbone costs far more than the blend, so more is traded.
-_REGRET_FACTOR = 3
+# More than the other student may cost, since the backbone is far slower than the blend. The
+# teacher judges it, and so overstates it where the teacher itself is often wrong.
+_MOST_REGRET = 0.015
 _REFERENCE_ROWS, _REFERENCE_SHARE = 15_000, 0.8
 _DOUBTED = 2.0  # stands for the novelty of a row that has any reason for doubt
 
@@ -48,8 +49,7 @@ class TextStudent:
         whole = SpaceChoice("raw", scalings.likely(None))
         scaling, taught = scalings.of(whole), np.flatnonzero(~teacher.unreadable)
         inputs, scores = ScaledRows(rows.features, scaling)[taught], teacher.take(taught).scores
-        regret = _REGRET_FACTOR * target.link.most_regret
-        student = Student.fit(scaling, inputs, scores, target, config.trainer, job, regret)
+        student = Student.fit(scaling, inputs, scores, target, config.trainer, job, _MOST_REGRET)
 
         reduced = scalings.of(replace(whole, components=COMPONENTS))
         count = min(_REFERENCE_ROWS, int(_REFERENCE_SHARE * len(teacher)))
@@ -69,7 +69,10 @@ class TextStudent:
         slips = (sure & doubted[others]).astype(float)
         most = -least_confidence(-found.novelty, slips, np.ones(len(others)), 1 - USUAL_SHARE)
         most = unlimited.most_novelty if slips.mean() <= 1 - USUAL_SHARE else most
-        return replace(unlimited, most_novelty=job.ranks.agreed(most))
+        share = float(1 - np.mean(sure & (found.novelty <= most)))
+        most, share = job.ranks.agreed((most, share))
+        student = replace(student, facts=student.facts | {"backbone_share": share})
+        return replace(unlimited, student=student, most_novelty=most)
 
     def assess(self, rows: Lexical, target: Target, job: Job) -> tuple[Assessment, np.ndarray]:
         """Return the assessment of all the rows, and a mask of those for which it may stand."""

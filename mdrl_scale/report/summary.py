@@ -90,6 +90,9 @@ def _chosen(metrics: dict[str, Any]) -> Iterator[str]:
     if metrics.get("chosen", {}).get("student"):
         rows = metrics["chosen"]["rows_in_graphs"]
         yield f"run on {rows:,} rows, and distilled into a network for the rest (see graph_rows)"
+    if metrics.get("chosen", {}).get("text_student"):
+        rows = metrics["chosen"]["rows_in_graphs"]
+        yield f"run on {rows:,} rows; of the rest, only those in doubt passed the backbone"
     measure = headline(metrics)
     scored = [one for one in metrics.get("candidates", []) if measure in one]
     partial = metrics.get("partial_estimate")

@@ -32,7 +32,7 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
     pooled = found.gather(pool, len(labels), ranks)
     # The model's own doubt means little where no label has tested it.
     confidence = labels.target.decision.likeliest(pooled.scores)[1] * pooled.covered
-    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space).take(pool)
+    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(pool)
     settled = labels.take(pool).complete | np.isin(pool, asked)
     return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
 

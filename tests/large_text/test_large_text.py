@@ -1,5 +1,7 @@
 """Many texts, of which the backbone embeds only a draw and those in doubt."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,6 +84,12 @@ def test_new_texts_unlike_any_go_to_the_backbone(run, embedded):
     model = MDRLClassifier.load(run[0])
     strange = ["Привет, как дела сегодня?", "the my about today please", "zebra quartz violin"]
     assert not any(model.label(strange)["accept"].to_pylist()) and sum(embedded) == 3
+
+
+def test_the_report_embeds_few_rows_outside_the_draw(run, tmp_path, embedded):
+    shutil.copytree(run[0] / "stages", tmp_path / "stages")
+    task(tmp_path, **run[1])
+    assert sum(embedded) < 200
 
 
 def test_an_audit_judges_what_rows_outside_the_draw_get(run, tmp_path):

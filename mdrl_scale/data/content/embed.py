@@ -13,6 +13,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.content.part import Part
+from mdrl_scale.data.content.released import as_begun
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.featuriser import Featuriser
@@ -34,7 +35,7 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     embedders, notes = [], list(data.notes)
     for modality, columns in groupby(data.content, lambda one: one.modality):
         own, told = modality.prepare(list(columns), data, config, job)
-        embedders += own
+        embedders += [as_begun(one, config.trainer.mixed_precision, job) for one in own]
         notes += told
     parts, vectors = [], {}
     has_others = data.featuriser.table_width > 0 or len(data.content) > 1

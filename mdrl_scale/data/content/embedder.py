@@ -37,6 +37,9 @@ class Embedder(Protocol):
     def load(self, device: str, mixed_precision: bool = True) -> Any:
         """Return an object with the `embed` and the `probe` of a `Backbone`."""
 
+    def load_versions(self, device: str, mixed_precision: bool = True) -> Any:
+        """Return an object whose `embed` gives the vectors of all `versions`, side by side."""
+
     def state(self) -> Bundle: ...
 
 
@@ -71,6 +74,8 @@ class FunctionEmbedder:
 
     def load(self, device: str, mixed_precision: bool = True) -> Self:
         return self
+
+    load_versions = load
 
     def state(self) -> Bundle:
         return {"kind": self.kind, "revision": self.revision, "width": self.width}

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate, chain, islice
 from typing import Any, NoReturn, cast
 
@@ -110,7 +110,7 @@ class ContentFeaturiser(Featuriser):
     def ready(self, device: str, mixed_precision: bool = True) -> "ContentFeaturiser":
         ready = replace(self, device=device, mixed_precision=mixed_precision)
         for part in self.parts:
-            ready._backbones(part)
+            ready._backbone(part)
         return ready
 
     def unreadable(self, block: Array) -> Array:
@@ -130,12 +130,8 @@ class ContentFeaturiser(Featuriser):
         return sum(squared_lengths(one) < ((1 + PART_READ) / 2) ** 2 for one in vectors) > 0
 
     def beside_vectors(self, table: np.ndarray, cells: Sequence[list[Cell]]) -> np.ndarray:
-        vectors = [
-            backbone.embed(own)[0]
-            for part, own in zip(self.parts, cells, strict=True)
-            for backbone in self._backbones(part)
-        ]
-        pairs = zip(self.parts, cells, strict=True)
+        pairs = list(zip(self.parts, cells, strict=True))
+        vectors = [self._backbone(part).embed(own)[0] for part, own in pairs]
         vectors += [self._ngram_embedder(part).embed(own)[0] for part, own in pairs if part.ngrams]
         return np.hstack([table, *vectors], dtype=np.float32)
 
@@ -214,9 +210,9 @@ class ContentFeaturiser(Featuriser):
         spans = self.spans
         return [block[:, spans[part.name]][:, : part.vector_width] for part in self.parts]
 
-    def _backbones(self, part: Part) -> list[Any]:
-        versions, settings = part.backbone.versions, (self.device, self.mixed_precision)
-        return self._once((part.name, self.device), lambda: [v.load(*settings) for v in versions])
+    def _backbone(self, part: Part) -> Any:
+        load = partial(part.backbone.load_versions, self.device, self.mixed_precision)
+        return self._once((part.name, self.device), load)
 
     def _ngram_embedder(self, part: Part) -> FunctionEmbedder:
         return self._once((part.name, "n-grams"), lambda: part.ngram_embedder)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backbone.spec import is_of_format_2
 from mdrl_scale.backend.faults import on_first_rank
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import content_featuriser, with_parts
@@ -24,7 +25,8 @@ def with_ngrams(data: Dataset, job: Job) -> Dataset:
         return data
     parts, vectors = [], {}
     for content, part in zip(data.content, content_featuriser(data.featuriser).parts, strict=True):
-        if content.kind == "text":
+        # A run that the release began goes on with the features that it had.
+        if content.kind == "text" and not is_of_format_2(part.backbone.reading):
             key = content.hashes, part.backbone.reading
             state = job.stage("ngrams", key, partial(_fit, content, part))["ngrams"]
             part = replace(part, ngrams=state and NGrams.from_state(state))

@@ -6,18 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdrl_scale.backbone.cells import Cell
-from mdrl_scale.backbone.markup import without_markup
-from mdrl_scale.backbone.notices import without_notices
+from mdrl_scale.backbone.cleaning import cleaned
 from mdrl_scale.data.content.embedder import Embedder, FunctionEmbedder
 from mdrl_scale.data.content.modality import modality_of
 from mdrl_scale.lexical.ngrams import NGrams
 from mdrl_scale.store import Bundle, content_key
 
 _CHARACTERS_A_TOKEN = 2  # at least. A longer text may be more than the backbone reads whole
-
-
-def cleaned(text, reading):
-    return without_notices(without_markup(text), reading["notices"]) if reading["clean"] else text
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class Part:
     def plain_texts(self, cells: Sequence[Cell]) -> list[str]:
         """Return each text's start, cleaned as for the backbone. An unreadable one is empty."""
         most, reading = self.most_characters, self.backbone.reading
-        found = (cleaned(one, reading) if isinstance(one, str) else one for one in cells)
+        found = (cleaned(one, reading) for one in cells)
         return [one[:most] if isinstance(one, str) else "" for one in found]
 
     @property
