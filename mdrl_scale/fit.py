@@ -10,6 +10,7 @@ from mdrl_scale.embed.self_training import Learner, self_train
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.predictions import PREDICTED, UNREACHED, give_labels
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.around_labels import rows_around_labels
 from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.select.graph_rows import draw_graph_rows
 from mdrl_scale.select.plan import Plan
@@ -30,6 +31,13 @@ class Fit:
     scores: list[NormalisedScores]  # of its members, for this rank's local rows like the next two
     predictions: Scores
     sources: np.ndarray
+    drawn: bool  # the rows are a draw, so that the model has to score the others
+    around: np.ndarray  # the places, among the rows, of those that joined for being near a label
+
+    @property
+    def fair(self) -> np.ndarray:
+        """The places of the labelled rows, and of those that were drawn at random."""
+        return np.delete(np.arange(len(self.given)), self.around)
 
     @property
     def key(self) -> object:
@@ -45,15 +53,22 @@ def fit_plan(
     named = trusted.rows_from(Source.NAME)
     held = labels.add(named, trusted.values[named], Source.NAME)
     rows = draw_graph_rows(held, plan.graph_rows, job.seed, features.left_out)
+    around, fair = np.empty(0, np.int64), None
+    if plan.graph_rows is not None:
+        near = rows_around_labels(
+            features, trusted, plan.held_out.shares, plan.graph_rows, config, job
+        )
+        drawn, rows = rows, np.union1d(rows, near)
+        around, fair = rows.searchsorted(np.setdiff1d(near, drawn)), rows.searchsorted(drawn)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)
 
     if plan.networks:  # they were trained in one stack with the folds'
         stages.adopt(plan.networks)
     else:
-        self_train(_FinalRun(stages, plan), len(plan.ensembles), job.ranks)
+        self_train(_FinalRun(stages, plan, fair), len(plan.ensembles), job.ranks)
 
     ensemble, given = plan.ensembles[-1], labels.take(rows)
-    scores = ensemble.run(stages)
+    scores = ensemble.run(stages, fair)
     predictions = ensemble.predict(scores)
     sources = _sources(predictions, ensemble, stages, given.take(job.ranks.local_rows(len(given))))
 
@@ -61,7 +76,8 @@ def fit_plan(
     if not isinstance(rows, slice):
         all_rows = Stages(features, trusted, config, job)
         all_rows.adopt(stages.networks)
-    return Fit(rows, given, stages, all_rows, ensemble, scores, predictions, sources)
+    found = ensemble, scores, predictions, sources
+    return Fit(rows, given, stages, all_rows, *found, plan.graph_rows is not None, around)
 
 
 @dataclass(frozen=True)
@@ -70,6 +86,7 @@ class _FinalRun(Learner):
 
     stages: Stages
     plan: Plan
+    fair: np.ndarray | None  # see `normalise`
 
     def given(self) -> list[Labels]:
         return [self.stages.labels]
@@ -83,7 +100,7 @@ class _FinalRun(Learner):
 
     def predict(self, round: int) -> list[Scores]:
         ensemble = self.plan.ensembles[round - 1]
-        return [ensemble.predict(ensemble.run(self.stages))]
+        return [ensemble.predict(ensemble.run(self.stages, self.fair))]
 
     def confident_share(self, round: int) -> float:
         return self.plan.confident_shares[round - 1]

@@ -22,10 +22,10 @@ class Ensemble:
     blend: Blend
     column_means: list[np.ndarray | None]  # see `ClassScaler.fit`
 
-    def run(self, stages: Stages) -> list[NormalisedScores]:
-        """A collective: return each member's scores for this rank's local rows."""
+    def run(self, stages: Stages, fair: np.ndarray | None = None) -> list[NormalisedScores]:
+        """A collective: return each member's scores for this rank's local rows. See `normalise`."""
         members = zip(self.members, self.column_means, strict=True)
-        return [normalise(stages, member, column_mean) for member, column_mean in members]
+        return [normalise(stages, member, column_mean, fair) for member, column_mean in members]
 
     def predict(self, scores: Sequence[NormalisedScores]) -> Scores:
         """Blend the scores that `run` gave, a block of rows at a time."""

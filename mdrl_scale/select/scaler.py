@@ -5,11 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, to_host
+from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.methods import method_of
 from mdrl_scale.stages import Stages
 from mdrl_scale.targets import Scores
 from mdrl_scale.targets.scalers import Scaler
+
+_MEASURED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,24 @@ class NormalisedScores:
 
 
 def normalise(
-    stages: Stages, candidate: Candidate, column_mean: np.ndarray | None = None
+    stages: Stages,
+    candidate: Candidate,
+    column_mean: np.ndarray | None = None,
+    fair: np.ndarray | None = None,
 ) -> NormalisedScores:
-    """A collective: run the candidate, and fit the scaler of its scores."""
+    """A collective: run the candidate, and fit the scaler of its scores.
+
+    If not all rows were drawn at random, `fair` has those that were, and only they are measured.
+    """
     labels, job, scores = stages.labels, stages.job, stages.run(candidate).scores
+    measured, ranks = scores, job.ranks
+    if fair is not None and len(fair) < len(labels):
+        rows = draw_among(fair, _MEASURED_ROWS, job.seed)
+        measured, labels, ranks = (
+            scores.gather(rows, len(labels), ranks),
+            labels.take(rows),
+            Ranks(),
+        )
     fit = labels.target.link.scaler.fit
-    scaler = fit(method_of(candidate), scores, labels, job.ranks, column_mean)
+    scaler = fit(method_of(candidate), measured, labels, ranks, column_mean)
     return NormalisedScores(scores, scaler, job.device)

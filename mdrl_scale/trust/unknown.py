@@ -35,7 +35,7 @@ def find_unknown(
     job, labels = fit.stages.job, fit.given
     scaling = features.scalings.of(features.raw_space(fit.stages.config.embed))
     size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // stored_width(features.rows) + 1500)
-    sample = sample_rows(labels, size, None, job.seed)[0]
+    sample = fit.fair[sample_rows(labels.take(fit.fair), size, None, job.seed)[0]]
     predictions = fit.predictions.gather(sample, len(labels), job.ranks)
     job.stop_if_asked()
 

@@ -37,6 +37,7 @@ _FEWEST_LEVELLED, _LEAST_PULL, _SINKHORN_STEPS = 10, 0.2, 20
 _MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
 _SIZES = 1, 0.5, 0.1  # of a step, until one gains
 _MOST_CLASSES = 300  # a step costs the rows times their square
+_SPARED = 0.02  # of the rows, which are shared evenly by the classes on top of their own
 _SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
 
 
@@ -128,7 +129,20 @@ def estimate_shift(
     # The held-out rows then stand for rows like themselves, whatever is predicted for the others.
     shares = softmax(likelihood.unlabelled + bias).mean(axis=0)
     shares = (1 - belief[3]) * shares + belief[3] * label_shares
-    return LabelShift(np.exp(bias), shares, picked=bool(belief[3] > 0.5))
+    ratio = _sparing(np.exp(bias), shares, label_shares)
+    return LabelShift(ratio, shares, picked=bool(belief[3] > 0.5))
+
+
+def _sparing(ratio: np.ndarray, shares: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
+    """Lower each class only as far as if it had a few more rows, which only a small one notices.
+
+    A blend is less sure of a class with few labels than it should be. Bayes's rule then takes the
+    class's own rows from it, and its share is estimated too low as well. Erring the other way
+    costs next to no accuracy, since so few rows are at stake.
+    """
+    unchanged = ratio @ label_shares  # the ratio of a class that is neither raised nor lowered
+    spared = ratio * (1 + _SPARED / (len(shares) * shares))
+    return np.maximum(ratio, np.minimum(spared, unchanged))
 
 
 def _levelled(unlabelled: np.ndarray, labels: float) -> LabelShift | None:
