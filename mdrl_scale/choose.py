@@ -1,17 +1,22 @@
 """The `choose` stage: decide, on a sample and from its labels alone, what will run on all rows."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.data import Dataset
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.footprint import peak_bytes
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.runtime.memory import allowed_bytes
 from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.default_blend import added_entries
-from mdrl_scale.select.graph_rows import grown_graph_rows
+from mdrl_scale.select.graph_rows import least_graph_rows
+from mdrl_scale.select.growth import with_grown_graphs
 from mdrl_scale.select.own_estimators import can_weigh_estimators, estimator_keys
 from mdrl_scale.select.plan import Plan
 from mdrl_scale.select.sample import Sample
@@ -56,6 +61,9 @@ def _plan(data: Dataset, search: SearchSpace, sample: Sample, by_features: float
         tuned = [one["column"] for one in backbones if one["rounds"]]
         if tuned:
             trial, tuned_teach = with_tuned_backbones(trial, tuned)
+            graph_rows = least_graph_rows(search.features, search.labels, search.config)
+        else:
+            trial, graph_rows = with_grown_graphs(trial, partial(_fits, search, trial.pool, job))
         left_out = trial.likely_wrong_rows()
         # If the judged folds hold wrong labels then so do any others, which must be run too.
         if not (len(left_out) and trial.validation.skips_folds):
@@ -71,10 +79,18 @@ def _plan(data: Dataset, search: SearchSpace, sample: Sample, by_features: float
         # Networks that learnt from a wrong label or from frozen vectors have to be trained again.
         networks={} if len(left_out) or tuned else trial.final_networks(),
         confident_shares=[trial.confident_share(one["round"]) for one in trial.history],
-        graph_rows=grown_graph_rows(search, trial.selector, last.main),
+        graph_rows=graph_rows,
         backbones=backbones,
         tuned_teach=tuned_teach,
     )
+
+
+def _fits(search: SearchSpace, pool: list[Candidate], job: Job, graph_rows: int | None) -> bool:
+    """A collective: return whether graphs of so many unlabelled rows, or of all, fit in memory."""
+    labels = search.labels
+    rows = len(labels) if graph_rows is None else graph_rows + int(labels.labelled.sum())
+    needed = sum(peak_bytes(search, rows, pool).values())
+    return not job.ranks.any(needed > allowed_bytes(search.config, job))
 
 
 def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float, seed: int) -> list:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.stats import ortho_group
 
 from mdrl_scale import MDRLClassifier
@@ -13,6 +14,7 @@ from mdrl_scale.choose import choose
 from mdrl_scale.config import Config
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.self_training import self_train
+from mdrl_scale.graph import Graph
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
@@ -21,6 +23,7 @@ from mdrl_scale.select.candidates import SearchSpace
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
+from mdrl_scale.select.thin_shapes import score_along
 from mdrl_scale.targets import Scores
 from tests.support.embedding import blobs
 from tests.support.labelling import clusters, multiclass
@@ -75,10 +78,11 @@ def test_the_graphs_hold_every_labelled_row():
     assert (y[rows] >= 0).sum() == 15 and len(np.unique(rows)) == 55
 
 
-def spirals(rows):
-    """Two arms, which a graph follows only once it has a few thousand rows."""
+def spirals(rows, turns=6):
+    """Two arms, which a graph follows only once it has about 60 times `turns` squared rows."""
     random = np.random.default_rng(0)
-    truth, turn = random.integers(2, size=rows), 2 * np.pi * np.sqrt(random.uniform(1, 36, rows))
+    truth = random.integers(2, size=rows)
+    turn = 2 * np.pi * np.sqrt(random.uniform(1, turns**2, rows))
     X = np.c_[np.cos(turn + np.pi * truth), np.sin(turn + np.pi * truth)] * turn[:, None]
     return X.astype(np.float32), hide_labels(truth, per_class=30), truth
 
@@ -92,6 +96,27 @@ def test_the_graphs_grow_only_while_held_out_labels_gain(monkeypatch):
 
     assert graph_rows(*clusters((15_000,) * 2, apart=2, per_class=30)) == 3000
     assert graph_rows(*spirals(30_000)) in (12_000, None)
+
+
+def test_a_graph_that_gains_only_with_all_rows_is_found_and_gets_its_weight(monkeypatch):
+    monkeypatch.setitem(effort.EFFORTS, "fast", effort.Effort(0, 3, 300, 1, 1, 2, graph_rows=1000))
+    X, y, truth = spirals(16_000, turns=7)
+    for stated in None, 16_000:
+        model = MDRLClassifier("identity", effort="fast", graph_rows=stated).fit(X, y)
+        assert model.metrics_["chosen"]["rows_in_graphs"] == 16_000
+        assert (model.transduction_ == truth).mean() > 0.9
+        assert model.metrics_["estimated_accuracy"] > 0.85
+    tight = MDRLClassifier("identity", effort="fast")
+    monkeypatch.setattr("mdrl_scale.choose.allowed_bytes", lambda *_: 0)
+    assert tight.fit(X, y).metrics_["chosen"]["rows_in_graphs"] == 1060
+
+
+def test_the_score_along_a_graph_is_that_of_the_nearest_other_label():
+    # On a path, the labels at 0 and 2 are each other's nearest, as are those at 9 and 10.
+    y, links = np.full(11, -1), sp.eye(11, k=1, dtype=np.float32)
+    y[[0, 2, 5, 9, 10]] = 0, 0, 1, 1, 1
+    graph = Graph(np.arange(11), 11, (links + links.T).tocsr(), {})
+    assert score_along(graph, multiclass(y)) == pytest.approx(4 / 5)
 
 
 def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, monkeypatch):
