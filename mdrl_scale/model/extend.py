@@ -13,7 +13,7 @@ from mdrl_scale.data.rows import blocks, draw_among, draw_rows
 from mdrl_scale.fit import Fit
 from mdrl_scale.graph.reference import Reference
 from mdrl_scale.model.model import Model
-from mdrl_scale.model.student import Student
+from mdrl_scale.model.student import Student, saves_time
 from mdrl_scale.predictions import PREDICTED, UNREACHED, Assessment
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
@@ -29,26 +29,32 @@ _CutOff = Callable[[Any, Job], np.ndarray]
 
 
 def with_student(model: Model, fit: Fit, plan: Plan) -> Model:
-    """A collective: where the graphs held only a draw of the rows, teach the model's student."""
+    """A collective: where the graphs held only a draw of the rows, teach the model's student.
+
+    Unless the user set the size of the draw, that is done only if it saves time.
+    """
     if plan.graph_rows is None:
+        return model
+    features, config, size = fit.stages.features, fit.stages.config, len(fit.given)
+    raw = features.raw_space(config.embed)
+    scaling = features.scalings.of(raw)
+    rows = draw_rows(size, _TEACHING_VALUES // max(scaling.width, 128), fit.stages.job.seed)
+    total = len(fit.all_rows.labels)
+    if not (config.graph_rows or saves_time(total, len(rows), scaling.width, model.target.width)):
         return model
 
     def teach(job: Job) -> Bundle:
-        features, config, size = fit.stages.features, fit.stages.config, len(fit.given)
-        raw = features.raw_space(config.embed)
-        scaling = features.scalings.of(raw)
-        rows = draw_rows(size, _TEACHING_VALUES // max(scaling.width, 128), job.seed)
         inputs, teacher = features.scaled(raw)[rows], fit.predictions.gather(rows, size, job.ranks)
         return Student.fit(scaling, inputs, teacher, model.target, config.trainer, job).state()
 
-    state = fit.stages.job.stage("distil", fit.key, teach)
+    state = fit.stages.job.stage("distil", (fit.key, "gauged"), teach)
     return replace(model, student=Student.from_state(state))
 
 
 def assess_all_rows(model: Model, fit: Fit, data: Dataset) -> Assessment:
     """A collective: return the assessment of this rank's local rows."""
     local = fit.stages.job.ranks.local_rows(len(data))
-    if model.student is None:
+    if not fit.drawn:
         found = _by_the_fit(model, fit, data.partly_read[local], local)
     else:
         found = _by_the_model(model, fit, local)
@@ -130,7 +136,8 @@ def cover_near_rows(found: Assessment, model: Model) -> None:
 def _by_the_model(model: Model, fit: Fit, local: slice) -> Assessment:
     """A collective: assess the local rows as new rows are."""
     assess = partial(_assess_span, model, _cut_off(model, fit), fit.all_rows.features.rows)
-    key = fit.key, model.novelty.scores, model.coverage.state()
+    student = model.student and model.student.facts
+    key = fit.key, model.novelty.scores, model.coverage.state(), student
     found = assess_in_pieces(assess, local, _PIECE_ROWS, key, model.target, fit.stages.job)
     _take_over_graph_rows(found, fit, local)
     cover_near_rows(found, model)

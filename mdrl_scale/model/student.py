@@ -1,13 +1,14 @@
 """A small network that stands in for the whole blend, on the rows where it is sure."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array
 from mdrl_scale.config import TrainerSettings
-from mdrl_scale.data.rows import blocks
+from mdrl_scale.data.rows import blocks, draw_rows
 from mdrl_scale.embed.classes import hold_out
 from mdrl_scale.embed.scaling import Scaling
 from mdrl_scale.embed.space import Space
@@ -17,6 +18,9 @@ from mdrl_scale.targets import Scores, Target
 from mdrl_scale.targets.parts import Link
 
 _HELD_OUT = 0.1
+_GAUGED = 5000  # rows of the teacher
+# The usual blend scores a row in the time that a network of so many weights learns from one.
+_BLEND_WEIGHTS, _BLEND_WEIGHTS_AN_OUTPUT = 100_000, 400
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,7 @@ class Student:
     space: Space  # the scaling of the features, and then the network
     least_confidence: float  # the sureness below which the blend's own members label a row
     facts: Bundle
+    gauge: Bundle = field(default_factory=dict)  # see `Link.gauge`; older models have none
 
     @classmethod
     def fit(
@@ -48,6 +53,8 @@ class Student:
         network = distil(scaled, teacher, weights * ~held, link.student_loss, trainer, job)
 
         rows = np.flatnonzero(held & link.teaches(teacher.values))
+        gauge = job.ranks.agreed(link.gauge(teacher[draw_rows(len(teacher), _GAUGED, job.seed)]))
+        link = link.gauged(gauge)
         sureness, regrets, agrees = np.empty((3, len(rows)), np.float32)
         for span in blocks(slice(0, len(rows)), teacher.classes):
             found = link.student_predictions(network.transform(scaled[rows[span]], job.device))
@@ -60,12 +67,12 @@ class Student:
             "agreement": float(agrees.mean(dtype=np.float64)) if len(rows) else None,
             "least_confidence": least,
         }
-        return cls(Space(scaling, network), *job.ranks.agreed((least, facts)))
+        return cls(Space(scaling, network), *job.ranks.agreed((least, facts)), gauge)
 
     def predict(self, block: Any, link: Link, job: Job) -> tuple[Array, Array]:
         """Return the rows' predictions and a mask of the sure ones, on the job's device."""
         found = link.student_predictions(self.space.on_device(block, job.device))
-        return found, link.sureness(found) >= self.least_confidence
+        return found, link.gauged(self.gauge).sureness(found) >= self.least_confidence
 
     def state(self) -> Bundle:
         return {**vars(self), "space": self.space.state()}
@@ -73,6 +80,20 @@ class Student:
     @classmethod
     def from_state(cls, state: Bundle) -> "Student":
         return replace(cls(**state), space=Space.from_state(state["space"]))
+
+
+def saves_time(rows: int, taught: int, inputs: int, outputs: int) -> bool:
+    """Return whether a student learns from `taught` rows sooner than the blend scores `rows`.
+
+    It counts work and reads no clock, so that a job's result does not depend on its machine.
+    """
+    from mdrl_scale.embed.training_config import student_config
+
+    config = student_config(taught, inputs, outputs)
+    widths = [inputs, *config.architecture["hidden"], outputs]
+    weights = sum(before * after for before, after in pairwise(widths))
+    blend = _BLEND_WEIGHTS + _BLEND_WEIGHTS_AN_OUTPUT * outputs
+    return config.steps * config.batch_size * weights < rows * blend
 
 
 def least_confidence(

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -141,7 +141,7 @@ class Link(ABC):
 
     scaler: ClassVar[type[Scaler]]
     blend: ClassVar[type[Blend]]
-    most_regret: ClassVar[float] = 0.005  # the mean of `regrets` that the student may cost
+    most_regret: ClassVar[float] = 0.002  # the mean of `regrets` that the student may cost
 
     @abstractmethod
     def fit_blend(
@@ -195,6 +195,16 @@ class Link(ABC):
     @abstractmethod
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         """Return the summed loss of a batch of tensors. `weights` is a column, one for each row."""
+
+    def gauge(self, teacher: np.ndarray) -> Bundle:
+        """Return the fields with which `sureness` and `regrets` best suit these predictions.
+
+        A student keeps them, as its bar holds for no others.
+        """
+        return {}
+
+    def gauged(self, gauge: Bundle) -> Self:
+        return replace(self, **gauge)  # type: ignore[type-var]
 
     @abstractmethod
     def sureness(self, predictions: Array) -> Array:

@@ -14,8 +14,9 @@ from sklearn.metrics import f1_score
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.model import extend
-from mdrl_scale.model.student import least_confidence
+from mdrl_scale.model.student import least_confidence, saves_time
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.effort import EFFORTS
 from tests.support.labelling import clusters, predictions, saved, task
 from tests.support.ranks import on_ranks
 from tests.support.targets import tagged, valued
@@ -51,11 +52,23 @@ def test_the_members_label_the_rows_on_which_the_student_is_unsure(sampled):
         model.student.predict(X, model.target.link, job)[0],
         replace(model, student=None).scores(X, job),
     )
-    bar = float(np.median(own.max(axis=1)))
-    wary = replace(model, student=replace(model.student, least_confidence=bar))
-    sure = own.max(axis=1, keepdims=True) >= bar
-    assert 0.1 < sure.mean() < 0.95 and not np.allclose(own, members, atol=1e-3)
-    np.testing.assert_allclose(wary.scores(X, job), np.where(sure, own, members), atol=1e-5)
+    second, best = np.sort(own)[:, -2:].T
+    # A student that was stored with no gauge goes by its likeliest class alone.
+    for gauge, sureness in (model.student.gauge, best - second), ({}, best):
+        bar = float(np.median(sureness))
+        wary = replace(model, student=replace(model.student, least_confidence=bar, gauge=gauge))
+        sure = sureness[:, None] >= bar
+        assert 0.1 < sure.mean() < 0.95 and not np.allclose(own, members, atol=1e-3)
+        np.testing.assert_allclose(wary.scores(X, job), np.where(sure, own, members), atol=1e-5)
+
+
+def test_a_draw_gets_no_student_that_costs_more_than_it_saves(monkeypatch):
+    monkeypatch.setitem(EFFORTS, "fast", replace(EFFORTS["fast"], graph_rows=1000))
+    model = fit(X, Y)
+    assert model.metrics_["chosen"]["rows_in_graphs"] == 1030 and model.model_.student is None
+    assert (model.transduction_ == model.predict(X)).mean() > 0.98
+    assert (model.transduction_ == TRUTH).mean() > 0.93
+    assert saves_time(1_000_000, 50_000, 64, 10) and saves_time(1_000_000, 100_000, 64, 1000)
 
 
 @given(st.lists(st.tuples(st.integers(1, 20), st.sampled_from([0, 0, 0.02, 0.5])), min_size=1))
@@ -154,7 +167,7 @@ def test_a_given_graph_is_not_sampled():
 
 def test_a_stopped_job_labels_no_piece_twice(tmp_path, monkeypatch):
     monkeypatch.setattr(extend, "_PIECE_ROWS", 1000)
-    data, label, starts = saved(tmp_path, path=X, labels=Y), extend._assess_piece, []
+    data, label, starts = saved(tmp_path, path=X, labels=Y), extend._assess_span, []
     task(tmp_path / "whole", data=data, graph_rows=1000)
 
     def stops_once(model, cut_off, features, span, job):
@@ -163,7 +176,7 @@ def test_a_stopped_job_labels_no_piece_twice(tmp_path, monkeypatch):
             job.stop.set()
         return label(model, cut_off, features, span, job)
 
-    monkeypatch.setattr(extend, "_assess_piece", stops_once)
+    monkeypatch.setattr(extend, "_assess_span", stops_once)
     with pytest.raises(Preempted):
         task(tmp_path / "stopped", data=data, graph_rows=1000)
     task(tmp_path / "stopped", data=data, graph_rows=1000)

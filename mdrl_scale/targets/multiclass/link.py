@@ -70,6 +70,7 @@ class SoftmaxLink(Link):
     blend = SoftmaxBlend
 
     classes: int
+    by_margin: bool = False  # see `gauge`
 
     def fit_blend(
         self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
@@ -110,8 +111,17 @@ class SoftmaxLink(Link):
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         return -(teacher * weights * outputs.log_softmax(1)).sum()
 
+    def gauge(self, teacher: np.ndarray) -> Bundle:
+        return {"by_margin": True}
+
     def sureness(self, predictions: Array) -> Array:
-        return namespace(predictions).amax(predictions, 1)
+        """Return the likeliest class's probability, or with `by_margin` its lead over the next."""
+        xp = namespace(predictions)
+        best = xp.amax(predictions, 1)
+        if not self.by_margin:
+            return best
+        codes = xp.arange(self.classes, device=predictions.device)
+        return best - xp.amax(predictions * (codes != predictions.argmax(1)[:, None]), 1)
 
     def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
         """Return how much less likely the teacher finds the student's class than its own."""

@@ -13,7 +13,8 @@ from scipy.special import logit
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, row_sums
 from mdrl_scale.backend.row_runs import blas_threads_for
-from mdrl_scale.targets.multilabel.thresholds import UNTUNED
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets.multilabel.thresholds import UNTUNED, half_f1
 from mdrl_scale.targets.parts import Blend, Link
 from mdrl_scale.targets.scalers import ColumnScaler
 
@@ -41,9 +42,9 @@ class SigmoidBlend(Blend):
 class SigmoidLink(Link):
     scaler = ColumnScaler
     blend = SigmoidBlend
-    most_regret = 0.002
 
     shares: np.ndarray  # of the known cells that say yes, by tag
+    threshold: float = UNTUNED  # at which a student is taken to give a tag
 
     def fit_blend(
         self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
@@ -75,14 +76,18 @@ class SigmoidLink(Link):
         logits = self._logits(outputs)
         return (weights * (logits.logaddexp(logits.new_zeros(())) - teacher * logits)).sum()
 
+    def gauge(self, teacher: np.ndarray) -> Bundle:
+        """Return the threshold of the best micro-F1, near which the decision's own will lie."""
+        return {"threshold": float(half_f1(teacher, teacher)[0])}
+
     def sureness(self, predictions: Array) -> Array:
         """Return how far the closest of a row's tags lies from the threshold."""
-        return namespace(predictions).amin(abs(predictions - UNTUNED), 1)
+        return namespace(predictions).amin(abs(predictions - self.threshold), 1)
 
     def regrets(self, student: np.ndarray, teacher: np.ndarray) -> np.ndarray:
         """Return each row's part in the loss of micro-F1, from the tags on which the two differ."""
-        differ = (student >= UNTUNED) != (teacher >= UNTUNED)
-        return 2 * (differ * np.abs(teacher - UNTUNED)).sum(axis=1) / self.shares.sum()
+        differ = (student >= self.threshold) != (teacher >= self.threshold)
+        return 2 * (differ * np.abs(teacher - self.threshold)).sum(axis=1) / self.shares.sum()
 
     def _logits(self, outputs: Array) -> Array:
         """Add each tag's usual odds, which a brief training would not reach for a rare one."""
