@@ -86,7 +86,8 @@ def _teach(
         doubted = (found.sources == UNREACHED) | found.unreadable | found.partly_read
         doubted |= ~found.covered | (found.novelty > model.novelty.cut)
         scalings = Scalings(lexical.features, "", job.alone(), data.tails, lexical.spans)
-        return TextStudent.fit(lexical, scalings, found, doubted, model.target, config, job).state()
+        student = TextStudent.fit(lexical, scalings, found, doubted, model.target, config, job)
+        return job.ranks.agreed(student.state())
 
     return TextStudent.from_state(job.stage("distil", ("text", key), teach))
 

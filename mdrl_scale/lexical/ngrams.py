@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.lexical.hashing import BITS, Hashes, hash_terms
+from mdrl_scale.lexical.runs import runs_of
 from mdrl_scale.store import Bundle
 
 WIDTH = 256
@@ -80,8 +81,9 @@ class NGrams:
 
         A text with none of them has a vector of zeros.
         """
-        weights, known = _weigh(self.vocabularies, hash_terms(texts))
-        vectors = weights @ self._axes
+        runs = (_weigh(self.vocabularies, hash_terms(run)) for run in runs_of(texts))
+        parts = [(weights @ self._axes, known) for weights, known in runs]
+        vectors, known = map(np.concatenate, zip(*parts, strict=True))
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12), known
 
     def state(self) -> Bundle:

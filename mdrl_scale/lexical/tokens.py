@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.lexical.runs import runs_of
+
 
 @dataclass(frozen=True, eq=False)
 class TokenTable:
@@ -42,11 +44,13 @@ class TokenTable:
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Return a unit vector for each text, or zeros if it has no token."""
+        sums = np.vstack([self._counts(run) @ self.vectors for run in runs_of(texts)])
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+
+    def _counts(self, texts: Sequence[str]) -> sp.csr_array:
         found = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         ids = [one.ids for one in found]
         starts = np.cumsum([0, *map(len, ids)])
         columns = np.fromiter(chain.from_iterable(ids), np.int32, starts[-1])
         shape = len(texts), len(self.vectors)
-        counts = sp.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)
-        sums = counts @ self.vectors
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+        return sp.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)

@@ -45,7 +45,8 @@ def with_student(model: Model, fit: Fit, plan: Plan) -> Model:
 
     def teach(job: Job) -> Bundle:
         inputs, teacher = features.scaled(raw)[rows], fit.predictions.gather(rows, size, job.ranks)
-        return Student.fit(scaling, inputs, teacher, model.target, config.trainer, job).state()
+        taught = scaling, inputs, teacher, model.target, config.trainer, job
+        return Student.fit(*taught, given=fit.given.labelled[rows]).state()
 
     state = fit.stages.job.stage("distil", (fit.key, "gauged"), teach)
     return replace(model, student=Student.from_state(state))

@@ -70,7 +70,6 @@ class TextStudent:
         most = -least_confidence(-found.novelty, slips, np.ones(len(others)), 1 - USUAL_SHARE)
         most = unlimited.most_novelty if slips.mean() <= 1 - USUAL_SHARE else most
         share = float(1 - np.mean(sure & (found.novelty <= most)))
-        most, share = job.ranks.agreed((most, share))
         student = replace(student, facts=student.facts | {"backbone_share": share})
         return replace(unlimited, student=student, most_novelty=most)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.config.schema import parse
+from mdrl_scale.data.content.rows import ContentRows, still_unembedded
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.labels import Labels
@@ -82,7 +84,8 @@ def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
         return _rows_of_the_run(ids, model, job) if stored is None else stored
     found: dict[str, Rows] = {}
     for names, block in read_new_rows(settings, model.featuriser):
-        found.update({name: block[np.array([row])] for row, name in _among(names, ids)})
+        for row, name in _among(names, ids):
+            found[name] = still_unembedded(block, np.array([row]))
     if missing := [name for name in ids if name not in found]:
         raise InputError(f"{settings.path} has no row with the id {missing[0]!r}. Check `ids`.")
     return _stacked([found[name] for name in ids])
@@ -118,6 +121,8 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
 
 
 def _stacked(rows: list) -> Rows:
+    if isinstance(rows[0], ContentRows):
+        return reduce(ContentRows.joined, rows)
     return sp.vstack(rows, "csr") if sp.issparse(rows[0]) else np.vstack(rows)
 
 

@@ -65,11 +65,11 @@ class _Backbones(Learner):
         for content, verdict in zip(self.sample.content, self.plan.backbones, strict=True):
             if round > verdict["rounds"]:
                 continue
+            name, upper = content.name, backbone_of(self.sample, content.name).has_trunk
             if round == 1:
-                training = schedule.on_labels(self.labels, content, self.config)
+                training = schedule.on_labels(self.labels, content, self.config, upper=upper)
             else:
-                training = schedule.on_confident(len(self.labels), content, self.config)
-            name = content.name
+                training = schedule.on_confident(len(self.labels), content, self.config, upper)
             start = self.tuned.get(name) or backbone_of(self.sample, name)
             found = self._tune(content, start, labels[0], training)
             self.tuned[name] = replace(start, tuned=found["weights"])

@@ -1,5 +1,6 @@
 """Many texts, of which the backbone embeds only a draw and those in doubt."""
 
+import json
 import shutil
 
 import numpy as np
@@ -73,6 +74,11 @@ def test_predict_skips_the_backbone_as_the_job_did(run, tmp_path, embedded):
     job, some = predictions(run[0]), predictions(tmp_path / "some")
     for name in "label", "accept", "unknown", "source":
         assert (job[name] == some[name])[~IN_DRAW].all()
+
+    task(tmp_path / "why", **new | {"task": "explain"}, ids=["7", "3"])
+    for row in json.loads((tmp_path / "why/explanation.json").read_text()):
+        expected = some["confidence"][int(row["id"])]
+        assert max(row["scores"].values()) == pytest.approx(expected, abs=1e-4)
 
     embedded.clear()
     task(tmp_path / "all", **new, backbone={"student": False})

@@ -12,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from mdrl_scale.lexical.hashing import hash_terms
 from mdrl_scale.lexical.ngrams import NGrams
+from mdrl_scale.lexical.runs import runs_of
 from mdrl_scale.lexical.tokens import TokenTable
 from tests.support.content import texts
 
@@ -36,6 +37,13 @@ def test_with_all_axes_the_cosines_are_those_of_tf_idf():
     vectors, known = NGrams.fit(BODY).embed(BODY)
     np.testing.assert_allclose(vectors @ vectors.T, expected @ expected.T, atol=2e-3)
     assert 0.7 < known.min() < known.max() <= 1
+
+
+def test_long_lists_are_read_in_runs(monkeypatch):
+    ngrams = NGrams.fit(BODY)
+    whole = ngrams.embed(BODY)
+    monkeypatch.setattr("mdrl_scale.lexical.runs._CHARACTERS", 100)
+    assert len(list(runs_of(BODY))) > 10 and all(map(np.array_equal, ngrams.embed(BODY), whole))
 
 
 def test_a_text_of_unknown_terms_has_no_vector():

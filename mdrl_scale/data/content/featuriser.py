@@ -144,7 +144,7 @@ class ContentFeaturiser(Featuriser):
         features, known, whole = {TABLE: table}, np.ones(len(table)), np.ones(len(table), bool)
         for part, own in zip(self.parts, cells, strict=True):
             assert part.ngrams is not None
-            texts = part.plain_texts(own)
+            texts = list(map(part.plain_text, own))
             features[f"n-grams of {part.name}"], share = part.ngrams.embed(texts)
             if tokens := self._token_table(part):
                 features[f"tokens of {part.name}"] = tokens.embed(texts)

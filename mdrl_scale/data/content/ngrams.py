@@ -3,8 +3,6 @@
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from mdrl_scale.backbone.spec import is_of_format_2
 from mdrl_scale.backend.faults import on_first_rank
 from mdrl_scale.data.content.column import Content
@@ -38,11 +36,11 @@ def with_ngrams(data: Dataset, job: Job) -> Dataset:
 
 def _fit(content: Content, part: Part, job: Job) -> Bundle:
     def fit() -> Bundle | None:
-        rows = content.draw_distinct(_MOST_TEXTS)
-        texts: list[str] = []
-        for some in np.array_split(rows, 8):  # long texts fill the sample sooner
-            if sum(map(len, texts)) < _MOST_CHARACTERS:
-                texts += filter(None, part.plain_texts(content.take(some)))
+        cells, texts, characters = content.take(content.draw_distinct(_MOST_TEXTS)), [], 0
+        for text in filter(None, map(part.plain_text, cells)):
+            texts.append(text)
+            if (characters := characters + len(text)) > _MOST_CHARACTERS:
+                break
         ngrams = NGrams.fit(texts)
         return None if ngrams is None else ngrams.state()
 

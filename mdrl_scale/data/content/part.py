@@ -38,11 +38,10 @@ class Part:
         """The length of the longest text that is read whole with no backbone."""
         return _CHARACTERS_A_TOKEN * self.backbone.reading["max_tokens"]
 
-    def plain_texts(self, cells: Sequence[Cell]) -> list[str]:
-        """Return each text's start, cleaned as for the backbone. An unreadable one is empty."""
-        most, reading = self.most_characters, self.backbone.reading
-        found = (cleaned(one, reading) for one in cells)
-        return [one[:most] if isinstance(one, str) else "" for one in found]
+    def plain_text(self, cell: Cell) -> str:
+        """Return a text's start, cleaned as for the backbone. An unreadable one is empty."""
+        text = cleaned(cell, self.backbone.reading)
+        return text[: self.most_characters] if isinstance(text, str) else ""
 
     @property
     def ngram_embedder(self) -> FunctionEmbedder:
@@ -53,7 +52,7 @@ class Part:
 
     def ngram_vectors(self, cells: Sequence[Cell]) -> np.ndarray:
         assert self.ngrams is not None
-        return self.ngrams.embed(self.plain_texts(cells))[0]
+        return self.ngrams.embed(list(map(self.plain_text, cells)))[0]
 
     def state(self) -> Bundle:
         ngrams = self.ngrams and self.ngrams.state()

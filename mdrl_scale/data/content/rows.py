@@ -25,6 +25,11 @@ class ContentRows:
     def __getitem__(self, index: slice | np.ndarray, /) -> np.ndarray:
         return self.embed(self.table[index], [list(one[index]) for one in self.cells])
 
+    def joined(self, other: "ContentRows") -> "ContentRows":
+        """Return these rows followed by the `other` ones."""
+        cells = [np.append(*pair) for pair in zip(self.cells, other.cells, strict=True)]
+        return replace(self, table=np.vstack([self.table, other.table]), cells=cells)
+
     def take(self, index: slice | np.ndarray) -> "ContentRows":
         return replace(self, table=self.table[index], cells=[one[index] for one in self.cells])
 
@@ -42,6 +47,6 @@ class Lexical:
         return Lexical(self.features[rows], self.spans, self.known[rows], self.whole[rows])
 
 
-def still_unembedded(rows: Rows, span: slice) -> Rows:
-    """Return a run of any rows, but leave it to the model to embed those that have content."""
-    return rows.take(span) if isinstance(rows, ContentRows) else rows[span]
+def still_unembedded(rows: Rows, index: slice | np.ndarray) -> Rows:
+    """Return some of any rows, but leave it to the model to embed those that have content."""
+    return rows.take(index) if isinstance(rows, ContentRows) else rows[index]
