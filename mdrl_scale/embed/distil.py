@@ -22,14 +22,17 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of outputs, the teacher's r
 
 
 class _Batches:
-    """Draws rows by `chances`, so that rare classes appear, and weighs them back to equal."""
+    """Draws rows by `chances`, so that rare classes appear, and weighs them halfway back.
+
+    At equal weight, a class of a few rows would add too little to the loss to be learnt.
+    """
 
     def __init__(self, inputs: np.ndarray, teacher: Any, chances: np.ndarray, seed: int) -> None:
         self.inputs, self.teacher, self.seed = inputs, teacher, seed
         self.config = student_config(len(inputs), inputs.shape[1], teacher[:1].shape[1])
         self.edges = np.cumsum(chances) / chances.sum()
         mean = chances.sum() / np.count_nonzero(chances)
-        self.weights = (mean / np.maximum(chances, 1e-30)).astype(np.float32)
+        self.weights = np.sqrt(mean / np.maximum(chances, 1e-30)).astype(np.float32)
 
     def batch(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         lots = np.random.default_rng([self.seed, step]).random(self.config.batch_size)

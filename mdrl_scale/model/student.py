@@ -40,8 +40,13 @@ class Student:
         trainer: TrainerSettings,
         job: Job,
         most_regret: float | None = None,
+        given: np.ndarray | None = None,
     ) -> "Student":
-        """A collective: train it, and find on held-out rows how sure it must be to be used."""
+        """A collective: train it, and find on held-out rows how sure it must be to be used.
+
+        `given` marks the rows whose label stands in `teacher`. They all teach, and none judges:
+        the student's mistakes on them are mostly those that the blend would make as well.
+        """
         from mdrl_scale.embed.distil import distil
 
         link, values = target.link, target.decision.decide(teacher)[0]
@@ -50,6 +55,8 @@ class Student:
         # Half of the weight is shared equally by the rows, and half by the strata.
         weights = 1 / len(strata) + 1 / (np.count_nonzero(counts) * counts[strata])
         held = hold_out(strata, _HELD_OUT, job.seed)
+        if given is not None:
+            held &= ~given
         network = distil(scaled, teacher, weights * ~held, link.student_loss, trainer, job)
 
         rows = np.flatnonzero(held & link.teaches(teacher.values))

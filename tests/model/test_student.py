@@ -160,6 +160,13 @@ def test_the_student_of_tags_takes_the_clear_rows_at_no_loss():
     assert scores[0] > scores[1] - 0.01
 
 
+def test_given_tags_are_not_counted_against_the_student():
+    features, y, _ = tagged(3000, labelled=600)
+    noisy = np.where(np.random.default_rng(0).random(y.shape) < 0.1, 1 - y, y)
+    model = fit(features, np.where(y < 0, -1, noisy), graph_rows=1000).model_
+    assert model.student.predict(features, model.target.link, Job())[1].mean() > 0.8
+
+
 def test_a_given_graph_is_not_sampled():
     with pytest.raises(InputError, match="Leave graph_rows out"):
         fit(X, Y, sp.eye(len(X), k=1).tocsr(), graph_rows=1000)
