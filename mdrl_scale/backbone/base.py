@@ -3,6 +3,7 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
 
@@ -92,11 +93,17 @@ class Backbone(nn.Module):
 
     def operations(self, cells: Sequence[Cell]) -> float:
         """Return the mean count of floating-point operations that embedding one of them takes."""
-        with FlopCounterMode(display=False) as counter:
+        with ExitStack() as undo, FlopCounterMode(display=False) as counter:
+            undo.callback(self._multiply_in, self.embeds_in, self.trains_in)
+            self._multiply_in(torch.float32, torch.float32)  # the counter knows no int8
             for _, inputs in self.pieces(cells):
                 if not isinstance(inputs, Unreadable):
                     self._unit(inputs)
         return counter.get_total_flops() / len(cells)
+
+    def freeze_trunk(self) -> None:
+        """Leave only the upper half of the layers to be trained, where its spec `has_trunk`."""
+        raise NotImplementedError
 
     def tuned_weights(self) -> dict[str, np.ndarray]:
         trained = (pair for pair in self.named_parameters() if pair[1].requires_grad)

@@ -54,6 +54,11 @@ class BertBackbone(TextBackbone):
         states *= len(versions) // len(states)
         return torch.stack([self._pool(one.split(sizes), masks) for one in states], 1)
 
+    def freeze_trunk(self) -> None:
+        self.requires_grad_(False)
+        for layer in _stages(self.model.get_submodule("0.model"))[1 + self.files.layers // 2 :]:
+            layer.requires_grad_(True)
+
     def _run(self, stage: Any, states: Tensor, masks: list[Tensor]) -> Tensor:
         if isinstance(stage, nn.LayerNorm):
             return stage(states)

@@ -72,6 +72,16 @@ class BackboneSpec:
         """The frozen backbone, and then the tuned one if there is one. Each gives a vector."""
         return [self] if self.tuned is None else [replace(self, tuned=None), self]
 
+    @cached_property
+    def has_trunk(self) -> bool:
+        """Whether tuning leaves the lower half of its layers, which its versions then share."""
+        from mdrl_scale.backbone.bert_files import BertFiles
+
+        if self.kind != "text" or is_of_format_2(self.reading):
+            return False
+        files = BertFiles.of(self.folder)
+        return files is not None and files.layers > 1
+
     def with_probe(self, probe: np.ndarray) -> "BackboneSpec":
         return replace(self, probe=probe)
 

@@ -89,6 +89,8 @@ def tune(
 
     `frozen` holds the cells' vectors before any tuning. A stopped stage resumes from its scratch.
     """
+    if config.architecture.get("layers") == "upper":
+        backbone.freeze_trunk()
     y = np.where((frozen == stand_in(frozen.shape[1])).all(axis=1), -1, y)  # those are unreadable
     classes = RowsByClass(y)
     if len(classes.present) < 2:

@@ -15,7 +15,7 @@ from mdrl_scale.config.candidate import Candidate, SpaceChoice
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embed import backbone_of
-from mdrl_scale.data.content.footprint import check_tuning_memory, load_for_trial
+from mdrl_scale.data.content.footprint import check_tuning_memory
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import method_of
@@ -150,10 +150,13 @@ class _Judge:
         """Return the cost of judging and tuning, for each number of rounds from 1 to `most`."""
         content, config = self.content, self.config
         cells = content.take(draw_among(self.readable, _MEASURED_ROWS[content.kind], 0))
+        backbone = self.spec.load(self.job.device, config.trainer.mixed_precision)
         # With gradients, the counter would keep the activations of every piece.
-        a_row = load_for_trial(self.spec).requires_grad_(False).operations(cells)
-        work = partial(schedule.rows_of_work, content, self.labels, self.validation.count, config)
-        return [schedule.minutes(a_row * work(n), config, self.job) for n in range(1, most + 1)]
+        a_row = backbone.requires_grad_(False).operations(cells)
+        pace = schedule.Pace.of(backbone, a_row, self.spec.has_trunk, self.job)
+        sizes = self.labels, self.frozen.distinct.shape[0], self.validation.count
+        work = partial(schedule.rows_of_work, content, *sizes, config)
+        return [pace.minutes(*work(n)) for n in range(1, most + 1)]
 
     def _check_memory(self, loaded: float) -> None:
         content, config = self.content, self.config
@@ -178,7 +181,8 @@ class _Judge:
     def _tuned(self, shown: Labels, frozen: np.ndarray) -> np.ndarray:
         """Return the labelled rows' vectors, from a backbone that is tuned on those `shown`."""
         content, trainer = self.content.sample(self.labelled), self.config.trainer
-        training = schedule.on_labels(self.labels, content, self.config, fold=True)
+        upper = self.spec.has_trunk
+        training = schedule.on_labels(self.labels, content, self.config, fold=True, upper=upper)
 
         def compute(job: Job) -> Bundle:
             from mdrl_scale.embed.tuning import tune

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from mdrl_scale.backbone.base import Backbone
 
 _PIECE_BYTES = 0.1e9  # of one piece on its way through a model of the usual size
+_THREAD_BYTES = 0.04e9  # of the piece that each further thread runs
 _TOKENIZER_FACTOR = 40  # times the size of its file
 _TRAINED_COPIES = 6  # the gradient, Adam's two moments, and a checkpoint of those and the weights
 _SCATTER = 1.5  # of activations, as the allocator cannot reuse all that pieces of other sizes left
@@ -38,7 +39,11 @@ _BYTES_A_PIXEL, _BYTES_A_DEEP_VALUE = 20, 26  # over all the copies that decodin
 
 def check_embedding_memory(content: Content, spec: BackboneSpec, config: Config, job: Job) -> None:
     """A collective: refuse a backbone that would not fit, before it is loaded."""
-    parts = _embedding_parts(content, spec, job) | {"data": loaded_bytes(), "work": _PIECE_BYTES}
+    import torch
+
+    others = torch.get_num_threads() - 1 if job.device == "cpu" else 0
+    pieces = _PIECE_BYTES + others * _THREAD_BYTES
+    parts = _embedding_parts(content, spec, job) | {"data": loaded_bytes(), "work": pieces}
     remedies = {
         "backbone": f"a smaller model in backbone.{spec.kind}",
         "decoding of images": "smaller images, or fewer threads with OMP_NUM_THREADS",
@@ -63,19 +68,16 @@ def check_tuning_memory(
     parts = _embedding_parts(content, spec, job) | {"data": loaded}
     cells = content.take(rows[draw_rows(len(rows), math.ceil(batch / job.ranks.size), 0)])
     held = np.mean([len(cell) if isinstance(cell, bytes | str) else 0 for cell in cells])
-    backbone = load_for_trial(spec)
+    gc.collect()  # the last copy's tokenizer, of up to 0.4 GB, waits in a cycle
+    backbone = spec.load("cpu", mixed_precision=False)  # so the activations are at their largest
+    if spec.has_trunk:
+        backbone.freeze_trunk()
     trained = sum(one.nbytes for one in backbone.parameters() if one.requires_grad)
     activations = _activation_bytes(backbone, cells) if job.device == "cpu" else 0
     parts["tuning"] = held * len(rows) + _TRAINED_COPIES * trained + _SCATTER * activations
     work = f"Tuning {spec.name} on {content.name!r}"
     remedies = dict.fromkeys(parts.keys() - {"libraries"}, "backbone.tune=false")
     refuse_over(allowed_bytes(config, job), parts, remedies, work, job)
-
-
-def load_for_trial(spec: BackboneSpec) -> "Backbone":
-    """Return a copy on the CPU, to measure what tuning would cost."""
-    gc.collect()  # the last copy's tokenizer, of up to 0.4 GB, waits in a cycle
-    return spec.load("cpu", mixed_precision=False)
 
 
 def backbone_bytes(spec: BackboneSpec) -> float:
@@ -122,7 +124,9 @@ def decoding_bytes(cell: Cell) -> float:
 
 
 def _embedding_parts(content: Content, spec: BackboneSpec, job: Job) -> Parts:
-    parts = {"libraries": LIBRARY_BYTES + NETWORK_BYTES, "backbone": backbone_bytes(spec)}
+    # The weights have a copy in bfloat16 or int8.
+    rounded = sum(one.stat().st_size for one in spec.folder.rglob("*.safetensors")) / 2
+    parts = {"libraries": LIBRARY_BYTES + NETWORK_BYTES, "backbone": backbone_bytes(spec) + rounded}
     return parts | content.modality.working_bytes(content, job)
 
 
