@@ -82,7 +82,7 @@ class Config:
     )
     graph_rows: int | None = setting(
         None,
-        "Most unlabelled rows in the graphs; a distilled network labels the rest. Null chooses.",
+        "Random unlabelled rows in the graphs; a small network labels the rest. Null chooses.",
         least=1000,
     )
     class_shares: Literal["estimate", "labels"] | dict[str, float] = setting(

@@ -1,4 +1,4 @@
-"""How many unlabelled rows the final graphs hold, and which. A student labels the others."""
+"""How many unlabelled rows the final graphs hold, and which. The model labels the others."""
 
 import numpy as np
 

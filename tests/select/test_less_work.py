@@ -1,5 +1,6 @@
 """How the default shares out its work, and what it leaves undone."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -109,6 +110,24 @@ def test_a_graph_that_gains_only_with_all_rows_is_found_and_gets_its_weight(monk
     tight = MDRLClassifier("identity", effort="fast")
     monkeypatch.setattr("mdrl_scale.choose.allowed_bytes", lambda *_: 0)
     assert tight.fit(X, y).metrics_["chosen"]["rows_in_graphs"] == 1060
+
+
+def test_several_ranks_grow_the_graphs_as_one_does(monkeypatch):
+    monkeypatch.setitem(
+        effort.EFFORTS, "fast", replace(effort.EFFORTS["fast"], sample=300, graph_rows=1000)
+    )
+    config = Config.from_dict({"effort": "fast", "embed": {"name": "identity"}})
+    X, y, _ = spirals(8000, turns=6)
+
+    def plan(ranks):
+        return choose(*parts(X, y), config, Job(ranks=ranks), dataset_from_arrays(X, y))
+
+    alone = plan(Ranks())
+    for found in on_threads(2, plan):
+        assert found.graph_rows == alone.graph_rows != 1000
+        np.testing.assert_allclose(
+            found.held_out.predictions, alone.held_out.predictions, atol=0.01
+        )
 
 
 def test_the_score_along_a_graph_is_that_of_the_nearest_other_label():

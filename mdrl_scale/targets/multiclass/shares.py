@@ -37,7 +37,7 @@ _FEWEST_LEVELLED, _LEAST_PULL, _SINKHORN_STEPS = 10, 0.2, 20
 _MOST_STEPS, _LONGEST_STEP, _LEAST_GAIN = 25, 1.5, 1e-2
 _SIZES = 1, 0.5, 0.1  # of a step, until one gains
 _MOST_CLASSES = 300  # a step costs the rows times their square
-_SPARED = 0.02  # of the rows, which are shared evenly by the classes on top of their own
+_SPARED = 1 / 30  # of an even share, below which no class is lowered
 _SOFTENING = 6  # held-out labels, with which a blend's log odds are halved
 
 
@@ -134,14 +134,14 @@ def estimate_shift(
 
 
 def _sparing(ratio: np.ndarray, shares: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
-    """Lower each class only as far as if it had a few more rows, which only a small one notices.
+    """Lower a very small class only as far as if it had a somewhat larger share.
 
     A blend is less sure of a class with few labels than it should be. Bayes's rule then takes the
     class's own rows from it, and its share is estimated too low as well. Erring the other way
     costs next to no accuracy, since so few rows are at stake.
     """
     unchanged = ratio @ label_shares  # the ratio of a class that is neither raised nor lowered
-    spared = ratio * (1 + _SPARED / (len(shares) * shares))
+    spared = ratio * _SPARED / (len(shares) * shares)
     return np.maximum(ratio, np.minimum(spared, unchanged))
 
 
