@@ -54,10 +54,10 @@ def fit_plan(
     held = labels.add(named, trusted.values[named], Source.NAME)
     rows = draw_graph_rows(held, plan.graph_rows, job.seed, features.left_out)
     around, fair = np.empty(0, np.int64), None
-    if plan.graph_rows is not None:
-        near = rows_around_labels(
-            features, trusted, plan.held_out.shares, plan.graph_rows, config, job
-        )
+    if plan.graph_rows is not None and plan.surrounds:
+        assert isinstance(rows, np.ndarray)
+        shares = plan.held_out.shares
+        near = rows_around_labels(features, trusted, shares, plan.graph_rows, config, job)
         drawn, rows = rows, np.union1d(rows, near)
         around, fair = rows.searchsorted(np.setdiff1d(near, drawn)), rows.searchsorted(drawn)
     stages = Stages(features.sample(rows), trusted.take(rows), config, job)

@@ -23,12 +23,12 @@ def rows_around_labels(
     """A collective: return the unlabelled rows that should join a random draw of `size`.
 
     The rows that may be added are allotted evenly to the classes. A class is small if, by its
-    `shares`, the draw holds fewer than that. Its labels then take the rows that lie nearest.
+    `shares`, the graphs hold fewer than that. Its labels then take the rows that lie nearest.
     """
     if "class_shares" not in labels.target.steps:
         return np.empty(0, np.int64)
     allotted = _ADDED * size / len(shares)
-    small = np.isin(labels.values, np.flatnonzero(shares * size < allotted))
+    small = np.isin(labels.values, np.flatnonzero(shares * size + labels.counts < allotted))
     if not small.any():
         return np.empty(0, np.int64)
     by_class = RowsByClass(np.where(small, labels.values, -1))

@@ -25,6 +25,7 @@ class Plan:
     graph_rows: int | None  # unlabelled rows in the final graphs; None for all
     backbones: list[Bundle]  # the verdict on each text or image column
     tuned_teach: bool  # the tuned vectors pick the pseudo-labels for tuning's second round
+    surrounds: bool = True  # rows around the labels of small classes join a draw
 
     def state(self) -> Bundle:
         """Return the result of the `choose` stage. Its names stay, so that stopped runs resume."""
@@ -43,6 +44,7 @@ class Plan:
             "confident_shares": self.confident_shares,
             "graph_rows": self.graph_rows,
             "tuning": [self.backbones, self.tuned_teach],
+            "surrounds": self.surrounds,
         }
 
     @classmethod
@@ -67,6 +69,7 @@ class Plan:
             graph_rows=state["graph_rows"],
             backbones=state["tuning"][0],
             tuned_teach=state["tuning"][1],
+            surrounds=state["surrounds"],
         )
 
 
@@ -74,4 +77,5 @@ def _older_defaults(rounds: int) -> Bundle:
     """Return the entries that the stage files of earlier releases may lack."""
     held_out = {"baseline": None, "tosses": 0, "picked": False}
     training = {"networks": [], "confident_shares": [CONFIDENT_SHARE] * rounds}
-    return {**held_out, **training, "graph_rows": None, "tuning": [[], False]}
+    draw = {"graph_rows": None, "surrounds": False}  # other rows would need other networks
+    return {**held_out, **training, **draw, "tuning": [[], False]}

@@ -45,11 +45,8 @@ def normalise(
     measured, ranks = scores, job.ranks
     if fair is not None and len(fair) < len(labels):
         rows = draw_among(fair, _MEASURED_ROWS, job.seed)
-        measured, labels, ranks = (
-            scores.gather(rows, len(labels), ranks),
-            labels.take(rows),
-            Ranks(),
-        )
+        measured = scores.gather(rows, len(labels), ranks)
+        labels, ranks = labels.take(rows), Ranks()  # every rank now holds them all
     fit = labels.target.link.scaler.fit
     scaler = fit(method_of(candidate), measured, labels, ranks, column_mean)
     return NormalisedScores(scores, scaler, job.device)
