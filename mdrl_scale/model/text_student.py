@@ -12,7 +12,7 @@ from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.embed.feature_set import COMPONENTS, Scalings
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.model.student import Student, least_confidence
-from mdrl_scale.predictions import PREDICTED, Assessment
+from mdrl_scale.predictions import GIVEN, PREDICTED, Assessment
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Scores, Target
@@ -20,7 +20,7 @@ from mdrl_scale.trust.novelty import USUAL_SHARE, Novelty, place
 
 # More than the other student may cost, since the backbone is far slower than the blend. The
 # teacher judges it, and so overstates it where the teacher itself is often wrong.
-_MOST_REGRET = 0.015
+_MOST_REGRET = 0.01
 _REFERENCE_ROWS, _REFERENCE_SHARE = 15_000, 0.8
 _DOUBTED = 2.0  # stands for the novelty of a row that has any reason for doubt
 
@@ -49,7 +49,10 @@ class TextStudent:
         whole = SpaceChoice("raw", scalings.likely(None))
         scaling, taught = scalings.of(whole), np.flatnonzero(~teacher.unreadable)
         inputs, scores = ScaledRows(rows.features, scaling)[taught], teacher.take(taught).scores
-        student = Student.fit(scaling, inputs, scores, target, config.trainer, job, _MOST_REGRET)
+        given = teacher.sources[taught] == GIVEN
+        student = Student.fit(
+            scaling, inputs, scores, target, config.trainer, job, _MOST_REGRET, given=given
+        )
 
         reduced = scalings.of(replace(whole, components=COMPONENTS))
         count = min(_REFERENCE_ROWS, int(_REFERENCE_SHARE * len(teacher)))

@@ -58,7 +58,7 @@ CARRIERS = {
     *(f"backend.arrays.{name}" for name in ("is_tensor", "to_device", "to_tensor", "to_host")),
     *(f"targets.scores.Scores.{name}" for name in ("__init__", "from_rows", "on_device", "put")),
     *(f"targets.scores.Scores.{name}" for name in ("__getitem__", "of")),
-    "model.extend._by_the_model",
+    "model.extend.assess_in_pieces",
     "model.model.Model.assess",
     *(f"predictions.Assessment.{name}" for name in ("__init__", "from_columns")),
     "predictions.Predictions.__init__",
