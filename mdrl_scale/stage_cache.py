@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mdrl_scale.config import Config, EmbedSettings
-from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.config.candidate import WEIGHING_KINDS, Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.graph import Graph
@@ -146,7 +146,7 @@ class StageCache:
 
     def _space_key(self, choice: SpaceChoice) -> str:
         network = self._network_key(choice) if choice.round else None
-        if choice.kind == "weighted":
+        if choice.kind in WEIGHING_KINDS:
             network = content_key(self._rounds[1].labels.key)
         edges = self._features.edges_key if choice.uses_graph else None
         return content_key(self._features.key, choice, self._job.seed, network, edges)

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from mdrl_scale.config import Config, GraphSettings, PropagateSettings
-from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.config.candidate import WEIGHING_KINDS, Candidate, SpaceChoice
 from mdrl_scale.embed import Embedding, fit_embedding, load_embedding
 from mdrl_scale.embed.embedded_rows import EmbeddedRows, SmoothedRows, embed_local_rows
 from mdrl_scale.embed.embedding import TrainingData
@@ -21,6 +21,7 @@ from mdrl_scale.graph import Graph, build_graph, given_graph
 from mdrl_scale.graph.placement import points_to_search
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import MethodInput, MethodOutput, by_parts, method_of
+from mdrl_scale.methods.extra_trees.subspaces import fit_selected
 from mdrl_scale.propagate.smoothing import smooth_local_rows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.stage_cache import Round, StageCache
@@ -61,7 +62,7 @@ class Stages:
         self, choice: SpaceChoice, fit: Callable[[Job], Embedding] | None = None
     ) -> Embedding | None:
         """Return the space's network, if it has one. Unless it is stored, `fit` may train it."""
-        if choice.kind == "weighted":
+        if choice.kind in WEIGHING_KINDS:
             return self._weights_of(choice)
         if choice.round and choice.round not in self.networks:
             self.train(replace(choice, round=choice.round - 1))
@@ -157,7 +158,8 @@ class Stages:
 
     def _weights_of(self, choice: SpaceChoice) -> Embedding:
         def fit(job: Job) -> Bundle:
-            weights = fit_weighted(self.features.scaled(choice), self.labels.strata, job.seed)
+            weigh = fit_weighted if choice.kind == "weighted" else fit_selected
+            weights = weigh(self.features.scaled(choice), self.labels.strata, job.seed)
             return job.ranks.agreed(weights.state())
 
         if choice not in self._column_weights:

@@ -6,12 +6,16 @@ from typing import Any, Literal
 from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.config.propagate import PropagateSettings
 
+WEIGHING_KINDS = "weighted", "selected"  # of spaces in which the labels weigh each column
+
 
 @dataclass(frozen=True)
 class SpaceChoice:
     """Which space the rows are put in. Its fields are part of the keys of trained networks."""
 
-    kind: Literal["raw", "learned", "joined", "smoothed", "denoised", "weighted", "tuned"]
+    kind: Literal[
+        "raw", "learned", "joined", "smoothed", "denoised", "weighted", "selected", "tuned"
+    ]
     scaling: str
     components: int | None = None  # principal components kept of wide features
     round: int = 0  # the round whose network it uses; 0 for none
@@ -25,7 +29,7 @@ class SpaceChoice:
     @property
     def sees_labels(self) -> bool:
         """Whether labels shape the space, so that each fold needs its own."""
-        return bool(self.round) or self.kind == "weighted"
+        return bool(self.round) or self.kind in WEIGHING_KINDS
 
     @property
     def uses_graph(self) -> bool:

@@ -14,7 +14,7 @@ _POWER = 0.8  # of the importance. Below 1, a weak column keeps some say
 
 @few_rows_a_class()
 def fit_weighted(scaled: Rows, y: np.ndarray, seed: int) -> Linear:
-    """Weigh the columns by their importance in extra trees, to a mean column variance of 1."""
+    """Weigh the columns by their importance in extra trees."""
     from sklearn.ensemble import ExtraTreesClassifier
 
     rows = RowsByClass(y).at_most(_MOST_ROWS, np.random.default_rng(seed))
@@ -28,6 +28,11 @@ def fit_weighted(scaled: Rows, y: np.ndarray, seed: int) -> Linear:
     )
     weights = (forest.fit(points, y[rows]).feature_importances_ + 1e-9) ** _POWER
     kept = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
+    return weighing(points, weights, kept)
+
+
+def weighing(points: np.ndarray, weights: np.ndarray, kept: np.ndarray) -> Linear:
+    """Return the map to the `kept` columns, weighed, at a mean column variance of 1."""
     spread = np.sqrt((points[:, kept] * weights[kept]).var(axis=0).mean())
     matrix = np.zeros((len(weights), len(kept)), np.float32)
     matrix[kept, np.arange(len(kept))] = weights[kept] / (spread or weights.max())

@@ -7,11 +7,11 @@ from typing import Any
 import scipy.sparse as sp
 
 from mdrl_scale.config import Config, EmbedSettings, GraphSettings, PropagateSettings
-from mdrl_scale.config.candidate import Candidate, SpaceChoice
+from mdrl_scale.config.candidate import WEIGHING_KINDS, Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import COMPONENTS, MOST_UNREDUCED, FeatureSet
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import Method, get_method, method_of
-from mdrl_scale.select.default_blend import entries_for, usual_count
+from mdrl_scale.select.default_blend import Entry, entries_for, usual_count
 from mdrl_scale.select.effort import Effort, effort_for
 from mdrl_scale.select.ngrams import ngram_candidates
 from mdrl_scale.select.own_estimators import estimator_candidates
@@ -121,28 +121,35 @@ class SearchSpace:
 
     def _blended(self, round: int) -> Iterator[Candidate]:
         """Yield the entries of the default blend that suit the data and the effort."""
-        given, target, level = self.graph_name == "given", self.labels.target, self.effort.level
+        level = self.effort.level
         if self.part is None and self.features.scalings.parts:
             level = max(level - 1, 0)  # the parts have the others
-        columns = self._raw.components or self._width
-        for entry in entries_for(self.labels, given):
-            method = get_method(entry.method)
-            weight = entry.signal_weight if self._is_signal else entry.table_weight
-            if entry.level > level or weight == 0 or target.name not in method.targets:
-                continue
-            if target.width > DENSE_UP_TO and method.slow_with_many_classes:
-                continue
-            if columns > method.most_columns or target.encoding.score_width > method.most_classes:
-                continue
-            if self.ranks > 1 and not method.runs_on_several_ranks:
-                continue
-            if given and method.needs_graph and entry.role != "given":
-                spaces = [self._raw] if entry.role == "raw" else []  # no space shapes that graph
-            else:
-                spaces = self._spaces(entry.role, round)
-            graph = self._graph(entry.k) if method.needs_graph else None
-            for space in spaces:
-                yield self._candidate(space, graph, method, entry.settings, weight / len(spaces))
+        for entry in entries_for(self.labels, self.graph_name == "given"):
+            if entry.level <= level:
+                yield from self.of_entry(entry, round)
+
+    def of_entry(self, entry: Entry, round: int = 1) -> list[Candidate]:
+        """Return the candidates that an entry stands for. There are none if it does not suit."""
+        method, target = get_method(entry.method), self.labels.target
+        weight = entry.signal_weight if self._is_signal else entry.table_weight
+        if (
+            weight == 0
+            or target.name not in method.targets
+            or (target.width > DENSE_UP_TO and method.slow_with_many_classes)
+            or (self._raw.components or self._width) > method.most_columns
+            or target.encoding.score_width > method.most_classes
+            or (self.ranks > 1 and not method.runs_on_several_ranks)
+        ):
+            return []
+        if self.graph_name == "given" and method.needs_graph and entry.role != "given":
+            spaces = [self._raw] if entry.role == "raw" else []  # no space shapes that graph
+        else:
+            spaces = self._spaces(entry.role, round)
+        graph = self._graph(entry.k) if method.needs_graph else None
+        return [
+            self._candidate(space, graph, method, entry.settings, weight / len(spaces))
+            for space in spaces
+        ]
 
     def _named(self, method: Method, round: int) -> Iterator[Candidate]:
         """Yield a named method in each space, graph and strength. The usual ones weigh more."""
@@ -200,8 +207,8 @@ class SearchSpace:
     def _spaces(self, role: str, round: int) -> list[SpaceChoice]:
         """Return the spaces that play an entry's role. A named embedding plays them all.
 
-        `other` is a second scaling, and `columns` the features as they are, for trees. `ranked` and
-        `weighted` replace a table's cells by their ranks, and the second weighs its columns.
+        `other` is a second scaling, and `columns` the features as they are, for trees. `ranked`
+        replaces a table's cells by their ranks. `weighted` and `selected` then weigh its columns.
         """
         embed, raw, rows = self.config.embed, self._raw, self.features.rows
         learned = replace(raw, kind="learned", round=round)
@@ -225,7 +232,7 @@ class SearchSpace:
         if role == "whitened":
             narrow = not sp.issparse(rows) and self._width <= COMPONENTS
             return [replace(raw, scaling="whiten")] if narrow and embed.scaling == "auto" else []
-        if role in ("ranked", "weighted"):
+        if role in ("ranked", *WEIGHING_KINDS):
             return self._by_column(role)
         if role == "denoised":
             return [replace(raw, kind="denoised")]
@@ -237,8 +244,8 @@ class SearchSpace:
             return [raw] if role == "ranked" else []
         by_ranks = embed.scaling == "auto" and not self._is_signal
         scaling = "rank" if by_ranks else raw.scaling
-        if role == "weighted" and embed.name == "auto":
-            return [SpaceChoice("weighted", scaling)]
+        if role in WEIGHING_KINDS and embed.name == "auto":
+            return [SpaceChoice(role, scaling)]  # type: ignore[arg-type]
         return [replace(raw, scaling=scaling)]
 
     @property

@@ -72,7 +72,7 @@ class CrossValidation:
         The final fold is never judged, so it takes the mean of all, whose errors partly cancel.
         """
         found = {
-            fold: ensembles[fold].predict(self._scores_in(fold, ensembles[fold].members))
+            fold: ensembles[fold].predict(self.scores_in(fold, ensembles[fold].members))
             for fold in self.own
         }
         if self.final_fold is not None and self.labels.target.width <= DENSE_UP_TO:
@@ -85,7 +85,7 @@ class CrossValidation:
         rows, width = np.flatnonzero(self.fair), self.labels.target.width
         rows, mine = rows[:: 1 + len(rows) * width // _MOST_VALUES], {}
         for fold in self._judged:
-            scores = self._scores_in(fold, ensembles[fold].members)
+            scores = self.scores_in(fold, ensembles[fold].members)
             mine[fold] = ensembles[fold].blend.predict(z[rows[fold :: self.count]] for z in scores)
         return np.concatenate([np.empty((0, width)), *self.job.ranks.gather_by_key(mine)])
 
@@ -138,7 +138,7 @@ class CrossValidation:
         quick = replace(candidate, method=replace(candidate.method, tolerance=tolerance))
         return normalise(self._stages[fold], quick)
 
-    def _scores_in(self, fold: int, candidates: list[Candidate]) -> list[NormalisedScores]:
+    def scores_in(self, fold: int, candidates: list[Candidate]) -> list[NormalisedScores]:
         """Return a fold's scores. The final fold runs a candidate only once it is asked for."""
         for one in candidates:
             if (fold, one) not in self._fold_scores:
@@ -149,7 +149,7 @@ class CrossValidation:
         """Give every rank the held-out rows' scores."""
         mine = {}
         for fold in self._judged:
-            rows, scores = self.rows[self.fold == fold], self._scores_in(fold, candidates)
+            rows, scores = self.rows[self.fold == fold], self.scores_in(fold, candidates)
             mine[fold] = [(one[rows], one.scaler.means()) for one in scores]
         by_fold = self.job.ranks.gather_by_key(mine)
         shape = len(self.rows), self.labels.target.width

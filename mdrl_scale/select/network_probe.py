@@ -31,9 +31,10 @@ def without_hopeless_networks(pool: list[Candidate], selector: EnsembleSelector)
 
 
 def _is_hopeless(validation: CrossValidation, space: SpaceChoice, predictions: np.ndarray) -> bool:
-    """Return whether the network learns its labels by heart, yet does no better on held-out rows.
+    """Return whether the network does no better on held-out rows, and will not with more steps.
 
-    `predictions` are for those rows, from the candidates that need no network.
+    That is so if it has learnt its labels by heart, or does no better even on those. `predictions`
+    are for the held-out rows, from the candidates that need no network.
     """
     from mdrl_scale.embed.stack import fit_stack
 
@@ -50,7 +51,7 @@ def _is_hopeless(validation: CrossValidation, space: SpaceChoice, predictions: n
     others = search(points, points, _VOTERS + 1, job)[1][:, 1:]
     nearest = search(network.transform(scaled[held_out]), points, _VOTERS, job)[1]
     vote, judges = labels.target.link.vote, validation.labels.take(held_out)
-    learnt = labels.score(vote(labels.values, others)) >= _LEARNT
+    own = labels.score(vote(labels.values, others))
     bar = judges.score(predictions[in_fold])
-    standard_error = np.sqrt(bar * (1 - bar) / len(held_out))
-    return bool(learnt and judges.score(vote(labels.values, nearest)) <= bar + standard_error)
+    bar += np.sqrt(bar * (1 - bar) / len(held_out))  # a standard error
+    return bool(not bar < own < _LEARNT and judges.score(vote(labels.values, nearest)) <= bar)

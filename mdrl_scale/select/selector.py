@@ -12,7 +12,7 @@ from mdrl_scale.select.ensemble import Ensemble
 from mdrl_scale.store import Bundle
 from mdrl_scale.targets import Blend, LabelShift
 
-_LEAST_SHARE = 0.02  # of the weight, that a member must have
+LEAST_SHARE = 0.02  # of the weight, that a member must have
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class EnsembleSelector:
         """
         weight = dict(zip(members, weights, strict=True))
         anchor = max(members, key=lambda one: (one.graph is not None, weight[one]))
-        least = _LEAST_SHARE * weights.sum()
+        least = LEAST_SHARE * weights.sum()
         kept = [one for one in members if weight[one] >= least or one == anchor]
         if len(kept) < len(members) or self.budget is None:
             return kept

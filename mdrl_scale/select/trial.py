@@ -148,7 +148,7 @@ class Trial(Learner):
 
     def _first_candidates(self) -> list[Candidate]:
         candidates = self.search.candidates(1)
-        if self.selector.budget and self.search.is_default:
+        if self.search.is_default:
             candidates = without_hopeless_networks(candidates, self.selector)
         if not any(one.space.round for one in candidates):
             self.validation.judge_all_folds()  # with no network to train, a fold costs little

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import ExtraTreesClassifier, GradientBoostingClassifier
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import NearestCentroid
@@ -13,6 +15,7 @@ from mdrl_scale.backend import cpu
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods import TrainingSet, get_method
 from mdrl_scale.methods.extra_trees.grow import grow_trees
+from mdrl_scale.methods.extra_trees.subspaces import column_groups, fit_selected
 from tests.support.labelling import clusters
 
 X, _, Y = clusters((30, 30, 30), apart=1.5)
@@ -168,3 +171,52 @@ def test_the_soft_mixture_draws_the_classes_totals_towards_the_labels_shares():
         return get_method(name).probabilities(scores)[:, 1].mean()
 
     assert share_of_the_rare_class("mixture") + 0.05 < share_of_the_rare_class("soft_mixture") < 0.5
+
+
+def test_kernel_ridge_scores_as_scikit_learns_does():
+    gamma, wanted = 0.5 / np.sqrt(X.var(axis=0).sum()), np.eye(3)[Y] - 1 / 3
+
+    def kernel(rows):
+        return np.exp(-np.sqrt(cdist(gamma * rows, gamma * X, "sqeuclidean") + 1e-3))
+
+    expected = KernelRidge(0.2, kernel="precomputed").fit(kernel(X), wanted).predict(kernel(NEW))
+    found = fit("kernel_ridge", X, Y, strength=0.2)[1](NEW)
+    np.testing.assert_allclose(found, expected + 1 / 3, atol=1e-3)
+
+
+def test_oblivious_trees_near_the_class_shares_of_each_cell():
+    random = np.random.default_rng(0)
+    points = random.integers(2, size=(4000, 2))
+    cells = points @ [2, 1]
+    y = (random.random(4000) < np.array([0.1, 0.8, 0.6, 0.3])[cells]).astype(int)
+    scores = fit("oblivious_trees", points * 1.0, y, strength=3)[1](points)
+    shares = np.bincount(cells, y) / np.bincount(cells)
+    found = get_method("oblivious_trees").probabilities(scores)[:, 1]
+    np.testing.assert_allclose(found, shares[cells], atol=1e-3)
+
+
+def timetable(rows):
+    """A category and one number decide the class. Then come its blurred copy, and six of noise."""
+    random = np.random.default_rng(0)
+    place, numbers = random.integers(4, size=rows), random.random((rows, 8))
+    numbers[:, 1] = numbers[:, 0] + 0.2 * numbers[:, 1]
+    truth = (place + (6 * numbers[:, 0]).astype(int)) % 3
+    return np.c_[np.eye(4)[place], numbers].astype(np.float32), truth
+
+
+def test_the_one_hot_columns_of_a_category_are_one_group():
+    codes = np.random.default_rng(0).integers(3, size=(50, 3))
+    one_hot = np.eye(3)[codes]
+    points = np.c_[one_hot[:, 0], 5 * one_hot[:, 1] - 2, codes[:, 2], codes[:, 2] > 0]
+    assert column_groups(points).tolist() == [0, 0, 0, 1, 1, 1, 2, 3]
+
+
+def test_trees_and_the_metric_drop_the_columns_that_only_add_noise():
+    points, y = timetable(1400)
+
+    def accuracy(name):
+        return np.mean(fit(name, points[:400], y[:400])[1](points[400:]).argmax(axis=1) == y[400:])
+
+    assert accuracy("subspace_trees") > max(accuracy("extra_trees") + 0.1, 0.9)
+    kept = fit_selected(points[:400], y[:400], 0).matrix.any(axis=1)
+    assert kept[:5].all() and not kept[6:].any()

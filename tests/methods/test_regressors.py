@@ -34,6 +34,7 @@ def test_the_evidence_is_the_log_marginal_likelihood_and_its_slopes_are_right():
     [
         ("ridge", [-0.1, 0.99]),
         ("gaussian_process", [0.97, 0.98]),
+        ("kernel_ridge", [0.1, 0.95]),
         ("extra_trees", [0.3, 0.95]),
         ("gradient_boosting", [0.8, 0.9]),
     ],

@@ -34,6 +34,7 @@ from tests.support.torch_gpu import pretend_torch_gpus
 
 CPU, GPU = Job(), Job("cuda")
 CLASSIFIERS = ["extra_trees", "gradient_boosting", "svm", "logistic", "discriminant", "density"]
+CLASSIFIERS += ["subspace_trees", "oblivious_trees", "kernel_ridge"]
 X, Y, _ = clusters((500, 500, 500), width=7)
 X[:, 5] = np.exp(2 * X[:, 5])  # a heavy tail
 X[3, 6] = 1e6  # an extreme cell

@@ -53,7 +53,7 @@ def test_one_telling_column_among_thirty_is_found_and_the_saved_model_uses_it(tm
     X, y, new = X[:1000], y[:1000], X[1000:]
     model = MDRLClassifier().fit(X, y)
     assert score(model, y, truth[:1000]) > 0.9
-    assert any("weighted" in one["name"] for one in model.metrics_["chosen"]["members"])
+    assert any("subspace" in one["name"] for one in model.metrics_["chosen"]["members"])
     model.save(tmp_path / "model")
     loaded = MDRLClassifier.load(tmp_path / "model")
     np.testing.assert_allclose(loaded.predict_proba(new), model.predict_proba(new), atol=1e-6)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.stats import ortho_group
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.choose import choose
 from mdrl_scale.config import Config
+from mdrl_scale.data.generators import sheets
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.self_training import self_train
 from mdrl_scale.graph import Graph
@@ -26,7 +26,6 @@ from mdrl_scale.select.deal import deal
 from mdrl_scale.select.graph_rows import draw_graph_rows, least_graph_rows
 from mdrl_scale.select.thin_shapes import score_along
 from mdrl_scale.targets import Scores
-from tests.support.embedding import blobs
 from tests.support.labelling import clusters, multiclass
 from tests.support.threads import on_threads
 
@@ -145,8 +144,7 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
         candidates = MDRLClassifier(effort="fast").fit(X, y).metrics_["candidates"]
         return any("learned" in one["name"] for one in candidates)
 
-    X, truth = blobs(600)
-    X = X @ ortho_group.rvs(6, random_state=0)  # so that weighing the columns is not enough
+    X, truth = sheets(1500)
     assert tried_a_network(X, hide_labels(truth, per_class=40))
     assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
 

@@ -17,9 +17,12 @@ _LARGEST_DRAW = 2**31 - 1
 
 
 def grow_trees(
-    points: np.ndarray, y: np.ndarray, count: int, most_leaves: int, seed: int
+    points: np.ndarray, y: np.ndarray, count: int, most_leaves: int, seed: int, fewest: int = 2
 ) -> Bundle:
-    """Return a `Forest`'s arrays. Each tree grows until its leaves are pure or too many."""
+    """Return a `Forest`'s arrays. Each tree grows until its leaves are pure or too many.
+
+    A node with under `fewest` rows is not split.
+    """
     most_nodes = count * (2 * max(most_leaves, 1) - 1)
     nodes: dict[str, np.ndarray] = {
         "children": np.full((most_nodes, 2), -1, np.int32),
@@ -29,15 +32,18 @@ def grow_trees(
     }
     by_column, roots = np.array(points.T, np.float32, order="C"), np.zeros(count, np.int32)
     seeds = np.random.RandomState(seed).randint(0, _LARGEST_DRAW, (count, 1), np.int64)
-    used = _grow(by_column, y.astype(np.uint32), most_leaves, seeds, roots, *nodes.values())
+    used = grow_into(
+        by_column, y.astype(np.uint32), most_leaves, fewest, seeds, roots, *nodes.values()
+    )
     return {"roots": roots, **{name: array[:used].copy() for name, array in nodes.items()}}
 
 
 @kernel
-def _grow(
+def grow_into(
     by_column: np.ndarray,
     y: np.ndarray,
     most_leaves: int,
+    fewest: int,
     seeds: np.ndarray,
     roots: np.ndarray,
     children: np.ndarray,
@@ -68,7 +74,7 @@ def _grow(
                 present[classes] = code
                 classes += counts[code] == 0
                 counts[code] += 1
-            if classes > 1:
+            if classes > 1 and stop - start >= fewest:
                 tally = labels, present[:classes], counts, left
                 gain, columns[used], thresholds[used], known = _best_split(
                     by_column, rows[start:stop], tally, pool, constants, known, values, seeds[tree]
