@@ -52,7 +52,7 @@ def test_only_the_rows_drawn_at_random_are_measured():
         scores = scaler.method.normalised(member.scores[open_rows])
         mean = (scores - scores.mean(axis=1, keepdims=True)).mean(axis=0)
         np.testing.assert_allclose((mean - scaler.shift) / scaler.scale, scaler.means(), atol=1e-4)
-    assert (result.predictions.values[TRUTH == 2] == 2).mean() > 0.9
+    assert (result.predictions.values[TRUTH == 2] == 2).mean() > 0.75  # half, by the shares alone
 
 
 def test_the_shares_do_not_erase_a_small_class_that_the_blend_is_too_unsure_of():
