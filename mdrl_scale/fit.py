@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.self_training import Learner, self_train
 from mdrl_scale.labels.labels import Labels, Source
@@ -106,10 +107,21 @@ class _FinalRun(Learner):
         return self.plan.confident_shares[round - 1]
 
 
+def _witnesses(ensemble: Ensemble, stages: Stages) -> list[Candidate]:
+    """Return the members whose graphs tell which rows no label reaches.
+
+    Scaling rows to unit length folds a far island onto the others. So such a graph has a say only
+    if that is the features' own scaling, or if there is no other graph.
+    """
+    own = stages.features.raw_space(stages.config.embed).scaling
+    graphs = [one for one in ensemble.members if one.graph is not None]
+    return [one for one in graphs if one.space.scaling != "unit" or own == "unit"] or graphs
+
+
 def _sources(predictions: Scores, ensemble: Ensemble, stages: Stages, given: Labels) -> np.ndarray:
     """Return each local row's source, and rewrite the predictions of given and unreached rows."""
     sources = np.full(len(given), PREDICTED, np.int8)
-    outputs = [stages.run(member) for member in ensemble.members]
+    outputs = [stages.run(member) for member in _witnesses(ensemble, stages)]
     reached = [output.reached for output in outputs if output.reached is not None]
     if reached:
         sources[~np.logical_or.reduce(reached)] = UNREACHED
