@@ -58,7 +58,7 @@ def check_tuning(backbone: Path, job: Job) -> Iterator[Check]:
     yield "wrong neighbours before tuning", before, before > 2 * MOST_WRONG
     yield "wrong neighbours after tuning", after, after <= MOST_WRONG
 
-    on_cpu = backbone_of(result.data, column.name).load("cpu").embed(texts)[0]
+    on_cpu = backbone_of(result.data, column.name).load("cpu", False).embed(texts)[0]
     gap = float(np.linalg.norm(tuned - on_cpu, axis=1).mean())
     yield "tuned vectors against the CPU's", gap, gap <= MOST_DIFFERENCE
 

@@ -3,8 +3,9 @@
 import copy
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -74,18 +75,19 @@ class Backbone(nn.Module):
             return self._unit(self.probe_inputs())[:, 0].cpu().numpy()
 
     def use_fast_types(self) -> None:
-        """Multiply in the device's fastest type in which the pretrained model keeps its probe.
+        """Multiply in the device's fastest type that suits the pretrained model.
 
         Some models have a few huge activations, beside which int8 would round the rest away.
         """
         types = [getattr(torch, name) for name in fast_types(self.device)]
-        training = torch.bfloat16 if torch.bfloat16 in types else torch.float32
-        allowed = _MOST_ROUNDING * np.linalg.norm(self.probe[0] - self.probe[1])
-        for embedding in types:
-            self._multiply_in(embedding, training)
-            if np.linalg.norm(self.probed() - self.probe, axis=1).max() <= allowed:
-                return
-        self._multiply_in(torch.float32, torch.float32)
+        wider = torch.bfloat16 if torch.bfloat16 in types else torch.float32
+        if torch.int8 in types:
+            self._multiply_in(torch.int8, wider)
+            allowed = _MOST_ROUNDING * np.linalg.norm(self.probe[0] - self.probe[1])
+            with suppress(RuntimeError):  # a build of torch may lack the operators
+                if np.linalg.norm(self.probed() - self.probe, axis=1).max() <= allowed:
+                    return
+        self._multiply_in(wider, wider)
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, so that a row's vector does not depend on its batch or rank."""
@@ -103,7 +105,6 @@ class Backbone(nn.Module):
 
     def freeze_trunk(self) -> None:
         """Leave only the upper half of the layers to be trained, where its spec `has_trunk`."""
-        raise NotImplementedError
 
     def tuned_weights(self) -> dict[str, np.ndarray]:
         trained = (pair for pair in self.named_parameters() if pair[1].requires_grad)
@@ -157,9 +158,8 @@ class Backbone(nn.Module):
             found = run_pieces(self._unit, readable(), self.device)
         sums = torch.zeros(len(cells), len(self.versions), self.width, device=self.device)
         rows = sent(torch.tensor(places, dtype=torch.int64), self.device)
-        for own, vectors in zip(
-            rows.split(list(map(len, found))) if found else [], found, strict=True
-        ):
+        for start, vectors in zip(accumulate(map(len, found), initial=0), found, strict=False):
+            own = rows[start : start + len(vectors)]
             sums.index_put_((own,), vectors, accumulate=True)
         lengths, unread = torch.ones(len(cells), 1, 1), torch.ones(len(cells), 1, 1)
         lengths[list(faults)], unread[places] = PART_READ, 0

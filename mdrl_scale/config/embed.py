@@ -67,7 +67,9 @@ class EmbedSettings:
 class TrainerSettings:
     devices: int = setting(1, "Processes on each node: one a GPU, or CPU workers.", least=1)
     num_nodes: int = setting(1, "Nodes of the job.", least=1)
-    mixed_precision: bool = setting(True, "Train in bfloat16 on a GPU that has it.")
+    mixed_precision: bool = setting(
+        True, "Train in bfloat16 on a GPU that has it, and run backbones in bfloat16 or int8."
+    )
     checkpoint_seconds: float = setting(60.0, "Seconds between checkpoints of training.", least=0)
     heartbeat_seconds: float = setting(
         600.0, "The job ends if a process gives no sign of life for so many seconds.", least=1

@@ -12,6 +12,7 @@ import pytest
 import torch
 from torch import nn
 
+from mdrl_scale import MDRLClassifier
 from mdrl_scale.backbone import BackboneSpec, base, bert, text, workers
 from mdrl_scale.backbone.bert import BertBackbone
 from mdrl_scale.backbone.bert_files import BertFiles
@@ -154,12 +155,36 @@ def test_int8_depends_on_neither_the_batch_nor_the_threads(deep, monkeypatch):
         torch.set_num_threads(threads)
 
 
-def test_float32_serves_the_setting_old_models_and_those_that_rounding_spoils(deep, monkeypatch):
+def test_float32_serves_the_setting_and_old_models(deep):
     spec = spec_of(deep)
     assert spec.load("cpu", mixed_precision=False).embeds_in == torch.float32
     assert replace(spec, reading={}).load("cpu").embeds_in == torch.float32
+
+
+@pytest.mark.parametrize("kind", CELLS)
+def test_bfloat16_serves_a_model_that_int8_moves_too_far(tiny, deep, kind, monkeypatch):
+    monkeypatch.setattr(base, "fast_types", lambda device: ["int8", "bfloat16"])
     monkeypatch.setattr(base, "_MOST_ROUNDING", 1e-5)
-    assert spec.load("cpu").embeds_in == torch.float32
+    monkeypatch.setitem(bert._LENGTH_STEP, "cpu", 8)  # these two as on a GPU
+    monkeypatch.setitem(bert._ATTENTION_IN_FLOAT32, "cpu", False)
+    spec, cells = spec_of(deep if kind == "text" else tiny["image"], kind), CELLS[kind][:9]
+    narrow, exact = spec.load("cpu"), spec.load("cpu", mixed_precision=False)
+    assert narrow.embeds_in == narrow.trains_in == torch.bfloat16
+    assert 0 < np.linalg.norm(narrow.embed(cells)[0] - exact.embed(cells)[0], axis=1).max() < 0.03
+    gradients = []
+    for backbone in narrow, exact:
+        backbone(cells)[:, 0].sum().backward()
+        found = [one.grad.ravel() for one in backbone.parameters() if one.grad is not None]
+        gradients.append(torch.cat(found))
+    assert (gradients[0] - gradients[1]).norm() < 0.05 * gradients[1].norm()
+
+
+def test_tuning_leaves_the_lower_half(deep):
+    body, label, _ = texts(60)
+    settings = {"text": str(deep), "tune": True, "steps": 2}
+    model = MDRLClassifier(effort="fast", backbone=settings).fit(body, label)
+    (spec,) = model.model_.featuriser.embedders.values()
+    assert {name.split(".layer.")[1][0] for name in spec.tuned} == {"2", "3"}
 
 
 def test_vectors_follow_the_weights_after_a_step(deep):

@@ -1,9 +1,11 @@
 """Tuning a backbone: its gradient, its judging, its budget and its resumption."""
 
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.backbone import BackboneSpec
@@ -14,7 +16,7 @@ from mdrl_scale.embed.classes import RowsByClass
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.tuning.judge import may_gain_later
-from mdrl_scale.tuning.schedule import on_labels
+from mdrl_scale.tuning.schedule import Pace, on_labels
 from tests.support.command import metrics, run
 from tests.support.content import COLOURS, WORDS, encoded, picture, texts, write_table
 from tests.support.labelling import multiclass
@@ -60,6 +62,19 @@ def test_two_ranks_give_the_gradient_of_one(tiny):
     for found in on_ranks(2, first_gradients, tiny):
         for two, one in zip(found, expected, strict=True):
             assert np.linalg.norm(two - one) < 1e-4 * np.linalg.norm(one)
+
+
+def test_the_cost_is_counted_by_cores_precision_and_trained_layers(monkeypatch):
+    def pace(threads, dtype=torch.float32, upper=False):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        return Pace.of(SimpleNamespace(embeds_in=dtype, trains_in=dtype), 1e9, upper, Job())
+
+    one = pace(1)
+    assert one.minutes(60, 60) == pytest.approx(4 * one.embedding)
+    assert pace(1, upper=True).training == pytest.approx(2 * one.embedding)
+    assert pace(8).embedding == pytest.approx(one.embedding / 8)
+    assert one.training / 8 < pace(8).training < one.training / 2
+    assert pace(1, torch.bfloat16).minutes(60, 60) < one.minutes(60, 60) / 2
 
 
 def test_a_batch_of_many_classes_holds_neighbours():
