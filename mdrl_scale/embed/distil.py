@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config import TrainerSettings
@@ -14,11 +14,12 @@ from mdrl_scale.embed.encoders import build_encoder
 from mdrl_scale.embed.module import Siamese
 from mdrl_scale.embed.network import Network
 from mdrl_scale.embed.trainer import train
-from mdrl_scale.embed.training_config import student_config
+from mdrl_scale.embed.training_config import TrainingConfig, student_config, token_student_config
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]  # of outputs, the teacher's rows and weights
+Tokens = tuple[int, np.ndarray]  # how many a row has, and the vector of each in the vocabulary
 
 
 class _Batches:
@@ -27,9 +28,15 @@ class _Batches:
     At equal weight, a class of a few rows would add too little to the loss to be learnt.
     """
 
-    def __init__(self, inputs: np.ndarray, teacher: Any, chances: np.ndarray, seed: int) -> None:
-        self.inputs, self.teacher, self.seed = inputs, teacher, seed
-        self.config = student_config(len(inputs), inputs.shape[1], teacher[:1].shape[1])
+    def __init__(
+        self,
+        inputs: np.ndarray,
+        teacher: Any,
+        chances: np.ndarray,
+        config: TrainingConfig,
+        seed: int,
+    ) -> None:
+        self.inputs, self.teacher, self.config, self.seed = inputs, teacher, config, seed
         self.edges = np.cumsum(chances) / chances.sum()
         mean = chances.sum() / np.count_nonzero(chances)
         self.weights = np.sqrt(mean / np.maximum(chances, 1e-30)).astype(np.float32)
@@ -56,19 +63,23 @@ def distil(
     loss: Loss,
     trainer: TrainerSettings,
     job: Job,
+    tokens: Tokens | None = None,
 ) -> Network:
     """A collective: return a network that has learnt the `teacher`'s prediction for each input.
 
     The first rank trains it, as summing so small a step's gradients takes longer than the step.
+    With `tokens`, the last inputs are tokens.
     """
     alone = replace(job.alone(), watcher=job.watcher, stop=job.stop, scratch=job.scratch)
 
     def trained() -> Bundle:
         if not job.ranks.first:
             return {}
-        batches = _Batches(inputs, teacher, chances, job.seed)
-        architecture = batches.config.architecture
-        encoder = build_encoder(architecture, job.seed)
+        config, encoder = _untrained(inputs.shape, teacher[:1].shape[1], tokens, job.seed)
+        batches, architecture = (
+            _Batches(inputs, teacher, chances, config, job.seed),
+            config.architecture,
+        )
         module = _Student(encoder, batches, trainer, alone, "student")
         module.summed_loss = loss
         train(module, bare=True)
@@ -76,3 +87,17 @@ def distil(
         return Network(architecture, encoder.cpu(), centre, history=module.progress.history).state()
 
     return Network.from_state(gather_or_raise(trained, job.ranks)[0])
+
+
+def _untrained(
+    shape: tuple[int, ...], outputs: int, tokens: Tokens | None, seed: int
+) -> tuple[TrainingConfig, nn.Module]:
+    rows, inputs = shape
+    if tokens is None:
+        config = student_config(rows, inputs, outputs)
+        return config, build_encoder(config.architecture, seed)
+    count, table = tokens
+    config = token_student_config(rows, inputs, outputs, count, list(table.shape))
+    encoder = build_encoder(config.architecture, seed)
+    encoder.get_buffer("table").copy_(torch.from_numpy(table))
+    return config, encoder

@@ -9,9 +9,11 @@ import torch
 from torch import nn
 
 from mdrl_scale.backend.device import gpus_in_use
+from mdrl_scale.embed.token_encoder import TokenEncoder
 from mdrl_scale.errors import InputError
 
 # {"kind": "mdrl" or "thesis", "inputs", "hidden", "width"} or {"kind": "own", "inputs", "encoder"}
+# or {"kind": "tokens"} with the arguments of `TokenEncoder`
 Architecture = dict[str, Any]
 
 
@@ -21,6 +23,8 @@ def build_encoder(architecture: Architecture, seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
         if kind == "own":
             return _users_encoder(inputs, architecture["encoder"]).float()
+        if kind == "tokens":
+            return TokenEncoder(**{key: one for key, one in architecture.items() if key != "kind"})
         build = _thesis_encoder if kind == "thesis" else _mdrl_encoder
         return build(inputs, architecture["hidden"], architecture["width"]).float()
 

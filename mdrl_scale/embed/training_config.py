@@ -93,6 +93,17 @@ def student_config(rows: int, inputs: int, classes: int) -> TrainingConfig:
     return replace(mdrl_config(settings, rows, inputs, classes, None), learning_rate=0.01)
 
 
+def token_student_config(
+    rows: int, inputs: int, classes: int, tokens: int, table: list[int]
+) -> TrainingConfig:
+    """Return the training of a student whose last inputs are tokens. See `TokenEncoder`."""
+    config = student_config(rows, inputs, classes)
+    shape = {"kind": "tokens", "tokens": tokens, "table": table, "hidden": [128, 256]}
+    training: dict = {"batch_size": 128, "learning_rate": 0.003, "weight_decay": 1.0}
+    steps = round(7 * math.sqrt(rows)) + classes
+    return replace(config, architecture=config.architecture | shape, steps=steps, **training)
+
+
 def thesis_configs(
     settings: EmbedSettings, inputs: int, start: Architecture | None
 ) -> list[TrainingConfig]:

@@ -86,7 +86,10 @@ def _teach(
         doubted = (found.sources == UNREACHED) | found.unreadable | found.partly_read
         doubted |= ~found.covered | (found.novelty > model.novelty.cut)
         scalings = Scalings(lexical.features, "", job.alone(), data.tails, lexical.spans)
-        student = TextStudent.fit(lexical, scalings, found, doubted, model.target, config, job)
+        tokens = featuriser.token_table
+        student = TextStudent.fit(
+            lexical, scalings, tokens, found, doubted, model.target, config, job
+        )
         return job.ranks.agreed(student.state())
 
     return TextStudent.from_state(job.stage("distil", ("text", key), teach))

@@ -1,4 +1,4 @@
-"""Give each text the mean of its tokens' vectors, as a backbone's first layer looks them up.
+"""Read a text by its tokens' vectors, as a backbone's first layer looks them up.
 
 It costs no more than tokenising, and unlike n-grams it knows the words that a data set seldom has.
 """
@@ -13,6 +13,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.lexical.runs import runs_of
+
+FIRST_TOKENS = 32
+_COMPONENTS = 192
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +45,25 @@ class TokenTable:
                             return cls(tokenizer, vectors - vectors.mean(axis=0))
         return None
 
-    def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Return a unit vector for each text, or zeros if it has no token."""
-        sums = np.vstack([self._counts(run) @ self.vectors for run in runs_of(texts)])
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+    def embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each text's unit mean vector, and its first tokens as lines of `reduced`."""
+        sums, firsts = map(np.vstack, zip(*map(self._embed, runs_of(texts)), strict=True))
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), firsts
 
-    def _counts(self, texts: Sequence[str]) -> sp.csr_array:
+    def reduced(self) -> np.ndarray:
+        """Return a line of zeros for padding, and each token's principal components."""
+        unit = self.vectors / np.linalg.norm(self.vectors, axis=1, keepdims=True).clip(1e-12)
+        axes = np.linalg.eigh(unit.T @ unit)[1][:, -_COMPONENTS:]
+        components = unit @ axes
+        return np.pad(components / components.std(), ((1, 0), (0, 0)))
+
+    def _embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         found = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         ids = [one.ids for one in found]
         starts = np.cumsum([0, *map(len, ids)])
         columns = np.fromiter(chain.from_iterable(ids), np.int32, starts[-1])
         shape = len(texts), len(self.vectors)
-        return sp.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)
+        counts = sp.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)
+        places = starts[:-1, None] + np.arange(FIRST_TOKENS)
+        firsts = np.append(columns + 1, 0)[np.where(places < starts[1:, None], places, -1)]
+        return counts @ self.vectors, firsts

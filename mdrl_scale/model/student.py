@@ -41,11 +41,13 @@ class Student:
         job: Job,
         most_regret: float | None = None,
         given: np.ndarray | None = None,
+        tokens: tuple[int, np.ndarray] | None = None,
     ) -> "Student":
         """A collective: train it, and find on held-out rows how sure it must be to be used.
 
         `given` marks the rows whose label stands in `teacher`. They all teach, and none judges:
         the student's mistakes on them are mostly those that the blend would make as well.
+        `tokens` are as for `distil`.
         """
         from mdrl_scale.embed.distil import distil
 
@@ -57,7 +59,8 @@ class Student:
         held = hold_out(strata, _HELD_OUT, job.seed)
         if given is not None:
             held &= ~given
-        network = distil(scaled, teacher, weights * ~held, link.student_loss, trainer, job)
+        chances = weights * ~held
+        network = distil(scaled, teacher, chances, link.student_loss, trainer, job, tokens)
 
         rows = np.flatnonzero(held & link.teaches(teacher.values))
         gauge = job.ranks.agreed(link.gauge(teacher[draw_rows(len(teacher), _GAUGED, job.seed)]))

@@ -10,7 +10,7 @@ from mdrl_scale.config.candidate import SpaceChoice
 from mdrl_scale.data.content.rows import Lexical
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.embed.feature_set import COMPONENTS, Scalings
-from mdrl_scale.embed.space import ScaledRows
+from mdrl_scale.lexical.tokens import TokenTable
 from mdrl_scale.model.student import Student, least_confidence
 from mdrl_scale.predictions import GIVEN, PREDICTED, Assessment
 from mdrl_scale.runtime.job import Job
@@ -20,7 +20,7 @@ from mdrl_scale.trust.novelty import USUAL_SHARE, Novelty, place
 
 # More than the other student may cost, since the backbone is far slower than the blend. The
 # teacher judges it, and so overstates it where the teacher itself is often wrong.
-_MOST_REGRET = 0.01
+_MOST_REGRET = 0.015
 _REFERENCE_ROWS, _REFERENCE_SHARE = 15_000, 0.8
 _DOUBTED = 2.0  # stands for the novelty of a row that has any reason for doubt
 
@@ -39,6 +39,7 @@ class TextStudent:
         cls,
         rows: Lexical,
         scalings: Scalings,
+        table: TokenTable | None,
         teacher: Assessment,
         doubted: np.ndarray,
         target: Target,
@@ -46,12 +47,20 @@ class TextStudent:
         job: Job,
     ) -> "TextStudent":
         """A collective: imitate the `teacher`, and learn where it has reason for doubt."""
-        whole = SpaceChoice("raw", scalings.likely(None))
-        scaling, taught = scalings.of(whole), np.flatnonzero(~teacher.unreadable)
-        inputs, scores = ScaledRows(rows.features, scaling)[taught], teacher.take(taught).scores
-        given = teacher.sources[taught] == GIVEN
+        whole, taught = SpaceChoice("raw", scalings.likely(None)), ~teacher.unreadable
+        scaling, count = scalings.of(whole), rows.tokens.shape[1]
+        factor = np.pad(scaling.factor, (0, count), constant_values=1)  # tokens are not scaled
+        scaling = replace(scaling, factor=factor, centre=np.pad(scaling.centre, (0, count)))
         student = Student.fit(
-            scaling, inputs, scores, target, config.trainer, job, _MOST_REGRET, given=given
+            scaling,
+            scaling.transform(rows.take(taught).inputs),
+            teacher.take(taught).scores,
+            target,
+            config.trainer,
+            job,
+            _MOST_REGRET,
+            given=teacher.sources[taught] == GIVEN,
+            tokens=None if table is None else (count, table.reduced()),
         )
 
         reduced = scalings.of(replace(whole, components=COMPONENTS))
@@ -78,7 +87,7 @@ class TextStudent:
 
     def assess(self, rows: Lexical, target: Target, job: Job) -> tuple[Assessment, np.ndarray]:
         """Return the assessment of all the rows, and a mask of those for which it may stand."""
-        block = to_device(rows.features, job.device)
+        block = to_device(rows.inputs, job.device)
         scores, sure = map(to_host, self.student.predict(block, target.link, job))
         sure = sure & (rows.known >= self.least_known) & rows.whole
         novelty = np.full(len(sure), _DOUBTED, np.float32)

@@ -142,12 +142,14 @@ class ContentFeaturiser(Featuriser):
     def lexical(self, table: np.ndarray, cells: Sequence[Any]) -> Lexical:
         """Featurise rows whose content is all text, with no pass through a backbone."""
         features, known, whole = {TABLE: table}, np.ones(len(table)), np.ones(len(table), bool)
+        tokens = np.empty((len(table), 0), np.int32)
         for part, own in zip(self.parts, cells, strict=True):
             assert part.ngrams is not None
             texts = list(map(part.plain_text, own))
             features[f"n-grams of {part.name}"], share = part.ngrams.embed(texts)
-            if tokens := self._token_table(part):
-                features[f"tokens of {part.name}"] = tokens.embed(texts)
+            if self.token_table is not None:
+                features[f"tokens of {part.name}"], firsts = self.token_table.embed(texts)
+                tokens = np.hstack([tokens, firsts])
             lengths = np.fromiter(map(len, texts), int, len(texts))
             blank = np.fromiter((one == EMPTY for one in own), bool, len(own)) & part.optional
             known = np.where(blank, known, np.minimum(known, share))
@@ -155,7 +157,14 @@ class ContentFeaturiser(Featuriser):
         if self.table is None:
             whole &= np.any([[isinstance(one, str) for one in own] for own in cells], axis=0)
         spans = _spans({name: one.shape[1] for name, one in features.items()})
-        return Lexical(np.hstack(list(features.values()), dtype=np.float32), spans, known, whole)
+        joined = np.hstack(list(features.values()), dtype=np.float32)
+        return Lexical(joined, spans, tokens, known, whole)
+
+    @property
+    def token_table(self) -> TokenTable | None:
+        """That of the backbone which all columns of text share, where there is no other content."""
+        spec = cast(BackboneSpec, self.parts[0].backbone)
+        return self._once(("", "tokens"), lambda: TokenTable.load(spec.folder))
 
     def transform(self, X: Any) -> Rows:
         if lone := self._is_lone and lone_values(X, self.parts[0].kind):
@@ -216,10 +225,6 @@ class ContentFeaturiser(Featuriser):
 
     def _ngram_embedder(self, part: Part) -> FunctionEmbedder:
         return self._once((part.name, "n-grams"), lambda: part.ngram_embedder)
-
-    def _token_table(self, part: Part) -> TokenTable | None:
-        spec = cast(BackboneSpec, part.backbone)
-        return self._once((part.name, "tokens"), lambda: TokenTable.load(spec.folder))
 
     def _once(self, key: tuple[str, str], load: Callable[[], Any]) -> Any:
         if key not in self._loaded:

@@ -40,11 +40,18 @@ class Lexical:
 
     features: np.ndarray
     spans: dict[str, slice]  # of those parts
+    tokens: np.ndarray  # the first of each text; none if the backbone has no table of them
     known: np.ndarray  # the lowest share of a text's terms that its vocabularies have
     whole: np.ndarray  # the row has the texts that it needs, and none is too long
 
     def take(self, rows: np.ndarray) -> "Lexical":
-        return Lexical(self.features[rows], self.spans, self.known[rows], self.whole[rows])
+        arrays: dict = {name: one[rows] for name, one in vars(self).items() if name != "spans"}
+        return replace(self, **arrays)
+
+    @property
+    def inputs(self) -> np.ndarray:
+        """The features and then the tokens, as the student reads them."""
+        return np.hstack([self.features, self.tokens], dtype=np.float32)
 
 
 def still_unembedded(rows: Rows, index: slice | np.ndarray) -> Rows:
