@@ -28,6 +28,7 @@ _ATTENTION_IN_FLOAT32 = by_device(cpu=True, gpu=False)  # on a CPU, that is the 
 
 class BertBackbone(TextBackbone):
     autocasts = False
+    room: int
 
     def __init__(self, files: BertFiles, device: str, reading: Bundle) -> None:
         super().__init__(_modules(files), device, reading, reading.get("prefix"))

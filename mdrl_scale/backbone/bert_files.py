@@ -26,7 +26,7 @@ TABLES = [f"embeddings.{kind}_embeddings" for kind in ("word", "position", "toke
 # The value that each setting must have, if it is there.
 _MODEL = {"hidden_act": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
 _MODEL |= {"auto_map": None, "quantization_config": None, "is_causal": False}
-_TOKENIZER = {"truncation_side": "right", "padding_side": "right", "auto_map": None}
+_TOKENIZER: dict[str, Any] = {"truncation_side": "right", "padding_side": "right", "auto_map": None}
 _TOKENIZER |= {"split_special_tokens": False, "add_prefix_space": None, "chat_template": None}
 _TRANSFORMER = {
     "do_lower_case": False,
@@ -81,7 +81,8 @@ class BertFiles:
         if (tokenizer := _tokenizer(folder, words)) is None:
             return None
         most = model["max_position_embeddings"]
-        room = (modules and room) or min(words.get("model_max_length") or most, most)
+        if not (modules and room):
+            room = min(words.get("model_max_length") or most, most)
         heads, epsilon = model["num_attention_heads"], model["layer_norm_eps"]
         return cls(weights, tokenizer, layers, heads, epsilon, int(room), pooling)
 
