@@ -16,25 +16,23 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.mix.derive import Derived, Mix, derive, judged, seconds
-from benchmarks.mix.pool import Member
+from benchmarks.mix.pool import Member, sizes
 from benchmarks.mix.scores import Scored, scored
 from benchmarks.mix.tasks import WAYS, Source
 from benchmarks.timing import OUT
 from mdrl_scale.backend.row_runs import one_thread
 from mdrl_scale.select.default_blend import MIXES
 
-SIZES = {"table": (10, 22, 30), "signal": (10, 19, 26)}  # most members at each level of effort
 _PARTS = 4  # of the families, each of which is left out in turn
 
 
 def left_out_figures(tasks: list[Scored], rivals: dict[str, Mix]) -> pd.DataFrame:
     """Judge each task by the rivals, and by a mix that was derived without its family."""
     families, rows = sorted({task.family for task in tasks}), []
+    most = sizes(tasks[0].labels.target.name, tasks[0].kind)
     for part in range(min(_PARTS, len(families))):
         out = families[part::_PARTS]
-        others = derive(
-            [task for task in tasks if task.family not in out], SIZES[tasks[0].kind]
-        ).at(1)
+        others = derive([task for task in tasks if task.family not in out], most).at(1)
         for task in (task for task in tasks if task.family in out):
             for name, mix in (rivals | {"derived, sets left out": others}).items():
                 figures = *judged(task, mix), seconds(task, mix)
@@ -98,7 +96,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             if len({task.family for task in tasks}) < 2:
                 print("It takes two families of sets to derive a mix, and to judge it.")
                 continue
-            derived, stored = derive(tasks, SIZES[kind]), mixes[target][kind]["entries"]
+            derived, stored = derive(tasks, sizes(target, kind)), mixes[target][kind]["entries"]
             rivals = {
                 "stored": {Member.of(one): one["weight"] for one in stored if one["level"] <= 1},
                 "all members alike": {one: 1.0 for task in tasks for one in task.members},

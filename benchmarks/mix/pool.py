@@ -73,7 +73,9 @@ raw logistic strength=0.1
 """
 # These are never dropped, since small tasks cannot show their worth. Solvers in the scaled features
 # serve a given graph and follow thin shapes, and those in a learned space gain from rounds.
+# Only a linear model is exact on a line, and follows it beyond the labels.
 NEEDED = (
+    "raw ridge",
     "raw centred",
     "raw spreading alpha=0.9",
     "raw spreading alpha=0.5",
@@ -87,6 +89,13 @@ _POOLS = {
     (False, "table"): (_COLUMNS, _COLUMNS_OF_TABLES),
     (False, "signal"): (_COLUMNS, _COLUMNS_OF_SIGNALS),
 }
+
+
+def sizes(target: str, kind: str) -> tuple[int, ...]:
+    """Return the most members of a mix at each level of effort."""
+    if target != "multiclass":
+        return 7, 14, 17
+    return (10, 22, 30) if kind == "table" else (10, 19, 26)
 
 
 def pool(target: str, kind: str) -> list[Member]:

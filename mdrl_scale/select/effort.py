@@ -26,14 +26,14 @@ class Effort:
 
 EFFORTS = {
     "fast": Effort(level=0, folds=3, sample=5_000, rounds=2, graphs=1, members=2),
-    "standard": Effort(level=1, folds=5, sample=15_000, rounds=3, graphs=3, members=10),
+    "standard": Effort(level=1, folds=5, sample=15_000, rounds=3, graphs=3, members=8),
     "thorough": Effort(
         level=2,
         folds=10,
         sample=40_000,
         rounds=6,
         graphs=4,
-        members=20,
+        members=16,
         graph_rows=400_000,
         all_folds=True,
     ),

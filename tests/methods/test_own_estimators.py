@@ -38,7 +38,7 @@ class Stripes(ClassifierMixin, BaseEstimator):
 
     asked = 0
 
-    def __init__(self, count=8, random_state=None):
+    def __init__(self, count=6, random_state=None):
         self.count, self.random_state = count, random_state
 
     def fit(self, X, y):
@@ -48,12 +48,12 @@ class Stripes(ClassifierMixin, BaseEstimator):
 
     def predict(self, X):
         Stripes.asked += len(X)
-        return (X[:, 0] * self.count).astype(int) % 2
+        return (X[:, :2].mean(1) * self.count).astype(int) % 2
 
 
 def striped(rows=300, seed=0):
     X = np.random.default_rng(seed).uniform(size=(rows, 4)).astype(np.float32)
-    truth = (X[:, 0] * 8).astype(int) % 2
+    truth = (X[:, :2].mean(1) * 6).astype(int) % 2
     return X, np.where(np.arange(rows) < 60, truth, -1), truth
 
 
@@ -95,12 +95,12 @@ def test_a_run_is_redone_for_other_parameters_and_predicts_without_the_class(
         "class Stripes:\n"
         "    def __init__(self, count): self.count = count\n"
         "    def fit(self, X, y): pass\n"
-        "    def predict(self, X): return (X[:, 0] * self.count).astype(int) % 2\n"
+        "    def predict(self, X): return (X[:, :2].mean(1) * self.count).astype(int) % 2\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     X, y, truth = striped()
     data = saved(tmp_path, path=X, labels=y, truth=truth)
-    for count, least, most in (3, 0, 0.8), (8, 0.98, 1):
+    for count, least, most in (3, 0, 0.8), (6, 0.98, 1):
         own = [{"_target_": "my_stripes.Stripes", "count": count}]
         found = task(tmp_path / "out", data=data, embed={"name": "identity"}, estimators=own)
         assert least <= found["accuracy"] <= most

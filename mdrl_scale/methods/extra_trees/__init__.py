@@ -1,5 +1,7 @@
 """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006), stored as flat arrays."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, namespace
@@ -27,7 +29,7 @@ class ExtraTrees(Classifier):
     """With classes, its strength is the fewest rows that a node must have to be split."""
 
     name = "extra_trees"
-    targets = EVERY_TARGET
+    targets: ClassVar[tuple[str, ...]] = EVERY_TARGET
     runs_on_gpu = True
     slow_with_many_classes = True
 

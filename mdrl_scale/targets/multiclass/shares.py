@@ -28,7 +28,7 @@ _FREE_SPREAD = 1.2  # of shares that have nothing to do with the labels'
 _EVEN_SPREAD = 0.1  # of shares that are about equal
 _BIAS_SPREAD = 0.25  # of the bias, around what Bayes's rule asks for
 # How likely the labels' shares are to hold, before any prediction is seen
-_TRUST_IF_UNEVEN, _TRUST_IF_EVEN = 0.97, 0.5
+_TRUST_IF_UNEVEN, _TRUST_IF_EVEN = 0.97, 0.25
 _USELESS = 0.3  # how likely the model is to know nothing
 # Picking by class and by a telling column look alike, so the second must explain clearly more.
 _PICKED, _KEPT_IF_UNEVEN, _KEPT_IF_EVEN = 0.05, 0.9, 0.5  # its prior, and shares of its evidence
