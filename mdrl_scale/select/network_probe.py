@@ -22,7 +22,8 @@ def without_hopeless_networks(pool: list[Candidate], selector: EnsembleSelector)
     learned = next((one.space for one in pool if one.space.round), None)
     if learned is None or not validation.count or "network_probe" not in labels.target.steps:
         return pool
-    if mdrl_steps(int(labels.counts.sum())) <= 2 * _STEPS:  # training in full takes little longer
+    # With few labels, training in full takes little longer. On small data, little follows it.
+    if mdrl_steps(int(labels.counts.sum())) <= (2 if selector.budget else 3) * _STEPS:
         return pool
     others = [one for one in pool if not one.space.round]
     validation.run(others)
