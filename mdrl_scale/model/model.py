@@ -230,7 +230,7 @@ class Model:
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
             state["student"] and Student.from_state(state["student"]),
-            state.get("text_student") and TextStudent.from_state(state["text_student"]),
+            state["text_student"] and TextStudent.from_state(state["text_student"]),
             state["acceptance"] and Acceptance.from_state(state["acceptance"]),
             state["correction"] and Correction(**state["correction"]),
         )

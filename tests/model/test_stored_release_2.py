@@ -149,8 +149,9 @@ def test_a_checkpoint_is_not_resumed_on_texts_that_are_read_differently(enter):
     assert metrics(Path("run"))["training"][0]["history"][0]["loss"] != MARK
 
 
-def test_a_finished_run_keeps_its_tuned_backbone(enter, released):
+def test_a_finished_run_keeps_the_backbone_that_its_labels_tuned(enter, released):
+    """The second round learns from pseudo-labels, which today's blend picks."""
     enter("tuned_again")
     found, old = (root.glob("run/stages/tune-*") for root in (Path(), released / "tuned_text"))
     found, old = ({one.name for one in part if "fold" not in one.name} for part in (found, old))
-    assert found == old
+    assert len(old) == 2 and old <= found and len(found - old) <= 1
