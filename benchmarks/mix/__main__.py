@@ -26,13 +26,13 @@ from mdrl_scale.select.default_blend import MIXES
 _PARTS = 4  # of the families, each of which is left out in turn
 
 
-def left_out_figures(tasks: list[Scored], rivals: dict[str, Mix]) -> pd.DataFrame:
+def left_out_figures(tasks: list[Scored], rivals: dict[str, Mix], start: Mix) -> pd.DataFrame:
     """Judge each task by the rivals, and by a mix that was derived without its family."""
     families, rows = sorted({task.family for task in tasks}), []
     most = sizes(tasks[0].labels.target.name, tasks[0].kind)
     for part in range(min(_PARTS, len(families))):
         out = families[part::_PARTS]
-        others = derive([task for task in tasks if task.family not in out], most).at(1)
+        others = derive([task for task in tasks if task.family not in out], most, start).at(1)
         for task in (task for task in tasks if task.family in out):
             for name, mix in (rivals | {"derived, sets left out": others}).items():
                 figures = *judged(task, mix), seconds(task, mix)
@@ -76,6 +76,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--scores", type=Path, default=OUT / "mix", help="where they are kept")
     parser.add_argument("--file", type=Path, default=MIXES, help="the mixes to compare with")
     parser.add_argument("--write", action="store_true", help="put the derived mixes in that file")
+    parser.add_argument("--afresh", action="store_true", help="start from equal weights")
     arguments = parser.parse_args(argv)
     paths = sorted(one for one in arguments.folder.glob("*") if one.suffix in (".parquet", ".npz"))
     if not paths:
@@ -96,13 +97,16 @@ def main(argv: Sequence[str] | None = None) -> None:
             if len({task.family for task in tasks}) < 2:
                 print("It takes two families of sets to derive a mix, and to judge it.")
                 continue
-            derived, stored = derive(tasks, sizes(target, kind)), mixes[target][kind]["entries"]
+            entries = mixes[target][kind]["entries"]
+            stored = {Member.of(one): one["weight"] for one in entries if one["level"] <= 1}
+            start = {} if arguments.afresh else stored
+            derived = derive(tasks, sizes(target, kind), start)
             rivals = {
-                "stored": {Member.of(one): one["weight"] for one in stored if one["level"] <= 1},
+                "stored": stored,
                 "all members alike": {one: 1.0 for task in tasks for one in task.members},
                 "derived": derived.at(1),
             }
-            show(left_out_figures(tasks, rivals))
+            show(left_out_figures(tasks, rivals, start))
             mixes[target][kind] = stored_form(derived, tasks)
     if arguments.write:
         arguments.file.write_text(as_text(mixes) + "\n", encoding="utf-8")

@@ -20,7 +20,8 @@ from mdrl_scale.targets import Blend
 Mix = dict[Member, float]
 
 TOTAL = 15  # of the weights at the standard effort, where a registered classifier has 1
-_TRUST = 1.5  # in the tasks, against equal weights
+_TRUST = 1.5  # in the tasks, against the weights that it starts from
+_NEWCOMER = 0.3  # of the mean weight, that every member of the pool starts with at least
 _STEP, _NUDGE = 0.4, 1e-2
 _KEPT = 0.87  # of the members, after a pass
 _PASSES = 2  # at each level
@@ -36,17 +37,22 @@ class Derived:
         return {one: weight for one, weight in self.weights.items() if self.levels[one] <= level}
 
 
-def derive(tasks: Sequence[Scored], sizes: Sequence[int]) -> Derived:
-    """Return a mix with so many members at each level of effort, from the lowest."""
-    mix = {one: 1.0 for task in tasks for one in task.members}
+def derive(tasks: Sequence[Scored], sizes: Sequence[int], start: Mix | None = None) -> Derived:
+    """Return a mix with so many members at each level of effort, from the lowest.
+
+    It leaves the weights of `start`, or else equal ones, only as far as the tasks call for.
+    """
+    start = start or {}
+    least = _NEWCOMER * np.mean([*start.values()] or [1])
+    mix = prior = {one: max(start.get(one, 0), least) for task in tasks for one in task.members}
     weights, levels = {}, {}
     for level in reversed(range(len(sizes))):
         while len(mix) > sizes[level]:
-            mix = _thinned(mix, tasks, max(int(_KEPT * len(mix)), sizes[level]))
+            mix = _thinned(mix, prior, tasks, max(int(_KEPT * len(mix)), sizes[level]))
         levels |= dict.fromkeys(mix, level)
         if level:  # the lowest level keeps the standard one's weights
             for _ in range(_PASSES):
-                mix = _pass(mix, tasks)[0]
+                mix = _pass(mix, prior, tasks)[0]
             weights |= {one: TOTAL * share for one, share in mix.items()}
     return Derived(weights, levels)
 
@@ -76,7 +82,7 @@ def seconds(task: Scored, mix: Mix) -> float:
     return float(sum(costs.values()))
 
 
-def _pass(mix: Mix, tasks: Sequence[Scored]) -> tuple[Mix, Mix]:
+def _pass(mix: Mix, prior: Mix, tasks: Sequence[Scored]) -> tuple[Mix, Mix]:
     """Return better weights, and how far the mean loss rises without each member.
 
     The step leads towards the likeliest weights under a normal prior on their logarithms, without
@@ -89,7 +95,8 @@ def _pass(mix: Mix, tasks: Sequence[Scored]) -> tuple[Mix, Mix]:
         for place, (slope, rise) in zip(places, _effects(task, mix, places), strict=True):
             slopes[task.members[place]] += slope / families[task.family]
             rises[task.members[place]] += rise / families[task.family] / len(families)
-    weights = {one: mix[one] ** (1 - _STEP) * np.exp(-_STEP * _TRUST * slopes[one]) for one in mix}
+    aims = {one: prior[one] * np.exp(-_TRUST * slopes[one]) for one in mix}
+    weights = {one: mix[one] ** (1 - _STEP) * aims[one] ** _STEP for one in mix}
     return {one: weights[one] / sum(weights.values()) for one in mix}, rises
 
 
@@ -122,9 +129,9 @@ def _places(task: Scored, mix: Mix) -> np.ndarray:
     return np.flatnonzero([one in mix for one in task.members])
 
 
-def _thinned(mix: Mix, tasks: Sequence[Scored], size: int) -> Mix:
+def _thinned(mix: Mix, prior: Mix, tasks: Sequence[Scored], size: int) -> Mix:
     """Make a pass, and keep the members that lower the loss most beyond the price of their time."""
-    mix, worth = _pass(mix, tasks)
+    mix, worth = _pass(mix, prior, tasks)
     users = Counter(part for one in mix for part in _work(one))
     for task in tasks:
         for place in _places(task, mix):

@@ -36,6 +36,12 @@ def test_noise_and_a_copy_are_dropped_and_noise_weighs_least():
     assert derived.weights[NOISE] < min(kept.values()) / 2
 
 
+def test_of_two_equal_members_the_stored_one_stays():
+    tasks = [task(seed) for seed in range(5)]
+    for member in GOOD, COPY:
+        assert set(derive(tasks, (2, 2, 4), {member: 1, OTHER: 1}).at(1)) == {member, OTHER}
+
+
 def test_every_derived_entry_comes_from_the_pool():
     for target, kinds in json.loads(MIXES.read_text()).items():
         for kind, mix in kinds.items():
