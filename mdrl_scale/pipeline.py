@@ -35,7 +35,7 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     """A collective: give every row a label. The true ones in `data.truth` are never looked at."""
     check_settings(data.labels, config)
     # Of many texts, the backbone embeds a draw. A student that reads raw text labels the rest.
-    if draw := Draw.of(data, config, job.seed):
+    if draw := Draw.of(data, config, job):
         check_memory(FeatureSet.of(data, job), data.labels, draw.random, config, job)
         learnt = extend_to_all(_learn(draw.data, config, job), draw, data, config, job)
     else:

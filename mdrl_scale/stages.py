@@ -41,7 +41,7 @@ class Stages:
         self.features, self.labels, self.config, self.job = features, labels, config, job
         self.networks: dict[int, Embedding] = {}  # by round
         self.outputs: dict[Candidate, MethodOutput] = {}
-        self._column_weights: dict[SpaceChoice, Embedding] = {}
+        self.column_weights: dict[SpaceChoice, Embedding] = {}
         self.rounds = {1: Round(labels)}
         self._fold = fold
         self._cache = StageCache(features, self.rounds, config, job, fold)
@@ -162,9 +162,9 @@ class Stages:
             weights = weigh(self.features.scaled(choice), self.labels.strata, job.seed)
             return job.ranks.agreed(weights.state())
 
-        if choice not in self._column_weights:
-            self._column_weights[choice] = load_embedding(self._cache.column_weights(choice, fit))
-        return self._column_weights[choice]
+        if choice not in self.column_weights:
+            self.column_weights[choice] = load_embedding(self._cache.column_weights(choice, fit))
+        return self.column_weights[choice]
 
     def _smoothed(self, choice: SpaceChoice) -> np.ndarray:
         """Smooth the local rows over the given graph, or else over the solvers' k-nn graph."""

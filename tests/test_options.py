@@ -129,7 +129,7 @@ def test_a_second_round_retrains_the_network(tmp_path):
     check_saved(twice, tmp_path)
 
 
-@pytest.mark.parametrize(("effort", "count"), [("fast", 7), ("standard", 17), ("thorough", 24)])
+@pytest.mark.parametrize(("effort", "count"), [("fast", 8), ("standard", 19), ("thorough", 27)])
 def test_effort_sets_how_many_candidates_are_tried(effort, count, tmp_path):
     embed = {**BRIEF_TRAINING, "name": "auto"}
     model = fit(embed=embed, graph="auto", propagate="auto", effort=effort, rounds=1)

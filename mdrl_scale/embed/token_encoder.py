@@ -3,6 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from mdrl_scale.backend.device import by_device
+
+_ROWS_AT_ONCE = by_device(cpu=128, gpu=1 << 13)  # on a CPU, so many stay in the cache
 _POSITION_SCALE = 5  # so that the positions learn as fast as the products of many weights do
 
 
@@ -28,6 +31,10 @@ class TokenEncoder(nn.Module):
         )
 
     def forward(self, rows: Tensor) -> Tensor:
-        vectors = nn.functional.embedding(rows[:, -self.tokens :].long(), self.table).float()
-        found = self.pairs(vectors.mT).add_(_POSITION_SCALE * self.positions).max(dim=2).values
+        runs = rows[:, -self.tokens :].long().split(_ROWS_AT_ONCE[rows.device.type])
+        found = torch.cat([self._pooled(run) for run in runs])
         return self.perceptron(torch.cat([rows[:, : -self.tokens], found.relu()], dim=1))
+
+    def _pooled(self, ids: Tensor) -> Tensor:
+        vectors = nn.functional.embedding(ids, self.table).float()
+        return self.pairs(vectors.mT).add_(_POSITION_SCALE * self.positions).max(dim=2).values

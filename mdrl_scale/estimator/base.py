@@ -106,8 +106,13 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @cached_property
     def graph_(self) -> sp.csr_matrix | None:
         """The main graph. If the fit's held only some rows, it is built when first asked for."""
-        assert self._later_graph is not None
-        return self._later_graph.build(self._job().device)
+        return self._later_graph and self._later_graph.build(self._job().device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if state.get("_later_graph") and self.model_.text_student:
+            state["_later_graph"] = None  # it holds the texts themselves
+        return state
 
     @cached_property
     def feature_importances_(self) -> np.ndarray:
@@ -209,7 +214,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             raise InputError(f"{folder} is a {target} model. Open it with {other}.load.")
         if backbone is not None:
             settings = Config.from_dict({"backbone": backbone}).backbone
-            model = replace(model, featuriser=model.featuriser.moved(settings))
+            model = model.with_backbones(settings)
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config["graph_rows"])

@@ -6,8 +6,10 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.released import has_released_vectors
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.labels.answers import Answers
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.ngrams import uses_ngrams
 from mdrl_scale.store import content_key
@@ -30,17 +32,17 @@ class Draw:
     data: Dataset
 
     @classmethod
-    def of(cls, data: Dataset, config: Config, seed: int) -> "Draw | None":
-        """Return the draw, or None if the backbone is to embed all rows."""
+    def of(cls, data: Dataset, config: Config, job: Job) -> "Draw | None":
+        """A collective: return the draw, or None if the backbone is to embed all rows."""
         only_text = {one.kind for one in data.content} == {"text"} and data.edges is None
         wanted = config.backbone.student and uses_ngrams(config) and not config.export
         chooses = config.graph_rows or (config.graph.name == "auto" and config.rounds is None)
-        if data.vectors or not (only_text and wanted and chooses):
+        if data.vectors or not (only_text and wanted and chooses) or has_released_vectors(job):
             return None
         effort = EFFORTS[config.effort]
         size = int(np.clip(_SHARE * len(data), effort.sample, effort.graph_rows))
         size = config.graph_rows or max(size, _ROWS_A_CLASS * data.labels.target.width)
-        random = draw_rows(len(data), size, seed)
+        random = draw_rows(len(data), size, job.seed)
         rows = np.append(random, np.setdiff1d(np.flatnonzero(data.labels.labelled), random))
         # Copies of a text are embedded once anyway, which may already be less work.
         distinct = max(len(np.unique(one.hashes)) for one in data.content)

@@ -139,6 +139,7 @@ def _renumbered(learnt: Learning, rows: np.ndarray, features: PartlyEmbedded) ->
     stages = fit.all_rows
     all_rows = Stages(features.feature_set(stages.features), teaching, stages.config, stages.job)
     all_rows.adopt(stages.networks)
+    all_rows.column_weights.update(fit.stages.column_weights)
     return replace(
         learnt,
         screening=Screening(teaching, np.sort(audited), copies, originals, wild),

@@ -45,10 +45,15 @@ class TokenTable:
                             return cls(tokenizer, vectors - vectors.mean(axis=0))
         return None
 
-    def embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Return each text's unit mean vector, and its first tokens as lines of `reduced`."""
-        sums, firsts = map(np.vstack, zip(*map(self._embed, runs_of(texts)), strict=True))
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), firsts
+    def embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each text's unit mean vector, its first tokens, and how many it has.
+
+        The tokens are lines of `reduced`.
+        """
+        sums, firsts, counts = map(
+            np.concatenate, zip(*map(self._embed, runs_of(texts)), strict=True)
+        )
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12), firsts, counts
 
     def reduced(self) -> np.ndarray:
         """Return a line of zeros for padding, and each token's principal components."""
@@ -57,7 +62,7 @@ class TokenTable:
         components = unit @ axes
         return np.pad(components / components.std(), ((1, 0), (0, 0)))
 
-    def _embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def _embed(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         found = self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         ids = [one.ids for one in found]
         starts = np.cumsum([0, *map(len, ids)])
@@ -66,4 +71,4 @@ class TokenTable:
         counts = sp.csr_array((np.ones(len(columns), np.float32), columns, starts), shape)
         places = starts[:-1, None] + np.arange(FIRST_TOKENS)
         firsts = np.append(columns + 1, 0)[np.where(places < starts[1:, None], places, -1)]
-        return counts @ self.vectors, firsts
+        return counts @ self.vectors, firsts, np.diff(starts)

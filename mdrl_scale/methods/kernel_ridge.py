@@ -11,7 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from mdrl_scale.backend.arrays import Array, constant_like, namespace, squared_lengths
 from mdrl_scale.backend.row_runs import map_rows
-from mdrl_scale.methods.base import EVERY_TARGET, Grid
+from mdrl_scale.methods.base import EVERY_TARGET
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
@@ -27,7 +27,6 @@ class KernelRidge(Classifier):
     name = "kernel_ridge"
     targets = EVERY_TARGET
     runs_on_gpu = True
-    grid = Grid("strength", (0.1, 0.02, 0.5))
 
     def fit(self, training: TrainingSet) -> Bundle:
         points, y = training.sample(_MOST_ROWS)

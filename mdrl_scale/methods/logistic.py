@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, constant_like
-from mdrl_scale.backend.row_runs import map_rows
+from mdrl_scale.backend.row_runs import blas_threads_for, map_rows
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
@@ -26,7 +26,8 @@ class Logistic(Classifier):
         spread = max(float(np.sqrt(training.points.var(axis=0, dtype=np.float64).mean())), 1e-12)
         centre = training.points.mean(axis=0)  # far from the origin, the solver stops too early
         model = LogisticRegression(C=training.strength or 1.0, max_iter=200)
-        with warnings.catch_warnings():
+        a_step = training.points.size * (int(training.y.max()) + 1)
+        with warnings.catch_warnings(), blas_threads_for(a_step):
             warnings.simplefilter("ignore", ConvergenceWarning)  # held-out labels judge the result
             model.fit((training.points - centre) / spread, training.y)
         weights = model.coef_.T / spread

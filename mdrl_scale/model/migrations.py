@@ -58,16 +58,13 @@ def _from_format_2(stored: Bundle) -> Bundle:
     if state["acceptance"] is not None:
         state["acceptance"] = {"needs_proof": False} | state["acceptance"]
     state["predictors"] = [_without_target(one) for one in state["predictors"]]
-    return {"coverage": Coverage().state(), "correction": None, "text_student": None} | state
+    return {"coverage": Coverage().state(), "correction": None} | state
 
 
 def _with_readings(featuriser: Bundle) -> Bundle:
     """Give each backbone an empty `reading`, with which it prepares cells as format 2 did."""
     missing: Bundle = {"reading": {}, "probe": None}
-    parts = [
-        part | {"backbone": missing | part["backbone"], "ngrams": None}
-        for part in featuriser["parts"]
-    ]
+    parts = [part | {"backbone": missing | part["backbone"]} for part in featuriser["parts"]]
     return featuriser | {"parts": parts}
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from mdrl_scale.backend.arrays import Array, placed_like, to_device, to_host
 from mdrl_scale.config import Config
+from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.review import USUAL_PRECISION
 from mdrl_scale.data import Featuriser, load_featuriser
 from mdrl_scale.data.content.embed import content_featuriser
@@ -143,6 +144,11 @@ class Model:
             correction=judgement.correction,
         )
 
+    def with_backbones(self, settings: BackboneSettings) -> "Model":
+        """Return the model with its backbones where `settings` names them, and as it asks."""
+        student = self.text_student if settings.student else None
+        return replace(self, featuriser=self.featuriser.moved(settings), text_student=student)
+
     def deciding(
         self, objective: str | None, costs: Mapping[str, float] | None, precision: float | None
     ) -> "Model":
@@ -230,7 +236,7 @@ class Model:
             Examples(Reference(examples["reference"]), labels, examples["ids"]),
             state["about"],
             state["student"] and Student.from_state(state["student"]),
-            state["text_student"] and TextStudent.from_state(state["text_student"]),
+            state.get("text_student") and TextStudent.from_state(state["text_student"]),
             state["acceptance"] and Acceptance.from_state(state["acceptance"]),
             state["correction"] and Correction(**state["correction"]),
         )

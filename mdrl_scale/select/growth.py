@@ -94,7 +94,7 @@ def _climb(
         if grown := _on_more_rows(trial, solvers, tried):
             trial, size, patient = grown, tried, False
         elif not patient:
-            return trial, tried
+            return trial, size
         if tried is None or not fits(tried := or_all(_GROWTH * tried, labels)):
             return trial, size
         if (tried or len(labels)) > _most_rows(trial):

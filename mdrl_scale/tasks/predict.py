@@ -80,15 +80,12 @@ def load_model(config: Config, job: Job) -> Model:
         job.ranks.barrier()  # only the first rank prints, and none may import before it has
 
     model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
-    if not config.backbone.student:
-        model = replace(model, text_student=None)
     model = model.deciding(config.objective, config.costs, config.accept.precision)
 
     def ready() -> Model:
-        featuriser = model.featuriser.moved(config.backbone)
-        return replace(
-            model, featuriser=featuriser.ready(job.device, config.trainer.mixed_precision)
-        )
+        moved = model.with_backbones(config.backbone)
+        featuriser = moved.featuriser.ready(job.device, config.trainer.mixed_precision)
+        return replace(moved, featuriser=featuriser)
 
     gather_or_raise(lambda: job.ranks.first and bool(ready()), job.ranks)  # it alone downloads
     return ready()

@@ -44,7 +44,7 @@ def test_markup_and_notices_change_no_vector_also_of_new_rows(tiny):
     data, bare = embedded(column, tiny), vectors(BODY, tiny)
     assert np.allclose(data.features[:], bare, atol=1e-5)
     stored = type(data.featuriser).from_state(data.featuriser.state())
-    assert np.allclose(stored.transform([f"{BODY[0]} {NOTICE}"]), bare[:1], atol=1e-5)
+    assert np.allclose(stored.transform([f"{BODY[0]} {NOTICE}"])[:], bare[:1], atol=1e-5)
     assert not np.allclose(vectors(column, tiny | {"clean_text": False})[3], bare[3], atol=1e-2)
 
 

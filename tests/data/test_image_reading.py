@@ -154,7 +154,7 @@ def test_new_rows_and_thumbnails_get_the_stored_scale(tiny):
     stored = ContentFeaturiser.from_state(data.featuriser.state())
     dim, bright = data.features[:]
     for new in cells[:1], np.stack(cells[:1]):
-        assert np.allclose(stored.transform(new)[0], dim, atol=1e-5)
+        assert np.allclose(stored.transform(new)[:][0], dim, atol=1e-5)
     assert not np.allclose(dim, bright, atol=1e-2)
     (small,) = shown_cells(data.content[0], [FORMS["png"](cells[0])], [32], data.featuriser)
     assert Image.open(io.BytesIO(small)).getpixel((12, 16))[0] == pytest.approx(16, abs=2)

@@ -1,7 +1,10 @@
 """Many texts, of which the backbone embeds only a draw and those in doubt."""
 
 import json
+import pickle
 import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,9 +26,9 @@ BODY, LABEL, TRUTH = texts(ROWS, per_class=15)
 SETTINGS = {"graph_rows": DRAWN, "review": {"audit": 60}}
 
 
-def drawn(body, label, **settings):
+def drawn(body, label, cache=None, **settings):
     config = Config.from_dict({"graph_rows": DRAWN, **settings})
-    return Draw.of(dataset_from_arrays(body, label), config, 0)
+    return Draw.of(dataset_from_arrays(body, label), config, Job(cache=cache))
 
 
 IN_DRAW = np.isin(np.arange(ROWS), drawn(BODY, LABEL).rows)
@@ -131,6 +134,7 @@ def test_numbers_from_a_tuned_text_beside_a_table(tiny, embedded):
     assert np.std(model.fit(frame, y).transduction_ - truth) < 0.3
     assert model.model_.text_student is not None
     assert not model.is_covered(frame[:20].assign(size=40)).any()
+    assert BODY[7].encode() not in pickle.dumps(model)
     assert model.graph_.shape == (ROWS, ROWS)
 
 
@@ -146,6 +150,24 @@ def test_more_labels_leave_the_random_rows_of_the_draw_as_they_were():
 )
 def test_settings_that_need_every_vector_get_no_draw(settings):
     assert drawn(BODY, LABEL, **settings) is None
+
+
+def test_a_run_that_the_release_began_goes_on_with_all_its_rows(run, tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "model/format_2/runs.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert drawn(BODY, LABEL, tmp_path / "stopped_tuning/run/stages") is None
+    assert drawn(BODY, LABEL, run[0] / "stages") is not None
+
+
+def test_a_text_of_many_short_tokens_is_not_taken_as_read_whole(run):
+    featuriser = MDRLClassifier.load(run[0]).model_.featuriser
+    rows = featuriser.transform([BODY[0], BODY[0] + "!" * 120])
+    assert featuriser.lexical(rows.table, rows.cells).whole.tolist() == [True, False]
+
+
+def test_a_loaded_model_can_do_without_its_student(run, embedded):
+    MDRLClassifier.load(run[0], backbone={"student": False}).predict(BODY[:50])
+    assert sum(embedded) == 50
 
 
 def test_texts_that_mostly_repeat_are_all_embedded():

@@ -75,7 +75,8 @@ def test_tokens_have_the_vectors_of_the_backbones_first_layer(tiny):
     table = AutoModel.from_pretrained(tiny["text"]).get_input_embeddings().weight.detach().numpy()
     ids = AutoTokenizer.from_pretrained(tiny["text"])(BODY[0], add_special_tokens=False).input_ids
     expected = (table - table.mean(axis=0))[ids].sum(axis=0)
-    found, firsts = TokenTable.load(Path(tiny["text"])).embed([BODY[0], ""])
+    found, firsts, counts = TokenTable.load(Path(tiny["text"])).embed([BODY[0], ""])
+    assert counts.tolist() == [len(ids), 0]
     assert (firsts - 1).tolist() == [[*ids, *[-1] * (32 - len(ids))], [-1] * 32]
     np.testing.assert_allclose(
         found, [expected / np.linalg.norm(expected), 0 * expected], atol=1e-6

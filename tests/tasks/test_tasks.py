@@ -99,7 +99,7 @@ def test_the_exported_graph_is_that_of_the_exported_embedding(run):
 
 
 def test_a_review_filled_in_where_it_lies_adds_labels_and_is_kept(tmp_path):
-    wrong, output = int(np.flatnonzero(Y == 0)[0]), tmp_path / "out"
+    wrong, output = int(np.where(Y == 0, X[:, 0], -np.inf).argmax()), tmp_path / "out"
     data = saved(tmp_path, path=X, labels=np.where(np.arange(300) == wrong, 1, Y))
     task(output, data=data, review={"rows": 8})
     rows, before = review(output), stages(output)

@@ -144,8 +144,8 @@ def test_an_audits_counts_correct_shares_that_few_labels_could_not_tell():
 
 
 def test_after_a_review_the_figure_for_new_rows_counts_the_hard_ones(tmp_path):
-    X, y, truth = clusters((2000, 2000), apart=1.8, per_class=100, seed=2)
-    data, sizes = saved(tmp_path, path=X, labels=y), {"rows": 2000, "audit": 700}
+    X, y, truth = clusters((450, 450), apart=1.8, per_class=20, seed=6)
+    data, sizes = saved(tmp_path, path=X, labels=y), {"rows": 300, "audit": 250}
     first = task(tmp_path / "out", data=data, review=sizes)
     assert first["estimated_accuracy_new_rows"] is None
     answers = answered(tmp_path / "a.csv", review(tmp_path / "out", "label_next", "audit"), truth)

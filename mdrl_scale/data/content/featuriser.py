@@ -34,6 +34,7 @@ from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.text import as_list, listed
 
 TABLE = ""  # the name of the ordinary columns among the parts
+_SURELY_READ = 0.8  # of `max_tokens`, since the backbone adds tokens of its own to each window
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,13 +148,14 @@ class ContentFeaturiser(Featuriser):
             assert part.ngrams is not None
             texts = list(map(part.plain_text, own))
             features[f"n-grams of {part.name}"], share = part.ngrams.embed(texts)
+            lengths = counts = np.fromiter(map(len, texts), int, len(texts))
             if self.token_table is not None:
-                features[f"tokens of {part.name}"], firsts = self.token_table.embed(texts)
+                features[f"tokens of {part.name}"], firsts, counts = self.token_table.embed(texts)
                 tokens = np.hstack([tokens, firsts])
-            lengths = np.fromiter(map(len, texts), int, len(texts))
             blank = np.fromiter((one == EMPTY for one in own), bool, len(own)) & part.optional
             known = np.where(blank, known, np.minimum(known, share))
             whole &= ((lengths > 0) | blank) & (lengths < part.most_characters)
+            whole &= counts < _SURELY_READ * part.backbone.reading["max_tokens"]
         if self.table is None:
             whole &= np.any([[isinstance(one, str) for one in own] for own in cells], axis=0)
         spans = _spans({name: one.shape[1] for name, one in features.items()})

@@ -12,7 +12,7 @@ from mdrl_scale.data.content.modality import modality_of
 from mdrl_scale.lexical.ngrams import NGrams
 from mdrl_scale.store import Bundle, content_key
 
-_CHARACTERS_A_TOKEN = 2  # at least. A longer text may be more than the backbone reads whole
+_CHARACTERS_A_TOKEN = 2  # so much of a text is read, for each of `max_tokens`
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,5 @@ class Part:
     @classmethod
     def from_state(cls, state: Bundle) -> "Part":
         backbone = modality_of(state["backbone"]["kind"]).restore(state["backbone"])
-        ngrams = state["ngrams"] and NGrams.from_state(state["ngrams"])
+        ngrams = state.get("ngrams") and NGrams.from_state(state["ngrams"])
         return replace(cls(**state), backbone=backbone, ngrams=ngrams)
