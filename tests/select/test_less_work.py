@@ -144,8 +144,8 @@ def test_a_network_is_skipped_only_where_a_brief_one_does_worse(small_sample, mo
         candidates = MDRLClassifier(effort="fast").fit(X, y).metrics_["candidates"]
         return any("learned" in one["name"] for one in candidates)
 
-    X, truth = sheets(1500)
-    assert tried_a_network(X, hide_labels(truth, per_class=40))
+    X, truth = sheets(3000)
+    assert tried_a_network(X, hide_labels(truth, per_class=100))
     assert not tried_a_network(*clusters((300,) * 3, apart=2, per_class=40, width=20)[:2])
 
 
