@@ -11,11 +11,11 @@ from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.effort import EFFORTS
+from mdrl_scale.select.graph_rows import ROWS_A_CLASS
 from mdrl_scale.select.ngrams import uses_ngrams
 from mdrl_scale.store import content_key
 
 _SHARE = 1 / 8  # of the rows, between the effort's sample and its graphs
-_ROWS_A_CLASS = 100
 _UNSURE_SHARE = 1 / 3  # of the other rows, that a student usually leaves to the backbone
 
 
@@ -41,7 +41,7 @@ class Draw:
             return None
         effort = EFFORTS[config.effort]
         size = int(np.clip(_SHARE * len(data), effort.sample, effort.graph_rows))
-        size = config.graph_rows or max(size, _ROWS_A_CLASS * data.labels.target.width)
+        size = config.graph_rows or max(size, ROWS_A_CLASS * data.labels.target.width)
         random = draw_rows(len(data), size, job.seed)
         rows = np.append(random, np.setdiff1d(np.flatnonzero(data.labels.labelled), random))
         # Copies of a text are embedded once anyway, which may already be less work.

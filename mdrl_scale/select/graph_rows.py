@@ -10,7 +10,7 @@ from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.sample import unlabelled_among
 
 _SLACK = 1.5  # so many times the rows cost less in the graph than a student would
-_ROWS_A_CLASS, _ROWS_A_LABEL = 100, 2
+ROWS_A_CLASS, _ROWS_A_LABEL = 100, 2
 
 
 def chooses_graph_rows(features: FeatureSet, config: Config) -> bool:
@@ -30,7 +30,7 @@ def least_graph_rows(features: FeatureSet, labels: Labels, config: Config) -> in
     if not chooses_graph_rows(features, config):
         return None
     least = EFFORTS[config.effort].graph_rows
-    return or_all(max(least, _ROWS_A_CLASS * labels.target.width, _ROWS_A_LABEL * count), labels)
+    return or_all(max(least, ROWS_A_CLASS * labels.target.width, _ROWS_A_LABEL * count), labels)
 
 
 def draw_graph_rows(

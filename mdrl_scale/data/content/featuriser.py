@@ -164,7 +164,7 @@ class ContentFeaturiser(Featuriser):
 
     @property
     def token_table(self) -> TokenTable | None:
-        """That of the backbone which all columns of text share, where there is no other content."""
+        """The vectors of the text backbone's tokens, or None. All content must be text."""
         spec = cast(BackboneSpec, self.parts[0].backbone)
         return self._once(("", "tokens"), lambda: TokenTable.load(spec.folder))
 

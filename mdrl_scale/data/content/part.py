@@ -35,7 +35,7 @@ class Part:
 
     @property
     def most_characters(self) -> int:
-        """The length of the longest text that is read whole with no backbone."""
+        """The number of characters of a text that the n-grams and the text student read."""
         return _CHARACTERS_A_TOKEN * self.backbone.reading["max_tokens"]
 
     def plain_text(self, cell: Cell) -> str:

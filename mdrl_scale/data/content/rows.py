@@ -55,5 +55,5 @@ class Lexical:
 
 
 def still_unembedded(rows: Rows, index: slice | np.ndarray) -> Rows:
-    """Return some of any rows, but leave it to the model to embed those that have content."""
+    """Return the indexed rows. If they have content, the model is left to embed them."""
     return rows.take(index) if isinstance(rows, ContentRows) else rows[index]
