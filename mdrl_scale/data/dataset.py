@@ -20,7 +20,9 @@ if TYPE_CHECKING:
     from mdrl_scale.data.content.column import Content
     from mdrl_scale.data.content.vectors import Vectors
     from mdrl_scale.labels.answers import Answers
+    from mdrl_scale.labels.class_list import ClassList
     from mdrl_scale.labels.labels import Labels
+    from mdrl_scale.labels.votes import Votes
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Dataset:
     unreadable: np.ndarray | None = None  # a mask of the rows that lack content which is relied on
     ngrams: Mapping[str, "Vectors"] = field(default_factory=dict)  # they follow all the `vectors`
     embedded: np.ndarray | None = None  # the rows whose features are at hand, if not all are
+    class_list: "ClassList | None" = None  # if the user listed the classes
+    votes: "Votes | None" = None  # weak labels, over the target's classes
 
     @classmethod
     def of(cls, features: Features, labels: "Labels", **others: Any) -> "Dataset":

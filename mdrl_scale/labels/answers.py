@@ -44,6 +44,9 @@ class Answers:
     not_reached: int = 0  # after the last answer
     outdated: np.ndarray = field(default_factory=_no_rows)  # drawn when the data had other rows
     repeated: np.ndarray = field(default_factory=_no_rows)  # labelled again by a later file
+    unlisted: dict[int, str] = field(default_factory=dict)  # by row, an answer outside the list
+    conflicts: dict[int, dict[str, str]] = field(default_factory=dict)  # by row, each file's answer
+    agreement: list[dict] = field(default_factory=list)  # of each pair of files that share rows
 
     @property
     def at_random(self) -> np.ndarray:
