@@ -22,10 +22,13 @@ def decision_facts(result: Labelling, job: Job) -> Bundle:
     counts = others.sum(), flags.unknown.sum(), (flags.accept & others).sum()
     rows, unknown, accepted = job.ranks.sum(counts).tolist()
     if found.share:
+        new_class = "one answer starts a new class"
+        if result.data.class_list is not None:
+            new_class = "if they show a new class, add it to data.classes"
         job.warn(
             f"About {found.share:.0%} of the rows seem to belong to classes that have no label. "
             f"{unknown:,} rows are marked `unknown`.",
-            "Label the `unknown_group` rows of review.csv: one answer starts a new class.",
+            f"Label the `unknown_group` rows of review.csv: {new_class}.",
         )
     _warn_of_audit(answers, job)
     if judgement.verdict == WORSE:

@@ -39,6 +39,7 @@ def describe(result: Labelling, job: Job) -> Bundle:
         **threshold_facts(result, quality, job),
         **decision_facts(result, job),
         "data": data_facts(data) | target.display.facts(labels),
+        **({"agreement": data.answers.agreement} if data.answers.agreement else {}),
         "chosen": _chosen(result),
         **({"backbones": plan.backbones} if plan.backbones else {}),
         **({"named_rows": list(map(str, named))} if named else {}),
@@ -68,8 +69,19 @@ def data_facts(data: Dataset) -> Bundle:
         "features": features,
         **lost,
         **data.labels.target.display.facts(data.labels),
+        **_class_facts(data),
         "notes": data.notes,
     }
+
+
+def _class_facts(data: Dataset) -> Bundle:
+    """Say whether the classes were listed, and name those that no true label has."""
+    if data.class_list is None and data.votes is None:
+        return {}
+    classes = data.labels.target.classes
+    counts = data.labels.target.display.tally(data.labels)[: len(classes)]
+    lacking = list(map(str, classes[counts == 0]))
+    return {"listed": data.class_list is not None, "classes_without_labels": lacking}
 
 
 def device_facts(job: Job) -> Bundle:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mdrl_scale.report.supervision import has_no_label
 from mdrl_scale.report.verdict import NEARLY_ALL
 from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import counted, number, percent, predictions
@@ -42,7 +43,9 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
         return
     audit, needed = metrics.get("audit", {}), accept.get("answers_needed")
     answers = audit.get("kept_out_of_training", 0)
-    if not accept["rows"]:
+    if has_no_label(metrics):
+        yield "it takes true labels: answers to the review's audit rows can prove the precision"
+    elif not accept["rows"]:
         if (looser := next_precision(metrics)) is None:
             # `coverage` would list a lower one, but an audit may have cut that table short.
             listed = "coverage" in metrics and metrics.get("estimate_from") != "audit"
@@ -76,7 +79,7 @@ def unknown(metrics: dict[str, Any]) -> Iterator[str]:
             f"an estimated {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
-    elif of_classes and "share" in found:
+    elif of_classes and "share" in found and not has_no_label(metrics):
         marked = f"; marked {counted(found['rows'], 'lone row')}" * bool(found["rows"])
         if "could_hide" in found:
             size = f"{max(found['could_hide'], 0.01):.0%}"

@@ -24,9 +24,10 @@ def after_labelling(
     metrics = known(metrics)
     accept, asked = metrics["accept"], metrics["review"]
     questions, clear = sum(asked.values()), metrics.get("verdict", {}).get("lead") == "clear"
-    enough = clear and metrics.get("more_labels_worth_it") is False
+    disputed = "conflict" in asked or "unlisted_label" in asked
+    enough = clear and metrics.get("more_labels_worth_it") is False and not disputed
     settled = enough and not _audit_would_help(metrics)
-    proven = clear and accept["guaranteed"] and accept["rows"]
+    proven = clear and accept["guaranteed"] and accept["rows"] and not disputed
     if proven and (settled or accept["share"] > NEARLY_ALL):
         return _predict(config)
     if not predictions(metrics) and not questions:

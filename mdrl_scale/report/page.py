@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale.report import actions, charts, quality, verdict, words
+from mdrl_scale.report import actions, charts, quality, supervision, verdict, words
 from mdrl_scale.report.outcome import Outcome, Picture
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.report.wording import NAMES, wording
@@ -32,6 +32,7 @@ def render(name: str, metrics: dict[str, Any], outcome: Outcome, **values: Any) 
     # Imported macros see only the globals.
     templates.globals.update(actions=actions, quality=quality, verdict=verdict, words=words)
     templates.globals.update(w=wording(metrics), measures=NAMES, colours=charts.COLOURS)
+    templates.globals.update(supervision=supervision, no_label=supervision.has_no_label(metrics))
     examples = [list(own) for _, own in groupby(outcome.examples, lambda one: one.label)]
     return templates.get_template(name).render(
         m=metrics, step=outcome.step, examples=examples, **values
@@ -65,8 +66,10 @@ def _breakable(name: str) -> Any:
     return Markup("<wbr>").join(re.split(r"(?<=[_/.])(?=\w)", name))
 
 
-def _strength(figures: Mapping[str, Any]) -> float:
-    return min(figures.get("precision", 2), figures.get("recall", 2))
+def _strength(figures: Mapping[str, Any]) -> tuple[float, int]:
+    """Return the key that puts the weakest classes first, and then the commonest unjudged ones."""
+    judged = min(figures.get("precision", 2), figures.get("recall", 2))
+    return judged, -figures.get("predicted", 0) * (judged > 1)
 
 
 def _spaces(picture: Picture) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from mdrl_scale.text import printable
 _LOGGED = (
     *("partial_estimate", "baselines", "data", "sources", "graph", "solver", "embedding", "chosen"),
     *("seconds", "memory_mb", "accept", "unknown", "audit", "label_coverage", "tolerance"),
-    *("clustering", "verdict", "held_out_accuracy"),
+    *("clustering", "verdict", "held_out_accuracy", "llm"),
     *(kind + name for name in NAMES for kind in ("", "estimated_")),
 )
 _THRESHOLDS = ["threshold", "share", "precision", "recall", "precision_low", "precision_high"]
@@ -112,6 +112,8 @@ def _tables(words: Wording) -> dict[str, list[str]]:
         "evaluation": ["labels_per_class", "labels", words.draws],
         "by_threshold": _THRESHOLDS,
         "passes": ["labels", f"estimated_{words.measure}", "accepted", "unknown", "changed"],
+        "weak_sources": ["name", "votes", "coverage", "estimated_precision", "ignored"],
+        "agreement": ["rows", "agreement", "kappa"],
         "rounds": ["round", words.measure, loss, "kept"],
     }
 

@@ -6,6 +6,7 @@ They take `known` metrics.
 from collections.abc import Iterator
 from typing import Any
 
+from mdrl_scale.report.supervision import has_no_label
 from mdrl_scale.report.verdict import comparison
 from mdrl_scale.report.wording import NAMES, wording
 from mdrl_scale.report.words import counted, labelled_range, left_out, number, percent
@@ -24,7 +25,9 @@ def estimate(metrics: dict[str, Any]) -> Iterator[str]:
     ends = " to ".join(map(percent, metrics.get(f"estimated_{words.measure}_interval", [])))
     interval = f" (95% interval {ends})" if ends else ""
     source = "audit answers" if audited else "held-out labels"
-    if words.of_classes:
+    if has_no_label(metrics):
+        yield "there is no estimate until you answer the review"
+    elif words.of_classes:
         if "estimate" in metrics.get("label_coverage", {}):
             source += " and the confidence of uncovered rows"
         if value is not None:
@@ -32,9 +35,7 @@ def estimate(metrics: dict[str, Any]) -> Iterator[str]:
         elif ends:
             yield f"anywhere from {ends}"
         yield from _class_baselines(metrics, audited)
-    elif value is None:
-        return
-    else:
+    elif value is not None:
         yield f"{words.name} {percent(value)}, estimated from {source}{interval}"
         yield f"{percent(metrics['baselines']['constant'])} by {words.constant}"
     if words.measure in metrics:

@@ -1,9 +1,10 @@
 """The few lines that close a job."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
-from mdrl_scale.report import actions, quality, verdict
+from mdrl_scale.report import actions, quality, supervision, verdict
 from mdrl_scale.report.outcome import Step
 from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import (
@@ -30,7 +31,10 @@ def summary_lines(
     metrics = known(metrics)
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
     sections = {
-        "Read": _read(metrics.get("data", {})),
+        "Read": _read(metrics),
+        "Answers": chain(supervision.agreement(metrics), supervision.disputes(metrics)),
+        "Weak": supervision.weak_sources(metrics),
+        "LLM": supervision.llm(metrics),
         "Backbone": map(backbone, metrics.get("backbones", [])),
         "Chosen": _chosen(metrics),
         "Labelled": _sources(metrics.get("sources", {})),
@@ -60,10 +64,17 @@ def best_first(candidates: list[dict[str, Any]], measure: str) -> list[dict[str,
     return sorted(candidates, key=lambda one: (-one.get("weight", 0), -one.get(measure, 0)))
 
 
-def _read(data: dict[str, Any]) -> Iterator[str]:
+def _read(metrics: dict[str, Any]) -> Iterator[str]:
+    data, no_label = metrics.get("data", {}), supervision.has_no_label(metrics)
     classes, counts = data.get("classes", []), data.get("labels_per_class", [])
     sizes = [f"{data[unit]:,} {unit}" for unit in ("rows", "features") if unit in data]
-    if counts:
+    if no_label:
+        words, counts = wording(metrics), []
+        kind = "listed " * data.get("listed", False) + (
+            words.groups if classes[1:] else words.group
+        )
+        sizes.append(f"{len(classes):,} {kind}, no labelled row")
+    elif counts:
         sizes.append(f"{sum(counts):,} labels in {len(counts):,} classes")
     elif data.get("labels"):
         kinds = f" with {counted(len(classes), 'different label')}" if classes else " with a value"
@@ -76,6 +87,7 @@ def _read(data: dict[str, Any]) -> Iterator[str]:
     elif counts and classes:
         pairs = zip(classes, counts, strict=False)
         yield "labels: " + ", ".join(f"{printable(name, 30)} ({n:,})" for name, n in pairs)
+    yield from supervision.without_labels(metrics)
     notes = data.get("notes", [])
     yield from notes[:_MOST_NOTES]
     if len(notes) > _MOST_NOTES:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from mdrl_scale.report.supervision import has_no_label
 from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import headline, percent, predictions
 
@@ -15,6 +16,8 @@ def verdict(metrics: dict[str, Any]) -> str | None:
         return None
     if not predictions(metrics):
         return "every row has a given label, so nothing was predicted"
+    if has_no_label(metrics):
+        return "no true label judges the predictions yet, so they are only suggestions"
     if lead is None:
         return "there are too few labels to say how good the predictions are"
     if lead != "clear":

@@ -49,12 +49,16 @@ def percent(share: Any) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
+def some_names(names: list[str]) -> str:
+    """Quote the first few names, and count the rest."""
+    first = ", ".join(f"'{printable(name, 30)}'" for name in names[:_MOST_NAMED])
+    return first + f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+
+
 def left_out(partial: dict[str, Any]) -> str:
     """Say which classes no held-out label judges, and how the estimate allows for them."""
     classes = partial["classes_left_out"]
-    names = ", ".join(f"'{printable(name, 30)}'" for name in classes[:_MOST_NAMED])
-    if len(classes) > _MOST_NAMED:
-        names += f" and {len(classes) - _MOST_NAMED:,} more"
+    names = some_names(classes)
     subject = f"class {names} has" if len(classes) == 1 else f"classes {names} have"
     return (
         f"{subject} too few labels to hold one out, so the interval allows for "

@@ -7,9 +7,12 @@ import numpy as np
 from mdrl_scale.config import ReviewSettings
 from mdrl_scale.labels.answers import draw_note
 from mdrl_scale.pipeline import Labelling
+from mdrl_scale.predictions import GIVEN
+from mdrl_scale.review.disputes import disputed_rows, disputes
 from mdrl_scale.review.nearest import with_examples
 from mdrl_scale.review.next_rows import next_rows
 from mdrl_scale.review.questions import LIKELIEST, Question
+from mdrl_scale.review.said import with_votes
 from mdrl_scale.review.suspects import suspect_labels
 from mdrl_scale.review.unknown_groups import unknown_groups
 from mdrl_scale.runtime.job import Job
@@ -17,19 +20,36 @@ from mdrl_scale.trust.coverage import open_rows
 
 
 def ask(result: Labelling, settings: ReviewSettings, job: Job) -> list[Question]:
-    """A collective: return the questions. Unknown groups take up to half of `review.rows`."""
-    groups = unknown_groups(result, (settings.rows + 1) // 2, job)
-    questions = [
+    """A collective: return the questions. Disputed answers come first, and the audit last."""
+    disputed = disputed_rows(result.data.answers)
+    hard = _hard_rows(result, settings.rows, disputed, job)
+    audit = _draw_audit(result, settings.audit, np.append(disputed, _rows(hard)), job.seed)
+    questions = _with_predictions(disputes(result.data, job) + hard, result, job)
+    questions += suspect_labels(result, settings.suspects, disputed, job)
+    return with_votes(with_examples(questions, result, job), result.data) + audit
+
+
+def _hard_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> list[Question]:
+    """A collective: pick `count` rows to learn from, none of which is already `asked`.
+
+    Unknown groups take up to half of them, and rows with disagreeing sources up to a quarter.
+    """
+    groups = unknown_groups(result, (count + 1) // 2, job)
+    unknown = [
         Question(row, "unknown_group", group=number)
         for number, rows in enumerate(groups, start=1)
-        for row in rows.tolist()
+        for row in rows[~np.isin(rows, asked)].tolist()
     ]
-    fresh = next_rows(result, settings.rows - len(questions), _rows(questions), job)
-    questions += [Question(row, "label_next") for row in fresh.tolist()]
-    audit = _draw_audit(result, settings.audit, _rows(questions), job.seed)
-    questions = _with_predictions(questions, result, job)
-    questions += suspect_labels(result, settings.suspects, job)
-    return with_examples(questions, result, job) + audit
+    asked = np.append(asked, _rows(unknown))
+    contested = np.empty(0, np.int64)
+    fresh = next_rows(
+        result, count - len(unknown) - len(contested), np.append(asked, contested), job
+    )
+    return [
+        *unknown,
+        *(Question(row, "label_next") for row in fresh.tolist()),
+        *(Question(row, "sources_disagree") for row in contested.tolist()),
+    ]
 
 
 def _draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
@@ -51,14 +71,18 @@ def _with_predictions(questions: list[Question], result: Labelling, job: Job) ->
     found = result.predictions.gather(_rows(questions), len(result.labels), job.ranks)
     labels = found.target.display.for_review(found.values, found.target.decision)
     likeliest = found.target.display.likeliest(found.scores, LIKELIEST)
-    return [
-        replace(
+
+    def completed(place: int, one: Question) -> Question:
+        if one.suggested is None and not one.group:
+            one = replace(one, suggested=labels[place])
+        if found.sources[place] == GIVEN:  # its certainty is that of a disputed answer
+            return replace(one, current=labels[place])
+        return replace(
             one,
-            suggested=None if one.group else labels[place],
             current=labels[place],
             confidence=float(found.confidence[place]),
             score=float(found.novelty[place]) if one.group else None,
             likeliest=likeliest[place],
         )
-        for place, one in enumerate(questions)
-    ]
+
+    return [completed(place, one) for place, one in enumerate(questions)]

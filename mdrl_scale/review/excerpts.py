@@ -119,8 +119,10 @@ def _columns(
     if isinstance(table, FolderTable) and not table.metadata:  # its folder gives the class away
         return kinds, 0
     hidden = [*settings.label_columns, settings.truth, settings.id, *as_list(settings.ignore)]
-    left_out = {find_name(name, table.names) for name in hidden}
     used = {column.name: column.kind for column in data.featuriser.table_columns}
+    # A weak label would sway the answer to an audit row.
+    hidden += [name for name in (data.votes.sources if data.votes else []) if name not in used]
+    left_out = {find_name(name, table.names) for name in hidden}
     names = [
         name
         for name in table.names

@@ -46,7 +46,7 @@ class Review:
         excerpts = read_excerpts(picture_sides(asked), data, settings, job, telling)
         rows = [one.row for one in asked]
         prints = _fingerprints(rows, data, settings, job)
-        table = with_content(as_table(data, asked), rows, excerpts, prints, settings)
+        table = with_content(as_table(data, asked), asked, excerpts, prints, settings)
         return cls(table, Page.of(asked, data, excerpts, prints, telling), settings)
 
     def write(self, folder: Path, job: Job) -> list[str]:

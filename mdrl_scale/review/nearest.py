@@ -18,8 +18,8 @@ _EXAMPLES, _EXAMPLE_ROWS = 4, 20_000
 
 def with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
     """Give each question its nearest labelled rows. Every rank finds the same ones by itself."""
-    if not questions:
-        return []
+    if not questions or not result.labels.labelled.any():
+        return questions
     labels, asked = result.labels, np.array([one.row for one in questions], np.int64)
     labelled = draw_among(np.flatnonzero(labels.labelled), _EXAMPLE_ROWS, job.seed)
     queries, reference = (_points(rows, result, job) for rows in (asked, labelled))

@@ -13,6 +13,7 @@ from mdrl_scale.runtime.job import Job
 _POOL_ROWS = 10_000
 _SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
 _FIRST_HOPS = 12
+_DISAGREEING_ROWS, _LEAST_DISAGREEMENT = 2000, 0.05
 
 
 def draw_pool(data: Dataset, count: int, seed: int) -> np.ndarray:
@@ -32,9 +33,37 @@ def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.
     pooled = found.gather(pool, len(labels), ranks)
     # The model's own doubt means little where no label has tested it.
     confidence = labels.target.decision.likeliest(pooled.scores)[1] * pooled.covered
-    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(pool)
     settled = labels.take(pool).complete | np.isin(pool, asked)
-    return pool[rows_to_label(points, 1 - confidence, settled, count).astype(np.int64)]
+    return _pick(result, pool, 1 - confidence, settled, count)
+
+
+def disagreeing_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
+    """A collective: return varied rows on which the features contradict the weak sources."""
+    if result.weak is None or not count:
+        return np.empty(0, np.int64)
+    data, disagreement = result.data, result.weak.disagreement
+    first = job.ranks.local_rows(len(data)).start
+    rows = first + np.flatnonzero(disagreement > _LEAST_DISAGREEMENT)
+    rows = np.setdiff1d(rows[~result.labels.take(rows).complete], asked)
+    if data.unreadable is not None:
+        rows = rows[~data.unreadable[rows]]
+    if data.embedded is not None:
+        rows = np.intersect1d(rows, data.embedded)
+    most = max(_DISAGREEING_ROWS, 4 * count)
+    rows = rows[np.argsort(-disagreement[rows - first], kind="stable")[:most]]
+    pool, doubt = job.ranks.concatenate(rows), job.ranks.concatenate(disagreement[rows - first])
+    if not len(pool):
+        return pool
+    firmest = np.lexsort([pool, -doubt])[:most]
+    firmest = firmest[np.argsort(pool[firmest])]
+    return _pick(result, pool[firmest], doubt[firmest], np.zeros(len(firmest), bool), count)
+
+
+def _pick(
+    result: Labelling, pool: np.ndarray, doubt: np.ndarray, settled: np.ndarray, count: int
+) -> np.ndarray:
+    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(pool)
+    return pool[rows_to_label(points, doubt, settled, count).astype(np.int64)]
 
 
 def rows_to_label(

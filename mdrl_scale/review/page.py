@@ -16,7 +16,7 @@ import pyarrow as pa
 from mdrl_scale.data import Dataset
 from mdrl_scale.output.tables import write_rows
 from mdrl_scale.report.next_step import labels_setting
-from mdrl_scale.review.cell_text import cut
+from mdrl_scale.review.cell_text import MOST_CELL, cut
 from mdrl_scale.review.excerpts import Excerpts
 from mdrl_scale.review.questions import Question
 from mdrl_scale.store import content_key
@@ -58,7 +58,6 @@ class Page:
         excerpts = replace(excerpts, columns=first | excerpts.columns)
         asked = np.array([one.row for one in questions], np.int64)
         labels, target = data.labels, data.labels.target
-        classes = zip(target.classes, _cells(pa.array(target.classes)), strict=True)
         ids = data.ids_of(asked)
         cells = _cells(ids, are_ids=True)
         reasons = [one.reason for one in questions]
@@ -67,10 +66,8 @@ class Page:
                 # Under it the browser keeps the answers, which no other pass may inherit.
                 "key": content_key(data.key, labels.values, target.classes, cells, reasons),
                 "target": target.name,
-                "classes": [
-                    {"name": printable(name), "cell": cell, "tag": str(name)}
-                    for name, cell in classes
-                ],
+                "classes": _classes(data),
+                "listed": data.class_list is not None,
                 "questions": [
                     {"id": printable(name, _NAME_CHARACTERS), "cell": cell, **_known(one)}
                     for one, name, cell in zip(questions, ids.to_pylist(), cells, strict=True)
@@ -122,10 +119,31 @@ def _template(name: str) -> str:
     return (_TEMPLATES / name).read_text("utf-8")
 
 
+def _classes(data: Dataset) -> list[dict[str, Any]]:
+    """Return each class's spellings, its description, and whether it lags behind with no label."""
+    labels, names = data.labels, data.labels.target.classes
+    descriptions = data.class_list.descriptions if data.class_list else [""] * len(names)
+    lacking = (labels.target.display.tally(labels) == 0) & labels.labelled.any()
+    return [
+        {
+            "name": printable(name),
+            "cell": cell,
+            "tag": str(name),
+            "description": printable(" ".join(descriptions[code].split()), _EXAMPLE_CHARACTERS),
+            "lacksLabels": bool(lacking[code]),
+        }
+        for code, (name, cell) in enumerate(zip(names, _cells(pa.array(names)), strict=True))
+    ]
+
+
 def _known(question: Question) -> dict[str, Any]:
-    return {name: value for name, value in vars(question).items() if value is not None} | {
-        "likeliest": [(code, round(float(share), 3)) for code, share in question.likeliest]
-    }
+    likeliest = [(code, round(float(share), 3)) for code, share in question.likeliest]
+    said = [
+        (printable(one.who, _NAME_CHARACTERS), printable(one.text, MOST_CELL), one.label)
+        for one in question.said
+    ]
+    entries = vars(question) | {"likeliest": likeliest, "said": said or None}
+    return {name: value for name, value in entries.items() if value is not None}
 
 
 def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:

@@ -9,6 +9,15 @@ Label = int | str  # see `Display.for_review`
 
 
 @dataclass(frozen=True)
+class Said:
+    """What a weak source or a file of answers said of a row."""
+
+    who: str
+    text: str
+    label: Label | None = None  # None if the text names no class
+
+
+@dataclass(frozen=True)
 class Question:
     """A row to review, and why. An audit row has only `draw`, as a hint would bias its answer."""
 
@@ -22,3 +31,4 @@ class Question:
     draw: str | None = None  # an audit row's place: see `draw_note`
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
     examples: list[tuple[int, Label]] = field(default_factory=list)  # nearest labelled rows
+    said: list[Said] = field(default_factory=list)

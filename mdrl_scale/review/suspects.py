@@ -11,11 +11,14 @@ from mdrl_scale.targets import Scores
 _VOTERS = 10
 
 
-def suspect_labels(result: Labelling, count: int, job: Job) -> list[Question]:
+def suspect_labels(result: Labelling, count: int, asked: np.ndarray, job: Job) -> list[Question]:
     """A collective: list unconfirmed labels that held-out predictions contradict, firmest first.
 
-    Labels that were never held out are judged by a vote of the nearest other labelled rows.
+    Labels that were never held out are judged by a vote of the nearest other labelled rows. No
+    row that is already `asked` is listed.
     """
+    if not result.labels.labelled.any():
+        return []
     labels, examples = result.labels, result.model.examples
     link, decision, display = labels.target.link, labels.target.decision, labels.target.display
     rows, predictions = result.plan.held_out.rows, result.plan.held_out.predictions
@@ -35,7 +38,7 @@ def suspect_labels(result: Labelling, count: int, job: Job) -> list[Question]:
     scores, firm = link.suspicion(labels.values[rows], predictions)
     # Those that were not spread are listed whatever their score, so that they can be confirmed.
     listed = (firm | np.isin(rows, result.plan.left_out)) & ~np.isin(rows, confirmed)
-    places = np.flatnonzero(listed | np.isin(rows, wild))
+    places = np.flatnonzero((listed | np.isin(rows, wild)) & ~np.isin(rows, asked))
     places = places[np.argsort(-scores[places], kind="stable")[:count]]
     suspects, found = labels.take(rows[places]), Scores.dense(predictions[places])
     better = decision.likeliest(found)[0]

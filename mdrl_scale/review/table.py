@@ -13,11 +13,13 @@ from mdrl_scale.labels.reading.files import USUAL_NAMES
 from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers, names_review
 from mdrl_scale.labels.reviews.lines import FINGERPRINT, heading
 from mdrl_scale.output.tables import write_csv
+from mdrl_scale.review.cell_text import MOST_TEXT
 from mdrl_scale.review.excerpts import Excerpts
-from mdrl_scale.review.questions import Question
+from mdrl_scale.review.questions import Question, Said
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import folded, printable
 
+_SAID = "said"
 _FIXED = 4  # columns, whose names never change
 # The reader of label files gives these names a meaning.
 _RESERVED = (*USUAL_NAMES, "truth", "id", "row", "index", "node")
@@ -47,9 +49,16 @@ def as_table(data: Dataset, questions: list[Question]) -> pa.Table:
 
 
 def with_content(
-    table: pa.Table, rows: list[int], excerpts: Excerpts, prints: list[str], settings: DataSettings
+    table: pa.Table,
+    questions: list[Question],
+    excerpts: Excerpts,
+    prints: list[str],
+    settings: DataSettings,
 ) -> pa.Table:
-    """Add the rows' content, under names that will not be read back as the id or the label."""
+    """Add the rows' content, under names that will not be read back as the id or the label.
+
+    What was said of the rows comes last, if anything was.
+    """
     named = [name for name in (*settings.label_columns, settings.id) if name]
     taken = {folded(name) for name in (*named, *_RESERVED, *table.column_names[:_FIXED])}
 
@@ -64,12 +73,21 @@ def with_content(
     taken.update([*table.column_names, *[FINGERPRINT] * bool(prints)])
     table = table.rename_columns(table.column_names[:_FIXED] + own)
     for name, kind in excerpts.columns.items():
-        cells = [excerpts.of(row).cells.get(name) for row in rows]
+        cells = [excerpts.of(one.row).cells.get(name) for one in questions]
         if (kind != "image" or any(cells)) and not find_name(settings.id, [name]):
             # While the header holds no other delimiter, no cells can make one look likelier.
             plain = printable(heading(name), _LONGEST_NAME)
             table = table.append_column(free(plain or "column", "data"), pa.array(cells, "str"))
-    return table.append_column(last, pa.array(prints)) if last else table
+    if last:
+        table = table.append_column(last, pa.array(prints))
+    if any(one.said for one in questions):
+        said = pa.array([_as_cell(one.said) for one in questions], pa.string())
+        table = table.append_column(free(_SAID, "review"), said)
+    return table
+
+
+def _as_cell(said: list[Said]) -> str | None:
+    return printable(" | ".join(f"{one.who}: {one.text}" for one in said), MOST_TEXT) or None
 
 
 def needs_mark(encoding: str | None) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mdrl_scale.config import MEASURES
+from mdrl_scale.report.supervision import has_no_label
 from mdrl_scale.report.wording import NAMES
 from mdrl_scale.report.words import headline
 from mdrl_scale.store import atomic_file
@@ -50,7 +51,12 @@ def compare(sweep: Sweep) -> None:
     write_csv(sweep.folder / "sweep.csv", pa.Table.from_pylist(rows))
     _plot(rows[:_MOST_PLOTTED], varied, measure, sweep.folder / "sweep.png")
     _print(rows, ["trial", *varied], [ranked_by, measure])
-    if partial:
+    if any(map(has_no_label, results)):
+        print(
+            "No true label judged these trials, so the order above says nothing of their quality. "
+            "Answer the review of one, and name that file in data.labels."
+        )
+    elif partial:
         print(
             "A class has too few labels to hold one out, so the order above says nothing of it. "
             "Give that class more labels."

@@ -41,7 +41,7 @@ def run(config: Config, job: Job) -> Outcome:
     features = _features(ids, config, model, job)
     stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
     examples, target, found = model.examples, model.target, model.predict(features, job)
-    distances, nearest = examples.reference.nearest(model.transform(features, job), _NEAREST, job)
+    distances, nearest = _nearest(features, model, job)
     predicted = target.display.score_columns(found.scores, target.decision)
     decided = target.display.as_given(found.values)
     written = _stored_labels(folder.parent / PREDICTIONS, ids) if stored else {}
@@ -66,7 +66,16 @@ def run(config: Config, job: Job) -> Outcome:
     if job.ranks.first:
         write_json(Path(config.output, "explanation.json"), rows)
     text = [printable(line) for row in rows for line in _lines(row, target)]
+    if not examples.ids:
+        text.append("The model learnt from no labelled row, so there is none to show beside these.")
     return Outcome({"files": ["explanation.json"], "text": text})
+
+
+def _nearest(features: Rows, model: Model, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances and places of each row's nearest labelled rows, if the run had any."""
+    if not model.examples.ids:
+        return np.empty((features.shape[0], 0)), np.empty((features.shape[0], 0), np.int64)
+    return model.examples.reference.nearest(model.transform(features, job), _NEAREST, job)
 
 
 def _given(labels: Labels) -> Iterator[Bundle]:

@@ -119,6 +119,12 @@ class _Tally:
 def _warn(tally: _Tally, model: Model, job: Job) -> None:
     warn_of_lost_rows(tally.unreadable, tally.partly_read, job)
     rows, far, unknown = (tally.counts[name] for name in ("rows", "far", "unknown"))
+    if model.acceptance is not None and not len(model.acceptance.held_out.right):
+        job.warn(
+            "No label has judged this model, so its predictions are only suggestions, and none is "
+            "accepted.",
+            "Answer the review of the model's run, and run that again.",
+        )
     if far:
         job.warn(
             f"{far:,} rows lie far from all that the model saw (column `far`).",

@@ -25,9 +25,14 @@ function fixedKeys() {
 }
 
 // With many, the likeliest come first. The classes that were made last follow, from key 6.
-function likelyKeys({ reason, likeliest, suggested }) {
+// Where a row is in dispute, the labels at stake go before the likeliest.
+function likelyKeys({ reason, likeliest, suggested, said = [] }) {
   if (reason === "audit") return [];
-  const likely = likeliest.length || hasTags ? likeliest.map(([label]) => label) : [suggested ?? []].flat();
+  const isDisputed = ["conflict", "unlisted_label", "sources_disagree"].includes(reason);
+  const atStake = isDisputed ? [suggested, ...said.map(([, , label]) => label)].filter((label) => (label ?? null) !== null) : [];
+  const first = hasTags ? atStake.flatMap(labelsIn) : atStake;
+  const others = likeliest.length || hasTags ? likeliest.map(([label]) => label) : [suggested ?? []].flat();
+  const likely = [...new Set([...first, ...others])];
   const recent = newClasses.slice(-5).map((label) => [KEYS[5 + (newClasses.indexOf(label) % 5)], label]);
   recent.sort(([one], [other]) => KEYS.indexOf(one) - KEYS.indexOf(other));
   return [...likely.slice(0, 5).map((label, place) => [KEYS[place], label]), ...recent];
@@ -59,14 +64,16 @@ function finish({ label }) {
   $("search").focus();
 }
 
-function choice(text, onclick, { keys = [], lead, note } = {}) {
-  const name = make("span", {}, lead, make(lead ? "b" : "span", {}, make("bdi", {}, ...breakable(text))));
+function choice(text, onclick, { keys = [], lead, note, about } = {}) {
+  const name = make("span", {}, lead, make(lead ? "b" : "span", {}, make("bdi", {}, ...breakable(text))), about && userText("span", about, "about"));
   const parts = [...keys.map((key) => make("kbd", {}, key)), name, note && make("small", {}, note)];
   return make("button", { className: "choice", onclick }, ...parts);
 }
 
 function labelChoice(label, more) {
-  const button = choice(nameOf(label), () => pick(label), more);
+  const { description, lacksLabels } = typeof label === "string" ? {} : classes[label];
+  const about = [description, lacksLabels && "(no labelled row yet)"].filter(Boolean).join(" ");
+  const button = choice(nameOf(label), () => pick(label), { ...more, about });
   if (hasTags) button.ariaPressed = ticked().includes(label);
   return button;
 }
@@ -95,5 +102,6 @@ function showChoices(question) {
   $("choices").replaceChildren(...buttons);
   $("choices").className = classes.length > 4 && classes.length <= KEYS.length ? "paired" : "";
   $("search").placeholder = allLabels().length || hasTags ? `Search, or name a new ${NOUN}` : "Type the name of its class";
+  if (page.listed) $("search").placeholder = "Search the list";
   if (hasNumbers) $("search").placeholder = `Type its value${question.suggested ? `. Predicted: ${question.suggested}` : ""}`;
 }

@@ -4,8 +4,11 @@
 // No question can be answered with yes or no, since those may be the classes.
 const WHAT = hasTags ? "Which labels apply?" : hasNumbers ? "What is its value?" : "Which class is this?";
 const REASONS = {
+  conflict: { tab: "Conflict", why: "The files of answers disagree about it. Your answer settles that." },
+  unlisted_label: { tab: "Not listed", why: "Its answer is not in the list of classes. If that was no slip, skip the row and add the name to data.classes." },
   unknown_group: { tab: "Unknown", why: "It is typical of rows that seem to fit no labelled class, so it may need a new one." },
   label_next: { tab: "Label", why: "It stands for many rows that the model is unsure of." },
+  sources_disagree: { tab: "Disagree", why: "The model reads it one way, and its weak labels say another." },
   suspect_label: { tab: "Check", why: "Models that were not told so disagree." },
   audit: { tab: "Audit", why: "Drawn at random to measure accuracy, so it has no hint to sway you." },
 };
@@ -39,6 +42,7 @@ function show() {
   if (!question) return showEnd();
   showQuestion(question);
   $("content").replaceChildren(...rowContent(question.row));
+  showSaid(question);
   showExamples(question);
   showChoices(question);
   showMatches();
@@ -53,6 +57,9 @@ function showQuestion(question) {
   $("why").textContent = isFirstLook ? "It is typical of a part of the data that has no label yet." : REASONS[question.reason].why;
   if (question.group) $("why").prepend(make("b", {}, `Group ${question.group}. `));
   if (given !== undefined) $("why").prepend("It was given ", make("b", {}, make("bdi", {}, spelt(given))), ". ");
+  if (question.reason === "unlisted_label" && question.suggested !== undefined) {
+    $("why").append(" Suggested: ", labelButton(question.suggested), ".");
+  }
   if (given !== undefined && unknownOf(question.row)) {
     $("why").append(" Not known: ", make("bdi", {}, unknownOf(question.row)), ". They stay unknown if you change no tick.");
   }

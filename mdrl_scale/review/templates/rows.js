@@ -35,10 +35,21 @@ function rowContent(row) {
   return [...parts, hint(page.leftOut ? `Not on this page: ${counted(page.leftOut, "more column")}.` : "")];
 }
 
-function exampleLabel([row, label]) {
-  const unknown = unknownOf(row) && make("small", {}, ` (not known: ${unknownOf(row)})`);
+function labelButton(label, note) {
   const properties = { className: "label", dir: "auto", disabled: hasTags && !tagsOf(label).length, onclick: () => borrow(label) };
-  return make("button", properties, ...breakable(spelt(label)), unknown);
+  return make("button", properties, ...breakable(spelt(label)), note);
+}
+
+const exampleLabel = ([row, label]) => labelButton(label, unknownOf(row) && make("small", {}, ` (not known: ${unknownOf(row)})`));
+
+// Each thing that was said of the row, with all who said it. The commonest comes first.
+function showSaid({ said = [] }) {
+  const groups = new Map();
+  for (const [who, text, label] of said) groups.set(text, { text, label, all: [...(groups.get(text)?.all ?? []), who] });
+  const lines = [...groups.values()].sort((one, other) => other.all.length - one.all.length).map(({ text, label, all }) =>
+    make("li", {}, label === null ? userText("b", text) : labelButton(label), " ", userText("small", all.join(", "))),
+  );
+  $("said").replaceChildren(...(lines.length ? [make("h3", {}, "What was said of it"), make("ul", {}, ...lines)] : []));
 }
 
 function showExamples({ row, examples }) {

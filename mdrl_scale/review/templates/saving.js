@@ -45,4 +45,7 @@ function showSaved() {
   $("open-audits").textContent = open
     ? `The file has no answer for ${counted(open, "audit row")}. The estimate of accuracy is soundest with all of them.`
     : "";
+  $("unlisted").textContent = page.listed && newClasses.length
+    ? `Not in the list: ${newClasses.join(", ")}. Add ${newClasses.length > 1 ? "them" : "it"} to data.classes, or the next run asks again.`
+    : "";
 }

@@ -12,11 +12,13 @@ const typed = () => $("search").value.replace(/[\s\p{Cc}]+/gu, " ").trim();
 const folded = (text) => text.normalize("NFKC").toLowerCase().trim().replace(/(?<=[\p{L}\p{N}])[\s_\p{Pd}]+(?=[\p{L}\p{N}])|\s+/gu, " ");
 const searchable = (text) => folded(text).normalize("NFD").replace(/[\u0300-\u036f]/g, "").replaceAll("_", " ");
 const searchNames = classes.map(({ name }) => searchable(name));
+const searchDescriptions = classes.map(({ description }) => searchable(description));
 const searchName = (label) => (typeof label === "string" ? searchable(label) : searchNames[label]);
 const existing = (name) =>
   allLabels().find((label) => nameOf(label) === name) ?? allLabels().find((label) => folded(nameOf(label)) === folded(name));
 
-// The labels that hold every typed word, the best first. `sure` is the one that is clearly meant.
+// The labels that hold every typed word, the best first, and last those whose description does.
+// `sure` is the one that is clearly meant.
 function search(text) {
   const query = searchable(text);
   const words = query.split(" ");
@@ -29,7 +31,9 @@ function search(text) {
     ranks[[label === exact, name === query, name.startsWith(query), startsWords, true].indexOf(true)].push(label);
   }
   const begun = /\p{L}/u.test(query) ? ranks.slice(1, 4).flat() : []; // 7 is not short for 70
-  return { found: ranks.flat(), sure: exact ?? (begun.length === 1 ? begun[0] : undefined) };
+  const named = new Set(ranks.flat());
+  const described = [...classes.keys()].filter((label) => !named.has(label) && words.every((word) => ` ${searchDescriptions[label]}`.includes(` ${word}`)));
+  return { found: [...named, ...described], sure: exact ?? (begun.length === 1 ? begun[0] : undefined) };
 }
 
 // The fewest letters to add, drop, change or swap to make `name` of `query`, or any part of `name`.
@@ -100,7 +104,7 @@ function showMatches() {
   buttons.forEach((button, place) => Object.assign(button, { id: `match-${place}`, role: "option", tabIndex: -1 }));
   $("matches").replaceChildren(...buttons, hint(note));
   $("matches").scrollTop = 0;
-  const lead = hasNumbers ? "Use it anyway: " : `Make a new ${NOUN}: `;
+  const lead = hasNumbers ? "Use it anyway: " : page.listed ? "Not listed. I will add it to data.classes: " : `Make a new ${NOUN}: `;
   $("confirm").replaceChildren(needsConfirming(text) ? choice(text, confirmTyped, { keys: ["Shift+Enter"], lead }) : "");
   select(matches.indexOf(sure));
   showUndo();
@@ -122,7 +126,8 @@ function confirmTyped() {
 function takeSelected() {
   if (selected >= 0) return pick(matches[selected]);
   const choose = matches.length ? "Choose one from the list, or make" : "Change the text, or make";
-  const why = hasNumbers ? "Check the number." : `No ${NOUN} is named “${typed()}”. ${choose} a new ${NOUN}.`;
+  const wayOut = page.listed ? "Choose one from the list." : `${choose} a new ${NOUN}.`;
+  const why = hasNumbers ? "Check the number." : `No ${NOUN} is named “${typed()}”. ${wayOut}`;
   tell(`Nothing was recorded. ${why}`, true);
   $("confirm").scrollIntoView({ block: "nearest" });
 }

@@ -1,0 +1,88 @@
+"""Sentences on what a run learnt from: listed classes, weak sources, an LLM and several people.
+
+They serve the summary and the page, and take `known` metrics.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mdrl_scale.report.wording import wording
+from mdrl_scale.report.words import counted, number, percent, some_names
+from mdrl_scale.text import printable
+
+_MOST_SOURCES, _MOST_PAIRS = 3, 3  # that the summary names
+
+
+def has_no_label(metrics: dict[str, Any]) -> bool:
+    """Tell whether the run had no true label at all, and so nothing to be judged by."""
+    data = metrics.get("data", {})
+    return bool(data.get("classes")) and not data.get(
+        "labels", sum(data.get("labels_per_class", [1]))
+    )
+
+
+def without_labels(metrics: dict[str, Any]) -> Iterator[str]:
+    """Name the classes that have no true label, unless no class has one."""
+    names, words = metrics.get("data", {}).get("classes_without_labels"), wording(metrics)
+    if names and not has_no_label(metrics):
+        subject = (
+            f"1 {words.group} has" if len(names) == 1 else f"{len(names):,} {words.groups} have"
+        )
+        yield f"{subject} no labelled row yet: {some_names(names)}"
+
+
+def weak_sources(metrics: dict[str, Any]) -> Iterator[str]:
+    """Give a few sources one by one, and many in a line."""
+    sources = metrics.get("weak_sources", [])
+    if len(sources) <= _MOST_SOURCES:
+        yield from map(_source, sources)
+    else:
+        used = [one for one in sources if one["votes"] and not one["ignored"]]
+        silent = sum(not one["votes"] for one in sources)
+        ends = sorted(one["estimated_precision"] for one in used if "estimated_precision" in one)
+        span = f", an estimated {percent(ends[0])} to {percent(ends[-1])} right" if ends else ""
+        parts = {"ignored as no help": len(sources) - len(used) - silent, "with no vote": silent}
+        others = "".join(f"; {count:,} {what}" for what, count in parts.items() if count)
+        yield f"{len(used):,} of {len(sources):,} sources are used{span}{others}"
+    if sources and has_no_label(metrics):
+        yield "with no true label, those estimates only say how well a source agrees with the rest"
+
+
+def llm(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say how many calls and tokens the LLM took."""
+    if facts := metrics.get("llm"):
+        yield counted(facts["calls"], "call")
+
+
+def agreement(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say how well the files of answers agree, the worst pair first."""
+    pairs = least_agreed_first(metrics)
+    for pair in pairs[:_MOST_PAIRS]:
+        files = " and ".join(printable(name, 60) for name in pair["files"])
+        kappa = f" (Cohen's kappa {number(pair['kappa'])})" if "kappa" in pair else ""
+        rows = counted(pair["rows"], "row")
+        yield f"{files} agree on {percent(pair['agreement'])} of {rows}{kappa}"
+    if len(pairs) > _MOST_PAIRS:
+        yield f"{counted(len(pairs) - _MOST_PAIRS, 'more pair')} of files, in report.html"
+
+
+def least_agreed_first(metrics: dict[str, Any]) -> list[dict[str, Any]]:
+    return sorted(metrics.get("agreement", []), key=lambda pair: pair["agreement"])
+
+
+def disputes(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say how many answers the review asks about again."""
+    asked = metrics.get("review", {})
+    if rows := asked.get("conflict"):
+        yield f"the review asks first about {counted(rows, 'row')} whose answers conflict"
+    if rows := asked.get("unlisted_label"):
+        yield f"the review asks again about {counted(rows, 'answer')} outside the list of classes"
+
+
+def _source(source: dict[str, Any]) -> str:
+    name = f"'{printable(source['name'], 40)}'"
+    if not source["votes"]:
+        return f"{name} never votes"
+    right = f"an estimated {percent(source.get('estimated_precision'))} right"
+    ignored = ", and is ignored as no help" * source["ignored"]
+    return f"{name} votes on {percent(source['coverage'])} of the rows, {right}{ignored}"
