@@ -11,6 +11,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.config.embed import EmbedSettings, TrainerSettings
 from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.config.graph import GraphSettings
+from mdrl_scale.config.llm import LlmSettings
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.review import AcceptSettings, ReviewSettings
 from mdrl_scale.config.schema import parse, setting
@@ -25,6 +26,7 @@ __all__ = [
     "DataSettings",
     "EmbedSettings",
     "GraphSettings",
+    "LlmSettings",
     "PropagateSettings",
     "ReviewSettings",
     "TrainerSettings",
@@ -128,6 +130,7 @@ class Config:
         "Your own scikit-learn estimators, to join the blend. Each is an import path, or a "
         "mapping of `_target_` and parameters.",
     )
+    llm: LlmSettings = field(default_factory=LlmSettings)
 
     def __post_init__(self) -> None:
         if named_estimators(self.estimators) and self.propagate.name != "auto":
@@ -146,6 +149,11 @@ class Config:
             raise InputError("task=predict needs data.path=FILE, the rows to label.")
         if self.task == "explain" and self.ids is None:
             raise InputError("task=explain needs the rows to explain, such as ids=[17,42].")
+        if self.task == "evaluate" and self.llm.url:
+            raise InputError(
+                "task=evaluate runs the job many times, and asks no LLM. Unset llm.url, with "
+                "`llm.url=`."
+            )
         if self.maximise not in (None, *(own := MEASURES[self.data.target])):
             raise InputError(
                 f"data.target={self.data.target} has no measure {self.maximise}. Set maximise to "
@@ -182,11 +190,19 @@ class Config:
         del settings["maximise"], settings["review"]["audit"]
         if not self.estimators:
             del settings["estimators"]
+        del settings["llm"]
+        if self.llm.url:  # a server may be elsewhere after a requeue
+            settings["llm"] = [self.llm.model, self.llm.budget, self.llm.instructions]
+        for name in ("classes", "weak"):
+            if settings["data"][name] is None:
+                del settings["data"][name]
         return settings
 
     def to_stored(self) -> dict[str, Any]:
-        """Return the settings that a model keeps. It has no estimator, and so names none."""
-        return dataclasses.replace(self, estimators=None).to_dict()
+        """Return the settings that a model keeps. It has no estimator, and asks no LLM."""
+        settings = dataclasses.replace(self, estimators=None).to_dict()
+        del settings["llm"]
+        return settings
 
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -10,6 +10,7 @@ import pyarrow as pa
 from mdrl_scale.data.featuriser import Features, Featuriser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.ids import RowIndex
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows, draw_among, draw_rows
 from mdrl_scale.data.table.extremes import find_extremes
 from mdrl_scale.data.table.tails import Tails
@@ -52,6 +53,7 @@ class Dataset:
     embedded: np.ndarray | None = None  # the rows whose features are at hand, if not all are
     class_list: "ClassList | None" = None  # if the user listed the classes
     votes: "Votes | None" = None  # weak labels, over the target's classes
+    table: Table | None = None  # the files of the rows, if they are a table
 
     @classmethod
     def of(cls, features: Features, labels: "Labels", **others: Any) -> "Dataset":

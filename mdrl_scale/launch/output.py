@@ -13,6 +13,7 @@ import filelock
 import yaml
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.llm import FOLDER as LLM_ANSWERS
 from mdrl_scale.errors import InputError
 
 MARKER = ".mdrl-scale"
@@ -127,12 +128,14 @@ def _check_format(folder: Path) -> None:
 
 def _working_files(folder: Path) -> set[Path]:
     """Return the files and folders that a job writes before it has any result."""
-    patterns = (MARKER, "config.yaml", "stages", "stages/*", "wandb", "wandb/*")
+    patterns = (MARKER, "config.yaml", "stages", "stages/*", "wandb", "wandb/*", LLM_ANSWERS)
     return {path for pattern in patterns for path in folder.glob(pattern)}
 
 
 def _is_costly_stage(path: Path) -> bool:
     """Return whether `path` is a finished stage that would be costly to compute again."""
+    if path.name == LLM_ANSWERS:
+        return True
     if path.name.startswith("backbone"):
         return any(path.glob("*/index.json"))
     return (
