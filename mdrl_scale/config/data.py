@@ -1,11 +1,19 @@
 """Settings of the `data` group."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from mdrl_scale.config.schema import setting
+from mdrl_scale.errors import InputError
 
 TargetName = Literal["multiclass", "multilabel", "regression"]
+
+
+def _added(help: str) -> Any:
+    """Declare a setting that leaves the keys of stored tables as they were while it is null."""
+    return field(
+        default=None, metadata={**setting(None, help).metadata, "omit_default_from_key": True}
+    )
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,20 @@ class DataSettings:
     separator: str | None = setting(
         None, "The separator of the tags in a cell: any text, tab or space. Null guesses."
     )
+    classes: str | list[str] | None = _added(
+        "The classes: a list of names, or a file of them with perhaps a `description` of each."
+    )
+    weak: str | list[str] | None = _added(
+        "Columns of doubtful labels, such as rules', by name or glob. An empty cell abstains."
+    )
 
     def __post_init__(self) -> None:
+        if self.target == "regression" and (self.classes is not None or self.weak):
+            raise InputError(
+                f"data.{'weak' if self.weak else 'classes'} is for classes or tags, and "
+                "data.target=regression predicts a number. Leave it out. A column of rough "
+                "values can serve as a feature."
+            )
         # Only multilabel takes a list. Otherwise the brackets belong to a name, such as [kg].
         if isinstance(self.label, list) and self.target != "multilabel":
             object.__setattr__(self, "label", f"[{','.join(self.label)}]")

@@ -10,11 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-)
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
@@ -27,6 +23,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.rows import still_unembedded
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
+from mdrl_scale.estimator.own_parameters import WithOwnEstimators
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
@@ -41,10 +38,11 @@ from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import listed
 
 _GROUPS = ("embed", "graph", "propagate")
+_OPTIONAL_GROUPS = ("backbone", "accept", "llm")  # None stands for their defaults
 _SETTINGS = ("effort", "rounds", "graph_rows", "device", "backbone", "accept")
 
 
-class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEstimators):
     _targets: ClassVar[tuple[TargetName, ...]]  # of the models that it loads
     _settings: ClassVar[tuple[str, ...]] = ()  # its parameters beside those of all estimators
 
@@ -56,18 +54,27 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     text: Any
     image: Any
     accept: Mapping[str, Any] | None
-    estimators: Any
 
-    def _fit(self, X: Any, y: Any, edges: Any, audit: Any, groups: Any, target: TargetName) -> Self:
+    def _fit(
+        self, X: Any, y: Any, edges: Any, audit: Any, groups: Any, target: TargetName, **hints: Any
+    ) -> Self:
+        """Run the job. The `hints` are the `classes` and `weak` of `dataset_from_arrays`."""
         config = self._config(target)
-        if y is None:
+        if y is None and all(hint is None for hint in hints.values()):
             name = type(self).__name__
             raise InputError(f"{name} requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
         columns = {"categorical": self.categorical, "text": self.text, "image": self.image}
+        hints["has_llm"] = bool(config.llm.url)
         data = dataset_from_arrays(
-            X, y, unlabelled=self.unlabelled, target=config.data.target, groups=groups, **columns
+            X,
+            y,
+            unlabelled=self.unlabelled,
+            target=config.data.target,
+            groups=groups,
+            **columns,
+            **hints,
         )
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data)))
@@ -224,33 +231,6 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         estimator._adopt(model)
         return estimator
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the parameters. With `deep`, also each `estimators__NAME__PARAMETER`."""
-        found = super().get_params(deep)
-        for prefix, estimator in self._own_estimators().items() if deep else ():
-            found |= {prefix + key: value for key, value in estimator.get_params().items()}
-        return found
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, of which those of `estimators` are named as in `get_params`."""
-        self.estimators = params.pop("estimators", self.estimators)
-        for prefix, estimator in self._own_estimators().items():
-            if own := [key for key in params if key.startswith(prefix)]:
-                estimator.set_params(**{key.removeprefix(prefix): params.pop(key) for key in own})
-        if isinstance(self.estimators, list | tuple | Mapping):
-            for key in (key for key in params if key.startswith("estimators__")):
-                starts = ", ".join(self._own_estimators()) or "the name of an instance"
-                raise InputError(f"There is no parameter {key}. Start it with {starts}.")
-        return super().set_params(**params)
-
-    def _own_estimators(self) -> dict[str, Any]:
-        """Return the instances in `estimators`, by the prefix of their parameters."""
-        try:
-            named = named_estimators(self.estimators)
-        except InputError:  # scikit-learn leaves it to `fit` to refuse a parameter
-            return {}
-        return {f"estimators__{k}__": one for k, one in named.items() if hasattr(one, "set_params")}
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
@@ -277,7 +257,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             {
                 **{name: {"name": v} if isinstance(v, str) else v for name, v in groups.items()},
                 **others,
-                **{name: {} for name in ("backbone", "accept") if others[name] is None},
+                **{name: {} for name in _OPTIONAL_GROUPS if others.get(name, {}) is None},
                 "estimators": named_estimators(self.estimators) or None,
                 "data": {"target": target},
                 "seed": seed,

@@ -10,10 +10,12 @@ from sklearn.metrics import f1_score
 from sklearn.utils.validation import check_is_fitted
 
 from mdrl_scale.config import DataSettings
+from mdrl_scale.config.data import TargetName
 from mdrl_scale.estimator.base import MDRLEstimator
-from mdrl_scale.labels.reading.classes import class_numbers
+from mdrl_scale.labels.reading.classes import class_numbers, labels_in_memory
 from mdrl_scale.labels.reading.kinds import has_several_labels, read_in_memory
 from mdrl_scale.labels.reading.tags import Tags
+from mdrl_scale.load.weak import holds_tags
 from mdrl_scale.model import Model
 from mdrl_scale.predictions import Predictions
 
@@ -43,6 +45,11 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
     estimators : list or None
         Your own scikit-learn estimators, or pairs of a name and one, to join the blend. They are
         cloned, and the fitted model keeps only a small network that imitates each.
+    classes : dict, list, path or None
+        The classes: their descriptions by name, their names, or a file as for `data.classes`.
+        Texts and images then need no labels.
+    llm : dict or None
+        The settings of that group: `{"url": URL, "model": NAME, "budget": 400}`.
     unlabelled : object
         The value of `y` that means "no label". None and NaN always do.
     random_state : int, RandomState or None
@@ -69,7 +76,7 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
     """
 
     _targets = "multiclass", "multilabel"
-    _settings = "class_shares", "objective", "costs"
+    _settings = "class_shares", "objective", "costs", "llm"
 
     def __init__(
         self,
@@ -92,6 +99,8 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         costs: Mapping[Any, float] | None = None,
         accept: Mapping[str, Any] | None = None,
         estimators: Any = None,
+        classes: Any = None,
+        llm: Mapping[str, Any] | None = None,
     ) -> None:
         self.embed = embed
         self.graph = graph
@@ -111,26 +120,42 @@ class MDRLClassifier(ClassifierMixin, MDRLEstimator):
         self.costs = costs
         self.accept = accept
         self.estimators = estimators
+        self.classes = classes
+        self.llm = llm
 
-    def fit(self, X: Any, y: Any, edges: Any = None, audit: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        edges: Any = None,
+        audit: Any = None,
+        groups: Any = None,
+        weak: Any = None,
+    ) -> Self:
         """Label every row of `X`, and learn to label new ones.
 
         Parameters
         ----------
         X : array, sparse matrix, data frame, or list of texts or images
             All rows, labelled or not.
-        y : array or list
+        y : array, list or None
             A class for each row. For several labels a row, a list of tags for each row, or a table
-            of 1, 0, and -1 for unknown.
+            of 1, 0, and -1 for unknown. With `classes` or `weak` it may be left out.
         edges : square matrix or None
             The weights of your own graph over the rows of `X`.
         audit : array or None
             The numbers, or a mask, of labelled rows that were drawn at random.
         groups : array, str or None
             Each row's customer or patient, or that column's name. A group is held out together.
+        weak : data frame, array, dict, list of names or None
+            Doubtful labels, with a column for each source, or the names of such columns of `X`.
+            None, NaN and -1 abstain.
         """
         several = y is not None and has_several_labels(y)
-        return self._fit(X, y, edges, audit, groups, "multilabel" if several else "multiclass")
+        if weak is not None and not several and (y is None or not labels_in_memory(y).values):
+            several = holds_tags(X, weak)
+        target: TargetName = "multilabel" if several else "multiclass"
+        return self._fit(X, y, edges, audit, groups, target, classes=self.classes, weak=weak)
 
     @property
     def label_distributions_(self) -> np.ndarray:

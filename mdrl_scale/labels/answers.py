@@ -12,8 +12,19 @@ import numpy as np
 if TYPE_CHECKING:
     from mdrl_scale.labels.reading.raw import RawLabels
 
-Reason = Literal["unknown_group", "label_next", "suspect_label", "audit"]
+Reason = Literal[
+    "unknown_group",
+    "label_next",
+    "suspect_label",
+    "audit",
+    "conflict",
+    "unlisted_label",
+    "sources_disagree",
+]
 REASONS = get_args(Reason)
+_HARD = ("label_next", "unknown_group", "sources_disagree")
+# Such a row is as typical or as hard as when it was first labelled.
+_ASKED_AGAIN = ("conflict", "unlisted_label")
 
 _DRAW = re.compile(r"(\d+) of (\d+) from (\d+) rows with (\d+) labels")
 _Audit = tuple[int, int | None, str]  # its size, the rows of the data, and what tells it apart
@@ -58,14 +69,15 @@ class Reviews:
     """Collects the `Answers` from the reasons that files of labels give for their lines."""
 
     def __init__(self) -> None:
+        self._has_model = False  # the first labels answer a review that a model made
         self._rows: dict[str, list[np.ndarray]] = defaultdict(list)
         self._audits: dict[_Audit, dict[int, int]] = defaultdict(dict)  # each place's row
         self._last: dict[_Audit, int] = defaultdict(int)  # the last place that is answered
 
     def add(self, given: "RawLabels", answered: np.ndarray, again: np.ndarray, first: bool) -> None:
-        """Take in a source. The entries `answered` have a label, and those `again` replace one.
+        """Take in a source. The entries `answered` say something, and those `again` have a label.
 
-        The `first` labels were suggested with no model, as typical rows rather than hard ones.
+        The `first` labels may have been suggested with no model, as typical rows.
         """
         if given.rows is None:
             return
@@ -74,10 +86,11 @@ class Reviews:
             return
         rows, reasons = given.rows, given.reasons
         has_label = np.isin(np.arange(len(rows)), answered)
-        hard, audit = np.isin(reasons, ["label_next", "unknown_group"]), reasons == "audit"
+        hard, audit = np.isin(reasons, _HARD), reasons == "audit"
         self._rows["confirmed"].append(rows[has_label & (reasons != "")])
-        self._rows["suggested"].append(rows[has_label & hard & (not first)])
-        self._rows["unaudited"].append(rows[hard & (rows >= 0)])
+        self._rows["first" if first else "suggested"].append(rows[has_label & hard])
+        self._rows["unaudited"].append(rows[(hard | np.isin(reasons, _ASKED_AGAIN)) & (rows >= 0)])
+        self._has_model |= first and not {*reasons} <= {"label_next", ""}
         lines = np.flatnonzero(audit)
         for order, line in enumerate(lines.tolist(), start=1):
             key: _Audit = len(lines), None, given.origin
@@ -87,8 +100,11 @@ class Reviews:
             self._audits[key][place] = int(rows[line])
             self._last[key] = max(self._last[key], place * bool(has_label[line]))
 
-    def finish(self, labelled: np.ndarray) -> Answers:
-        """Return the answers. A skipped audit row that another file labels counts as answered."""
+    def finish(self, labelled: np.ndarray, has_hints: bool = False) -> Answers:
+        """Return the answers. A skipped audit row that another file labels counts as answered.
+
+        With `has_hints`, such as names or weak labels, a model can pick even the first rows.
+        """
         drawn, outdated, deleted, not_reached = [], [], 0, 0
         for key, places in self._audits.items():
             (size, among, _), last = key, self._last[key]
@@ -99,9 +115,13 @@ class Reviews:
                 drawn += rows
                 deleted, not_reached = deleted + last - len(rows), not_reached + max(size - last, 0)
         reached = np.unique(np.array(drawn, np.int64))
-        suggested, confirmed, unaudited, repeated = (
+        first, suggested, confirmed, unaudited, repeated = (
             np.unique(np.concatenate([_no_rows(), *self._rows[name]]))
-            for name in ("suggested", "confirmed", "unaudited", "repeated")
+            for name in ("first", "suggested", "confirmed", "unaudited", "repeated")
+        )
+        join = np.union1d if has_hints and self._has_model else np.setdiff1d
+        suggested, confirmed, repeated = (
+            rows[labelled[rows]] for rows in (join(suggested, first), confirmed, repeated)
         )
         return Answers(
             audit=reached[labelled[reached]],

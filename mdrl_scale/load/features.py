@@ -1,4 +1,4 @@
-"""Fit a featuriser to `data.path`, and set aside its label, id, truth and group columns."""
+"""Fit a featuriser to `data.path`, and set aside its labels, ids, truth and groups."""
 
 import io
 from dataclasses import replace

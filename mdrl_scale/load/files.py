@@ -16,13 +16,15 @@ from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.folders import open_folder
 from mdrl_scale.data.formats.ids import RowIndex, checked_ids
 from mdrl_scale.data.formats.image_metadata import ListedImages
-from mdrl_scale.data.formats.names import find_name, require_name
+from mdrl_scale.data.formats.names import find_name, require_name, require_names, weak_columns
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable, as_export
 from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.files import USUAL_NAMES, LabelFile, column_labels
 from mdrl_scale.labels.reading.groups import group_codes
+from mdrl_scale.labels.reading.list_files import read_list
+from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.load.features import Reserved
@@ -39,14 +41,16 @@ class OpenFiles:
 
     data: Table | ArrayFiles
     settings: DataSettings  # with the columns named that the data's format leaves no doubt of
-    columns: dict[str, str]  # the reserved ones, by their role: label, id, truth or group
+    columns: dict[str, str]  # the reserved ones, by their role: label, id, truth, group or weak
     labels: list[LabelFile]
     truth_file: LabelFile | None
     edges: list[Path] | None
     or_numbers: bool  # as in `RowIndex`
+    class_list: Listed | None
 
     @classmethod
     def of(cls, settings: DataSettings, need_labels: bool) -> "OpenFiles":
+        class_list = read_list(settings.classes, settings)
         data = open_data(settings, [*filter(None, [*settings.label_columns, settings.id])])
         # Answers that number a table's rows still hold once an image that it lacks is added.
         or_numbers = isinstance(data, ListedImages) and settings.id is None
@@ -56,11 +60,13 @@ class OpenFiles:
         columns = {role: name for role, name in found.items() if name}
         if settings.group is not None:
             columns["group"] = _group_column(settings, data, columns)
+        columns |= {f"weak[{name}]": name for name in _weak_columns(settings, data, columns)}
         labels = open_label_files(settings, data.names)
-        _check_columns(settings, data, columns, labels, need_labels)
+        has_hints = bool(class_list or settings.weak)
+        _check_columns(settings, data, columns, labels, need_labels and not has_hints)
         truth = None if "truth" in columns else _open_truth(settings, data)
         edges = find_files(settings.edges, "data.edges") if settings.edges else None
-        return cls(data, settings, columns, labels, truth, edges, or_numbers)
+        return cls(data, settings, columns, labels, truth, edges, or_numbers, class_list)
 
     def index(self, cells: Reserved, count: int) -> tuple[RowIndex, list[str]]:
         """Return the index of the `count` rows, and a note if a file of labels lent its ids."""
@@ -97,6 +103,12 @@ class OpenFiles:
         for file in self.labels:
             yield file.read(index, follower)
 
+    def weak_labels(self, cells: Reserved, index: RowIndex) -> Iterator[tuple[str, RawLabels]]:
+        """Yield each column of weak labels with its name, one at a time to save memory."""
+        for role, name in self.columns.items():
+            if role.startswith("weak"):
+                yield name, self._column(name, cells, index)
+
     def truth(self, cells: Reserved, index: RowIndex, follower: Follower) -> RawLabels | None:
         """A collective: return the true labels, from their column or their file."""
         if "truth" in self.columns:
@@ -123,6 +135,8 @@ def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     """Open `data.path`. `hints` are names that its header may hold."""
     others = [*as_list(settings.labels), *as_list(settings.truth), *as_list(settings.edges)]
     hints = [*hints, *as_list(settings.text), *as_list(settings.image), *as_list(settings.group)]
+    others += [settings.classes] if isinstance(settings.classes, str) else []
+    hints += as_list(settings.weak)
     if folder := open_folder(settings, others, hints):
         return folder
     paths = find_files(settings.path or "", "data.path", apart=others)
@@ -160,6 +174,30 @@ def _group_column(settings: DataSettings, data: Table | ArrayFiles, columns: dic
             "column that says whose row it is, such as a customer's number."
         )
     return name
+
+
+def _weak_columns(
+    settings: DataSettings, data: Table | ArrayFiles, columns: dict[str, str]
+) -> list[str]:
+    """Return the columns of `data.weak`. `columns` are those that have other roles."""
+    if not settings.weak:
+        return []
+    if not data.names:
+        raise InputError(
+            f"data.weak names columns, and {data.origin} is a plain array. Save the features and "
+            "the weak labels together, as a table or as arrays of an .npz."
+        )
+    matched = require_names(as_list(settings.weak), data.names, "data.weak", data.origin)
+    names = weak_columns(settings, data.names)
+    content = [*as_list(settings.text), *as_list(settings.image)]
+    taken = [name for role, name in columns.items() if role != "truth"]
+    taken += filter(None, (find_name(name, data.names) for name in content))
+    if twice := [name for name in names if name in taken] if names else matched:
+        raise InputError(
+            f"data.weak: the column {twice[0]!r} is also named in another setting, such as "
+            "data.label. Name it once."
+        )
+    return names
 
 
 def _label_columns(settings: DataSettings) -> dict[str, str | None]:
@@ -200,7 +238,8 @@ def _check_columns(
         has = f" {data.origin} has {listed(data.names)}." if data.names else ""
         raise InputError(
             f"There are no labels. Name their column with data.label={likely}, or their file "
-            f"with data.labels=FILE; task=suggest picks the first rows to label.{has}"
+            "with data.labels=FILE; task=suggest picks the first rows to label. To start without "
+            f"any, list the classes in data.classes, or name weak labels in data.weak.{has}"
         )
 
 

@@ -14,11 +14,14 @@ from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.table.fit import fit_in_memory
-from mdrl_scale.errors import NoFeatures
+from mdrl_scale.errors import InputError, NoFeatures
 from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.groups import group_codes, split_groups
 from mdrl_scale.labels.reading.kinds import read_in_memory
-from mdrl_scale.load.labels import collect_labels
+from mdrl_scale.labels.reading.list_files import read_list
+from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.load.labels import check_teachable, collect_labels
+from mdrl_scale.load.weak import split_weak
 from mdrl_scale.runtime.job import Job
 
 
@@ -32,31 +35,48 @@ def dataset_from_arrays(
     image: Any = None,
     target: TargetName = "multiclass",
     groups: Any = None,
+    classes: Any = None,
+    weak: Any = None,
+    has_llm: bool = False,
 ) -> Dataset:
     """Make a data set from numpy, scipy sparse, pandas, polars or torch.
 
     None and NaN in `y` are unlabelled too. `categorical` gives the columns whose numbers are codes:
     names, positions or a boolean mask. `text` and `image` give those of texts and images, of which
     X may also be a plain list. `groups` has each row's customer or patient, or names that column,
-    which is then no feature.
+    which is then no feature. `classes` and `weak` are as for `MDRLClassifier`.
     """
+    settings = DataSettings(unlabelled=unlabelled, target=target)
+    if target == "regression" and not (classes is None and weak is None):
+        raise InputError("`classes` and `weak` are for classes or tags, and not for numbers.")
+    listed = read_list(classes, settings, in_python=True)
+    X, sources = (X, {}) if weak is None else split_weak(X, weak, target == "multilabel")
     if groups is not None:
         X, groups = split_groups(X, groups)
     picks = {"text": text, "image": image}
     features = _features(X, categorical, {k: v for k, v in picks.items() if v is not None})
     index = RowIndex("X", features.rows.shape[0])
-    settings = DataSettings(unlabelled=unlabelled, target=target)
-    given = [] if y is None else [check_length(read_in_memory(y, settings), index.count, "X")]
-    collector, labels = collect_labels(given, index, settings, y is not None, guess=False)
+
+    def read(cells: Any, origin: str) -> RawLabels:
+        return check_length(read_in_memory(cells, settings, origin), index.count, "X")
+
+    given = [] if y is None else [read(y, "y")]
+    votes = ((name, read(cells, f"the weak source {name!r}")) for name, cells in sources.items())
+    need_labels = not (y is None and classes is None and weak is None)
+    collector, labels = collect_labels(given, index, settings, need_labels, False, listed, votes)
     if groups is not None:
         labels = replace(labels, groups=group_codes(groups, index.count, "groups", "X"))
-    return Dataset.of(
+    data = Dataset.of(
         features,
         labels,
         answers=collector.answers,
+        class_list=collector.class_list,
+        votes=collector.votes,
         notes=features.notes + collector.notes,
         warnings=collector.warnings + features.warnings,
-    ).with_tails(memory.place, Job())
+    )
+    check_teachable(data, has_llm)
+    return data.with_tails(memory.place, Job())
 
 
 def _features(X: Any, categorical: Any, picks: dict[str, Any]) -> Features:

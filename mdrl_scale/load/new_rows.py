@@ -16,7 +16,7 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.matrices import run_of
 from mdrl_scale.data.formats.memory import vector
-from mdrl_scale.data.formats.names import find_name, require_name
+from mdrl_scale.data.formats.names import find_name, require_name, weak_columns
 from mdrl_scale.data.formats.share import Share
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.rows import blocks, stored_width
@@ -64,6 +64,7 @@ def read_new_rows(
         return _of_arrays(data, id_name, settings, featuriser, ranks)
     roles = id_name, *settings.label_columns, settings.truth, settings.group
     reserved = [name for role in roles if (name := find_name(role, data.names))]
+    reserved += weak_columns(settings, data.names)
     if content and not id_name and len(data.names) <= len(content) + len(reserved):
         data.keep_empty_rows()
     featuriser.transform_table(data, reserved, settings)  # refuses a lacking column at once

@@ -19,4 +19,4 @@ def read_rows(config: Config, job: Job, need_labels: bool = True) -> Dataset:
         for modality in MODALITIES.values():
             modality.check_settings(config, job)
     with job.clock.measure("read"):
-        return load_dataset(config.data, job, need_labels=need_labels)
+        return load_dataset(config.data, job, need_labels=need_labels, has_llm=bool(config.llm.url))

@@ -8,19 +8,21 @@ from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.files import find_files
 from mdrl_scale.data.formats.ids import RowIndex
+from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.nodes.edges import read_edges
 from mdrl_scale.data.nodes.featuriser import NodeFeaturiser
 from mdrl_scale.data.table.fit import fit_in_memory
 from mdrl_scale.embed.deepwalk import deepwalk
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.files import LabelFile
+from mdrl_scale.labels.reading.list_files import read_list
 from mdrl_scale.labels.reading.raw import raw_labels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.labels.splits import hide_labels
 from mdrl_scale.load.features import read_features
 from mdrl_scale.load.files import OpenFiles
-from mdrl_scale.load.labels import collect_labels, label_name, open_label_files
+from mdrl_scale.load.labels import check_teachable, collect_labels, label_name, open_label_files
 from mdrl_scale.load.node_checks import check_graph_settings, check_label_columns, node_warnings
 from mdrl_scale.load.nodes import find_nodes, read_truth
 from mdrl_scale.runtime.job import Job
@@ -28,14 +30,21 @@ from mdrl_scale.runtime.job import Job
 DEMO_LABELS_PER_CLASS = 10
 
 
-def load_dataset(settings: DataSettings, job: Job, *, need_labels: bool = True) -> Dataset:
-    """A collective: read the rows and their labels. `need_labels` refuses fewer than two classes.
+def load_dataset(
+    settings: DataSettings, job: Job, *, need_labels: bool = True, has_llm: bool = False
+) -> Dataset:
+    """A collective: read the rows and their labels.
 
+    `need_labels` refuses data that nothing can be learnt from, not even with the LLM of `has_llm`.
     Content, such as texts, is only hashed. `embed_content` turns it into features.
     """
     if settings.path is not None:
-        return _of_files(settings, job, need_labels)
-    return _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
+        data = _of_files(settings, job, need_labels)
+    else:
+        data = _of_graph(settings, job, need_labels) if settings.edges else _demo(settings, job)
+    if need_labels:
+        check_teachable(data, has_llm)
+    return data
 
 
 def _of_files(typed: DataSettings, job: Job, need_labels: bool) -> Dataset:
@@ -47,8 +56,10 @@ def _of_files(typed: DataSettings, job: Job, need_labels: bool) -> Dataset:
     content = RowContent(data, features.featuriser, features.content, index.count, settings, job)
     follower = Follower(content, features.key, has_ids=index.ids is not None)
 
-    given = files.given_labels(cells, index, follower)
-    collector, labels = collect_labels(given, index, settings, need_labels)
+    given, weak = files.given_labels(cells, index, follower), files.weak_labels(cells, index)
+    collector, labels = collect_labels(
+        given, index, settings, need_labels, listed=files.class_list, weak=weak
+    )
     truth = files.truth(cells, index, follower)
     warnings = follower.warnings + collector.warnings + features.warnings
     _warn(warnings + files.id_warnings(index), job)
@@ -59,11 +70,14 @@ def _of_files(typed: DataSettings, job: Job, need_labels: bool) -> Dataset:
         features,
         replace(labels, groups=groups),
         answers=collector.answers,
+        class_list=collector.class_list,
+        votes=collector.votes,
         ids=index.ids,
         truth=collector.truth(truth) if truth else None,
         edges=edges,
         label_name=label_name(typed, files.labels),  # not a tool's own column, such as annotations
         from_text=data.from_text,
+        table=data if isinstance(data, Table) else None,
         notes=notes + edge_notes,
         warnings=warnings,
     ).with_tails(data.place, job)
@@ -74,12 +88,13 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
     check_graph_settings(settings, need_labels)
     paths, files = find_files(settings.edges or "", "data.edges"), open_label_files(settings)
     check_label_columns(settings, files)
+    listed = read_list(settings.classes, settings)
     nodes = find_nodes(paths, files, settings)
     index = nodes.index
     edges, edge_notes = read_edges(paths, settings, index)
 
     given = (file.read(index) for file in files)
-    collector, labels = collect_labels(given, index, settings, need_labels)
+    collector, labels = collect_labels(given, index, settings, need_labels, listed=listed)
     warnings = collector.warnings + node_warnings(collector.labelled, edges, index)
     _warn(warnings, job)
     truth, truth_notes = None, list[str]()
@@ -95,6 +110,7 @@ def _of_graph(settings: DataSettings, job: Job, need_labels: bool) -> Dataset:
         Features(vectors, NodeFeaturiser(vectors, index.ids), key),
         labels,
         answers=collector.answers,
+        class_list=collector.class_list,
         ids=index.ids,
         truth=truth,
         edges=edges,

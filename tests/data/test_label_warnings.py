@@ -78,8 +78,8 @@ def test_a_slip_in_a_file_is_named_by_line_and_id_until_it_is_overridden(tmp_pat
     columns = {"id": "pqrst", "x": [1, 2, 4, 8, 9], "label": ["lark", "wren", "", "", ""]}
     path = write(tmp_path / "t.csv", csv_of(**columns))
     first = write(tmp_path / "first.csv", "id,label\nr,wren\nt,lakr\n")
-    second = write(tmp_path / "second.csv", "id,label\ns,lakr\nt,lark\n")
-    third = write(tmp_path / "third.csv", "id,label\ns,lark\n")
+    second = write(tmp_path / "second.csv", "id,label,reason\ns,lakr,\nt,lark,correction\n")
+    third = write(tmp_path / "third.csv", "id,label,reason\ns,lark,correction\n")
     settings = {"id": "id", "label": "label"}
     assert logged(path, labels=first, **settings)[0].startswith(f"{first}, line 3 (id 't'): ")
     assert logged(path, labels=[first, second], **settings)[0].startswith(f"{second}, line 2 ")

@@ -109,7 +109,9 @@ def test_an_array_saved_as_text(tmp_path, features, blank):
 def test_later_files_override_and_may_bring_a_class(tmp_path):
     path = table(tmp_path, ["01", "02", "", ""], name=["007", "008", "009", "x"])
     first = write(tmp_path / "first.csv", "name,kind\n009,01\n008,01\n")
-    resaved = write(tmp_path / "second.csv", "id;label\r\n9;2\r\nx;new\r\n7;\r\n")
+    resaved = write(
+        tmp_path / "second.csv", "id;label;reason\r\n9;2;correction\r\nx;new;\r\n7;;\r\n"
+    )
     dataset = load(path, label="kind", id="name", labels=[first, resaved])
     assert labels_of(dataset) == ["01", "01", "02", "new"]
     assert "brings new classes: 'new'." in " ".join(dataset.notes)

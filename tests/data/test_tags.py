@@ -78,7 +78,7 @@ def test_label_files_and_a_later_one_overrides_only_what_it_says(tmp_path):
     assert read(path, labels=array) == ([0, 1, 2], TABLE.tolist())
     tags = write(tmp_path / "a.csv", "id,label\n4,deep sea;law;art\n0,art;deep sea\n1,law\n3,[]\n")
     assert read(path, labels=tags) == (NAMES, TABLE.tolist())
-    cells = write(tmp_path / "b.csv", "id,art,law\n0,no,\n2,,yes\n")
+    cells = write(tmp_path / "b.csv", "id,art,law,reason\n0,no,,correction\n2,,yes,\n")
     expected = TABLE.copy()
     expected[0, 0], expected[2, 2] = 0, 1
     assert read(path, labels=[tags, cells]) == (NAMES, expected.tolist())

@@ -14,7 +14,7 @@ from mdrl_scale.data.formats.cells import flat, is_text, python_values
 from mdrl_scale.data.formats.files import natural_order
 from mdrl_scale.data.formats.folder_files import ENDINGS, Entry
 from mdrl_scale.data.formats.folder_table import FolderTable, Listing, unicode_name
-from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.names import find_name, weak_columns
 from mdrl_scale.data.formats.references import file_cell
 from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.errors import InputError
@@ -168,6 +168,7 @@ def _other_columns(names: list[str], columns: list[str], settings: DataSettings)
     """Return the columns that would be ordinary features."""
     roles = *settings.label_columns, settings.id, settings.truth, settings.group
     given = [*columns, *roles, *as_list(settings.ignore), *as_list(settings.text)]
+    given += weak_columns(settings, names)
     taken = {find_name(name, names) for name in given}
     wanted = [find_name(name, names) for name in as_list(settings.features)] or names
     return [name for name in names if name in wanted and name not in taken]

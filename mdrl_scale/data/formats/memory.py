@@ -136,6 +136,24 @@ def has_named_columns(X: Any) -> bool:
     )
 
 
+def column_keys(X: Any) -> dict[str, Any]:
+    """Map each column's name, as text, to its key in the frame. A plain matrix has none."""
+    if not has_named_columns(X):
+        return {}
+    return {str(name): name for name in getattr(X, "column_names", X.columns)}
+
+
+def without(X: Any, keys: list[Any], role: str) -> Any:
+    """Return a frame without the columns of those keys, whose `role` is named if none is left."""
+    if not keys:
+        return X
+    if len(X.columns) == len(keys):
+        raise InputError(f"X has no column to learn from besides {listed(keys)}, with {role}.")
+    if hasattr(X, "iloc"):
+        return X.drop(columns=keys)
+    return X.drop_columns(keys) if hasattr(X, "drop_columns") else X.drop(keys)
+
+
 def _table(X: Any) -> pa.Table:
     if hasattr(X, "iloc"):
         columns = [as_column(X.iloc[:, number]) for number in range(X.shape[1])]

@@ -1,10 +1,13 @@
 """Find a column by the name that the user typed."""
 
 import difflib
+import fnmatch
+import glob
 from collections.abc import Iterable, Sequence
 
+from mdrl_scale.config.data import DataSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.text import folded, listed
+from mdrl_scale.text import as_list, folded, listed
 
 
 def find_name(wanted: str | None, names: Sequence[str]) -> str | None:
@@ -32,3 +35,34 @@ def require_name(wanted: str, names: Sequence[str], setting: str, origin: object
         hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(names)}."
         raise InputError(f"{setting}: {origin} has no column {wanted!r}. {hint}")
     return name
+
+
+def find_names(wanted: str, names: Sequence[str]) -> list[str]:
+    """Return the name that `find_name` finds, or else all that match `wanted` as a glob."""
+    if name := find_name(wanted, names):
+        return [name]
+    return [name for name in names if fnmatch.fnmatchcase(folded(name), folded(wanted))]
+
+
+def require_names(
+    wanted: Iterable[str], names: Sequence[str], setting: str, origin: object
+) -> list[str]:
+    """Return, once each, the names that `find_names` finds. Refuse one that finds nothing."""
+    found = []
+    for one in wanted:
+        found += find_names(one, names) or [require_name(one, names, setting, origin)]
+    return list(dict.fromkeys(found))
+
+
+def weak_columns(settings: DataSettings, names: Sequence[str]) -> list[str]:
+    """Return the columns of `data.weak` among the `names`. A glob skips those of other roles."""
+    roles = [*settings.label_columns, settings.id, settings.truth, settings.group]
+    roles += [*as_list(settings.text), *as_list(settings.image), *as_list(settings.ignore)]
+    taken = {find_name(role, names) for role in roles} if settings.weak else set()
+    found = (
+        name
+        for one in as_list(settings.weak)
+        for name in find_names(one, names)
+        if name not in taken or name == one or not glob.has_magic(one)
+    )
+    return list(dict.fromkeys(found))

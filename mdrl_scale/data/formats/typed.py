@@ -20,7 +20,7 @@ from mdrl_scale.data.formats.files import ending, reading
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
-from mdrl_scale.text import folded
+from mdrl_scale.text import as_list, folded
 
 _BATCH_VALUES = 1 << 21
 _BATCH_BYTES = 1 << 27
@@ -176,7 +176,8 @@ class JsonFile(TypedFile):
         super().__init__(path, settings)
         self._text = TextFile(path, settings.encoding)
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
-        self._whole = {folded(name) for name in (*settings.label_columns, settings.truth) if name}
+        labels = *settings.label_columns, settings.truth, *as_list(settings.weak)
+        self._whole = {folded(name) for name in labels if name}
         # Programs write a list on one line, however long it is.
         opening = rb"\s*\[" if ending(path) == "json" else rb"\s*\[\s*\{"
         is_list = re.match(opening, self._text.head())

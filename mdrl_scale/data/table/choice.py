@@ -5,7 +5,7 @@ from typing import Any
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.memory import check_numeric, check_shape
-from mdrl_scale.data.formats.names import find_name, require_name
+from mdrl_scale.data.formats.names import find_name, require_name, weak_columns
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import as_list
@@ -21,6 +21,7 @@ def feature_array(files: ArrayFiles, settings: DataSettings, *others: str | None
     chosen = named_columns(files, settings, "features")
     roles = *settings.label_columns, settings.id, settings.truth, settings.group, *others
     left_out = {*(find_name(name, files.names) for name in roles), *as_list(settings.ignore)}
+    left_out.update(weak_columns(settings, files.names))
     matrices = [name for name, shape in files.shapes.items() if len(shape) > 1]
     candidates = [name for name in chosen or matrices if name not in left_out]
     matrix = files.matrix(files.only(candidates, "features, a row each", "data.features"))

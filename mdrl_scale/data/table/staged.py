@@ -49,6 +49,7 @@ def staged_table(
     assert job.cache is not None
     # Labels are read after this stage, so their settings are no part of its key.
     unused: Bundle = dict.fromkeys(["path", "labels", "truth", "edges", "unlabelled", "separator"])
+    unused |= dict.fromkeys(["classes", "weak"])
     reading = replace(roles, settings=replace(roles.settings, **unused, target="multiclass"))
     files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
     key = content_key(FORMAT_VERSION, files, reading, table.variant)

@@ -17,7 +17,7 @@ from mdrl_scale.labels.exports.votes import Vote
 from mdrl_scale.labels.reading.kinds import KINDS
 from mdrl_scale.text import as_list, listed
 
-_NAMING = ("id", "truth", "group", "text", "image", "features", "ignore", "categorical")
+_NAMING = ("id", "truth", "group", "weak", "text", "image", "features", "ignore", "categorical")
 
 
 class ExportTable(Table):

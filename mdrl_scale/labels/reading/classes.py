@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few_message, warn_of_tags
 from mdrl_scale.labels.reading.collector import Collector
+from mdrl_scale.labels.reading.conflicts import UNLISTED, Answered
+from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels, check_count, raw_labels
 from mdrl_scale.labels.reading.slips import Spelling, slip_warnings
 from mdrl_scale.labels.reading.spellings import (
@@ -22,6 +25,7 @@ from mdrl_scale.labels.reading.spellings import (
     has_fixed_decimals,
     respellings,
 )
+from mdrl_scale.labels.reading.weak import ABSTENTIONS, Named
 from mdrl_scale.text import listed
 
 _MARKERS = MISSING | {"unlabelled", "unlabeled"}
@@ -33,12 +37,20 @@ _MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
 class Classes(Collector):
     """Collects one class for each row, and merges the spellings of a class."""
 
-    def __init__(self, rows: int, marker: Any, *, merge: bool = True, guess: bool = True) -> None:
+    def __init__(
+        self,
+        rows: int,
+        marker: Any,
+        *,
+        merge: bool = True,
+        guess: bool = True,
+        class_list: Listed | None = None,
+    ) -> None:
         """`marker` is the value for no label. If it is None, `guess` lets each source decide.
 
         Python's `y` is read without `guess`.
         """
-        super().__init__(rows)
+        super().__init__(rows, class_list)
         self._from_python = not guess
         self._y = np.full(rows, -1, np.int32)
         self._marker = None if marker is None else class_key(marker, True)
@@ -48,6 +60,8 @@ class Classes(Collector):
         self._first_given: list[tuple[Any, RawLabels]] = []
         self._codes: list[np.ndarray] = []  # for each source, the class number of each value
         self._hid_minus_one = self._marked = self._labels_optional = False
+        if class_list:
+            self._start_from(class_list)
 
     def add(self, given: RawLabels) -> None:
         marker = self._guessed_marker(given) if self._guess else self._marker
@@ -62,10 +76,14 @@ class Classes(Collector):
                 self._hid_minus_one |= marker == -1
                 self._marked = True
                 continue
-            if value in _MISSING_AS_TEXT and not given.from_table and marker != "":
+            key = class_key(value, self._merge)
+            if self._listed and key not in earlier and key not in same:
+                numbers[position] = -1 if self._means_no_label(value) else UNLISTED
+                continue
+            is_doubted = not (given.from_table or self._listed) and marker != ""
+            if value in _MISSING_AS_TEXT and is_doubted:
                 self._warn_of_missing(value, int(counts[position]), given)
                 continue
-            key = class_key(value, self._merge)
             if isinstance(key, float) and not np.isfinite(key):
                 where = given.where_is(position)
                 raise InputError(f"{where}: the label is infinite (inf), which is no class.")
@@ -73,21 +91,19 @@ class Classes(Collector):
                 numbers[position] = earlier[same[key]]
                 continue
             if key not in self._numbers:
-                self._numbers[key] = len(self._spellings)
-                self._spellings.append(Counter())
-                self._first_given.append((value, given))
+                self._add_class(key, value, given)
             numbers[position] = self._numbers[key]
             self._spellings[numbers[position]][value] += int(counts[position])
         if earlier and (new := [value for value, _ in self._first_given[len(earlier) :]]):
             self.notes.append(
                 f"{given.origin} brings new classes: {listed(new)}. Check the spelling."
             )
+        if self._listed:
+            self.notes += self._listed.renaming_notes(given.values, given.origin)
         codes = numbers[given.index]
-        entries = np.flatnonzero(codes >= 0)
-        rows, codes = given.rows_of(entries), codes[entries]
-        self._note_changes(given, rows, self._y[rows] != codes)
-        self._record(given, entries, first=not earlier)
-        self._y[rows] = codes
+        entries = np.flatnonzero(codes != -1)
+        self._record(given, entries)
+        self._y[given.rows_of(entries)] = np.maximum(codes[entries], -1)
         self._codes.append(numbers)
         self._marked |= bool((given.index < 0).any())
 
@@ -95,30 +111,40 @@ class Classes(Collector):
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the class number of each row, and the sorted classes."""
+        lines = zip(self._sources, self._codes, strict=True)
+        self._settle(self._y[:, None], [Answered(a, b[:, None]) for a, b in lines], self._spelt)
+        used = self._used_classes()
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
-        used = np.flatnonzero(counts)
-        origin = self._origin
+        origin = self._origin or "the weak labels"
         check_count(len(used), origin)
         classes = self._typed([self._first_given[number] for number in used])
-        measured = self._as_measurements(classes)
-        self.notes += refuse_continuous(measured, counts[used], len(self._y), origin)
+        if not self._listed:
+            given = counts[used] > 0
+            measured = self._as_measurements(classes[given])
+            self.notes += refuse_continuous(measured, counts[used[given]], len(self._y), origin)
+            slips = self._slips(used[given], counts, ids)
+            self.warnings[:0] = warn_of_tags(classes, origin) + slips
         if need_labels and len(classes) < 2:
-            raise InputError(too_few_message(classes, origin, hid_minus_one=self._hid_minus_one))
+            message = too_few_message(classes, origin, hid_minus_one=self._hid_minus_one)
+            ties = " ".join(self.warnings[-1]) if self._settled.conflicts else ""
+            raise InputError(f"{message} {ties}".strip())
         self._labels_optional = not need_labels
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
         self._final[used[order]] = np.arange(len(used))
-        self.warnings[:0] = warn_of_tags(classes, origin) + self._slips(used, counts, ids)
+        self._align(self._places, classes[order])
         for key, number in self._numbers.items():
             spellings = list(self._spellings[number])
             if len({value for value in spellings if isinstance(value, str)}) > 1:
                 self.notes.append(f"Merged the spellings {listed(spellings)} into one class.")
+            if self._listed:
+                continue
             if self._guess and counts[number] and (key in _MARKERS or key == -1):
                 self.notes.append(
                     f"{spellings[0]!r} is read as a class, with {counts[number]:,} labels. If it "
                     f"means no label, set data.unlabelled={str(spellings[0]).strip()}."
                 )
-            if self._from_python and key in _MARKERS and self._marker != "":
+            if self._from_python and spellings and key in _MARKERS and self._marker != "":
                 self._tell_of_marker(spellings[0], int(counts[number]), len(classes))
         return self._final[self._y], classes[order]
 
@@ -127,8 +153,7 @@ class Classes(Collector):
 
         Where labels are optional, each unseen class gets its own number from that count on.
         """
-        known = {key: self._final[number] for key, number in self._numbers.items()}
-        known = {key: number for key, number in known.items() if number >= 0}
+        known = self._places
         same = self._respellings(given, known)
         keys = [class_key(value, self._merge) for value in given.values]
         keys = [same.get(key, key) for key in keys]
@@ -147,8 +172,70 @@ class Classes(Collector):
         truth[given.rows_of(entries)] = codes[entries]
         return truth
 
+    @property
+    def _places(self) -> dict[Any, int]:
+        """The place of each class among the sorted ones, by its key."""
+        places = {key: int(self._final[number]) for key, number in self._numbers.items()}
+        return {key: place for key, place in places.items() if place >= 0}
+
+    def _add_class(self, key: Any, value: Any, given: RawLabels) -> None:
+        self._numbers[key] = len(self._spellings)
+        self._spellings.append(Counter())
+        self._first_given.append((value, given))
+
+    def _start_from(self, class_list: Listed) -> None:
+        """Make a class of each listed name."""
+        given = RawLabels(class_list.origin, [], self._y[:0], from_text=class_list.from_text)
+        for key, entry in class_list.entries.items():
+            self._add_class(key, entry.name, given)
+        if self._from_python and self._marker == -1 and -1 in self._numbers:
+            self._marker = None  # it is only the default
+        class_list.refuse_marker(self._marker)
+
+    def _means_no_label(self, value: Any) -> bool:
+        """Tell whether a value that is not known as a class is a usual word for no label."""
+        key = class_key(value, True)
+        return self._marker != "" and (key in _MARKERS or key == -1)
+
+    def _named_by(self, given: RawLabels) -> Named:
+        same = self._respellings(given, self._numbers)
+
+        def named(value: Any) -> dict[Any, Any] | None:
+            key, word = class_key(value, self._merge), class_key(value, True)
+            key = same.get(key, key)
+            is_usual = self._means_no_label(value) or word in ABSTENTIONS
+            if word == self._marker or (is_usual and key not in self._numbers):
+                self._hid_minus_one |= word == -1
+                return None
+            # Whole numbers became floats only to make room for NaN.
+            is_number = isinstance(key, float) and (given.from_text or not isinstance(value, str))
+            return {key: int(key) if is_number and key.is_integer() else value}
+
+        return list(map(named, given.values))
+
+    def _used_classes(self) -> np.ndarray:
+        """Return the numbers of the listed classes, or else of all that a label or a vote names."""
+        counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
+        keys = [key for key, number in self._numbers.items() if self._listed or counts[number]]
+        self._check_weak(dict.fromkeys(keys))
+        for column in () if self._listed else self._weak:
+            for key, value in column.classes.items():
+                if key not in self._numbers:
+                    self._add_class(key, value, column.given)
+                keys.append(key)
+        return np.unique(np.array([self._numbers[key] for key in keys], np.int64))
+
+    def _spelt(self, source: Answered, entry: int) -> str:
+        """Return an entry's class by its name, or an unlisted answer as it was written."""
+        value = source.given.index[entry]
+        number = source.lines[value, 0]
+        name = source.given.values[value] if number < 0 else self._first_given[number][0]
+        return str(name).strip()
+
     def _respellings(self, given: RawLabels, earlier: Collection[Any]) -> dict[Any, Any]:
         are_numbers = any(source.dtype is not None for source in self._sources)
+        if self._listed:
+            return self._listed.aliases(given.values, are_numbers)
         return respellings(given.values, earlier, self._merge, are_numbers)
 
     def _as_measurements(self, classes: np.ndarray) -> np.ndarray:
@@ -198,7 +285,7 @@ class Classes(Collector):
 
     def _guessed_marker(self, given: RawLabels) -> Any:
         """Return the key that means no label in a source, or None if every value is a class."""
-        if (given.index < 0).any() or len(given.index) < len(self._y):
+        if self._listed or (given.index < 0).any() or len(given.index) < len(self._y):
             return None
         keys = {class_key(value, True): value for value in given.values}
         words = [key for key in keys if isinstance(key, str)]
@@ -222,8 +309,19 @@ class Classes(Collector):
 
     def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
         """Return the classes in one type: numbers or truth values if all are such, or else text."""
-        values = [as_value(value) if given.from_text else value for value, given in firsts]
-        texts = [value for value, given in firsts if given.from_text]
+        source = next(iter(self._sources), None)
+        if self._listed:  # the first labels decide the type, as they would with no list
+            pairs = zip(self._sources, self._codes, strict=True)
+            source = next((given for given, codes in pairs if (codes >= 0).any()), None)
+        if self._listed and source and not source.from_text:
+            are_texts = any(isinstance(value, str) for value in source.values)
+            typed = replace(source, from_text=not are_texts)
+            firsts = [(str(value) if are_texts else value, typed) for value, _ in firsts]
+        texts = [value for value, given in firsts if given.from_text and isinstance(value, str)]
+        values = [
+            as_value(value) if given.from_text and isinstance(value, str) else value
+            for value, given in firsts
+        ]
         if len(texts) == len(firsts) and has_fixed_decimals(texts):
             values = [as_number(text.strip()) for text in texts]
         kinds = {type(value) for value in values}
@@ -231,15 +329,15 @@ class Classes(Collector):
             texts = [str(value) for value, _ in firsts]
             return np.array([text.strip() for text in texts] if self._merge else texts)
         classes = np.array(values, None if values else np.int64)
-        dtype = self._sources[0].dtype if self._sources else None
+        dtype = source.dtype if source else None
         with np.errstate(all="ignore"):
             if dtype is not None and np.allclose(classes.astype(dtype), classes, 1e-7, 0):
                 return classes.astype(dtype)
         return classes
 
 
-def labels_in_memory(y: Any) -> RawLabels:
-    return raw_labels(vector(memory.as_labels(y), "y"), "y")
+def labels_in_memory(y: Any, origin: str = "y") -> RawLabels:
+    return raw_labels(vector(memory.as_labels(y), origin), origin)
 
 
 def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray:

@@ -31,6 +31,7 @@ from mdrl_scale.labels.reading.kinds import KINDS, read_labels
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
 from mdrl_scale.labels.reviews.following import Follower, Lines
+from mdrl_scale.labels.reviews.kept import author_of
 from mdrl_scale.labels.reviews.lines import is_review, shown_fingerprints, written_fingerprints
 from mdrl_scale.text import folded, listed
 
@@ -53,9 +54,18 @@ def column_labels(
 
 def _reasons(cells: pa.Array) -> np.ndarray:
     """Read a review's reasons. The column may be the user's own, so other text becomes empty."""
-    known = pa.array([*REASONS, ""])
-    places = pc.index_in(pc.utf8_trim_whitespace(cells), known)
-    return np.array(known.to_pylist(), object)[places.fill_null(len(REASONS))]
+    # A correction by hand settles its row, as the answer to a conflict does.
+    meant = {reason: reason for reason in REASONS} | {"correction": "conflict"}
+    places = pc.index_in(pc.utf8_trim_whitespace(cells), pa.array([*meant]))
+    return np.array([*meant.values(), ""], object)[places.fill_null(len(meant))]
+
+
+def _holds_reasons(table: Table, name: str) -> bool:
+    """Tell the column of a review's reasons from that of a tag which is called so."""
+    if folded(name) != "reason":
+        return False
+    cells = flat(table.read([name])[name])
+    return is_text(cells.type) and bool((_reasons(cells) != "").any())
 
 
 def _followed(
@@ -147,7 +157,8 @@ class LabelFile:
 
     def read(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
         """Read the labels. With a `follower` it is a collective, and answers follow their rows."""
-        return check_length(self.entries(index, follower), index.count, index.origin)
+        given = check_length(self.entries(index, follower), index.count, index.origin)
+        return replace(given, file=str(self._file.origin), author=author_of(self._paths[0]))
 
     def entries(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
         """Read the labels as `read` does, but let a file with no ids have any length."""
@@ -183,7 +194,7 @@ class LabelFile:
         if key is None and rest and (table.names[0] in table.unnamed or pair):
             key = rest.pop(0)
         if KINDS[self._settings.target].has_several and not (label or several) and len(rest) > 1:
-            several = rest
+            several = [name for name in rest if not _holds_reasons(table, name)]
         if not (label or several) and len(rest) != 1:
             raise InputError(
                 f"{self._setting}: which column of {table.origin} holds the labels? It has "

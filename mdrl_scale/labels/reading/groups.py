@@ -43,7 +43,7 @@ def split_groups(X: Any, groups: Any) -> tuple[Any, Any]:
 
     `groups` is the name of a column of X, or has a value for each row.
     """
-    names = _column_names(X)
+    names = memory.column_keys(X)
     if isinstance(groups, str):
         if not names:
             raise InputError(
@@ -51,27 +51,12 @@ def split_groups(X: Any, groups: Any) -> tuple[Any, Any]:
                 "each row instead."
             )
         name = require_name(groups, list(names), "groups", "X")
-        return _without(X, names[name]), memory.as_labels(X[names[name]])
+        return memory.without(X, [names[name]], "the groups"), memory.as_labels(X[names[name]])
     cells = memory.as_labels(groups)
     name = str(getattr(groups, "name", ""))
     if name in names and _same_values(memory.as_labels(X[names[name]]), cells):
-        return _without(X, names[name]), cells
+        return memory.without(X, [names[name]], "the groups"), cells
     return X, cells
-
-
-def _column_names(X: Any) -> dict[str, Any]:
-    """Map each column's name, as text, to its key in the frame. A plain matrix has none."""
-    if not memory.has_named_columns(X):
-        return {}
-    return {str(name): name for name in getattr(X, "column_names", X.columns)}
-
-
-def _without(X: Any, name: Any) -> Any:
-    if len(X.columns) == 1:
-        raise InputError(f"X has no column to learn from besides {name!r}, which holds the groups.")
-    if hasattr(X, "iloc"):
-        return X.drop(columns=[name])
-    return X.drop_columns([name]) if hasattr(X, "drop_columns") else X.drop(name)
 
 
 def _same_values(column: Any, groups: Any) -> bool:

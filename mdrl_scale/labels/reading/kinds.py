@@ -21,6 +21,7 @@ from mdrl_scale.labels.exports.votes import (
 )
 from mdrl_scale.labels.reading.classes import Classes, labels_in_memory
 from mdrl_scale.labels.reading.collector import Collector
+from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.quantities import Quantities, raw_quantities
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.tag_cells import as_json, raw_classes, raw_tags
@@ -33,9 +34,11 @@ _LISTS = list, tuple, set, frozenset, np.ndarray
 class LabelKind:
     """How the labels of one value of `data.target` are read."""
 
-    collector: Callable[[int, DataSettings, bool], Collector]  # of the rows, settings and `guess`
+    collector: Callable[
+        [int, DataSettings, bool, Listed | None], Collector
+    ]  # as in `collect_labels`
     read: Callable[..., RawLabels]  # as `read_labels`
-    read_python: Callable[[Any, DataSettings], RawLabels]  # as `read_in_memory`
+    read_python: Callable[[Any, DataSettings, str], RawLabels]  # as `read_in_memory`
     settle: Callable[[Sequence[list[Vote]], Place], Settled]  # the votes in a tool's export
     has_several: bool = False  # labels a row
     advice_on_doubts: str = ""  # for an export whose votes disagree
@@ -49,9 +52,9 @@ def read_labels(cells: Any, origin: str, settings: DataSettings, **facts: Any) -
     return KINDS[settings.target].read(cells, origin, settings, **facts)
 
 
-def read_in_memory(y: Any, settings: DataSettings) -> RawLabels:
-    """Read the `y` that a Python program gives."""
-    return KINDS[settings.target].read_python(y, settings)
+def read_in_memory(y: Any, settings: DataSettings, origin: str = "y") -> RawLabels:
+    """Read the `y` that a Python program gives, or one of its weak sources."""
+    return KINDS[settings.target].read_python(y, settings, origin)
 
 
 def has_several_labels(y: Any) -> bool:
@@ -79,9 +82,9 @@ def _read_numbers(cells: Any, origin: str, settings: DataSettings, **facts: Any)
     return raw_quantities(cells, origin, settings.unlabelled, settings.decimal, **facts)
 
 
-def _tags_in_memory(y: Any, settings: DataSettings) -> RawLabels:
+def _tags_in_memory(y: Any, settings: DataSettings, origin: str) -> RawLabels:
     cells = _several(y)
-    return _read_tags(memory.as_labels(y) if cells is None else cells, "y", settings)
+    return _read_tags(memory.as_labels(y) if cells is None else cells, origin, settings)
 
 
 def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
@@ -116,17 +119,21 @@ def _several(y: Any) -> Mapping[str, Any] | np.ndarray | pa.Array | None:
 
 KINDS: dict[TargetName, LabelKind] = {
     "multiclass": LabelKind(
-        collector=lambda rows, data, guess: Classes(
-            rows, data.unlabelled, merge=data.merge_spellings, guess=guess
+        collector=lambda rows, data, guess, listed: Classes(
+            rows, data.unlabelled, merge=data.merge_spellings, guess=guess, class_list=listed
         ),
         read=_read_classes,
-        read_python=lambda y, _: labels_in_memory(y),
+        read_python=lambda y, _, origin: labels_in_memory(y, origin),
         settle=settle_classes,
         advice_on_doubts=" If a row may have several labels, set data.target=multilabel.",
     ),
     "multilabel": LabelKind(
-        collector=lambda rows, data, _: Tags(
-            rows, data.unlabelled, merge=data.merge_spellings, separator=data.separator
+        collector=lambda rows, data, _, listed: Tags(
+            rows,
+            data.unlabelled,
+            merge=data.merge_spellings,
+            separator=data.separator,
+            class_list=listed,
         ),
         read=_read_tags,
         read_python=_tags_in_memory,
@@ -136,7 +143,7 @@ KINDS: dict[TargetName, LabelKind] = {
     "regression": LabelKind(
         collector=lambda rows, *_: Quantities(rows),
         read=_read_numbers,
-        read_python=lambda y, data: _read_numbers(memory.as_labels(y), "y", data),
+        read_python=lambda y, data, origin: _read_numbers(memory.as_labels(y), origin, data),
         settle=settle_numbers,
     ),
 }

@@ -53,7 +53,7 @@ def raw_quantities(
 
 
 class Quantities(Collector):
-    """Collects a number for each row, for regression."""
+    """Collects a number for each row, for regression. A later source overrides."""
 
     def __init__(self, rows: int) -> None:
         super().__init__(rows)
@@ -61,8 +61,9 @@ class Quantities(Collector):
 
     def add(self, given: RawLabels) -> None:
         rows = given.rows_of(given.filled)
-        self._note_changes(given, rows, self._y[rows] != given.values)
-        self._record(given, given.filled, first=not self.labelled.any())
+        if changed := int((self.labelled[rows] & (self._y[rows] != given.values)).sum()):
+            self.notes.append(f"{given.origin} changed {changed:,} earlier labels.")
+        self._record(given, given.filled)
         self._y[rows] = given.values
 
     def finish(

@@ -29,6 +29,8 @@ class RawLabels:
     reasons: np.ndarray | None = None  # from a review file: each entry's, or ""
     draws: list[Any] | None = None  # and its cell in that column
     columns: list[str] | None = None  # of yes and no, whose cells each value joins
+    file: str = ""  # of `data.labels`, as the user named it
+    author: str | None = None  # the same for the files of one person, and None for the data's own
 
     @property
     def filled(self) -> np.ndarray:
@@ -64,12 +66,7 @@ def raw_labels(cells: Any, origin: str, classes: bool = True, **facts: Any) -> R
     else:
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "cV":
             raise InputError(f"Complex data not supported: {origin} holds {cells.dtype} values.")
-        cells = flat(pa.array(cells) if isinstance(cells, np.ndarray) else cells)
-        if pa.types.is_nested(cells.type):
-            raise _not_single(origin)
-        encoded = pc.dictionary_encode(
-            cells.cast(pa.string()) if cells.type == pa.null() else cells
-        )
+        encoded = _encoded(pa.array(cells) if isinstance(cells, np.ndarray) else cells, origin)
         check_count(len(encoded.dictionary) * classes, origin)
         values, index = encoded.dictionary.to_pylist(), np.asarray(encoded.indices.fill_null(-1))
         distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
@@ -81,6 +78,14 @@ def raw_labels(cells: Any, origin: str, classes: bool = True, **facts: Any) -> R
     values = [_plain(value) for value, is_blank in zip(values, blank, strict=True) if not is_blank]
     dtype = dtype if dtype is not None and dtype.kind in "biuf" else None
     return RawLabels(origin, values, renumbered[index], dtype, **facts)
+
+
+def _encoded(cells: pa.Array | pa.ChunkedArray, origin: str) -> pa.DictionaryArray:
+    if isinstance(cells, pa.ChunkedArray) and cells.type == pa.string() and len(cells):
+        return pc.dictionary_encode(cells).combine_chunks()  # one array holds only 2 GB of text
+    if pa.types.is_nested((cells := flat(cells)).type):
+        raise _not_single(origin)
+    return pc.dictionary_encode(cells.cast(pa.string()) if cells.type == pa.null() else cells)
 
 
 def check_count(classes: int, origin: str) -> None:

@@ -1,6 +1,7 @@
 """Turn several labels a row, as people give them, into a table of 1, 0, and -1 for unknown."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
 from typing import Any
@@ -9,13 +10,16 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.formats.cells import MISSING
-from mdrl_scale.data.formats.lists import NO_TAGS, printed_list
+from mdrl_scale.data.formats.lists import NO_TAGS, join_tags, printed_list
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.collector import Collector
+from mdrl_scale.labels.reading.conflicts import UNLISTED, Answered
+from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.separators import Unclear, split_cells
 from mdrl_scale.labels.reading.spellings import class_key, respellings
 from mdrl_scale.labels.reading.tag_cells import JOINT, NO_LABEL, NONE, YES_OR_NO, check_labels
+from mdrl_scale.labels.reading.weak import ABSTENTIONS, Named
 from mdrl_scale.text import listed
 
 _TELLING_ROWS = 20
@@ -31,14 +35,23 @@ class Tags(Collector):
     """
 
     def __init__(
-        self, rows: int, marker: Any, *, merge: bool = True, separator: str | None = None
+        self,
+        rows: int,
+        marker: Any,
+        *,
+        merge: bool = True,
+        separator: str | None = None,
+        class_list: Listed | None = None,
     ) -> None:
-        super().__init__(rows)
+        super().__init__(rows, class_list)
         self._marker, self._merge = None if marker is None else class_key(marker, True), merge
         self._key, self._separator = cache(partial(class_key, merge=merge)), separator
         self._names: dict[Any, str] = {}  # by key, as first spelt
         self._keys: list[Any] = []  # of the table's columns
         self._said: list[_Said] = []  # by each source
+        if class_list:
+            self._names = dict(zip(class_list.entries, class_list.names, strict=True))
+            class_list.refuse_marker(self._marker)
 
     @classmethod
     def named(cls, names: np.ndarray, rows: int, marker: Any) -> "Tags":
@@ -50,8 +63,9 @@ class Tags(Collector):
 
     def add(self, given: RawLabels) -> None:
         earlier = len(self._names)
+        given = self._by_listed_names(given)
         said = self._read(given, self._names)
-        if earlier and (new := list(self._names.values())[earlier:]):
+        if earlier and not self._listed and (new := list(self._names.values())[earlier:]):
             self.notes.append(
                 f"{given.origin} brings new labels: {listed(new)}. Check the spelling."
             )
@@ -61,7 +75,7 @@ class Tags(Collector):
         if given.columns is None:
             self._warn_of_markers(given, said)
         entries = _answered(given, said)
-        self._record(given, entries, first=not earlier)
+        self._record(given, entries)
         self._said.append(said)
         if len(entries) == len(self.labelled) and self._marker is None and given.columns is None:
             self._warn_of_empty_lists(given, said)
@@ -70,23 +84,30 @@ class Tags(Collector):
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the table and its tags, which are sorted unless they came as columns."""
-        origin = self._origin
-        check_labels(len(self._names), origin)
-        whole = all(type(key) is int for key in self._names)
-        keys = list(self._names)
-        names = np.array(keys, int) if whole else np.array(list(self._names.values()), str)
+        origin = self._origin or "the weak labels"
         by_column = bool(self._sources and self._sources[0].columns)
+        keys = self._used_tags()
+        check_labels(len(keys), origin)
+        whole = all(type(key) is int for key in keys)
+        names = np.array(keys, int) if whole else np.array([self._names[key] for key in keys], str)
         order = np.arange(len(names)) if by_column else np.argsort(names, kind="stable")
         self._keys = [keys[place] for place in order]
-        y = self._table(zip(self._sources, self._said, strict=True))
-        if need_labels:
+        pairs = zip(self._sources, self._said, strict=True)
+        sources = [self._encoded(given, said, is_strict=True) for given, said in pairs]
+        y = self._table(sources)
+        self._settle(y, sources, self._spelt)
+        if self._listed:  # a row may have answered only in columns that are not listed
+            self.labelled[self.labelled] = (y[self.labelled] >= 0).any(axis=1)
+        self._align({key: place for place, key in enumerate(self._keys)}, names[order])
+        if need_labels and not (self._has_hints and keys):
             self._check(y, names[order], origin)
+        if need_labels and self.labelled.any():
             self._tell_of_counts((y[(y >= 0).all(axis=1)] == 1).sum(axis=1), origin, by_column)
         return y, names[order]
 
     def truth(self, given: RawLabels, setting: str = "data.truth: ") -> np.ndarray:
         """Return the table of the true tags, leaving out a tag that no given label has."""
-        seen = dict(self._names)
+        seen, given = dict(self._names), self._by_listed_names(given)
         said = self._read(given, seen)
         named = {key for one in said for key in one or ()}
         if named and self._keys and named.isdisjoint(self._keys):
@@ -94,44 +115,89 @@ class Tags(Collector):
                 f"{setting}{given.origin} holds {listed([seen[key] for key in named], 5)}, and "
                 f"none of these is one of the labels, which are {listed(self._keys, 5)}."
             )
-        return self._table([(given, said)])
+        return self._table([self._encoded(given, said)])
+
+    def _by_listed_names(self, given: RawLabels) -> RawLabels:
+        """Name numbered columns of yes and no by the list, if it has a name for each."""
+        names = self._listed.names if self._listed else []
+        numbers = [str(place) for place in range(len(names))]
+        if not self._listed or given.columns != numbers:
+            return given
+        are_names = self._listed.entries.keys() & self._tag_keys(numbers, {}).values()
+        return given if are_names else replace(given, columns=names)
+
+    def _named_by(self, given: RawLabels) -> Named:
+        seen, known = dict(self._names), set(self._names)
+        said = self._read(self._by_listed_names(given), seen)
+        abstentions = [{word: 1} for word in ABSTENTIONS if word not in known]
+        return [
+            None if one is None or one in abstentions else {k: seen[k] for k in one if one[k]}
+            for one in said
+        ]
+
+    def _used_tags(self) -> list[Any]:
+        """Return the keys of the listed tags, or else of all that a label or a vote names."""
+        if not self._listed:
+            self._check_weak(self._names)
+            for column in self._weak:
+                self._names |= {k: v for k, v in column.classes.items() if k not in self._names}
+            return list(self._names)
+        keys = self._listed.entries
+        self._check_weak(keys)
+        columns = [self._tag_keys(given.columns or (), {}) for given in self._sources]
+        for given, own in zip(self._sources, columns, strict=True):
+            self.warnings += self._listed.judge_columns([*own.values()], given.origin)
+        # A program that gives a table expects predictions in the order of its columns.
+        first = [key for own in columns[:1] for key in own.values() if key in keys]
+        return list(dict.fromkeys([*first, *keys]))
+
+    def _spelt(self, source: Answered, entry: int) -> str:
+        said = self._said[[one is source.given for one in self._sources].index(True)]
+        tags = said[source.given.index[entry]] or {}
+        return join_tags([self._names[key] for key, answer in tags.items() if answer])
 
     def _read(self, given: RawLabels, names: dict[Any, str]) -> _Said:
         """Return what each distinct cell says, and add its new tags to `names`."""
-
-        def key_of(name: str) -> Any:
-            key = self._key(name)
-            names.setdefault(key, " ".join(name.split()) if self._merge else name.strip())
-            return key
-
         cells = [str(value) for value in given.values]
         if given.columns is not None:
-            keys = [key_of(name) for name in given.columns]
-            if len(set(keys)) < len(keys):
+            keys = self._tag_keys(given.columns, names)
+            if len(set(map(self._key, given.columns))) < len(given.columns):
                 raise InputError(f"{given.origin} names one label twice. Give each column once.")
-            return [self._yes_or_no(given, place, keys) for place in range(len(cells))]
+            return [self._yes_or_no(given, place, [*keys.values()]) for place in range(len(cells))]
         places = [place for place, cell in enumerate(cells) if not self._is_marker(cell)]
         tags = self._split(given, places, names)
-        same = respellings({*chain(*tags)}, names, self._merge)
+        keys = self._tag_keys(dict.fromkeys(chain(*tags)), names, may_respell=True)
         said: _Said = [None] * len(cells)
         for place, own in zip(places, tags, strict=True):
-            keys = [same[key] if (key := self._key(tag)) in same else key_of(tag) for tag in own]
-            said[place] = dict.fromkeys(keys, 1)
+            said[place] = {keys[tag]: 1 for tag in own}
         return said
+
+    def _tag_keys(
+        self, tags: Collection[str], names: dict[Any, str], may_respell: bool = False
+    ) -> dict[str, Any]:
+        """Return the key of each tag as written, and add those that are new to `names`."""
+        same = respellings(tags, names, self._merge) if may_respell else {}
+        same = self._listed.aliases(tags) if self._listed else same
+        keys = {tag: same.get(self._key(tag), self._key(tag)) for tag in tags}
+        for tag, key in keys.items():
+            names.setdefault(key, " ".join(tag.split()) if self._merge else tag.strip())
+        return keys
 
     def _split(self, given: RawLabels, places: list[int], names: dict[Any, str]) -> list[list[str]]:
         """Return the tags of the distinct cells at those places."""
 
+        known = {*names, *(self._listed.aliases(()) if self._listed else ())}
+
         def parted(cell: str) -> str | list[str]:
             if cell.startswith(JOINT):
                 return [tag for tag in cell.split(JOINT) if tag.strip()]
-            items = None if self._key(cell) in names else printed_list(cell)
+            items = None if self._key(cell) in known else printed_list(cell)
             return cell if items is None else items
 
         cells = [parted(str(given.values[place])) for place in places]
         try:
             typed = given.reasons is not None
-            return split_cells(cells, names, self._key, self._separator, typed=typed)
+            return split_cells(cells, known, self._key, self._separator, typed=typed)
         except Unclear as doubt:
             place, mark = places[doubt.args[0]], doubt.args[1]
         value = {" ": "space", "\t": "tab"}.get(mark, f"\"'{mark}'\"")
@@ -146,10 +212,11 @@ class Tags(Collector):
     def _is_marker(self, cell: str) -> bool:
         key = class_key(cell.removeprefix(JOINT), True)
         is_usual = key in NO_LABEL or key in (-1, "[nan]", "[null]")
+        is_usual &= not (self._listed and key in self._listed.entries)
         return key == self._marker or (self._marker != "" and is_usual)
 
     def _yes_or_no(self, given: RawLabels, place: int, keys: list[Any]) -> dict[Any, int] | None:
-        said, cells = {}, given.values[place].split(JOINT)[1:]
+        said, cells = dict[Any, int](), given.values[place].split(JOINT)[1:]
         for key, name, cell in zip(keys, given.columns or (), cells, strict=True):
             word = class_key(cell, True)
             answer = -1 if word in MISSING or word == self._marker else YES_OR_NO.get(word)
@@ -160,20 +227,30 @@ class Tags(Collector):
                     "Leave it empty, or write -1, where it is unknown."
                 )
             if answer >= 0:
-                said[key] = answer
+                said[key] = max(answer, said.get(key, 0))  # the list may have merged two columns
         return said or None
 
-    def _table(self, sources: Iterable[tuple[RawLabels, _Said]]) -> np.ndarray:
-        y = np.full((len(self.labelled), len(self._keys)), -1, np.int8)
+    def _encoded(self, given: RawLabels, said: _Said, is_strict: bool = False) -> Answered:
+        """Give each distinct cell a line of the table. If `is_strict`, other tags void a list."""
         columns = {key: column for column, key in enumerate(self._keys)}
-        for given, said in sources:
-            lines = np.full((len(said), len(columns)), -1 if given.columns else 0, np.int8)
-            for line, answers in zip(lines, said, strict=True):
-                for key, answer in (answers or {}).items():
-                    if key in columns:
-                        line[columns[key]] = answer
-            entries = _answered(given, said)
-            rows, new = given.rows_of(entries), lines[given.index[entries]]
+        lines = np.full((len(said) + 1, len(columns)), -1, np.int8)
+        for line, answers in zip(lines, said, strict=False):
+            if answers is not None and given.columns is None:
+                line[:] = 0
+            for key, answer in (answers or {}).items():
+                if key in columns:
+                    line[columns[key]] = answer
+                elif is_strict and given.columns is None:
+                    line[:] = UNLISTED
+                    break
+        return Answered(given, lines)
+
+    def _table(self, sources: Iterable[Answered]) -> np.ndarray:
+        """Return the last answer in each cell."""
+        y = np.full((len(self.labelled), len(self._keys)), -1, np.int8)
+        for source in sources:
+            given, entries, rows = source.given, source.entries, source.rows
+            new = source.cells(entries)
             if given.reasons is not None and given.columns is None:
                 asked = given.reasons[entries] == "suspect_label"
                 as_before = ((new == 1) == (y[rows] == 1)).all(axis=1) & (y[rows] >= 0).any(axis=1)

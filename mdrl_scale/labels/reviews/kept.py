@@ -44,6 +44,12 @@ def label_paths(settings: DataSettings) -> list[str]:
     return paths
 
 
+def author_of(path: Path) -> str:
+    """Name who answered in a file. The passes of one folder's `review.csv` count as one person."""
+    whole = path.resolve()
+    return str(whole.with_name(REVIEW) if _KEPT.fullmatch(path.name) else whole)
+
+
 def names_review(settings: DataSettings, folder: Path) -> bool:
     """Tell whether `data.labels` has the `review.csv` of that folder."""
     return (folder / REVIEW).resolve() in map(_resolved, as_list(settings.labels))

@@ -21,7 +21,7 @@ from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Batch
 from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.memory import numbered_names
-from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.names import find_name, weak_columns
 from mdrl_scale.data.formats.rereading import read_again
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import blocks, stored_width
@@ -106,15 +106,19 @@ class RowContent:
 
     @property
     def names(self) -> list[str]:
-        """All columns but the truth, which must not sway a run, and a nameless row number."""
+        """All columns but a nameless row number, the truth and the weak labels.
+
+        The truth must not sway a run, and weak labels may be rewritten between two reviews.
+        """
         source, inputs = self.source, self.inputs
         if isinstance(source, Table):
             others = [name for name in source.names if name not in source.unnamed]
         else:
             lengths = [shape[:1] for shape in source.shapes.values() if len(shape) > 1]
             others = [name for name in source.names if source.shapes[name] in lengths]
-        truth = find_name(self.settings.truth, source.names)
-        return [name for name in dict.fromkeys([*inputs, *others]) if name != truth]
+        apart = {find_name(self.settings.truth, source.names)}
+        apart.update(weak_columns(self.settings, source.names))
+        return [name for name in dict.fromkeys([*inputs, *others]) if name not in apart]
 
     def rest(self, apart: Sequence[str]) -> Part:
         """Return one part for all the inputs of a wide table that are not kept `apart`."""
