@@ -17,7 +17,8 @@ def fetch(config: Config) -> int:
             locate(spec.name, spec.revision, spec.kind, refresh=True)
     else:
         named = [k for k in KINDS if getattr(config.backbone, k) or getattr(config.data, k)]
-        specs = [BackboneSpec.find(kind, config.backbone, refresh=True) for kind in named or KINDS]
+        settings = config.backbone.for_classes(config.data.classes is not None)
+        specs = [BackboneSpec.find(kind, settings, refresh=True) for kind in named or KINDS]
         if "text" in (named or KINDS) and config.backbone.text is None:  # the texts will choose
             other = replace(config.backbone, text=MULTILINGUAL)
             specs.append(BackboneSpec.find("text", other, refresh=True))

@@ -14,6 +14,7 @@ from torch import Tensor
 from mdrl_scale.backbone.base import Backbone, Piece
 from mdrl_scale.backbone.cells import Cell, Unreadable
 from mdrl_scale.backbone.pictures import DECODED_SIDE, augmented, decode
+from mdrl_scale.backbone.towers import SAFELY, empty_text_side, load_model
 from mdrl_scale.backbone.workers import sent
 from mdrl_scale.backend.device import by_device
 from mdrl_scale.store import Bundle
@@ -25,20 +26,18 @@ class ImageBackbone(Backbone):
     model: Any
 
     def __init__(self, folder: Path, device: str, size: int | None, reading: Bundle) -> None:
-        from transformers import AutoImageProcessor, AutoModel
+        from transformers import AutoImageProcessor
 
-        safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
-        model, loading = AutoModel.from_pretrained(
-            folder, use_safetensors=True, dtype="float32", output_loading_info=True, **safely
-        )
+        model, missing = load_model(folder)
+        empty_text_side(model)
         super().__init__(model, device, kept_pieces=1)
-        self.processor, self.size = AutoImageProcessor.from_pretrained(folder, **safely), size
+        self.processor, self.size = AutoImageProcessor.from_pretrained(folder, **SAFELY), size
         self.reading = reading
         square = self.processor(images=Image.new("RGB", (64, 64)), return_tensors="pt")
         height, width = (size, size) if size else square["pixel_values"].shape[-2:]
         self._input_size = width, height
         # A classifier's checkpoint lacks the pooling layer, which would then be random.
-        self._pools = not any("pooler" in name for name in loading["missing_keys"])
+        self._pools = not any("pooler" in name for name in missing)
 
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
         """Yield the pieces, while workers decode the next one."""

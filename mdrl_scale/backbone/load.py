@@ -1,7 +1,7 @@
 """Build a backbone from its files, quietly, and say what is wrong if that fails."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import torch
 from mdrl_scale.backbone.base import Backbone
 from mdrl_scale.backbone.bert import BertBackbone
 from mdrl_scale.backbone.bert_files import BertFiles
+from mdrl_scale.backbone.towers import text_features
 from mdrl_scale.config.backbone import Kind
 from mdrl_scale.store import Bundle
 
@@ -50,22 +51,34 @@ def load_pretrained(
             backbone.probe = backbone.probed()
         return backbone, has_drawn
 
+    with _explained(), nullcontext() if plain else _quiet():
+        backbone, has_drawn = build(seed=0)
+        flaw = _flaw(backbone, is_new)
+        # A layer that the files lack may be one that the vectors do not pass through.
+        if has_drawn and is_new and not flaw:
+            redrawn = build(seed=1)[0]
+            if not np.allclose(backbone.probe, redrawn.probe, atol=1e-5):
+                flaw = "its files lack the weights of some layers, so its vectors are random"
+    if flaw:
+        raise Unusable(flaw)
+    return backbone
+
+
+def run_text_tower(folder: Path, phrases: Sequence[str], device: str) -> np.ndarray:
+    """Return the vectors of phrases, by the text tower of the image backbone in a folder."""
+    with _explained(), _quiet(), torch.random.fork_rng([]):
+        return text_features(folder, phrases, device)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Turn whatever a library raises into a short reason."""
     try:
-        with nullcontext() if plain else _quiet():
-            backbone, has_drawn = build(seed=0)
-            flaw = _flaw(backbone, is_new)
-            # A layer that the files lack may be one that the vectors do not pass through.
-            if has_drawn and is_new and not flaw:
-                redrawn = build(seed=1)[0]
-                if not np.allclose(backbone.probe, redrawn.probe, atol=1e-5):
-                    flaw = "its files lack the weights of some layers, so its vectors are random"
+        yield
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise Unusable("it needs code of its own, which is never run") from error
         raise Unusable(" ".join(str(error).split())[:200]) from error
-    if flaw:
-        raise Unusable(flaw)
-    return backbone
 
 
 def _flaw(backbone: Backbone, is_new: bool) -> str | None:

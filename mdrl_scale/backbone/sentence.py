@@ -11,11 +11,11 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from mdrl_scale.backbone.text import WINDOW_TOKENS, TextBackbone, Window
+from mdrl_scale.backbone.towers import check_vocabulary
 from mdrl_scale.backbone.workers import sent
 from mdrl_scale.store import Bundle
 
 _LEAST_FILLED = 0.8  # of a piece's length, by its shortest text, once it is a quarter full
-_LEAST_VOCABULARY = 10
 
 
 class SentenceBackbone(TextBackbone):
@@ -40,9 +40,7 @@ class SentenceBackbone(TextBackbone):
         self.room = model.max_seq_length
         if tokenizer.pad_token is None:  # as in GPT-2
             tokenizer.pad_token = tokenizer.eos_token
-        # transformers makes up a tokenizer of special tokens alone when its files are missing.
-        if len(tokenizer) < len(set(tokenizer.all_special_ids)) + _LEAST_VOCABULARY:
-            raise FileNotFoundError("the files of its tokenizer are missing")
+        check_vocabulary(tokenizer)
         # In GPT-2 and CLIP, which spell every text, that token also marks the end.
         if tokenizer.unk_token_id != tokenizer.eos_token_id:
             self.unknown = tokenizer.unk_token_id

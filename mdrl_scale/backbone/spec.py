@@ -1,5 +1,6 @@
 """All that a model stores of a backbone."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mdrl_scale.backbone.hub import locate
+from mdrl_scale.backbone.towers import has_text_tower
 from mdrl_scale.config.backbone import DEFAULTS, BackboneSettings, Kind
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle, content_key, file_key
@@ -82,6 +84,25 @@ class BackboneSpec:
         files = BertFiles.of(self.folder)
         return files is not None and files.layers > 1
 
+    @cached_property
+    def has_text_tower(self) -> bool:
+        """Whether it is an image backbone that also reads text.
+
+        A folder that was saved with no tokenizer does not. A copy from the hub can be completed.
+        """
+        has_tokenizer = bool(self.revision) or (self.folder / "tokenizer_config.json").exists()
+        return self.kind == "image" and has_tokenizer and has_text_tower(self.folder)
+
+    def phrase_vectors(self, phrases: Sequence[str], device: str) -> np.ndarray:
+        """Return the vectors of short texts, where it `has_text_tower`."""
+        from mdrl_scale.backbone.load import Unusable, run_text_tower
+
+        folder = self.folder
+        try:
+            return run_text_tower(folder, phrases, device)
+        except Unusable as flaw:
+            raise self._refusal("the names of classes", flaw) from None
+
     def with_probe(self, probe: np.ndarray) -> "BackboneSpec":
         return replace(self, probe=probe)
 
@@ -102,19 +123,14 @@ class BackboneSpec:
     def _pretrained(self, device: str, mixed_precision: bool) -> "Backbone":
         from mdrl_scale.backbone.load import Unusable, load_pretrained
 
-        folder, setting = self.folder, f"backbone.{self.kind}"
-        fetch = f"mdrl-scale task=fetch {setting}={self.name}@{self.revision}"
+        folder, setting, fetch = self.folder, f"backbone.{self.kind}", self._fetch_command
         is_new = self.probe is None
         try:
             backbone = load_pretrained(
                 self.kind, folder, device, self.image_size, self.reading, is_new
             )
         except Unusable as flaw:
-            again = f", or fetch it again: {fetch}" * bool(self.revision and flaw.__cause__)
-            raise InputError(
-                f"{setting}: {self.name} cannot be used on {self.kind}s ({flaw}). Name another "
-                f"model{again}."
-            ) from None
+            raise self._refusal(f"{self.kind}s", flaw) from None
         if self.probe is not None and not probes_agree(backbone.probe, self.probe):
             way_out = f"Complete its files with `{fetch}`, or name" if self.revision else "Name"
             raise InputError(
@@ -126,6 +142,18 @@ class BackboneSpec:
         if rounding(self.reading, device, mixed_precision):
             backbone.use_fast_types()
         return backbone
+
+    @property
+    def _fetch_command(self) -> str:
+        return f"mdrl-scale task=fetch backbone.{self.kind}={self.name}@{self.revision}"
+
+    def _refusal(self, work: str, flaw: Exception) -> InputError:
+        may_mend = bool(self.revision and flaw.__cause__)
+        again = f", or fetch it again: {self._fetch_command}" * may_mend
+        return InputError(
+            f"backbone.{self.kind}: {self.name} cannot be used on {work} ({flaw}). Name another "
+            f"model{again}."
+        )
 
     def _tuned(self, backbone: "Backbone") -> "Backbone":
         if not backbone.take_weights(self.tuned or {}):

@@ -1,6 +1,6 @@
 """Settings of the `backbone` group."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from mdrl_scale.config.schema import setting
@@ -9,6 +9,7 @@ Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
 DEFAULTS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+IMAGE_AND_TEXT = "google/siglip-base-patch16-224"
 
 
 def _added(new: Any) -> Any:
@@ -22,7 +23,9 @@ class BackboneSettings:
         None, "The model that reads text: a hub name or a folder. Null chooses by the language."
     )
     image: str | None = setting(
-        None, f"The model that reads images: a hub name or a folder. Null is {DEFAULTS['image']}."
+        None,
+        f"The model that reads images: a hub name or a folder. Null is {DEFAULTS['image']}, or "
+        f"{IMAGE_AND_TEXT} if the classes are listed.",
     )
     image_size: int | None = setting(
         None, "Side in pixels to which images are resized. Null is the model's own.", least=32
@@ -56,3 +59,7 @@ class BackboneSettings:
     prefix: str | None = setting(
         None, "Words to put before each text. Null takes those the model asks for."
     )
+
+    def for_classes(self, are_listed: bool) -> "BackboneSettings":
+        """Return these settings. With listed classes, the default for images reads their names."""
+        return replace(self, image=self.image or IMAGE_AND_TEXT) if are_listed else self

@@ -4,7 +4,6 @@ import gc
 import io
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -13,6 +12,7 @@ import numpy as np
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import Cell, FileSpan, Unreadable
+from mdrl_scale.backbone.towers import weight_shapes
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.rows import draw_rows
@@ -82,15 +82,9 @@ def check_tuning_memory(
 
 def backbone_bytes(spec: BackboneSpec) -> float:
     """Return what a loaded backbone takes, by its files."""
-    from safetensors import SafetensorError, safe_open
-
     total = _TOKENIZER_FACTOR * sum(one.stat().st_size for one in spec.folder.rglob("tokenizer.*"))
     for path in spec.folder.rglob("*.safetensors"):
-        values = 0
-        # Loading says what is wrong with a damaged file.
-        with suppress(SafetensorError, OSError), safe_open(path, "numpy") as file:
-            tensors = [file.get_slice(name) for name in file.keys()]  # noqa: SIM118
-            values = sum(math.prod(one.get_shape()) for one in tensors)
+        values = sum(math.prod(shape) for _, shape in weight_shapes(path))
         # Weights of a narrower type become float32 while their file is open.
         size = path.stat().st_size
         total += size + 4 * values * (size < 4 * values)

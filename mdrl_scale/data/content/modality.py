@@ -56,6 +56,7 @@ class Modality(ABC):
     # With no such setting, every column that it recognises is used.
     has_setting = False
     tunable = False  # its embedder is a `BackboneSpec`, which labels can fine-tune
+    caption = "{}"  # the phrase for a cell of some class, from that class's name
     block_rows = 1024  # the fewest in a cached block of vectors
     rows_at_once = 1024  # new rows that are held in memory together
 
@@ -129,6 +130,14 @@ class Modality(ABC):
                 f"{self.width}. Label the rows again."
             )
         return FunctionEmbedder(self.name, self.revision, self.width, self.embed)
+
+    def reads_phrases(self, data: "Dataset", config: Config, job: Job) -> bool:
+        """A collective: return whether it will have a `phrase_embedder`, and embed nothing."""
+        return False
+
+    def phrase_embedder(self, frozen: Embedder, width: int, device: str) -> Embedder | None:
+        """Return what embeds short texts in the space of a column's `frozen` embedder, or None."""
+        return None
 
     def working_bytes(self, content: "Content", job: Job) -> dict[str, float]:
         """Return the bytes that preparing cells for a backbone takes, by the name of each step."""

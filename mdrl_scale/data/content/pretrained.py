@@ -19,7 +19,7 @@ class Pretrained(Modality):
 
     def check_settings(self, config: Config, job: Job) -> None:
         if self.named(config.data):
-            self.find_backbone(config.backbone, job)
+            self.find_backbone(config.backbone.for_classes(config.data.classes is not None), job)
 
     def restore(self, state: Bundle) -> BackboneSpec:
         return BackboneSpec(**state)

@@ -4,17 +4,19 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.cells import Cell, FileSpan, Unreadable
 from mdrl_scale.backend.device import by_device
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.column import Content
-from mdrl_scale.data.content.embedder import Embedder
+from mdrl_scale.data.content.embedder import Embedder, FunctionEmbedder
 from mdrl_scale.data.content.footprint import decoding_bytes
 from mdrl_scale.data.content.pretrained import Pretrained
 from mdrl_scale.data.dataset import Dataset
@@ -41,6 +43,7 @@ class Images(Pretrained):
     name = "image"
     shown_as = "image"
     in_files = True
+    caption = "a photo of {}."
     block_rows, rows_at_once = 64, 128
 
     def recognises(self, value: Any) -> bool:
@@ -71,9 +74,22 @@ class Images(Pretrained):
     def prepare(
         self, columns: list[Content], data: Dataset, config: Config, job: Job
     ) -> tuple[list[Embedder], list[str]]:
-        spec = self.find_backbone(config.backbone, job)
+        spec = self._backbone(data, config, job)
         notes = [self.admit(one, spec, config, job) for one in columns]
         return [replace(spec, reading=image_reading(one, job)) for one in columns], notes
+
+    def reads_phrases(self, data: Dataset, config: Config, job: Job) -> bool:
+        return self._backbone(data, config, job).has_text_tower
+
+    def phrase_embedder(self, frozen: Embedder, width: int, device: str) -> Embedder | None:
+        spec = cast(BackboneSpec, frozen)
+        if not spec.has_text_tower:
+            return None
+        embed = partial(spec.phrase_vectors, device=device)
+        return FunctionEmbedder("phrase", spec.key, width, embed)
+
+    def _backbone(self, data: Dataset, config: Config, job: Job) -> BackboneSpec:
+        return self.find_backbone(config.backbone.for_classes(data.class_list is not None), job)
 
     def working_bytes(self, content: Content, job: Job) -> dict[str, float]:
         import torch

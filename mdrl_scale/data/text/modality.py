@@ -73,6 +73,12 @@ class Texts(Pretrained):
             embedders.append(replace(spec, reading=reading))
         return embedders, notes
 
+    def reads_phrases(self, data: Dataset, config: Config, job: Job) -> bool:
+        return True
+
+    def phrase_embedder(self, frozen: Embedder, width: int, device: str) -> Embedder:
+        return frozen
+
     def advice(self, reasons: Sequence[str], embedder: Embedder, all_unreadable: bool) -> str:
         advice = " Check data.text." * all_unreadable
         if ONLY_MARKUP.reason in reasons:
