@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,19 +86,24 @@ class Question:
         """Return a list of names as the classes spell them, or None if it is no valid answer."""
         if not isinstance(names, list) or not all(isinstance(one, str) for one in names):
             return None
-        found = {self._spellings.get(one) or self._spellings.get(folded(one), "") for one in names}
-        return sorted(found) if "" not in found and (self.several or len(found) == 1) else None
+        found = set()
+        for name in names:
+            alike = self._by_folded_name.get(folded(name), [])
+            if name not in alike and len(alike) != 1:
+                return None
+            found.add(name if name in alike else alike[0])
+        return sorted(found) if self.several or len(found) == 1 else None
 
     @property
     def _field(self) -> str:
         return "labels" if self.several else "label"
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        """Each class by its name, and by its folded name unless another class shares that."""
-        counts = Counter(map(folded, self.classes))
-        loose = {folded(name): name for name in self.classes if counts[folded(name)] == 1}
-        return loose | {name: name for name in self.classes}
+    def _by_folded_name(self) -> dict[str, list[str]]:
+        alike = defaultdict(list)
+        for name in self.classes:
+            alike[folded(name)].append(name)
+        return alike
 
 
 def _names_in(reply: str) -> list[Any]:

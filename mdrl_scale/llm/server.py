@@ -8,11 +8,9 @@ import random
 import re
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -23,6 +21,7 @@ from mdrl_scale.llm.rows import Message
 from mdrl_scale.text import printable
 
 _TRIES = 5
+_TRIES_IF_LATE = 2  # the server may have charged for an answer that came too late
 _FIRST_PAUSE = 0.5  # seconds, doubled at each retry
 _LONGEST_PAUSE = 600  # seconds of Retry-After
 _CONNECT_SECONDS = 10
@@ -34,9 +33,10 @@ _MOST_QUOTED = 300
 class RowFailed(Exception):
     """A call brought no answer, though one about another row may. The text says why."""
 
-    def __init__(self, reason: str, status: int | None = None) -> None:
+    def __init__(self, reason: str, status: int | None, tries: int) -> None:
         super().__init__(reason)
         self.status = status  # None if nothing came back
+        self.tries = tries  # that such a failure is worth, in all
 
 
 class Unavailable(MDRLError):
@@ -105,7 +105,7 @@ class Server:
         options, is_settled = self._options, self.has_answered
         while True:
             try:
-                reply = self._with_retries(partial(self._request, message, options))
+                reply = self._with_retries(message, options)
             except RowFailed as failure:
                 if failure.status is None and not self.has_answered:
                     raise self._unreachable(str(failure)) from None
@@ -127,19 +127,17 @@ class Server:
 
         return printable(re.sub(r"\S+", hidden, " ".join(str(words).split())), _MOST_QUOTED)
 
-    def _with_retries(self, request: Callable[[], Reply]) -> Reply:
-        pause = 0.0
-        for attempt in range(_TRIES):
+    def _with_retries(self, message: Message, options: dict[str, Any]) -> Reply:
+        tried, pause = 0, 0.0
+        while True:
             self._wait(pause)
             try:
-                return request()
+                return self._request(message, options)
             except RowFailed as failure:
-                status = failure.status
-                may_pass = status is None or status >= 500 or status in _WORTH_RETRYING
-                if not may_pass or attempt == _TRIES - 1:
+                pause = _FIRST_PAUSE * 2**tried * random.uniform(0.75, 1)
+                tried += 1
+                if tried >= failure.tries:
                     raise
-                pause = _FIRST_PAUSE * 2**attempt * random.uniform(0.75, 1)
-        raise AssertionError
 
     def _wait(self, seconds: float) -> None:
         """Wait so long, and for as long as the server has asked any call to."""
@@ -165,14 +163,15 @@ class Server:
         except openai.APIStatusError as error:
             raise self._refusal(error.response) from None
         except openai.APITimeoutError:
-            raise RowFailed(f"no answer within llm.timeout={self._settings.timeout:g} s") from None
+            reason = f"no answer within llm.timeout={self._settings.timeout:g} s"
+            raise RowFailed(reason, None, _TRIES_IF_LATE) from None
         except openai.APIError as error:
-            raise RowFailed(self.quoted(error.__cause__ or error)) from None
+            raise RowFailed(self.quoted(error.__cause__ or error), None, _TRIES) from None
         try:
             return _reply_in(json.loads(response.content))
         except (ValueError, LookupError, TypeError, AttributeError):
             reason = f"a reply that is no chat completion: {self.quoted(response.text)}"
-            raise RowFailed(reason, response.status_code) from None
+            raise RowFailed(reason, response.status_code, tries=1) from None
 
     def _refusal(self, response: Any) -> Exception:
         """Return the error for a status other than success, and note how long it says to wait."""
@@ -195,7 +194,9 @@ class Server:
             return Unavailable(f"{url} asks for a pause of {seconds / 60:,.0f} minutes.")
         with self._lock:
             self._not_before = max(self._not_before, time.monotonic() + seconds)
-        return RowFailed(reason, status)
+        return RowFailed(
+            reason, status, _TRIES if status >= 500 or status in _WORTH_RETRYING else 1
+        )
 
     def _wrong_key(self, status: int) -> InputError:
         # The server's own words are left out, as they often hold the ends of the key.
