@@ -1,0 +1,1 @@
+"""Labelling from class names, weak labels and a mock LLM."""
