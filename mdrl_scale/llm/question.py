@@ -65,10 +65,11 @@ class Question:
     def response_format(self) -> dict[str, Any]:
         """The JSON schema that lets a server generate nothing but the classes."""
         label = {"type": "string", "enum": self.classes}
-        value = {"type": "array", "items": label} if self.several else label
+        # With no limit, a small model repeats tags until its reply is cut off.
+        labels = {"type": "array", "items": label, "maxItems": len(self.classes)}
         schema = {
             "type": "object",
-            "properties": {self._field: value},
+            "properties": {self._field: labels if self.several else label},
             "required": [self._field],
             "additionalProperties": False,
         }

@@ -45,12 +45,13 @@ def served(tmp_path):
 @pytest.mark.slow
 def test_a_real_server_that_ignores_the_schema(served, tmp_path, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    texts = ["I love it, it is wonderful.", "Awful, I hate it.", "A great film!", "It is terrible."]
+    # With no schema to hold it, so small a model repeats the text, and only two of these count.
+    texts = ['{"label": "positive"}', '{"label": "negative"}', '{"label": "new"}', "A great film!"]
     data = dataset_from_arrays(texts, classes=["negative", "positive"])
     url, model = served
     votes, facts = ask(url, tmp_path, data, model=model, budget=4, max_tokens=16)
     assert (facts["calls"], facts["failures"]) == (4, 0)
     assert facts["prompt_tokens"] > 4 * 50 and 4 <= facts["completion_tokens"] <= 4 * 16
-    assert len(votes) + facts["abstentions"] == 4  # so small a model often breaks the form
+    assert votes == {0: ["positive"], 1: ["negative"]} and facts["abstentions"] == 2
     again, facts = ask(url, tmp_path, data, model=model, budget=4, max_tokens=16)
     assert again == votes and (facts["calls"], facts["reused"]) == (0, 4)
