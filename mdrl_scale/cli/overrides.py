@@ -14,7 +14,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.errors import InputError
 
 _NEVER_SWEPT = ("output", "cache")
-_FILES = ("data.path", "data.labels", "data.edges")  # the rest of `data` may name a column
+_FILES = ("data.path", "data.labels", "data.edges", "data.classes")  # others may name a column
 
 
 def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:

@@ -24,7 +24,6 @@ from mdrl_scale.data.content.rows import still_unembedded
 from mdrl_scale.data.rows import Rows, blocks, stored_width
 from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.estimator.own_parameters import WithOwnEstimators
-from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.metrics.facts import describe, device_facts
@@ -76,6 +75,8 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
             **columns,
             **hints,
         )
+        if data.class_list:  # the choice of a backbone asks the settings
+            config = replace(config, data=replace(config.data, classes=data.class_list.names))
         if edges is not None:
             data = replace(data, edges=_as_graph(edges, len(data)))
         if audit is not None:
@@ -90,6 +91,8 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         metrics = plain({**describe(result, job), **device_facts(job), "warnings": job.warnings})
         about = {"config": config.to_stored(), "estimated_accuracy": metrics["estimated_accuracy"]}
         about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
+        if own := data.class_list:
+            about["classes"] = dict(zip(own.names, own.descriptions, strict=True))
         self._adopt(replace(result.model, about=about))
         found = result.predictions
         self.transduction_ = found.target.display.as_array(found.values)
@@ -225,6 +228,8 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config["graph_rows"])
+        if classes := model.about.get("classes") or config.get("data", {}).get("classes"):
+            estimator.set_params(classes=classes)
         if model.featuriser.embedders:
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
             estimator.set_params(**model.featuriser.columns_by_kind)
@@ -343,7 +348,9 @@ def _with_audit(data: Dataset, audit: Any) -> Dataset:
             f"audit must be row numbers below {len(labelled):,}, or a mask of that length."
         ) from None
     answered = rows[labelled[rows]]
-    answers = Answers(audit=answered, confirmed=answered, skipped=rows[~labelled[rows]])
+    answers = replace(
+        data.answers, audit=answered, confirmed=answered, skipped=rows[~labelled[rows]]
+    )
     labels = data.labels.add(answered, data.labels.values[answered], Source.AUDIT)
     return replace(data, labels=labels, answers=answers)
 

@@ -6,8 +6,11 @@ import pytest
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.errors import InputError
-from mdrl_scale.load import dataset_from_arrays, load_dataset
+from mdrl_scale.load import dataset_from_arrays, features, load_dataset
+from mdrl_scale.review.files import Review
+from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
+from tests.support.ranks import on_ranks
 from tests.support.tables import csv_of, labels_of, load, new_rows, refusal, write
 
 X = np.arange(8).reshape(4, 2) / 7
@@ -59,6 +62,35 @@ def test_shards_and_arrays_give_the_same_votes(tmp_path):
         assert votes_of(load(tmp_path / name, weak=["a", "b"])) == EXPECTED
 
 
+def read_on(ranks, folder):
+    features.SHARED_SPILL_BYTES = 0
+    job = Job(ranks=ranks, cache=folder / "cache")
+    return votes_of(load(folder / "part-*.csv", job, weak="rule_*", classes=["0", "1", "2"]))
+
+
+@pytest.mark.slow
+def test_ranks_that_share_the_parsing_all_get_every_vote(tmp_path):
+    for part, votes in enumerate(np.split(VOTES, 2)):
+        lines = csv_of(x=[part + 0.5, part + 0.7], rule_a=votes[:, 0], rule_b=votes[:, 1])
+        write(tmp_path / f"part-{part}.csv", lines)
+    assert on_ranks(2, read_on, tmp_path) == [EXPECTED] * 2
+
+
+def test_answers_outlast_new_votes_and_a_sort(tmp_path):
+    # The rows come in identical pairs, which a fingerprint tells apart by their other columns.
+    frame = pd.DataFrame({"x": np.arange(40) // 2 / 7, "rule_a": "a", "rule_b": ["a", "b"] * 20})
+    frame.to_csv(path := tmp_path / "t.csv", index=False)
+    settings = DataSettings(str(path), weak="rule_*")
+    asked = [Question(row, "label_next") for row in range(0, 40, 4)]
+    Review.of(asked, load_dataset(settings, Job()), settings, Job()).write(tmp_path, Job())
+    answers = tmp_path / "answers.csv"
+    pd.read_csv(tmp_path / "review.csv").assign(label="b").to_csv(answers, index=False)
+    frame.loc[:11, "rule_a"] = "b"
+    frame.assign(rule_c="a")[::-1].to_csv(path, index=False)
+    data = load(path, weak="rule_*", labels=str(answers))
+    assert (19 - np.flatnonzero(data.labels.labelled) // 2).tolist() == [*range(18, -1, -2)]
+
+
 def test_minus_one_and_usual_words_vote_if_they_are_classes(tmp_path):
     path = table(tmp_path, kind=[-1, "none", "", ""], rule=[-1, "None", "skip", "?"])
     settings = {"label": "kind", "weak": "rule", "unlabelled": "skip"}
@@ -91,6 +123,7 @@ def test_a_cell_may_hold_tags(tmp_path):
     [
         ("note", "texts, ids or scores"),
         ("score", "texts, ids or scores"),
+        ("customer", "texts, ids or scores"),
         ("code", "none of these is a class"),
         (["zero", "one"], "none of these is a class"),
         ("kind", "also named in another setting"),
@@ -100,6 +133,7 @@ def test_a_cell_may_hold_tags(tmp_path):
 def test_a_column_of_no_labels_is_refused(tmp_path, weak, message):
     rows = range(60)
     columns = {"note": [f"row {n}" for n in rows], "score": [n % 25 / 32 for n in rows]}
+    columns["customer"] = [f"c{n % 30}" if n else "owl" for n in rows]
     columns |= {"code": [0, 1] * 30, "zero": [0, ""] * 30, "one": [1, ""] * 30}
     path = table(tmp_path, kind=["owl", "wren", ""] * 20, **columns)
     assert message in refusal(path, label="kind", weak=weak)

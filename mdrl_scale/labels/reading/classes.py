@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,13 @@ from mdrl_scale.data.formats.cells import MISSING
 from mdrl_scale.data.formats.memory import vector
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.class_checks import refuse_continuous, too_few_message, warn_of_tags
+from mdrl_scale.labels.reading.class_types import as_measurements, typed_classes, written_as
 from mdrl_scale.labels.reading.collector import Collector
 from mdrl_scale.labels.reading.conflicts import UNLISTED, Answered
 from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels, check_count, raw_labels
 from mdrl_scale.labels.reading.slips import Spelling, slip_warnings
-from mdrl_scale.labels.reading.spellings import (
-    as_number,
-    as_value,
-    class_key,
-    has_fixed_decimals,
-    respellings,
-)
+from mdrl_scale.labels.reading.spellings import class_key, respellings
 from mdrl_scale.labels.reading.weak import ABSTENTIONS, Named
 from mdrl_scale.text import listed
 
@@ -117,17 +112,16 @@ class Classes(Collector):
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
         origin = self._origin or "the weak labels"
         check_count(len(used), origin)
-        classes = self._typed([self._first_given[number] for number in used])
+        classes = self._typed(used)
         if not self._listed:
-            given = counts[used] > 0
-            measured = self._as_measurements(classes[given])
+            given, from_text = counts[used] > 0, all(one.from_text for one in self._sources)
+            measured = as_measurements(classes[given]) if from_text else classes[given]
             self.notes += refuse_continuous(measured, counts[used[given]], len(self._y), origin)
             slips = self._slips(used[given], counts, ids)
             self.warnings[:0] = warn_of_tags(classes, origin) + slips
         if need_labels and len(classes) < 2:
             message = too_few_message(classes, origin, hid_minus_one=self._hid_minus_one)
-            ties = " ".join(self.warnings[-1]) if self._settled.conflicts else ""
-            raise InputError(f"{message} {ties}".strip())
+            raise InputError(" ".join([message, *chain(*self._settled.warnings)]))
         self._labels_optional = not need_labels
         order = np.argsort(classes, kind="stable")
         self._final = np.full(len(self._spellings) + 1, -1, np.int32)
@@ -207,6 +201,8 @@ class Classes(Collector):
             if word == self._marker or (is_usual and key not in self._numbers):
                 self._hid_minus_one |= word == -1
                 return None
+            if isinstance(key, float) and not np.isfinite(key):
+                raise InputError(f"{given.origin} holds {value}, which is no class.")
             # Whole numbers became floats only to make room for NaN.
             is_number = isinstance(key, float) and (given.from_text or not isinstance(value, str))
             return {key: int(key) if is_number and key.is_integer() else value}
@@ -237,14 +233,6 @@ class Classes(Collector):
         if self._listed:
             return self._listed.aliases(given.values, are_numbers)
         return respellings(given.values, earlier, self._merge, are_numbers)
-
-    def _as_measurements(self, classes: np.ndarray) -> np.ndarray:
-        """Return as numbers the classes that are text only for a last zero, as in 12.50."""
-        if classes.dtype.kind != "U" or not all(given.from_text for given in self._sources):
-            return classes
-        numbers = {as_number(name) for name in classes.tolist()}
-        are_codes = len(numbers) < len(classes) or any(isinstance(one, str) for one in numbers)
-        return classes if are_codes else np.array(sorted(numbers))
 
     def _warn_of_missing(self, value: str, count: int, given: RawLabels) -> None:
         setting = "pass unlabelled=''" if self._from_python else "set data.unlabelled=\"''\""
@@ -307,33 +295,14 @@ class Classes(Collector):
                 )
         return None
 
-    def _typed(self, firsts: list[tuple[Any, RawLabels]]) -> np.ndarray:
-        """Return the classes in one type: numbers or truth values if all are such, or else text."""
-        source = next(iter(self._sources), None)
-        if self._listed:  # the first labels decide the type, as they would with no list
-            pairs = zip(self._sources, self._codes, strict=True)
-            source = next((given for given, codes in pairs if (codes >= 0).any()), None)
-        if self._listed and source and not source.from_text:
-            are_texts = any(isinstance(value, str) for value in source.values)
-            typed = replace(source, from_text=not are_texts)
-            firsts = [(str(value) if are_texts else value, typed) for value, _ in firsts]
-        texts = [value for value, given in firsts if given.from_text and isinstance(value, str)]
-        values = [
-            as_value(value) if given.from_text and isinstance(value, str) else value
-            for value, given in firsts
-        ]
-        if len(texts) == len(firsts) and has_fixed_decimals(texts):
-            values = [as_number(text.strip()) for text in texts]
-        kinds = {type(value) for value in values}
-        if str in kinds or (bool in kinds and len(kinds) > 1):
-            texts = [str(value) for value, _ in firsts]
-            return np.array([text.strip() for text in texts] if self._merge else texts)
-        classes = np.array(values, None if values else np.int64)
-        dtype = source.dtype if source else None
-        with np.errstate(all="ignore"):
-            if dtype is not None and np.allclose(classes.astype(dtype), classes, 1e-7, 0):
-                return classes.astype(dtype)
-        return classes
+    def _typed(self, used: np.ndarray) -> np.ndarray:
+        """Return the classes of those numbers. The first labels decide their type, list or none."""
+        firsts = [self._first_given[number] for number in used]
+        if not self._listed:
+            return typed_classes(firsts, next(iter(self._sources), None), self._merge)
+        pairs = zip(self._sources, self._codes, strict=True)
+        labels = next((given for given, codes in pairs if (codes >= 0).any()), None)
+        return typed_classes(written_as(labels, firsts), labels, self._merge)
 
 
 def labels_in_memory(y: Any, origin: str = "y") -> RawLabels:

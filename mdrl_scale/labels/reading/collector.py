@@ -18,6 +18,7 @@ from mdrl_scale.labels.reading.weak import (
     WeakColumn,
     as_votes,
     check_sources,
+    note_abstentions,
     warn_of_unlisted,
 )
 from mdrl_scale.labels.votes import Votes
@@ -99,18 +100,11 @@ class Collector(ABC):
         if self._listed:
             count = int(self.labelled.sum())
             self.warnings += self._listed.judge_unlisted(found.unlisted, count, self._origin)
-        if found.conflicts:
-            files = [*dict.fromkeys(file for said in found.conflicts.values() for file in said)]
-            others = files[1] if len(files) == 2 else f"{len(files) - 1:,} other files"
-            self._warn(
-                f"{files[0]} and {others} differ on {len(found.conflicts):,} of their rows. Only "
-                "a majority gives a label there.",
-                "Answer those in the review. If a later file corrects the others, give it a column "
-                "`reason` that says `correction`.",
-            )
+        self.warnings += found.warnings
 
     def _check_weak(self, known: Collection[Any]) -> None:
         """Check the weak labels against the `known` keys, of the list or of the true labels."""
+        self.notes += note_abstentions(self._weak)
         if self._listed:
             self.warnings += warn_of_unlisted(self._weak, known, self._listed.origin)
         else:

@@ -7,7 +7,7 @@ differ, only a strict majority gives a label. A class is one cell, and each tag 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -71,6 +71,21 @@ class Settled:
     agreement: list[dict] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        """A message on the conflicts with its advice, if there are any."""
+        if not (files := [*dict.fromkeys(chain.from_iterable(self.conflicts.values()))]):
+            return []
+        others = files[1] if len(files) == 2 else f"{len(files) - 1:,} other files"
+        return [
+            (
+                f"{files[0]} and {others} differ on {len(self.conflicts):,} of their rows. Only a "
+                "majority gives a label there.",
+                "Answer those in the review. If a later file corrects the others, give it a column "
+                "`reason` that says `correction`.",
+            )
+        ]
+
 
 def settle(
     table: np.ndarray, sources: Sequence[Answered], spell: Callable[[Answered, int], str]
@@ -99,12 +114,12 @@ def settle(
     def texts(mask: np.ndarray, place: int) -> dict[str, str]:
         return {
             sources[number].given.file: spell(sources[number], entries[number][place])
-            for number in np.flatnonzero(mask[:, place].any(axis=1))
+            for number in np.flatnonzero(mask[:, place].any(axis=1)).tolist()
         }
 
-    for place in np.flatnonzero((valid & (backers < voters)).any(axis=(0, 2))):
+    for place in np.flatnonzero((valid & (backers < voters)).any(axis=(0, 2))).tolist():
         found.conflicts[int(rows[place])] = texts(valid, place)
-    for place in np.flatnonzero(~valid.any(axis=(0, 2))):
+    for place in np.flatnonzero(~valid.any(axis=(0, 2))).tolist():
         found.unlisted[int(rows[place])] = [*texts(stands, place).values()][-1]
     return found
 

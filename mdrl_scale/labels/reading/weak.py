@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.labels.reading.tag_cells import JOINT
 from mdrl_scale.labels.votes import Votes
 from mdrl_scale.text import listed
 
@@ -26,7 +28,8 @@ class WeakColumn:
     """One source, with only the rows on which it votes."""
 
     name: str
-    given: RawLabels  # its `rows` are those
+    given: RawLabels  # with an entry for each of those
+    rows: np.ndarray
     named: Named
 
     @classmethod
@@ -34,12 +37,26 @@ class WeakColumn:
         votes = np.array([*(one is not None for one in named), False])[given.index]
         rows = np.flatnonzero(votes).astype(np.min_scalar_type(-len(votes)))
         index = given.index[rows].astype(np.min_scalar_type(-len(named) - 1))
-        return cls(name, replace(given, rows=rows, index=index), named)
+        return cls(name, replace(given, index=index), rows, named)
 
     @property
     def classes(self) -> dict[Any, Any]:
         """The spelling of each class that it names, by its key."""
         return {key: name for one in reversed(self.named) for key, name in (one or {}).items()}
+
+    def voting_rows(self, classes: Collection[Any]) -> np.ndarray:
+        """Return the rows of its votes for any of the `classes`, and of those for no tag at all."""
+        counts = [one == {} or any(key in classes for key in one or ()) for one in self.named]
+        return self.rows[np.array(counts, bool)[self.given.index]]
+
+    def rows_by_class(self, places: Mapping[Any, int]) -> list[np.ndarray]:
+        """Return the rows of its votes for each class, in the order of their `places`."""
+        values: list[list[int]] = [[] for _ in places]
+        for value, keys in enumerate(self.named):
+            for key in places.keys() & (keys or ()):
+                values[places[key]].append(value)
+        votes = _of_columns(values, len(self.named)).tocsr()[self.given.index].tocsc()
+        return [self.rows[votes.indices[start:stop]] for start, stop in pairwise(votes.indptr)]
 
 
 def check_sources(
@@ -52,16 +69,17 @@ def check_sources(
     everything: dict[Any, Any] = {}
     is_ample = labels >= max(_AMPLE_LABELS, _AMPLE_A_CLASS * len(known))
     for column in columns:
-        _refuse_free_values(column, known)
+        _refuse_free_values(column, known, is_ample)
         everything = column.classes | everything
-    # A rule that names one class may name a rare one, which the labels have missed.
+    # The labels may have missed the rare class of a rule, and if they are few, some more.
+    fewest = 2 if is_ample else max(2, len(known) // 2)
     groups = [(column.given.origin, column.classes) for column in columns]
     for origin, classes in (*groups, ("the weak labels", everything)):
-        if is_ample and len(classes) > 1 and classes.keys().isdisjoint(known):
+        if labels >= _AMPLE_LABELS and len(classes) >= fewest and classes.keys().isdisjoint(known):
             raise InputError(
-                f"There is {listed([*classes.values()], 5)} in {origin}, and none of these is a "
-                f"class of the labels, which are {listed([*known], 5)}. Spell the votes as the "
-                "labels, or list the classes in data.classes with the votes' names as former names."
+                f"The votes of {origin} are for {listed([*classes.values()], 5)}, and none of "
+                f"these is a class of the labels, which are {listed([*known], 5)}. Spell them "
+                "alike, or list the classes in data.classes, with the votes' as former names."
             )
     if not labels or not (new := [name for key, name in everything.items() if key not in known]):
         return []
@@ -74,18 +92,34 @@ def check_sources(
     ]
 
 
-def _refuse_free_values(column: WeakColumn, known: Collection[Any]) -> None:
+def _refuse_free_values(column: WeakColumn, known: Collection[Any], is_ample: bool) -> None:
+    """Refuse a column of many new values that seldom repeat, or that ample labels never have."""
     new = {key: name for key, name in column.classes.items() if key not in known}
+    if len(new) <= _MANY_VALUES:
+        return
     votes = len(column.given.index)
     counts = np.bincount(column.given.index, minlength=len(column.named))
-    uses = sum(count * len(one or ()) for count, one in zip(counts, column.named, strict=True))
+    uses = counts @ [len(one or ()) for one in column.named]
+    new_uses = counts @ [sum(key in new for key in one or ()) for one in column.named]
     has_fractions = any(isinstance(key, float) and key % 1 != 0 for key in new)
-    if len(new) > _MANY_VALUES and (has_fractions or len(new) > _MOSTLY_DISTINCT * uses):
+    if has_fractions or len(new) > _MOSTLY_DISTINCT * uses or (is_ample and 2 * new_uses > uses):
         raise InputError(
             f"{column.given.origin} has {len(new):,} different values in {votes:,} votes, such as "
             f"{listed([*new.values()], 3)}, so it seems to hold texts, ids or scores. Weak labels "
             "must name classes: leave it out of them, or list the classes in data.classes."
         )
+
+
+def note_abstentions(columns: Sequence[WeakColumn]) -> list[str]:
+    """Return a note on the values that were taken to abstain, since one could be a class."""
+    values = dict.fromkeys(
+        str(value).strip().removeprefix(JOINT)
+        for column in columns
+        for value, named in zip(column.given.values, column.named, strict=True)
+        if named is None and column.given.columns is None
+    )
+    note = f"Weak labels of {listed([*values])} abstain. To make one a class, list the classes."
+    return [note] if values else []
 
 
 def warn_of_unlisted(
@@ -111,24 +145,9 @@ def warn_of_unlisted(
 
 def as_votes(columns: Sequence[WeakColumn], places: Mapping[Any, int], total: int) -> Votes:
     """Return the votes on `total` rows. `places` has each class's number by its key."""
-    width = len(places)
-    cast, named = [], []
-    for column in columns:
-        own = [[places[key] for key in one or () if key in places] for one in column.named]
-        # A vote for no tag at all is a vote, unlike one for unlisted classes alone.
-        counts = [bool(kept) or one == {} for kept, one in zip(own, column.named, strict=True)]
-        index, rows = column.given.index, column.given.rows
-        assert rows is not None
-        cast.append(rows[np.array(counts, bool)[index]])
-        voters: list[list[int]] = [[] for _ in range(width)]
-        for value, classes in enumerate(own):
-            for place in classes:
-                voters[place].append(value)
-        by_value = _of_columns(voters, len(own)).tocsr()
-        by_class = by_value[index].tocsc()
-        named += np.split(rows[by_class.indices], by_class.indptr[1:-1]) if width else []
-    matrices = (_of_columns(one, total).tocsr() for one in (cast, named))
-    return Votes([column.name for column in columns], *matrices)
+    cast = _of_columns([column.voting_rows(places) for column in columns], total).tocsr()
+    named = _of_columns([rows for one in columns for rows in one.rows_by_class(places)], total)
+    return Votes([column.name for column in columns], cast, named.tocsr())
 
 
 def _of_columns(columns: Sequence[Any], height: int) -> sp.csc_array:
