@@ -25,7 +25,7 @@ def estimate(metrics: dict[str, Any]) -> Iterator[str]:
     ends = " to ".join(map(percent, metrics.get(f"estimated_{words.measure}_interval", [])))
     interval = f" (95% interval {ends})" if ends else ""
     source = "audit answers" if audited else "held-out labels"
-    if has_no_label(metrics):
+    if has_no_label(metrics) and "review" in metrics:
         yield "there is no estimate until you answer the review"
     elif words.of_classes:
         if "estimate" in metrics.get("label_coverage", {}):

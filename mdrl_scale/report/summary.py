@@ -1,7 +1,6 @@
 """The few lines that close a job."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 from mdrl_scale.report import actions, quality, supervision, verdict
@@ -32,7 +31,7 @@ def summary_lines(
     written = [f"{folder}: {', '.join(metrics['files'])}"] if metrics.get("files") else []
     sections = {
         "Read": _read(metrics),
-        "Answers": chain(supervision.agreement(metrics), supervision.disputes(metrics)),
+        "Answers": supervision.agreement(metrics),
         "Weak": supervision.weak_sources(metrics),
         "LLM": supervision.llm(metrics),
         "Backbone": map(backbone, metrics.get("backbones", [])),

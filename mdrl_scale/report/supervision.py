@@ -50,8 +50,22 @@ def weak_sources(metrics: dict[str, Any]) -> Iterator[str]:
 
 def llm(metrics: dict[str, Any]) -> Iterator[str]:
     """Say how many calls and tokens the LLM took."""
-    if facts := metrics.get("llm"):
-        yield counted(facts["calls"], "call")
+    if not (facts := metrics.get("llm")):
+        return
+    line = f"{counted(facts['calls'], 'call')} to {facts['model']} in this run"
+    if facts["prompt_tokens"] or facts["completion_tokens"]:
+        line += (
+            f", with {facts['prompt_tokens']:,} tokens in and {facts['completion_tokens']:,} out"
+        )
+    yield line
+    others = {
+        "answers reused from earlier runs": facts["reused"],
+        "answers that named no class": facts["abstentions"],
+        "failed calls": facts["failures"],
+        "retries": facts["retries"],
+    }
+    if any(others.values()):
+        yield "; ".join(f"{what}: {count:,}" for what, count in others.items() if count)
 
 
 def agreement(metrics: dict[str, Any]) -> Iterator[str]:
@@ -68,15 +82,6 @@ def agreement(metrics: dict[str, Any]) -> Iterator[str]:
 
 def least_agreed_first(metrics: dict[str, Any]) -> list[dict[str, Any]]:
     return sorted(metrics.get("agreement", []), key=lambda pair: pair["agreement"])
-
-
-def disputes(metrics: dict[str, Any]) -> Iterator[str]:
-    """Say how many answers the review asks about again."""
-    asked = metrics.get("review", {})
-    if rows := asked.get("conflict"):
-        yield f"the review asks first about {counted(rows, 'row')} whose answers conflict"
-    if rows := asked.get("unlisted_label"):
-        yield f"the review asks again about {counted(rows, 'answer')} outside the list of classes"
 
 
 def _source(source: dict[str, Any]) -> str:

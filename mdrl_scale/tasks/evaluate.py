@@ -9,10 +9,12 @@ import pyarrow as pa
 
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.embed import embed_content
+from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.splits import keep_labels
-from mdrl_scale.load.reading import read_data
+from mdrl_scale.load.reading import read_rows
 from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.pipeline import label_rows
@@ -24,7 +26,14 @@ from mdrl_scale.store import Bundle, content_key
 
 
 def run(config: Config, job: Job) -> Outcome:
-    data = read_data(config, job)
+    data = read_rows(config, job)
+    if not data.labels.labelled.any():
+        raise InputError(
+            "task=evaluate hides true labels to score with, and there are none. Give them in "
+            "data.label or data.labels. To score class names or weak labels alone, run "
+            "task=label with data.truth."
+        )
+    data = embed_content(data, config, job)
     # With no file of the user's, the demo's true labels are the full set.
     is_demo = config.data.path is None and config.data.edges is None
     full = data.labels
@@ -43,7 +52,7 @@ def run(config: Config, job: Job) -> Outcome:
                 partly = replace(data, labels=shown.refitted(), truth=None, answers=Answers())
                 scores.append(_score(partly, full, config, job))
                 advance(1)
-            sizes = {"labels_per_class": count, "labels": int(quota.sum())}
+            sizes = {"labels_per_class": count, "labels": int(shown.labelled.sum())}
             points.append({**sizes, words.draws: scores})
             spread = {"spread": np.std(scores), "lowest": min(scores), "highest": max(scores)}
             rows.append({**sizes, measure: np.mean(scores), **spread})
@@ -68,4 +77,5 @@ def _score(data: Dataset, full: Labels, config: Config, job: Job) -> float:
     edges = None if data.edges is None else content_key(data.edges.indices, data.edges.data)
     settings = replace(config, output="", cache=None, evaluate=Config().evaluate)
     key = data.stage_key, data.labels.values, full.values, edges, settings.to_key()
-    return float(job.stage("evaluate", ("score", key), compute)["score"])
+    hints = data.votes and data.votes.key, data.class_list and vars(data.class_list)
+    return float(job.stage("evaluate", ("score", key, *filter(None, hints)), compute)["score"])

@@ -109,6 +109,8 @@ def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
     labels = labels if labels and Path(labels).exists() else None
     if model.featuriser.embedders:  # they may lie among the images
         labels = [path for path in settings.labels or () if Path(path).exists()]
+    if isinstance(settings.classes, str) and not Path(settings.classes).exists():
+        settings = replace(settings, classes=None)  # the features owe nothing to the list
     quiet = replace(job, warnings=[], logs_warnings=False)  # the run gave them, with all its labels
     data = load_dataset(replace(settings, labels=labels, edges=None), quiet, need_labels=False)
     if data.key != model.about["data_key"]:

@@ -77,5 +77,6 @@ def _absolute(data: DataSettings) -> DataSettings:
         data,
         path=data.path and whole(data.path),
         labels=data.labels and [whole(path) for path in as_list(data.labels)],
+        classes=whole(data.classes) if isinstance(data.classes, str) else data.classes,
         truth=whole(str(data.truth)) if is_file else data.truth,
     )
