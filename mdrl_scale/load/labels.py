@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from mdrl_scale.config.backbone import KINDS as NAMEABLE
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.dataset import Dataset
@@ -52,8 +54,8 @@ def check_teachable(data: Dataset, has_llm: bool) -> None:
     if data.class_list is None or can_read_names or (data.votes and data.votes.cast.nnz):
         return
     labels = data.labels
-    if not labels.labelled.any() or labels.is_one_class:
-        lack = "labels of only one class" if labels.labelled.any() else "no labels"
+    if np.count_nonzero(labels.counts) < 2:
+        lack = "no two labels that differ" if labels.labelled.any() else "no labels"
         raise InputError(
             f"There are {lack}, and the names of classes can label only texts and images. Name "
             "such a column in data.text or data.image, weak labels in data.weak, or an LLM in "

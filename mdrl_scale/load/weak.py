@@ -42,7 +42,8 @@ def _names_columns(weak: Any, X: Any, columns: list[str]) -> bool:
     is_sequence = isinstance(weak, list | tuple) or type(weak).__name__ == "Index"
     if not is_sequence or not len(weak) or not all(isinstance(one, str) for one in weak):
         return False
-    return {*weak} <= {*columns} or bool(columns and len(weak) != len(X))
+    rows = X.shape[0] if hasattr(X, "shape") else len(X)
+    return {*weak} <= {*columns} or len({*weak}) == len(weak) != rows
 
 
 def _sources(weak: Any, of_tags: bool) -> dict[str, Any]:
@@ -58,8 +59,10 @@ def _sources(weak: Any, of_tags: bool) -> dict[str, Any]:
     is_list = isinstance(weak, list | tuple)
     if is_list and not len(weak):
         return {}
+    if is_list and of_tags:  # each item is a row's tags, even if all have as many
+        return {"weak": np.fromiter(weak, object, len(weak))}
     cells = memory.as_labels(weak)
-    if not isinstance(cells, np.ndarray) or cells.ndim == 1 or (of_tags and is_list):
+    if not isinstance(cells, np.ndarray) or cells.ndim == 1:
         return {str(getattr(weak, "name", None) or "weak"): weak}
     if cells.ndim != 2:
         raise InputError(

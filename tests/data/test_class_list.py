@@ -26,7 +26,7 @@ def classes_of(data):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("c.txt", "wren\n\n lark \nowl"),
+        ("c.txt", "# Birds\nwren\n\n lark \nowl"),
         ("c.txt", "\ufeffname\r\nwren\r\nlark\r\nowl\r\n".encode("utf-16-le")),
         ("c.csv", "wren\nlark\nowl\n"),
         ("c.csv", "kind\nwren\nlark\nowl\n"),
@@ -156,6 +156,8 @@ def test_names_alone_need_texts_or_an_llm(tmp_path, target):
     named = {"path": path, "classes": ["owl", "wren"], "target": target}
     with pytest.raises(InputError, match="can label only texts and images"):
         load_dataset(DataSettings(**named, ignore="kind"), Job())
+    alike = write(tmp_path / "a.csv", "id,label\n0,owl\n1,owl\n")
+    assert "no two labels that differ" in refusal(**named, ignore="kind", labels=alike)
     for more, has_llm in ({"ignore": "kind"}, True), ({"text": "kind"}, False):
         data = load_dataset(DataSettings(**named, **more), Job(), has_llm=has_llm)
         assert classes_of(data) == ["owl", "wren"] and not data.labels.labelled.any()

@@ -116,6 +116,8 @@ def test_a_cell_may_hold_tags(tmp_path):
     assert [one[3] for one in votes_of(data, several=True)] == [None, ["art"]]
     data = dataset_from_arrays(X, weak=dict(zip("ab", expected, strict=True)), target="multilabel")
     assert votes_of(data, several=True) == expected
+    lists = [["art"], ["law"]] * 2
+    assert votes_of(dataset_from_arrays(X, weak=lists, target="multilabel"), True) == [lists]
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ class Classes(Collector):
         self._settle(self._y[:, None], [Answered(a, b[:, None]) for a, b in lines], self._spelt)
         used = self._used_classes()
         counts = np.bincount(self._y[self._y >= 0], minlength=len(self._spellings))
-        origin = self._origin or "the weak labels"
+        origin = self._origin
         check_count(len(used), origin)
         classes = self._typed(used)
         if not self._listed:

@@ -77,7 +77,12 @@ class Collector(ABC):
 
     @property
     def _origin(self) -> str:
-        return " and ".join(given.origin for given in self._sources)
+        weak = (
+            [one.given.origin for one in self._weak]
+            if len(self._weak) < 2
+            else ["the weak columns"]
+        )
+        return " and ".join(given.origin for given in self._sources) or "".join(weak)
 
     def _record(self, given: RawLabels, entries: np.ndarray) -> None:
         """Mark the rows of a source's `entries` as labelled."""
@@ -119,6 +124,4 @@ class Collector(ABC):
         if self._weak:
             self.votes = as_votes(self._weak, places, len(self.labelled))
             if not self.votes.cast.nnz:
-                self._warn(
-                    "No weak label names a class.", "Check their columns, or leave them out."
-                )
+                self._warn("No weak label names a class.", "Check their columns.")

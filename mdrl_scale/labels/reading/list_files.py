@@ -20,7 +20,10 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.listed import Entry, Listed
 from mdrl_scale.text import listed
 
-_NAMES = ("name", "names", "class", "classes", "class_name", "label", "labels", "tag", "tags")
+_NAMES = (
+    *("name", "names", "class", "classes", "class_name", "label", "labels"),
+    *("tag", "tags", "category", "categories", "intent", "topic"),
+)
 _DESCRIPTIONS = ("description", "descriptions", "definition")
 _FORMER = ("former", "former_names", "former names", "former_name", "former name", "formerly")
 _LAYOUT = (
@@ -69,9 +72,9 @@ def _of_file(path: Path, settings: DataSettings) -> list[Entry]:
     hints = [*_NAMES, *settings.label_columns, *_DESCRIPTIONS]
     try:
         table = Table([path], DataSettings(encoding=encoding), hints)
-    except InputError:
+    except InputError as error:
         if not is_plain:  # whose names may hold quotes
-            raise
+            raise InputError(f"{error} {_LAYOUT}") from None
     else:
         if is_typed or first_name(hints, table.names):
             return _of_columns(_columns(table), origin, settings.label_columns)
@@ -84,7 +87,7 @@ def _of_file(path: Path, settings: DataSettings) -> list[Entry]:
         has_columns = bool(others)
     if has_columns:
         raise InputError(f"{path} has several columns, and none is headed `name`. {_LAYOUT}")
-    return _of_columns({"name": names}, origin)
+    return _of_columns({"name": [one for one in names if not str(one).startswith("# ")]}, origin)
 
 
 def _columns(table: Table) -> dict[str, list[Any]]:
@@ -94,6 +97,8 @@ def _columns(table: Table) -> dict[str, list[Any]]:
 
 def _of_value(value: Any, origin: str, headings: Sequence[str]) -> list[Entry]:
     columns: dict[str, list[Any]]
+    if hasattr(value, "iloc") and value.ndim == 1 and value.index.inferred_type == "string":
+        value = value.to_dict()  # descriptions, indexed by name
     if isinstance(value, Mapping):
         columns = {"name": list(value), "description": list(value.values())}
     elif memory.has_named_columns(value):

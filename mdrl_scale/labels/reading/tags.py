@@ -84,7 +84,7 @@ class Tags(Collector):
         self, *, need_labels: bool, ids: pa.Array | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the table and its tags, which are sorted unless they came as columns."""
-        origin = self._origin or "the weak labels"
+        origin = self._origin
         by_column = bool(self._sources and self._sources[0].columns)
         keys = self._used_tags()
         check_labels(len(keys), origin)
