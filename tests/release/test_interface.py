@@ -17,6 +17,8 @@ RELEASED["defaults"]["trust_code"] = False
 for estimator in "MDRLClassifier", "MDRLRegressor":
     arguments = RELEASED["signatures"][f"mdrl_scale:{estimator}.load"]
     arguments[:] = [one.replace("trust_code=True", "trust_code=False") for one in arguments]
+# This breaks no call: with a list of classes or weak labels, `y` may be left out.
+RELEASED["signatures"]["mdrl_scale:MDRLClassifier.fit"][2] = "y=None"
 
 
 @pytest.fixture(scope="module")
