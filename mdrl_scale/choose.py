@@ -113,8 +113,12 @@ def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float,
         key.append(labels.groups[labels.labelled])
     if by_features:
         key.append(round(by_features, 4))
-    if data.content:  # the features' key covers the backbones, and class names come in later
+    if data.content:  # the features' key covers the backbones, and the hints' any class names
         key.append(replace(config.backbone, text=None, image=None, class_names=True))
+    if features.hints:
+        key.append(features.hints.key)
+    if labels.seeded.any():
+        key.append(labels.sources[labels.labelled])
     return key
 
 

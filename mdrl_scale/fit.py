@@ -51,8 +51,7 @@ def fit_plan(
     plan: Plan, features: FeatureSet, labels: Labels, trusted: Labels, config: Config, job: Job
 ) -> Fit:
     """A collective: run the plan. It learns from `trusted`, yet every row keeps its `labels`."""
-    named = trusted.rows_from(Source.NAME)
-    held = labels.add(named, trusted.values[named], Source.NAME)
+    held = labels.add(trusted.seeded, trusted.values[trusted.seeded], Source.SEED)
     rows = draw_graph_rows(held, plan.graph_rows, job.seed, features.left_out)
     around, fair = np.empty(0, np.int64), None
     if plan.graph_rows is not None and plan.surrounds:

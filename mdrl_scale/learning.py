@@ -6,6 +6,7 @@ import numpy as np
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.fit import Fit
+from mdrl_scale.hints.evidence import Sources
 from mdrl_scale.labels.screening.screen import Screening
 from mdrl_scale.model import Model
 from mdrl_scale.predictions import Assessment
@@ -22,10 +23,12 @@ class Learning:
     data: Dataset  # with the features of its texts and images
     screening: Screening
     plan: Plan
-    named: np.ndarray  # unlabelled rows that taught the class whose name they are most like
+    seeds: np.ndarray  # unlabelled rows that taught a class with no label
     tuning: list[Bundle]  # the backbones' training curves
     fit: Fit
     unknown: UnknownShare
     model: Model
     found: Assessment  # of this rank's local rows
     held_out: HeldOut  # the plan's, resampled to be like all rows
+    sources: Sources | None  # what was learnt of the votes
+    llm: Bundle | None  # what was asked of one

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mdrl_scale.config import Config, EmbedSettings
-from mdrl_scale.config.candidate import WEIGHING_KINDS, Candidate, SpaceChoice
+from mdrl_scale.config.candidate import LABEL_MODEL, WEIGHING_KINDS, Candidate, SpaceChoice
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.own_code import named_classes, refuse_other_classes
 from mdrl_scale.graph import Graph
@@ -117,6 +117,8 @@ class StageCache:
     def scores_key(self, candidate: Candidate) -> object:
         labels = self._rounds[1].labels.key
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
+        if candidate.method.name == LABEL_MODEL and self._features.hints:
+            return inputs, candidate.method, self._features.hints.key
         return inputs, candidate.method, candidate.estimator or candidate.strength
 
     def set_network_key(self, round: int, state: Bundle) -> None:

@@ -134,7 +134,7 @@ class Stages:
             if graph is not None:
                 operator = self._cache.operator(candidate, partial(graph.operator, job))
             inputs = MethodInput(candidate, self.labels, features, points, graph, operator, prior)
-            inputs = replace(inputs, config=self.config, fold=self._fold)
+            inputs = replace(inputs, config=self.config, fold=self._fold, hints=self.features.hints)
             return by_parts.fit_score(method_of(candidate), inputs, job).state()
 
         return MethodOutput.from_state(self._cache.scores(candidate, fit_score))

@@ -7,6 +7,7 @@ from mdrl_scale.config.graph import GraphSettings
 from mdrl_scale.config.propagate import PropagateSettings
 
 WEIGHING_KINDS = "weighted", "selected"  # of spaces in which the labels weigh each column
+LABEL_MODEL = "label_model"  # the method that learns from class names and votes
 
 
 @dataclass(frozen=True)

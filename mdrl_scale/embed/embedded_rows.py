@@ -33,7 +33,8 @@ class EmbeddedRows:
     def take(self, rows: np.ndarray) -> np.ndarray:
         """A collective: return any rows, the same on every rank."""
         spans = blocks(slice(0, len(rows)), max(self.scaled.shape[1], 512))
-        return np.vstack([to_host(self.on_device(rows[span])) for span in spans])
+        pieces = [to_host(self.on_device(rows[span])) for span in spans]
+        return np.vstack(pieces or [to_host(self.on_device(slice(0, 1)))[:0]])
 
 
 class SmoothedRows(EmbeddedRows):

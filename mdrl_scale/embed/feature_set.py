@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from mdrl_scale.embed.scaling import Scaling, fit_scaling, is_signal, likely_sca
 from mdrl_scale.embed.space import ScaledRows, Space
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key
+
+if TYPE_CHECKING:
+    from mdrl_scale.hints.hints import Hints
 
 COMPONENTS = 128  # principal ones, of wider features
 MOST_UNREDUCED = 4096
@@ -136,6 +139,7 @@ class FeatureSet:
     blank: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     copies: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # of labelled rows
     costly: bool = False  # reading a row may take a pass through a backbone
+    hints: "Hints | None" = None  # class names and votes, if any teach
 
     @classmethod
     def of(cls, data: Dataset, job: Job) -> "FeatureSet":
@@ -174,7 +178,10 @@ class FeatureSet:
         edges = None if self.edges is None else self.edges[rows][:, rows]
         key, blank = content_key(self.key, rows), np.flatnonzero(np.isin(rows, self.blank))
         copies = np.flatnonzero(np.isin(rows, self.copies))
-        return FeatureSet(self.rows[rows], edges, key, self.scalings, {}, blank, copies)
+        hints = self.hints and self.hints.take(rows)
+        return FeatureSet(
+            self.rows[rows], edges, key, self.scalings, {}, blank, copies, hints=hints
+        )
 
     def measure_local_rows(
         self, title: str, measure: Callable[[Any], Array], dtype: type, job: Job

@@ -26,8 +26,9 @@ class Source(IntEnum):
     GIVEN = 1  # it came with the data
     ANSWER = 2  # a review asked for it, because the row was hard
     AUDIT = 3  # a review asked for it, and drew the row at random
-    NAME = 4  # the row is the one most like the name of its class
+    SEED = 4  # its class has no label, and names or votes give the row that class
     PSEUDO = 5  # a model was sure of it
+    STAND_IN = 6  # nothing tells of its class, which is never predicted. Methods need a row of each
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +98,11 @@ class Labels:
     def labelled(self) -> np.ndarray:
         """A mask of the rows of which anything is known."""
         return self.sources != Source.NONE
+
+    @property
+    def seeded(self) -> np.ndarray:
+        """A mask of the rows that teach a class in place of a true label, and never judge."""
+        return (self.sources == Source.SEED) | (self.sources == Source.STAND_IN)
 
     @property
     def known(self) -> np.ndarray:
@@ -206,7 +212,7 @@ class Labels:
         It is -1 for a row with no label, and for one whose class could not be learnt without it.
         """
         strata, of_classes = self.strata, self.target.encoding.one_hot
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled & ~self.seeded))
         if of_classes:
             rows = rows[self.counts[strata[rows]] > 1]
         folds = np.full(len(self), -1)

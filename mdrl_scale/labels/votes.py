@@ -7,7 +7,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
+from mdrl_scale.data.rows import draw_among
 from mdrl_scale.store import content_key
+
+_RARE, _ADDED_ROWS = 0.1, 5000  # a share of the rows, and the most rows for all such sources
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,17 @@ class Votes:
 
     def take(self, rows: slice | np.ndarray) -> "Votes":
         return Votes(self.sources, self.cast[rows], self.named[rows])
+
+    def rows_of_each(self, seed: int) -> np.ndarray:
+        """Return rows to add to a sample, so that it holds votes of the rare sources too."""
+        cast = sp.csc_array(self.cast)
+        rare = [
+            rows
+            for rows in np.split(cast.indices, cast.indptr[1:-1])
+            if len(rows) < _RARE * len(self)
+        ]
+        drawn = [draw_among(rows, _ADDED_ROWS // len(rare), seed) for rows in rare]
+        return np.unique(np.concatenate([np.empty(0, np.int64), *drawn]))
 
     @cached_property
     def key(self) -> str:

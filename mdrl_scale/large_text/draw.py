@@ -9,6 +9,7 @@ from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.released import has_released_vectors
 from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.votes import Votes
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.effort import EFFORTS
 from mdrl_scale.select.graph_rows import ROWS_A_CLASS
@@ -28,7 +29,7 @@ class Draw:
     """
 
     rows: np.ndarray  # their numbers among all rows
-    random: int  # the number of rows that were drawn at random. The others have a label
+    random: int  # the number of rows that were drawn at random. The others have a label or a vote
     data: Dataset
 
     @classmethod
@@ -43,7 +44,10 @@ class Draw:
         size = int(np.clip(_SHARE * len(data), effort.sample, effort.graph_rows))
         size = config.graph_rows or max(size, ROWS_A_CLASS * data.labels.target.width)
         random = draw_rows(len(data), size, job.seed)
-        rows = np.append(random, np.setdiff1d(np.flatnonzero(data.labels.labelled), random))
+        wanted_rows = np.flatnonzero(data.labels.labelled)
+        if data.votes is not None:
+            wanted_rows = np.union1d(wanted_rows, data.votes.rows_of_each(job.seed))
+        rows = np.append(random, np.setdiff1d(wanted_rows, random))
         # Copies of a text are embedded once anyway, which may already be less work.
         distinct = max(len(np.unique(one.hashes)) for one in data.content)
         if distinct <= max(2 * len(rows), len(rows) + _UNSURE_SHARE * len(data)):
@@ -57,8 +61,20 @@ class Draw:
             ids=data.ids_of(rows),
             truth=None,
             content=[one.sample(rows) for one in data.content],
+            votes=data.votes and data.votes.take(rows),
         )
         return cls(rows, len(random), drawn)
+
+    def all_votes(self, whole: Dataset, learnt: Dataset) -> Votes | None:
+        """Return the votes on all rows, with those of any source that was asked about the draw."""
+        own = [whole.votes] if whole.votes else []
+        if learnt.votes is None or (own and learnt.votes.sources == own[0].sources):
+            return whole.votes
+        rows = learnt.votes.cast[:, [-1]].nonzero()[0]
+        named = learnt.votes.named[rows][:, -learnt.votes.width :]
+        return Votes.joined(
+            [*own, Votes.of(learnt.votes.sources[-1], self.rows[rows], named, len(whole))]
+        )
 
 
 def _among(answers: Answers, rows: np.ndarray) -> Answers:
@@ -66,4 +82,4 @@ def _among(answers: Answers, rows: np.ndarray) -> Answers:
     values = {field.name: getattr(answers, field.name) for field in fields(answers)}
     lists = {name: one for name, one in values.items() if isinstance(one, np.ndarray)}
     places: dict = {name: np.flatnonzero(np.isin(rows, one)) for name, one in lists.items()}
-    return replace(answers, **places)
+    return replace(answers, **places, conflicts={}, unlisted={})  # those are judged on all rows

@@ -65,6 +65,7 @@ def extend_to_all(
         notes=learnt.data.notes,
         unreadable=lost,
         embedded=np.sort(draw.rows),
+        votes=draw.all_votes(data, learnt.data),
     )
     learnt = replace(learnt, data=data, model=model, found=found)
     return _renumbered(learnt, draw.rows, features)
@@ -149,7 +150,7 @@ def _renumbered(learnt: Learning, rows: np.ndarray, features: PartlyEmbedded) ->
             left_out=rows[plan.left_out],
             graph_rows=int(np.count_nonzero(~fit.given.labelled)),
         ),
-        named=rows[learnt.named],
+        seeds=rows[learnt.seeds],
         fit=replace(fit, rows=rows[fit.rows], all_rows=all_rows),
         held_out=replace(learnt.held_out, rows=rows[learnt.held_out.rows]),
     )

@@ -13,6 +13,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.embed.embedded_rows import EmbeddedRows
 from mdrl_scale.graph import Graph
+from mdrl_scale.hints.hints import Hints
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
@@ -55,6 +56,7 @@ class MethodInput:
     prior: MethodOutput | None  # of the method's prerequisite
     config: Config = field(default_factory=Config)
     fold: bool = False  # a fold keeps only the scores, so it may do without a model
+    hints: Hints | None = None
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Method(ABC):
         Whether it stays in that blend when most classes have one label.
     slow : bool
         If so, it is tried on one graph, and with no network.
+    by_parts : bool
+        Whether it runs once for each set of tags that are known of the same rows.
     slow_with_many_classes, most_columns, most_classes
         The data on which the default blend does without it.
 
@@ -134,6 +138,7 @@ class Method(ABC):
     prior_weight: ClassVar[float] = 0
     sound_with_one_label: ClassVar[bool] = False
     slow: ClassVar[bool] = False
+    by_parts: ClassVar[bool] = True
     slow_with_many_classes: ClassVar[bool] = False
     most_columns: ClassVar[float] = np.inf
     most_classes: ClassVar[float] = np.inf

@@ -17,7 +17,7 @@ from mdrl_scale.targets import Scores
 def fit_score(method: Method, inputs: MethodInput, job: Job) -> MethodOutput:
     """A collective: fit each set of columns. One whose labels all agree scores 0."""
     labels, encoding = inputs.labels, inputs.labels.target.encoding
-    if encoding.one_hot:  # classes compete, so they are fitted together
+    if encoding.one_hot or not method.by_parts:  # classes compete, so they are fitted together
         return method.fit_score(inputs, job)
     local, width = job.ranks.local_rows(len(labels)), encoding.score_width
     scores = np.zeros((local.stop - local.start, width), np.float32)

@@ -3,22 +3,19 @@
 It is fitted to all classes by one solve, so it stays quick where they are many.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from mdrl_scale.backend.arrays import Array, constant_like, namespace, squared_lengths
+from mdrl_scale.backend.arrays import Array, constant_like
 from mdrl_scale.backend.row_runs import map_rows
+from mdrl_scale.hints.kernel import centre_and_factor, laplace
 from mdrl_scale.methods.base import EVERY_TARGET
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
 
 _MOST_ROWS = 3000
-_DECAY = 0.5  # γ, for points whose total variance is 1
-# Added to each squared distance. Near 0, the root would magnify float32's rounding.
-_BLUR = 1e-3
 
 
 class KernelRidge(Classifier):
@@ -35,10 +32,9 @@ class KernelRidge(Classifier):
 
     def fit_columns(self, training: TrainingSet) -> Bundle:
         points, y = training.sample(_MOST_ROWS)
-        centre, offsets = points.mean(axis=0, dtype=np.float64), y.mean(axis=0)
-        factor = _DECAY / max(float(np.sqrt(points.var(axis=0, dtype=np.float64).sum())), 1e-12)
+        (centre, factor), offsets = centre_and_factor(points), y.mean(axis=0)
         support = (points - centre) * factor
-        kernel = _kernel(support)(support)
+        kernel = laplace(support)(support)
         kernel[np.diag_indices(len(y))] += training.strength or 0.1
         weights = cho_solve(cho_factor(kernel, overwrite_a=True), y - offsets)
         arrays = {"centre": centre, "support": support, "weights": weights, "offsets": offsets}
@@ -47,7 +43,7 @@ class KernelRidge(Classifier):
     def scores(self, points: Array, fitted: Bundle) -> Array:
         names = "centre", "support", "weights", "offsets"
         centre, support, weights, offsets = (constant_like(fitted[name], points) for name in names)
-        kernel, factor = _kernel(support), float(fitted["factor"])
+        kernel, factor = laplace(support), float(fitted["factor"])
 
         def score(run: Array) -> Array:
             return kernel((run - centre) * factor) @ weights + offsets
@@ -57,17 +53,3 @@ class KernelRidge(Classifier):
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         shares = scores.clip(1e-6)
         return shares / shares.sum(axis=1, keepdims=True)
-
-
-def _kernel(support: Array) -> Callable[[Array], Array]:
-    """Return the function x ↦ exp(−‖x − s‖), with a column for each row s of `support`."""
-    xp, lengths = namespace(support), squared_lengths(support)[:, None]
-    factors = xp.hstack([-2 * support, xp.ones_like(lengths), lengths + _BLUR])
-
-    def kernel(rows: Array) -> Array:
-        own = squared_lengths(rows)[:, None].clip(0, 1e30)
-        cells = xp.hstack([rows, own, xp.ones_like(own)]) @ factors.T
-        xp.sqrt(xp.clip(cells, 0, 3600, out=cells), out=cells)
-        return xp.exp(xp.negative(cells, out=cells), out=cells)
-
-    return kernel

@@ -9,12 +9,14 @@ from mdrl_scale.config.candidate import Candidate
 from mdrl_scale.config.methods import METHODS
 from mdrl_scale.errors import InputError
 from mdrl_scale.methods.base import Method
+from mdrl_scale.methods.label_model import LabelModel
 from mdrl_scale.methods.own_estimator import OwnEstimator
 
 M = TypeVar("M", bound=type[Method])
 
-# The setting `estimators` brings this one in, so it is no option of `propagate`.
 _OWN_ESTIMATOR = "own_estimator"
+# Other settings bring these in, so they are no options of `propagate`.
+_IMPLIED: dict[str, type[Method]] = {_OWN_ESTIMATOR: OwnEstimator, LabelModel.name: LabelModel}
 
 
 def register(method: M) -> M:
@@ -42,7 +44,7 @@ def register(method: M) -> M:
     if not isinstance(name, str):
         raise InputError(f'{method.__name__} needs a name, as in: name = "nearest_mean".')
     # A class that was registered here may be replaced, as when a notebook's cell runs again.
-    if name in ("auto", _OWN_ESTIMATOR) or isinstance(METHODS.get(name), str):
+    if name in ("auto", *_IMPLIED) or isinstance(METHODS.get(name), str):
         raise InputError(f"There is a method called {name} already. Choose another name.")
     if method.grid and method.grid.setting not in ("strength", *vars(PropagateSettings())):
         raise InputError(f'The grid of {name} must vary "strength", or a setting of `propagate`.')
@@ -53,8 +55,8 @@ def register(method: M) -> M:
 
 
 def get_method(name: str) -> Method:
-    if name == _OWN_ESTIMATOR:
-        return OwnEstimator()
+    if name in _IMPLIED:
+        return _IMPLIED[name]()
     if name not in METHODS:
         raise InputError(
             f"There is no method {name!r} here. If it is your own, register its class in Python "

@@ -8,6 +8,7 @@ from mdrl_scale.metrics.decision import decision_facts
 from mdrl_scale.metrics.labels import label_facts
 from mdrl_scale.metrics.space import embedding_facts
 from mdrl_scale.metrics.thresholds import threshold_facts
+from mdrl_scale.metrics.weak import weak_facts
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.pipeline import Labelling
@@ -25,7 +26,9 @@ def describe(result: Labelling, job: Job) -> Bundle:
     sources = job.ranks.sum(np.bincount(found.sources, minlength=len(SOURCES))).tolist()
     unreadable = 0 if data.unreadable is None else int((data.unreadable & ~labels.labelled).sum())
     _warn(sources[UNREACHED] - unreadable, len(plan.left_out), job)  # those have their own warning
-    named = data.ids_of(result.named).to_pylist()
+    named = data.ids_of(
+        result.seeds if result.labels.labelled.any() else result.seeds[:0]
+    ).to_pylist()
     unlabelled = {SOURCES[source]: found.sources == source for source in (PREDICTED, UNREACHED)}
     judges = result.judgement.judges
     quality = target.measures.of_run(labels, found.scores, unlabelled, judges, data.truth, job)
@@ -40,6 +43,7 @@ def describe(result: Labelling, job: Job) -> Bundle:
         **decision_facts(result, job),
         "data": data_facts(data) | target.display.facts(labels),
         **({"agreement": data.answers.agreement} if data.answers.agreement else {}),
+        **weak_facts(result),
         "chosen": _chosen(result),
         **({"backbones": plan.backbones} if plan.backbones else {}),
         **({"named_rows": list(map(str, named))} if named else {}),

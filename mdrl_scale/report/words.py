@@ -98,8 +98,8 @@ def device(metrics: dict[str, Any]) -> str:
 
 
 def named_rows(ids: list[str]) -> str:
-    classes = f"{len(ids):,} class{'es' * (len(ids) > 1)}"
-    return f"{classes} also learnt from the text most like the class's name (backbone.class_names)"
+    rows = counted(len(ids), "row")
+    return f"Classes with no label learnt from {rows} that names or votes gave them"
 
 
 def backbone(facts: dict[str, Any]) -> str:

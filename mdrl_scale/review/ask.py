@@ -10,7 +10,7 @@ from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import GIVEN
 from mdrl_scale.review.disputes import disputed_rows, disputes
 from mdrl_scale.review.nearest import with_examples
-from mdrl_scale.review.next_rows import next_rows
+from mdrl_scale.review.next_rows import disagreeing_rows, next_rows
 from mdrl_scale.review.questions import LIKELIEST, Question
 from mdrl_scale.review.said import with_votes
 from mdrl_scale.review.suspects import suspect_labels
@@ -41,7 +41,7 @@ def _hard_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> li
         for row in rows[~np.isin(rows, asked)].tolist()
     ]
     asked = np.append(asked, _rows(unknown))
-    contested = np.empty(0, np.int64)
+    contested = disagreeing_rows(result, count // 4, asked, job)
     fresh = next_rows(
         result, count - len(unknown) - len(contested), np.append(asked, contested), job
     )

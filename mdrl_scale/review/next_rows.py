@@ -1,17 +1,15 @@
 """Which rows to label next."""
 
 import numpy as np
-import scipy.sparse as sp
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among
-from mdrl_scale.graph import knn_graph
+from mdrl_scale.graph.picking import rows_to_label
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import UNREACHED
 from mdrl_scale.runtime.job import Job
 
 _POOL_ROWS = 10_000
-_SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
 _FIRST_HOPS = 12
 _DISAGREEING_ROWS, _LEAST_DISAGREEMENT = 2000, 0.05
 
@@ -63,38 +61,7 @@ def _pick(
     result: Labelling, pool: np.ndarray, doubt: np.ndarray, settled: np.ndarray, count: int
 ) -> np.ndarray:
     points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(pool)
-    return pool[rows_to_label(points, doubt, settled, count).astype(np.int64)]
-
-
-def rows_to_label(
-    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = 2
-) -> np.ndarray:
-    """Pick greedily the row around which most doubt lies, and then lower the doubt around it.
-
-    That favours rows that are uncertain and central, and keeps the choices apart.
-    """
-    count = min(count, int((~labelled).sum()))
-    if count == 0 or len(points) < 2:
-        return np.flatnonzero(~labelled)[:count]
-    weights = knn_graph(points, k=min(10, len(points) - 1), device="cpu")
-    weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
-    walk = (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
-    back = walk.T.tocsr()
-
-    def spread(matrix: sp.csr_matrix, values: np.ndarray, hops: int) -> np.ndarray:
-        for _ in range(hops):
-            values = matrix @ values
-        return values
-
-    doubt = np.where(labelled, 0, doubt + 1e-6)
-    open_rows, chosen = ~labelled, []
-    for _ in range(count):
-        row = int(np.where(open_rows, spread(back, doubt, hops) * doubt, -1).argmax())
-        chosen.append(row)
-        open_rows[row] = False
-        reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * hops)
-        doubt = doubt / (1 + reach / (_SHADOW * reach.max()))
-    return np.array(chosen)
+    return pool[rows_to_label(points, doubt, settled, count)]
 
 
 def first_rows_to_label(points: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:

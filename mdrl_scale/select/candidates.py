@@ -13,6 +13,7 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.methods import Method, get_method, method_of
 from mdrl_scale.select.default_blend import Entry, entries_for, usual_count
 from mdrl_scale.select.effort import Effort, effort_for
+from mdrl_scale.select.label_model import label_model_candidate
 from mdrl_scale.select.ngrams import ngram_candidates
 from mdrl_scale.select.own_estimators import estimator_candidates
 from mdrl_scale.targets.scores import DENSE_UP_TO
@@ -58,6 +59,14 @@ class SearchSpace:
         fresh = sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
         if round == 1:  # the user's own go first, so that one that fails does so soon
             fresh[:0] = estimator_candidates(self.config, self.features, self.labels, fresh)
+        if (
+            self.features.hints
+            and self.is_default
+            and self.labels.seeded[self.labels.labelled].all()
+        ):
+            fresh = []  # with no true label, they could only repeat what the label model says
+        if self.features.hints and self.blends and round == 1:
+            fresh.append(label_model_candidate(self.config, self.features, self.labels, fresh))
         return fresh
 
     @property

@@ -39,6 +39,10 @@ def shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
         shift = replace(shift, ratio=shift.ratio ** (others / labels.counts.sum()), shares=shares)
     else:
         shift = estimate(labels, once, unlabelled if selector.blends else None)
+    if len(stand_ins := labels.rows_from(Source.STAND_IN)):
+        taught = labels.hide(stand_ins).counts > 0
+        shares = shift.shares * taught
+        shift = replace(shift, ratio=shift.ratio * taught, shares=shares / shares.sum())
     return selection.shifted(validation.job.ranks.agreed(shift))
 
 

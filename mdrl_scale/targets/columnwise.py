@@ -89,6 +89,12 @@ class BootstrapMeasures(Measures):
     ) -> Bundle:
         judged = held_out.best_judges()
         judges = labels.take(judged.rows)
+        scored = {} if truth is None else self._against(labels, truth, predictions, job)
+        unknown = {"accuracy": None, "estimated_accuracy": None, **scored}
+        if not len(judges):
+            details = self.details(labels, predictions, judges, judged, job)
+            estimates = dict.fromkeys((f"estimated_{self.name}", f"estimated_{self.name}_interval"))
+            return unknown | details | estimates | {"baselines": None}
         if judged is held_out:
             judges = judges.with_decision(labels.target.decision.untuned(judged.predictions))
         found = {f"estimated_{k}": v for k, v in self.all_of(judges, judged.predictions).items()}
@@ -114,8 +120,7 @@ class BootstrapMeasures(Measures):
                 "Check that the features tell of the labels, and that the labels line up. If they "
                 "do, label more rows.",
             )
-        scored = {} if truth is None else self._against(labels, truth, predictions, job)
-        return {"accuracy": None, "estimated_accuracy": None, **scored, **found}
+        return unknown | found
 
     def where_uncovered(self, metrics: Bundle, confidence: float) -> float:
         return metrics["baselines"]["constant"]

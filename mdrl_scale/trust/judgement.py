@@ -74,6 +74,7 @@ def judge(
     audited = np.setdiff1d(screening.audited, screening.wild)
     # The audit was drawn after the suggestions, so it does not speak for those.
     barred = np.setdiff1d(answers.unaudited, answers.skipped) if len(audited) else audited[:0]
+    barred = np.union1d(barred, np.array([*answers.conflicts, *answers.unlisted], np.int64))
     # Rows that were picked for being hard would make the model look worse than it is.
     judges = held_out.take(~labels.take(held_out.rows).atypical)
     judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))

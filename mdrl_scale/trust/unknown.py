@@ -32,7 +32,8 @@ def find_unknown(
 
     No label may have shaped `features`. `shares` are those of the known classes.
     """
-    job, labels = fit.stages.job, fit.given
+    job, seeded = fit.stages.job, fit.stages.labels.seeded.any()
+    labels = fit.stages.labels if seeded else fit.given
     scaling = features.scalings.of(features.raw_space(fit.stages.config.embed))
     size = min(_SAMPLE_ROWS, _SAMPLE_VALUES // stored_width(features.rows) + 1500)
     sample = fit.fair[sample_rows(labels.take(fit.fair), size, None, job.seed)[0]]
@@ -51,7 +52,8 @@ def find_unknown(
         # Where labels cover so little, their absence says nothing of the classes.
         covered = to_host(coverage.covers(rows, "cpu"))[~given.labelled]
         narrow = coverage.is_cut or covered.sum() < len(covered) / 2
-        tests = "unknown_classes" in labels.target.steps and not narrow
+        # Seeds are typical rows, beside which all others would seem unknown.
+        tests = "unknown_classes" in labels.target.steps and not (narrow or seeded)
         found = _test_ranks(ranks, point_of, given, shares) if tests else UnknownShare()
         return replace(novelty, scores=scores, cut=found.cut), found
 

@@ -13,6 +13,8 @@ from mdrl_scale.data.content.embed import backbone_of, sample_content, with_tune
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.self_training import Learner, self_train
 from mdrl_scale.embed.training_config import TrainingConfig
+from mdrl_scale.hints.evidence import add_votes
+from mdrl_scale.hints.hints import Hints
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.plan import Plan
@@ -25,7 +27,7 @@ from mdrl_scale.tuning import schedule
 
 def tune_backbones(
     data: Dataset,
-    left_out: np.ndarray,
+    features: FeatureSet,
     labels: Labels,
     trusted: Labels,
     plan: Plan,
@@ -34,14 +36,18 @@ def tune_backbones(
 ) -> tuple[Dataset, list[Bundle]]:
     """A collective: return the rows with their tuned vectors, and the training curves.
 
-    The rounds learn from `trusted`, on the sample that selection drew for `labels`. All rows are
-    embedded once, at the end.
+    The rounds learn from `trusted`, on the sample that selection drew for `labels`, or on that of
+    the hints. All rows are embedded once, at the end.
     """
     rounds = max((one["rounds"] for one in plan.backbones), default=0)
     if not rounds:
         return data, []
-    rows = selection_rows(labels, data.edges, left_out, config, job.seed)[0]
-    backbones = _Backbones(sample_content(data, rows), trusted.take(rows), plan, config, job)
+    rows = selection_rows(labels, data.edges, features.left_out, config, job.seed)[0]
+    if hints := features.hints:
+        rows = np.union1d(rows[labels.labelled[rows]], hints.rows)
+        hints = hints.take(rows)
+    sample = replace(sample_content(data, rows), votes=data.votes and data.votes.take(rows))
+    backbones = _Backbones(sample, trusted.take(rows), hints, plan, config, job)
     self_train(backbones, rounds, job.ranks)
     return with_tuned(data, backbones.tuned, config, job), backbones.curves
 
@@ -52,6 +58,7 @@ class _Backbones(Learner):
 
     sample: Dataset
     labels: Labels
+    hints: Hints | None
     plan: Plan
     config: Config
     job: Job
@@ -79,8 +86,13 @@ class _Backbones(Learner):
         # Where the labels alone gained little, the frozen vectors teach as well, and are at hand.
         tuned = self.tuned if round > 1 or self.plan.tuned_teach else {}
         features = FeatureSet.of(with_tuned(self.sample, tuned, self.config, self.job), self.job)
+        features = self.hints.joining(features, self.config.embed) if self.hints else features
         teacher = self.plan.ensembles[-1]
-        return [teacher.predict(teacher.run(Stages(features, self.labels, self.config, self.job)))]
+        found = teacher.predict(teacher.run(Stages(features, self.labels, self.config, self.job)))
+        if self.hints and self.hints.confusions and self.sample.votes:
+            votes = self.sample.votes.take(self.job.ranks.local_rows(len(self.labels)))
+            add_votes(found, votes, self.hints.confusions)
+        return [found]
 
     def _tune(
         self, content: Content, start: BackboneSpec, labels: Labels, training: TrainingConfig

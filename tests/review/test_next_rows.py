@@ -1,6 +1,7 @@
 import numpy as np
 
-from mdrl_scale.review.next_rows import first_rows_to_label, rows_to_label
+from mdrl_scale.graph.picking import rows_to_label
+from mdrl_scale.review.next_rows import first_rows_to_label
 from tests.support.labelling import clusters
 
 

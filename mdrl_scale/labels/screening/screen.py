@@ -55,7 +55,9 @@ def screen_labels(data: Dataset, features: FeatureSet, config: Config, job: Job)
     """A collective: set the audit aside, and find the copies and the wild values."""
     given, audit = data.labels, data.answers.audit
     proves = len(audit) >= _FEWEST_AUDITED and config.accept.guarantee
-    audited = given.can_spare(audit) if proves else audit[:0]
+    # Names or votes can teach a class whose only labels are the audit's.
+    hinted = data.votes is not None or (data.class_list is not None and bool(data.content))
+    audited = (audit if hinted else given.can_spare(audit)) if proves else audit[:0]
     _check_groups(given.hide(audited))
     scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(config.embed)))
     with job.clock.measure("screen"):
@@ -72,6 +74,8 @@ def _screen(data: Dataset, points: Rows, audited: np.ndarray, job: Job) -> tuple
     # that lie close together, and their answers never judge.
     judges = given.hide(np.union1d(audited, given.rows_from(Source.ANSWER)))
     judges = judges if judges.labelled.any() else given.hide(audited)
+    if not judges.labelled.any():
+        return audited[:0], audited[:0], audited[:0], given.groups
     rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
     count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)
     compared = np.append(rows, draw_among(np.flatnonzero(~given.labelled), count, job.seed))
@@ -151,7 +155,7 @@ def _check_groups(labels: Labels) -> None:
     if labels.groups is None:
         return
     own = labels.groups[labels.labelled]
-    if own.min() == own.max() >= 0:
+    if len(own) and own.min() == own.max() >= 0:
         raise InputError(
             "All labelled rows are of one group, so no label can be held out to judge the result. "
             "Label rows of other groups too, or leave data.group (in Python, `groups`) out."

@@ -122,7 +122,8 @@ def estimate(
         ("estimated_accuracy", "estimated_accuracy_interval", "partial_estimate", "baselines")
     )
     if audit is None and not cross_validated:
-        verdict.warn_of_no_estimate(job)
+        if labels.labelled.any():
+            verdict.warn_of_no_estimate(job)
         return found
     if cross_validated:
         found |= _cross_validated(held_out, labels, predicted_shares, job, audit is None)

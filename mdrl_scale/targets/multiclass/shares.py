@@ -54,7 +54,7 @@ class ClassShares(Shares):
         if isinstance(setting, Mapping):
             return type(self)(stated_shares(setting, labels.target.classes), is_estimated=False)
         if setting == "labels":
-            return type(self)(labels.counts / labels.counts.sum(), is_estimated=False)
+            return type(self)(labels.counts / max(labels.counts.sum(), 1), is_estimated=False)
         return type(self)()
 
     def shift(

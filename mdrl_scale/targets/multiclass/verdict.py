@@ -58,7 +58,7 @@ def warn_of_unjudged(counts: np.ndarray, job: Job) -> None:
     """Warn of the classes that no fold held out, which have `counts` labels."""
     if not len(counts):
         return
-    single = counts.max() == 1  # or its few labels all lie in folds that were not run
+    single = counts.min() == counts.max() == 1  # or some have none, or all in folds not run
     job.warn(
         f"The classes with {'one label' if single else 'the fewest labels'} ({len(counts):,} of "
         "them) were never held out, so nothing shows whether their rows are found.",

@@ -1,0 +1,200 @@
+"""The hints step: gather class names, votes and an LLM's answers, and seed unlabelled classes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from mdrl_scale.backend.ranks import Ranks
+from mdrl_scale.config import Config
+from mdrl_scale.data import Dataset
+from mdrl_scale.data.content.phrases import class_phrases, embed_phrases
+from mdrl_scale.data.rows import in_span
+from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.errors import InputError
+from mdrl_scale.graph.picking import rows_to_label
+from mdrl_scale.hints.evidence import Sources
+from mdrl_scale.hints.hints import Hints, sample_points
+from mdrl_scale.hints.screening import counted, names_agree, precisions, screened
+from mdrl_scale.hints.seeds import with_seeds, with_stand_ins
+from mdrl_scale.labels.labels import Labels, Source
+from mdrl_scale.labels.votes import Votes
+from mdrl_scale.llm import ask_llm
+from mdrl_scale.predictions import Assessment
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.select.sample import selection_rows
+from mdrl_scale.store import Bundle
+from mdrl_scale.targets import Scores
+from mdrl_scale.text import listed
+from mdrl_scale.trust.correction import no_surer_than
+
+# Names that the user did not list are tried only where they may add something, and cost little.
+_MOST_LABELS, _MOST_CLASSES = 20, 2000  # the first is of the class with the fewest
+_SEED_CONFIDENCE = 0.75
+
+
+@dataclass(frozen=True)
+class Hinted:
+    data: Dataset  # with an LLM's votes
+    features: FeatureSet  # with the hints, if any teach
+    labels: Labels  # with seeds, so that every class has some
+    sources: Sources | None
+    llm: Bundle | None
+
+
+def gather_hints(
+    data: Dataset, features: FeatureSet, labels: Labels, config: Config, job: Job
+) -> Hinted:
+    """A collective: find the hints that teach, and what they say of the classes with no label."""
+    gatherer = _Gatherer(data, features, labels, config, job)
+    data, llm = ask_llm(data, gatherer.rows_to_ask, config, job)
+    hints, sources, seeded = None, None, labels
+    if data.votes is not None or gatherer.names:
+        with job.clock.measure("hints"):
+            hints, sources, seeded = gatherer.screen(data.votes)
+    seeded = with_stand_ins(seeded, features.left_out)
+    _warn_of_stand_ins(seeded, job)
+    if seeded.seeded.any():
+        seeded = seeded.refitted(config.class_shares)
+    return Hinted(data, replace(features, hints=hints), seeded, sources, llm)
+
+
+def cap_seeds(found: Assessment, seeds: np.ndarray, labels: Labels, ranks: Ranks) -> None:
+    """Cap their confidence in place, where members that they taught only echo them."""
+    if labels.labelled.any() and labels.target.encoding.one_hot:
+        local = ranks.local_rows(len(labels))
+        own = seeds[in_span(seeds, local)] - local.start
+        found.scores.rewrite(own, partial(no_surer_than, most=_SEED_CONFIDENCE))
+
+
+class _Gatherer:
+    def __init__(
+        self, data: Dataset, features: FeatureSet, labels: Labels, config: Config, job: Job
+    ) -> None:
+        self.data, self.features, self.labels = data, features, labels
+        self.config, self.job, self.listed = config, job, data.class_list is not None
+        self._sampled: Hints | None = None
+        self.names = self._names()
+
+    def rows_to_ask(self, data: Dataset, closed: np.ndarray, count: int) -> np.ndarray:
+        """A collective: pick rows around which the label model is in doubt, but none `closed`."""
+        hints, rows = self._hints(data.votes, self._random_rows), closed[:0]
+        if self.job.ranks.first:
+            doubt = np.ones(len(hints.rows))
+            if hints.votes or self.names or self.labels.labelled.any():
+                beliefs = Scores.dense(hints.fit(self.labels).probabilities)
+                doubt -= self.labels.target.decision.likeliest(beliefs)[1]
+            settled = self.labels.labelled[hints.rows] | np.isin(hints.rows, closed)
+            rows = hints.rows[rows_to_label(hints.points.near, doubt, settled, count)]
+        return self.job.ranks.agreed(rows)
+
+    def screen(self, votes: Votes | None) -> tuple[Hints | None, Sources | None, Labels]:
+        """A collective: return the hints that teach, what was found of the sources, and seeds."""
+        ranks, labels = self.job.ranks, self.labels
+        hints = self._hints(votes, self._rows_for(votes))
+        if not (hints.votes or self.names or labels.labelled.any()):
+            raise InputError(
+                "No row has a label, and no source has a vote to learn from. Label a few rows: "
+                "task=suggest picks them."
+            )
+        found = self._screen(hints) if ranks.first else ()
+        coverage, by_names, confusions, precision, seeds, values = ranks.agreed(found)
+        kept = counted(replace(hints, coverage=coverage))
+        sources = Sources(confusions, precision, kept | np.isnan(precision)) if votes else None
+        if not (by_names or kept.any()):
+            return None, sources, labels
+        hints = replace(
+            hints,
+            similarities=hints.similarities if by_names else None,
+            votes=hints.votes if kept.any() else None,
+            coverage=coverage,
+            confusions=confusions,
+        )
+        return hints, sources, labels.add(seeds, values, Source.SEED)
+
+    def _screen(self, all_hints: Hints) -> tuple:
+        labels, (hints, beliefs) = self.labels, screened(all_hints, self.labels, self.listed)
+        precision = np.full(len(counted(hints)), np.nan)
+        if all_hints.votes:
+            precision = precisions(all_hints.votes, beliefs, hints.true_labels(labels))
+        by_names = hints.similarities is not None
+        if not by_names and hints.votes:
+            # A class that no source names has only the beliefs of chance.
+            named = hints.coverage.reshape(-1, labels.target.width).sum(axis=0) > 0
+        else:
+            named = np.full(labels.target.width, by_names)
+        seeded = with_seeds(labels, hints.rows, beliefs.probabilities, named)
+        seeds = np.flatnonzero(seeded.seeded)
+        return hints.coverage, by_names, beliefs.confusions, precision, seeds, seeded.values[seeds]
+
+    @cached_property
+    def _random_rows(self) -> np.ndarray:
+        return selection_rows(
+            self.labels, None, self.features.left_out, self.config, self.job.seed
+        )[0]
+
+    def _rows_for(self, votes: Votes | None) -> np.ndarray:
+        if votes is None:
+            return self._random_rows
+        voted = np.setdiff1d(votes.rows_of_each(self.job.seed), self.features.left_out)
+        return np.union1d(self._random_rows, voted)
+
+    def _hints(self, votes: Votes | None, rows: np.ndarray) -> Hints:
+        """Return all the hints on some rows. What no vote shapes is kept for the next call."""
+        if self._sampled is None or not np.array_equal(self._sampled.rows, rows):
+            width = self.labels.target.width
+            points, key = sample_points(self.features, rows, width, self.config.embed)
+            similarities = self._similarities(self.names, rows) if self.names else None
+            self._sampled = Hints(rows, points, similarities, None, np.empty(0), key)
+        if votes is None:
+            return self._sampled
+        coverage = np.bincount(votes.named.indices, minlength=votes.named.shape[1]) / len(votes)
+        return replace(
+            self._sampled, votes=votes.take(rows) if coverage.any() else None, coverage=coverage
+        )
+
+    def _names(self) -> dict[str, np.ndarray]:
+        """A collective: return, by column, the vectors of the class names, if they may teach."""
+        data, labels, config, target = self.data, self.labels, self.config, self.labels.target
+        names = list(map(str, target.classes))
+        described = data.class_list.descriptions if data.class_list else [""] * len(names)
+        columns = [one.name for one in data.content if self.listed or one.kind == "text"]
+        has_words = any(map(str.isalpha, "".join(names + described)))
+        if not (has_words and (self.listed or self._tries_unlisted_names)):
+            return {}
+        found = {}
+        for column in columns:
+            phrases = class_phrases(data, column, names, described)
+            if (vectors := embed_phrases(data, column, phrases, config, self.job)) is not None:
+                found[column] = vectors
+        if self.listed or not (found and labels.labelled.any()):
+            return found
+        rows = self._random_rows[labels.labelled[self._random_rows]]
+        agree = names_agree(self._similarities(found, rows), labels.values[rows])
+        return found if self.job.ranks.agreed(agree) else {}
+
+    @property
+    def _tries_unlisted_names(self) -> bool:
+        config, target = self.config, self.labels.target
+        wanted = config.backbone.class_names and config.propagate.name == "auto"
+        if not (wanted and "class_names" in target.steps):
+            return False
+        return target.width <= _MOST_CLASSES and self.labels.counts.min() <= _MOST_LABELS
+
+    def _similarities(self, names: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """Return the rows' similarities to the names, with the same say for each column."""
+        total = np.zeros((len(rows), self.labels.target.width), np.float32)
+        for column, phrases in names.items():
+            vectors = self.data.vectors[column][0]
+            own = (vectors[rows] @ phrases.T) * ~vectors.unreadable[rows, None]
+            total += own / max(own.std(axis=1).mean(), 1e-12)
+        return total
+
+
+def _warn_of_stand_ins(labels: Labels, job: Job) -> None:
+    if len(rows := labels.rows_from(Source.STAND_IN)):
+        names = listed([str(name) for name in labels.target.classes[labels.values[rows]]])
+        job.warn(
+            f"No label, vote or name tells which rows are {names}, so no row is given that class.",
+            "Label a few rows of each class.",
+        )

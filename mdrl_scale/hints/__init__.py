@@ -1,0 +1,1 @@
+"""Learn from hints: class names and weak labels, which teach but never judge."""
