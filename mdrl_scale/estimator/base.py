@@ -89,7 +89,9 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         result = label_rows(data, config, job)
         data = result.data
         metrics = plain({**describe(result, job), **device_facts(job), "warnings": job.warnings})
-        about = {"config": config.to_stored(), "estimated_accuracy": metrics["estimated_accuracy"]}
+        # The stored model labels new rows, which have no votes.
+        estimate = metrics.get("estimated_accuracy" + "_new_rows" * (result.weak is not None))
+        about = {"config": config.to_stored(), "estimated_accuracy": estimate}
         about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
         if own := data.class_list:
             about["classes"] = dict(zip(own.names, own.descriptions, strict=True))
