@@ -35,7 +35,7 @@ def ask_llm(data: Dataset, pick: Pick, config: Config, job: Job) -> tuple[Datase
     """A collective: return the data with the LLM's votes, and the facts of its calls.
 
     `pick` is a collective too. It gets the data with the votes so far, the rows that it must not
-    pick, and a count. It returns at most so many rows, or none if no row is worth a call.
+    pick, and a count. It returns at most so many rows, the best first, or none if none is left.
     """
     if config.llm.url is None:
         return data, None
@@ -45,7 +45,7 @@ def ask_llm(data: Dataset, pick: Pick, config: Config, job: Job) -> tuple[Datase
         survey.ask(survey.unfinished)
         while survey.left:
             job.stop_if_asked()
-            rows = pick(survey.voted(), survey.closed_rows(), min(size, survey.left))
+            rows = pick(survey.voted(), survey.closed_rows(), size)
             if not survey.ask(job.ranks.agreed(np.asarray(rows, np.int64))):
                 break
         return survey.voted(), survey.conclude()
@@ -71,8 +71,7 @@ class Survey:
         self._data, self._job, self._budget = data, job, config.llm.budget
         self._question, self._shown = Question.of(data, config.llm), ShownRows.of(data)
         self._hashes = self._shown.hashes(job)
-        self._is_open = np.zeros(len(data), bool)  # the first of its copies, and not yet asked
-        self._is_open[np.unique(self._hashes, return_index=True)[1]] = True
+        self._is_open = np.ones(len(data), bool)  # neither it nor a copy has been asked about
         self._is_open[data.blank_rows] = False
         self._answers, last_round = on_first_rank(partial(self._open, config), job.ranks)
         self._is_open[self._rows_of(list(self._answers))] = False
@@ -97,14 +96,16 @@ class Survey:
         return np.flatnonzero(~self._is_open)
 
     def ask(self, rows: np.ndarray) -> int:
-        """A collective: ask about those of the rows that are open, and return their number."""
-        rows = np.unique(rows[self._is_open[rows]][: self.left])
+        """A collective: ask about the first open rows, one of each's copies, and count them."""
+        rows = rows[self._is_open[rows]]
+        distinct = np.sort(np.unique(self._hashes[rows], return_index=True)[1])
+        rows = np.sort(rows[distinct][: self.left])
         if not len(rows):
             return 0
-        self._is_open[rows] = False
+        hashes, ranks = self._hashes[rows].tolist(), self._job.ranks
+        self._is_open[self._rows_of(hashes)] = False
         self.left -= len(rows)
-        ranks = self._job.ranks
-        on_first_rank(lambda: self._store.begin_round(self._hashes[rows].tolist()), ranks)
+        on_first_rank(lambda: self._store.begin_round(hashes), ranks)
         with self._job.watcher.progress("Asking the LLM", len(rows)) as advance:
             for start in range(0, len(rows), _ROWS_AT_ONCE):
                 call = partial(self._call, rows[start : start + _ROWS_AT_ONCE], advance)
