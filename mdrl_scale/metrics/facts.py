@@ -1,5 +1,7 @@
 """The entries of `metrics.json`: the whole of a labelling job's, and those that tasks share."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mdrl_scale.backend.device import device_name
@@ -26,13 +28,13 @@ def describe(result: Labelling, job: Job) -> Bundle:
     sources = job.ranks.sum(np.bincount(found.sources, minlength=len(SOURCES))).tolist()
     unreadable = 0 if data.unreadable is None else int((data.unreadable & ~labels.labelled).sum())
     _warn(sources[UNREACHED] - unreadable, len(plan.left_out), job)  # those have their own warning
-    named = data.ids_of(
-        result.seeds if result.labels.labelled.any() else result.seeds[:0]
-    ).to_pylist()
-    unlabelled = {SOURCES[source]: found.sources == source for source in (PREDICTED, UNREACHED)}
-    judges = result.judgement.judges
-    quality = target.measures.of_run(labels, found.scores, unlabelled, judges, data.truth, job)
-    quality |= label_facts(result, quality, job)
+    named = data.ids_of(result.seeds).to_pylist() if labels.labelled.any() else []
+    quality = _quality(result, data.truth, job)
+    if result.weak is not None:  # new rows have no votes, so the model alone is judged for them
+        quiet = replace(job, warnings=[], logs_warnings=False)
+        alone = _quality(replace(result, judgement=result.of_model), None, quiet)
+        name = f"estimated_{target.measures.name}"
+        quality[f"{name}_new_rows"] = alone[f"{name}_new_rows"] or alone[name]
     curves = [
         {"name": f"round {round}", "history": network.history}
         for round, network in sorted(stages.networks.items())
@@ -54,6 +56,14 @@ def describe(result: Labelling, job: Job) -> Bundle:
         "training": result.tuning + curves,
         "sources": dict(zip(SOURCES, sources, strict=True)),
     }
+
+
+def _quality(result: Labelling, truth: np.ndarray | None, job: Job) -> Bundle:
+    """A collective: return the estimates by the result's judgement, and its scores on `truth`."""
+    labels, found, judges = result.labels, result.predictions, result.judgement.judges
+    unlabelled = {SOURCES[source]: found.sources == source for source in (PREDICTED, UNREACHED)}
+    quality = labels.target.measures.of_run(labels, found.scores, unlabelled, judges, truth, job)
+    return quality | label_facts(result, quality, job)
 
 
 def column_facts(data: Dataset, model: Model, job: Job) -> list[Bundle] | None:

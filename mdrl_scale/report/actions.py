@@ -45,6 +45,8 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
     answers = audit.get("kept_out_of_training", 0)
     if has_no_label(metrics):
         yield "it takes true labels: answers to the review's audit rows can prove the precision"
+    elif accept.get("judged") is False:
+        yield "no label has judged this model: answer the review of its run, and run that again"
     elif not accept["rows"]:
         if (looser := next_precision(metrics)) is None:
             # `coverage` would list a lower one, but an audit may have cut that table short.
@@ -73,19 +75,25 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
 def unknown(metrics: dict[str, Any]) -> Iterator[str]:
     """Say how many rows are marked `unknown`, and whether a class may have no label."""
     found, of_classes = metrics.get("unknown", {}), wording(metrics).of_classes
+    of_classes = of_classes and not has_no_label(metrics)
     if found.get("share"):
         ends = " to ".join(f"{end:.0%}" for end in found["share_interval"])
         yield (
             f"an estimated {found['share']:.0%} of the rows ({ends}) belong to no labelled class; "
             f"{found['rows']:,} are marked"
         )
-    elif of_classes and "share" in found and not has_no_label(metrics):
+    elif of_classes and "share" in found:
+        # With a list or votes, a class may be known though it has no label.
+        hinted = "listed" in metrics.get("data", {})
+        other, lacks = (
+            ("further class", "is missing") if hinted else ("class without labels", "has none")
+        )
         marked = f"; marked {counted(found['rows'], 'lone row')}" * bool(found["rows"])
         if "could_hide" in found:
             size = f"{max(found['could_hide'], 0.01):.0%}"
-            yield f"no sign of a class without labels that holds over {size} of the rows{marked}"
+            yield f"no sign of a {other} that holds over {size} of the rows{marked}"
         else:
-            yield f"the labels are too few or too narrow to tell whether a class has none{marked}"
+            yield f"the labels are too few or too narrow to tell whether a class {lacks}{marked}"
     elif found.get("rows") and not of_classes:
         yield f"marked {counted(found['rows'], 'lone row')}, unlike all others"
     elif found.get("rows"):

@@ -75,7 +75,9 @@ def scope(metrics: dict[str, Any]) -> Iterator[str]:
         if found["columns"]:
             yield "the others differ in " + ", ".join(map(labelled_range, found["columns"]))
     new, left = (metrics.get(f"estimated_{words.measure}{kind}") for kind in ("_new_rows", ""))
-    if new is not None and new == left:
+    if new is not None and "weak_sources" in metrics:
+        yield f"new rows are labelled without votes; for those, expect {percent(new)}"
+    elif new is not None and new == left:
         yield f"expect {percent(new)} for new rows like these too; those left may be easier"
     elif new is not None:
         yield (

@@ -39,13 +39,15 @@ def weak_sources(metrics: dict[str, Any]) -> Iterator[str]:
     else:
         used = [one for one in sources if one["votes"] and not one["ignored"]]
         silent = sum(not one["votes"] for one in sources)
-        ends = sorted(one["estimated_precision"] for one in used if "estimated_precision" in one)
-        span = f", an estimated {percent(ends[0])} to {percent(ends[-1])} right" if ends else ""
+        votes = sum(one["votes"] for one in used)
+        right = sum(one["votes"] * one.get("estimated_precision", 0) for one in used)
+        line = f"{len(used):,} of {len(sources):,} sources are used"
+        if used:
+            line += f", with {counted(votes, 'vote')}, an estimated {percent(right / votes)} right"
         parts = {"ignored as no help": len(sources) - len(used) - silent, "with no vote": silent}
-        others = "".join(f"; {count:,} {what}" for what, count in parts.items() if count)
-        yield f"{len(used):,} of {len(sources):,} sources are used{span}{others}"
+        yield line + "".join(f"; {count:,} {what}" for what, count in parts.items() if count)
     if sources and has_no_label(metrics):
-        yield "with no true label, those estimates only say how well a source agrees with the rest"
+        yield "with no true label, that only says how well the votes agree with the model"
 
 
 def llm(metrics: dict[str, Any]) -> Iterator[str]:
@@ -77,7 +79,7 @@ def agreement(metrics: dict[str, Any]) -> Iterator[str]:
         rows = counted(pair["rows"], "row")
         yield f"{files} agree on {percent(pair['agreement'])} of {rows}{kappa}"
     if len(pairs) > _MOST_PAIRS:
-        yield f"{counted(len(pairs) - _MOST_PAIRS, 'more pair')} of files, in report.html"
+        yield f"report.html has {counted(len(pairs) - _MOST_PAIRS, 'more pair')} of files"
 
 
 def least_agreed_first(metrics: dict[str, Any]) -> list[dict[str, Any]]:

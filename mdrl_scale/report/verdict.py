@@ -18,7 +18,8 @@ def verdict(metrics: dict[str, Any]) -> str | None:
         return "every row has a given label, so nothing was predicted"
     if has_no_label(metrics):
         return "no true label judges the predictions yet, so they are only suggestions"
-    if lead is None:
+    unjudged = metrics.get("partial_estimate", {}).get("share_left_out", 0)
+    if lead is None or (lead != "clear" and unjudged > 0.5):
         return "there are too few labels to say how good the predictions are"
     if lead != "clear":
         how = "look" if lead == "none" else "may be"

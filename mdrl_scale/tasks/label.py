@@ -28,7 +28,7 @@ def run(config: Config, job: Job) -> Outcome:
     folder = Path(config.output)
     check_replaceable(folder / "model")
     result = label_rows(read_rows(config, job), config, job)
-    data = result.data
+    data, has_votes = result.data, result.weak is not None
 
     with job.clock.measure("report"):
         metrics = describe(result, job)
@@ -36,7 +36,7 @@ def run(config: Config, job: Job) -> Outcome:
             "config": replace(config, data=_absolute(config.data)).to_stored(),
             "data_key": data.key,
             "run_key": content_key(data.key, data.labels.values, result.fit.ensemble.state()),
-            "estimated_accuracy": metrics["estimated_accuracy"],
+            "estimated_accuracy": metrics.get("estimated_accuracy" + "_new_rows" * has_votes),
             "unknown_rows_share": metrics["unknown"]["flagged_share"],
         }
         metrics["column_importance"] = column_facts(data, result.model, job)

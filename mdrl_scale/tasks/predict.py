@@ -50,6 +50,7 @@ def run(config: Config, job: Job) -> Outcome:
     _warn(tally, model, job)
     counts, kind = tally.counts, model.target.display.facts(model.examples.labels).get("target")
     rows, unreached = counts["rows"], counts["far"] + len(tally.unreadable)
+    unjudged = model.acceptance is not None and not len(model.acceptance.held_out.right)
     return Outcome(
         {
             "data": {"rows": rows, "features": model.featuriser.width}
@@ -65,6 +66,7 @@ def run(config: Config, job: Job) -> Outcome:
                 **vars(replace(model.threshold, guaranteed=False)),
                 "rows": counts["accept"],
                 "share": counts["accept"] / rows,
+                **({"judged": False} if unjudged else {}),
             },
             **model.target.decision.facts(),
             "files": files,
@@ -119,12 +121,6 @@ class _Tally:
 def _warn(tally: _Tally, model: Model, job: Job) -> None:
     warn_of_lost_rows(tally.unreadable, tally.partly_read, job)
     rows, far, unknown = (tally.counts[name] for name in ("rows", "far", "unknown"))
-    if model.acceptance is not None and not len(model.acceptance.held_out.right):
-        job.warn(
-            "No label has judged this model, so its predictions are only suggestions, and none is "
-            "accepted.",
-            "Answer the review of the model's run, and run that again.",
-        )
     if far:
         job.warn(
             f"{far:,} rows lie far from all that the model saw (column `far`).",

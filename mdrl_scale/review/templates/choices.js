@@ -74,6 +74,7 @@ function labelChoice(label, more) {
   const { description, lacksLabels } = typeof label === "string" ? {} : classes[label];
   const about = [description, lacksLabels && "(no labelled row yet)"].filter(Boolean).join(" ");
   const button = choice(nameOf(label), () => pick(label), { ...more, about });
+  if (about) button.title = about; // a long one is cut short on the button
   if (hasTags) button.ariaPressed = ticked().includes(label);
   return button;
 }
