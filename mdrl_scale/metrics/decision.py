@@ -82,7 +82,14 @@ def _could_hide(result: Labelling) -> float | None:
 
 
 def _warn_of_audit(answers: Answers, job: Job) -> None:
-    if skipped := len(answers.skipped) + answers.deleted:
+    disputed = int(np.isin(answers.skipped, [*answers.conflicts, *answers.unlisted]).sum())
+    if disputed:
+        job.warn(
+            f"The answers to {counted(disputed, 'audit row')} conflict or are not listed. The "
+            "estimate leaves them out, and may be too high.",
+            "Settle them in the review. Until then `accept` counts them as wrong.",
+        )
+    if skipped := len(answers.skipped) - disputed + answers.deleted:
         job.warn(
             f"You skipped {counted(skipped, 'audit row')}. Skipping the hard ones biases the "
             "estimated accuracy upwards.",

@@ -14,21 +14,17 @@ _MOST_SOURCES, _MOST_PAIRS = 3, 3  # that the summary names
 
 
 def has_no_label(metrics: dict[str, Any]) -> bool:
-    """Tell whether the run had no true label at all, and so nothing to be judged by."""
+    """Tell whether the run had a class list or weak labels, but no true label to be judged by."""
     data = metrics.get("data", {})
-    return bool(data.get("classes")) and not data.get(
-        "labels", sum(data.get("labels_per_class", [1]))
-    )
+    return "listed" in data and not (data.get("labels") or any(data.get("labels_per_class", [])))
 
 
 def without_labels(metrics: dict[str, Any]) -> Iterator[str]:
     """Name the classes that have no true label, unless no class has one."""
     names, words = metrics.get("data", {}).get("classes_without_labels"), wording(metrics)
     if names and not has_no_label(metrics):
-        subject = (
-            f"1 {words.group} has" if len(names) == 1 else f"{len(names):,} {words.groups} have"
-        )
-        yield f"{subject} no labelled row yet: {some_names(names)}"
+        have = f"{words.groups} have" if names[1:] else f"{words.group} has"
+        yield f"{len(names):,} {have} no labelled row yet: {some_names(names)}"
 
 
 def weak_sources(metrics: dict[str, Any]) -> Iterator[str]:
@@ -56,9 +52,7 @@ def llm(metrics: dict[str, Any]) -> Iterator[str]:
         return
     line = f"{counted(facts['calls'], 'call')} to {facts['model']} in this run"
     if facts["prompt_tokens"] or facts["completion_tokens"]:
-        line += (
-            f", with {facts['prompt_tokens']:,} tokens in and {facts['completion_tokens']:,} out"
-        )
+        line += ", with {prompt_tokens:,} tokens in and {completion_tokens:,} out".format_map(facts)
     yield line
     others = {
         "answers reused from earlier runs": facts["reused"],

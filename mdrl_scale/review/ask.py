@@ -42,9 +42,8 @@ def _hard_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> li
     ]
     asked = np.append(asked, _rows(unknown))
     contested = disagreeing_rows(result, count // 4, asked, job)
-    fresh = next_rows(
-        result, count - len(unknown) - len(contested), np.append(asked, contested), job
-    )
+    left = count - len(unknown) - len(contested)
+    fresh = next_rows(result, left, np.append(asked, contested), job)
     return [
         *unknown,
         *(Question(row, "label_next") for row in fresh.tolist()),

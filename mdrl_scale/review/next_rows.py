@@ -53,7 +53,7 @@ def disagreeing_rows(result: Labelling, count: int, asked: np.ndarray, job: Job)
     if not len(pool):
         return pool
     firmest = np.lexsort([pool, -doubt])[:most]
-    firmest = firmest[np.argsort(pool[firmest])]
+    firmest = firmest[np.argsort(pool[firmest])]  # the same pool on any number of ranks
     return _pick(result, pool[firmest], doubt[firmest], np.zeros(len(firmest), bool), count)
 
 

@@ -146,6 +146,8 @@ def _plot(rows: list[dict[str, Any]], varied: list[str], measure: str, path: Pat
         )
     if any(row[measure] is not None for row in rows):
         scores.plot(column(measure), places, "x", color="C1", label="against data.truth")
+    elif all(row["low"] is None for row in rows):
+        scores.text(0.5, 0.5, "No trial has an estimate", ha="center", transform=scores.transAxes)
     scores.set_yticks(places, [name(row) for row in rows], parse_math=False)
     scores.set(xlabel=NAMES[measure][0].upper() + NAMES[measure][1:], ylim=(len(rows) - 0.5, -0.5))
     scores.xaxis.set_major_formatter(PercentFormatter(1))

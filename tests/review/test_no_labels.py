@@ -12,6 +12,7 @@ from mdrl_scale.report.summary import summary_lines
 from tests.support.browser import Labeller, Tab
 from tests.support.content import WORDS, texts
 from tests.support.labelling import answered, clusters, predictions, review, task
+from tests.support.ranks import on_ranks
 
 BODY, _, TOPICS = texts(150)
 DESCRIPTIONS = {name: " ".join(words) for name, words in WORDS.items()}
@@ -137,3 +138,29 @@ def test_the_review_asks_where_the_sources_are_wrong_and_keeps_the_audit_blind(v
     page = json.loads(re.search('json">(.*)</script>', (folder / "review.html").read_text())[1])
     assert {column["name"] for column in page["columns"]} == set("abcde")
     assert all(("said" in one) == (one["reason"] != "audit") for one in page["questions"])
+
+
+def test_votes_for_tags(tmp_path):
+    cells = np.where(X[:, 3] > 0, np.char.add(NAMES[CODES], ";tall"), NAMES[CODES])
+    table = pd.DataFrame(X, columns=list("abcde")).assign(crowd=cells)
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    data = {"path": str(tmp_path / "rows.csv"), "weak": "crowd", "target": "multilabel"}
+    metrics = task(tmp_path / "run", data=data)
+    assert metrics["estimated_micro_f1"] is None and not metrics["warnings"]
+    assert "no true label" in dict(summary_lines(metrics, "run"))["Verdict"]
+    for row in review(tmp_path / "run", "label_next"):
+        assert row["said"] == f"crowd: {cells[int(row['id'])]}"
+
+
+def _run_on(ranks, folder, data):
+    return task(folder, ranks, data=data, review={"rows": 40})["weak_sources"]
+
+
+@pytest.mark.slow
+def test_two_ranks_ask_where_one_does(voted, tmp_path):
+    folder, votes, metrics = voted
+    data = {"path": str(folder.parent / "rows.csv"), "weak": list(votes)}
+    first, second = on_ranks(2, _run_on, tmp_path, data)
+    assert first == second and len(first) == len(metrics["weak_sources"])
+    one, two = (review(run, "sources_disagree") for run in (folder, tmp_path))
+    assert {(row["id"], row["said"]) for row in one} == {(row["id"], row["said"]) for row in two}
