@@ -32,7 +32,7 @@ class BackboneSettings:
     )
     class_names: bool = setting(
         True,
-        "Also label the text most like each class's name, if the names agree with your labels.",
+        "With no data.classes, texts still learn from class names that agree with your labels.",
     )
     student: bool = _added(
         setting(True, "On many texts, send only a draw and the rows in doubt to the backbone.")
