@@ -15,7 +15,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph.picking import rows_to_label
 from mdrl_scale.hints.evidence import Sources
 from mdrl_scale.hints.hints import Hints, sample_points
-from mdrl_scale.hints.screening import counted, names_agree, precisions, screened
+from mdrl_scale.hints.screening import names_agree, precisions, screened
 from mdrl_scale.hints.seeds import with_seeds, with_stand_ins
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.votes import Votes
@@ -99,7 +99,7 @@ class _Gatherer:
             )
         found = self._screen(hints) if ranks.first else ()
         coverage, by_names, confusions, precision, seeds, values = ranks.agreed(found)
-        kept = counted(replace(hints, coverage=coverage))
+        kept = replace(hints, coverage=coverage).counted
         sources = Sources(confusions, precision, kept | np.isnan(precision)) if votes else None
         if not (by_names or kept.any()):
             return None, sources, labels
@@ -114,16 +114,11 @@ class _Gatherer:
 
     def _screen(self, all_hints: Hints) -> tuple:
         labels, (hints, beliefs) = self.labels, screened(all_hints, self.labels, self.listed)
-        precision = np.full(len(counted(hints)), np.nan)
+        precision = np.full(len(hints.counted), np.nan)
         if all_hints.votes:
-            precision = precisions(all_hints.votes, beliefs, hints.true_labels(labels))
+            precision = precisions(all_hints.votes, all_hints.coverage, beliefs)
         by_names = hints.similarities is not None
-        if not by_names and hints.votes:
-            # A class that no source names has only the beliefs of chance.
-            named = hints.coverage.reshape(-1, labels.target.width).sum(axis=0) > 0
-        else:
-            named = np.full(labels.target.width, by_names)
-        seeded = with_seeds(labels, hints.rows, beliefs.probabilities, named)
+        seeded = with_seeds(labels, hints, beliefs.probabilities) if hints.taught.any() else labels
         seeds = np.flatnonzero(seeded.seeded)
         return hints.coverage, by_names, beliefs.confusions, precision, seeds, seeded.values[seeds]
 

@@ -35,6 +35,17 @@ class Hints:
             self.features_key, self.similarities, used, self.coverage[self.coverage > 0]
         )
 
+    @property
+    def counted(self) -> np.ndarray:
+        """A mask of the sources that have a vote which counts."""
+        return self.coverage.reshape(-1, self.points.classes).sum(axis=1) > 0
+
+    @property
+    def taught(self) -> np.ndarray:
+        """A mask of the classes that have a name to go by, or a vote which counts."""
+        voted = self.coverage.reshape(-1, self.points.classes).sum(axis=0) > 0
+        return voted | (self.similarities is not None)
+
     def take(self, rows: np.ndarray) -> "Hints":
         """Return the same hints, for a set of only these rows."""
         places = np.full(len(self.rows), -1)
@@ -47,15 +58,11 @@ class Hints:
         points, key = sample_points(features, self.rows, self.points.classes, embed)
         return replace(features, hints=replace(self, points=points, features_key=key))
 
-    def true_labels(self, labels: Labels) -> Labels:
-        """Return the true labels of the sample, from those of the rows at hand."""
-        own = labels.take(self.rows)
-        return own.hide(own.seeded | (self.rows < 0))
-
     def fit(self, labels: Labels) -> Beliefs:
         """Fit the label model, with the true ones of the labels of the rows at hand."""
-        hints = self.similarities, self.votes, self.coverage
-        return fit_label_model(self.points, *hints, self.true_labels(labels))
+        own = labels.take(self.rows)
+        true = own.hide(own.seeded | (self.rows < 0))
+        return fit_label_model(self.points, self.similarities, self.votes, self.coverage, true)
 
 
 def wide_space(features: FeatureSet, embed: EmbedSettings) -> SpaceChoice:

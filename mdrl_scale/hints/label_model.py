@@ -92,10 +92,15 @@ class _ByVotes:
 class _ByNames(_ByVotes):
     """Learns the classes as clusters around their names, since a name only points at its rows."""
 
-    steps = 10
-    # The weights in the logits. Nothing here favours equal shares, or large classes.
-    _NAMES, _MEANS, _RIDGE, _NEAR_LABELS = 2.0, 3.0, 1.5, 8.0
-    _FIRST = 0.3  # of the names' weight. Vague first beliefs let each class find its cluster
+    steps = 8
+    # The weights in the logits
+    _NAMES, _NEAR_LABELS, _MEANS, _RIDGE = 2.0, 8.0, (3.0, 2.0), 1.5
+    _HALF_TRUSTED = 100  # rows a class, with which the clusters have half of their say
+    _FIRST = 0.15  # of the names' weight, in the first beliefs
+    _OWN = 0.3  # the weight of a row's own similarities, beside those around it
+    # Classes need not be even, so two corrections go only part of the way. A large class raises
+    # its name's mean similarity, as a vague name does, and it spreads the regression's scores.
+    _CENTRING, _SCALING = 0.25, 0.85
 
     def __init__(
         self,
@@ -107,13 +112,11 @@ class _ByNames(_ByVotes):
         labels: Labels,
     ) -> None:
         super().__init__(rows, weights, odds, shares)
-        smoothed = rows.smooth(similarities - similarities.mean(axis=1, keepdims=True))
-        # A name's mean similarity stays, since a large class raises it. Some names vary more than
-        # others for no reason, and so do those of large classes, so that is halfway undone.
-        mean, spread = smoothed.mean(axis=0), np.sqrt(smoothed.std(axis=0)).clip(1e-6)
-        self.names = self._NAMES * odds.standardised(
-            (smoothed - mean) / spread + mean / spread.mean()
-        )
+        self.trust = len(labels) / (len(labels) + self._HALF_TRUSTED * len(shares))
+        smoothed = self.trust * rows.smooth(similarities) + self._OWN * similarities
+        smoothed -= smoothed.mean(axis=1, keepdims=True)
+        smoothed -= self.trust * self._CENTRING * smoothed.mean(axis=0)
+        self.names = self._NAMES * odds.standardised(smoothed)
         # A true label overrules the names around it.
         near = np.zeros_like(smoothed)
         near[labels.labelled] = labels.right_hand_side()
@@ -123,18 +126,17 @@ class _ByNames(_ByVotes):
 
     def first_logits(self) -> np.ndarray:
         if self.odds.compete:
-            return self._FIRST * self.names + self.near_labels
+            # Vague first beliefs let each class find its cluster.
+            return max(1 - self.trust, self._FIRST) * self.names + self.near_labels
         return self.names + self.odds.offsets_for(self.names, self.shares)
 
     def logits(self, beliefs: np.ndarray) -> np.ndarray:
-        directions, standardised = self.rows.directions, self.odds.standardised
-        means = unit_rows((beliefs * self.weights[:, None]).T @ directions)
-        fitted = self.ridge(beliefs)
-        fitted = (fitted - fitted.mean(axis=0)) / fitted.std(axis=0).clip(1e-9)
-        by_rows = self._MEANS * standardised(directions @ means.T) + self._RIDGE * standardised(
-            fitted
-        )
-        return self.names + self.near_labels + by_rows
+        weighted, fitted = beliefs * self.weights[:, None], self.ridge(beliefs)
+        fitted = (fitted - fitted.mean(axis=0)) / fitted.std(axis=0).clip(1e-9) ** self._SCALING
+        logits = self._RIDGE * self.odds.standardised(fitted)
+        for weight, rows in zip(self._MEANS, self.rows.directions, strict=True):
+            logits += weight * self.odds.standardised(rows @ unit_rows(weighted.T @ rows).T)
+        return self.names + self.near_labels + self.trust * logits
 
 
 def _row_weights(labels: Labels) -> np.ndarray:

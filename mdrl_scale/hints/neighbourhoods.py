@@ -39,8 +39,11 @@ class Neighbourhoods:
         return _unit_variance(self.smooth(self.near))
 
     @cached_property
-    def directions(self) -> np.ndarray:
-        return unit_rows(self.smoothed)
+    def directions(self) -> tuple[np.ndarray, np.ndarray]:
+        """The smoothed rows at length 1: as they are, and with their largest axes damped."""
+        variances, axes = np.linalg.eigh(self.smoothed.T @ self.smoothed)
+        whitened = self.smoothed @ axes / np.sqrt(variances + variances.mean()).clip(1e-12)
+        return unit_rows(self.smoothed), unit_rows(whitened)
 
     @cached_property
     def kernel(self) -> Kernel:

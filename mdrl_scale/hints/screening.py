@@ -11,7 +11,9 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.votes import Votes
 
 _LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
-_GUESSED_ROWS = 100  # true labels, that any number of guessed ones are worth to an estimate
+_LEAST_GAIN = (
+    0.05  # of all rows, in which votes must be foreseen better for the names to be dropped
+)
 
 
 def names_agree(similarities: np.ndarray, y: np.ndarray) -> bool:
@@ -35,7 +37,7 @@ def screened(hints: Hints, labels: Labels, listed: bool) -> tuple[Hints, Beliefs
     if hints.similarities is None or hints.votes is None:
         return named, beliefs
     plain, others = _without_useless(replace(hints, similarities=None), labels)
-    if plain.votes is None or others.useless[counted(plain)].all():
+    if plain.votes is None or others.useless[plain.counted].all():
         return named, beliefs
     guesses, other_guesses = beliefs.logits.argmax(axis=1), others.logits.argmax(axis=1)
     opposed = (
@@ -43,28 +45,28 @@ def screened(hints: Hints, labels: Labels, listed: bool) -> tuple[Hints, Beliefs
     )
     if opposed and not labels.labelled.any():
         # The rows cannot tell a consistent liar from the truth, so the larger side wins.
-        keeps_names = counted(named).sum() + listed >= counted(plain).sum()
+        keeps_names = named.counted.sum() + listed >= plain.counted.sum()
     else:
         gains = _agreeing(plain, other_guesses) - _agreeing(plain, guesses)
-        keeps_names = gains.sum() <= 2 * np.sqrt(gains @ gains)
+        keeps_names = gains.mean() <= max(_LEAST_GAIN, 2 * np.sqrt(gains @ gains) / len(gains))
     return (named, beliefs) if keeps_names else (plain, others)
 
 
-def counted(hints: Hints) -> np.ndarray:
-    """Return a mask of the sources that have a vote which counts."""
-    return hints.coverage.reshape(-1, hints.points.classes).sum(axis=1) > 0
+def precisions(votes: Votes, coverage: np.ndarray, beliefs: Beliefs) -> np.ndarray:
+    """Estimate the share of each source's votes that are right, or NaN if it has none.
 
-
-def precisions(votes: Votes, beliefs: Beliefs, labels: Labels) -> np.ndarray:
-    """Estimate the share of each source's votes that are right, on the rows of the beliefs."""
+    `votes` are on the rows of the beliefs, and `coverage` counts those of all rows.
+    """
     rows, columns = votes.named.nonzero()
-    sources, named = np.divmod(columns, votes.width)
-    right, true = beliefs.probabilities[rows, named], labels.labelled[rows]
-    guessed = np.bincount(sources[~true], minlength=len(votes.sources))
-    weights = np.where(true, 1, (_GUESSED_ROWS / (guessed + _GUESSED_ROWS))[sources])
-    hits, total = (
-        np.bincount(sources, one, len(votes.sources)) for one in (weights * right, weights)
+    # An ignored source had no say in the beliefs, so they can judge it as they are.
+    believed = np.bincount(
+        columns, beliefs.probabilities[rows, columns % votes.width], len(coverage)
     )
+    right = believed / np.bincount(columns, minlength=len(coverage)).clip(1)
+    if confusions := beliefs.confusions:
+        lines = np.arange(len(confusions.columns))
+        right[confusions.columns] = confusions.truth_given(lines)[lines, confusions.named]
+    hits, total = (one.reshape(-1, votes.width).sum(axis=1) for one in (coverage * right, coverage))
     return np.divide(hits, total, out=np.full(len(total), np.nan), where=total > 0)
 
 

@@ -26,7 +26,7 @@ class Source(IntEnum):
     GIVEN = 1  # it came with the data
     ANSWER = 2  # a review asked for it, because the row was hard
     AUDIT = 3  # a review asked for it, and drew the row at random
-    SEED = 4  # its class has no label, and names or votes give the row that class
+    SEED = 4  # its class lacks labels, and names or votes give the row that class
     PSEUDO = 5  # a model was sure of it
     STAND_IN = 6  # nothing tells of its class, which is never predicted. Methods need a row of each
 
@@ -151,7 +151,7 @@ class Labels:
         A class with hardly any other label has to make do with them.
         """
         hard = self.sources == Source.ANSWER
-        return hard & (self.hide(hard).counts >= _FEWEST_TYPICAL)[self.strata]
+        return hard & (self.hide(hard | self.seeded).counts >= _FEWEST_TYPICAL)[self.strata]
 
     @property
     def key(self) -> object:
@@ -211,8 +211,10 @@ class Labels:
 
         It is -1 for a row with no label, and for one whose class could not be learnt without it.
         """
+        if self.seeded.any():
+            return self.hide(self.seeded).folds(count, seed)
         strata, of_classes = self.strata, self.target.encoding.one_hot
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled & ~self.seeded))
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
         if of_classes:
             rows = rows[self.counts[strata[rows]] > 1]
         folds = np.full(len(self), -1)

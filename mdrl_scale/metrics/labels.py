@@ -9,7 +9,7 @@ from mdrl_scale.report.words import counted, labelled_range
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.text import printable
-from mdrl_scale.trust.estimate import for_new_rows, over_all_rows
+from mdrl_scale.trust.estimate import beyond_hard_rows, for_new_rows, over_all_rows
 
 _MAYBE_A_TAIL = 4  # different wild values, from which the interval allows for their being real
 
@@ -22,12 +22,15 @@ def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
     # Where the labels cover the run, only a few far rows are marked, and those have a warning.
     outside = np.flatnonzero(others & ~found.covered & judgement.coverage.is_partial)
     confidence = found.confidence[outside]
-    sums = others.sum(), len(outside), confidence.sum(dtype=np.float64)
-    rows, uncovered, confidence = job.ranks.sum(sums).tolist()
+    totals = confidence.sum(dtype=np.float64), found.confidence[others].sum(dtype=np.float64)
+    rows, uncovered, confidence, of_all = job.ranks.sum(
+        (others.sum(), len(outside), *totals)
+    ).tolist()
     share = uncovered / max(rows, 1)
     # Rows of unknown classes are uncovered too, and the estimate has counted those as wrong.
     unexplained = max(share - judgement.unknown.share, 0)
-    widened = over_all_rows(quality, labels, unexplained, confidence / max(uncovered, 1))
+    widened = beyond_hard_rows(quality, labels, judgement.judges, of_all / max(rows, 1))
+    widened |= over_all_rows(quality | widened, labels, unexplained, confidence / max(uncovered, 1))
 
     ends = (quality | widened).get(f"{name}_interval")
     if_real = _if_wild_are_real(result) if len(result.screening.wild) else 0.0

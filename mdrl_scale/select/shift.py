@@ -32,7 +32,7 @@ def shifted(selection: Selection, selector: EnsembleSelector) -> Selection:
         # The rows that a review asked for are not typical of their class, so they do not judge.
         # Nor do they need a shift: picked by their features alone, they teach the right odds.
         hard = labels.atypical
-        typical, others = labels.hide(hard), labels.hide(answers).counts.sum()
+        typical, others = labels.hide(hard), labels.hide(answers).hide(labels.seeded).counts.sum()
         shift = estimate(typical, once & ~hard[validation.rows], lambda: predicted)
         trust = others / typical.counts.sum()
         shares = trust * shift.shares + (1 - trust) * predicted.mean(axis=0, dtype=np.float64)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.store import Bundle
-from mdrl_scale.targets import HeldOut
+from mdrl_scale.targets import HeldOut, Scores
 
 _RESAMPLED_ROWS, _RESAMPLED_VALUES = 20_000, 2_000_000
 
@@ -28,6 +28,35 @@ def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence:
     return {
         name: None if value is None else mixed(value, min(guess, value)),
         f"{name}_interval": [mixed(ends[0], min(measures.lowest, ends[0])), mixed(ends[1], 1)],
+    }
+
+
+def beyond_hard_rows(metrics: Bundle, labels: Labels, judges: HeldOut, confidence: float) -> Bundle:
+    """Raise a cross-validated estimate that rests mostly on rows which were picked for being hard.
+
+    That is so where names or votes led to the first review. Such rows show how often a given
+    confidence is right, and `confidence` is the mean of all rows. Their own interval keeps its
+    lower end, since the other rows are no harder.
+    """
+    measures, own = labels.target.measures, labels.take(judges.rows)
+    name = f"estimated_{measures.name}"
+    value, ends = metrics.get(name), metrics.get(f"{name}_interval")
+    if ends is None or metrics["estimate_from"] == "audit":
+        return {}
+    if np.mean(own.sources == Source.ANSWER) <= 0.5:
+        return {}
+    if value is None or measures.name != "accuracy":  # no other measure follows from confidence
+        return {f"{name}_interval": [ends[0], 1.0]}
+    decided, sure = labels.target.decision.decide(Scores.dense(judges.predictions))
+    weights = own.weights(judges.shares)
+    centred = sure - weights @ sure
+    slope = np.clip(
+        weights @ (centred * own.right(decided)) / max(weights @ centred**2, 1e-9), 0, 1
+    )
+    gap = max(confidence - float(weights @ sure), 0)
+    return {
+        name: min(value + float(slope) * gap, 1.0),
+        f"{name}_interval": [ends[0], min(ends[1] + gap, 1.0)],
     }
 
 

@@ -73,8 +73,7 @@ def _screen(data: Dataset, points: Rows, audited: np.ndarray, job: Job) -> tuple
     # An audit's rows were drawn at random, so whatever they repeat is natural. A review picks rows
     # that lie close together, and their answers never judge.
     judges = given.hide(np.union1d(audited, given.rows_from(Source.ANSWER)))
-    judges = judges if judges.labelled.any() else given.hide(audited)
-    if not judges.labelled.any():
+    if not judges.labelled.any():  # names or votes led to the first review
         return audited[:0], audited[:0], audited[:0], given.groups
     rows = draw_among(np.flatnonzero(judges.labelled), _MOST_ROWS, job.seed)
     count = min(_OTHERS_A_LABEL * len(rows), _MOST_OTHERS)

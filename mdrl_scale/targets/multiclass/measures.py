@@ -172,6 +172,7 @@ def _cross_validated(
         verdict.warn_of_unjudged(labels.counts[never], job)
     if warns and telling:
         verdict.warn_if_wide([low, high], job)
+    if warns and telling and left_out <= 0.5:  # else the guess is of a few classes, and says little
         named = "the held-out labels" + " of the other classes" * bool(never.any())
         verdict.warn_of_small_lead(lead, named, job)
     # Rows of a class with no label are all wrong, and no held-out label is among them.

@@ -21,6 +21,8 @@ from mdrl_scale.targets.wording import stated_costs
 if TYPE_CHECKING:
     from mdrl_scale.labels.labels import Labels
 
+_FEWEST_TUNING = 5  # held-out rows
+
 
 @dataclass(frozen=True, eq=False)
 class Thresholds(Decision):
@@ -51,6 +53,8 @@ class Thresholds(Decision):
     def calibrated(self, labels: Labels, held_out: HeldOut, accept: AcceptSettings) -> Self:
         # An audit has no say in this, or it could not judge the result.
         p, judges = held_out.predictions, labels.take(held_out.rows)
+        if len(judges) < _FEWEST_TUNING:
+            return self
         tuned = np.array([tuned_thresholds(p, judges.values, on) for on in (False, True)])
         chosen = p >= self.untuned(p).thresholds
         products = np.where(judges.known, np.where(chosen, p, 1 - p), 1).prod(axis=1)
