@@ -16,9 +16,9 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.votes import Votes
 from mdrl_scale.targets import HeldOut, Scores, Target
 
-# The power of the evidence. The features have learnt some of it already, so it is usually below 1.
-_USUAL_POWER, _POWER_SPREAD = 0.6, 0.3
-_POWERS = np.linspace(0, 1.2, 25)
+# The power of the evidence. Sources repeat each other and the features, so it is a little below 1.
+_USUAL_POWER, _POWER_SPREAD = 0.9, 0.3
+_POWERS = np.linspace(0, 1.5, 16)
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,9 @@ def _evidence(
     """Yield blocks of those rows that have a vote, each with the sum of its votes' evidence."""
     table = confusions.evidence()
     for span in blocks(slice(0, len(rows)), 4 * votes.width):
-        lines = confusions.lines(votes.take(rows[span]))
-        voted = np.flatnonzero(np.diff(lines.indptr))
-        yield rows[span][voted], lines[voted] @ table
+        voted = rows[span][np.diff(votes.cast[rows[span]].indptr) > 0]
+        own = votes.take(voted)
+        yield voted, confusions.lines(own) @ table + confusions.of_silence(own)
 
 
 def _on_held_out(
@@ -83,7 +83,7 @@ def _on_held_out(
     by_row = sp.csr_array(
         (np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))), (len(judges), len(rows))
     )
-    evidence = by_row @ of_votes
+    evidence = by_row @ of_votes + confusions.of_silence(votes)
 
     def moved(power: float) -> np.ndarray:
         return confusions.odds.moved(held_out.predictions, power * evidence)

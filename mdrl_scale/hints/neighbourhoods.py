@@ -8,10 +8,12 @@ import scipy.sparse as sp
 
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.hints.kernel import Kernel
+from mdrl_scale.labels.labels import Labels
 
 _NEIGHBOURS, _STEPS, _KEPT = 10, 10, 0.15  # each step keeps that share of a row
 _BASIS = 384
 _PENALTY = 0.004  # a row, for a basis whose two parts each have a total variance of 1
+_TRUE_WEIGHT, _AMPLE = 0.7, 30  # so many true labels together weigh as that share of all rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,13 @@ class LeaveOneOut:
     def __call__(self, targets: np.ndarray) -> np.ndarray:
         fitted = self._solved @ (self._weighted.T @ targets)
         return (fitted - self._own * targets) / (1 - self._own).clip(1e-3)
+
+
+def row_weights(labels: Labels, ample_a_class: int) -> np.ndarray:
+    """Return weights by which true labels count for more, and fully once they are ample."""
+    ample = max(labels.labelled.sum(), _AMPLE, ample_a_class * labels.target.width)
+    weight = max(_TRUE_WEIGHT * len(labels) / ample, 1)
+    return np.where(labels.labelled, weight, 1).astype(np.float32)
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, softmax
+from scipy.special import expit, logit, logsumexp, softmax
 
-_LEAST = 1e-6
+_LEAST, _CERTAIN = 1e-6, 60
 _LEVELLING_STEPS = 8
 
 
@@ -33,9 +33,20 @@ class Odds:
         centred = scores - scores.mean(axis=1, keepdims=True)
         return centred / np.sqrt(centred.var(axis=0).mean()).clip(_LEAST)
 
-    def offsets_for(self, logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """Return what to add to each column, so that its mean probability nears its share."""
-        offsets = np.zeros(len(shares), np.float32)
+    def with_shares(self, logits: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Shift each column, so that its mean probability nears its share."""
+        wanted = self.of(shares)
+        logits = logits + wanted - logits.mean(axis=0)
         for _ in range(_LEVELLING_STEPS):
-            offsets += self.of(shares) - self.of(self.probabilities(logits + offsets).mean(axis=0))
-        return offsets
+            logits += wanted - self.of(self.probabilities(logits).mean(axis=0))
+        return logits
+
+    def certain(self, true: np.ndarray) -> np.ndarray:
+        """Return evidence that outweighs any logits, for the classes or tags that are `true`."""
+        return np.where(true, 0 if self.compete else _CERTAIN, -_CERTAIN).astype(np.float32)
+
+    def log_likelihoods(self, logits: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+        """Return how likely the logits make each row's evidence, but for a constant."""
+        if self.compete:
+            return logsumexp(logits + evidence, axis=1) - logsumexp(logits, axis=1)
+        return (np.logaddexp(0, logits + evidence) - np.logaddexp(0, logits)).sum(axis=1)

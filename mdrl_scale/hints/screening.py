@@ -11,6 +11,7 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.votes import Votes
 
 _LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
+_AS_WIDE = 0.8
 _LEAST_GAIN = (
     0.05  # of all rows, in which votes must be foreseen better for the names to be dropped
 )
@@ -73,7 +74,11 @@ def precisions(votes: Votes, coverage: np.ndarray, beliefs: Beliefs) -> np.ndarr
 def _without_useless(hints: Hints, labels: Labels) -> tuple[Hints, Beliefs]:
     """Fit again without the sources that prove useless, unless nothing else could teach."""
     while (beliefs := hints.fit(labels)).useless.any():
-        coverage = hints.coverage * np.repeat(~beliefs.useless, hints.points.classes)
+        # The widest go first, as they may have made others look useless.
+        widths = hints.coverage.reshape(-1, hints.points.classes).sum(axis=1) * beliefs.useless
+        coverage = hints.coverage * np.repeat(
+            widths < _AS_WIDE * widths.max(), hints.points.classes
+        )
         if not (coverage.any() or hints.similarities is not None or labels.labelled.any()):
             break
         hints = replace(hints, coverage=coverage, votes=hints.votes if coverage.any() else None)

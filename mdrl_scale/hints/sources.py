@@ -2,7 +2,7 @@
 
 Each vote, such as "rule 7 says sports", has a distribution of the true labels of the rows that get
 it. That is one line of its source's confusion matrix. It is counted from the true labels, and from
-what everything but that vote says of the other rows, so that no source vouches for itself.
+what is believed of the other rows (Dawid and Skene 1979).
 """
 
 from dataclasses import dataclass, replace
@@ -14,8 +14,9 @@ from mdrl_scale.hints.odds import Odds
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.votes import Votes
 
-_USUAL_PRECISION, _PRIOR_ROWS = 0.75, 3  # the prior, and how many true labels it is worth
-_GUESSED_ROWS = 10  # true labels, that any number of rows with a guessed label are worth
+_USUAL_ACCURACY, _PRIOR_ROWS = 0.75, 3  # the prior, and how many true labels it is worth
+_GUESSED_ROWS = 4  # true labels, that any number of rows with a guessed label are worth
+_LEAST_MISSED = 0.1  # of the rows with a tag, that a source is taken to overlook
 _LEAST_KAPPA = 0.1  # a source that is surely no further above chance is ignored
 
 
@@ -27,6 +28,7 @@ class Confusions:
     columns: np.ndarray  # of `Votes.named`
     weights: np.ndarray  # below 1 for a vote that others repeat
     coverage: np.ndarray  # the share of the rows that get it
+    cast: np.ndarray  # the share of the rows on which its source does not abstain
     counts: np.ndarray  # of the labels of its rows, true or guessed
     sizes: np.ndarray  # the number of those rows
     shares: np.ndarray  # of each label among all rows
@@ -43,7 +45,9 @@ class Confusions:
         # Sources that copy each other share one say.
         weights = 1 / (scale @ both @ scale).power(2).sum(axis=1).clip(1)
         counts, sizes = np.zeros((len(columns), votes.width), np.float32), np.zeros(len(columns))
-        return cls(odds, columns, weights, coverage[columns], counts, sizes, shares)
+        cast = np.maximum(votes.cast.mean(axis=0)[columns // votes.width], named.mean(axis=0))
+        cast = cast * coverage[columns] / named.mean(axis=0).clip(1e-12)  # as among all rows
+        return cls(odds, columns, weights, coverage[columns], cast, counts, sizes, shares)
 
     @property
     def named(self) -> np.ndarray:
@@ -55,6 +59,20 @@ class Confusions:
         """The source that casts each vote."""
         return self.columns // len(self.shares)
 
+    @property
+    def _usual_precision(self) -> np.ndarray:
+        """The prior chance that each vote is right."""
+        shares, usual = self.shares[self.named], _USUAL_ACCURACY
+        # A rule names one class, and is written to be right even if that is rare.
+        precision = np.maximum(usual, 1 - (1 - shares) * (1 - usual) / usual)
+        if self.odds.compete:
+            # A source that names several errs on rows of any class, which swamps a rare one.
+            right, wrong = usual * shares, (1 - usual) * (1 - shares) / (len(self.shares) - 1)
+            several = np.bincount(self.sources)[self.sources] > 1
+            precision = np.where(several, right / (right + wrong), precision)
+        # A vote that is far commoner than its label cannot often be right.
+        return np.maximum(np.minimum(precision, shares / self.coverage), shares)
+
     def lines(self, votes: Votes) -> sp.csr_array:
         """Return which of these votes each row gets."""
         return sp.csr_array(votes.named[:, self.columns].astype(np.float32))
@@ -62,9 +80,7 @@ class Confusions:
     def truth_given(self, lines: np.ndarray, without: np.ndarray | None = None) -> np.ndarray:
         """Return the probability of each label given these votes, each `without` one true label."""
         named, shares = self.named[lines], self.shares
-        # A vote that is far commoner than its label cannot often be right.
-        precision = np.minimum(shares[named] / self.coverage[lines], _USUAL_PRECISION)
-        precision = np.maximum(precision, shares[named])
+        precision = self._usual_precision[lines]
         others = (1 - precision) / (1 - shares[named]) if self.odds.compete else np.ones(len(lines))
         prior = others[:, None] * shares
         prior[np.arange(len(lines)), named] = precision
@@ -79,7 +95,27 @@ class Confusions:
         """Return what each vote adds to the logits of its row."""
         lines = np.arange(len(self.columns)) if lines is None else lines
         moved = self.odds.of(self.truth_given(lines, without)) - self.odds.of(self.shares)
+        if not self.odds.compete:  # a vote speaks of its own tag, and takes the place of silence
+            moved -= self._silence[lines, None]
+            moved *= self.named[lines, None] == np.arange(len(self.shares))
         return (self.weights[lines, None] * moved).astype(np.float32)
+
+    def of_silence(self, votes: Votes) -> np.ndarray | float:
+        """Return what is added to each row's logits for the tags that its sources could name."""
+        if self.odds.compete:
+            return 0.0
+        table = np.zeros((len(votes.sources), len(self.shares)), np.float32)
+        table[self.sources, self.named] = self.weights * self._silence
+        return votes.cast.astype(np.float32) @ table
+
+    @property
+    def _silence(self) -> np.ndarray:
+        """The evidence for each vote's tag, where its source answers and does not name it."""
+        lines, shares = np.arange(len(self.columns)), self.shares[self.named]
+        rate = self.coverage / self.cast.clip(self.coverage)
+        missed = shares - rate * self.truth_given(lines)[lines, self.named]
+        left = np.maximum(missed, _LEAST_MISSED * shares) / (1 - rate).clip(1e-9)
+        return self.odds.of(np.minimum(left, shares)) - self.odds.of(shares)
 
 
 class Tally:
@@ -87,40 +123,44 @@ class Tally:
 
     def __init__(self, unseen: Confusions, votes: Votes, labels: Labels) -> None:
         self._lines, self._open = unseen.lines(votes), ~labels.labelled
-        self._sources = len(votes.sources)
-        of_labelled, by_vote = self._lines[labels.labelled], sp.csc_array(self._lines[self._open])
-        self._rows = np.split(by_vote.indices, by_vote.indptr[1:-1])  # open ones, of each vote
-        self._guessed = np.diff(by_vote.indptr)
+        self._votes = votes
+        of_labelled = self._lines[labels.labelled]
+        self._by_vote = sp.csr_array(self._lines[self._open].T)
         # A tag that is not known of a row counts as its share.
         true = np.where(labels.known[labels.labelled], labels.right_hand_side(), unseen.shares)
         self._true, self._labelled = of_labelled.T @ true, of_labelled.sum(axis=0)
-        self.useless = np.zeros(self._sources, bool)
         self._adopt(replace(unseen, counts=self._true, sizes=self._labelled))
 
     def recount(self, logits: np.ndarray, shares: np.ndarray) -> None:
-        """Guess the labels of each vote's rows, from their `logits` and their other votes."""
-        old, total = self.confusions, (logits + self.evidence)[self._open]
-        guesses = np.zeros_like(self._true)
-        for line, (rows, own) in enumerate(zip(self._rows, old.evidence(), strict=True)):
-            guesses[line] = old.odds.probabilities(total[rows] - own).sum(axis=0)
-        usual = old.odds.probabilities(logits + self.evidence).mean(axis=0)
-        self.useless = self._near_chance(self._true + guesses, usual)
-        trust = _GUESSED_ROWS / (self._guessed + _GUESSED_ROWS)
-        counts, sizes = (
-            self._true + trust[:, None] * guesses,
-            self._labelled + trust * self._guessed,
+        """Guess the labels of each vote's rows, from their `logits` and their votes."""
+        beliefs = self.confusions.odds.probabilities(logits + self.evidence)[self._open]
+        guessed = self._by_vote.sum(axis=1)
+        trust = _GUESSED_ROWS / (guessed + _GUESSED_ROWS)
+        counts = self._true + trust[:, None] * (self._by_vote @ beliefs)
+        sizes, shares = self._labelled + trust * guessed, shares.clip(1e-6, 1 - 1e-6)
+        self._adopt(replace(self.confusions, counts=counts, sizes=sizes, shares=shares))
+
+    def useless(self, logits: np.ndarray) -> np.ndarray:
+        """Mark the sources that agree with all other evidence little more than chance would."""
+        confusions, by_vote, total = self.confusions, self._by_vote, logits + self.evidence
+        named, chances = confusions.named, confusions.odds.probabilities
+        usual, total = chances(total).mean(axis=0), total[self._open]
+        rows_of_each = np.split(by_vote.indices, by_vote.indptr[1:-1])
+        each = zip(rows_of_each, confusions.evidence(), named, strict=True)
+        guessed = [chances(total[rows] - own)[:, code].sum() for rows, own, code in each]
+        right, rows = (
+            self._true[np.arange(len(named)), named] + guessed,
+            self._labelled + by_vote.sum(axis=1),
         )
-        self._adopt(replace(old, counts=counts, sizes=sizes, shares=shares.clip(1e-6, 1 - 1e-6)))
-
-    def _adopt(self, confusions: Confusions) -> None:
-        self.confusions, self.evidence = confusions, self._lines @ confusions.evidence()
-
-    def _near_chance(self, counts: np.ndarray, usual: np.ndarray) -> np.ndarray:
-        """Mark the sources that agree with the other evidence little more than chance would."""
-        named, rows = self.confusions.named, self._labelled + self._guessed
-        hits, chance, total = (
-            np.bincount(self.confusions.sources, values, self._sources)
-            for values in (counts[np.arange(len(rows)), named], rows * usual[named], rows)
+        hits, chance, cast = (
+            np.bincount(confusions.sources, values, len(self._votes.sources))
+            for values in (right, rows * usual[named], rows)
         )
         # The root is at least two standard errors.
-        return hits - chance + np.sqrt(total) < _LEAST_KAPPA * (total - chance)
+        return hits - chance + np.sqrt(cast) < _LEAST_KAPPA * (cast - chance)
+
+    def _adopt(self, confusions: Confusions) -> None:
+        self.confusions, self.evidence = (
+            confusions,
+            self._lines @ confusions.evidence() + confusions.of_silence(self._votes),
+        )

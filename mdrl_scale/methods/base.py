@@ -110,6 +110,8 @@ class Method(ABC):
         Whether it stays in that blend when most classes have one label.
     slow : bool
         If so, it is tried on one graph, and with no network.
+    calibrated : bool
+        Whether its scores are logits already, which need no held-out label to be given a scale.
     by_parts : bool
         Whether it runs once for each set of tags that are known of the same rows.
     slow_with_many_classes, most_columns, most_classes
@@ -138,6 +140,7 @@ class Method(ABC):
     prior_weight: ClassVar[float] = 0
     sound_with_one_label: ClassVar[bool] = False
     slow: ClassVar[bool] = False
+    calibrated: ClassVar[bool] = False
     by_parts: ClassVar[bool] = True
     slow_with_many_classes: ClassVar[bool] = False
     most_columns: ClassVar[float] = np.inf

@@ -20,6 +20,7 @@ class LabelModel(Method):
     name = LABEL_MODEL
     targets = ("multiclass", "multilabel")
     runs_on_gpu = True
+    calibrated = True
     by_parts = False
 
     def fit_score(self, inputs: MethodInput, job: Job) -> MethodOutput:

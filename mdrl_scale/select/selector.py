@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mdrl_scale.config.candidate import Candidate
+from mdrl_scale.methods import method_of
 from mdrl_scale.select.candidates import name_of
 from mdrl_scale.select.cross_validation import CrossValidation
 from mdrl_scale.select.effort import Effort
@@ -92,7 +93,14 @@ class EnsembleSelector:
         scores = np.stack([self.validation.scores[member][rows] for member in members])
         held_out = self.validation.held_out
         prior_weights = np.array([member.prior_weight for member in members], np.float64)
-        return held_out.target.link.fit_blend(scores, held_out.values[rows], prior_weights, biased)
+        link = held_out.target.link
+        blend = link.fit_blend(scores, held_out.values[rows], prior_weights, biased)
+        # With no labels to fit it to, a blend is cautious, for which logits give no reason.
+        if held_out.take(rows).is_one_class and any(method_of(one).calibrated for one in members):
+            return replace(
+                blend, weights=link.usual_sharpness * prior_weights / prior_weights.sum()
+            )
+        return blend
 
     def _alone(self, one: Candidate, rows: np.ndarray) -> tuple[Blend, np.ndarray, np.ndarray]:
         blend = self._fit([one], rows, biased=False)

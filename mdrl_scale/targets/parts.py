@@ -143,6 +143,11 @@ class Link(ABC):
     blend: ClassVar[type[Blend]]
     most_regret: ClassVar[float] = 0.002  # the mean of `regrets` that the student may cost
 
+    @property
+    def usual_sharpness(self) -> float:
+        """The sum of a blend's weights, before any label is seen."""
+        return 1.0
+
     @abstractmethod
     def fit_blend(
         self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool

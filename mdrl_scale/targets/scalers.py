@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from scipy.special import logit
 
 from mdrl_scale.backend.arrays import Array, arcsinh, constant_like, namespace, row_sums
 from mdrl_scale.backend.ranks import Ranks
@@ -88,6 +89,8 @@ class ClassScaler(Scaler):
         scale = scale or 1.0
         # A column's score stands out more among many columns; this keeps the gap to the next alike.
         scale *= max(1.0, np.sqrt(labels.target.width / 10))
+        if method.calibrated:  # so that the blend's usual weight gives the logits back
+            scale = labels.target.link.usual_sharpness
         shift = np.zeros_like(mean) if column_mean is None else mean - column_mean * scale
         return cls(method, shift.astype(np.float32), scale, (mean - shift) / scale)
 
@@ -129,6 +132,9 @@ class ColumnScaler(Scaler):
         sample = ranks.take(scores.values, rows, len(labels)).astype(np.float64)
         mean, scale = sample.mean(axis=0, where=measured), sample.std(axis=0, where=measured)
         scale = np.where(scale > 1e-6 * np.abs(mean), scale, 1)  # less than that is rounding
+        if method.calibrated:  # so that the blend's usual weight and offsets give the logits back
+            usual = np.full_like(scale, labels.target.link.usual_sharpness)
+            return cls(method, logit(labels.target.encoding.shares), usual, True)  # type: ignore[attr-defined]
         return cls(method, mean, scale / cls.deviation, True)
 
     def __call__(self, scores: Array) -> Array:

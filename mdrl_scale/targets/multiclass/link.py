@@ -72,6 +72,10 @@ class SoftmaxLink(Link):
     classes: int
     by_margin: bool = False  # see `gauge`
 
+    @property
+    def usual_sharpness(self) -> float:
+        return _usual_sharpness(self.classes)
+
     def fit_blend(
         self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
     ) -> SoftmaxBlend:
@@ -128,6 +132,10 @@ class SoftmaxLink(Link):
         return teacher.max(axis=1) - teacher[np.arange(len(teacher)), student.argmax(axis=1)]
 
 
+def _usual_sharpness(classes: int) -> float:
+    return float(np.log2(max(classes, 2)) - 0.2)
+
+
 def _of_label(values: np.ndarray, predictions: np.ndarray) -> np.ndarray:
     """Return the probability of each row's own label, kept above 0."""
     return np.maximum(predictions[np.arange(len(values)), values], 1e-12)
@@ -138,7 +146,7 @@ def fit_blend(
 ) -> SoftmaxBlend:
     """Fit on `scores` (candidates, rows, classes). Without `biased`, no label can change."""
     count, rows, classes = scores.shape
-    prior, usual_sharpness = prior / prior.sum(), np.log2(max(classes, 2)) - 0.2
+    prior, usual_sharpness = prior / prior.sum(), _usual_sharpness(classes)
     # Rows of one class would favour whichever member always names it.
     if len(np.unique(y)) < 2:
         return SoftmaxBlend(prior * min(usual_sharpness, 2.0), np.zeros(classes), 0.05)

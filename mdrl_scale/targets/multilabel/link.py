@@ -46,6 +46,10 @@ class SigmoidLink(Link):
     shares: np.ndarray  # of the known cells that say yes, by tag
     threshold: float = UNTUNED  # at which a student is taken to give a tag
 
+    @property
+    def usual_sharpness(self) -> float:
+        return _SHARPNESS
+
     def fit_blend(
         self, scores: np.ndarray, values: np.ndarray, prior_weights: np.ndarray, biased: bool
     ) -> SigmoidBlend:
