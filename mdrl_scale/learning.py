@@ -23,7 +23,7 @@ class Learning:
     data: Dataset  # with the features of its texts and images
     screening: Screening
     plan: Plan
-    seeds: np.ndarray  # unlabelled rows that taught a class with no label
+    seeds: np.ndarray  # unlabelled rows that taught a class which lacked labels
     tuning: list[Bundle]  # the backbones' training curves
     fit: Fit
     unknown: UnknownShare

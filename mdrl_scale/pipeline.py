@@ -84,7 +84,7 @@ def _learn(data: Dataset, config: Config, job: Job) -> Learning:
     comparison = LabelComparison(data, frozen, screening, config.embed, job)
     coverage = comparison.coverage()
 
-    # Hints: class names, votes and an LLM teach too, and seed the classes that have no label.
+    # Hints: class names, votes and an LLM teach too, and seed the classes that lack labels.
     data = with_ngrams(data, job) if uses_ngrams(config) else data
     features = _features_of(data, frozen, config, job) if data.ngrams else frozen
     hinted = gather_hints(data, features, screening.teaching, config, job)
@@ -130,7 +130,7 @@ class Labelling:
     screening: Screening
     plan: Plan
     fit: Fit
-    seeds: np.ndarray  # unlabelled rows that taught a class with no label
+    seeds: np.ndarray  # unlabelled rows that taught a class which lacked labels
     tuning: list[Bundle]  # the backbones' training curves
     weak: WeakEvidence | None  # if there are votes
     llm: Bundle | None  # what was asked of one

@@ -7,7 +7,7 @@ from mdrl_scale.hints.odds import Odds
 from mdrl_scale.labels.labels import Labels
 
 _SCALES = 0.5, 0.75, 1, 1.5, 2, 3, 4  # the deviation of the logits
-_AMPLE_A_CLASS = 10  # true labels
+_AMPLE_A_CLASS = 30  # true labels
 
 
 class ByVotes:
@@ -31,7 +31,7 @@ class ByVotes:
     def step(self, evidence: np.ndarray) -> None:
         odds, weights = self._odds, self._weights
         said = odds.probabilities(odds.of(self.shares) + evidence)
-        shares = weights @ said / weights.sum()
+        shares = said.mean(axis=0)
         # Rules only ever add tags, whose shares would then grow with each step.
         self.shares = shares if odds.compete else np.minimum(shares, self.shares)
         fitted = self._ridge(said)

@@ -32,6 +32,7 @@ class Confusions:
     counts: np.ndarray  # of the labels of its rows, true or guessed
     sizes: np.ndarray  # the number of those rows
     shares: np.ndarray  # of each label among all rows
+    worth: np.ndarray  # of a true label of each class, in the counts
 
     @classmethod
     def unseen(
@@ -47,7 +48,17 @@ class Confusions:
         counts, sizes = np.zeros((len(columns), votes.width), np.float32), np.zeros(len(columns))
         cast = np.maximum(votes.cast.mean(axis=0)[columns // votes.width], named.mean(axis=0))
         cast = cast * coverage[columns] / named.mean(axis=0).clip(1e-12)  # as among all rows
-        return cls(odds, columns, weights, coverage[columns], cast, counts, sizes, shares)
+        return cls(
+            odds,
+            columns,
+            weights,
+            coverage[columns],
+            cast,
+            counts,
+            sizes,
+            shares,
+            np.ones(len(shares)),
+        )
 
     @property
     def named(self) -> np.ndarray:
@@ -86,7 +97,9 @@ class Confusions:
         prior[np.arange(len(lines)), named] = precision
         counts, sizes = self.counts[lines], self.sizes[lines]
         if without is not None:
-            counts, sizes = (counts - without).clip(0), (sizes - 1).clip(0)
+            own = without * self.worth
+            counts = (counts - own).clip(0)
+            sizes = (sizes - (own.sum(axis=1) if self.odds.compete else 1)).clip(0)
         return (counts + _PRIOR_ROWS * prior) / (sizes + _PRIOR_ROWS)[:, None]
 
     def evidence(
@@ -129,16 +142,20 @@ class Tally:
         # A tag that is not known of a row counts as its share.
         true = np.where(labels.known[labels.labelled], labels.right_hand_side(), unseen.shares)
         self._true, self._labelled = of_labelled.T @ true, of_labelled.sum(axis=0)
-        self._adopt(replace(unseen, counts=self._true, sizes=self._labelled))
+        self.confusions, self._of_class = unseen, labels.counts
+        # Before any guess, the prior says how often the rows of a class get each vote.
+        usual = unseen.truth_given(np.arange(len(unseen.columns))) * unseen.coverage[:, None]
+        self._adopt(unseen.shares, usual / unseen.shares, unseen.counts, unseen.sizes)
 
     def recount(self, logits: np.ndarray, shares: np.ndarray) -> None:
         """Guess the labels of each vote's rows, from their `logits` and their votes."""
         beliefs = self.confusions.odds.probabilities(logits + self.evidence)[self._open]
         guessed = self._by_vote.sum(axis=1)
         trust = _GUESSED_ROWS / (guessed + _GUESSED_ROWS)
-        counts = self._true + trust[:, None] * (self._by_vote @ beliefs)
-        sizes, shares = self._labelled + trust * guessed, shares.clip(1e-6, 1 - 1e-6)
-        self._adopt(replace(self.confusions, counts=counts, sizes=sizes, shares=shares))
+        sums, shares = self._by_vote @ beliefs, shares.clip(1e-6, 1 - 1e-6)
+        self._adopt(
+            shares, sums / beliefs.sum(axis=0).clip(1e-9), trust[:, None] * sums, trust * guessed
+        )
 
     def useless(self, logits: np.ndarray) -> np.ndarray:
         """Mark the sources that agree with all other evidence little more than chance would."""
@@ -159,8 +176,20 @@ class Tally:
         # The root is at least two standard errors.
         return hits - chance + np.sqrt(cast) < _LEAST_KAPPA * (cast - chance)
 
-    def _adopt(self, confusions: Confusions) -> None:
-        self.confusions, self.evidence = (
-            confusions,
-            self._lines @ confusions.evidence() + confusions.of_silence(self._votes),
-        )
+    def _adopt(
+        self, shares: np.ndarray, rates: np.ndarray, guesses: np.ndarray, guessed: np.ndarray
+    ) -> None:
+        """Count the true labels as if the classes had these shares, and add the guesses.
+
+        Labels may have been gathered class by class. So a class with too many counts for fewer,
+        and one with too few is made up by the `rates` at which its rows get each vote.
+        """
+        counts, sizes, worth = self._true + guesses, self._labelled + guessed, np.ones(len(shares))
+        if self.confusions.odds.compete:
+            due = self._of_class.sum() * shares
+            worth = np.minimum(due / self._of_class.clip(1), 1)
+            counts = worth * self._true + (due - self._of_class).clip(0) * rates + guesses
+            sizes = counts.sum(axis=1)
+        found = replace(self.confusions, counts=counts, sizes=sizes, shares=shares, worth=worth)
+        self.confusions = found
+        self.evidence = self._lines @ found.evidence() + found.of_silence(self._votes)

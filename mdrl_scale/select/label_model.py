@@ -8,7 +8,7 @@ from mdrl_scale.labels.labels import Labels
 
 # Its prior weight is that of all other members together at so many labels a class, and never less
 # than that share of theirs.
-_EQUAL_AT, _LEAST = 3, 0.5
+_EQUAL_AT, _LEAST = 6, 0.5
 
 
 def label_model_candidate(

@@ -15,7 +15,7 @@ from tests.support.command import metrics
 from tests.support.content import texts, write_photos
 from tests.support.labelling import clusters
 
-LABEL, PREDICT, TEXTS, IMAGES = commands("README.md", "mdrl-scale")
+LABEL, NAMES, PREDICT, TEXTS, IMAGES = commands("README.md", "mdrl-scale")
 
 
 def test_from_a_csv_to_new_rows(tmp_path):
@@ -36,8 +36,9 @@ def test_texts_and_images_with_the_real_backbones(tmp_path):
     body, label, intents = texts(45, per_class=3)
     write_csv(tmp_path / "tickets.csv", ["body", "intent"], zip(body, label, strict=True))
     colours = write_photos(tmp_path / "photos", labelled=1, others=9)
-    run_commands(tmp_path, [TEXTS, IMAGES])
+    run_commands(tmp_path, [NAMES, TEXTS, IMAGES])
 
+    assert is_right(column(tmp_path / "named", "label"), intents)
     assert is_right(column(tmp_path / "run3", "label"), intents)
     assert "tuned_accuracy" in metrics(tmp_path / "run3")["backbones"][0]
     ids, labels = (column(tmp_path / "run4", name) for name in ("id", "label"))

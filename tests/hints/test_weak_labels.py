@@ -1,0 +1,130 @@
+"""Whole jobs that learn from weak labels."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from mdrl_scale import MDRLClassifier
+from mdrl_scale.config import Config
+from mdrl_scale.load import dataset_from_arrays
+from mdrl_scale.pipeline import label_rows
+from mdrl_scale.runtime.job import Job
+from tests.support.labelling import clusters
+from tests.support.ranks import on_ranks
+from tests.support.votes import noisy
+from tests.support.whole_gpu import gpu_that_trains_on_the_cpu
+
+X, Y, TRUTH = clusters((300, 300, 300), apart=2.0, per_class=10)
+CROWD = np.column_stack([noisy(TRUTH, kept, seed, 0.8) for seed, kept in enumerate((0.8, 0.5))])
+NONE = np.full(len(Y), -1)
+QUICK = {"effort": "fast", "embed": "identity"}
+
+
+def fit(y, weak, rows=X, **settings):
+    return MDRLClassifier(**QUICK, **settings).fit(rows, y, weak=weak)
+
+
+def accuracy(model, truth=TRUTH, y=Y):
+    return (model.transduction_ == truth)[y < 0].mean()
+
+
+def best_possible(rows, crowd, shares, kept):
+    """The labels by Bayes's rule, from the true clusters, shares and confusions."""
+    logits = 2.0 * rows[:, : len(shares)] + np.log(shares)
+    for said, share in zip(crowd.T, kept, strict=True):
+        named = said[:, None] == np.arange(len(shares))
+        logits += np.log(share * named + (1 - share) / len(shares))
+    return logits.argmax(axis=1)
+
+
+@pytest.mark.parametrize("sizes", [(500, 500, 500), (1300, 140, 60)])
+def test_with_no_true_label_it_nears_bayes_rule_and_finds_each_precision(sizes):
+    rows, _, truth = clusters(sizes, apart=2.0)
+    kept = 0.8, 0.6, 0.5
+    crowd = np.column_stack([noisy(truth, one, seed, 0.6) for seed, one in enumerate(kept)])
+    model = fit(None, crowd, rows)
+    best = best_possible(rows, crowd, np.array(sizes) / sum(sizes), kept)
+    assert (model.transduction_ == truth).mean() > (best == truth).mean() - 0.03
+    found = [one["estimated_precision"] for one in model.metrics_["weak_sources"]]
+    np.testing.assert_allclose(found, [one + (1 - one) / 3 for one in kept], atol=0.07)
+    assert model.metrics_["estimated_accuracy"] is None
+    assert model.metrics_["accept"]["rows"] == model.metrics_["sources"]["given"] == 0
+
+
+def test_votes_gain_on_the_true_labels_and_new_rows_are_judged_without_them():
+    alone, model = fit(Y, None), fit(Y, CROWD)
+    assert accuracy(model) > accuracy(alone) + 0.05
+    assert model.metrics_["sources"]["given"] == 30
+    low, high = model.metrics_["estimated_accuracy_interval"]
+    assert low <= accuracy(model) <= high
+    assert model.metrics_["estimated_accuracy_new_rows"] < model.metrics_["estimated_accuracy"]
+
+
+@pytest.mark.parametrize("bad", [noisy(TRUTH, 0, 7), (TRUTH + 1) % 3], ids=["random", "liar"])
+@pytest.mark.parametrize(("y", "good"), [(Y, None), (Y, CROWD), (NONE, CROWD)])
+def test_a_useless_or_adversarial_source_changes_nothing(y, good, bad):
+    model = fit(y, bad if good is None else np.column_stack([good, bad]))
+    assert [one["ignored"] for one in model.metrics_["weak_sources"]][-1]
+    expected = fit(y, good).label_distributions_
+    np.testing.assert_allclose(model.label_distributions_, expected, atol=1e-4)
+
+
+def test_a_class_that_only_votes_name_is_predicted():
+    y = np.where(Y == 2, -1, Y)
+    model = fit(y, CROWD)
+    assert (model.transduction_ == 2)[TRUTH == 2].mean() > 0.75
+    assert model.metrics_["sources"]["given"] == 20
+
+
+@pytest.mark.parametrize("y", [Y, TRUTH], ids=["few", "all"])
+def test_a_listed_class_that_nothing_teaches_is_never_predicted(y):
+    with pytest.warns(UserWarning, match="no row is given that class"):
+        model = fit(y, None, classes=[0, 1, 2, 3])
+    assert model.classes_.tolist() == [0, 1, 2, 3]
+    assert 3 not in model.transduction_ and 3 not in model.predict(X)
+    assert (model.transduction_ == y)[y >= 0].all()
+
+
+def test_tags_with_no_true_label_beat_the_best_source():
+    random = np.random.default_rng(0)
+    truth = random.random((900, 3)) < [0.4, 0.2, 0.1]
+    rows = random.normal(size=truth.shape) + 2 * truth
+    said = [truth ^ (random.random(truth.shape) < wrong) for wrong in (0.1, 0.15)]
+    names = np.array(["a", "b", "c"])
+    weak = {str(n): [names[row].tolist() for row in one] for n, one in enumerate(said)}
+    found = fit(np.full(truth.shape, -1), weak, rows, classes=list(names)).transduction_
+    assert (found != truth).mean() < 0.7 * (said[0] != truth).mean()
+
+
+def large(ranks=None, device="cpu"):
+    """Most rows are in neither the graphs nor the label model's sample."""
+    rows, y, truth = clusters((3000, 3000, 3000), apart=2.0, per_class=10)
+    data = dataset_from_arrays(rows, y, weak=noisy(truth, 0.75, 0))
+    config = Config.from_dict({"effort": "fast", "graph_rows": 1000, "embed": {"name": "identity"}})
+    job = Job(device) if ranks is None else replace(Job(device), ranks=ranks)
+    values = job.ranks.concatenate(label_rows(data, config, job).predictions.values)
+    return values, truth
+
+
+@pytest.fixture(scope="module")
+def on_the_cpu():
+    return large()
+
+
+def test_votes_reach_the_rows_outside_the_samples(on_the_cpu):
+    values, truth = on_the_cpu
+    assert (values == truth).mean() > 0.89  # the features alone allow 0.87, and the votes 0.83
+
+
+@pytest.mark.slow
+def test_two_ranks_label_as_one_does(on_the_cpu):
+    assert (on_ranks(2, large)[0][0] == on_the_cpu[0]).mean() > 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("g++"), reason="the emulation needs g++")
+def test_the_stand_in_for_a_gpu_labels_as_the_cpu_does(on_the_cpu):
+    with gpu_that_trains_on_the_cpu():
+        assert (large(device="cuda")[0] == on_the_cpu[0]).mean() > 0.99
