@@ -23,7 +23,7 @@ from mdrl_scale.llm import ask_llm
 from mdrl_scale.predictions import Assessment
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.sample import selection_rows
-from mdrl_scale.store import Bundle
+from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.targets import Scores
 from mdrl_scale.text import listed
 from mdrl_scale.trust.correction import no_surer_than
@@ -52,6 +52,12 @@ def gather_hints(
     if data.votes is not None or gatherer.names:
         with job.clock.measure("hints"):
             hints, sources, seeded = gatherer.screen(data.votes)
+    if not seeded.labelled.any():
+        raise InputError(
+            "There is nothing to learn from: no label outside the audit, no vote, and no class "
+            "whose name or description the backbone can read. Describe each class in words in "
+            "data.classes, or label a few rows: task=suggest picks them."
+        )
     seeded = with_stand_ins(seeded, features.left_out)
     _warn_of_stand_ins(seeded, job)
     if seeded.seeded.any():
@@ -68,6 +74,8 @@ def cap_seeds(found: Assessment, seeds: np.ndarray, labels: Labels, ranks: Ranks
 
 
 class _Gatherer:
+    """Finds the names that may teach, and puts them beside any votes on a sample of the rows."""
+
     def __init__(
         self, data: Dataset, features: FeatureSet, labels: Labels, config: Config, job: Job
     ) -> None:
@@ -92,11 +100,9 @@ class _Gatherer:
         """A collective: return the hints that teach, what was found of the sources, and seeds."""
         ranks, labels = self.job.ranks, self.labels
         hints = self._hints(votes, self._rows_for(votes))
-        if not (hints.votes or self.names or labels.labelled.any()):
-            raise InputError(
-                "No row has a label, and no source has a vote to learn from. Label a few rows: "
-                "task=suggest picks them."
-            )
+        if not (hints.votes or self.names):
+            none = np.full(len(hints.counted), np.nan)
+            return None, Sources(None, none, np.isnan(none)), labels
         found = self._screen(hints) if ranks.first else ()
         coverage, by_names, confusions, precision, seeds, values = ranks.agreed(found)
         kept = replace(hints, coverage=coverage).counted
@@ -124,9 +130,8 @@ class _Gatherer:
 
     @cached_property
     def _random_rows(self) -> np.ndarray:
-        return selection_rows(
-            self.labels, None, self.features.left_out, self.config, self.job.seed
-        )[0]
+        left_out, seed = self.features.left_out, self.job.seed
+        return selection_rows(self.labels, None, left_out, self.config, seed)[0]
 
     def _rows_for(self, votes: Votes | None) -> np.ndarray:
         if votes is None:
@@ -140,7 +145,8 @@ class _Gatherer:
             width = self.labels.target.width
             points, key = sample_points(self.features, rows, width, self.config.embed)
             similarities = self._similarities(self.names, rows) if self.names else None
-            self._sampled = Hints(rows, points, similarities, None, np.empty(0), key)
+            keys = key, content_key(self.names)
+            self._sampled = Hints(rows, points, similarities, None, np.empty(0), *keys)
         if votes is None:
             return self._sampled
         coverage = np.bincount(votes.named.indices, minlength=votes.named.shape[1]) / len(votes)

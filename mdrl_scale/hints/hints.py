@@ -26,14 +26,14 @@ class Hints:
     votes: Votes | None  # on the sample
     coverage: np.ndarray  # see `fit_label_model`
     features_key: str
+    names_key: str
     confusions: Confusions | None = None  # from all true labels, so no fold may use them
 
     @property
     def key(self) -> str:
         used = self.votes and self.votes.named[:, np.flatnonzero(self.coverage)].nonzero()
-        return content_key(
-            self.features_key, self.similarities, used, self.coverage[self.coverage > 0]
-        )
+        names = self.similarities is not None and self.names_key
+        return content_key(self.features_key, names, used, self.coverage[self.coverage > 0])
 
     @property
     def counted(self) -> np.ndarray:

@@ -11,10 +11,8 @@ from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.votes import Votes
 
 _LEAST_KAPPA, _BY_CHANCE = 0.3, 1e-3
-_AS_WIDE = 0.8
-_LEAST_GAIN = (
-    0.05  # of all rows, in which votes must be foreseen better for the names to be dropped
-)
+_AS_WIDE = 0.8  # of the coverage of the widest useless source
+_LEAST_GAIN = 0.05  # a share of all rows, whose votes must be foreseen better without the names
 
 
 def names_agree(similarities: np.ndarray, y: np.ndarray) -> bool:
@@ -41,10 +39,8 @@ def screened(hints: Hints, labels: Labels, listed: bool) -> tuple[Hints, Beliefs
     if plain.votes is None or others.useless[plain.counted].all():
         return named, beliefs
     guesses, other_guesses = beliefs.logits.argmax(axis=1), others.logits.argmax(axis=1)
-    opposed = (
-        np.mean(guesses == other_guesses) < _chance(guesses, other_guesses, plain.votes.width) / 2
-    )
-    if opposed and not labels.labelled.any():
+    by_chance = _chance(guesses, other_guesses, plain.votes.width)
+    if np.mean(guesses == other_guesses) < by_chance / 2 and not labels.labelled.any():
         # The rows cannot tell a consistent liar from the truth, so the larger side wins.
         keeps_names = named.counted.sum() + listed >= plain.counted.sum()
     else:

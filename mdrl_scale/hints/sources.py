@@ -28,7 +28,7 @@ class Confusions:
     columns: np.ndarray  # of `Votes.named`
     weights: np.ndarray  # below 1 for a vote that others repeat
     coverage: np.ndarray  # the share of the rows that get it
-    cast: np.ndarray  # the share of the rows on which its source does not abstain
+    rates: np.ndarray  # and of those on which its source does not abstain
     counts: np.ndarray  # of the labels of its rows, true or guessed
     sizes: np.ndarray  # the number of those rows
     shares: np.ndarray  # of each label among all rows
@@ -45,20 +45,11 @@ class Confusions:
         scale = sp.diags_array(1 / np.sqrt(both.diagonal().clip(1)))
         # Sources that copy each other share one say.
         weights = 1 / (scale @ both @ scale).power(2).sum(axis=1).clip(1)
-        counts, sizes = np.zeros((len(columns), votes.width), np.float32), np.zeros(len(columns))
-        cast = np.maximum(votes.cast.mean(axis=0)[columns // votes.width], named.mean(axis=0))
-        cast = cast * coverage[columns] / named.mean(axis=0).clip(1e-12)  # as among all rows
-        return cls(
-            odds,
-            columns,
-            weights,
-            coverage[columns],
-            cast,
-            counts,
-            sizes,
-            shares,
-            np.ones(len(shares)),
-        )
+        # How often a source that answers casts this vote is known only of the sample.
+        rates = named.sum(axis=0) / votes.cast.sum(axis=0).clip(1)[columns // votes.width]
+        nothing = np.zeros((len(columns), votes.width), np.float32), np.zeros(len(columns))
+        of_votes = columns, weights, coverage[columns], rates
+        return cls(odds, *of_votes, *nothing, shares, np.ones(len(shares)))
 
     @property
     def named(self) -> np.ndarray:
@@ -125,9 +116,8 @@ class Confusions:
     def _silence(self) -> np.ndarray:
         """The evidence for each vote's tag, where its source answers and does not name it."""
         lines, shares = np.arange(len(self.columns)), self.shares[self.named]
-        rate = self.coverage / self.cast.clip(self.coverage)
-        missed = shares - rate * self.truth_given(lines)[lines, self.named]
-        left = np.maximum(missed, _LEAST_MISSED * shares) / (1 - rate).clip(1e-9)
+        missed = shares - self.rates * self.truth_given(lines)[lines, self.named]
+        left = np.maximum(missed, _LEAST_MISSED * shares) / (1 - self.rates).clip(1e-9)
         return self.odds.of(np.minimum(left, shares)) - self.odds.of(shares)
 
 
@@ -165,10 +155,8 @@ class Tally:
         rows_of_each = np.split(by_vote.indices, by_vote.indptr[1:-1])
         each = zip(rows_of_each, confusions.evidence(), named, strict=True)
         guessed = [chances(total[rows] - own)[:, code].sum() for rows, own, code in each]
-        right, rows = (
-            self._true[np.arange(len(named)), named] + guessed,
-            self._labelled + by_vote.sum(axis=1),
-        )
+        right = self._true[np.arange(len(named)), named] + guessed
+        rows = self._labelled + by_vote.sum(axis=1)
         hits, chance, cast = (
             np.bincount(confusions.sources, values, len(self._votes.sources))
             for values in (right, rows * usual[named], rows)

@@ -99,7 +99,7 @@ def device(metrics: dict[str, Any]) -> str:
 
 def named_rows(ids: list[str]) -> str:
     rows = counted(len(ids), "row")
-    return f"classes that no label teaches were learnt from {rows}, found by name or by votes"
+    return f"classes that lack labels were also learnt from {rows}, found by name or by votes"
 
 
 def backbone(facts: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from mdrl_scale import MDRLClassifier
+from mdrl_scale.errors import InputError
 from mdrl_scale.hints.hints import Hints
 from mdrl_scale.hints.neighbourhoods import Neighbourhoods
 from mdrl_scale.hints.seeds import with_seeds
@@ -35,7 +36,7 @@ def hints_of(sizes):
     X, _, truth = clusters(sizes, apart=5.0, width=20)
     names = np.eye(20)[: len(sizes)] + 0.3 * np.random.default_rng(1).normal(size=(len(sizes), 20))
     rows, points = np.arange(len(X)), Neighbourhoods(X, X, len(sizes))
-    return Hints(rows, points, (X @ names.T).astype(np.float32), None, np.empty(0), ""), truth
+    return Hints(rows, points, (X @ names.T).astype(np.float32), None, np.empty(0), "", ""), truth
 
 
 @pytest.mark.parametrize("sizes", [(300, 300, 300, 300), (800, 300, 100, 40)])
@@ -124,3 +125,8 @@ def test_names_alone_label_a_draw_of_many_texts_on_any_number_of_ranks(tiny, tmp
         assert "text_student" in metrics(folder)["chosen"]
         labels = np.array(predictions(folder)["label"].to_pylist())
         assert (labels == [NAMES[one] for one in truth]).mean() > 0.98
+
+
+def test_numbers_as_names_are_refused_where_nothing_else_teaches(tiny):
+    with pytest.raises(InputError, match="Describe each class in words"):
+        fit(tiny, {}, classes=["1", "2", "3"])

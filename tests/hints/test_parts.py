@@ -84,8 +84,9 @@ def test_a_held_out_label_does_not_vouch_for_its_own_vote():
     truth, rule = np.arange(30) % 3, np.where(np.arange(30) < 2, 0, -1)
     votes, shares, line = votes_of([rule], 3), [1 / 3] * 3, np.array([0])
     with_it = confusions(votes, multiclass(truth), shares).confusions
-    without = confusions(votes, multiclass(truth).hide(line), shares).confusions
-    np.testing.assert_allclose(with_it.evidence(line, np.eye(3)[:1]), without.evidence(line))
+    # One label of another class is left, beside a prior of three rows at a precision of 7/9.
+    expected = (np.array([0, 1, 0]) + 3 * np.array([7, 1, 1]) / 9) / 4
+    np.testing.assert_allclose(with_it.truth_given(line, np.eye(3)[:1])[0], expected)
 
 
 def test_names_that_mean_nothing_do_not_agree_with_the_labels():

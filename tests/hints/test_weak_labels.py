@@ -19,6 +19,7 @@ from tests.support.whole_gpu import gpu_that_trains_on_the_cpu
 X, Y, TRUTH = clusters((300, 300, 300), apart=2.0, per_class=10)
 CROWD = np.column_stack([noisy(TRUTH, kept, seed, 0.8) for seed, kept in enumerate((0.8, 0.5))])
 NONE = np.full(len(Y), -1)
+LARGE = clusters((3000, 3000, 3000), apart=2.0, per_class=10)
 QUICK = {"effort": "fast", "embed": "identity"}
 
 
@@ -100,12 +101,15 @@ def test_tags_with_no_true_label_beat_the_best_source():
 
 def large(ranks=None, device="cpu"):
     """Most rows are in neither the graphs nor the label model's sample."""
-    rows, y, truth = clusters((3000, 3000, 3000), apart=2.0, per_class=10)
-    data = dataset_from_arrays(rows, y, weak=noisy(truth, 0.75, 0))
+    data = dataset_from_arrays(*LARGE[:2], weak=noisy(LARGE[2], 0.85, 0))
     config = Config.from_dict({"effort": "fast", "graph_rows": 1000, "embed": {"name": "identity"}})
     job = Job(device) if ranks is None else replace(Job(device), ranks=ranks)
-    values = job.ranks.concatenate(label_rows(data, config, job).predictions.values)
-    return values, truth
+    result = label_rows(data, config, job)
+    return job.ranks.concatenate(result.predictions.values), result
+
+
+def labels_of_large(ranks):
+    return large(ranks)[0]
 
 
 @pytest.fixture(scope="module")
@@ -114,13 +118,17 @@ def on_the_cpu():
 
 
 def test_votes_reach_the_rows_outside_the_samples(on_the_cpu):
-    values, truth = on_the_cpu
-    assert (values == truth).mean() > 0.89  # the features alone allow 0.87, and the votes 0.83
+    (values, result), (rows, _, truth) = on_the_cpu, LARGE
+    sampled = np.union1d(result.fit.rows, result.fit.all_rows.features.hints.rows)
+    others = np.delete(np.arange(len(rows)), sampled)
+    by_features = result.model.predict(rows[others], Job()).values
+    assert len(others) > 3000
+    assert (values == truth)[others].mean() > (by_features == truth[others]).mean() + 0.04
 
 
 @pytest.mark.slow
 def test_two_ranks_label_as_one_does(on_the_cpu):
-    assert (on_ranks(2, large)[0][0] == on_the_cpu[0]).mean() > 0.99
+    assert (on_ranks(2, labels_of_large)[0] == on_the_cpu[0]).mean() > 0.99
 
 
 @pytest.mark.slow
