@@ -40,6 +40,12 @@ def choose(
     """
     search = SearchSpace(config, features, labels, job.ranks.size)
     sample = Sample.draw(features, labels, config, job.seed)
+    if data.votes and data.votes.weights is not None:  # a draw of texts favours some voted rows
+        kept = (
+            np.random.default_rng(job.seed).random(len(sample.rows))
+            < data.votes.weights[sample.rows]
+        )
+        sample = replace(sample, fair=sample.fair & kept)
 
     def compute(job: Job) -> Bundle:
         return _plan(data, search, sample, by_features, job).state()
@@ -124,7 +130,7 @@ def _key(data: Dataset, search: SearchSpace, sample: Sample, by_features: float,
 
 def _warn_of_idle_settings(data: Dataset, search: SearchSpace, job: Job) -> None:
     config = search.config
-    if config.estimators and not can_weigh_estimators(search.labels):
+    if config.estimators and not can_weigh_estimators(search.labels.hide(search.labels.seeded)):
         job.warn(
             "`estimators` are left out of the blend, as most classes have no label to hold out.",
             "Label a few rows of each class.",

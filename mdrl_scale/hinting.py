@@ -8,7 +8,7 @@ import numpy as np
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
-from mdrl_scale.data.content.phrases import class_phrases, embed_phrases
+from mdrl_scale.data.content.phrases import check_reads_text, class_phrases, embed_phrases
 from mdrl_scale.data.rows import in_span
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.errors import InputError
@@ -17,9 +17,10 @@ from mdrl_scale.hints.evidence import Sources
 from mdrl_scale.hints.hints import Hints, sample_points
 from mdrl_scale.hints.screening import names_agree, precisions, screened
 from mdrl_scale.hints.seeds import with_seeds, with_stand_ins
+from mdrl_scale.labels.class_list import MOST_HINTED_CLASSES, ClassList
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.votes import Votes
-from mdrl_scale.llm import ask_llm
+from mdrl_scale.llm import ask_llm, check_llm
 from mdrl_scale.predictions import Assessment
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.select.sample import selection_rows
@@ -28,8 +29,8 @@ from mdrl_scale.targets import Scores
 from mdrl_scale.text import listed
 from mdrl_scale.trust.correction import no_surer_than
 
-# Names that the user did not list are tried only where they may add something, and cost little.
-_MOST_LABELS, _MOST_CLASSES = 20, 2000  # the first is of the class with the fewest
+_MOST_LABELS = 20  # of the class with the fewest, for names that the user did not list to be tried
+_MOST_CONFUSIONS = 50_000_000  # different votes times classes
 _SEED_CONFIDENCE = 0.75
 
 
@@ -40,6 +41,25 @@ class Hinted:
     labels: Labels  # with seeds, so that every class has some
     sources: Sources | None
     llm: Bundle | None
+
+
+def check_hints(data: Dataset, config: Config, job: Job) -> None:
+    """A collective: refuse at once hints that are too large, or that could not teach."""
+    width, has_votes = data.labels.target.width, bool(data.votes or config.llm.url)
+    has_labels = data.labels.labelled.any()
+    if width > MOST_HINTED_CLASSES and (has_votes or not has_labels):
+        raise InputError(
+            f"Class names and weak labels serve up to {MOST_HINTED_CLASSES:,} classes, and there "
+            f"are {width:,}. Merge some, or give only true labels."
+        )
+    if data.votes and np.count_nonzero(data.votes.coverage) * width > _MOST_CONFUSIONS:
+        raise InputError(
+            f"{len(data.votes.sources):,} weak sources are too many for {width:,} classes. Merge "
+            "them into fewer columns of data.weak."
+        )
+    check_llm(data, config, job)
+    if not (has_labels or has_votes):
+        check_reads_text(data, config, job)
 
 
 def gather_hints(
@@ -86,7 +106,7 @@ class _Gatherer:
 
     def rows_to_ask(self, data: Dataset, closed: np.ndarray, count: int) -> np.ndarray:
         """A collective: pick rows around which the label model is in doubt, but none `closed`."""
-        hints, rows = self._hints(data.votes, self._random_rows), closed[:0]
+        hints, rows = self._hints(data.votes, with_rare=False), closed[:0]
         if self.job.ranks.first:
             doubt = np.ones(len(hints.rows))
             if hints.votes or self.names or self.labels.labelled.any():
@@ -99,7 +119,7 @@ class _Gatherer:
     def screen(self, votes: Votes | None) -> tuple[Hints | None, Sources | None, Labels]:
         """A collective: return the hints that teach, what was found of the sources, and seeds."""
         ranks, labels = self.job.ranks, self.labels
-        hints = self._hints(votes, self._rows_for(votes))
+        hints = self._hints(votes, with_rare=True)
         if not (hints.votes or self.names):
             none = np.full(len(hints.counted), np.nan)
             return None, Sources(None, none, np.isnan(none)), labels
@@ -133,14 +153,13 @@ class _Gatherer:
         left_out, seed = self.features.left_out, self.job.seed
         return selection_rows(self.labels, None, left_out, self.config, seed)[0]
 
-    def _rows_for(self, votes: Votes | None) -> np.ndarray:
-        if votes is None:
-            return self._random_rows
-        voted = np.setdiff1d(votes.rows_of_each(self.job.seed), self.features.left_out)
-        return np.union1d(self._random_rows, voted)
-
-    def _hints(self, votes: Votes | None, rows: np.ndarray) -> Hints:
-        """Return all the hints on some rows. What no vote shapes is kept for the next call."""
+    def _hints(self, votes: Votes | None, with_rare: bool) -> Hints:
+        """Return all the hints on a sample. What no vote shapes is kept for the next call."""
+        rows, take = self._random_rows, None
+        if votes and with_rare:
+            count = len(rows) + len(self.features.left_out)
+            voted, take = votes.beside(count, self.job.seed)
+            rows = np.union1d(rows, np.setdiff1d(voted, self.features.left_out))
         if self._sampled is None or not np.array_equal(self._sampled.rows, rows):
             width = self.labels.target.width
             points, key = sample_points(self.features, rows, width, self.config.embed)
@@ -149,23 +168,20 @@ class _Gatherer:
             self._sampled = Hints(rows, points, similarities, None, np.empty(0), *keys)
         if votes is None:
             return self._sampled
-        coverage = np.bincount(votes.named.indices, minlength=votes.named.shape[1]) / len(votes)
-        return replace(
-            self._sampled, votes=votes.take(rows) if coverage.any() else None, coverage=coverage
-        )
+        own, coverage = take(rows) if take else votes.take(rows), votes.coverage
+        return replace(self._sampled, votes=own if coverage.any() else None, coverage=coverage)
 
     def _names(self) -> dict[str, np.ndarray]:
         """A collective: return, by column, the vectors of the class names, if they may teach."""
         data, labels, config, target = self.data, self.labels, self.config, self.labels.target
-        names = list(map(str, target.classes))
-        described = data.class_list.descriptions if data.class_list else [""] * len(names)
+        unlisted = ClassList(list(map(str, target.classes)), [""] * len(target.classes))
+        classes = data.class_list or unlisted
         columns = [one.name for one in data.content if self.listed or one.kind == "text"]
-        has_words = any(map(str.isalpha, "".join(names + described)))
-        if not (has_words and (self.listed or self._tries_unlisted_names)):
+        if not (classes.can_teach and (self.listed or self._tries_unlisted_names)):
             return {}
         found = {}
         for column in columns:
-            phrases = class_phrases(data, column, names, described)
+            phrases = class_phrases(data, column, classes.names, classes.descriptions)
             if (vectors := embed_phrases(data, column, phrases, config, self.job)) is not None:
                 found[column] = vectors
         if self.listed or not (found and labels.labelled.any()):
@@ -180,7 +196,7 @@ class _Gatherer:
         wanted = config.backbone.class_names and config.propagate.name == "auto"
         if not (wanted and "class_names" in target.steps):
             return False
-        return target.width <= _MOST_CLASSES and self.labels.counts.min() <= _MOST_LABELS
+        return self.labels.counts.min() <= _MOST_LABELS
 
     def _similarities(self, names: dict[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
         """Return the rows' similarities to the names, with the same say for each column."""

@@ -9,17 +9,15 @@ from mdrl_scale.config import Config
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.content.embed import embed_content
 from mdrl_scale.data.content.ngrams import with_ngrams
-from mdrl_scale.data.content.phrases import check_reads_text
 from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.fit import Fit, fit_plan
-from mdrl_scale.hinting import cap_seeds, gather_hints
+from mdrl_scale.hinting import cap_seeds, check_hints, gather_hints
 from mdrl_scale.hints.evidence import WeakEvidence, weigh_votes
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.screening.screen import Screening, screen_labels
 from mdrl_scale.large_text.draw import Draw
 from mdrl_scale.large_text.extend import extend_to_all
 from mdrl_scale.learning import Learning
-from mdrl_scale.llm import check_llm
 from mdrl_scale.model import Model, build_model
 from mdrl_scale.model.extend import assess_all_rows, with_student
 from mdrl_scale.predictions import GIVEN, Predictions
@@ -37,9 +35,7 @@ from mdrl_scale.tuning.rounds import tune_backbones
 def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     """A collective: give every row a label. The true ones in `data.truth` are never looked at."""
     check_settings(data.labels, config)
-    check_llm(data, config, job)
-    if not (data.labels.labelled.any() or data.votes or config.llm.url):
-        check_reads_text(data, config, job)
+    check_hints(data, config, job)
     # Of many texts, the backbone embeds a draw. A student that reads raw text labels the rest.
     if draw := Draw.of(data, config, job):
         check_memory(FeatureSet.of(data, job), data.labels, draw.random, config, job)

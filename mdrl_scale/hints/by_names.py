@@ -54,7 +54,7 @@ class ByNames:
             learnt += weight * odds.standardised(rows @ unit_rows(weighted.T @ rows).T)
         self.logits = self._held(self._fixed + self._trust * learnt)
         if odds.compete:
-            self.shares = beliefs.mean(axis=0)
+            self.shares = odds.mean(beliefs)
 
     def _held(self, logits: np.ndarray) -> np.ndarray:
         """Hold tags to their shares, since no rival keeps one from spreading to all rows."""

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.hints.sources import Confusions
-from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.votes import Votes
 from mdrl_scale.targets import HeldOut, Scores, Target
 
@@ -79,11 +78,11 @@ def _on_held_out(
     """Return the likeliest power, and the held-out predictions with their votes."""
     judges, (rows, lines) = labels.take(held_out.rows), confusions.lines(votes).nonzero()
     # A row's label helped to count its votes' confusions, and must not vouch for them.
-    of_votes = confusions.evidence(lines, without=judges.right_hand_side()[rows])
-    by_row = sp.csr_array(
-        (np.ones(len(rows), np.float32), (rows, np.arange(len(rows)))), (len(judges), len(rows))
-    )
-    evidence = by_row @ of_votes + confusions.of_silence(votes)
+    counted = judges.right_hand_side() & (judges.sources != Source.ANSWER)[:, None]
+    evidence = np.zeros(counted.shape, np.float32) + confusions.of_silence(votes)
+    for span in blocks(slice(0, len(rows)), 16 * votes.width):
+        own = confusions.evidence(lines[span], without=counted[rows[span]])
+        np.add.at(evidence, rows[span], own)
 
     def moved(power: float) -> np.ndarray:
         return confusions.odds.moved(held_out.predictions, power * evidence)

@@ -31,9 +31,17 @@ class Hints:
 
     @property
     def key(self) -> str:
-        used = self.votes and self.votes.named[:, np.flatnonzero(self.coverage)].nonzero()
-        names = self.similarities is not None and self.names_key
-        return content_key(self.features_key, names, used, self.coverage[self.coverage > 0])
+        names, columns = (
+            self.similarities is not None and self.names_key,
+            np.flatnonzero(self.coverage),
+        )
+        if self.votes is None:
+            return content_key(self.features_key, names)
+        # An ignored source leaves no trace, so that the job is the same as without it.
+        sources, named = np.divmod(columns, self.votes.width)
+        kept, sources = np.unique(sources, return_inverse=True)
+        cells = self.votes.named[:, columns].nonzero(), self.votes.cast[:, kept].nonzero()
+        return content_key(self.features_key, names, sources, named, cells, self.coverage[columns])
 
     @property
     def counted(self) -> np.ndarray:

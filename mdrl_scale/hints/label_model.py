@@ -41,7 +41,8 @@ def fit_label_model(
 
     `coverage` is the share of all rows that get each vote, or 0 for one that is to be ignored.
     """
-    odds, shares = Odds(labels.target.encoding.one_hot), _first_shares(labels, votes, coverage)
+    odds = Odds(labels.target.encoding.one_hot, votes.weights if votes else None)
+    shares = _first_shares(labels, votes, coverage)
     tally = (
         Tally(Confusions.unseen(votes, coverage, shares, odds), votes, labels) if votes else None
     )
@@ -78,7 +79,9 @@ def _first_shares(labels: Labels, votes: Votes | None, coverage: np.ndarray) -> 
         by_source = coverage.reshape(-1, width)
         cast = by_source.sum()
         if not labels.target.encoding.one_hot:
-            cast = votes.cast.mean(axis=0) @ (by_source.sum(axis=1) > 0)
+            cast = np.average(
+                votes.cast @ (by_source.sum(axis=1) > 0).astype(int), weights=votes.weights
+            )
         guess = (0.99 * by_source.sum(axis=0) / max(cast, 1e-9) + 0.01 * guess).clip(None, 0.99)
     known, prior = labels.known[labels.labelled].sum(axis=0), _PRIOR_LABELS * width
     return (labels.right_hand_side().sum(axis=0) + prior * guess) / (known + prior)

@@ -12,6 +12,11 @@ _LEVELLING_STEPS = 8
 @dataclass(frozen=True)
 class Odds:
     compete: bool
+    weights: np.ndarray | None = None  # by which the rows at hand stand for all
+
+    def mean(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return each column's share of all rows."""
+        return np.average(probabilities, axis=0, weights=self.weights)
 
     def of(self, probabilities: np.ndarray) -> np.ndarray:
         """Return the logits of some probabilities."""
@@ -38,7 +43,7 @@ class Odds:
         wanted = self.of(shares)
         logits = logits + wanted - logits.mean(axis=0)
         for _ in range(_LEVELLING_STEPS):
-            logits += wanted - self.of(self.probabilities(logits).mean(axis=0))
+            logits += wanted - self.of(self.mean(self.probabilities(logits)))
         return logits
 
     def certain(self, true: np.ndarray) -> np.ndarray:

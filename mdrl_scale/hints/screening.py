@@ -70,13 +70,14 @@ def precisions(votes: Votes, coverage: np.ndarray, beliefs: Beliefs) -> np.ndarr
 def _without_useless(hints: Hints, labels: Labels) -> tuple[Hints, Beliefs]:
     """Fit again without the sources that prove useless, unless nothing else could teach."""
     while (beliefs := hints.fit(labels)).useless.any():
+        has_others = hints.similarities is not None or labels.labelled.any()
+        if beliefs.useless[hints.counted].all() and not has_others:
+            break
         # The widest go first, as they may have made others look useless.
         widths = hints.coverage.reshape(-1, hints.points.classes).sum(axis=1) * beliefs.useless
         coverage = hints.coverage * np.repeat(
             widths < _AS_WIDE * widths.max(), hints.points.classes
         )
-        if not (coverage.any() or hints.similarities is not None or labels.labelled.any()):
-            break
         hints = replace(hints, coverage=coverage, votes=hints.votes if coverage.any() else None)
     return hints, beliefs
 

@@ -11,13 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from mdrl_scale.hints.odds import Odds
-from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.votes import Votes
 
 _USUAL_ACCURACY, _PRIOR_ROWS = 0.75, 3  # the prior, and how many true labels it is worth
 _GUESSED_ROWS = 4  # true labels, that any number of rows with a guessed label are worth
 _LEAST_MISSED = 0.1  # of the rows with a tag, that a source is taken to overlook
-_LEAST_KAPPA = 0.1  # a source that is surely no further above chance is ignored
+# Shares of the way from chance to perfect agreement
+_LEAST_KAPPA, _GOOD_KAPPA = 0.1, 0.3
 
 
 @dataclass(frozen=True)
@@ -122,61 +123,80 @@ class Confusions:
 
 
 class Tally:
-    """Counts the labels of the rows that get each vote, anew in each step of the label model."""
+    """Counts the labels of the rows that get each vote, anew in each step of the label model.
+
+    A review picks rows on which the sources look wrong. So its answers are no sample of their own,
+    and count among the guesses.
+    """
 
     def __init__(self, unseen: Confusions, votes: Votes, labels: Labels) -> None:
-        self._lines, self._open = unseen.lines(votes), ~labels.labelled
-        self._votes = votes
-        of_labelled = self._lines[labels.labelled]
+        self._votes, self._lines = votes, unseen.lines(votes)
+        hard = labels.sources == Source.ANSWER
+        typical, answers = labels.hide(hard), labels.take(hard)
+        self._open, self._hard = ~typical.labelled, hard
+        self._answers = unseen.odds.certain(answers.right_hand_side()) * answers.known
         self._by_vote = sp.csr_array(self._lines[self._open].T)
         # A tag that is not known of a row counts as its share.
-        true = np.where(labels.known[labels.labelled], labels.right_hand_side(), unseen.shares)
+        true = np.where(typical.known[typical.labelled], typical.right_hand_side(), unseen.shares)
+        of_labelled = self._lines[typical.labelled]
         self._true, self._labelled = of_labelled.T @ true, of_labelled.sum(axis=0)
-        self.confusions, self._of_class = unseen, labels.counts
-        # Before any guess, the prior says how often the rows of a class get each vote.
-        usual = unseen.truth_given(np.arange(len(unseen.columns))) * unseen.coverage[:, None]
-        self._adopt(unseen.shares, usual / unseen.shares, unseen.counts, unseen.sizes)
+        self.confusions, self._of_class = unseen, typical.counts
+        usual = unseen.truth_given(np.arange(len(unseen.columns)))
+        self._adopt(unseen.shares, usual, unseen.sizes)
 
     def recount(self, logits: np.ndarray, shares: np.ndarray) -> None:
         """Guess the labels of each vote's rows, from their `logits` and their votes."""
-        beliefs = self.confusions.odds.probabilities(logits + self.evidence)[self._open]
+        sums = self._by_vote @ self.confusions.odds.probabilities(self._of_open_rows(logits))
         guessed = self._by_vote.sum(axis=1)
-        trust = _GUESSED_ROWS / (guessed + _GUESSED_ROWS)
-        sums, shares = self._by_vote @ beliefs, shares.clip(1e-6, 1 - 1e-6)
-        self._adopt(
-            shares, sums / beliefs.sum(axis=0).clip(1e-9), trust[:, None] * sums, trust * guessed
-        )
+        worth = _GUESSED_ROWS * guessed / (guessed + _GUESSED_ROWS)
+        self._adopt(shares.clip(1e-6, 1 - 1e-6), sums / guessed.clip(1)[:, None], worth)
 
     def useless(self, logits: np.ndarray) -> np.ndarray:
         """Mark the sources that agree with all other evidence little more than chance would."""
-        confusions, by_vote, total = self.confusions, self._by_vote, logits + self.evidence
+        confusions, by_vote, total = self.confusions, self._by_vote, self._of_open_rows(logits)
         named, chances = confusions.named, confusions.odds.probabilities
-        usual, total = chances(total).mean(axis=0), total[self._open]
+        usual = confusions.odds.mean(chances(logits + self.evidence))
         rows_of_each = np.split(by_vote.indices, by_vote.indptr[1:-1])
         each = zip(rows_of_each, confusions.evidence(), named, strict=True)
         guessed = [chances(total[rows] - own)[:, code].sum() for rows, own, code in each]
-        right = self._true[np.arange(len(named)), named] + guessed
-        rows = self._labelled + by_vote.sum(axis=1)
-        hits, chance, cast = (
-            np.bincount(confusions.sources, values, len(self._votes.sources))
-            for values in (right, rows * usual[named], rows)
+        true = self._true[np.arange(len(named)), named]
+
+        def lead(right: np.ndarray, rows: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+            """Return each source's hits over chance, the most possible, and their error."""
+            hits, chance, cast = (
+                np.bincount(confusions.sources, values, len(self._votes.sources))
+                for values in (right, rows * shares[named], rows)
+            )
+            return hits - chance, cast - chance, np.sqrt(cast) / 2
+
+        over, most, error = lead(true + guessed, self._labelled + by_vote.sum(axis=1), usual)
+        # A source that is not clearly above chance need only be surely far from a good one.
+        least = np.where(over > 2 * error, _LEAST_KAPPA, _GOOD_KAPPA) * most
+        # True labels vouch for a source that knows what the features and the others do not.
+        of_labels = (
+            self._of_class / max(self._of_class.sum(), 1) if confusions.odds.compete else usual
         )
-        # The root is at least two standard errors.
-        return hits - chance + np.sqrt(cast) < _LEAST_KAPPA * (cast - chance)
+        by_labels, _, of_few = lead(true, self._labelled, of_labels)
+        return (over + 2 * error < least) & (by_labels <= 3 * of_few)
 
-    def _adopt(
-        self, shares: np.ndarray, rates: np.ndarray, guesses: np.ndarray, guessed: np.ndarray
-    ) -> None:
-        """Count the true labels as if the classes had these shares, and add the guesses.
+    def _of_open_rows(self, logits: np.ndarray) -> np.ndarray:
+        total = logits + self.evidence
+        total[self._hard] += self._answers
+        return total[self._open]
 
-        Labels may have been gathered class by class. So a class with too many counts for fewer,
-        and one with too few is made up by the `rates` at which its rows get each vote.
+    def _adopt(self, shares: np.ndarray, guesses: np.ndarray, guessed: np.ndarray) -> None:
+        """Count the true labels, and each vote's `guesses` as if from so many labels.
+
+        Labels may have been gathered class by class. So a class with more than its share counts
+        for fewer, and one with less is made up by the guesses.
         """
-        counts, sizes, worth = self._true + guesses, self._labelled + guessed, np.ones(len(shares))
+        counts = self._true + guessed[:, None] * guesses
+        sizes, worth = self._labelled + guessed, np.ones(len(shares))
         if self.confusions.odds.compete:
             due = self._of_class.sum() * shares
             worth = np.minimum(due / self._of_class.clip(1), 1)
-            counts = worth * self._true + (due - self._of_class).clip(0) * rates + guesses
+            rates = (guesses * self.confusions.coverage[:, None] / shares).clip(None, 1)
+            counts += (due - self._of_class).clip(0) * rates - (1 - worth) * self._true
             sizes = counts.sum(axis=1)
         found = replace(self.confusions, counts=counts, sizes=sizes, shares=shares, worth=worth)
         self.confusions = found

@@ -212,7 +212,9 @@ class Labels:
         It is -1 for a row with no label, and for one whose class could not be learnt without it.
         """
         if self.seeded.any():
-            return self.hide(self.seeded).folds(count, seed)
+            # A class's labels helped to pick its seeds, which would then give them away.
+            alike = np.isin(self.strata, self.strata[self.seeded]) & self.target.encoding.one_hot
+            return self.hide(self.seeded | alike).folds(count, seed)
         strata, of_classes = self.strata, self.target.encoding.one_hot
         rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.labelled))
         if of_classes:

@@ -1,8 +1,7 @@
 """Weak labels: what sources such as rules, a crowd or an LLM say of some rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +9,8 @@ import scipy.sparse as sp
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.store import content_key
 
-_RARE, _ADDED_ROWS = 0.1, 5000  # a share of the rows, and the most rows for all such sources
+_RARE = 300  # votes in a sample, below which rows are added for a source
+_ADDED_ROWS = 3000  # for all such sources together
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class Votes:
     sources: list[str]  # their names
     cast: sp.csr_array  # (rows, sources), true where a source did not abstain
     named: sp.csr_array  # (rows, sources × classes), true at each class or tag that it named
+    weights: np.ndarray | None = None  # below 1 for the rows that a sample holds too many of
 
     @classmethod
     def of(cls, source: str, rows: np.ndarray, named: sp.csr_array, total: int) -> "Votes":
@@ -36,6 +37,7 @@ class Votes:
             [source for one in parts for source in one.sources],
             sp.hstack([one.cast for one in parts], format="csr"),
             sp.hstack([one.named for one in parts], format="csr"),
+            parts[0].weights,
         )
 
     def __len__(self) -> int:
@@ -46,21 +48,36 @@ class Votes:
         """The number of classes or tags."""
         return self.named.shape[1] // len(self.sources)
 
+    @property
+    def coverage(self) -> np.ndarray:
+        """The share of all rows that get each vote, which is a column of `named`."""
+        if self.weights is None:
+            return np.bincount(self.named.indices, minlength=self.named.shape[1]) / len(self)
+        return self.weights @ self.named / self.weights.sum()
+
     def take(self, rows: slice | np.ndarray) -> "Votes":
-        return Votes(self.sources, self.cast[rows], self.named[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Votes(self.sources, self.cast[rows], self.named[rows], weights)
 
-    def rows_of_each(self, seed: int) -> np.ndarray:
-        """Return rows to add to a sample, so that it holds votes of the rare sources too."""
-        cast = sp.csc_array(self.cast)
-        rare = [
-            rows
-            for rows in np.split(cast.indices, cast.indptr[1:-1])
-            if len(rows) < _RARE * len(self)
-        ]
-        drawn = [draw_among(rows, _ADDED_ROWS // len(rare), seed) for rows in rare]
-        return np.unique(np.concatenate([np.empty(0, np.int64), *drawn]))
+    def beside(self, count: int, seed: int) -> tuple[np.ndarray, Callable[[np.ndarray], "Votes"]]:
+        """Return rows to add to `count` random ones, so that they hold votes of rare sources too.
 
-    @cached_property
+        The function takes the votes of the joint sample, with weights that undo that favour.
+        """
+        cast, share = sp.csc_array(self.cast), min(count / len(self), 1)
+        each = np.split(cast.indices, cast.indptr[1:-1])
+        rare = [rows for rows in each if share < 1 and 0 < share * len(rows) < _RARE]
+        drawn = [draw_among(rows, max(_ADDED_ROWS // len(rare), 1), seed) for rows in rare]
+
+        def take(sample: np.ndarray) -> Votes:
+            missed, votes = np.full(len(sample), 1 - share), self.take(sample)
+            for rows, some in zip(rare, drawn, strict=True):
+                missed[np.isin(sample, rows)] *= 1 - len(some) / len(rows)
+            weights = share / (1 - missed) * (1 if votes.weights is None else votes.weights)
+            return replace(votes, weights=weights) if rare else votes
+
+        return np.unique(np.concatenate([np.empty(0, np.int64), *drawn])), take
+
+    @property
     def key(self) -> str:
-        arrays = [(one.indptr, one.indices) for one in (self.cast, self.named)]
-        return content_key(self.width, [[a.astype(np.int64) for a in pair] for pair in arrays])
+        return content_key(self.width, self.cast.nonzero(), self.named.nonzero())

@@ -44,9 +44,8 @@ class Draw:
         size = int(np.clip(_SHARE * len(data), effort.sample, effort.graph_rows))
         size = config.graph_rows or max(size, ROWS_A_CLASS * data.labels.target.width)
         random = draw_rows(len(data), size, job.seed)
-        wanted_rows = np.flatnonzero(data.labels.labelled)
-        if data.votes is not None:
-            wanted_rows = np.union1d(wanted_rows, data.votes.rows_of_each(job.seed))
+        voted, take_votes = data.votes.beside(size, job.seed) if data.votes else (random[:0], None)
+        wanted_rows = np.union1d(np.flatnonzero(data.labels.labelled), voted)
         rows = np.append(random, np.setdiff1d(wanted_rows, random))
         # Copies of a text are embedded once anyway, which may already be less work.
         distinct = max(len(np.unique(one.hashes)) for one in data.content)
@@ -61,7 +60,7 @@ class Draw:
             ids=data.ids_of(rows),
             truth=None,
             content=[one.sample(rows) for one in data.content],
-            votes=data.votes and data.votes.take(rows),
+            votes=take_votes and take_votes(rows),
         )
         return cls(rows, len(random), drawn)
 

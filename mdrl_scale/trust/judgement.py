@@ -83,6 +83,8 @@ def judge(
     sampled = found.gather(rows, len(labels), job.ranks)
     few = draw_rows(len(rows), _SAMPLED_VALUES // labels.target.width, job.seed)
     mean = sampled.scores[few].mean(axis=0, dtype=np.float64) if len(rows) else held_out.shares
+    if "class_shares" in labels.target.steps:  # no objective may favour a class that has no rows
+        mean = np.where(held_out.shares > 0, mean, 1)
     decision = labels.target.decision.as_set(config.objective, config.costs, mean)
     labels = labels.with_decision(decision.calibrated(labels, judges, config.accept))
     sampled.doubt(labels.target)

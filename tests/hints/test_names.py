@@ -48,13 +48,13 @@ def test_the_rows_around_a_name_correct_it(sizes):
 
 def test_a_class_that_hard_answers_neglect_gets_seeds_which_are_never_held_out():
     hints, truth = hints_of((300, 300, 300, 300))
-    rows = np.append(np.flatnonzero(truth < 3)[:39], np.flatnonzero(truth == 3)[0])
+    rows = np.append(np.flatnonzero(truth < 3)[:38], np.flatnonzero(truth == 3)[:2])
     given = multiclass(np.where(np.isin(hints.rows, rows), truth, -1))
     answers = given.add(rows, truth[rows], Source.ANSWER)
     beliefs = hints.fit(answers).probabilities
     seeded = with_seeds(answers, hints, beliefs)
-    assert seeded.values[seeded.seeded].tolist() == truth[seeded.seeded].tolist() == [3] * 9
-    assert (seeded.folds(5, 0) == answers.folds(5, 0)).all()
+    assert seeded.values[seeded.seeded].tolist() == truth[seeded.seeded].tolist() == [3] * 8
+    assert np.flatnonzero(seeded.folds(5, 0) >= 0).tolist() == rows[:38].tolist()
     # Random labels tell the shares themselves.
     assert not with_seeds(given, hints, beliefs).seeded.any()
 

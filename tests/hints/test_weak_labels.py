@@ -8,18 +8,22 @@ import pytest
 
 from mdrl_scale import MDRLClassifier
 from mdrl_scale.config import Config
+from mdrl_scale.errors import InputError
+from mdrl_scale.hints.hints import Hints
+from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.runtime.job import Job
 from tests.support.labelling import clusters
 from tests.support.ranks import on_ranks
-from tests.support.votes import noisy
+from tests.support.votes import noisy, votes_of
 from tests.support.whole_gpu import gpu_that_trains_on_the_cpu
 
 X, Y, TRUTH = clusters((300, 300, 300), apart=2.0, per_class=10)
 CROWD = np.column_stack([noisy(TRUTH, kept, seed, 0.8) for seed, kept in enumerate((0.8, 0.5))])
 NONE = np.full(len(Y), -1)
 LARGE = clusters((3000, 3000, 3000), apart=2.0, per_class=10)
+SETTINGS = {"effort": "fast", "embed": {"name": "identity"}}
 QUICK = {"effort": "fast", "embed": "identity"}
 
 
@@ -99,10 +103,57 @@ def test_tags_with_no_true_label_beat_the_best_source():
     assert (found != truth).mean() < 0.7 * (said[0] != truth).mean()
 
 
+def test_no_objective_favours_a_class_that_nothing_teaches():
+    assert 3 not in fit(Y, CROWD, classes=[0, 1, 2, 3], objective="balanced").transduction_
+
+
+def test_a_useless_source_does_not_cost_an_audit_its_teaching():
+    audit = np.arange(len(Y)) < 100
+    y, models = np.where(audit, TRUTH, -1), [MDRLClassifier(**QUICK) for _ in range(2)]
+    for model, weak in zip(models, (None, noisy(TRUTH, 0, 7)), strict=True):
+        model.fit(X, y, audit=np.flatnonzero(audit), weak=weak)
+    np.testing.assert_array_equal(*(model.transduction_ for model in models))
+
+
+def test_answers_about_disagreements_do_not_lower_a_precision():
+    said = noisy(TRUTH, 0.8, 0)
+    data, wrong = dataset_from_arrays(X, Y, weak=said), np.flatnonzero((said != TRUTH) & (Y < 0))
+    answered = replace(data, labels=data.labels.add(wrong[:40], TRUTH[wrong[:40]], Source.ANSWER))
+    before, after = (label_rows(one, Config.from_dict(SETTINGS), Job()) for one in (data, answered))
+    assert after.weak.precision == pytest.approx(before.weak.precision, abs=0.03)
+
+
+def test_true_labels_vouch_for_a_source_that_the_features_cannot_check():
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    assert accuracy(fit(Y, noisy(TRUTH, 0.9, 0), noise)) > 0.85
+
+
+def test_rows_that_are_added_for_a_rare_rule_do_not_swell_its_class():
+    rows, _, truth = clusters((24_000, 24_000, 2000), apart=3.0)
+    fires = np.random.default_rng(0).random((3, len(truth))) < [[0.5], [0.5], [0.03]]
+    guess = noisy(truth, 0.99, 0)
+    fires[2] |= (truth == 2) & (np.arange(len(truth)) % 2 == 0)
+    rules = np.column_stack([np.where(fires[c] & (guess == c), c, -1) for c in range(3)])
+    assert (fit(None, rules, rows).transduction_ == 2).mean() == pytest.approx(0.04, abs=0.015)
+
+
+def test_a_rule_that_names_another_class_on_the_same_rows_has_another_key():
+    def key(code):
+        votes = votes_of([np.where(TRUTH == 0, code, -1)], 3)
+        return Hints(np.arange(len(X)), None, None, votes, votes.coverage, "", "").key
+
+    assert key(0) == key(0) != key(2)
+
+
+def test_too_many_classes_are_refused_at_once():
+    with pytest.raises(InputError, match="up to 2,000 classes"):
+        fit(Y, CROWD, classes=list(range(2001)))
+
+
 def large(ranks=None, device="cpu"):
     """Most rows are in neither the graphs nor the label model's sample."""
     data = dataset_from_arrays(*LARGE[:2], weak=noisy(LARGE[2], 0.85, 0))
-    config = Config.from_dict({"effort": "fast", "graph_rows": 1000, "embed": {"name": "identity"}})
+    config = Config.from_dict(SETTINGS | {"graph_rows": 1000})
     job = Job(device) if ranks is None else replace(Job(device), ranks=ranks)
     result = label_rows(data, config, job)
     return job.ranks.concatenate(result.predictions.values), result

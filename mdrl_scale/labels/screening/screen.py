@@ -55,9 +55,9 @@ def screen_labels(data: Dataset, features: FeatureSet, config: Config, job: Job)
     """A collective: set the audit aside, and find the copies and the wild values."""
     given, audit = data.labels, data.answers.audit
     proves = len(audit) >= _FEWEST_AUDITED and config.accept.guarantee
-    # Names or votes can teach a class whose only labels are the audit's.
-    hinted = data.votes is not None or (data.class_list is not None and bool(data.content))
-    audited = (audit if hinted else given.can_spare(audit)) if proves else audit[:0]
+    # Its name can teach a class whose only labels are the audit's. Votes may yet prove useless.
+    named = bool(data.content and data.class_list and data.class_list.can_teach)
+    audited = (audit if named else given.can_spare(audit)) if proves else audit[:0]
     _check_groups(given.hide(audited))
     scaled = ScaledRows(features.rows, features.scalings.of(features.raw_space(config.embed)))
     with job.clock.measure("screen"):
