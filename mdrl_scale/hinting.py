@@ -15,6 +15,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.graph.picking import rows_to_label
 from mdrl_scale.hints.evidence import Sources
 from mdrl_scale.hints.hints import Hints, sample_points
+from mdrl_scale.hints.odds import Odds
 from mdrl_scale.hints.screening import names_agree, precisions, screened
 from mdrl_scale.hints.seeds import with_seeds, with_stand_ins
 from mdrl_scale.labels.class_list import MOST_HINTED_CLASSES, ClassList
@@ -110,8 +111,9 @@ class _Gatherer:
         if self.job.ranks.first:
             doubt = np.ones(len(hints.rows))
             if hints.votes or self.names or self.labels.labelled.any():
-                beliefs = Scores.dense(hints.fit(self.labels).probabilities)
-                doubt -= self.labels.target.decision.likeliest(beliefs)[1]
+                odds = Odds(self.labels.target.encoding.one_hot)
+                found = odds.probabilities(screened(hints, self.labels, self.listed)[1].logits)
+                doubt -= self.labels.target.decision.likeliest(Scores.dense(found))[1]
             settled = self.labels.labelled[hints.rows] | np.isin(hints.rows, closed)
             rows = hints.rows[rows_to_label(hints.points.near, doubt, settled, count)]
         return self.job.ranks.agreed(rows)

@@ -19,7 +19,11 @@ _AMPLE_A_CLASS = 3  # true labels
 
 
 class ByNames:
-    """Adds to the names what the present beliefs show: each class's mean, and a regression."""
+    """Adds to the names what the present beliefs show: each class's mean, and a regression.
+
+    Where few rows have a vote, as from an LLM, those count much as labelled rows do. Otherwise they
+    would be lost among the beliefs that the names alone lead to.
+    """
 
     def __init__(
         self,
@@ -28,15 +32,22 @@ class ByNames:
         odds: Odds,
         shares: np.ndarray,
         similarities: np.ndarray,
+        voted: np.ndarray,
     ) -> None:
         self._rows, self._odds, self.shares = rows, odds, shares
-        self._weights = row_weights(labels, _AMPLE_A_CLASS)
+        self._voted, self._scarcity = voted, float(np.mean(~(voted | labels.labelled)))
+        self._weights = row_weights(labels.labelled, len(shares), _AMPLE_A_CLASS)
+        self._weights[voted] = row_weights(voted | labels.labelled, len(shares), _AMPLE_A_CLASS)[
+            voted
+        ]
         self._ridge = LeaveOneOut(rows.basis, self._weights)
         self._trust = len(labels) / (len(labels) + _HALF_TRUSTED * len(shares))
         smoothed = self._trust * rows.smooth(similarities) + _OWN * similarities
         smoothed -= smoothed.mean(axis=1, keepdims=True)
         smoothed -= self._trust * _CENTRING * smoothed.mean(axis=0)
-        names, near = _NAMES * odds.standardised(smoothed), _near_labels(rows, labels)
+        true = np.zeros_like(smoothed)
+        true[labels.labelled] = labels.right_hand_side()
+        names, near = _NAMES * odds.standardised(smoothed), _saturated(rows.smooth(true))
         self._fixed = names + near
         # Vague first beliefs let each class find its cluster.
         self.logits = self._held(max(1 - self._trust, _FIRST) * names + near)
@@ -46,13 +57,19 @@ class ByNames:
         return self._held(_SOFTENING * self.logits)
 
     def step(self, evidence: np.ndarray) -> None:
-        odds, beliefs = self._odds, self._odds.probabilities(self.logits + evidence)
+        odds, fixed, logits = self._odds, self._fixed, self.logits
+        if self._scarcity and self._voted.any():
+            voted = self._voted[:, None]
+            said = odds.probabilities(odds.of(self.shares) + evidence) * voted
+            fixed = fixed + self._scarcity * _saturated(self._rows.around(said))
+            logits = logits + self._scarcity * voted * (self.calibrated - logits)
+        beliefs = odds.probabilities(logits + evidence)
         weighted, fitted = beliefs * self._weights[:, None], self._ridge(beliefs)
         fitted = (fitted - fitted.mean(axis=0)) / fitted.std(axis=0).clip(1e-9) ** _SCALING
         learnt = _RIDGE * odds.standardised(fitted)
         for weight, rows in zip(_MEANS, self._rows.directions, strict=True):
             learnt += weight * odds.standardised(rows @ unit_rows(weighted.T @ rows).T)
-        self.logits = self._held(self._fixed + self._trust * learnt)
+        self.logits = self._held(fixed + self._trust * learnt)
         if odds.compete:
             self.shares = odds.mean(beliefs)
 
@@ -61,10 +78,7 @@ class ByNames:
         return logits if self._odds.compete else self._odds.with_shares(logits, self.shares)
 
 
-def _near_labels(rows: Neighbourhoods, labels: Labels) -> np.ndarray:
-    """Return the logits by which a true label overrules the names around it."""
-    near = np.zeros((len(labels), labels.target.width), np.float32)
-    near[labels.labelled] = labels.right_hand_side()
-    near = rows.smooth(near)
+def _saturated(near: np.ndarray) -> np.ndarray:
+    """Turn labels that were spread over the graph into logits, which overrule the names there."""
     total = near.sum(axis=1, keepdims=True)
     return _NEAR_LABELS * near / (total + max(total.mean(), 0.01))

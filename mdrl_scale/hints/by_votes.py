@@ -20,7 +20,7 @@ class ByVotes:
     def __init__(
         self, rows: Neighbourhoods, labels: Labels, odds: Odds, shares: np.ndarray
     ) -> None:
-        self._odds, self._weights = odds, row_weights(labels, _AMPLE_A_CLASS)
+        self._odds, self._weights = odds, row_weights(labels.labelled, len(shares), _AMPLE_A_CLASS)
         # Rows that were picked for being hard would call for too vague a scale.
         self._judging = np.where(labels.sources == Source.ANSWER, 1, self._weights)
         self._ridge = LeaveOneOut(rows.basis, self._weights)

@@ -50,7 +50,8 @@ def fit_label_model(
     if similarities is None:
         learner = ByVotes(rows, labels, odds, shares)
     else:
-        learner = ByNames(rows, labels, odds, shares, similarities)
+        voted = tally.voted if tally else np.zeros(len(labels), bool)
+        learner = ByNames(rows, labels, odds, shares, similarities, voted)
     true, known = odds.certain(labels.right_hand_side()), labels.known[labels.labelled]
 
     def evidence() -> np.ndarray:

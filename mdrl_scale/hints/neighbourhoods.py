@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from mdrl_scale.graph import knn_graph
 from mdrl_scale.hints.kernel import Kernel
-from mdrl_scale.labels.labels import Labels
 
 _NEIGHBOURS, _STEPS, _KEPT = 10, 10, 0.15  # each step keeps that share of a row
 _BASIS = 384
@@ -35,6 +34,10 @@ class Neighbourhoods:
         for _ in range(_STEPS):
             smoothed = (1 - _KEPT) * (self._walk @ smoothed) + _KEPT * values
         return smoothed
+
+    def around(self, values: np.ndarray) -> np.ndarray:
+        """Smooth the values, but without the share that each row keeps of its own."""
+        return self.smooth(values) - _KEPT * values
 
     @cached_property
     def smoothed(self) -> np.ndarray:
@@ -74,11 +77,11 @@ class LeaveOneOut:
         return (fitted - self._own * targets) / (1 - self._own).clip(1e-3)
 
 
-def row_weights(labels: Labels, ample_a_class: int) -> np.ndarray:
-    """Return weights by which true labels count for more, and fully once they are ample."""
-    ample = max(labels.labelled.sum(), _AMPLE, ample_a_class * labels.target.width)
-    weight = max(_TRUE_WEIGHT * len(labels) / ample, 1)
-    return np.where(labels.labelled, weight, 1).astype(np.float32)
+def row_weights(labelled: np.ndarray, classes: int, ample_a_class: int) -> np.ndarray:
+    """Return weights by which labelled rows count for more, and fully once they are ample."""
+    ample = max(labelled.sum(), _AMPLE, ample_a_class * classes)
+    weight = max(_TRUE_WEIGHT * len(labelled) / ample, 1)
+    return np.where(labelled, weight, 1).astype(np.float32)
 
 
 def unit_rows(rows: np.ndarray) -> np.ndarray:

@@ -131,6 +131,7 @@ class Tally:
 
     def __init__(self, unseen: Confusions, votes: Votes, labels: Labels) -> None:
         self._votes, self._lines = votes, unseen.lines(votes)
+        self.voted = (np.diff(self._lines.indptr) > 0) & ~labels.labelled  # a mask of the rows
         hard = labels.sources == Source.ANSWER
         typical, answers = labels.hide(hard), labels.take(hard)
         self._open, self._hard = ~typical.labelled, hard

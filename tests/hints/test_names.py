@@ -1,5 +1,7 @@
 """Class names teach, whether they are listed or only come with the labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,7 @@ from mdrl_scale.trust.estimate import beyond_hard_rows
 from tests.support.command import QUIET, metrics, run
 from tests.support.content import texts, write_table
 from tests.support.labelling import clusters, multiclass
+from tests.support.votes import votes_of
 from tests.support.whole_job import predictions
 
 NAMES = {"bank": "money_loan", "food": "bread_soup", "sport": "tennis_team"}
@@ -130,3 +133,16 @@ def test_names_alone_label_a_draw_of_many_texts_on_any_number_of_ranks(tiny, tmp
 def test_numbers_as_names_are_refused_where_nothing_else_teaches(tiny):
     with pytest.raises(InputError, match="Describe each class in words"):
         fit(tiny, {}, classes=["1", "2", "3"])
+
+
+def test_a_few_votes_correct_a_name_that_points_at_the_wrong_rows():
+    hints, truth = hints_of((300, 300, 300, 300))
+    hints = replace(
+        hints, similarities=hints.similarities[:, [0, 1, 2, 2]] + np.float32([0, 0, 0.1, 0])
+    )
+    votes, none = votes_of([np.where(hints.rows < 60, truth, -1)], 4), multiclass(truth * 0 - 1, 4)
+    alone, voted = (
+        one.fit(none).logits.argmax(axis=1)
+        for one in (hints, replace(hints, votes=votes, coverage=votes.coverage))
+    )
+    assert (alone == truth).mean() < 0.85 and (voted == truth).mean() > 0.95
