@@ -1,5 +1,7 @@
 """Learn the classes as clusters around their names, since a name only points at its rows."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mdrl_scale.hints.neighbourhoods import LeaveOneOut, Neighbourhoods, row_weights, unit_rows
@@ -10,12 +12,20 @@ from mdrl_scale.labels.labels import Labels
 _NAMES, _NEAR_LABELS, _MEANS, _RIDGE = 2.0, 8.0, (3.0, 2.0), 1.5
 _OWN = 0.3  # the weight of a row's own similarities, beside those around it
 _FIRST = 0.15  # of the names' weight, in the first beliefs
-_HALF_TRUSTED = 100  # rows a class, with which the clusters have half of their say
-# Classes need not be even, so two corrections go only part of the way. A large class raises its
-# name's mean similarity, as a vague name does, and it spreads the regression's scores.
-_CENTRING, _SCALING = 0.25, 0.85
+_SCALING = 0.85  # of the regression's columns. It is partial, as a large class rightly spreads more
 _SOFTENING = 0.4  # the terms of the logits repeat each other
+_LEAST_SHARE, _LEVELLING_STEPS = 0.01, 3  # the first is of an even share
 _AMPLE_A_CLASS = 3  # true labels
+
+
+@dataclass(frozen=True)
+class Leaning:
+    """What is supposed of the classes' shares. The default supposes nothing."""
+
+    centring: float = 0.25  # of each name's mean similarity, which a large class raises too
+    power: float = 0.0  # of each class's share, in its odds. Below 0, it levels the shares
+    sharpness: float = 1.0
+    half_trusted: int = 100  # rows a class, with which the clusters have half of their say
 
 
 class ByNames:
@@ -33,6 +43,7 @@ class ByNames:
         shares: np.ndarray,
         similarities: np.ndarray,
         voted: np.ndarray,
+        leaning: Leaning,
     ) -> None:
         self._rows, self._odds, self.shares = rows, odds, shares
         self._voted, self._scarcity = voted, float(np.mean(~(voted | labels.labelled)))
@@ -41,16 +52,16 @@ class ByNames:
             voted
         ]
         self._ridge = LeaveOneOut(rows.basis, self._weights)
-        self._trust = len(labels) / (len(labels) + _HALF_TRUSTED * len(shares))
+        self._trust = len(labels) / (len(labels) + leaning.half_trusted * len(shares))
         smoothed = self._trust * rows.smooth(similarities) + _OWN * similarities
         smoothed -= smoothed.mean(axis=1, keepdims=True)
-        smoothed -= self._trust * _CENTRING * smoothed.mean(axis=0)
+        smoothed -= self._trust * leaning.centring * smoothed.mean(axis=0)
         true = np.zeros_like(smoothed)
         true[labels.labelled] = labels.right_hand_side()
         names, near = _NAMES * odds.standardised(smoothed), _saturated(rows.smooth(true))
-        self._fixed = names + near
+        self._fixed, self._leaning, self._offsets = names + near, leaning, np.float32(0)
         # Vague first beliefs let each class find its cluster.
-        self.logits = self._held(max(1 - self._trust, _FIRST) * names + near)
+        self.logits = self._leant(max(1 - self._trust, _FIRST) * names + near)
 
     @property
     def calibrated(self) -> np.ndarray:
@@ -69,9 +80,19 @@ class ByNames:
         learnt = _RIDGE * odds.standardised(fitted)
         for weight, rows in zip(_MEANS, self._rows.directions, strict=True):
             learnt += weight * odds.standardised(rows @ unit_rows(weighted.T @ rows).T)
-        self.logits = self._held(fixed + self._trust * learnt)
         if odds.compete:
             self.shares = odds.mean(beliefs)
+        self.logits = self._leant(fixed + self._trust * learnt)
+
+    def _leant(self, logits: np.ndarray) -> np.ndarray:
+        odds, power, logits = self._odds, self._leaning.power, self._leaning.sharpness * logits
+        if power > 0:
+            self._offsets = power * odds.of(self.shares + _LEAST_SHARE / len(self.shares))
+        for _ in range(_LEVELLING_STEPS if power < 0 else 0):  # damped, or it would overshoot
+            shares = odds.mean(odds.probabilities(logits + self._offsets))
+            wanted = power * odds.of(shares + _LEAST_SHARE / len(shares))
+            self._offsets = self._offsets + (wanted - self._offsets) / (1 - power)
+        return self._held(logits + self._offsets)
 
     def _held(self, logits: np.ndarray) -> np.ndarray:
         """Hold tags to their shares, since no rival keeps one from spreading to all rows."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mdrl_scale.hints.by_names import ByNames
+from mdrl_scale.hints.by_names import ByNames, Leaning
 from mdrl_scale.hints.by_votes import ByVotes
 from mdrl_scale.hints.neighbourhoods import Neighbourhoods
 from mdrl_scale.hints.odds import Odds
@@ -18,6 +18,12 @@ from mdrl_scale.labels.votes import Votes
 
 _STEPS = 8
 _PRIOR_LABELS = 3  # a class, that the first guess of the shares is worth
+# Among many classes, one takes its neighbour's rows by chance. Among few, a small one takes a
+# cluster of a large one.
+_MANY_CLASSES = 10
+_EVEN, _SKEWED = Leaning(1, -3, sharpness=0.5, half_trusted=20), Leaning(0, 3)
+_KEPT_SIMILARITY = {True: 0.975, False: 0.95}  # of rows to their class's name, by `has_many`
+_LEAST_AGREEMENT = 0.02  # that skewed shares must gain between neighbours
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,29 @@ def fit_label_model(
 
     `coverage` is the share of all rows that get each vote, or 0 for one that is to be ignored.
     """
+    plain = _fit(rows, similarities, votes, coverage, labels, Leaning())
+    if similarities is None or votes or labels.labelled.any() or not labels.target.encoding.one_hot:
+        return plain
+    # With only the names, nothing tells the shares. So another guess is tried, and the rows decide.
+    has_many = labels.target.width >= _MANY_CLASSES
+    other = _fit(rows, similarities, None, coverage, labels, _EVEN if has_many else _SKEWED)
+    old, new = (one.logits.argmax(axis=1) for one in (plain, other))
+    centred, places = similarities - similarities.mean(axis=1, keepdims=True), np.arange(len(old))
+    keeps_names = (
+        centred[places, new].sum() >= _KEPT_SIMILARITY[has_many] * centred[places, old].sum()
+    )
+    cuts_less = rows.agreement(new) > rows.agreement(old) + _LEAST_AGREEMENT
+    return other if keeps_names and (has_many or cuts_less) else plain
+
+
+def _fit(
+    rows: Neighbourhoods,
+    similarities: np.ndarray | None,
+    votes: Votes | None,
+    coverage: np.ndarray,
+    labels: Labels,
+    leaning: Leaning,
+) -> Beliefs:
     odds = Odds(labels.target.encoding.one_hot, votes.weights if votes else None)
     shares = _first_shares(labels, votes, coverage)
     tally = (
@@ -51,7 +80,7 @@ def fit_label_model(
         learner = ByVotes(rows, labels, odds, shares)
     else:
         voted = tally.voted if tally else np.zeros(len(labels), bool)
-        learner = ByNames(rows, labels, odds, shares, similarities, voted)
+        learner = ByNames(rows, labels, odds, shares, similarities, voted, leaning)
     true, known = odds.certain(labels.right_hand_side()), labels.known[labels.labelled]
 
     def evidence() -> np.ndarray:

@@ -35,6 +35,11 @@ class Neighbourhoods:
             smoothed = (1 - _KEPT) * (self._walk @ smoothed) + _KEPT * values
         return smoothed
 
+    def agreement(self, classes: np.ndarray) -> float:
+        """Return the share of a row's neighbours that are of its own class, on average."""
+        edges = self._walk.tocoo()
+        return float(edges.data @ (classes[edges.row] == classes[edges.col]) / len(classes))
+
     def around(self, values: np.ndarray) -> np.ndarray:
         """Smooth the values, but without the share that each row keeps of its own."""
         return self.smooth(values) - _KEPT * values

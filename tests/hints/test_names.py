@@ -146,3 +146,10 @@ def test_a_few_votes_correct_a_name_that_points_at_the_wrong_rows():
         for one in (hints, replace(hints, votes=votes, coverage=votes.coverage))
     )
     assert (alone == truth).mean() < 0.85 and (voted == truth).mean() > 0.95
+
+
+@pytest.mark.parametrize("sizes", [(60,) * 12, (240, 120, 60, 30, *(15,) * 8)])
+def test_many_classes_keep_their_shares_whether_even_or_not(sizes):
+    hints, truth = hints_of(sizes)
+    found = hints.fit(multiclass(np.full(len(truth), -1), 12)).logits.argmax(axis=1)
+    assert np.abs(np.bincount(found, minlength=12) - sizes).sum() < 0.15 * len(truth)
