@@ -41,10 +41,8 @@ def choose(
     search = SearchSpace(config, features, labels, job.ranks.size)
     sample = Sample.draw(features, labels, config, job.seed)
     if data.votes and data.votes.weights is not None:  # a draw of texts favours some voted rows
-        kept = (
-            np.random.default_rng(job.seed).random(len(sample.rows))
-            < data.votes.weights[sample.rows]
-        )
+        chances = np.random.default_rng(job.seed).random(len(sample.rows))
+        kept = chances < data.votes.weights[sample.rows]
         sample = replace(sample, fair=sample.fair & kept)
 
     def compute(job: Job) -> Bundle:

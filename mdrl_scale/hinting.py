@@ -1,4 +1,4 @@
-"""The hints step: gather class names, votes and an LLM's answers, and seed unlabelled classes."""
+"""The hints step: gather class names, votes and an LLM's answers, and seed classes that lack labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial

@@ -50,15 +50,10 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
     # The rows' own votes move them, and are judged too. New rows have none, so the model is not.
     weak = None
     if learnt.sources and data.votes:
-        weak, held_out = weigh_votes(
-            learnt.sources,
-            data.votes,
-            found.scores,
-            np.flatnonzero(found.sources != GIVEN),
-            job.ranks.local_rows(len(data)),
-            judgement.labels,
-            learnt.held_out,
-        )
+        local = job.ranks.local_rows(len(data))
+        judges = judgement.labels, learnt.held_out
+        rows = np.flatnonzero(found.sources != GIVEN)
+        weak, held_out = weigh_votes(learnt.sources, data.votes, found.scores, rows, local, *judges)
         judgement = judge(data, screening, held_out, found, *doubts, config, job)
     cap_seeds(found, learnt.seeds, data.labels, job.ranks)
     predictions, instead_of_wild = conclude(found, judgement, screening, job.ranks)

@@ -118,12 +118,8 @@ class StageCache:
         labels = self._rounds[1].labels.key
         inputs = self._space_key(candidate.space), self._graph_key(candidate), labels
         if candidate.method.name == LABEL_MODEL and self._features.hints:
-            return (
-                inputs,
-                candidate.method,
-                self._features.hints.key,
-                self._rounds[1].labels.sources,
-            )
+            hints = self._features.hints.key, self._rounds[1].labels.sources
+            return inputs, candidate.method, *hints
         return inputs, candidate.method, candidate.estimator or candidate.strength
 
     def set_network_key(self, round: int, state: Bundle) -> None:

@@ -48,9 +48,8 @@ class ByNames:
         self._rows, self._odds, self.shares = rows, odds, shares
         self._voted, self._scarcity = voted, float(np.mean(~(voted | labels.labelled)))
         self._weights = row_weights(labels.labelled, len(shares), _AMPLE_A_CLASS)
-        self._weights[voted] = row_weights(voted | labels.labelled, len(shares), _AMPLE_A_CLASS)[
-            voted
-        ]
+        of_both = row_weights(voted | labels.labelled, len(shares), _AMPLE_A_CLASS)
+        self._weights[voted] = of_both[voted]
         self._ridge = LeaveOneOut(rows.basis, self._weights)
         self._trust = len(labels) / (len(labels) + leaning.half_trusted * len(shares))
         smoothed = self._trust * rows.smooth(similarities) + _OWN * similarities

@@ -31,10 +31,8 @@ class Hints:
 
     @property
     def key(self) -> str:
-        names, columns = (
-            self.similarities is not None and self.names_key,
-            np.flatnonzero(self.coverage),
-        )
+        names = self.similarities is not None and self.names_key
+        columns = np.flatnonzero(self.coverage)
         if self.votes is None:
             return content_key(self.features_key, names)
         # An ignored source leaves no trace, so that the job is the same as without it.

@@ -21,8 +21,10 @@ _PRIOR_LABELS = 3  # a class, that the first guess of the shares is worth
 # Among many classes, one takes its neighbour's rows by chance. Among few, a small one takes a
 # cluster of a large one.
 _MANY_CLASSES = 10
-_EVEN, _SKEWED = Leaning(1, -3, sharpness=0.5, half_trusted=20), Leaning(0, 3)
-_KEPT_SIMILARITY = {True: 0.975, False: 0.95}  # of rows to their class's name, by `has_many`
+_EVEN = Leaning(centring=1, power=-3, sharpness=0.5, half_trusted=20)
+_SKEWED = Leaning(centring=0, power=3)
+# The share of the rows' similarity to their class's name that each of the two must keep
+_KEPT_IF_EVEN, _KEPT_IF_SKEWED = 0.975, 0.95
 _LEAST_AGREEMENT = 0.02  # that skewed shares must gain between neighbours
 
 
@@ -55,11 +57,11 @@ def fit_label_model(
     other = _fit(rows, similarities, None, coverage, labels, _EVEN if has_many else _SKEWED)
     old, new = (one.logits.argmax(axis=1) for one in (plain, other))
     centred, places = similarities - similarities.mean(axis=1, keepdims=True), np.arange(len(old))
-    keeps_names = (
-        centred[places, new].sum() >= _KEPT_SIMILARITY[has_many] * centred[places, old].sum()
-    )
+    before, after = centred[places, old].sum(), centred[places, new].sum()
+    if has_many:
+        return other if after >= _KEPT_IF_EVEN * before else plain
     cuts_less = rows.agreement(new) > rows.agreement(old) + _LEAST_AGREEMENT
-    return other if keeps_names and (has_many or cuts_less) else plain
+    return other if cuts_less and after >= _KEPT_IF_SKEWED * before else plain
 
 
 def _fit(

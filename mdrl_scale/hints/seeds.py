@@ -6,7 +6,7 @@ import numpy as np
 
 from mdrl_scale.errors import InputError
 from mdrl_scale.hints.hints import Hints
-from mdrl_scale.labels.labels import Labels, Source
+from mdrl_scale.labels.labels import FEWEST_TYPICAL, Labels, Source
 
 # With no true label, so many rows are seeds: that many a class, within a number and a share.
 _A_CLASS, _FEWEST, _MOST_SHARE = 10, 200, 0.2
@@ -21,8 +21,10 @@ def with_seeds(labels: Labels, hints: Hints, beliefs: np.ndarray) -> Labels:
     if labels.target.encoding.one_hot:
         # A review asks about hard rows, so its answers neglect the classes that are easy.
         shares = np.bincount(beliefs.argmax(axis=1), minlength=width) / len(rows)
-        due = shares * (len(labels.rows_from(Source.ANSWER)) if count else usual)
-        wanted = np.where(labels.counts < due / 2, np.round(due) - labels.counts, 0)
+        answers = labels.rows_from(Source.ANSWER)
+        due = shares * (len(answers) if count else usual)
+        lacks = (labels.counts < due / 2) & (labels.hide(answers).counts < FEWEST_TYPICAL)
+        wanted = np.where(lacks, np.round(due) - labels.counts, 0)
         wanted = np.maximum(wanted, labels.counts == 0) * hints.taught
         places, values = _of_classes(beliefs, free, wanted.astype(np.int64))
     elif count < _ENOUGH_TAGGED and free.any():

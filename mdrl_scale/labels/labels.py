@@ -16,7 +16,7 @@ from mdrl_scale.targets import TARGETS, Scores, Target
 from mdrl_scale.targets.parts import Decision
 
 _LEAST_SAMPLED = 5  # labels of a stratum
-_FEWEST_TYPICAL = 2
+FEWEST_TYPICAL = 2  # labels of a class, beside answers about hard rows
 
 
 class Source(IntEnum):
@@ -151,7 +151,7 @@ class Labels:
         A class with hardly any other label has to make do with them.
         """
         hard = self.sources == Source.ANSWER
-        return hard & (self.hide(hard | self.seeded).counts >= _FEWEST_TYPICAL)[self.strata]
+        return hard & (self.hide(hard | self.seeded).counts >= FEWEST_TYPICAL)[self.strata]
 
     @property
     def key(self) -> object:

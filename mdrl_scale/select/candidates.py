@@ -59,14 +59,11 @@ class SearchSpace:
         fresh = sorted(dict.fromkeys(fresh), key=lambda one: (repr(one.space), repr(one.graph)))
         if round == 1:  # the user's own go first, so that one that fails does so soon
             fresh[:0] = estimator_candidates(self.config, self.features, self.labels, fresh)
-        if (
-            self.features.hints
-            and self.is_default
-            and self.labels.seeded[self.labels.labelled].all()
-        ):
-            fresh = []  # with no true label, they could only repeat what the label model says
-        if self.features.hints and self.blends and round == 1:
-            fresh.append(label_model_candidate(self.config, self.features, self.labels, fresh))
+        if self.features.hints and self.blends:
+            if self.is_default and self.labels.seeded[self.labels.labelled].all():
+                fresh = []  # with no true label, they could only repeat what the label model says
+            if round == 1:
+                fresh.append(label_model_candidate(self.config, self.features, self.labels, fresh))
         return fresh
 
     @property
