@@ -1,4 +1,4 @@
-"""The hints step: gather class names, votes and an LLM's answers, and seed classes that lack labels."""
+"""The hints step: gather class names, votes and an LLM's answers, and pick any seeds."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
