@@ -41,13 +41,13 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
     }
     histories = [_earlier(folder / PASSES, data.key, now) for folder in folders if job.ranks.first]
     passes = job.ranks.agreed(max(histories, key=len, default=[]))
-    fewer = [one for one in passes if one["labels_learnt"] <= now["labels_learnt"] - _FEWEST_NEW]
+    most = now["labels_learnt"] - _FEWEST_NEW
+    # Where a class was renamed, merged or split, the change is not the work of the labels.
+    fewer = [one for one in passes if one["labels_learnt"] <= most and _named(one) <= {*classes}]
     still_open = np.flatnonzero(~labels.take(rows).labelled)
     if fewer and len(still_open) and compares:
-        numbers = {name: code for code, name in enumerate(classes)}
-        renumbered = np.array([numbers.get(name, -1) for name in fewer[-1]["classes"]])
-        before = renumbered[fewer[-1]["codes"]]
-        chances = np.pad(predictions[:], ((0, 0), (0, 1)))  # the last is for a class that is gone
+        numbers, chances = {name: code for code, name in enumerate(classes)}, predictions[:]
+        before = np.array([numbers[fewer[-1]["classes"][code]] for code in fewer[-1]["codes"]])
         gains = chances[still_open, codes[still_open]] - chances[still_open, before[still_open]]
         now |= {
             "new_labels": now["labels_learnt"] - fewer[-1]["labels_learnt"],
@@ -69,6 +69,11 @@ def pass_facts(history: Bundle) -> Bundle:
     elif "gain" in now:
         worth = 100 * now["gain"] / now["new_labels"] >= _WORTHWHILE
     return {"passes": passes, "more_labels_worth_it": worth}
+
+
+def _named(one: Bundle) -> set[str]:
+    """Return the classes that a pass predicted."""
+    return {one["classes"][code] for code in one["codes"]}
 
 
 def _earlier(path: Path, data_key: str, now: Bundle) -> list[Bundle]:

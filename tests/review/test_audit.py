@@ -198,6 +198,15 @@ def test_the_passes_are_compared_and_a_rerun_adds_none(first, again, tmp_path):
     assert "ore labels are" in page and "<script" not in page
 
 
+def test_renaming_classes_is_no_gain_of_the_new_labels(first, tmp_path):
+    earlier = shutil.copytree(first[0], tmp_path / "earlier")
+    answers = answered(earlier / "answers.csv", review(earlier, "label_next"), TRUTH)
+    (tmp_path / "classes.csv").write_text("name,former\nash,0\nelm,1\noak,2\n")
+    data = {"labels": [first[1]["labels"], answers], "classes": str(tmp_path / "classes.csv")}
+    _, now = task(tmp_path / "next", data=first[1] | data)["passes"]
+    assert now["labels"] == 105 and "gain" not in now
+
+
 def test_earlier_passes_are_found_beside_the_answers_but_only_for_the_same_rows(first, tmp_path):
     earlier = shutil.copytree(first[0], tmp_path / "earlier")
     answers = answered(earlier / "answers.csv", review(earlier, "label_next"), TRUTH)
