@@ -21,12 +21,17 @@ from mdrl_scale.trust.coverage import open_rows
 
 def ask(result: Labelling, settings: ReviewSettings, job: Job) -> list[Question]:
     """A collective: return the questions. Disputed answers come first, and the audit last."""
-    disputed = disputed_rows(result.data.answers)
+    answers, again = result.data.answers, disputes(result.data, job)
+    disputed = disputed_rows(answers)
     hard = _hard_rows(result, settings.rows, disputed, job)
     audit = _draw_audit(result, settings.audit, np.append(disputed, _rows(hard)), job.seed)
-    questions = _with_predictions(disputes(result.data, job) + hard, result, job)
+    questions = _with_predictions(again + hard, result, job)
     questions += suspect_labels(result, settings.suspects, disputed, job)
-    return with_votes(with_examples(questions, result, job), result.data) + audit
+    questions = with_votes(with_examples(questions, result, job), result.data)
+    # The answer to a disputed audit row still judges the model, so the model must not sway it.
+    audited = {*answers.audit.tolist(), *answers.skipped.tolist()}
+    unhinted = {one.row: one for one in again if one.row in audited}
+    return [unhinted.get(one.row, one) for one in questions] + audit
 
 
 def _hard_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> list[Question]:

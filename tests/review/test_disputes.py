@@ -67,3 +67,28 @@ def test_the_page_shows_who_said_what(disputed, browser, tmp_path):
     assert tab.texts("#said li b") == ["<i>sequoia</i>"] and not tab.texts("#said button")
     assert tab.saved_labels()[:2] == [OTHER[20], ""] and not tab.faults
     tab.context.close()
+
+
+@pytest.mark.parametrize("target", ["multiclass", "multilabel"])
+def test_a_disputed_audit_row_shows_only_what_people_said(target, browser, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X, columns=list("abcde")).assign(rule=TRUTH).to_csv("rows.csv", index=False)
+    ana = pd.DataFrame({"id": range(40), "label": ["sequoia", *TRUTH[1:40]]})
+    ana.assign(reason=["audit"] * 10 + [""] * 30).to_csv("ana.csv", index=False)
+    pd.DataFrame({"id": [1, 20], "label": OTHER[[1, 20]]}).to_csv(BEN, index=False)
+    data = {"path": "rows.csv", "labels": ["ana.csv", BEN], "weak": "rule", "target": target}
+    task(tmp_path / "run", data=data | {"classes": NAMES.tolist()})
+    conflict, ordinary, unlisted = review(tmp_path / "run")[:3]
+    assert conflict["said"] == f"ana.csv: {TRUTH[1]} | {BEN}: {OTHER[1]}"
+    assert unlisted["said"] == "not listed: sequoia"
+    for row in conflict, unlisted:
+        assert row["suggested"] == row["current"] == row["confidence"] == ""
+    assert ordinary["suggested"] == TRUTH[20] and ordinary["said"].endswith(f"rule: {TRUTH[20]}")
+
+    tab = Labeller(browser).open(tmp_path / "run")
+    assert "%" not in tab.text("#choices") and not tab.texts("#examples *")
+    tab.click("#said li:nth-child(2) button")
+    if target == "multilabel":
+        tab.press("Enter")
+    assert tab.saved_labels()[0] == OTHER[1] and not tab.faults
+    tab.context.close()
