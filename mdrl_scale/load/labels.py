@@ -1,6 +1,7 @@
 """Open the files of labels, and merge all sources of labels into `Labels`."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -55,6 +56,8 @@ def check_teachable(data: Dataset, has_llm: bool) -> None:
         return
     labels = data.labels
     if np.count_nonzero(labels.counts) < 2:
+        if data.votes is not None:  # in Python, warnings are not shown before a refusal
+            raise InputError(" ".join(["There is nothing to learn from.", *chain(*data.warnings)]))
         lack = "no two labels that differ" if labels.labelled.any() else "no labels"
         raise InputError(
             f"There are {lack}, and the names of classes can label only texts and images. Name "

@@ -58,7 +58,8 @@ def dataset_from_arrays(
     index = RowIndex("X", features.rows.shape[0])
 
     def read(cells: Any, origin: str) -> RawLabels:
-        return check_length(read_in_memory(cells, settings, origin), index.count, "X")
+        advice = "Give a line for each row" + ", and a column for each source" * (origin != "y")
+        return check_length(read_in_memory(cells, settings, origin), index.count, "X", f"{advice}.")
 
     given = [] if y is None else [read(y, "y")]
     votes = ((name, read(cells, f"the weak source {name!r}")) for name, cells in sources.items())

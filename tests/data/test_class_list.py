@@ -29,6 +29,7 @@ def classes_of(data):
         ("c.txt", "# Birds\nwren\n\n lark \nowl"),
         ("c.txt", "\ufeffname\r\nwren\r\nlark\r\nowl\r\n".encode("utf-16-le")),
         ("c.csv", "wren\nlark\nowl\n"),
+        ("c.csv", "Class name\n# Birds\nwren\nlark\nowl\n"),
         ("c.csv", "kind\nwren\nlark\nowl\n"),
         ("c.csv", ",Name\n0,wren\n1,lark\n2,owl\n"),
         ("c.csv", "id,name\n0,wren\n1,lark\n2,owl\n"),
@@ -36,6 +37,7 @@ def classes_of(data):
         ("d.csv", 'name,description\nwren,"Small, and loud"\nlark,\n,\nowl,Hunts at night\n'),
         ("d.csv", "Description;bird\nSmall, and loud;wren\n;lark\nHunts at night;owl\n"),
         ("d.txt", "name\tdescription\nwren\tSmall, and loud\nlark\t\nowl\tHunts at night\n"),
+        ("d.txt", 'name,meaning\nwren,"Small, and loud"\nlark,\nowl,Hunts at night\n'),
         ("d.json", json.dumps(DESCRIBED)),
         (
             "d.jsonl",
@@ -63,9 +65,10 @@ def test_a_list_is_read_as_people_save_it(tmp_path, name, content):
     assert data.class_list.descriptions == expected
 
 
-def test_names_in_a_plain_file_stay_whole(tmp_path):
+@pytest.mark.parametrize("header", ["", "name\n"])
+def test_names_in_a_plain_file_stay_whole(tmp_path, header):
     names = ['12" single', "Doe, Jo", "NA", "Roe, Al"]
-    listed = write(tmp_path / "c.txt", "\n".join(names))
+    listed = write(tmp_path / "c.txt", header + "\n".join(names))
     data = load(table(tmp_path, ["NA", '"Doe, Jo"', "?"]), label="kind", classes=listed)
     assert (classes_of(data), labels_of(data)) == (names, ["NA", "Doe, Jo", None])
 
@@ -77,6 +80,8 @@ def test_names_in_a_plain_file_stay_whole(tmp_path):
         ("c.txt", "owl\nwren\nOwl.\n", "'owl' twice, also as 'Owl.'"),
         ("c.csv", "owl,At night\nwren,By day\n", "none is headed `name`"),
         ("c.csv", "name,description\nowl,a\n,b\nwren,c\n", "has no name"),
+        ("c.csv", "name,description\nowl,Big, shy\nwren,Small, loud\n", "in quotes"),
+        ("c.csv", "name,description\nowl,Big, shy\nwren,Small\nlark,Sings\n", "line 2 and others"),
         ("c.csv", "name,former\nowl,bird\nwren,bird\n", "of both 'owl' and 'wren'"),
         ("c.csv", "name,former\nowl,wren\nwren,\n", "'wren' is a class, and also a former"),
         ("c.csv", "name\ncat\ndog\n", "2 of the 2 labels"),
@@ -161,6 +166,11 @@ def test_names_alone_need_texts_or_an_llm(tmp_path, target):
     for more, has_llm in ({"ignore": "kind"}, True), ({"text": "kind"}, False):
         data = load_dataset(DataSettings(**named, **more), Job(), has_llm=has_llm)
         assert classes_of(data) == ["owl", "wren"] and not data.labels.labelled.any()
+
+
+def test_votes_that_are_all_outside_the_list_are_named_in_the_refusal():
+    with pytest.raises(InputError, match=r"nothing to learn from.* 1, 0 in 'weak'"):
+        dataset_from_arrays(X, None, classes=["owl", "wren"], weak=np.arange(6) % 2)
 
 
 @pytest.mark.parametrize("name", ["classes", "weak"])

@@ -172,5 +172,5 @@ def test_columns_of_x_that_vote_are_no_features(frame):
         assert (votes_of(data), data.featuriser.input_names) == (EXPECTED, ["x"])
     named_alike = dataset_from_arrays(rows, weak={"x": ["a", "b", None, "a"]})
     assert "x" in named_alike.featuriser.input_names
-    with pytest.raises(InputError, match="lengths differ"):
+    with pytest.raises(InputError, match=r"lengths differ.* a column for each source"):
         dataset_from_arrays(rows, weak=VOTES.T)

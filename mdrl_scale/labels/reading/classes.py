@@ -27,6 +27,7 @@ _MARKERS = MISSING | {"unlabelled", "unlabeled"}
 # What numpy, pandas and polars make of a missing value in an array of strings. "None" is not
 # among them, since it is often a class.
 _MISSING_AS_TEXT = ("nan", "NaN", "<NA>", "NaT")
+_ONE_FOR_EACH_ROW = "Give one for each row, or a table with the columns id and label."
 
 
 class Classes(Collector):
@@ -327,10 +328,12 @@ def class_numbers(y: Any, known: np.ndarray, unlabelled: Any = -1) -> np.ndarray
     return np.where(classes.labelled, np.array([*numbers, -1])[given.index], -1)
 
 
-def check_length(given: RawLabels, rows: int, data: object) -> RawLabels:
+def check_length(
+    given: RawLabels, rows: int, data: object, advice: str = _ONE_FOR_EACH_ROW
+) -> RawLabels:
     if given.rows is None and len(given.index) != rows:
         raise InputError(
             f"The lengths differ: {given.origin} has {len(given.index):,} entries, and {data} has "
-            f"{rows:,} rows. Give one for each row, or a table with the columns id and label."
+            f"{rows:,} rows. {advice}"
         )
     return given

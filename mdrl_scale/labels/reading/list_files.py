@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.chunks import TextFile
-from mdrl_scale.data.formats.files import ending, find_files, format_of
+from mdrl_scale.data.formats.files import LineError, ending, find_files, format_of
 from mdrl_scale.data.formats.lists import separator_of, split_tags
 from mdrl_scale.data.formats.names import first_name
 from mdrl_scale.data.formats.tables import Table
@@ -21,14 +22,18 @@ from mdrl_scale.labels.reading.listed import Entry, Listed
 from mdrl_scale.text import listed
 
 _NAMES = (
-    *("name", "names", "class", "classes", "class_name", "label", "labels"),
+    *("name", "names", "class", "classes", "class_name", "class name", "label", "labels"),
     *("tag", "tags", "category", "categories", "intent", "topic"),
 )
-_DESCRIPTIONS = ("description", "descriptions", "definition")
+_DESCRIPTIONS = ("description", "descriptions", "desc", "definition", "meaning")
 _FORMER = ("former", "former_names", "former names", "former_name", "former name", "formerly")
 _LAYOUT = (
     "Give one name a line, or a table with the column `name`, and perhaps `description` and "
     "`former`."
+)
+_RAGGED = (
+    "Give each line one cell for each name in the header, even an empty one. Put a cell that holds "
+    'a comma or a semicolon in quotes, as in lost_card,"Lost, or stolen".'
 )
 
 
@@ -36,7 +41,7 @@ def read_list(classes: Any, settings: DataSettings, *, in_python: bool = False) 
     """Read a file, a sequence of names, a mapping of names to descriptions, or a data frame."""
     if classes is None:
         return None
-    origin = "classes" if in_python else "data.classes"
+    origin = "`classes`" if in_python else "data.classes"
     is_file = isinstance(classes, str | os.PathLike)
     if is_file:
         path = _find(os.fspath(classes), origin)
@@ -68,31 +73,50 @@ def _of_file(path: Path, settings: DataSettings) -> list[Entry]:
             whole = json.loads(TextFile(path, encoding).whole())
         if isinstance(whole, dict | list):
             return _of_value(whole, origin, settings.label_columns)
-    is_plain, is_typed = ending(path) == "txt", kind not in ("text", "xlsx")
     hints = [*_NAMES, *settings.label_columns, *_DESCRIPTIONS]
+    try:
+        if ending(path) == "txt":
+            columns = _plain_columns(path, encoding, hints)
+        else:
+            columns = _table_columns(path, encoding, hints)
+    except LineError as error:  # the usual advice is for the settings of `data.path`
+        if "ragged" not in str(error):
+            raise
+        fault = f"line {error.args[1]} and others differ in their number of cells"
+        raise InputError(f"{path}: {fault}. {_RAGGED}") from None
+    if len(columns) == 1:
+        (names,) = columns.values()
+        columns = {"name": [one for one in names if not str(one).startswith("# ")]}
+    return _of_columns(columns, origin, settings.label_columns)
+
+
+def _plain_columns(path: Path, encoding: str | None, hints: list[str]) -> dict[str, list[Any]]:
+    """Read a `.txt`. Unless it has a header of several columns, each whole line is a name."""
+    lines = (line.strip() for line in TextFile(path, encoding).whole().decode().splitlines())
+    names = [line for line in lines if line and not line.startswith("# ")]
+    headings = [cell.strip(' "') for first in names[:1] for cell in re.split("[,;|\t]", first)]
+    has_header = first_name(hints, headings) is not None
+    if (has_header and len(headings) > 1) or any("\t" in name for name in names):
+        return _table_columns(path, encoding, hints)
+    return {"name": names[has_header:]}
+
+
+def _table_columns(path: Path, encoding: str | None, hints: list[str]) -> dict[str, list[Any]]:
     try:
         table = Table([path], DataSettings(encoding=encoding), hints)
     except InputError as error:
-        if not is_plain:  # whose names may hold quotes
-            raise InputError(f"{error} {_LAYOUT}") from None
-    else:
-        if is_typed or first_name(hints, table.names):
-            return _of_columns(_columns(table), origin, settings.label_columns)
-    if is_plain:
-        lines = TextFile(path, encoding).whole().decode().splitlines()
-        names = [line.strip() for line in lines]
-        has_columns = any("\t" in name for name in names)
-    else:
-        names, *others = _columns(Table([path], DataSettings(encoding=encoding, header=0))).values()
-        has_columns = bool(others)
-    if has_columns:
-        raise InputError(f"{path} has several columns, and none is headed `name`. {_LAYOUT}")
-    return _of_columns({"name": [one for one in names if not str(one).startswith("# ")]}, origin)
-
-
-def _columns(table: Table) -> dict[str, list[Any]]:
-    names = [name for name in table.names if name not in table.unnamed]
-    return {name: cells.to_pylist() for name, cells in table.read(names).items()}
+        raise InputError(f"{error} {_LAYOUT}") from None
+    is_headed = format_of(path) not in ("text", "xlsx") or first_name(hints, table.names)
+    if not is_headed:
+        table = Table([path], DataSettings(encoding=encoding, header=0))
+        if len(table.names) > 1:
+            raise InputError(f"{path} has several columns, and none is headed `name`. {_LAYOUT}")
+    columns = {name: cells.to_pylist() for name, cells in table.read(table.names).items()}
+    # With one bare comma in each description, the names would pass for R's row names.
+    row_names = columns[table.names[0]] if table.names[0] in table.unnamed else []
+    if table.untyped and not all(str(cell).isdigit() for cell in row_names):
+        raise InputError(f"{path} has more cells a line than its header has names. {_RAGGED}")
+    return {name: cells for name, cells in columns.items() if name not in table.unnamed}
 
 
 def _of_value(value: Any, origin: str, headings: Sequence[str]) -> list[Entry]:
