@@ -22,6 +22,12 @@ def test_a_list_outlasts_cloning_and_saving(tmp_path):
     assert MDRLClassifier.load(tmp_path).classes == classes
 
 
+def test_listed_numbers_are_still_numbers_in_a_loaded_model(tmp_path):
+    classes = {0: "Hunts at night", 1: ""}
+    MDRLClassifier(classes=classes, effort="fast").fit(X, weak=TRUTH).save(tmp_path)
+    assert MDRLClassifier.load(tmp_path).classes == classes
+
+
 def test_columns_of_votes_need_no_y_and_new_rows_need_no_votes():
     rule = np.where(np.arange(120) % 3, None, NAMES[TRUTH])
     rows = pd.DataFrame(X, columns=["a", "b"]).assign(rule=rule)

@@ -230,7 +230,11 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         shared = {name: config[name] for name in (*_GROUPS, "effort", "rounds")}
         shared |= {name: config[name] for name in (*cls._settings, "accept") if config.get(name)}
         estimator = cls(**shared, random_state=config["seed"], graph_rows=config["graph_rows"])
-        if classes := model.about.get("classes") or config.get("data", {}).get("classes"):
+        if described := model.about.get("classes"):  # by their names as text
+            names = model.target.classes
+            descriptions = (described[str(name)] for name in names)
+            estimator.set_params(classes=dict(zip(names.tolist(), descriptions, strict=True)))
+        elif classes := config.get("data", {}).get("classes"):
             estimator.set_params(classes=classes)
         if model.featuriser.embedders:
             estimator.set_params(backbone={**config["backbone"], **(backbone or {})})
