@@ -12,13 +12,14 @@ import scipy.sparse as sp
 
 from mdrl_scale.backend.faults import on_first_rank
 from mdrl_scale.config import Config
+from mdrl_scale.config.llm import FOLDER
 from mdrl_scale.data import Dataset
 from mdrl_scale.errors import MDRLError
 from mdrl_scale.labels.votes import Votes
 from mdrl_scale.llm.caller import Caller
 from mdrl_scale.llm.question import SOURCE, Answer, Question
 from mdrl_scale.llm.rows import ShownRows
-from mdrl_scale.llm.store import AnswerStore, make_folder, shared_folder
+from mdrl_scale.llm.store import FILE, AnswerStore, make_folder, shared_folder
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle
 from mdrl_scale.text import listed
@@ -148,7 +149,8 @@ class Survey:
             self._job.warn(
                 f"{abstentions:,} of the LLM's {len(self._answers):,} answers name no class.",
                 "Use a server that enforces JSON schemas, or a larger model. For one that reasons "
-                "first, raise llm.max_tokens.",
+                "first, raise llm.max_tokens. These answers are stored too, so if you change only "
+                f"the server, delete {FOLDER}/{FILE} to ask again.",
             )
         if left_out := self._shown.left_out:
             self._job.warn(

@@ -19,7 +19,7 @@ from mdrl_scale.llm.question import Answer, Question
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import as_list
 
-_FILE = "answers.jsonl"
+FILE = "answers.jsonl"
 # The lines of the fits that have no folder, by the server's address. They last as the process does.
 _IN_MEMORY: defaultdict[str | None, list[dict[str, Any]]] = defaultdict(list)
 
@@ -42,10 +42,10 @@ class AnswerStore:
         self._question = question
         own = None if job.cache is None else Path(config.output, FOLDER)
         folders = filter(None, [own, shared_folder(config)])
-        self._files = list(dict.fromkeys(folder.resolve() / _FILE for folder in folders))
+        self._files = list(dict.fromkeys(folder.resolve() / FILE for folder in folders))
         self._memory = [] if self._files else _IN_MEMORY[config.llm.url]
         beside_labels = (Path(path).expanduser().parent for path in as_list(config.data.labels))
-        files = [*self._files, *(folder / FOLDER / _FILE for folder in beside_labels)]
+        files = [*self._files, *(folder / FOLDER / FILE for folder in beside_labels)]
 
         self.answers: dict[int, Answer] = {}  # by the hash of their row, the oldest first
         self.last_round: list[int] = []  # the hashes of its rows, answered or not

@@ -143,6 +143,7 @@ def test_tags_follow_the_list(tmp_path):
     assert classes_of(data) == data.class_list.names == ["art", "law", "sea"]
     assert data.labels.values.tolist() == [[1, 0, 0], [1, 0, 1], [0, 0, 0], *[[-1] * 3] * 2]
     assert data.answers.unlisted == {3: "art;lwa"}
+    assert "Is 'lwa' meant to be 'law'?" in data.warnings[0][0]
     path = table(tmp_path, [1, 0, ""], sea=[0, 1, ""], paint=[1, 0, ""], music=[0, 0, 1])
     data = load(path, label=["kind", "sea", "paint", "music"], target="multilabel", classes=listed)
     assert classes_of(data) == ["sea", "art", "law"] and "'kind'" in data.warnings[0][0]

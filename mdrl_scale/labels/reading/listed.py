@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mdrl_scale.data.formats import limits
+from mdrl_scale.data.formats.lists import split_tags
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.class_list import ClassList
 from mdrl_scale.labels.reading.spellings import class_key, respellings
@@ -79,8 +80,10 @@ class Listed:
         if not unlisted:
             return []
         texts, names = list(dict.fromkeys(unlisted.values())), self.names
-        close = difflib.get_close_matches(texts[0], names, n=1)
-        hint = f" Is {texts[0]!r} meant to be {close[0]!r}?" if close else ""
+        # In a cell of tags, only some are at fault.
+        slip = next((tag for tag in split_tags(texts[0], ";") if tag not in names), texts[0])
+        close = difflib.get_close_matches(slip, names, n=1)
+        hint = f" Is {slip!r} meant to be {close[0]!r}?" if close else ""
         fault = (
             f"{len(unlisted):,} of the {len(unlisted) + labelled:,} labels in {origin} name a "
             f"class that {self.origin} does not list: {listed(texts, 5)}."
