@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -51,6 +53,16 @@ def test_columns_vote_and_are_no_features(tmp_path):
     alone = load_dataset(DataSettings(path, weak=[*columns], ignore="rule_label"), Job())
     assert votes_of(alone) == EXPECTED and alone.labels.target.classes.dtype == int
     assert not alone.labels.labelled.any() and not alone.warnings
+
+
+@pytest.mark.parametrize("weak", ["rule_a", "rule_*", "by.*"])
+def test_a_json_object_of_tags_is_one_source_by_name_or_by_glob(tmp_path, weak):
+    votes = [{"art": True, "law": False}, {"art": True, "law": True}, None]
+    cells = [{"by": {"rule": one}} if weak == "by.*" else {"rule_a": one} for one in votes]
+    lines = "\n".join(json.dumps({"x": n / 7} | cell) for n, cell in enumerate(cells))
+    path = write(tmp_path / "t.jsonl", lines)
+    data = load_dataset(DataSettings(path, weak=weak, target="multilabel"), Job())
+    assert votes_of(data, several=True) == [[["art"], ["art", "law"], None]]
 
 
 def test_shards_and_arrays_give_the_same_votes(tmp_path):

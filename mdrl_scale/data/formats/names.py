@@ -66,3 +66,9 @@ def weak_columns(settings: DataSettings, names: Sequence[str]) -> list[str]:
         if name not in taken or name == one or not glob.has_magic(one)
     )
     return list(dict.fromkeys(found))
+
+
+def holds_labels(settings: DataSettings, name: str) -> bool:
+    """Tell whether the settings name this column for labels, true or weak."""
+    true = filter(None, [*settings.label_columns, settings.truth])
+    return folded(name) in map(folded, true) or bool(weak_columns(settings, [name]))

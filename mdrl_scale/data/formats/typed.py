@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,10 @@ from mdrl_scale.data.formats.cells import DecimalMarks, Marks, is_numeric, witho
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import unique_names
 from mdrl_scale.data.formats.files import ending, reading
+from mdrl_scale.data.formats.names import holds_labels
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
-from mdrl_scale.text import as_list, folded
 
 _BATCH_VALUES = 1 << 21
 _BATCH_BYTES = 1 << 27
@@ -176,8 +176,7 @@ class JsonFile(TypedFile):
         super().__init__(path, settings)
         self._text = TextFile(path, settings.encoding)
         self.notes, self.parsed_bytes = self._text.notes, self._text.size
-        labels = *settings.label_columns, settings.truth, *as_list(settings.weak)
-        self._whole = {folded(name) for name in labels if name}
+        self._whole = cache(partial(holds_labels, settings))
         # Programs write a list on one line, however long it is.
         opening = rb"\s*\[" if ending(path) == "json" else rb"\s*\[\s*\{"
         is_list = re.match(opening, self._text.head())
@@ -224,8 +223,10 @@ class JsonFile(TypedFile):
             ) from None
 
 
-def _flattened(record: dict[str, Any], whole: Collection[str], outer: str = "") -> dict[str, Any]:
-    """Spell nested keys as `outer.inner`. An object named in `whole` stays one cell of JSON."""
+def _flattened(
+    record: dict[str, Any], whole: Callable[[str], bool], outer: str = ""
+) -> dict[str, Any]:
+    """Spell nested keys as `outer.inner`. An object that is `whole` stays one cell of JSON."""
     if dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
@@ -233,7 +234,7 @@ def _flattened(record: dict[str, Any], whole: Collection[str], outer: str = "") 
         value = from_spark_record(value)
         if not isinstance(value, dict):
             flat[name] = value
-        elif folded(outer + name) in whole:
+        elif whole(outer + name):
             flat[name] = json.dumps(value)
         else:
             inner = _flattened(value, whole, f"{outer}{name}.")
