@@ -26,7 +26,7 @@ from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.estimator.own_parameters import WithOwnEstimators
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.load import dataset_from_arrays
-from mdrl_scale.metrics.facts import describe, device_facts
+from mdrl_scale.metrics.facts import describe, device_facts, model_facts
 from mdrl_scale.model import Model
 from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.output.export import LaterGraph, main_graph
@@ -89,10 +89,7 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         result = label_rows(data, config, job)
         data = result.data
         metrics = plain({**describe(result, job), **device_facts(job), "warnings": job.warnings})
-        # The stored model labels new rows, which have no votes.
-        estimate = metrics.get("estimated_accuracy" + "_new_rows" * (result.weak is not None))
-        about = {"config": config.to_stored(), "estimated_accuracy": estimate}
-        about["unknown_rows_share"] = metrics["unknown"]["flagged_share"]
+        about = {"config": config.to_stored(), **model_facts(result, metrics)}
         if own := data.class_list:
             about["classes"] = dict(zip(own.names, own.descriptions, strict=True))
         self._adopt(replace(result.model, about=about))

@@ -58,6 +58,15 @@ def describe(result: Labelling, job: Job) -> Bundle:
     }
 
 
+def model_facts(result: Labelling, metrics: Bundle) -> Bundle:
+    """Return the figures that a stored model keeps, to compare new rows with. Those lack votes."""
+    estimate = "estimated_accuracy" if result.weak is None else "estimated_accuracy_new_rows"
+    return {
+        "estimated_accuracy": metrics.get(estimate),
+        "unknown_rows_share": metrics["unknown"]["flagged_share"],
+    }
+
+
 def _quality(result: Labelling, truth: np.ndarray | None, job: Job) -> Bundle:
     """A collective: return the estimates by the result's judgement, and its scores on `truth`."""
     labels, found, judges = result.labels, result.predictions, result.judgement.judges

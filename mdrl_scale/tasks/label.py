@@ -8,7 +8,7 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.labels.reviews.kept import label_paths
 from mdrl_scale.load.reading import read_rows
 from mdrl_scale.metrics.examples import class_examples
-from mdrl_scale.metrics.facts import column_facts, describe
+from mdrl_scale.metrics.facts import column_facts, describe, model_facts
 from mdrl_scale.metrics.passes import PASSES, pass_facts, with_this_pass
 from mdrl_scale.metrics.space import picture
 from mdrl_scale.model.model import check_replaceable
@@ -28,7 +28,7 @@ def run(config: Config, job: Job) -> Outcome:
     folder = Path(config.output)
     check_replaceable(folder / "model")
     result = label_rows(read_rows(config, job), config, job)
-    data, has_votes = result.data, result.weak is not None
+    data = result.data
 
     with job.clock.measure("report"):
         metrics = describe(result, job)
@@ -36,8 +36,7 @@ def run(config: Config, job: Job) -> Outcome:
             "config": replace(config, data=_absolute(config.data)).to_stored(),
             "data_key": data.key,
             "run_key": content_key(data.key, data.labels.values, result.fit.ensemble.state()),
-            "estimated_accuracy": metrics.get("estimated_accuracy" + "_new_rows" * has_votes),
-            "unknown_rows_share": metrics["unknown"]["flagged_share"],
+            **model_facts(result, metrics),
         }
         metrics["column_importance"] = column_facts(data, result.model, job)
         beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
