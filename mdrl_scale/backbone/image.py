@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from mdrl_scale.backbone.pictures import DECODED_SIDE, augmented, decode
 from mdrl_scale.backbone.towers import SAFELY, empty_text_side, load_model
 from mdrl_scale.backbone.workers import sent
 from mdrl_scale.backend.device import by_device
+from mdrl_scale.backend.generator_pool import generator_pool
 from mdrl_scale.store import Bundle
 
 _IMAGES_AT_ONCE = by_device(cpu=4, gpu=64)
@@ -42,7 +42,7 @@ class ImageBackbone(Backbone):
     def pieces(self, cells: Sequence[Cell], seeds: Sequence[Any] | None = None) -> Iterator[Piece]:
         """Yield the pieces, while workers decode the next one."""
         step = _IMAGES_AT_ONCE[self.device]
-        with ThreadPoolExecutor(torch.get_num_threads()) as workers:
+        with generator_pool(torch.get_num_threads()) as workers:
 
             def begin(start: int) -> Iterator[Tensor | Unreadable]:
                 places = range(start, min(start + step, len(cells)))

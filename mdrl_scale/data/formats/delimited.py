@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from itertools import islice
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from mdrl_scale.backend.generator_pool import generator_pool
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.cells import MISSING_SPELLINGS, DecimalMarks, Marks
 from mdrl_scale.data.formats.chunks import TextFile, count_lines, likely_chunks
@@ -121,7 +122,7 @@ class DelimitedFile:
         threads = min(pa.cpu_count(), _MOST_THREADS)
         waiting: deque[tuple[int, bytes, Future[pa.Table]]] = deque()
         parse = self._parser(columns, numeric)
-        with ThreadPoolExecutor(threads) as pool:
+        with generator_pool(threads) as pool:
             for number, chunk in islice(enumerate(self._chunks()), *self._chunk_span(share)):
                 waiting.append((number, chunk, pool.submit(parse, chunk)))
                 if len(waiting) > threads:
