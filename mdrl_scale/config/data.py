@@ -1,10 +1,12 @@
 """Settings of the `data` group."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from mdrl_scale.config.schema import setting
 from mdrl_scale.errors import InputError
+from mdrl_scale.text import as_list
 
 TargetName = Literal["multiclass", "multilabel", "regression"]
 
@@ -92,3 +94,8 @@ class DataSettings:
     @property
     def label_columns(self) -> list[str]:
         return [self.label] if isinstance(self.label, str) else self.label or []
+
+    @property
+    def label_folders(self) -> list[Path]:
+        """The folder of each file of labels, which may be that of an earlier run."""
+        return [Path(path).expanduser().parent for path in as_list(self.labels)]

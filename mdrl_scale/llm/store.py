@@ -17,7 +17,6 @@ from mdrl_scale.config.llm import FOLDER
 from mdrl_scale.errors import InputError
 from mdrl_scale.llm.question import Answer, Question
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.text import as_list
 
 FILE = "answers.jsonl"
 # The lines of the fits that have no folder, by the server's address. They last as the process does.
@@ -44,8 +43,7 @@ class AnswerStore:
         folders = filter(None, [own, shared_folder(config)])
         self._files = list(dict.fromkeys(folder.resolve() / FILE for folder in folders))
         self._memory = [] if self._files else _IN_MEMORY[config.llm.url]
-        beside_labels = (Path(path).expanduser().parent for path in as_list(config.data.labels))
-        files = [*self._files, *(folder / FOLDER / FILE for folder in beside_labels)]
+        files = [*self._files, *(folder / FOLDER / FILE for folder in config.data.label_folders)]
 
         self.answers: dict[int, Answer] = {}  # by the hash of their row, the oldest first
         self.last_round: list[int] = []  # the hashes of its rows, answered or not

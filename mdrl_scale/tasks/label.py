@@ -39,8 +39,7 @@ def run(config: Config, job: Job) -> Outcome:
             **model_facts(result, metrics),
         }
         metrics["column_importance"] = column_facts(data, result.model, job)
-        beside_labels = [Path(path).expanduser().parent for path in as_list(config.data.labels)]
-        history = with_this_pass([folder, *beside_labels], result, metrics, job)
+        history = with_this_pass([folder, *config.data.label_folders], result, metrics, job)
         metrics |= pass_facts(history)
         questions = ask(result, config.review, job)
         metrics["review"] = dict(Counter(one.reason for one in questions))
