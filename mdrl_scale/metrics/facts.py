@@ -59,7 +59,8 @@ def describe(result: Labelling, job: Job) -> Bundle:
 
 
 def model_facts(result: Labelling, metrics: Bundle) -> Bundle:
-    """Return the figures that a stored model keeps, to compare new rows with. Those lack votes."""
+    """Return the estimated accuracy and the share of unknown rows that a stored model keeps."""
+    # The model will label new rows, which have no weak labels to help it.
     estimate = "estimated_accuracy" if result.weak is None else "estimated_accuracy_new_rows"
     return {
         "estimated_accuracy": metrics.get(estimate),

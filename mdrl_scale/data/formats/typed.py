@@ -226,7 +226,7 @@ class JsonFile(TypedFile):
 def _flattened(
     record: dict[str, Any], whole: Callable[[str], bool], outer: str = ""
 ) -> dict[str, Any]:
-    """Spell nested keys as `outer.inner`. An object that is `whole` stays one cell of JSON."""
+    """Spell nested keys as `outer.inner`. If `whole(key)` is true, its object stays one cell."""
     if dict not in map(type, record.values()):
         return record
     flat: dict[str, Any] = {}
