@@ -41,11 +41,11 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-package: pyproject.toml constraints-cpu.txt | $(BIN)/python
-	$(INSTALL) ".[$(HARDWARE),backbones,llm]"
+	$(INSTALL) ".[$(HARDWARE),backbones,buckets,llm,serve]"
 	@$(RESTORE_NCCL)
 	@touch $@
 
 $(VENV)/.has-%: pyproject.toml constraints-cpu.txt | $(BIN)/python
-	$(INSTALL) ".[$(HARDWARE),backbones,llm,$*]"
+	$(INSTALL) ".[$(HARDWARE),backbones,buckets,llm,serve,$*]"
 	@$(RESTORE_NCCL)
 	@touch $@ $(VENV)/.has-package

@@ -15,6 +15,7 @@ from mdrl_scale.config.llm import LlmSettings
 from mdrl_scale.config.propagate import PropagateSettings
 from mdrl_scale.config.review import AcceptSettings, ReviewSettings
 from mdrl_scale.config.schema import parse, setting
+from mdrl_scale.config.serve import ServeSettings
 from mdrl_scale.config.services import WandbSettings
 from mdrl_scale.errors import InputError
 
@@ -29,11 +30,23 @@ __all__ = [
     "LlmSettings",
     "PropagateSettings",
     "ReviewSettings",
+    "ServeSettings",
     "TrainerSettings",
     "WandbSettings",
 ]
 
-Task = Literal["label", "predict", "suggest", "explain", "evaluate", "doctor", "fetch", "cluster"]
+Task = Literal[
+    "label",
+    "predict",
+    "suggest",
+    "explain",
+    "evaluate",
+    "doctor",
+    "fetch",
+    "cluster",
+    "serve",
+    "answers",
+]
 Measure = Literal[
     "accuracy",
     "balanced_accuracy",
@@ -67,7 +80,9 @@ class Config:
     task: Task = setting("label", "The job to run.")
     output: str = setting("runs/latest", "The folder for results and stage files.")
     cache: str | None = setting(None, "The folder for stage files. Null is `stages` in `output`.")
-    model: str | None = setting(None, "`predict`, `explain`: the output folder of an earlier run.")
+    model: str | None = setting(
+        None, "`predict`, `explain`, `serve`, `answers`: the output folder of an earlier run."
+    )
     trust_code: bool = setting(
         False, "Let a stored model import the class of its own encoder, which runs code."
     )
@@ -131,6 +146,7 @@ class Config:
         "mapping of `_target_` and parameters.",
     )
     llm: LlmSettings = field(default_factory=LlmSettings)
+    serve: ServeSettings = field(default_factory=ServeSettings)
 
     def __post_init__(self) -> None:
         if named_estimators(self.estimators) and self.propagate.name != "auto":
@@ -138,7 +154,7 @@ class Config:
                 f"`estimators` join a blend, but propagate={self.propagate.name} runs one method "
                 "alone. Leave out one of the two settings."
             )
-        if self.task in ("predict", "explain") and self.model is None:
+        if self.task in ("predict", "explain", "serve", "answers") and self.model is None:
             raise InputError(f"task={self.task} needs model=FOLDER, the output of an earlier run.")
         if self.task == "predict" and self.data.path is None and self.data.edges:
             raise InputError(
@@ -193,6 +209,9 @@ class Config:
         del settings["llm"]
         if self.llm.url:  # a server may be elsewhere after a requeue
             settings["llm"] = [self.llm.model, self.llm.budget, self.llm.instructions]
+        del settings["serve"], settings["data"]["keep"], settings["review"]["label_studio"]
+        if self.review.remember:
+            del settings["review"]["remember"]
         for name in ("classes", "weak"):
             if settings["data"][name] is None:
                 del settings["data"][name]
@@ -201,7 +220,7 @@ class Config:
     def to_stored(self) -> dict[str, Any]:
         """Return the settings that a model keeps. It has no estimator, and asks no LLM."""
         settings = dataclasses.replace(self, estimators=None).to_dict()
-        del settings["llm"]
+        del settings["llm"], settings["serve"]
         return settings
 
     def to_dict(self) -> dict[str, Any]:

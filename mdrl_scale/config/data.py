@@ -1,6 +1,6 @@
 """Settings of the `data` group."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -79,6 +79,9 @@ class DataSettings:
     weak: str | list[str] | None = _added(
         "Columns of doubtful labels, such as rules', by name or glob. An empty cell abstains."
     )
+    keep: str | list[str] | None = _added(
+        "Columns to copy into the predictions, by name or glob. Each stays what it was otherwise."
+    )
 
     def __post_init__(self) -> None:
         if self.target == "regression" and (self.classes is not None or self.weak):
@@ -99,3 +102,18 @@ class DataSettings:
     def label_folders(self) -> list[Path]:
         """The folder of each file of labels, which may be that of an earlier run."""
         return [Path(path).expanduser().parent for path in as_list(self.labels)]
+
+    def absolute(self) -> "DataSettings":
+        """Return the settings with whole paths, so that they hold in any working folder."""
+
+        def whole(path: str) -> str:
+            return str(Path(path).expanduser().absolute())
+
+        is_file = self.truth is not None and Path(whole(self.truth)).exists()
+        return replace(
+            self,
+            path=self.path and whole(self.path),
+            labels=self.labels and [whole(path) for path in as_list(self.labels)],
+            classes=whole(self.classes) if isinstance(self.classes, str) else self.classes,
+            truth=whole(str(self.truth)) if is_file else self.truth,
+        )

@@ -12,6 +12,8 @@ class ReviewSettings:
     rows: int = setting(100, "Rows suggested for labelling next.", least=0)
     suspects: int = setting(100, "Most given labels listed as possibly wrong.", least=0)
     audit: int = setting(100, "Rows drawn at random, whose answers judge the model.", least=0)
+    remember: bool = setting(True, "Use the answers that the output folder holds, and add to them.")
+    label_studio: bool = setting(False, "Also write the questions as tasks for Label Studio.")
 
 
 @dataclass(frozen=True)

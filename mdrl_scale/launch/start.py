@@ -22,6 +22,10 @@ def start(request: Request, signals: Signals) -> int:
         from mdrl_scale.fetch import fetch
 
         return fetch(request.config) if topology.rank == 0 else 0
+    if request.config.task == "serve":
+        from mdrl_scale.launch.server import start_server
+
+        return start_server(request.config, topology, signals)
     is_job = request.config.task != "doctor"  # which tests whatever was started, and writes nothing
     if is_job:
         topology.check(trainer)

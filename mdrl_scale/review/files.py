@@ -49,7 +49,7 @@ class Review:
         table = with_content(as_table(data, asked), asked, excerpts, prints, settings)
         return cls(table, Page.of(asked, data, excerpts, prints, telling), settings)
 
-    def write(self, folder: Path, job: Job) -> list[str]:
+    def write(self, folder: Path, job: Job, label_studio: bool = False) -> list[str]:
         """Write the files on the first rank, and return their names."""
         if job.ranks.first:
             write_table(folder, self.table, job, self.settings)

@@ -18,6 +18,7 @@ from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.load import load_dataset, read_new_rows
+from mdrl_scale.load.model import load_model
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.output.results import PREDICTIONS, SCORES, parquet_files
 from mdrl_scale.report.outcome import Outcome
@@ -25,7 +26,6 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.wording import as_text
-from mdrl_scale.tasks.predict import load_model
 from mdrl_scale.text import printable
 
 _NEAREST = 5

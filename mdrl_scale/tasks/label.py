@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from mdrl_scale.config import Config, DataSettings
+from mdrl_scale.config import Config
 from mdrl_scale.labels.reviews.kept import label_paths
 from mdrl_scale.load.reading import read_rows
 from mdrl_scale.metrics.examples import class_examples
@@ -19,9 +19,9 @@ from mdrl_scale.report.next_step import after_labelling
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.ask import ask
 from mdrl_scale.review.files import Review
+from mdrl_scale.review.live.pool import write_pool
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, content_key, write_json
-from mdrl_scale.text import as_list
 
 
 def run(config: Config, job: Job) -> Outcome:
@@ -33,7 +33,7 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("report"):
         metrics = describe(result, job)
         about: Bundle = {
-            "config": replace(config, data=_absolute(config.data)).to_stored(),
+            "config": replace(config, data=config.data.absolute()).to_stored(),
             "data_key": data.key,
             "run_key": content_key(data.key, data.labels.values, result.fit.ensemble.state()),
             **model_facts(result, metrics),
@@ -51,8 +51,9 @@ def run(config: Config, job: Job) -> Outcome:
         if job.ranks.first:
             # While metrics.json is absent, the folder is between two runs.
             (folder / "metrics.json").unlink(missing_ok=True)
-        files = write_labels(folder, result, about["run_key"], job, config.parts)
-        files += [*review.write(folder, job), PASSES, "model"]
+        files = write_labels(folder, result, about["run_key"], config, job)
+        files += [*review.write(folder, job, config.review.label_studio), PASSES, "model"]
+        files += write_pool(folder, result, questions, metrics, config, job)
         if config.export:
             files += export(folder, result, job)
         if job.ranks.first:
@@ -62,19 +63,3 @@ def run(config: Config, job: Job) -> Outcome:
     if job.ranks.first:  # after the review is written, which may have moved earlier answers
         step = after_labelling(metrics, config, label_paths(config.data), review.page.answers_file)
     return Outcome({**metrics, "files": files}, shown, examples, step)
-
-
-def _absolute(data: DataSettings) -> DataSettings:
-    """Make the paths absolute, so that `task=explain` finds the rows from any working folder."""
-
-    def whole(path: str) -> str:
-        return str(Path(path).expanduser().absolute())
-
-    is_file = data.truth is not None and Path(whole(data.truth)).exists()
-    return replace(
-        data,
-        path=data.path and whole(data.path),
-        labels=data.labels and [whole(path) for path in as_list(data.labels)],
-        classes=whole(data.classes) if isinstance(data.classes, str) else data.classes,
-        truth=whole(str(data.truth)) if is_file else data.truth,
-    )

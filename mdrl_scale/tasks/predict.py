@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import bdtrc
 
-from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import Config
 from mdrl_scale.data.content.embed import warn_of_lost_rows
 from mdrl_scale.data.content.rows import still_unembedded
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.load import read_new_rows
+from mdrl_scale.load.model import load_model
 from mdrl_scale.model import Model
 from mdrl_scale.output.results import write_results
 from mdrl_scale.predictions import Predictions
@@ -72,25 +72,6 @@ def run(config: Config, job: Job) -> Outcome:
             "files": files,
         }
     )
-
-
-def load_model(config: Config, job: Job) -> Model:
-    """A collective: open the model, with the decision that the settings ask for."""
-
-    def warn(message: str, advice: str) -> None:
-        job.warn(message, advice)
-        job.ranks.barrier()  # only the first rank prints, and none may import before it has
-
-    model = Model.load(Path(str(config.model)).expanduser(), config.trust_code, warn)
-    model = model.deciding(config.objective, config.costs, config.accept.precision)
-
-    def ready() -> Model:
-        moved = model.with_backbones(config.backbone)
-        featuriser = moved.featuriser.ready(job.device, config.trainer.mixed_precision)
-        return replace(moved, featuriser=featuriser)
-
-    gather_or_raise(lambda: job.ranks.first and bool(ready()), job.ranks)  # it alone downloads
-    return ready()
 
 
 class _Tally:

@@ -23,7 +23,7 @@ def run(config: Config, job: Job) -> Outcome:
         rows = pool[first_rows_to_label(points, data.labels.take(pool).labelled, count)]
         questions = [Question(int(row), "label_next") for row in rows]
         review = Review.of(questions, data, config.data, job)
-    files = review.write(Path(config.output), job)
+    files = review.write(Path(config.output), job, config.review.label_studio)
     text = [
         f"Label as many of the {len(rows):,} rows as you can, from the top: open review.html in a "
         "browser, or fill in `label` in review.csv.",

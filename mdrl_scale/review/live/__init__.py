@@ -1,0 +1,1 @@
+"""Choose the next questions of a review while it is being answered."""

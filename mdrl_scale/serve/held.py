@@ -1,0 +1,26 @@
+"""The run that a server holds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mdrl_scale.config import Config
+from mdrl_scale.load.model import load_model
+from mdrl_scale.model import Model
+from mdrl_scale.runtime.job import Job
+
+
+@dataclass
+class HeldRun:
+    """The served model, and the run folder that it came from."""
+
+    config: Config  # the server's own settings, and not the run's
+    job: Job
+    folder: Path | None  # None if `model` is an address, or a model with no run around it
+    model: Model = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.reload()
+
+    def reload(self) -> None:
+        """Open the folder's model again. Until that has succeeded, the old one is served."""
+        self.model = load_model(self.config, self.job)
