@@ -1,11 +1,25 @@
 import os
 import shutil
+import uuid
 
 import pytest
 
 # Set before the numerical libraries load: spinning threads starve the other test processes.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ["WANDB_MODE"] = "offline"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_shared_fixtures(tmp_path_factory):
+    os.environ["MDRL_SCALE_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def user_cache(tmp_path_factory, monkeypatch):
+    """Each test has an empty cache, so that none depends on another or fills the user's own."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
+    monkeypatch.setenv("MDRL_SCALE_CACHE", str(folder))
+    return folder
 
 
 @pytest.fixture
