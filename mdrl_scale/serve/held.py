@@ -24,3 +24,12 @@ class HeldRun:
     def reload(self) -> None:
         """Open the folder's model again. Until that has succeeded, the old one is served."""
         self.model = load_model(self.config, self.job)
+
+
+def run_folder(model: str) -> Path | None:
+    """Return the run folder that the `model` setting names, or whose `model` folder it names."""
+    named = Path(model).expanduser().absolute()
+    if (named / "model").is_dir():
+        return named
+    is_in_run = named.name == "model" and (named.parent / "metrics.json").is_file()
+    return named.parent if is_in_run else None
