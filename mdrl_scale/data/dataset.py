@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data.featuriser import Features, Featuriser
+from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.ids import RowIndex
 from mdrl_scale.data.formats.tables import Table
@@ -54,6 +55,7 @@ class Dataset:
     class_list: "ClassList | None" = None  # if the user listed the classes
     votes: "Votes | None" = None  # weak labels, over the target's classes
     table: Table | None = None  # the files of the rows, if they are a table
+    arrays: ArrayFiles | None = None  # or else, if they are arrays
 
     @classmethod
     def of(cls, features: Features, labels: "Labels", **others: Any) -> "Dataset":
