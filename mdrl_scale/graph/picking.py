@@ -18,16 +18,8 @@ def rows_to_label(
     count = min(count, int((~labelled).sum()))
     if count == 0 or len(points) < 2:
         return np.flatnonzero(~labelled)[:count]
-    weights = knn_graph(points, k=min(10, len(points) - 1), device="cpu")
-    weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
-    walk = (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
+    walk = random_walk(points)
     back = walk.T.tocsr()
-
-    def spread(matrix: sp.csr_matrix, values: np.ndarray, hops: int) -> np.ndarray:
-        for _ in range(hops):
-            values = matrix @ values
-        return values
-
     doubt = np.where(labelled, 0, doubt + 1e-6)
     open_rows, chosen = ~labelled, []
     for _ in range(count):
@@ -37,3 +29,25 @@ def rows_to_label(
         reach = spread(walk, (np.arange(len(points)) == row).astype(float), 2 * hops)
         doubt = doubt / (1 + reach / (_SHADOW * reach.max()))
     return np.array(chosen, np.int64)
+
+
+def random_walk(points: np.ndarray) -> sp.csr_matrix:
+    """Return the chances of a step from each row to its neighbours, or of staying put."""
+    weights = knn_graph(points, k=min(10, len(points) - 1), device="cpu")
+    weights = weights + sp.diags(np.asarray(weights.sum(axis=1)).ravel() * 0.25 + 1e-12)
+    return (sp.diags(1 / np.asarray(weights.sum(axis=1)).ravel()) @ weights).tocsr()
+
+
+def spread(matrix: sp.spmatrix, values: np.ndarray, hops: int) -> np.ndarray:
+    """Multiply the values by the matrix, so many times."""
+    for _ in range(hops):
+        values = matrix @ values
+    return values
+
+
+def worth_of_labels(walk: sp.csr_matrix, doubt: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Return how much doubt lies around each row, less near those that are `asked` already."""
+    reach = spread(walk, asked.astype(walk.dtype), 4)
+    usual = np.median(reach[asked]) if asked.any() else 1
+    doubt = np.where(asked, 0, doubt + 1e-6) / (1 + reach / (_SHADOW * usual))
+    return spread(walk.T, doubt, 2) * doubt

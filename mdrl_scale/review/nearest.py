@@ -10,10 +10,10 @@ from mdrl_scale.data.rows import blocks, draw_among, stored_width
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.graph.searcher import exact_nearest
 from mdrl_scale.pipeline import Labelling
-from mdrl_scale.review.questions import Question
+from mdrl_scale.review.questions import EXAMPLES, Question
 from mdrl_scale.runtime.job import Job
 
-_EXAMPLES, _EXAMPLE_ROWS = 4, 20_000
+_EXAMPLE_ROWS = 20_000
 
 
 def with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
@@ -23,12 +23,12 @@ def with_examples(questions: list[Question], result: Labelling, job: Job) -> lis
     labels, asked = result.labels, np.array([one.row for one in questions], np.int64)
     labelled = draw_among(np.flatnonzero(labels.labelled), _EXAMPLE_ROWS, job.seed)
     queries, reference = (_points(rows, result, job) for rows in (asked, labelled))
-    count = min(_EXAMPLES + 1, len(labelled))  # a suspect finds itself
+    count = min(EXAMPLES + 1, len(labelled))  # a suspect finds itself
     nearest = labelled[exact_nearest(queries, reference, count, job)[1]]
     shown = labels.target.display.for_review(labels.values[nearest.ravel()], labels.target.decision)
     names = dict(zip(nearest.ravel(), shown, strict=True))
     return [
-        replace(one, examples=[(row, names[row]) for row in rows if row != one.row][:_EXAMPLES])
+        replace(one, examples=[(row, names[row]) for row in rows if row != one.row][:EXAMPLES])
         for one, rows in zip(questions, nearest.tolist(), strict=True)
     ]
 

@@ -19,15 +19,28 @@ def draw_pool(data: Dataset, count: int, seed: int) -> np.ndarray:
     return data.draw(max(_POOL_ROWS, 4 * count), seed)
 
 
+def candidate_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+    """A collective: return the rows to pick `count` from: random ones, and some unreached ones."""
+    data, ranks = result.data, job.ranks
+    # A small part that no label reaches could be missed by the random pool.
+    unreached = np.flatnonzero(result.predictions.sources == UNREACHED)
+    lost = ranks.local_rows(len(data)).start + unreached
+    lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
+    drawn = draw_pool(data, count, job.seed)
+    if data.unreadable is None:
+        return drawn, lost
+    return drawn[~data.unreadable[drawn]], lost[~data.unreadable[lost]]  # nobody could label those
+
+
+def points_to_pick_by(result: Labelling, rows: np.ndarray) -> np.ndarray:
+    """A collective: return the rows in the space of the blend's main member."""
+    return result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(rows)
+
+
 def next_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> np.ndarray:
     """A collective: return the rows most worth a label, best first, but none already `asked`."""
     labels, found, ranks = result.labels, result.predictions, job.ranks
-    # A small part that no label reaches could be missed by the random pool.
-    lost = ranks.local_rows(len(labels)).start + np.flatnonzero(found.sources == UNREACHED)
-    lost = ranks.concatenate(draw_among(lost, 500 // ranks.size + 1, job.seed))
-    pool = np.union1d(draw_pool(result.data, count, job.seed), lost)
-    if result.data.unreadable is not None:  # nobody could label them
-        pool = pool[~result.data.unreadable[pool]]
+    pool = np.union1d(*candidate_rows(result, count, job))
     pooled = found.gather(pool, len(labels), ranks)
     # The model's own doubt means little where no label has tested it.
     confidence = labels.target.decision.likeliest(pooled.scores)[1] * pooled.covered
@@ -60,8 +73,7 @@ def disagreeing_rows(result: Labelling, count: int, asked: np.ndarray, job: Job)
 def _pick(
     result: Labelling, pool: np.ndarray, doubt: np.ndarray, settled: np.ndarray, count: int
 ) -> np.ndarray:
-    points = result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(pool)
-    return pool[rows_to_label(points, doubt, settled, count)]
+    return pool[rows_to_label(points_to_pick_by(result, pool), doubt, settled, count)]
 
 
 def first_rows_to_label(points: np.ndarray, labelled: np.ndarray, count: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from mdrl_scale.labels.answers import Reason
 
 LIKELIEST = 5  # classes that are shown
+EXAMPLES = 4  # labelled rows that are shown
 Label = int | str  # see `Display.for_review`
 
 

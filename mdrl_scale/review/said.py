@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -33,8 +34,17 @@ def with_votes(questions: list[Question], data: Dataset) -> list[Question]:
 
 def label_of(codes: Sequence[int], target: Target) -> Label:
     """Return the label, as the review holds it, of a row with these classes or tags."""
-    values = codes if target.encoding.one_hot else [np.isin(np.arange(target.width), codes)]
-    return target.display.for_review(np.array(values, np.int32), target.decision)[0]
+    return target.display.for_review(values_of([codes], target), target.decision)[0]
+
+
+def values_of(codes: Sequence[Sequence[int]], target: Target) -> np.ndarray:
+    """Return the values of rows that have these classes or tags."""
+    flat = np.fromiter(chain.from_iterable(codes), np.int32)
+    if target.encoding.one_hot:
+        return flat
+    values = np.zeros((len(codes), target.width), np.int8)
+    values[np.repeat(np.arange(len(codes)), np.fromiter(map(len, codes), int)), flat] = 1
+    return values
 
 
 def _spelt(label: Label, target: Target) -> str:

@@ -1,34 +1,58 @@
 """Pick the next question, and revise the suggestions, as answers come in."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from mdrl_scale.config import Config
+from mdrl_scale.graph.picking import worth_of_labels
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model import Model
-from mdrl_scale.review.questions import Question
+from mdrl_scale.review.live.cells import Cells
+from mdrl_scale.review.live.light_model import LightModel
+from mdrl_scale.review.live.likeness import Likeness
+from mdrl_scale.review.live.pool import Pool
+from mdrl_scale.review.live.progress import Progress
+from mdrl_scale.review.questions import EXAMPLES, LIKELIEST, Question
+from mdrl_scale.targets import Scores, Target
 
+__all__ = ["Learner", "Progress"]
 
-@dataclass(frozen=True)
-class Progress:
-    """Where the result stands after the answers so far."""
-
-    estimate: float | None  # of the target's main measure
-    interval: tuple[float, float] | None
-    accepted: float | None  # the share of the rows
-    worth_it: bool | None  # whether more answers are; None while it is too early to say
+_FIRST = "conflict", "unlisted_label", "unknown_group"
+_IN_TURN, _TURN = ("sources_disagree", "suspect_label"), 4  # one question in so many
 
 
 class Learner:
     """A light model of a run's pool of rows. One thread at a time may use it."""
 
     rows: np.ndarray  # all that a question may ask about, or show as an example
+    own: dict[int, Question]  # the run's own questions, by row
+
+    def __init__(self, pool: Pool, model: Model) -> None:
+        self.rows, self.own = pool.rows, {one.row: one for one in pool.questions}
+        self._pool, self._model = pool, model
+        self._config = Config.from_dict(model.about["config"])
+        self._places = {row: place for place, row in enumerate(pool.rows.tolist())}
+        self._cells = Cells(model.target, self._config.data)
+        self._likeness = Likeness.of(pool.points)
+        self._given = model.examples.labels.with_values(pool.values)
+        self._is_own = np.isin(pool.rows, list(self.own))
+        self._open = ~self._given.complete & ~pool.blind & ~self._is_own  # to be picked as hard
+        self._askable = set(pool.rows[self._open | self._is_own].tolist())
+        self._start(model.target)
+        self._revise({})
 
     @classmethod
     def open(cls, folder: Path, model: Model) -> "Learner":
         """Read the pool of a run folder, or raise `InputError`."""
-        raise NotImplementedError
+        return cls(Pool.read(folder, model), model)
+
+    @property
+    def classes(self) -> list[str]:
+        """The names that a question's numbers stand for: the model's, and then any new ones."""
+        return self._cells.classes
 
     def learn(self, answers: Mapping[int, str | None]) -> None:
         """Take all the live answers that stand, oldest first, each under its row.
@@ -36,15 +60,89 @@ class Learner:
         An answer is its cell in a file of answers, and None is a skip. A row that is no longer
         listed was undone. Rows that the run already learnt from, or does not hold, are ignored.
         """
-        raise NotImplementedError
+        answers = {row: cell for row, cell in answers.items() if row in self._askable}
+        if answers != self._answers:
+            self._revise(answers)
 
     def check(self, label: str) -> None:
         """Raise `InputError` if the next run could not read `label` as an answer."""
-        raise NotImplementedError
+        self._cells.check(label)
 
     def next_question(self, taken: Collection[int], audit: bool = False) -> Question | None:
         """Return the best question on a row that is not `taken`. `audit` asks for an audit row."""
-        raise NotImplementedError
+        closed = {*taken, *self._answers}
+
+        def own(*reasons: str) -> int | None:
+            rows = (row for row, one in self.own.items() if one.reason in reasons)
+            return next((row for row in rows if row not in closed), None)
+
+        if audit:
+            rows = [own("audit")]
+        else:
+            in_turn = own(*_IN_TURN)
+            due = in_turn if len(closed) % _TURN == _TURN - 1 else None
+            rows = [own(*_FIRST), due, self._hardest(closed), in_turn, own("audit")]
+        return next((self.question(row) for row in rows if row is not None), None)
+
+    def question(self, row: int) -> Question | None:
+        """Return the present question on a row, or None if it is answered or not to be asked."""
+        if row not in self._askable or row in self._answers:
+            return None
+        place, asked = self._places[row], self.own.get(row) or Question(row, "label_next")
+        if self._pool.blind[place] or self._given.complete[place]:
+            return asked
+        target, scores = self._light.target, Scores.dense(self._predictions[[place]])
+        values, confidence = target.decision.decide(scores)
+        label = target.display.for_review(values, target.decision)[0]
+        nearest = self._likeness.nearest(place, np.flatnonzero(self._labels.labelled), EXAMPLES)
+        shown = target.display.for_review(self._labels.values[nearest], target.decision)
+        keeps_suggestion = asked.reason in ("unknown_group", "unlisted_label")
+        return replace(
+            asked,
+            suggested=asked.suggested if keeps_suggestion else label,
+            current=label,
+            confidence=float(confidence[0]),
+            likeliest=target.display.likeliest(scores, LIKELIEST)[0],
+            examples=list(zip(self.rows[nearest].tolist(), shown, strict=True)),
+        )
 
     def progress(self) -> Progress:
-        raise NotImplementedError
+        pool = self._pool
+        return Progress(pool.estimate, pool.interval and tuple(pool.interval), pool.accepted, None)
+
+    def _start(self, target: Target) -> None:
+        held = self._given.labelled & ~self._pool.blind & ~self._is_own
+        self._light = LightModel.of(target, self._pool.scores[:], self._likeness.features, held)
+
+    def _revise(self, answers: dict[int, str | None]) -> None:
+        readable = self._cells.readable(answers.values())
+        said = {
+            row: str(cell) for (row, cell), ok in zip(answers.items(), readable, strict=True) if ok
+        }
+        if len(self.classes) > len(self._light.target.classes):
+            self._widen()
+        target = self._light.target
+        places = np.array([self._places[row] for row in said], np.int64)
+        values = self._cells.values(list(said.values()), target)
+        teaches = ~self._pool.blind[places]
+        self._predictions = self._light.predict(self._light.fit(places[teaches], values[teaches]))
+        self._labels = self._given.add(places[teaches], values[teaches], 2)
+        self._answers = answers
+
+    def _widen(self) -> None:
+        """Make room for the classes or tags that were typed since the run."""
+        values, extra = self._pool.values, len(self.classes) - self._model.target.width
+        values = (
+            values if values.ndim == 1 else np.pad(values, ((0, 0), (0, extra)), mode="minimum")
+        )
+        self._given = Labels.of(values, np.array(self.classes), self._model.target.name)
+        self._start(self._given.target)
+
+    def _hardest(self, closed: set[int]) -> int | None:
+        asked = np.isin(self.rows, list(closed)) & ~self._pool.blind
+        if not (candidates := self._open & ~asked).any():
+            return None
+        confidence = self._light.target.decision.likeliest(Scores.dense(self._predictions))[1]
+        doubt = np.where(self._given.complete, 0, 1 - confidence * self._pool.covered)
+        worth = worth_of_labels(self._likeness.walk, doubt, asked)
+        return int(self.rows[np.where(candidates, worth, -1).argmax()])
