@@ -198,6 +198,10 @@ class Link(ABC):
         """Return the predictions that a student network's outputs stand for."""
 
     @abstractmethod
+    def student_outputs(self, predictions: np.ndarray) -> np.ndarray:
+        """Invert `student_predictions`. The outputs are finite, even for a certain prediction."""
+
+    @abstractmethod
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         """Return the summed loss of a batch of tensors. `weights` is a column, one for each row."""
 

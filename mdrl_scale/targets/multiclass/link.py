@@ -112,6 +112,9 @@ class SoftmaxLink(Link):
     def student_predictions(self, outputs: Array) -> Array:
         return softmax(outputs)
 
+    def student_outputs(self, predictions: np.ndarray) -> np.ndarray:
+        return np.log(predictions.clip(0.01 / self.classes))
+
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         return -(teacher * weights * outputs.log_softmax(1)).sum()
 

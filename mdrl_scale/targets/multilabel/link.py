@@ -76,6 +76,9 @@ class SigmoidLink(Link):
     def student_predictions(self, outputs: Array) -> Array:
         return _sigmoid(self._logits(outputs))
 
+    def student_outputs(self, predictions: np.ndarray) -> np.ndarray:
+        return logit(predictions.clip(1e-3, 1 - 1e-3)) - logit(self.shares).astype(np.float32)
+
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         logits = self._logits(outputs)
         return (weights * (logits.logaddexp(logits.new_zeros(())) - teacher * logits)).sum()

@@ -92,6 +92,9 @@ class LinearLink(Link):
         xp, log_deviation = namespace(outputs), outputs[:, 1].clip(None, math.log(_WIDEST))
         return xp.column_stack([outputs[:, 0], xp.exp(log_deviation)])
 
+    def student_outputs(self, predictions: np.ndarray) -> np.ndarray:
+        return np.column_stack([predictions[:, 0], np.log(predictions[:, 1].clip(_LEAST_ERROR))])
+
     def student_loss(self, outputs: Any, teacher: Any, weights: Any) -> Any:
         errors = _misses(outputs, teacher) ** 2
         errors = errors + (outputs[:, 1] - teacher[:, 1].clip(_LEAST_ERROR).log()) ** 2
