@@ -10,6 +10,7 @@ import numpy as np
 from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.formats.records import Records
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.store import Bundle
@@ -58,6 +59,16 @@ class Featuriser(ABC):
         self, table: Table, reserved: Collection[str], settings: DataSettings
     ) -> Iterator[Any]:
         """Check a table's columns now, and return its features in blocks that are read lazily."""
+
+    def transform_records(self, records: Records) -> Rows:
+        """Return the features of rows that came as JSON. It opens nothing that they name."""
+        self.check_reads_new_rows()
+        raise NotImplementedError
+
+    @property
+    def record_schema(self) -> dict[str, Bundle]:
+        """The JSON Schema of each column that `transform_records` needs."""
+        return {}
 
     @abstractmethod
     def state(self) -> Bundle:

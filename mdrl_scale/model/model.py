@@ -97,6 +97,14 @@ class Model:
         acceptable = found.eligible(cut, self.coverage.audited)
         return Predictions.decide(found, self.target, acceptable, self.threshold.confidence, cut)
 
+    def warm_up(self, features: Rows, job: Job) -> None:
+        """Build each index and load each kernel that any row may need, with the help of these."""
+        block = next(self._blocks(features, job))
+        self._blended(block, job)
+        for owner in filter(None, [self, self.text_student]):
+            reference = owner.novelty.reference
+            reference.nearest(to_device(reference.points[:1], job.device), 1, job)
+
     def assess_all(self, features: Rows, job: Job, keep: Keep = "all") -> Assessment:
         """Assess any number of rows, a block at a time."""
         if not features.shape[0]:

@@ -7,6 +7,7 @@ from mdrl_scale.config import Config
 from mdrl_scale.load.model import load_model
 from mdrl_scale.model import Model
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.serve.predicting import Predicting
 
 
 @dataclass
@@ -16,14 +17,19 @@ class HeldRun:
     config: Config  # the server's own settings, and not the run's
     job: Job
     folder: Path | None  # None if `model` is an address, or a model with no run around it
-    model: Model = field(init=False)
+    predicting: Predicting = field(init=False)
 
     def __post_init__(self) -> None:
         self.reload()
 
+    @property
+    def model(self) -> Model:
+        return self.predicting.model
+
     def reload(self) -> None:
-        """Open the folder's model again. Until that has succeeded, the old one is served."""
-        self.model = load_model(self.config, self.job)
+        """Open the folder's model again. Until it is warmed up, the old one is served."""
+        model = load_model(self.config, self.job)
+        self.predicting = Predicting.warmed(model, self.config.data, self.job)
 
 
 def run_folder(model: str) -> Path | None:

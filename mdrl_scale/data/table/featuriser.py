@@ -5,6 +5,7 @@ missing and a code for a category. *Encoding* imputes the NaN, makes the codes o
 unused slots. So a table is read once, although what to impute and drop is known only at its end.
 """
 
+import copy
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,10 +23,12 @@ from mdrl_scale.data.formats.batch import Batch, Place
 from mdrl_scale.data.formats.cells import flat
 from mdrl_scale.data.formats.matrices import Converted, converted
 from mdrl_scale.data.formats.names import find_name
+from mdrl_scale.data.formats.records import Records
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table import stats
 from mdrl_scale.data.table.columns import Column
+from mdrl_scale.data.table.records import column_schema, sent_numbers
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 from mdrl_scale.text import as_list, listed
@@ -98,7 +101,8 @@ class TabularFeaturiser(Featuriser):
         X = memory.as_input(X, self.input_names)
         if not isinstance(X, pa.Table):
             return self.transform_matrix(X, "X", memory.place)
-        columns = self._match(X.column_names, "X")
+        # Copies, since parsing teaches a column whether its day comes first
+        columns = list(map(copy.copy, self._match(X.column_names, "X")))
         return np.concatenate(list(self._from_batches(memory.batches(X), columns)))
 
     def transform_matrix(self, matrix: Any, origin: object, place: Place) -> Rows:
@@ -130,6 +134,33 @@ class TabularFeaturiser(Featuriser):
                     column.values(flat(batch.table[column.name]), batch)
         batches = table.batches([column.name for column in columns], text)
         return self._from_batches(batches, columns)
+
+    def transform_records(self, records: Records) -> np.ndarray:
+        names = records.names if self.input_names else records.spare
+        if not self.input_names and set(names) == set(memory.numbered_names(len(names))):
+            names = memory.numbered_names(len(names))  # many clients sort the keys: x1, x10, x2
+        columns = self._match(names, records.origin)
+        values = np.zeros((len(records.rows), len(self.offsets)))
+        for column in columns:
+            values[:, column.slots] = sent_numbers(column, records)
+
+        def cell(row: int, slot: int) -> str:
+            owners = (one.name for one in columns if one.slot <= slot < one.slot + one.width)
+            return records.cell(row, next(owners))
+
+        parsed = stats.shifted(values, self.offsets)
+        stats.refuse_infinities(parsed, cell)
+        return self.encode(parsed)
+
+    @property
+    def record_schema(self) -> dict[str, Bundle]:
+        if self.columns is None:
+            columns = self._match(["features"], "")
+        else:
+            columns = self._match(self.input_names or memory.numbered_names(self.input_width), "")
+        schemas = {one.name: column_schema(one) for one in columns}
+        unused = [] if self.input_names or not self.columns else range(self.input_width)
+        return {f"x{number}": {} for number in unused} | schemas
 
     def shift_and_encode(self, block: np.ndarray) -> np.ndarray:
         return self.encode(stats.shifted(block, self.offsets))
@@ -191,7 +222,10 @@ class TabularFeaturiser(Featuriser):
                 f"{origin} lacks the column{'s' * (len(absent) > 1)} {listed(absent)}, on which "
                 f"the model was trained. It has {listed(names)}."
             )
-        return [dataclasses.replace(column, name=name or "") for column, name in pairs]
+        return [
+            column if name == column.name else dataclasses.replace(column, name=name or "")
+            for column, name in pairs
+        ]
 
     def _from_batches(
         self, batches: Iterable[Batch], columns: list[Column]

@@ -11,9 +11,11 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats import memory
 from mdrl_scale.data.formats.batch import Place
+from mdrl_scale.data.formats.records import Records
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows, blocks
 from mdrl_scale.data.table import stats
+from mdrl_scale.data.table.records import sent_sparse, sparse_schema
 from mdrl_scale.errors import InputError
 from mdrl_scale.store import Bundle
 
@@ -67,6 +69,14 @@ class SparseFeaturiser(Featuriser):
         self, table: Table, reserved: Collection[str], settings: DataSettings
     ) -> Iterator[np.ndarray]:
         raise self._takes_no_table(table.origin)
+
+    def transform_records(self, records: Records) -> Rows:
+        matrix = sent_sparse(records, self.input_width)
+        return self.transform_matrix(matrix, records.origin, records.place)
+
+    @property
+    def record_schema(self) -> dict[str, Bundle]:
+        return {"features": sparse_schema(self.input_width)}
 
     def _takes_no_table(self, origin: object) -> InputError:
         return InputError(

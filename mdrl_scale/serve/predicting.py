@@ -1,0 +1,112 @@
+"""Give rows that came as JSON the columns that `task=predict` writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from mdrl_scale.config import DataSettings
+from mdrl_scale.data.content.rows import ContentRows
+from mdrl_scale.data.formats.kept import beside
+from mdrl_scale.data.formats.names import find_name, require_name, require_names
+from mdrl_scale.data.formats.records import Records, grouped
+from mdrl_scale.data.formats.typed import _flattened as flattened
+from mdrl_scale.data.rows import blocks
+from mdrl_scale.errors import InputError
+from mdrl_scale.model import Model
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import as_list
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Predicting:
+    """A model that is ready for requests, with the columns that it gives."""
+
+    model: Model
+    settings: DataSettings
+    job: Job
+    columns: pa.Schema | None = None  # None if the model reads no new rows
+
+    @classmethod
+    def warmed(cls, model: Model, settings: DataSettings, job: Job) -> "Predicting":
+        """Predict a made-up row in every way, so that no request waits for an index or a kernel."""
+        try:
+            model.featuriser.check_reads_new_rows()
+        except InputError:
+            return cls(model, settings, job)
+        schemas = model.featuriser.record_schema
+        row = {name: one.get("examples", [None])[0] for name, one in schemas.items()}
+        features = model.featuriser.transform_records(Records([_flat(row)], [0], DataSettings()))
+        model.warm_up(features, job)
+        table = model.predict(features, job).table(pa.nulls(1), new_rows=True)
+        table.to_pylist()
+        return cls(model, settings, job, table.schema)
+
+    def __call__(self, requests: Sequence[list[Row]]) -> list[list[Row]]:
+        """Return the predictions of each request, or raise `InputError` for the first bad row."""
+        self.model.featuriser.check_reads_new_rows()
+        rows = [_flat(row) for request in requests for row in request]
+        places = [place for request in requests for place in range(len(request))]
+        spans = blocks(slice(0, len(rows)), self.model.featuriser.width)
+        found = (one for span in spans for one in self._block(rows[span], places[span]))
+        return [[next(found) for _ in request] for request in requests]
+
+    def _block(self, rows: list[Row], places: list[int]) -> list[Row]:
+        groups = grouped(map(tuple, rows)).values()
+        parts = [self._records([rows[n] for n in own], [places[n] for n in own]) for own in groups]
+        given = [self._given(records) for records in parts]
+        features = _joined([self.model.featuriser.transform_records(one) for one in parts])
+        table = self.model.predict(features, self.job).table(pa.nulls(len(rows)), new_rows=True)
+        found, start = [Row()] * len(rows), 0
+        for own, cells in zip(groups, given, strict=True):
+            columns = table.slice(start, len(own)).to_pydict() | cells
+            for n, values in zip(own, zip(*columns.values(), strict=True), strict=True):
+                found[n] = dict(zip(columns, values, strict=True))
+            start += len(own)
+        return found
+
+    def _records(self, rows: list[Row], places: list[int]) -> Records:
+        records, named = Records(rows, places, self.settings), self.settings.id
+        if named is not None:
+            id_name = require_name(named, records.names, "data.id", records.origin)
+            return replace(records, id_name=id_name)
+        return replace(records, id_name=find_name(self.model.featuriser.id_name, records.names))
+
+    def _given(self, records: Records) -> dict[str, Sequence[Any]]:
+        """Return the columns that are copied from the rows: the id, and those of `data.keep`."""
+        ids = records.places if records.id_name is None else records.cells(records.id_name)
+        for row, one in enumerate(ids if records.id_name else ()):
+            if one is None or one == "" or one != one or isinstance(one, list):
+                where = records.cell(row, records.id_name or "")
+                raise InputError(f"{where}: an id must be one number or text. Or leave it out.")
+        if not self.settings.keep:
+            return {"id": ids}
+        wanted = as_list(self.settings.keep)
+        names = require_names(wanted, records.names, "data.keep", records.origin)
+        kept = zip(self.kept_as(names), map(records.cells, names), strict=True)
+        return {"id": ids, **dict(kept)}
+
+    def kept_as(self, names: list[str]) -> list[str]:
+        """Return the names that kept columns have among the predictions."""
+        assert self.columns is not None
+        taken, kept = (
+            pa.table(dict.fromkeys(own, pa.nulls(0))) for own in (self.columns.names, names)
+        )
+        return beside(taken, kept).column_names[len(self.columns) :]
+
+
+def _flat(row: Row) -> Row:
+    return flattened(row, lambda name: False)
+
+
+def _joined(parts: list[Any]) -> Any:
+    """Join the features of groups of rows, top to bottom."""
+    if isinstance(parts[0], ContentRows):
+        return reduce(ContentRows.joined, parts)
+    return sp.vstack(parts, "csr") if sp.issparse(parts[0]) else np.concatenate(parts)
