@@ -209,7 +209,8 @@ class Config:
         del settings["llm"]
         if self.llm.url:  # a server may be elsewhere after a requeue
             settings["llm"] = [self.llm.model, self.llm.budget, self.llm.instructions]
-        del settings["serve"], settings["data"]["keep"], settings["review"]["label_studio"]
+        del settings["serve"], settings["data"]["keep"]
+        del settings["review"]["new_rows"], settings["review"]["label_studio"]
         if self.review.remember:
             del settings["review"]["remember"]
         for name in ("classes", "weak"):

@@ -13,6 +13,7 @@ class ReviewSettings:
     suspects: int = setting(100, "Most given labels listed as possibly wrong.", least=0)
     audit: int = setting(100, "Rows drawn at random, whose answers judge the model.", least=0)
     remember: bool = setting(True, "Use the answers that the output folder holds, and add to them.")
+    new_rows: bool = setting(False, "`predict`: also write a review of doubtful and unknown rows.")
     label_studio: bool = setting(False, "Also write the questions as tasks for Label Studio.")
 
 

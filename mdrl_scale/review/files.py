@@ -1,7 +1,8 @@
 """Write the questions out, with the content of their rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from mdrl_scale.labels.reviews.fingerprinting import take_fingerprints
 from mdrl_scale.labels.reviews.kept import REVIEW, label_paths
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.review.excerpts import open_source, read_excerpts
+from mdrl_scale.review.label_studio import INTERFACE, TASKS, StudioProject
 from mdrl_scale.review.page import Page, picture_sides
 from mdrl_scale.review.questions import Question
 from mdrl_scale.review.table import as_table, needs_mark, with_content, write_table
@@ -22,10 +24,11 @@ from mdrl_scale.runtime.job import Job
 
 @dataclass(frozen=True)
 class Review:
-    """The contents of `review.csv` and `review.html`."""
+    """The contents of `review.csv`, `review.html` and the files for Label Studio."""
 
     table: pa.Table
     page: Page
+    studio: Callable[[], StudioProject]
     settings: DataSettings
 
     @classmethod
@@ -47,15 +50,24 @@ class Review:
         rows = [one.row for one in asked]
         prints = _fingerprints(rows, data, settings, job)
         table = with_content(as_table(data, asked), asked, excerpts, prints, settings)
-        return cls(table, Page.of(asked, data, excerpts, prints, telling), settings)
+        page = Page.of(asked, data, excerpts, prints, telling)
+        return cls(table, page, partial(StudioProject.of, asked, data, excerpts, prints), settings)
 
-    def write(self, folder: Path, job: Job, label_studio: bool = False) -> list[str]:
-        """Write the files on the first rank, and return their names."""
+    def write(
+        self, folder: Path, job: Job, label_studio: bool = False, earlier: list[str] | None = None
+    ) -> list[str]:
+        """Write the files on the first rank, and return their names.
+
+        `earlier` are the files of labels that the next command must name, if not all so far.
+        """
         if job.ranks.first:
             write_table(folder, self.table, job, self.settings)
             marked = needs_mark(self.settings.encoding)
-            self.page.write(folder / "review.html", label_paths(self.settings), marked)
-        return [REVIEW, "review.html"]
+            earlier = label_paths(self.settings) if earlier is None else earlier
+            self.page.write(folder / "review.html", earlier, marked)
+            if label_studio:
+                self.studio().write(folder)
+        return [REVIEW, "review.html", *[TASKS, INTERFACE] * label_studio]
 
 
 def _fingerprints(rows: list[int], data: Dataset, settings: DataSettings, job: Job) -> list[str]:

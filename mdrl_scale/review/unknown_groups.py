@@ -28,12 +28,12 @@ def unknown_groups(result: Labelling, most: int, job: Job) -> list[np.ndarray]:
     if ranks.first and len(rows):
         points = result.model.novelty.points(result.fit.all_rows.features.rows[rows], Job())
         count = math.ceil(_GROUPS_A_CLASS * (1 - found.cut) * result.labels.target.width)
-        places = _typical_rows(points, scores, min(count, max(most // 2, 1)), most, job.seed)
+        places = typical_rows(points, scores, min(count, max(most // 2, 1)), most, job.seed)
         groups = [rows[group] for group in places]
     return ranks.agreed(groups)
 
 
-def _typical_rows(
+def typical_rows(
     points: np.ndarray, novelty: np.ndarray, groups: int, most: int, seed: int
 ) -> list[np.ndarray]:
     """Group the points, and pick varied ones of each group, to show if it is several classes."""

@@ -10,9 +10,10 @@ import pyarrow as pa
 from scipy.special import bdtrc
 
 from mdrl_scale.backend.ranks import Ranks
-from mdrl_scale.config import Config
+from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.data.content.embed import warn_of_lost_rows
 from mdrl_scale.data.content.rows import still_unembedded
+from mdrl_scale.data.formats.kept import KeptColumns
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.load import read_new_rows
 from mdrl_scale.load.model import load_model
@@ -20,7 +21,10 @@ from mdrl_scale.model import Model
 from mdrl_scale.output.results import write_results
 from mdrl_scale.predictions import Predictions
 from mdrl_scale.report.outcome import Outcome
+from mdrl_scale.review.files import Review
+from mdrl_scale.review.new_rows import DoubtfulRows
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.text import as_list
 from mdrl_scale.trust.novelty import USUAL_SHARE
 
 _RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning
@@ -30,6 +34,10 @@ def run(config: Config, job: Job) -> Outcome:
     with job.clock.measure("read"):
         model = load_model(config, job)
         new_rows = read_new_rows(config.data, model.featuriser, job.ranks)
+        if config.review.new_rows:
+            new_rows.check_reviewable(model.featuriser)
+        kept = KeptColumns.open(new_rows.source, config.data, new_rows.first, job.ranks)
+    doubtful = DoubtfulRows(config.review.rows, new_rows.first, job.seed)
     # Shares differ in their number of blocks, so nothing done to a block may be a collective.
     local = replace(job, ranks=Ranks(), logs_warnings=job.logs_warnings and job.ranks.first)
     tally = _Tally()
@@ -38,9 +46,13 @@ def run(config: Config, job: Job) -> Outcome:
         for ids, features in new_rows:
             for span in blocks(slice(0, features.shape[0]), model.target.width):
                 local.stop_if_asked()
-                found = model.predict(still_unembedded(features, span), local)
+                rows = still_unembedded(features, span)
+                found = model.predict(rows, local)
                 tally.add(ids[span], found)
-                yield found.table(ids[span], new_rows=True), found.score_table(ids[span])
+                if config.review.new_rows:
+                    doubtful.add(rows, found)
+                table = kept.beside(found.table(ids[span], new_rows=True))
+                yield table, found.score_table(ids[span])
                 advance(len(found))
 
     folder, also_csv = Path(config.output), new_rows.from_text
@@ -48,6 +60,14 @@ def run(config: Config, job: Job) -> Outcome:
         files = write_results(folder, results(), job.ranks, also_csv=also_csv, parts=config.parts)
     tally = _Tally.merged(job.ranks.gather(tally))
     _warn(tally, model, job)
+    asked = {}
+    if config.review.new_rows:
+        with job.clock.measure("review"):
+            questions = doubtful.questions(model, job)
+            data = new_rows.as_dataset(tally.counts["rows"], model, job)
+            review = Review.of(questions, data, _hiding(new_rows.settings, model), job)
+            files += review.write(folder, job, config.review.label_studio)
+        asked = {"review": dict(Counter(one.reason for one in questions))}
     counts, kind = tally.counts, model.target.display.facts(model.examples.labels).get("target")
     rows, unreached = counts["rows"], counts["far"] + len(tally.unreadable)
     unjudged = model.acceptance is not None and not len(model.acceptance.held_out.right)
@@ -69,9 +89,18 @@ def run(config: Config, job: Job) -> Outcome:
                 **({"judged": False} if unjudged else {}),
             },
             **model.target.decision.facts(),
+            **asked,
             "files": files,
         }
     )
+
+
+def _hiding(settings: DataSettings, model: Model) -> DataSettings:
+    """Return the settings with the columns ignored that the model's own review did not show."""
+    own = model.about["config"]["data"]
+    roles = (own.get(role) for role in ("label", "truth", "ignore", "weak"))
+    hidden = [name for names in (settings.ignore, *roles) for name in as_list(names)]
+    return replace(settings, ignore=hidden)
 
 
 class _Tally:
@@ -112,5 +141,5 @@ def _warn(tally: _Tally, model: Model, job: Job) -> None:
         job.warn(
             f"{unknown:,} rows ({unknown / rows:.1%}) {model.target.display.unknown_means} "
             f"(column `unknown`). In its own run, about {usual:.0%} did.",
-            "Add these rows to the data and run again: review.csv then asks about them.",
+            "Set review.new_rows=true to review them, or add them to the data and run again.",
         )

@@ -12,6 +12,7 @@ from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.formats.typed import TypedFile
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.exports.review_fields import FIELDS, QUESTION
 from mdrl_scale.labels.exports.tools import Export, recognised
 from mdrl_scale.labels.exports.votes import Vote
 from mdrl_scale.labels.reading.kinds import KINDS
@@ -55,6 +56,8 @@ def as_export(
     """
     if not isinstance(table, Table):
         return table
+    if for_labels and (answers := _as_answers(table, settings)):
+        return answers
     wanted = [*inputs, *_named_columns(settings)]
     wanted = [name for name in wanted if name not in settings.label_columns]
     if not (export := recognised(table, settings, wanted, for_labels)):
@@ -62,6 +65,27 @@ def as_export(
     # As `text`, Label Studio's column has the name that new rows from elsewhere are likely to have.
     file = _Examples(table, export, settings, [*wanted, "text"], for_labels)
     return ExportTable(table, file, settings, export)
+
+
+def _as_answers(table: Table, settings: DataSettings) -> ExportTable | None:
+    """Return Label Studio's export of a review's tasks, as a file that the review page saved."""
+    found = {name: first_name([key, f"data.{key}"], table.names) for name, key in FIELDS.items()}
+    if not (found["id"] and found["reason"]):
+        return None
+    settings = replace(settings, label=QUESTION)
+    if not (export := recognised(table, settings, (), for_labels=True)):
+        raise InputError(
+            f"{table.origin} holds tasks for Label Studio, and no answers. Import it there, label "
+            "the tasks, and name the project's export in data.labels."
+        )
+    # An export names the question only if some task has an answer to it.
+    asked = export.questions.get(QUESTION) or (lambda: [[] for _ in range(table.count())])
+    export = replace(export, label="label", questions={"label": asked}, has_tool_ids=False)
+    file = _Examples(table, export, replace(settings, label=None), [], for_labels=True)
+    file.rename({name: stored for name, stored in found.items() if stored})
+    answers = ExportTable(table, file, settings, export)
+    answers.untyped = True  # its ids and labels are spelt as in review.csv
+    return answers
 
 
 def _named_columns(settings: DataSettings) -> list[str]:
@@ -103,6 +127,11 @@ class _Examples(TypedFile):
         # read back in place of the answers.
         self.unnamed = table.unnamed | {self.label} if is_default else table.unnamed
         self.notes.append(f"Read {table.origin} as an export of {export.tool}.{export.note}")
+
+    def rename(self, columns: dict[str, str]) -> None:
+        """Keep only these columns, under their keys, and put the labels after the first two."""
+        self._columns, self.unnamed, names = columns, frozenset(), [*columns]
+        self.names = [*names[:2], *self._labels, *names[2:]]
 
     def _place(self, row: int) -> str:
         return self._table.place(int(self._lines[row]))
