@@ -6,6 +6,8 @@ import scipy.sparse as sp
 from mdrl_scale.graph import knn_graph
 
 _SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
+# Single picks lie further apart, as hundreds may follow one run of the model.
+_SINGLE_HOPS, _SINGLE_SHADOW = 4, 0.1
 
 
 def rows_to_label(
@@ -46,8 +48,8 @@ def spread(matrix: sp.spmatrix, values: np.ndarray, hops: int) -> np.ndarray:
 
 
 def worth_of_labels(walk: sp.csr_matrix, doubt: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """Return how much doubt lies around each row, less near those that are `asked` already."""
-    reach = spread(walk, asked.astype(walk.dtype), 4)
+    """Return what `rows_to_label` picks by, for one more row after those that are `asked`."""
+    reach = spread(walk, asked.astype(walk.dtype), 2 * _SINGLE_HOPS)
     usual = np.median(reach[asked]) if asked.any() else 1
-    doubt = np.where(asked, 0, doubt + 1e-6) / (1 + reach / (_SHADOW * usual))
-    return spread(walk.T, doubt, 2) * doubt
+    doubt = np.where(asked, 0, doubt + 1e-6) / (1 + reach / (_SINGLE_SHADOW * usual))
+    return spread(walk.T, doubt, _SINGLE_HOPS) * doubt

@@ -61,14 +61,17 @@ def with_this_pass(folders: Iterable[Path], result: Labelling, metrics: Bundle, 
 def pass_facts(history: Bundle) -> Bundle:
     """Return what `metrics.json` says of the passes, and whether more labels are worth it."""
     passes = [{k: v for k, v in one.items() if k not in _PRIVATE} for one in history["passes"]]
-    now, worth = passes[-1], None
-    if now["unknown"]:
-        worth = True
-    elif (now.get("estimated_accuracy") or 0) >= 1 - _LITTLE_LEFT:
-        worth = False
-    elif "gain" in now:
-        worth = 100 * now["gain"] / now["new_labels"] >= _WORTHWHILE
+    now = passes[-1]
+    gain = now["gain"] / now["new_labels"] if "gain" in now else None
+    worth = bool(now["unknown"]) or is_worth_more(now.get("estimated_accuracy"), gain)
     return {"passes": passes, "more_labels_worth_it": worth}
+
+
+def is_worth_more(accuracy: float | None, gain: float | None) -> bool | None:
+    """Say whether more labels are worth it, where each of the last ones brought this `gain`."""
+    if (accuracy or 0) >= 1 - _LITTLE_LEFT:
+        return False
+    return None if gain is None else 100 * gain >= _WORTHWHILE
 
 
 def _named(one: Bundle) -> set[str]:

@@ -1,6 +1,6 @@
 """Read live answers as the next run will read them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -34,13 +34,13 @@ class Cells:
         if self._read.get(cell) is None and self._parsed([cell])[0] is None:
             raise InputError(f"{cell!r} would be read as no label. Give one, or skip the row.")
 
-    def readable(self, cells: Iterable[str | None]) -> list[bool]:
-        """Return whether each cell is a label, and add the new classes that they name."""
-        cells = list(cells)
-        new = [cell for cell in dict.fromkeys(cells) if cell is not None and cell not in self._read]
+    def readable(self, answers: Mapping[int, str | None]) -> dict[int, str]:
+        """Return the answers that are labels, and add the new classes that they name."""
+        given = {row: cell for row, cell in answers.items() if cell is not None}
+        new = [cell for cell in dict.fromkeys(given.values()) if cell not in self._read]
         for cell, said in zip(new, self._parsed_leniently(new), strict=True):
             self._read[cell] = list(map(self._code, said)) if isinstance(said, list) else said
-        return [cell is not None and self._read[cell] is not None for cell in cells]
+        return {row: cell for row, cell in given.items() if self._read[cell] is not None}
 
     def values(self, cells: Sequence[str], target: Target) -> np.ndarray:
         """Return the values of cells that are `readable`, for a target that has all `classes`."""
@@ -65,7 +65,7 @@ class Cells:
 
     def _parsed(self, cells: list[str]) -> list[_Said | None]:
         kind, column = self._settings.target, pa.array(cells, pa.string())
-        given = read_labels(column, "The answer", self._settings, from_table=True)
+        given = read_labels(column, "The answer", self._settings, from_text=True, from_table=True)
         collector = KINDS[kind].collector(len(cells), self._settings, True, None)
         collector.add(replace(given, reasons=np.full(len(cells), "label_next")))
         values, classes = collector.finish(need_labels=False)
@@ -74,4 +74,4 @@ class Cells:
         if self.classes:
             named = labels.target.encoding.right_hand_side(values)
             said = [list(map(str, classes[row])) for row in named]
-        return [one if known else None for one, known in zip(said, labels.labelled, strict=True)]
+        return [one if known else None for one, known in zip(said, collector.labelled, strict=True)]

@@ -8,15 +8,15 @@ import numpy as np
 
 from mdrl_scale.config import Config
 from mdrl_scale.graph.picking import worth_of_labels
-from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.model import Model
 from mdrl_scale.review.live.cells import Cells
 from mdrl_scale.review.live.light_model import LightModel
 from mdrl_scale.review.live.likeness import Likeness
 from mdrl_scale.review.live.pool import Pool
-from mdrl_scale.review.live.progress import Progress
+from mdrl_scale.review.live.progress import Progress, Revision
 from mdrl_scale.review.questions import EXAMPLES, LIKELIEST, Question
-from mdrl_scale.targets import Scores, Target
+from mdrl_scale.targets import Scores
 
 __all__ = ["Learner", "Progress"]
 
@@ -37,11 +37,12 @@ class Learner:
         self._places = {row: place for place, row in enumerate(pool.rows.tolist())}
         self._cells = Cells(model.target, self._config.data)
         self._likeness = Likeness.of(pool.points)
-        self._given = model.examples.labels.with_values(pool.values)
+        given = model.examples.labels.with_values(pool.values)
         self._is_own = np.isin(pool.rows, list(self.own))
-        self._open = ~self._given.complete & ~pool.blind & ~self._is_own  # to be picked as hard
+        self._open = ~given.complete & ~pool.blind & ~self._is_own  # to be picked as hard
         self._askable = set(pool.rows[self._open | self._is_own].tolist())
-        self._start(model.target)
+        self._audit = {one.row for one in pool.questions if one.reason == "audit"}
+        self._start(given)
         self._revise({})
 
     @classmethod
@@ -91,11 +92,13 @@ class Learner:
         place, asked = self._places[row], self.own.get(row) or Question(row, "label_next")
         if self._pool.blind[place] or self._given.complete[place]:
             return asked
-        target, scores = self._light.target, Scores.dense(self._predictions[[place]])
+        target, scores = self._light.target, Scores.dense(self._now.predictions[[place]])
         values, confidence = target.decision.decide(scores)
         label = target.display.for_review(values, target.decision)[0]
-        nearest = self._likeness.nearest(place, np.flatnonzero(self._labels.labelled), EXAMPLES)
-        shown = target.display.for_review(self._labels.values[nearest], target.decision)
+        labels = self._now.labels
+        examples = np.flatnonzero(labels.labelled & ~self._pool.blind)
+        nearest = self._likeness.nearest(place, examples, EXAMPLES)
+        shown = target.display.for_review(labels.values[nearest], target.decision)
         keeps_suggestion = asked.reason in ("unknown_group", "unlisted_label")
         return replace(
             asked,
@@ -107,42 +110,45 @@ class Learner:
         )
 
     def progress(self) -> Progress:
-        pool = self._pool
-        return Progress(pool.estimate, pool.interval and tuple(pool.interval), pool.accepted, None)
+        """Return the run's own figures, as far as the answers since have moved them."""
+        self._progress = self._progress or self._now.progress(self._model)
+        return self._progress
 
-    def _start(self, target: Target) -> None:
-        held = self._given.labelled & ~self._pool.blind & ~self._is_own
-        self._light = LightModel.of(target, self._pool.scores[:], self._likeness.features, held)
+    def _start(self, given: Labels) -> None:
+        held = given.labelled & ~self._pool.blind & ~self._is_own
+        scores, features = self._pool.scores[:], self._likeness.features
+        self._given, self._light = given, LightModel.of(given.target, scores, features, held)
 
     def _revise(self, answers: dict[int, str | None]) -> None:
-        readable = self._cells.readable(answers.values())
-        said = {
-            row: str(cell) for (row, cell), ok in zip(answers.items(), readable, strict=True) if ok
-        }
+        """Fit the light model afresh. An answer that cannot be read counts as a skip."""
+        said = self._cells.readable(answers)
         if len(self.classes) > len(self._light.target.classes):
-            self._widen()
-        target = self._light.target
+            self._start(self._widened())
         places = np.array([self._places[row] for row in said], np.int64)
-        values = self._cells.values(list(said.values()), target)
-        teaches = ~self._pool.blind[places]
-        self._predictions = self._light.predict(self._light.fit(places[teaches], values[teaches]))
-        self._labels = self._given.add(places[teaches], values[teaches], 2)
+        values = self._cells.values(list(said.values()), self._light.target)
+        labels = self._given.add(places, values, Source.ANSWER)
+        drawn = self._audit & answers.keys()
+        audited = np.array([self._places[row] for row in sorted(drawn & said.keys())], np.int64)
+        taught, skipped = places[~self._pool.blind[places]], len(drawn) - len(audited)
+        self._now = Revision(self._pool, self._light, labels, taught, audited, skipped)
         self._answers = answers
+        self._progress: Progress | None = None
 
-    def _widen(self) -> None:
-        """Make room for the classes or tags that were typed since the run."""
-        values, extra = self._pool.values, len(self.classes) - self._model.target.width
-        values = (
-            values if values.ndim == 1 else np.pad(values, ((0, 0), (0, extra)), mode="minimum")
-        )
-        self._given = Labels.of(values, np.array(self.classes), self._model.target.name)
-        self._start(self._given.target)
+    def _widened(self) -> Labels:
+        """Return the run's labels, with room for the classes or tags that were typed since."""
+        values, before = self._pool.values, self._model.examples.labels
+        if not before.target.encoding.one_hot:  # a whole list of tags says no to any other
+            unsaid = np.where(before.with_values(values).complete, 0, -1).astype(values.dtype)
+            extra = len(self.classes) - before.target.width
+            values = np.column_stack([values, *[unsaid] * extra])
+        labels = Labels.of(values, np.array(self.classes), before.target.name)
+        return labels.with_decision(labels.target.decision.as_set(None, self._config.costs))
 
     def _hardest(self, closed: set[int]) -> int | None:
         asked = np.isin(self.rows, list(closed)) & ~self._pool.blind
         if not (candidates := self._open & ~asked).any():
             return None
-        confidence = self._light.target.decision.likeliest(Scores.dense(self._predictions))[1]
+        confidence = self._light.target.decision.likeliest(Scores.dense(self._now.predictions))[1]
         doubt = np.where(self._given.complete, 0, 1 - confidence * self._pool.covered)
         worth = worth_of_labels(self._likeness.walk, doubt, asked)
         return int(self.rows[np.where(candidates, worth, -1).argmax()])

@@ -7,12 +7,12 @@ should move, and the kernel carries that to the rows like it. The run's labelled
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 
 from mdrl_scale.targets import Target
 
 _TRUST = 0.9  # in an answer, against the prediction for its row
-_NOISE_OF_TWO, _LEAST_NOISE = 2.0, 0.1  # variances, as multiples of the kernel's
+_NOISE, _LEAST_NOISE = 2.0, 0.1  # an answer's variance, as a multiple of the kernel's
 
 
 @dataclass(frozen=True)
@@ -24,19 +24,16 @@ class LightModel:
     outputs: np.ndarray  # the same, on the scale on which changes add up
     features: np.ndarray
     held: np.ndarray  # the Gram matrix of the labelled rows' features
-    known: int  # columns that the run scored. The others are new classes
+    scored: int  # columns that the run has. The others are new classes
 
     @classmethod
     def of(
         cls, target: Target, scores: np.ndarray, features: np.ndarray, labelled: np.ndarray
     ) -> "LightModel":
-        """`target` may have more classes than the run's `scores`."""
-        prior, own = (
-            np.pad(scores, ((0, 0), (0, target.width - scores.shape[1]))),
-            features[labelled],
-        )
-        outputs = target.link.student_outputs(prior)
-        return cls(target, prior, outputs, features, own.T @ own, scores.shape[1])
+        """Start from the run's `scores`. The `target` may have more classes than they do."""
+        scored, own = scores.shape[1], features[labelled]
+        prior = np.pad(scores, ((0, 0), (0, target.width - scored)))
+        return cls(target, prior, target.link.student_outputs(prior), features, own.T @ own, scored)
 
     def fit(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return the features' weights, from the answers `values` for the rows at `places`."""
@@ -45,16 +42,19 @@ class LightModel:
         moves = self.target.link.student_outputs(aims) - self.outputs[places]
         moves[:, encoding.score_width :] = 0  # one answer says nothing of a spread
         gram, weights = self.held + own.T @ own, own.T @ moves
-        # One class of many is less often right by chance, and of a new one nothing else is known.
-        noise = (
-            max(2 * _NOISE_OF_TWO / self.known, _LEAST_NOISE) if encoding.one_hot else _NOISE_OF_TWO
-        )
-        for columns, variance in (np.s_[: self.known], noise), (np.s_[self.known :], _LEAST_NOISE):
-            if weights[:, columns].size:
-                ridged = gram + variance * np.eye(len(gram))
-                weights[:, columns] = solve(ridged, weights[:, columns], assume_a="pos")
-        return weights
+        # A choice among many classes tells more than a yes or no does.
+        noise = max(_NOISE * 2 / self.scored, _LEAST_NOISE) if encoding.one_hot else _NOISE
+        old, new = np.hsplit(weights, [self.scored])
+        # Of a new class, nothing but the answers is known.
+        return np.hstack([_ridge(gram, old, noise), _ridge(gram, new, _LEAST_NOISE)])
 
     def predict(self, weights: np.ndarray, places: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Return the revised predictions for the rows at `places`."""
         moved = self.outputs[places] + self.features[places] @ weights
         return self.target.link.student_predictions(moved)
+
+
+def _ridge(gram: np.ndarray, right: np.ndarray, noise: float) -> np.ndarray:
+    if not right.any():
+        return right
+    return cho_solve(cho_factor(gram + noise * np.eye(len(gram))), right).astype(np.float32)

@@ -35,6 +35,7 @@ class Pool:
     acceptable: np.ndarray
     blind: np.ndarray  # an audit drew it, so its label never teaches
     questions: list[Question]  # the run's own, apart from the rows that it picked as hard
+    audits_all: bool  # False if the audit among them was drawn from new rows alone
     unlabelled: int  # rows of the whole data
     estimate: float | None
     interval: list[float] | None
@@ -89,8 +90,9 @@ def write_pool(
         fair=np.isin(rows, drawn),
         covered=found.covered,
         acceptable=found.acceptable,
-        blind=np.isin(rows, [*audit, *result.judgement.audited, *data.answers.skipped]),
+        blind=np.isin(rows, [*audit, *result.screening.audited, *data.answers.skipped]),
         questions=[one for one in questions if one.reason != "label_next"],
+        audits_all=data.answers.top_up is None,
         unlabelled=int((~labels.complete).sum()),
         estimate=metrics.get(estimate),
         interval=metrics.get(f"{estimate}_interval"),

@@ -1,6 +1,26 @@
 """Say where the result stands after the live answers, starting from the run's own figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mdrl_scale.data.rows import draw_among
+from mdrl_scale.labels.answers import FEWEST_AUDITED
+from mdrl_scale.labels.labels import Labels
+from mdrl_scale.metrics.passes import is_worth_more
+from mdrl_scale.model import Model
+from mdrl_scale.predictions import NEVER
+from mdrl_scale.review.live.light_model import LightModel
+from mdrl_scale.review.live.pool import Pool
+from mdrl_scale.targets import Scores
+from mdrl_scale.trust.acceptance import Checked
+
+_COMPARED_ROWS, _RESAMPLES = 2000, 50
+_FEWEST, _LATEST = 50, 100  # answers, from which and over which their gain is measured
+_BELIEVED = 0.5  # of a gain, since the new probabilities side with the new answers
+
+_Estimate = tuple[float, float, float]  # with the ends of its interval
 
 
 @dataclass(frozen=True)
@@ -11,3 +31,128 @@ class Progress:
     interval: tuple[float, float] | None
     accepted: float | None  # the share of the rows
     worth_it: bool | None  # whether more answers are; None while it is too early to say
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The light model after some live answers. Rows are given by their places in the pool."""
+
+    pool: Pool
+    light: LightModel
+    labels: Labels  # of the whole pool, with the answers
+    taught: np.ndarray  # the answered rows that teach, oldest first
+    audited: np.ndarray  # those of the audit
+    skipped: int  # audit rows
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        return self._fit(self.taught)
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        return self.light.predict(self.weights)
+
+    def progress(self, model: Model) -> Progress:
+        estimate, *ends = _combined(self._carried(), self._by_audit()) or [None]
+        interval = (ends[0], ends[1]) if ends else None
+        return Progress(estimate, interval, self._accepted(model), self._worth_it(estimate))
+
+    def _fit(self, places: np.ndarray) -> np.ndarray:
+        return self.light.fit(places, self.labels.values[places])
+
+    @cached_property
+    def _compared(self) -> np.ndarray:
+        """Random rows that are still to be predicted."""
+        rows = draw_among(np.flatnonzero(self.pool.fair), _COMPARED_ROWS, 0)
+        return np.setdiff1d(rows, self.taught)
+
+    @property
+    def _has_gains(self) -> bool:
+        return "compare_passes" in self.light.target.steps and len(self._compared) > 0
+
+    def _gain(self, before: np.ndarray) -> float:
+        """Return the accuracy gained since the `before` predictions for the compared rows."""
+        now = self.predictions[self._compared]
+        old = now[np.arange(len(now)), before.argmax(axis=1)]
+        return _BELIEVED * float(np.mean(now.max(axis=1) - old))
+
+    def _carried(self) -> _Estimate | None:
+        """Move the run's estimate by the gain, and by the loss of the answered rows."""
+        pool = self.pool
+        if pool.estimate is None or pool.interval is None:
+            return None
+        found = np.array([pool.estimate, *pool.interval])
+        if self._has_gains:
+            gone = self.taught[pool.fair[self.taught]]
+            right = self.labels.take(gone).predicted_right(self.light.prior[gone]).sum()
+            found = (found * pool.unlabelled - right) / (pool.unlabelled - len(gone))
+            # The gain is itself a guess: it may be none, or twice as large.
+            found += self._gain(self.light.prior[self._compared]) * np.array([1, 0, 2])
+            found = found.clip(0, 1)
+        return tuple(found.tolist())
+
+    def _by_audit(self) -> _Estimate | None:
+        """Score the present predictions on the audit. Its skipped rows could go either way."""
+        if (count := len(self.audited)) < FEWEST_AUDITED or not self.pool.audits_all:
+            return None
+        answers, predictions = self.labels.take(self.audited), self.predictions[self.audited]
+        draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+        spread = np.std([answers.take(rows).score(predictions[rows]) for rows in draws])
+        # Even with no mistake among n answers, 3 rows in n may be wrong.
+        score, reach = answers.score(predictions), float(np.hypot(2 * spread, 3 / count))
+        lowest, share = self.light.target.measures.lowest, self.skipped / (count + self.skipped)
+        low, high = max(score - reach, min(lowest, score)), min(score + reach, 1)
+        return score, low + share * min(lowest - low, 0), high + share * (1 - high)
+
+    def _accepted(self, model: Model) -> float:
+        """Move the run's share by what its rule of acceptance makes of the new confidences."""
+        if model.acceptance is None or not len(self._compared):
+            return self.pool.accepted
+        before = model.acceptance
+        now = before
+        if len(self.audited) >= FEWEST_AUDITED and self.pool.audits_all:
+            answers = self.labels.take(self.audited)
+            right = answers.predicted_right(self.predictions[self.audited])
+            # A skipped row counts as a sure mistake.
+            confidence = np.pad(self._standing(self.audited), (0, self.skipped), constant_values=1)
+            checked = Checked(
+                confidence, np.pad(right, (0, self.skipped)), np.ones(len(confidence))
+            )
+            now = replace(before, held_out=checked, audit=checked)
+        shares = []
+        for rule, revised in (before, False), (now, True):
+            rows = (
+                self._compared
+                if revised
+                else draw_among(np.flatnonzero(self.pool.fair), _COMPARED_ROWS, 0)
+            )
+            standing = self._standing(rows, revised)
+            bar = replace(rule, confidence=np.sort(standing)[::-1]).threshold(model.precision)
+            shares.append(bar.passes(standing).mean())
+        return float(np.clip(self.pool.accepted + shares[1] - shares[0], 0, 1))
+
+    def _standing(self, places: np.ndarray, revised: bool = True) -> np.ndarray:
+        """Return the confidence by which rows are accepted."""
+        scores = self.light.prior[places]
+        if revised:
+            scores = scores + _BELIEVED * (self.predictions[places] - scores)
+        confidence = self.light.target.decision.decide(Scores.dense(scores))[1]
+        return np.where(self.pool.acceptable[places], confidence, NEVER)
+
+    def _worth_it(self, estimate: float | None) -> bool | None:
+        if len(self.taught) < _FEWEST or not self._has_gains:
+            return self.pool.worth_it
+        earlier = self.taught[:-_LATEST]
+        gain = self._gain(self.light.predict(self._fit(earlier), self._compared))
+        return is_worth_more(estimate, gain / (len(self.taught) - len(earlier)))
+
+
+def _combined(carried: _Estimate | None, audited: _Estimate | None) -> _Estimate | None:
+    """Weigh two estimates by their precision. An audit that contradicts the other stands alone."""
+    if carried is None or audited is None:
+        return audited or carried
+    if not audited[1] <= carried[0] <= audited[2]:
+        return audited
+    both = np.array([carried, audited])
+    weights = 1 / np.square(both[:, 2] - both[:, 1]).clip(1e-12)
+    return tuple((weights @ both / weights.sum()).tolist())
