@@ -68,7 +68,9 @@ def serving(run: Path, settings: Sequence[str]) -> Iterator[Server]:
     with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout is not None
-            line = next(line for line in process.stdout if line.startswith("Serving"))
+            line = next((line for line in process.stdout if line.startswith("Serving")), None)
+            if line is None:
+                raise SystemExit(f"The server of {run} did not start.")
             yield Server(psutil.Process(process.pid), int(line.rsplit(":")[-1]), token)
         finally:
             process.terminate()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.load.model import load_model
 from mdrl_scale.model import Model
 from mdrl_scale.runtime.job import Job
@@ -34,6 +35,8 @@ class HeldRun:
 
 def run_folder(model: str) -> Path | None:
     """Return the run folder that the `model` setting names, or whose `model` folder it names."""
+    if is_address(model):
+        return None
     named = Path(model).expanduser().absolute()
     if (named / "model").is_dir():
         return named

@@ -14,7 +14,7 @@ from mdrl_scale.data.content.rows import ContentRows
 from mdrl_scale.data.formats.kept import beside
 from mdrl_scale.data.formats.names import find_name, require_name, require_names
 from mdrl_scale.data.formats.records import Records, grouped
-from mdrl_scale.data.formats.typed import _flattened as flattened
+from mdrl_scale.data.formats.typed import flattened
 from mdrl_scale.data.rows import blocks
 from mdrl_scale.errors import InputError
 from mdrl_scale.model import Model

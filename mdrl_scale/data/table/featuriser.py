@@ -123,7 +123,7 @@ class TabularFeaturiser(Featuriser):
         names = table.names
         if self.input_names is None:
             ignored = [find_name(name, names) for name in as_list(settings.ignore)]
-            left_out = {*reserved, *ignored, *table.unnamed}
+            left_out = {*reserved, *ignored, *table.unnamed, *table.partitions}
             names = [name for name in names if name not in left_out]
         columns = [column.with_settings(settings) for column in self._match(names, table.origin)]
         text = [column.name for column in columns if column.kind == "category"]
