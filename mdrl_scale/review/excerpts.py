@@ -1,7 +1,9 @@
 """Read some rows again as the user wrote them, which their features cannot show."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import mmap
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
@@ -84,6 +86,48 @@ def read_excerpts(
         return Excerpts()
 
 
+def hold_excerpts(
+    rows: np.ndarray, data: Dataset, settings: DataSettings, job: Job, telling: Sequence[str]
+) -> Callable[[Mapping[int, int]], Excerpts]:
+    """Read the ascending `rows` once, and return a quick `read_excerpts` for any of them.
+
+    A table's cells wait in a nameless file, since they may be whole images. Pictures are made only
+    when they are asked for. There must be one rank.
+    """
+    source = settings.path and open_source(data, settings, job)
+    if not isinstance(source, Table):
+        whole = read_excerpts(dict.fromkeys(rows.tolist(), 0), data, settings, job)
+        return lambda sides: replace(whole, rows={r: whole.rows[r] for r in sides if whole.rows})
+    columns, left_out = _columns(source, data, settings, telling[:_SURELY_SHOWN])
+    if not columns:
+        return lambda sides: Excerpts(left_out=left_out)
+    content, featuriser = data.content, data.featuriser  # and not the features, which are large
+
+    with tempfile.TemporaryFile() as file:
+
+        def spill(own: np.ndarray, batch: Batch, at: np.ndarray) -> tuple[int, Path | None]:
+            start, names = file.tell(), batch.table.column_names
+            cells = pa.table({name: flat(batch.table[name]).take(at) for name in names})
+            with pa.ipc.new_stream(file, cells.schema) as stream:
+                stream.write(cells)
+            return start, batch.folder
+
+        spilt = read_again(source, list(columns), rows, spill, job)
+        file.flush()
+        mapped = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    batches = [
+        Batch(pa.ipc.open_stream(mapped[start:]).read_all(), str, folder=folder)
+        for start, folder in spilt
+    ]
+    places = [(batch, place) for batch in batches for place in range(len(batch.table))]
+
+    def excerpt(row: int, side: int) -> Excerpt:
+        batch, place = places[np.searchsorted(rows, row)]
+        return _from_batch(batch, np.array([place]), [side], content, featuriser)[0]
+
+    return lambda sides: Excerpts(columns, {r: excerpt(r, sides[r]) for r in sides}, left_out)
+
+
 def _from_files(
     sides: Mapping[int, int], data: Dataset, settings: DataSettings, job: Job, kept: Sequence[str]
 ) -> Excerpts:
@@ -95,7 +139,8 @@ def _from_files(
         return Excerpts(left_out=left_out)
 
     def of_batch(own: np.ndarray, batch: Batch, places: np.ndarray) -> list[Excerpt]:
-        return _from_batch(batch, places, [sides[row] for row in own.tolist()], data)
+        own_sides = [sides[row] for row in own.tolist()]
+        return _from_batch(batch, places, own_sides, data.content, data.featuriser)
 
     found = chain.from_iterable(read_again(source, list(columns), rows, of_batch, job))
     return Excerpts(columns, dict(zip(rows.tolist(), found, strict=True)), left_out)
@@ -144,12 +189,18 @@ def _columns(
     return kinds | plain, len(probed[MOST_COLUMNS:]) + len(names[_PROBED_COLUMNS:])
 
 
-def _from_batch(batch: Batch, places: np.ndarray, sides: list[int], data: Dataset) -> list[Excerpt]:
-    found, content = [Excerpt() for _ in places], {one.name: one for one in data.content}
+def _from_batch(
+    batch: Batch,
+    places: np.ndarray,
+    sides: list[int],
+    columns: Sequence[Content],
+    featuriser: Featuriser,
+) -> list[Excerpt]:
+    found, content = [Excerpt() for _ in places], {one.name: one for one in columns}
     for name in batch.table.column_names:
         values = flat(batch.table[name]).take(places)
         if name in content:
-            _add_content(found, content[name], values, batch.folder, sides, data.featuriser)
+            _add_content(found, content[name], values, batch.folder, sides, featuriser)
         else:
             for one, text in zip(found, as_text(values), strict=True):
                 one.cells[name] = text

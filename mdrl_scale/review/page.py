@@ -1,12 +1,12 @@
-"""`review.html`: one file, with its own script, on which a person answers the questions."""
+"""The page on which a person answers the questions: `review.html`, or the server's live one."""
 
 import base64
 import csv
 import hashlib
 import io
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from mdrl_scale.data import Dataset
+from mdrl_scale.labels.labels import Labels
 from mdrl_scale.output.tables import write_rows
 from mdrl_scale.report.next_step import labels_setting
 from mdrl_scale.review.cell_text import MOST_CELL, cut
@@ -24,8 +25,6 @@ from mdrl_scale.store.atomic import plain, write_text
 from mdrl_scale.text import printable
 
 _TEMPLATES = Path(__file__).with_name("templates")
-# They become one script, in this order, and share its names.
-_SCRIPTS = "answers", "saving", "drawing", "rows", "choices", "search", "input"
 _SIDE, _SIDE_OF_MANY, _EXAMPLE_SIDE = 384, 256, 128  # pixels
 _MANY = 400  # questions
 _EXAMPLE_CHARACTERS, _NAME_CHARACTERS = 400, 200
@@ -54,34 +53,22 @@ class Page:
         telling: Sequence[str],
     ) -> "Page":
         """Lay out the questions. `prints` are the fingerprints of their rows, if they need any."""
-        first = {name: "plain" for name in telling if excerpts.columns.get(name) == "plain"}
-        excerpts = replace(excerpts, columns=first | excerpts.columns)
-        asked = np.array([one.row for one in questions], np.int64)
-        labels, target = data.labels, data.labels.target
+        asked, labels = np.array([one.row for one in questions], np.int64), data.labels
         ids = data.ids_of(asked)
-        cells = _cells(ids, are_ids=True)
-        reasons = [one.reason for one in questions]
+        cells, reasons = as_cells(ids, are_ids=True), [one.reason for one in questions]
+        columns, seen = in_order(excerpts.columns, telling), list(picture_sides(questions))
         return cls(
             {
                 # Under it the browser keeps the answers, which no other pass may inherit.
-                "key": content_key(data.key, labels.values, target.classes, cells, reasons),
-                "target": target.name,
-                "classes": _classes(data),
-                "listed": data.class_list is not None,
+                "key": content_key(data.key, labels.values, labels.target.classes, cells, reasons),
+                **layout(data, labels, columns, excerpts.left_out),
                 "questions": [
-                    {"id": printable(name, _NAME_CHARACTERS), "cell": cell, **_known(one)}
+                    {**shown_question(one, name), "cell": cell}
                     for one, name, cell in zip(questions, ids.to_pylist(), cells, strict=True)
                 ],
-                "columns": [
-                    {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
-                    for name, kind in excerpts.columns.items()
-                ],
-                "label": data.label_name and printable(data.label_name, _NAME_CHARACTERS),
-                "range": target.display.value_range(labels),
                 "fingerprints": prints,
-                "unknown": _unknown_labels(data, list(picture_sides(questions))),
-                "leftOut": excerpts.left_out,
-                **_rows(excerpts, set(asked.tolist())),
+                "unknown": unknown_labels(labels.take(np.array(seen, np.int64)), seen),
+                **shown_rows(excerpts, columns, set(asked.tolist())),
             }
         )
 
@@ -95,65 +82,112 @@ class Page:
 
         `marked` asks for a byte-order mark in the answers.
         """
-        import jinja2
-
-        template, style = _template("page.html"), _template("page.css")
-        script = "\n".join(_template(f"{name}.js") for name in _SCRIPTS)
         name = self.answers_file
         saving = {
             "file": name,
             "setting": shlex.quote(labels_setting([*earlier, name])),
             "marked": marked,
         }
-        page = jinja2.Template(template, autoescape=True).render(
-            content=plain(self.content | saving),
-            script=script,
-            style=style,
-            script_hash=_hash(script),
-            style_hash=_hash(style),
-        )
-        write_text(path, page)
+        script = _sources("basics.js") + 'const page = JSON.parse($("data").textContent);\n'
+        script += _review_script("in_browser.js")
+        write_text(path, _document(script, _sources("page.css"), plain(self.content | saving)))
 
 
-def _template(name: str) -> str:
-    return (_TEMPLATES / name).read_text("utf-8")
+def live_page() -> str:
+    """Return the page that a server gives to anyone. It fetches all that it shows."""
+    script = _sources("basics.js", "standing.js", "connection.js")
+    script += f"connect().then((page) => {{\n{_review_script('on_server.js')}}});\n"
+    return _document(script, _sources("page.css", "live.css"), None)
 
 
-def _classes(data: Dataset) -> list[dict[str, Any]]:
+def in_order(columns: Mapping[str, str], telling: Sequence[str]) -> dict[str, str]:
+    """Return the columns and their kinds, with the most `telling` of the plain ones first."""
+    return {name: "plain" for name in telling if columns.get(name) == "plain"} | dict(columns)
+
+
+def layout(
+    data: Dataset, labels: Labels, columns: Mapping[str, str], left_out: int
+) -> dict[str, Any]:
+    """Return what the page needs whatever the question. The classes are those of `labels`."""
+    return {
+        "target": labels.target.name,
+        "classes": _classes(data, labels),
+        "listed": data.class_list is not None,
+        "columns": [
+            {"name": printable(name, _NAME_CHARACTERS), "kind": kind}
+            for name, kind in columns.items()
+        ],
+        "label": data.label_name and printable(data.label_name, _NAME_CHARACTERS),
+        "range": labels.target.display.value_range(labels),
+        "leftOut": left_out,
+    }
+
+
+def _review_script(keeper: str) -> str:
+    """Join the scripts that both pages have, around the one that keeps the answers."""
+    first = "answers.js", "drawing.js", "rows.js", "choices.js", "search.js"
+    return _sources(*first, keeper, "input.js")
+
+
+def _sources(*names: str) -> str:
+    return "".join((_TEMPLATES / name).read_text("utf-8") + "\n" for name in names)
+
+
+def _document(script: str, style: str, content: dict[str, Any] | None) -> str:
+    """Return the HTML, in which no other script or style may run. With no content, it is live."""
+    import jinja2
+
+    script, is_live = f'"use strict";\n{script}', content is None
+    policy = (
+        f"default-src 'none'; script-src '{_hash(script)}'; style-src '{_hash(style)}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * is_live
+    )
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True)
+    return templates.get_template("page.html").render(
+        content=content, is_live=is_live, script=script, style=style, policy=policy
+    )
+
+
+def _classes(data: Dataset, labels: Labels) -> list[dict[str, Any]]:
     """Return each class's spellings, its description, and whether it lags behind with no label."""
-    labels, names = data.labels, data.labels.target.classes
-    descriptions = data.class_list.descriptions if data.class_list else [""] * len(names)
+    names = labels.target.classes
+    descriptions = data.class_list.descriptions if data.class_list else []
+    described = dict(zip(map(str, data.labels.target.classes), descriptions, strict=False))
     lacking = (labels.target.display.tally(labels) == 0) & labels.labelled.any()
     return [
         {
             "name": printable(name),
             "cell": cell,
             "tag": str(name),
-            "description": printable(" ".join(descriptions[code].split()), _EXAMPLE_CHARACTERS),
+            "description": printable(
+                " ".join(described.get(str(name), "").split()), _EXAMPLE_CHARACTERS
+            ),
             "lacksLabels": bool(lacking[code]),
         }
-        for code, (name, cell) in enumerate(zip(names, _cells(pa.array(names)), strict=True))
+        for code, (name, cell) in enumerate(zip(names, as_cells(pa.array(names)), strict=True))
     ]
 
 
-def _known(question: Question) -> dict[str, Any]:
+def shown_question(question: Question, id: object) -> dict[str, Any]:
+    """Return what the page says of a question, whose row has that `id`."""
     likeliest = [(code, round(float(share), 3)) for code, share in question.likeliest]
     said = [
         (printable(one.who, _NAME_CHARACTERS), printable(one.text, MOST_CELL), one.label)
         for one in question.said
     ]
     entries = vars(question) | {"likeliest": likeliest, "said": said or None}
+    entries["id"] = printable(id, _NAME_CHARACTERS)
     return {name: value for name, value in entries.items() if value is not None}
 
 
-def _unknown_labels(data: Dataset, rows: list[int]) -> dict[int, list[int]]:
-    """List, for each of the rows that is partly labelled, the labels that are not known of it."""
-    known = data.labels.take(np.array(rows, np.int64)).known
+def unknown_labels(labels: Labels, rows: Sequence[Any]) -> dict[Any, list[int]]:
+    """List, for each of the `rows` of `labels` that is partly labelled, what is not known of it."""
+    known = labels.known
     partly = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1))
     return {rows[place]: np.flatnonzero(~known[place]).tolist() for place in partly}
 
 
-def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:
+def shown_rows(excerpts: Excerpts, columns: Mapping[str, str], asked: set[int]) -> dict[str, Any]:
     """Return each row's value in each column. For an image that is its place in `pictures`."""
     pictures: dict[bytes, int] = {}
 
@@ -164,12 +198,11 @@ def _rows(excerpts: Excerpts, asked: set[int]) -> dict[str, Any]:
         text = excerpts.rows[row].texts.get(name) or excerpts.rows[row].cells[name]
         return text if row in asked or text is None else cut(text, _EXAMPLE_CHARACTERS)
 
-    columns = excerpts.columns.items()
-    rows = {row: [value(row, name, kind) for name, kind in columns] for row in excerpts.rows}
+    rows = {row: [value(row, *column) for column in columns.items()] for row in excerpts.rows}
     return {"rows": rows, "pictures": [base64.b64encode(one).decode() for one in pictures]}
 
 
-def _cells(values: pa.Array, are_ids: bool = False) -> list[str]:
+def as_cells(values: pa.Array, are_ids: bool = False) -> list[str]:
     """Return the values as the writer of `review.csv` spells them, so that the two agree."""
     file = io.BytesIO()
     write_rows(file, pa.table({"value": values}), header=False, ids=["value"] * are_ids)

@@ -1,4 +1,4 @@
-"""The review page in the system's chromium, which can reach no host."""
+"""The review page in the system's chromium, which can reach no host but this one."""
 
 import csv
 import shutil
@@ -8,7 +8,8 @@ import pytest
 
 QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    *("--disable-component-update", "--disable-sync"),
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost",
 ]
 
 
@@ -125,6 +126,32 @@ class Labeller(Tab):
     def save(self):
         self.wait()
         return super().save()
+
+
+class LiveLabeller(Labeller):
+    """A person at a server's page. `faults` leaves out the browser's notes of failed requests."""
+
+    def __init__(self, browser, server, folder=None, width=1280):
+        super().__init__(browser, width)
+        self.url, self.folder = server.url, folder
+        self.page.set_default_timeout(120_000)
+        self.page.goto(server.page)
+
+    @property
+    def errors(self):
+        return [fault for fault in self.faults if "Failed to load resource" not in str(fault)]
+
+    def row(self):
+        """The id of the open question, once all is saved and one is there."""
+        self.page.wait_for_selector("body:has(#unsent:empty) #question:not([inert])")
+        return self.text("#place").rpartition("id ")[2]
+
+    def sees(self, selector, text):
+        self.page.locator(selector, has_text=text).wait_for()
+
+    def _requested(self, request):
+        if not request.url.startswith(("data:", "blob:", self.url)):
+            self.faults.append(request.url)
 
 
 def rows_of(path):

@@ -1,23 +1,21 @@
-"use strict";
-// The answers so far, and what changes them. They are kept in the browser's storage.
-const $ = (id) => document.getElementById(id);
-const page = JSON.parse($("data").textContent);
+// The answers so far, and what changes them. `page` holds the questions.
+// `keeper` puts the answers where they last, and knows which question comes next. It is either that
+// of in_browser.js or that of on_server.js.
 const { questions, classes, columns } = page;
 const hasTags = page.target === "multilabel";
 const hasNumbers = page.target === "regression";
 const NOUN = hasTags ? "label" : hasNumbers ? "value" : "class";
-const STORE = `mdrl-scale review ${page.key}`;
 
 // A label is a class's number, the name of a new class, or null for a skip. Several labels, or a
 // number, are the text of their cell.
 // `steps` holds [question, label] in the order given, so that undoing is dropping the last.
 // `drafts` holds, for each row that is being ticked, its cell after each tick. An answer takes its
 // draft along as the third entry of its step, and undoing it brings the draft back.
-let state = { steps: [], drafts: {}, at: 0, saves: 0, savedAs: "" };
+let state = { steps: [], drafts: {}, at: 0 };
 let answers, newClasses;
-let isKept = true;
 
-const places = [...questions.keys()];
+const places = () => [...questions.keys()];
+const shown = (at = state.at) => questions[at].content ?? page; // has the `rows` and their `pictures`
 const isAnswered = (at) => (answers.get(at) ?? null) !== null;
 const nameOf = (label) => (typeof label === "string" ? label : classes[label].name);
 const allLabels = () => [...classes.keys(), ...new Set([...newClasses, ...ticked().filter((one) => typeof one === "string")])];
@@ -25,6 +23,14 @@ const allLabels = () => [...classes.keys(), ...new Set([...newClasses, ...ticked
 // `split_tags` in data/spellings.py reads both forms. A tag with any mark in it needs the list.
 const cellOf = (tags) => (!tags.length || tags.some((tag) => /[^\p{L}\p{M}\p{N} _.-]/u.test(tag)) ? JSON.stringify(tags) : tags.join(";"));
 const tagsOf = (cell) => (cell.startsWith("[") ? JSON.parse(cell) : cell.split(";"));
+
+// As `escaped` in data/escaping.py. Only new classes need it: all other cells come escaped.
+function escaped(text) {
+  const isRisky = /^'*(?:[\t\n\f\r ]*[=+\-@＝＋－＠]| *[\t\r\n])/.test(text);
+  return isRisky && !/^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$/.test(text) ? `'${text}` : text;
+}
+
+const cellInFile = (label) => (typeof label === "string" ? escaped(label) : classes[label].cell);
 
 const classOfTag = new Map(classes.map(({ tag }, label) => [tag, label]));
 const tagOf = (label) => (typeof label === "string" ? label : classes[label].tag);
@@ -45,30 +51,9 @@ function replay() {
   answers = new Map(state.steps);
   const used = new Set(answers.values());
   const given = state.steps.map(([, label]) => label);
-  const texts = given.filter((label) => typeof label === "string" && used.has(label));
-  const newTags = () => texts.flatMap(tagsOf).filter((tag) => !classOfTag.has(tag));
-  newClasses = hasNumbers ? [] : [...new Set(hasTags ? newTags() : texts)];
-}
-
-function restore() {
-  try {
-    const stored = JSON.parse(localStorage.getItem(STORE));
-    const isLabel = (label) => label === null || typeof label === "string" || label in classes;
-    if (stored.steps.every(([at, label]) => at in questions && isLabel(label))) state = { ...state, ...stored };
-  } catch {
-    // Nothing is stored, or nothing can be. `keep` tells which.
-  }
-  replay();
-}
-
-function keep() {
-  try {
-    localStorage.setItem(STORE, JSON.stringify(state));
-    isKept = true;
-  } catch {
-    isKept = false;
-  }
-  $("no-storage").hidden = isKept;
+  const texts = [...keeper.typedByOthers(), ...given.filter((label) => typeof label === "string" && used.has(label))];
+  const names = hasTags ? texts.flatMap(tagsOf) : texts;
+  newClasses = hasNumbers ? [] : [...new Set(names.filter((name) => !classOfTag.has(name)))];
 }
 
 // A class or a number answers the row. One of several labels is ticked, or unticked.
@@ -97,20 +82,21 @@ function tick(labels) {
 function setDraft(at, cells) {
   if (cells.length) state.drafts[at] = cells;
   else delete state.drafts[at];
-  keep();
+  keeper.keep();
 }
 
 function answer(label) {
   const at = state.at;
   if (!questions[at]) return;
-  if (label !== null) {
-    state.steps.push([at, label, draft()]);
-    setDraft(at, []);
-  } else if (!answers.has(at)) state.steps.push([at, null]); // a skip erases no earlier answer
+  // A skip erases no earlier answer.
+  const step = label !== null ? [at, label, draft()] : answers.has(at) ? null : [at, null];
+  if (step) state.steps.push(step);
+  if (label !== null) setDraft(at, []);
   replay();
-  const onward = [...places.slice(at + 1), ...places.slice(0, at)];
-  const skipped = (next) => next > at && !isAnswered(next);
-  go(onward.find((next) => !answers.has(next)) ?? onward.find(skipped) ?? questions.length);
+  keeper.advance(at, step, () => tellAnswer(at, label));
+}
+
+function tellAnswer(at, label) {
   if (label !== null) tell(`Row ${at + 1}: ${spelt(label)}`);
   else if (isAnswered(at)) tell(`Row ${at + 1} stays ${spelt(answers.get(at))}`);
   else if (questions[at].reason !== "audit") tell(`Skipped row ${at + 1}`);
@@ -127,19 +113,28 @@ function undo() {
     showTicks();
     tell("Took back the last tick");
   } else if (state.steps.length) {
-    const [at, label, ticks] = state.steps.pop();
-    if (ticks) setDraft(at, ticks);
-    replay();
-    go(at, { isRead: true });
+    const step = state.steps.at(-1);
+    const [at, label] = step;
+    keeper.takeBack(step);
+    drop(step);
     tell(`Took back ${label === null ? "the skip" : "the answer"} of row ${at + 1}${label === null ? "" : `: ${spelt(label)}`}`);
   }
+}
+
+// Forget a step, and return to its row.
+function drop(step) {
+  const [at, , ticks] = step;
+  state.steps.splice(state.steps.indexOf(step), 1);
+  if (ticks) setDraft(at, ticks);
+  replay();
+  go(at, { isRead: true });
 }
 
 let unreadSince = -Infinity; // when this row appeared, until it has been worked on
 
 function go(at, { isRead = false } = {}) {
   state.at = at;
-  keep();
+  keeper.keep();
   tell("");
   show();
   focusRow();

@@ -33,9 +33,10 @@ function likelyKeys({ reason, likeliest, suggested, said = [] }) {
   const first = hasTags ? atStake.flatMap(labelsIn) : atStake;
   const others = likeliest.length || hasTags ? likeliest.map(([label]) => label) : [suggested ?? []].flat();
   const likely = [...new Set([...first, ...others])];
-  const recent = newClasses.slice(-5).map((label) => [KEYS[5 + (newClasses.indexOf(label) % 5)], label]);
+  const leading = likely.slice(0, 5);
+  const recent = newClasses.slice(-5).filter((label) => !leading.includes(label)).map((label) => [KEYS[5 + (newClasses.indexOf(label) % 5)], label]);
   recent.sort(([one], [other]) => KEYS.indexOf(one) - KEYS.indexOf(other));
-  return [...likely.slice(0, 5).map((label, place) => [KEYS[place], label]), ...recent];
+  return [...leading.map((label, place) => [KEYS[place], label]), ...recent];
 }
 
 // The answer that needs no choice: the ticks, a suspect's own label, or the last answer in the same

@@ -1,5 +1,4 @@
 // The question, the progress and the list of answers.
-// Users' text reaches the document only as text nodes, through `make` and `textContent`.
 
 // No question can be answered with yes or no, since those may be the classes.
 const WHAT = hasTags ? "Which labels apply?" : hasNumbers ? "What is its value?" : "Which class is this?";
@@ -13,17 +12,10 @@ const REASONS = {
   audit: { tab: "Audit", why: "Drawn at random to measure accuracy, so it has no hint to sway you." },
 };
 
-function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter((child) => child || child === 0));
-  return element;
-}
-
 const userText = (tag, text, className = "") => make(tag, { dir: "auto", className }, text);
 const breakable = (text) => text.split(/(?<=_)/).flatMap((part) => [part, make("wbr")]);
 const hint = (text) => make("p", { className: "hint" }, text);
 const percent = (share) => (share < 0.005 ? "<1%" : share > 0.995 ? ">99%" : `${Math.round(100 * share)}%`);
-const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const ofKind = (kind) => [...columns.keys()].filter((column) => columns[column].kind === kind);
 
 function tell(text, isNotice = false) {
@@ -33,13 +25,23 @@ function tell(text, isNotice = false) {
 
 const focusRow = () => $(questions[state.at] ? "row" : "end").focus({ preventScroll: true });
 
+// Keep the parts of the document that suit this kind of label.
+function showKind() {
+  const facts = [page.target, page.listed ? "listed" : "unlisted"];
+  for (const part of document.querySelectorAll("[data-if]")) {
+    if (facts.includes(part.dataset.if)) delete part.dataset.if;
+    else part.remove();
+  }
+  $("search").ariaLabel = hasNumbers ? "Type the value" : page.listed ? "Search the listed labels" : "Search the labels, or name a new one";
+}
+
 function show() {
   const question = questions[state.at];
-  $("question").hidden = !question;
+  Object.assign($("question"), { hidden: !question, inert: false });
   $("end").hidden = !!question;
   $("search").value = "";
   showProgress();
-  if (!question) return showEnd();
+  if (!question) return keeper.showEnd();
   showQuestion(question);
   $("content").replaceChildren(...rowContent(question.row));
   showSaid(question);
@@ -54,7 +56,7 @@ function showQuestion(question) {
   const column = page.label ? [make("bdi", { className: "column" }, page.label), " "] : [];
   $("title").replaceChildren(...column, WHAT);
   $("asked").replaceChildren(page.label ? make("bdi", {}, page.label) : "");
-  $("why").textContent = isFirstLook ? "It is typical of a part of the data that has no label yet." : REASONS[question.reason].why;
+  $("why").textContent = question.isPast ? "" : isFirstLook ? "It is typical of a part of the data that has no label yet." : REASONS[question.reason].why;
   if (question.group) $("why").prepend(make("b", {}, `Group ${question.group}. `));
   if (given !== undefined) $("why").prepend("It was given ", make("b", {}, make("bdi", {}, spelt(given))), ". ");
   if (question.reason === "unlisted_label" && question.suggested !== undefined) {
@@ -63,7 +65,7 @@ function showQuestion(question) {
   if (given !== undefined && unknownOf(question.row)) {
     $("why").append(" Not known: ", make("bdi", {}, unknownOf(question.row)), ". They stay unknown if you change no tick.");
   }
-  $("place").replaceChildren(`${state.at + 1} of ${questions.length} · id `, make("bdi", {}, question.id));
+  $("place").replaceChildren(`${keeper.place()} · id `, make("bdi", {}, question.id));
   $("answered").textContent = isAnswered(state.at) ? `You answered ${spelt(answers.get(state.at))}.` : "";
 }
 
@@ -80,22 +82,9 @@ function showUndo() {
 }
 
 function showProgress() {
-  const done = places.filter(isAnswered).length;
-  const skipped = answers.size - done;
-  $("count").textContent = `${done} of ${questions.length} answered${skipped ? `, ${skipped} skipped` : ""}`;
-  Object.assign($("progress"), { max: questions.length || 1, value: answers.size });
   showUndo();
   $("skip").disabled = !questions[state.at];
-  $("save").disabled = $("end-save").disabled = !done;
-
-  const tabs = Object.entries(REASONS).flatMap(([reason, { tab }]) => {
-    const own = places.filter((at) => questions[at].reason === reason);
-    const next = own.find((at) => !answers.has(at)) ?? own.find((at) => !isAnswered(at)) ?? own[0];
-    const properties = { onclick: () => go(next), ariaCurrent: own.includes(state.at) };
-    return own.length ? [make("button", properties, `${tab} ${own.filter(isAnswered).length}/${own.length}`)] : [];
-  });
-  $("reasons").replaceChildren(...(tabs.length > 1 ? tabs : []));
-  showSaved();
+  keeper.show();
   showHistory();
 }
 
@@ -103,20 +92,10 @@ function showHistory() {
   $("history").hidden = !answers.size;
   if (!$("history").open) return;
   const [text] = ofKind("text");
-  const lines = places.filter((at) => answers.has(at)).map((at) => {
-    const start = page.rows[questions[at].row]?.[text]?.slice(0, 80) ?? questions[at].id;
+  const lines = places().filter((at) => answers.has(at)).map((at) => {
+    const start = shown(at).rows[questions[at].row]?.[text]?.slice(0, 80) ?? questions[at].id;
     const label = isAnswered(at) ? userText("span", spelt(answers.get(at))) : make("span", { className: "hint" }, "skipped");
     return make("button", { className: "choice", onclick: () => go(at) }, make("small", {}, at + 1), userText("span", start), label);
   });
   $("answers").replaceChildren(...lines);
-}
-
-function showEnd() {
-  const skipped = places.filter((at) => !isAnswered(at));
-  $("end-title").textContent = questions.length ? "That was the last row" : "There is nothing to review";
-  $("end-text").textContent = questions.length
-    ? `You answered ${counted(questions.length - skipped.length, "row")}. Save them, and give the file to the next run.`
-    : "";
-  $("end-save").hidden = !questions.length;
-  Object.assign($("end-skipped"), { hidden: !skipped.length, onclick: () => go(skipped[0]) });
 }

@@ -40,12 +40,13 @@ function pageAction(event) {
 }
 
 function commandAction({ key, shiftKey }) {
-  return shiftKey ? undefined : { s: save, z: undo }[key.toLowerCase()];
+  return shiftKey ? undefined : { s: keeper.save, z: undo }[key.toLowerCase()];
 }
 
 addEventListener("keydown", (event) => {
   // Safari ends a composition before it sends the Enter that did so, which only its code shows.
   if (event.isComposing || (event.key === "Enter" && event.keyCode === 229) || event.altKey) return;
+  if (event.target.closest("form")) return; // a name or a token is being typed
   const inSearch = event.target === $("search");
   const isCommand = event.ctrlKey || event.metaKey;
   // A key that is held down must not answer row after row, nor press a button again and again.
@@ -74,17 +75,11 @@ function dropSecondClick(event) {
 }
 
 addEventListener("click", dropSecondClick, true);
-addEventListener("beforeunload", (event) => !isKept && isUnsaved() && event.preventDefault());
-addEventListener("storage", (event) => {
-  if (event.key !== STORE) return;
-  restore(); // the page is open twice
-  show();
-});
 $("search").oninput = showMatches;
 $("history").ontoggle = showHistory;
 $("undo").onclick = undo;
 $("skip").onclick = () => answer(null);
-$("save").onclick = $("end-save").onclick = save;
+$("save").onclick = $("end-save").onclick = keeper.save;
 
-restore();
-go(state.at, { isRead: true });
+showKind();
+keeper.start();

@@ -5,20 +5,20 @@ let isUnfolded = false;
 
 // A row's pictures and texts.
 function media(row) {
-  const values = page.rows[row];
-  const shown = [...ofKind("image"), ...ofKind("text")];
-  return (values ? shown : []).flatMap((column) => {
+  const values = shown().rows[row];
+  const seen = [...ofKind("image"), ...ofKind("text")];
+  return (values ? seen : []).flatMap((column) => {
     const { name, kind } = columns[column];
     const value = values[column];
-    const caption = shown.length > 1 ? [make("small", {}, name)] : [];
+    const caption = seen.length > 1 ? [make("small", {}, name)] : [];
     if (value === null) return [...caption, hint(kind === "image" ? "No picture could be read." : "No text.")];
     if (kind === "text") return [...caption, userText("div", value, value.length > 400 ? "text long" : "text")];
-    return [...caption, make("img", { src: `data:image/jpeg;base64,${page.pictures[value]}`, alt: name })];
+    return [...caption, make("img", { src: `data:image/jpeg;base64,${shown().pictures[value]}`, alt: name })];
   });
 }
 
 function rowContent(row) {
-  const values = page.rows[row];
+  const values = shown().rows[row];
   if (!values) return [hint("This row has nothing that can be shown here. Look it up by its id.")];
   const cells = ofKind("plain").map((column) => {
     const value = values[column] ?? "–";
@@ -63,7 +63,7 @@ function showExamples({ row, examples }) {
   if (plain.length) {
     const heads = [page.label, "This row", ...examples.map(exampleLabel)];
     const lines = plain.map((column) => {
-      const values = [row, ...examples.map(([other]) => other)].map((one) => page.rows[one][column] ?? "–");
+      const values = [row, ...examples.map(([other]) => other)].map((one) => shown().rows[one][column] ?? "–");
       const cells = values.map((value) =>
         userText("td", value.length > 80 ? `${value.slice(0, 79)}…` : value, value === values[0] ? "same" : ""),
       );

@@ -1,0 +1,43 @@
+// What the live page says of the server, and of how the result has moved.
+
+function showTrouble(text) {
+  const waiting = outbox.length ? " What is not saved yet is kept in this browser, and will be sent." : "";
+  $("trouble").textContent = text ? text + waiting : "";
+}
+
+function showUnsent() {
+  $("unsent").textContent = outbox.length ? `${outbox.length} not saved yet` : "";
+}
+
+// Draw one figure. `points` are [answers, value], oldest first.
+function showFigure(id, name, points, spell, interval) {
+  const known = points.filter(([, value]) => value !== null);
+  $(id).hidden = !known.length || known.at(-1) !== points.at(-1);
+  if ($(id).hidden) return;
+  const [[start, first], [end, last]] = [known[0], known.at(-1)];
+  const [title, value, change] = $(id).querySelectorAll("small, b");
+  const way = spell(last) === spell(first) ? "as it was" : `${last > first ? "up" : "down"} from ${spell(first)}`;
+  title.textContent = name;
+  value.textContent = spell(last) + (interval ? ` (${interval.map(spell).join(" to ")})` : "");
+  change.textContent = end > start ? `${way}, ${counted(end - start, "answer")} ago` : "";
+  const values = known.map(([, one]) => one);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const span = Math.max(high - low, 0.02); // so that a small wobble looks small
+  const corners = known.map(([count, one]) => [(100 * (count - start)) / (end - start || 1), 15 - (30 * (one - (low + high) / 2)) / span]);
+  $(id).querySelector("polyline").setAttribute("points", corners.join(" "));
+}
+
+function showServer({ status, run, progress, course = [], measure, answers, own }) {
+  const share = (value) => `${(100 * value).toFixed(1)}%`;
+  const spell = measure?.isShare ? share : (value) => value.toFixed(3);
+  showFigure("estimate", `Estimated ${measure?.name}`, course.map(([count, value]) => [count, value]), spell, progress?.interval);
+  showFigure("accepted", "Rows accepted", course.map(([count, , value]) => [count, value]), share);
+  $("standing").hidden = status !== "ready" && !run.offered && !run.running && !run.error;
+  $("enough").hidden = progress?.worth_it !== false;
+  $("run").disabled = run.running || !run.offered;
+  $("run-note").textContent = run.running ? "A full run is under way." : (run.refusal ?? "A full run gives all answers to the served model.");
+  $("run-error").textContent = run.error ? `The last run failed, so the model before it is still served. ${run.error}` : "";
+  if (status !== "ready") return;
+  $("count").textContent = `${counted(answers, "answer")} saved${own === answers ? "" : `, ${own.toLocaleString("en")} of them yours`}`;
+  $("save").disabled = $("end-save").disabled = !answers;
+}
