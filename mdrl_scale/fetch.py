@@ -1,12 +1,12 @@
 """`task=fetch`: download backbones where there is a network, for jobs that will have none."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from mdrl_scale.backbone import BackboneSpec
 from mdrl_scale.backbone.hub import locate
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import KINDS, MULTILINGUAL
+from mdrl_scale.remote.downloads import local_model
 
 
 def fetch(config: Config) -> int:
@@ -32,5 +32,6 @@ def fetch(config: Config) -> int:
 def _of_model(config: Config) -> list[BackboneSpec]:
     from mdrl_scale.model import Model
 
-    model = Model.load(Path(str(config.model)).expanduser(), config.trust_code)
+    with local_model(str(config.model)) as folder:
+        model = Model.load(folder, config.trust_code)
     return [one for one in model.featuriser.embedders.values() if isinstance(one, BackboneSpec)]

@@ -85,7 +85,7 @@ class Composition:
 def plain_values(composed: DictConfig) -> dict[str, Any]:
     """Return the job's settings as plain dicts and lists, with references resolved."""
     settings = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    return OmegaConf.to_container(settings, resolve=True)  # type: ignore[return-value]
+    return overrides.with_public_names(OmegaConf.to_container(settings, resolve=True))  # type: ignore[arg-type]
 
 
 def checked_config(values: dict[str, Any]) -> Config:
@@ -103,7 +103,9 @@ def refusing_hydra_errors() -> Iterator[None]:
 
 
 def _read_settings(name: str) -> dict[str, Any]:
-    path = Path(name).expanduser()
+    from mdrl_scale.remote.paths import as_path
+
+    path = as_path(name)
     try:
         settings = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
@@ -112,7 +114,7 @@ def _read_settings(name: str) -> dict[str, Any]:
         raise InputError(f"{name} must hold settings, as a run's config.yaml does.")
     if path.with_name(MARKER).exists():
         settings.pop("trust_code", None)  # a run folder cannot vouch for a model
-    return settings
+    return overrides.with_public_names(settings)
 
 
 def _find_folder(name: str) -> Path:

@@ -20,6 +20,7 @@ from mdrl_scale.cli.compose import (
     refusing_hydra_errors,
 )
 from mdrl_scale.cli.overrides import quote
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.launch.signals import Signals
 from mdrl_scale.runtime.environment import restoring
@@ -30,6 +31,11 @@ from mdrl_scale.sweep.trial import Sweep
 def multirun(composition: Composition, signals: Signals) -> int:
     """Run the sweep that the command line describes, and return the exit status."""
     _check_shared_settings(composition)
+    if is_address(composition.hydra.sweep.dir):
+        raise InputError(
+            "A sweep needs a local or shared folder in output=, though its data may be at an "
+            "address. Afterwards, run the best trial again with the address for its output."
+        )
     folder = Path(composition.hydra.sweep.dir).expanduser()
     arguments = ["--multirun", *composition.lines, f"hydra.sweep.dir={quote(str(folder))}"]
     arguments += _presets(composition)

@@ -11,10 +11,12 @@ from typing import Any
 
 from mdrl_scale.cli.catalogue import Entry, catalogue
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import public_name
 from mdrl_scale.errors import InputError
 
 _NEVER_SWEPT = ("output", "cache")
 _FILES = ("data.path", "data.labels", "data.edges", "data.classes")  # others may name a column
+_PLACES = (*_FILES, "data.truth", "model", "output", "cache")
 
 
 def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:
@@ -37,6 +39,19 @@ def translate(argument: str, groups: Collection[str], *, sweeping: bool) -> str:
     if any(key.startswith(f"{name}.") and entry.item_type(dict) for name, entry in entries.items()):
         return f"++{key}={value}"
     raise _unknown(key, value)
+
+
+def with_public_names(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Set aside the credentials of the addresses in nested settings, such as a file's."""
+
+    def public(key: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            return with_public_names(value, f"{key}.")
+        if isinstance(value, list):
+            return [public(key, item) for item in value]
+        return public_name(value) if key in _PLACES and isinstance(value, str) else value
+
+    return {name: public(f"{prefix}{name}", value) for name, value in values.items()}
 
 
 def with_mappings(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -86,7 +101,7 @@ def _one_value(entry: Entry, value: str) -> str:
     if entry.item_type(list) is str:
         if _is_enclosed(value, "[]") and not os.path.exists(value):
             items = _split_at_commas(value[1:-1]) if value[1:-1].strip() else []
-            return f"[{','.join(quote(_unquote(item.strip())) for item in items)}]"
+            return f"[{','.join(_text(entry, item.strip()) for item in items)}]"
         if str not in entry.options:
             return f"[{quote(_unquote(value))}]"
     is_number = re.fullmatch(r"0|-?[1-9]\d*|-?(0|[1-9]\d*)\.\d+", value, re.ASCII)
@@ -94,7 +109,13 @@ def _one_value(entry: Entry, value: str) -> str:
         return value
     if value in ("true", "false") and bool in entry.options:
         return value
-    return quote(_unquote(value))
+    return _text(entry, value)
+
+
+def _text(entry: Entry, value: str) -> str:
+    """Quote one text. Hydra writes its overrides to files, so it must never see credentials."""
+    text = _unquote(value)
+    return quote(public_name(text) if entry.key in _PLACES else text)
 
 
 def quote(value: str) -> str:

@@ -3,9 +3,11 @@
 import argparse
 import re
 import textwrap
+from typing import NoReturn
 
 from mdrl_scale import __version__
 from mdrl_scale.cli.catalogue import catalogue
+from mdrl_scale.config.addresses import redacted
 
 _INTRODUCTION = """\
 A few labels in, a label for every row out.
@@ -23,8 +25,13 @@ A few labels in, a label for every row out.
   mdrl-scale task=doctor                        what is installed and visible"""
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(redacted(message))  # it quotes the arguments
+
+
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="mdrl-scale",
         description=_INTRODUCTION,
         epilog=_list_of_settings().replace("%(", "%%("),

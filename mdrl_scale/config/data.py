@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from mdrl_scale.config.addresses import is_address, public_name
 from mdrl_scale.config.schema import setting
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import as_list
@@ -20,7 +21,9 @@ def _added(help: str) -> Any:
 
 @dataclass(frozen=True)
 class DataSettings:
-    path: str | None = setting(None, "The rows: a file, a folder or a glob. Null runs the demo.")
+    path: str | None = setting(
+        None, "The rows: a file, a folder or a glob, local or at an address. Null runs the demo."
+    )
     label: str | list[str] | None = setting(
         None, "The column that holds the labels. For `multilabel`, also a list of yes/no columns."
     )
@@ -84,6 +87,11 @@ class DataSettings:
     )
 
     def __post_init__(self) -> None:
+        for name in ("path", "labels", "truth", "edges", "classes"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, public_name(value))
+        if isinstance(self.labels, list):
+            object.__setattr__(self, "labels", [public_name(str(one)) for one in self.labels])
         if self.target == "regression" and (self.classes is not None or self.weak):
             raise InputError(
                 f"data.{'weak' if self.weak else 'classes'} is for classes or tags, and "
@@ -100,20 +108,22 @@ class DataSettings:
 
     @property
     def label_folders(self) -> list[Path]:
-        """The folder of each file of labels, which may be that of an earlier run."""
-        return [Path(path).expanduser().parent for path in as_list(self.labels)]
+        """The folder of each local file of labels, which may be that of an earlier run."""
+        local = (path for path in as_list(self.labels) if not is_address(path))
+        return [Path(path).expanduser().parent for path in local]
 
     def absolute(self) -> "DataSettings":
         """Return the settings with whole paths, so that they hold in any working folder."""
 
         def whole(path: str) -> str:
-            return str(Path(path).expanduser().absolute())
+            return path if is_address(path) else str(Path(path).expanduser().absolute())
 
         is_file = self.truth is not None and Path(whole(self.truth)).exists()
         return replace(
             self,
             path=self.path and whole(self.path),
             labels=self.labels and [whole(path) for path in as_list(self.labels)],
+            edges=self.edges and whole(self.edges),
             classes=whole(self.classes) if isinstance(self.classes, str) else self.classes,
             truth=whole(str(self.truth)) if is_file else self.truth,
         )

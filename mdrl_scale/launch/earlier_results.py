@@ -10,17 +10,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import by_address, is_address
 from mdrl_scale.labels.reviews.kept import REVIEW, has_answers
 from mdrl_scale.output.results import EXPORTED, PREDICTIONS, SCORES, TEXT
 from mdrl_scale.runtime.job import log
 from mdrl_scale.text import as_list
 
 _METRICS = "metrics.json"
-_PREDICTED, _ASKED = (PREDICTIONS, TEXT, SCORES), (REVIEW, "review.html")
+_PREDICTED = (PREDICTIONS, TEXT, SCORES)
+_ASKED = (REVIEW, "review.html", "label_studio.json", "label_studio.xml")
 # What each task may write. `model` and `passes.json` outlast any other task.
 _RESULTS = {
-    "label": (*_PREDICTED, *_ASKED, *EXPORTED, "report.html"),
-    "predict": _PREDICTED,
+    "label": (*_PREDICTED, *_ASKED, *EXPORTED, "report.html", "pool"),
+    "predict": (*_PREDICTED, *_ASKED),
+    "answers": ("answers.csv",),
     "suggest": _ASKED,
     "explain": ("explanation.json",),
     "evaluate": ("evaluation.csv", "evaluation.png"),
@@ -78,6 +81,8 @@ def _remove_unless_users(path: Path, written: int, config: Config) -> None:
 def _is_input(path: Path, config: Config) -> bool:
     data, whole = config.data, path.resolve()
     named = (*as_list(data.labels), data.path, data.truth, data.edges)
+    if is_address(address := by_address(str(whole))):
+        return any(f"{by_address(name)}/".startswith(f"{address}/") for name in named)
     inputs = (Path(name).expanduser().resolve() for name in named if name)
     return any(one.is_relative_to(whole) or whole.match(str(one)) for one in inputs)
 

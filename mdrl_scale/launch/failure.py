@@ -7,6 +7,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from mdrl_scale.config.addresses import by_address, redacted
 from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.text import printable
 
@@ -26,8 +27,8 @@ def report(error: BaseException, *, where: str = "", error_file: str | None = No
     """Print `error`, with a traceback only if the user cannot mend it."""
     message = _advice(error)
     trace = "" if message else "".join(traceback.format_exception(error))
-    message = message or f"{where}{type(error).__name__}: {error}"
-    say(f"{trace}mdrl-scale: {message}")
+    message = redacted(by_address(message or f"{where}{type(error).__name__}: {error}"))
+    say(f"{redacted(trace)}mdrl-scale: {message}")
     if error_file is not None:
         with suppress(OSError):
             Path(error_file).write_text(message, encoding="utf-8", errors="replace")

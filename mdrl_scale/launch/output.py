@@ -13,6 +13,7 @@ import filelock
 import yaml
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.config.llm import FOLDER as LLM_ANSWERS
 from mdrl_scale.errors import InputError
 
@@ -29,12 +30,20 @@ def settle_output(config: Config) -> Config:
 
     Only `task=label` replaces a model's results, so other tasks get a subfolder beside them.
     """
+    if is_address(config.cache):
+        raise InputError(
+            f"cache={config.cache}: stage files need a local or shared disk. Name a folder."
+        )
+    cache = config.cache and str(Path(config.cache).expanduser())
+    if is_address(config.output):
+        from mdrl_scale.launch.remote_output import settled
+
+        return replace(config, output=settled(config), cache=cache)
     output = Path(config.output).expanduser()
     is_model = config.model is not None and _same(output, Path(config.model).expanduser())
     holds_model = os.path.isfile(output / MARKER) and os.path.isdir(output / "model")
     if config.task != "label" and (is_model or holds_model):
         output /= config.task
-    cache = config.cache and str(Path(config.cache).expanduser())
     return replace(config, output=str(output), cache=cache)
 
 
@@ -52,12 +61,17 @@ def check_folder(folder: Path) -> None:
         raise _unusable(folder, error) from None
     if MARKER in names:
         return _check_format(folder)
+    refuse_foreign(str(folder), names)
+
+
+def refuse_foreign(folder: str, names: list[str]) -> None:
+    """Refuse a folder or an address with no marker, unless its `names` are mere litter."""
     foreign = [n for n in names if not any(fnmatch.fnmatch(n, kind) for kind in _HARMLESS)]
     if foreign:
         shown = ", ".join(foreign[:3]) + (", ..." if len(foreign) > 3 else "")
         raise InputError(
             f"The output folder {folder} holds files that mdrl-scale did not write ({shown}). "
-            f"Name a new or empty folder, such as output={folder / 'run1'}."
+            f"Name a new or empty folder, such as output={os.path.join(folder, 'run1')}."
         )
 
 

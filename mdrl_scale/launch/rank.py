@@ -3,8 +3,10 @@
 import os
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.errors import Preempted
 from mdrl_scale.launch import failure, output, slurm
 from mdrl_scale.launch.interpreter import collect_less, drop_lazy_cupy
@@ -12,6 +14,8 @@ from mdrl_scale.launch.rendezvous import Rendezvous, lost_contact
 from mdrl_scale.launch.request import Request
 from mdrl_scale.launch.signals import Signals
 from mdrl_scale.launch.topology import Topology
+
+_READ_THE_RUN = ("explain", "answers")  # tasks that need the files beside the model
 
 
 def run_rank(request: Request, topology: Topology, signals: Signals) -> int:
@@ -58,22 +62,31 @@ def _run_doctor(request: Request, rendezvous: Rendezvous) -> int:
 
 def _run_task(request: Request, rendezvous: Rendezvous, signals: Signals) -> None:
     from mdrl_scale.backend.ranks import Ranks
+    from mdrl_scale.launch import remote_output
     from mdrl_scale.launch.devices import join_on_device
+    from mdrl_scale.remote.downloads import local_model
     from mdrl_scale.runtime.job import Job, Watcher
 
-    config, cache = request.config, output.cache_folder(request.config)
+    config, address = request.config, None
+    if is_address(config.output):
+        config, address = remote_output.working_locally(config), config.output
+    cache = output.cache_folder(config)
     ranks = Ranks(rendezvous.topology.rank, rendezvous.topology.size)
     choice = join_on_device(config, rendezvous)
     if choice.device == "cpu":
         drop_lazy_cupy()
     with ExitStack() as stack:
-        audience = None
+        audience = copy = None
         if ranks.first:
             from mdrl_scale.launch.earlier_results import replacing_results
             from mdrl_scale.report.watch import watching
 
-            stack.enter_context(output.claim(Path(config.output)))
-            stack.enter_context(replacing_results(config))
+            if address:
+                copy = stack.enter_context(remote_output.claim(Path(config.output), address))
+            else:
+                stack.enter_context(output.claim(Path(config.output)))
+            replacing = stack.enter_context(ExitStack())
+            replacing.enter_context(replacing_results(config))
             output.remove_partial_stages(cache)
             # An earlier config.yaml describes the earlier results until new ones replace them.
             if not Path(config.output, "config.yaml").exists():
@@ -87,11 +100,17 @@ def _run_task(request: Request, rendezvous: Rendezvous, signals: Signals) -> Non
         job = Job(choice.device, config.seed, ranks, cache, watcher=watcher, stop=signals.stop)
         if choice.warning:
             job.warn(*choice.warning)
+        if config.task in _READ_THE_RUN and is_address(config.model):
+            run = stack.enter_context(local_model(str(config.model), with_run=True))
+            config = replace(config, model=str(run))
         outcome = run_task(config, job)
         ranks.barrier()
         rendezvous.stop_listening()  # the others may leave while the first uploads
         if audience is not None:
             output.write_config(config)
+            if copy is not None:
+                replacing.close()
+                copy.push()
             audience.finish(outcome)
 
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch import failure, output
 from mdrl_scale.launch.children import run_local_ranks
@@ -34,7 +35,7 @@ def start(request: Request, signals: Signals) -> int:
     if not is_parent:
         limit_threads(topology)
     # Before anything slow. Among ranks, the first looks once they have met.
-    if is_job and topology.size == 1:
+    if is_job and topology.size == 1 and not is_address(request.config.output):
         output.check_folder(Path(request.config.output))
     if not is_parent:
         return run_rank(request, topology, signals)

@@ -21,6 +21,7 @@ from mdrl_scale.data.table.fit_matrix import fit_matrix
 from mdrl_scale.data.table.parsing import TableParser, TableRoles
 from mdrl_scale.data.table.staged import staged_table
 from mdrl_scale.errors import NoFeatures
+from mdrl_scale.remote.paths import is_remote
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import as_list, folded, listed
 
@@ -58,7 +59,8 @@ def _read_table(
 ) -> tuple[Features, pa.Table]:
     """Read a table with the content that is named or recognised, or else its ordinary columns.
 
-    If there are none of those either, texts and images are guessed as a last resort.
+    If there are none of those either, texts and images are guessed as a last resort. Partitions
+    do not count for that: a folder for each day must not take the place of the texts in it.
     """
     reserved = list(dict.fromkeys(columns.values()))
     taken = {*reserved} - {columns.get("id", "")}
@@ -67,11 +69,17 @@ def _read_table(
     values += guessed_values(table, settings, taken, is_last_resort=False)
     if not values:
         try:
-            return _without_paths(table, reserved, settings, job)
+            features, cells = _without_paths(table, reserved, settings, job)
         except NoFeatures:
             if not (values := guessed_values(table, settings, taken, is_last_resort=True)):
                 raise
-    if "id" not in columns and {*table.names} <= {*reserved, *(one.name for one in values)}:
+        else:
+            if all(one.name in table.partitions for one in features.featuriser.table_columns):
+                values = guessed_values(table, settings, taken, is_last_resort=True)
+            if not values:
+                return features, cells
+    others = {*table.names} - {*reserved, *table.partitions, *(one.name for one in values)}
+    if "id" not in columns and not others:
         table.keep_empty_rows()
     return _with_content(table, values, reserved, settings, job)
 
@@ -132,6 +140,8 @@ def _roles(
 def _parse(table: Table, roles: TableRoles, job: Job) -> tuple[Features, pa.Table]:
     """A collective: parse a table into memory, or a large one into the stage folder."""
     most = SPILL_BYTES if job.ranks.size == 1 else SHARED_SPILL_BYTES
+    if job.ranks.size > 1 and is_remote(table.paths[0]):
+        most = 0  # or every rank would download all of it
     with job.watcher.progress("Reading", None) as advance:
         if job.cache is not None and table.parsed_bytes > most:
             return staged_table(table, roles, advance, job)

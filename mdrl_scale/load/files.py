@@ -11,12 +11,14 @@ import pyarrow as pa
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats import rounding
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.files import find_files
+from mdrl_scale.data.formats.files import find_files, root_of
 from mdrl_scale.data.formats.folder_table import FolderTable
 from mdrl_scale.data.formats.folders import open_folder
 from mdrl_scale.data.formats.ids import RowIndex, checked_ids
 from mdrl_scale.data.formats.image_metadata import ListedImages
+from mdrl_scale.data.formats.kept import kept_names
 from mdrl_scale.data.formats.names import find_name, require_name, require_names, weak_columns
+from mdrl_scale.data.formats.partitions import partition_columns
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.exports.table import ExportTable, as_export
@@ -29,6 +31,7 @@ from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.load.features import Reserved
 from mdrl_scale.load.labels import open_label_files
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.text import as_list, folded, listed
 
 
@@ -55,6 +58,7 @@ class OpenFiles:
         # Answers that number a table's rows still hold once an image that it lacks is added.
         or_numbers = isinstance(data, ListedImages) and settings.id is None
         settings = _completed(settings, data)
+        kept_names(settings, data)  # refuses a wrong name before the slow work
         wanted = {**_label_columns(settings), "id": settings.id, "truth": settings.truth}
         found = {role: find_name(name, data.names) for role, name in wanted.items()}
         columns = {role: name for role, name in found.items() if name}
@@ -140,7 +144,10 @@ def open_data(settings: DataSettings, hints: list[str]) -> Table | ArrayFiles:
     if folder := open_folder(settings, others, hints):
         return folder
     paths = find_files(settings.path or "", "data.path", apart=others)
-    return as_export(open_files(paths, settings, hints), settings, hints)
+    named = settings.features, settings.categorical, settings.keep, settings.truth
+    wanted = [*hints, *(name for names in named for name in as_list(names))]
+    partitions = partition_columns(paths, root_of(as_path(settings.path or "")), wanted)
+    return as_export(open_files(paths, settings, hints, partitions), settings, hints)
 
 
 def _completed(settings: DataSettings, data: Table | ArrayFiles) -> DataSettings:

@@ -16,7 +16,7 @@ from mdrl_scale.text import as_list, listed
 
 _IN_THOUSANDS = r"^\d{1,3}(?:[,. ']\d{3})+$"
 _OF_PATH = (
-    *("features", "ignore", "categorical", "missing", "text", "image", "group", "weak"),
+    *("features", "ignore", "categorical", "missing", "text", "image", "group", "weak", "keep"),
     *("delimiter", "decimal", "day_first", "header", "sheet"),
 )
 

@@ -20,6 +20,7 @@ from mdrl_scale.labels.reading.raw import raw_labels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.labels.splits import hide_labels
+from mdrl_scale.load.addresses import fix_versions
 from mdrl_scale.load.features import read_features
 from mdrl_scale.load.files import OpenFiles
 from mdrl_scale.load.labels import check_teachable, collect_labels, label_name, open_label_files
@@ -38,6 +39,7 @@ def load_dataset(
     `need_labels` refuses data that nothing can be learnt from, not even with the LLM of `has_llm`.
     Content, such as texts, is only hashed. `embed_content` turns it into features.
     """
+    fix_versions(settings, job.ranks)
     if settings.path is not None:
         data = _of_files(settings, job, need_labels)
     else:
@@ -78,6 +80,7 @@ def _of_files(typed: DataSettings, job: Job, need_labels: bool) -> Dataset:
         label_name=label_name(typed, files.labels),  # not a tool's own column, such as annotations
         from_text=data.from_text,
         table=data if isinstance(data, Table) else None,
+        arrays=None if isinstance(data, Table) else data,
         notes=notes + edge_notes,
         warnings=warnings,
     ).with_tails(data.place, job)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import by_address
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.report.summary import summary_lines
 from mdrl_scale.report.terminal import BatchLog, Terminal, write_line
@@ -52,16 +53,22 @@ def watching(config: Config, *, group: str | None = None) -> Iterator[JobWatcher
     live = sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
     screen = Terminal(sys.stderr) if live else BatchLog(sys.stderr)
     level, propagate = log.level, log.propagate
+    screen.addFilter(_naming_addresses)
     log.addHandler(screen)
     log.setLevel(min(log.getEffectiveLevel() or logging.INFO, logging.INFO))
     log.propagate = False  # or a handler of the root logger would print each line again
     try:
         with tracking(config, group) as tracker:
-            yield JobWatcher(screen, tracker, config.output)
+            yield JobWatcher(screen, tracker, by_address(config.output))
     finally:
         log.removeHandler(screen)
         log.setLevel(level)
         log.propagate = propagate
+
+
+def _naming_addresses(record: logging.LogRecord) -> bool:
+    record.msg, record.args = by_address(record.getMessage()), ()
+    return True
 
 
 def _laid_out(heading: str, line: str, wrapped: bool) -> str:

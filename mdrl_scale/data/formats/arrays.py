@@ -94,7 +94,7 @@ def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
             return {name: tuple(entry["shape"]) for name, entry in _tensors(path)[0].items()}
         if kind != "npz":
             return {_ONLY: _open(path, _ONLY).shape}
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             limits.check_expansion(path, path.stat().st_size, unpacked)
             if unpacked > psutil.virtual_memory().total // 2:
@@ -110,7 +110,7 @@ def _shapes(path: Path) -> dict[str, tuple[int, ...]]:
                     raise ValueError(f"{member.filename} is shorter than its shape")
                 shapes[member.filename.removesuffix(".npy")] = shape
         if {"format", "shape", "data"} <= shapes.keys():
-            with np.load(path, allow_pickle=False) as arrays:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
                 return {_ONLY: tuple(arrays["shape"].tolist())}
         return shapes
 
@@ -120,15 +120,16 @@ def _open(path: Path, name: str) -> Any:
     if kind == "npz":
         if name == _ONLY:
             return _sparse(path)
-        with np.load(path, allow_pickle=False) as arrays:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
             array = arrays[name]
         return array.reshape(_flat(array.shape))
     if kind == "npy":
         with path.open("rb") as file:
             shape, by_column, dtype = _npy_header(file, path)
             matrix = FileMatrix(path, file.tell(), dtype, _flat(shape), by_column=by_column)
-        if 0 in matrix.shape or (by_column and len(shape) > 2):
-            return np.load(path, allow_pickle=False).reshape(matrix.shape)
+            if 0 in matrix.shape or (by_column and len(shape) > 2):
+                file.seek(0)
+                return np.load(file, allow_pickle=False).reshape(matrix.shape)
         return matrix
     if kind == "safetensors":
         entries, start = _tensors(path)
@@ -138,7 +139,7 @@ def _open(path: Path, name: str) -> Any:
         dtype = np.dtype(_TENSOR_TYPES[entry["dtype"]])
         matrix = FileMatrix(path, start + entry["data_offsets"][0], dtype, _flat(entry["shape"]))
         return Converted(matrix, _widened, matrix.shape) if entry["dtype"] == "BF16" else matrix
-    first, second = (int(number) for number in np.fromfile(path, "<u4", 2))
+    first, second = _integers(path, 0, 2)
     size = path.stat().st_size
     if kind == "fbin":
         if size != 8 + 4 * first * second or not second:
@@ -147,9 +148,15 @@ def _open(path: Path, name: str) -> Any:
     if not first or size % (4 + 4 * first):
         raise ValueError(f"{size:,} bytes are not whole rows of {first:,} values")
     rows = size // (4 + 4 * first)
-    if np.fromfile(path, "<u4", 1, offset=size - 4 - 4 * first)[0] != first:
+    if _integers(path, size - 4 - 4 * first, 1) != [first]:
         raise ValueError("its rows differ in length")
     return FileMatrix(path, 0, np.dtype("<f4"), (rows, first), prefix=4)
+
+
+def _integers(path: Path, start: int, count: int) -> list[int]:
+    with path.open("rb") as file:
+        file.seek(start)
+        return np.frombuffer(file.read(4 * count), "<u4").tolist()
 
 
 def _npy_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -181,7 +188,8 @@ def _tensors(path: Path) -> tuple[dict[str, Any], int]:
 def _sparse(path: Path) -> Any:
     import scipy.sparse
 
-    matrix = scipy.sparse.load_npz(path)
+    with path.open("rb") as file:
+        matrix = scipy.sparse.load_npz(file)
     if matrix.ndim != 2:
         raise ValueError("it is not a matrix")
     if hasattr(matrix, "check_format"):

@@ -42,6 +42,8 @@ def days(cells: pa.Array, day_first: bool) -> np.ndarray:
     values = np.full(len(cells), np.nan)
     for form in (*_FORMS, None):
         todo = np.flatnonzero(np.isnan(values) & np.asarray(cells.is_valid()))
+        if not len(todo):
+            break
         pattern = f"^{_CLOCK}$" if form is None else f"^{form}(?:(?:t|,? +){_CLOCK})?$"
         parts = pc.extract_regex(cells.take(todo), pattern)
         found, parts = todo[np.asarray(parts.is_valid())], parts.drop_null()

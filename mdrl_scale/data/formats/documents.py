@@ -36,7 +36,7 @@ def are_shards(entries: Sequence[Entry], settings: DataSettings, hints: Collecti
     if sample[0].size is not None:  # no table is opened in an archive, so a doubt refuses it
         has_header = len({head.partition(b"\n")[0] for head in heads}) == 1
         return not wanted & {"folder", "cls"} and (has_header or "text" not in wanted)
-    columns = [_columns(Path(entry.file), settings, hints) for entry in sample]
+    columns = [_columns(entry.path, settings, hints) for entry in sample]
     counts = Counter(name for names in columns for name in names)
     shared = {name for name in counts if 2 * counts[name] > len(sample)}
     if wanted & {"folder", "cls", "text"}:  # letters may well start alike

@@ -11,6 +11,7 @@ from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.files import ending
 from mdrl_scale.data.formats.typed import TypedFile
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.text import folded
 
 # fastText's own example scripts put " , " after the label.
@@ -29,7 +30,7 @@ def is_fasttext(path: Path, text: TextFile, settings: DataSettings, hints: Colle
     head = text.head()
     if ending(path) in ("csv", "tsv") and not _LABEL.match(head[:1000].decode(errors="ignore")):
         return False
-    is_asked = "text" in hints and path == Path(settings.path or "").expanduser()
+    is_asked = "text" in hints and path == as_path(settings.path or "")
     if not (is_asked or b"__label__" in head):
         return False
     lines = head.decode(errors="ignore").strip().splitlines() or [""]

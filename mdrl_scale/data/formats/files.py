@@ -7,11 +7,12 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import takewhile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from mdrl_scale.errors import InputError
+from mdrl_scale.remote.paths import as_path, is_remote
 
 ARRAY_FORMATS = ("npy", "npz", "safetensors", "fvecs", "fbin")
 _FORMATS = {
@@ -41,7 +42,7 @@ class LineError(InputError):
 
 def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Path]:
     """Return the file, or the shards of the folder or glob, without the files named in `apart`."""
-    path = Path(pattern).expanduser()
+    path = as_path(pattern)
     if path.is_file():
         return [path]
     others = _resolved(apart)
@@ -64,8 +65,11 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
         hint = f" Did you mean {path.parent / close[0]}?" if close else ""
         raise InputError(f"{setting}: there is no file {path}.{hint}")
     found.sort(key=natural_order)
+    first = format_of(found[0])
     for file in found:
-        if format_of(file) != format_of(found[0]):
+        # An object is left to the rank that reads it, unless its name or its size raises a doubt.
+        is_alike = is_remote(file) and file.stat().st_size and ending(file) == ending(found[0])
+        if not is_alike and format_of(file) != first:
             raise InputError(
                 f"{setting}: {found[0]} and {file} have different formats. Name the shards with "
                 f"a glob, such as {found[0].parent / ('*' + found[0].suffix)}."
@@ -75,8 +79,19 @@ def find_files(pattern: str, setting: str, apart: Iterable[str] = ()) -> list[Pa
 
 def expand_glob(pattern: Path) -> tuple[Path, list[Path]]:
     """Return the folder above the pattern's first wildcard, and the paths that match."""
-    root = Path(*takewhile(lambda part: not glob.has_magic(part), pattern.parts))
+    root = root_of(pattern)
+    if is_remote(root):
+        return root, list(root.glob(pattern.relative_to(root).as_posix()))
     return root, [Path(name) for name in glob.glob(str(pattern), recursive=True)]
+
+
+def root_of(path: Path) -> Path:
+    """Return the folder itself, that of a file, or the one above a glob's first wildcard."""
+    if path.exists():
+        return path if path.is_dir() else path.parent
+    while any(map(glob.has_magic, path.parts)):
+        path = path.parent
+    return path
 
 
 def origin_of(shards: Sequence[Path]) -> Path | str:
@@ -92,11 +107,9 @@ def table_files(files: list[Path], root: Path, apart: Iterable[str]) -> list[Pat
 
 
 def _resolved(patterns: Iterable[str]) -> set[Path]:
-    return {
-        Path(name).resolve()
-        for pattern in patterns
-        for name in (pattern, *glob.glob(str(Path(pattern).expanduser())))
-    }
+    paths = list(map(as_path, patterns))
+    globs = [path for path in paths if glob.has_magic(str(path))]
+    return {one.resolve() for one in chain(paths, *(expand_glob(path)[1] for path in globs))}
 
 
 def _shards(files: list[Path], root: Path) -> list[Path]:

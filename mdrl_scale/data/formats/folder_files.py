@@ -10,14 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdrl_scale.backbone.cells import MOST_BYTES
+from mdrl_scale.config.addresses import is_address
 from mdrl_scale.data.formats.files import expand_glob, natural_order, reading
 from mdrl_scale.errors import InputError
+from mdrl_scale.remote.downloads import MARKER
+from mdrl_scale.remote.paths import as_path, is_remote
 
 ENDINGS = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".ppm", ".pgm"),
     *(".avif", ".heic", ".heif"),  # the last two are listed only to be named as unreadable
 )
-_OUTPUT_MARKER = ".mdrl-scale"
 _UTF8_NAME = 0x800  # a zip member's flag
 
 
@@ -28,6 +30,10 @@ class Entry(NamedTuple):
     file: str
     start: int = 0  # in a tar, its first byte; in a zip, its number among the members
     size: int | None = None  # None for a loose file
+
+    @property
+    def path(self) -> Path:
+        return as_path(self.file) if is_address(self.file) else Path(self.file)
 
     @property
     def is_image(self) -> bool:
@@ -43,7 +49,7 @@ def files_under(path: Path) -> tuple[Path, list[Path]]:
     if path.is_file():
         return path.parent, [path]
     if path.is_dir():
-        return path, list(_walk(path))
+        return path, _objects(path) if is_remote(path) else list(_walk(path))
     return expand_glob(path)
 
 
@@ -68,17 +74,17 @@ class Reader(ExitStack):
 
     def __init__(self) -> None:
         super().__init__()
-        self._zip = cache(lambda file: self.enter_context(zipfile.ZipFile(file)))
+        self._zip = cache(self._open_zip)
 
     def read(self, entry: Entry, most: int = MOST_BYTES + 1) -> bytes:
         """Return the entry's bytes, up to `most`."""
-        with reading(Path(entry.file)):
-            most = min(most, os.path.getsize(entry.file) if entry.size is None else entry.size)
+        with reading(path := entry.path):
+            most = min(most, path.stat().st_size if entry.size is None else entry.size)
             if not entry.is_zipped:
-                with open(entry.file, "rb") as file:
+                with path.open("rb") as file:
                     file.seek(entry.start)
                     return file.read(most)
-            archive = self._zip(entry.file)
+            archive = self._zip(path)
             try:
                 with archive.open(archive.infolist()[entry.start]) as member:
                     return member.read(most)
@@ -87,6 +93,9 @@ class Reader(ExitStack):
                     f"{entry.file} has a password, or is compressed in a way that is not read. "
                     "Unpack it, and name the folder in data.path."
                 ) from None
+
+    def _open_zip(self, path: Path) -> zipfile.ZipFile:
+        return self.enter_context(zipfile.ZipFile(self.enter_context(path.open("rb"))))
 
 
 def _in_order(entries: Iterable[Entry]) -> list[Entry]:
@@ -99,7 +108,7 @@ def _walk(root: Path) -> Iterator[Path]:
     """Yield the visible files. Links are followed, as classes are often put together from links."""
     seen = {os.path.realpath(root)}
     for folder, inner, names in os.walk(root, followlinks=True):
-        if _OUTPUT_MARKER in names and Path(folder) != root:
+        if MARKER in names and Path(folder) != root:
             inner.clear()
             continue
         real = {name: os.path.realpath(os.path.join(folder, name)) for name in sorted(inner)}
@@ -108,13 +117,25 @@ def _walk(root: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if not _hidden(name))
 
 
+def _objects(root: Path) -> list[Path]:
+    """Return the objects under an address that `_walk` would yield in a folder."""
+    files = list(root.rglob("*"))
+    runs = tuple(f"{one.parent}/" for one in files if one.name == MARKER and one.parent != root)
+    shown = (one for one in files if not any(map(_hidden, one.relative_to(root).parts)))
+    return [one for one in shown if not str(one).startswith(runs)]
+
+
 def _hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "lost+found", "@eaDir")
 
 
 def _tar_members(path: Path) -> Iterable[Entry]:
     found: dict[str, Entry] = {}
-    with reading(path, tarfile.TarError), tarfile.open(path, "r:") as archive:
+    with (
+        reading(path, tarfile.TarError),
+        path.open("rb") as file,
+        tarfile.open(fileobj=file, mode="r:") as archive,
+    ):
         for member in archive:
             name = _within(member.name)
             if member.islnk() and (first := found.get(_within(member.linkname))):
@@ -125,7 +146,11 @@ def _tar_members(path: Path) -> Iterable[Entry]:
 
 
 def _zip_members(path: Path) -> Iterator[Entry]:
-    with reading(path, NotImplementedError), zipfile.ZipFile(path) as archive:
+    with (
+        reading(path, NotImplementedError),
+        path.open("rb") as file,
+        zipfile.ZipFile(file) as archive,
+    ):
         for number, member in enumerate(archive.infolist()):
             name = _within(_zip_name(member).replace("\\", "/"))
             if not name.endswith("/"):

@@ -125,13 +125,13 @@ def _columns(
     """Return all columns but the content, and notes on how they were read."""
 
     def in_archive(entry: Entry) -> str:
-        archive = "" if entry.size is None else f"{Path(entry.file).relative_to(root).as_posix()}/"
+        archive = "" if entry.size is None else f"{entry.path.relative_to(root).as_posix()}/"
         return unicode_name(archive + entry.name)
 
     named = [entry._replace(name=unicode_name(entry.name)) for entry in rows]
     ids = [entry.name for entry in named]
     if len(set(ids)) < len(ids):  # each shard counts from 0
-        ids = [unicode_name(f"{Path(entry.file).name}/{entry.name}") for entry in rows]
+        ids = [unicode_name(f"{entry.path.name}/{entry.name}") for entry in rows]
     if len(set(ids)) < len(ids):  # and so do the shards of each split
         ids = list(map(in_archive, rows))
     splits, folders = split_and_class(named, settings.unlabelled)

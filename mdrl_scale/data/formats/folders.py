@@ -14,6 +14,7 @@ from mdrl_scale.data.formats.image_metadata import open_listed
 from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.data.formats.tables import Table, open_files
 from mdrl_scale.errors import InputError
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.text import folded
 
 _ARCHIVES = (".tar", ".zip", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst", ".7z", ".rar")
@@ -29,7 +30,7 @@ def open_folder(
 
     `apart` names files that are no part of it, and `hints` are the columns that are wanted.
     """
-    path = Path(settings.path or "").expanduser()
+    path = as_path(settings.path or "")
     root, files = files_under(path)
     if not any(file.name.lower().endswith((*ENDINGS, *_ARCHIVES, ".txt")) for file in files):
         return None
@@ -55,7 +56,7 @@ class _Folder:
 
     def loose_texts(self) -> Table | None:
         texts = [entry for entry in self._loose if is_document(entry)]
-        kept = set(map(str, table_files([Path(one.file) for one in texts], self.root, self.apart)))
+        kept = set(map(str, table_files([one.path for one in texts], self.root, self.apart)))
         others = [file for file in self._tables if file.suffix.lower() != ".txt"]
         if len(kept) <= 2 * len(self._images):  # they are captions
             return None

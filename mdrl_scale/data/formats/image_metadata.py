@@ -93,7 +93,7 @@ class ListedImages(FolderTable):
         unnamed = settings.id is None and len(parts) > len(tables)  # numbers would not say which
         if (repeats or unnamed) and len(set(files) - {None}) == len(files):
             self._id = "image_path" if find_name("id", names) else "id"
-            within = (Path(os.path.relpath(file or "", root)).as_posix() for file in files)
+            within = (Path(os.path.relpath(file or "", str(root))).as_posix() for file in files)
             cells[self._id] = pa.chunked_array([list(map(unicode_name, within))])
 
         rows, self._parts = pa.table(cells), list[Listing]()

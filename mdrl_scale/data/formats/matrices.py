@@ -1,8 +1,10 @@
 """Define matrices that give rows on demand, and hold none of them in memory."""
 
+import io
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,10 +47,10 @@ class FileMatrix:
                 return self._run(file, first, max(first, last))
             rows = row_numbers(index, self.shape[0])
             few = len(rows) * _BYTES_WORTH_A_READ < self.shape[0] * self._stride
-            if few and not self.by_column and hasattr(os, "pread"):
-                number, stride = file.fileno(), self._stride
+            if few and not self.by_column:
+                read, stride = _reader_at(file), self._stride
                 places = (self.start + rows * stride).tolist()
-                data = bytearray().join([os.pread(number, stride, place) for place in places])
+                data = bytearray().join([read(stride, place) for place in places])
                 return self._values(np.frombuffer(data, np.uint8))
             return self._sweep(file, rows)
 
@@ -57,10 +59,10 @@ class FileMatrix:
             columns = np.empty((self.shape[1], last - first), self.dtype)
             for number, column in enumerate(columns):
                 file.seek(self.start + (number * self.shape[0] + first) * self.dtype.itemsize)
-                column[:] = np.fromfile(file, self.dtype, last - first)
+                column[:] = _read(file, self.dtype, last - first)
             return columns.T
         file.seek(self.start + first * self._stride)
-        return self._values(np.fromfile(file, np.uint8, (last - first) * self._stride))
+        return self._values(_read(file, np.uint8, (last - first) * self._stride))
 
     def _sweep(self, file: BinaryIO, rows: np.ndarray) -> np.ndarray:
         """Gather many rows by reading the file once, in order."""
@@ -75,6 +77,25 @@ class FileMatrix:
 
     def _values(self, data: np.ndarray) -> np.ndarray:
         return data.reshape(-1, self._stride)[:, self.prefix :].view(self.dtype)
+
+
+def _read(file: BinaryIO, dtype: Any, count: int) -> np.ndarray:
+    if isinstance(file, io.FileIO):
+        return np.fromfile(file, dtype, count)
+    data = np.empty(count * np.dtype(dtype).itemsize, np.uint8)
+    return data[: file.readinto(data)].view(dtype)  # type: ignore[attr-defined]
+
+
+def _reader_at(file: BinaryIO) -> Callable[[int, int], bytes]:
+    """Return a function that reads so many bytes at a place, in one system call if it can."""
+    if isinstance(file, io.FileIO) and hasattr(os, "pread"):
+        return partial(os.pread, file.fileno())
+
+    def read(size: int, place: int) -> bytes:
+        file.seek(place)
+        return file.read(size)
+
+    return read
 
 
 class Shards:

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -27,7 +27,7 @@ from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.typed import ArrowFile, JsonFile, ParquetFile, TypedFile
 from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.errors import InputError
-from mdrl_scale.text import listed
+from mdrl_scale.text import folded, listed
 
 _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
 
@@ -35,16 +35,31 @@ _TYPED = {"parquet": ParquetFile, "arrow": ArrowFile, "json": JsonFile}
 class Table:
     """A table in one file or in shards, whose columns are matched to the first's by name.
 
-    `hints` are names that a header may hold.
+    `hints` are names that a header may hold. `partitions` are further columns, with one value
+    for each shard. Where the files have a column of the same name, theirs counts.
     """
 
     variant = ""  # for a stage's key: how its cells differ from those in its files, if they do
 
     def __init__(
-        self, paths: Sequence[Path], settings: DataSettings, hints: Collection[str] = ()
+        self,
+        paths: Sequence[Path],
+        settings: DataSettings,
+        hints: Collection[str] = (),
+        partitions: Mapping[str, pa.Array] | None = None,
     ) -> None:
         first = _open(paths[0], settings, hints)
         self._describe(paths, first, [path.stat().st_size for path in paths], settings)
+        stored = set(map(folded, self.names))
+        self.partitions = {
+            name: values.cast(pa.string()) if self.untyped else values
+            for name, values in (partitions or {}).items()
+            if folded(name) not in stored
+        }
+        if self.partitions:
+            self.names = [*self.names, *self.partitions]
+            self.variant = repr({name: one.to_pylist() for name, one in self.partitions.items()})
+            self.notes.append(f"Took {listed(list(self.partitions))} from the folders' names.")
 
     def _describe(
         self,
@@ -60,7 +75,7 @@ class Table:
         self.untyped = isinstance(first, DelimitedFile)  # ids and labels come as text
         self.headless = first.headless
         self.parsed_bytes = first.parsed_bytes * sum(sizes) // sizes[0]  # a rough figure
-        self.notes = first.notes
+        self.notes, self.partitions = first.notes, {}
         self.is_fasttext = isinstance(first, FastTextFile)
         self._counts: dict[int, int] = {}  # the rows of each shard that was read to its end
         self._share = WHOLE
@@ -89,17 +104,22 @@ class Table:
     def batches(self, columns: Sequence[str], text: Collection[str] = ()) -> Iterator[Batch]:
         """Yield the rows in order. In the columns `text`, no text is taken for a number."""
         total = 0
+        stored = [name for name in columns if name not in self.partitions]
+        if not stored:  # any column shows how many rows there are
+            stored = text = self._first.names[:1]
         for number, file, share in self._files():
             path, first = self.paths[number], 0
             own = self._own_names(file, path)
-            wanted, as_text = [own[name] for name in columns], {own[name] for name in text}
+            wanted = [own[name] for name in stored]
+            as_text = {own[name] for name in text if name not in self.partitions}
             if share.start and not as_text.issuperset(wanted):
                 next(file.batches(wanted, as_text), None)  # its start shows its decimal marks
             for table, marks in file.batches(wanted, as_text, share):
                 if len(table):
-                    decimals = {name: marks.get(own[name], ".") for name in columns}
+                    decimals = {name: marks.get(own[name], ".") for name in stored}
                     place = partial(file.place, first=first, share=share)
-                    yield Batch(table.rename_columns(columns), place, decimals, path.parent)
+                    table = self._with_partitions(table.rename_columns(stored), columns, number)
+                    yield Batch(table, place, decimals, path.parent)
                     first += len(table)
             total += first
             # A file's encoding is guessed only when its first byte beyond ASCII is read.
@@ -156,6 +176,18 @@ class Table:
             row -= self._counts[number]
         return self._file(last).place(row)
 
+    def _with_partitions(self, table: pa.Table, columns: Sequence[str], shard: int) -> pa.Table:
+        """Return the `columns`, of which `table` lacks those that the shard's folders name."""
+        if not self.partitions:
+            return table
+        cells = [
+            pa.repeat(self.partitions[name][shard], len(table))
+            if name in self.partitions
+            else table.column(table.column_names.index(name))
+            for name in columns
+        ]
+        return pa.table(cells, names=list(columns))
+
     def _files(self) -> Iterator[tuple[int, DelimitedFile | TypedFile, Share]]:
         """Open only the shards that this share touches, and yield each one's number and part."""
         ends = list(accumulate(self._sizes))
@@ -171,16 +203,17 @@ class Table:
         path = self.paths[number]
         if self.is_fasttext:  # a shard with no label does not show it
             return FastTextFile(path, TextFile(path, settings.encoding), settings)
-        file = _open(path, settings, self.names)
+        file = _open(path, settings, self._first.names)
         file.keeps_empty = self._first.keeps_empty
         return file
 
     def _own_names(self, file: DelimitedFile | TypedFile, path: Path) -> dict[str, str]:
         """Map the table's column names to a shard's, and refuse a shard with other columns."""
-        if file.names == self.names or (file.headless and len(file.names) == len(self.names)):
-            return dict(zip(self.names, file.names, strict=True))
-        own = {name: find_name(name, file.names) or "" for name in self.names}
-        odd = [name for name in self.names if not own[name]]
+        names = self._first.names
+        if file.names == names or (file.headless and len(file.names) == len(names)):
+            return dict(zip(names, file.names, strict=True))
+        own = {name: find_name(name, file.names) or "" for name in names}
+        odd = [name for name in names if not own[name]]
         odd += sorted(set(file.names).difference(own.values()))
         if odd:
             raise InputError(
@@ -191,10 +224,13 @@ class Table:
 
 
 def open_files(
-    paths: Sequence[Path], settings: DataSettings, hints: Collection[str]
+    paths: Sequence[Path],
+    settings: DataSettings,
+    hints: Collection[str],
+    partitions: Mapping[str, pa.Array] | None = None,
 ) -> Table | ArrayFiles:
     is_array = format_of(paths[0]) in ARRAY_FORMATS
-    return ArrayFiles(paths) if is_array else Table(paths, settings, hints)
+    return ArrayFiles(paths) if is_array else Table(paths, settings, hints, partitions)
 
 
 def joined(parts: Sequence[pa.Array | pa.ChunkedArray]) -> pa.ChunkedArray:

@@ -21,6 +21,7 @@ from mdrl_scale.data.formats.names import holds_labels
 from mdrl_scale.data.formats.share import WHOLE, Share
 from mdrl_scale.data.formats.vectors import from_spark_record
 from mdrl_scale.errors import InputError
+from mdrl_scale.remote.paths import is_remote
 
 _BATCH_VALUES = 1 << 21
 _BATCH_BYTES = 1 << 27
@@ -86,7 +87,8 @@ class TypedFile:
 class ParquetFile(TypedFile):
     def __init__(self, path: Path, settings: DataSettings) -> None:
         super().__init__(path, settings)
-        with reading(path, pa.ArrowException), pyarrow.parquet.ParquetFile(path) as file:
+        with reading(path, pa.ArrowException), _opened(path) as source:
+            file = pyarrow.parquet.ParquetFile(source)
             self.names, metadata = file.schema_arrow.names, file.metadata
             described = (file.schema_arrow.pandas_metadata or {}).get("columns", ())
         # Arrow gives back a pandas category of text as one, and a category of numbers as numbers.
@@ -116,7 +118,8 @@ class ParquetFile(TypedFile):
         self, columns: Sequence[str], groups: list[int] | None = None
     ) -> Iterator[pa.Table]:
         # Without a buffer size, a whole row group is read at once, and it may be the whole file.
-        with pyarrow.parquet.ParquetFile(self.path, buffer_size=1 << 16, pre_buffer=False) as file:
+        with _opened(self.path) as source:
+            file = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 16, pre_buffer=False)
             for batch in file.iter_batches(self._rows_at_once(columns), groups, columns):
                 table = pa.table(batch).select(columns)
                 for number, name in enumerate(columns):
@@ -141,7 +144,7 @@ class ParquetFile(TypedFile):
 class ArrowFile(TypedFile):
     def __init__(self, path: Path, settings: DataSettings) -> None:
         super().__init__(path, settings)
-        with reading(path, pa.ArrowException), pa.OSFile(str(path)) as file:
+        with reading(path, pa.ArrowException), _opened(path) as file:
             self.names = unique_names(self._reader(file).schema.names)
         self.parsed_bytes = path.stat().st_size
 
@@ -152,7 +155,7 @@ class ArrowFile(TypedFile):
         return pa.ipc.open_file(file) if is_file else pa.ipc.open_stream(file)
 
     def _tables(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        with pa.OSFile(str(self.path)) as file:
+        with _opened(self.path) as file:
             batches = reader = self._reader(file)
             if isinstance(reader, pa.ipc.RecordBatchFileReader):
                 batches = map(reader.get_batch, range(reader.num_record_batches))
@@ -206,7 +209,7 @@ class JsonFile(TypedFile):
             for row, item in enumerate(items, first):
                 if not isinstance(item, dict):
                     raise InputError(f"{self._place(row)}: each row must be a JSON object.")
-            yield [_flattened(item, self._whole) for item in items]
+            yield [flattened(item, self._whole) for item in items]
             first += len(items)
 
     def _parsed_lines(self) -> Iterator[list[Any]]:
@@ -223,7 +226,11 @@ class JsonFile(TypedFile):
             ) from None
 
 
-def _flattened(
+def _opened(path: Path) -> pa.NativeFile:
+    return pa.PythonFile(path.open("rb"), "r") if is_remote(path) else pa.OSFile(str(path))
+
+
+def flattened(
     record: dict[str, Any], whole: Callable[[str], bool], outer: str = ""
 ) -> dict[str, Any]:
     """Spell nested keys as `outer.inner`. If `whole(key)` is true, its object stays one cell."""
@@ -237,7 +244,7 @@ def _flattened(
         elif whole(outer + name):
             flat[name] = json.dumps(value)
         else:
-            inner = _flattened(value, whole, f"{outer}{name}.")
+            inner = flattened(value, whole, f"{outer}{name}.")
             flat.update({f"{name}.{key}": cell for key, cell in inner.items()})
     return flat
 
