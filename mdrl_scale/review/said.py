@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from mdrl_scale.data import Dataset
+from mdrl_scale.labels.votes import Votes
 from mdrl_scale.review.questions import Label, Question, Said
 from mdrl_scale.targets import Target
 
@@ -15,21 +16,19 @@ def with_votes(questions: list[Question], data: Dataset) -> list[Question]:
     """Add to each question what the sources that did not abstain said of its row."""
     if data.votes is None:
         return questions
-    votes, target = (
-        data.votes.take(np.array([one.row for one in questions], int)),
-        data.labels.target,
-    )
+    votes, target = data.votes, data.labels.target
+    return [replace(one, said=one.said + votes_on(one.row, votes, target)) for one in questions]
 
-    def said(place: int) -> list[Said]:
-        sources, codes = np.divmod(np.sort(votes.named[[place]].nonzero()[1]), votes.width)
-        cast = np.sort(votes.cast[[place]].nonzero()[1])
-        labels = (label_of(codes[sources == source].tolist(), target) for source in cast)
-        return [
-            Said(votes.sources[source], _spelt(label, target), label)
-            for source, label in zip(cast, labels, strict=True)
-        ]
 
-    return [replace(one, said=one.said + said(place)) for place, one in enumerate(questions)]
+def votes_on(row: int, votes: Votes, target: Target) -> list[Said]:
+    """Return what each source that did not abstain said of a row."""
+    sources, codes = np.divmod(np.sort(votes.named[[row]].nonzero()[1]), votes.width)
+    cast = np.sort(votes.cast[[row]].nonzero()[1])
+    labels = (label_of(codes[sources == source].tolist(), target) for source in cast)
+    return [
+        Said(votes.sources[source], _spelt(label, target), label)
+        for source, label in zip(cast, labels, strict=True)
+    ]
 
 
 def label_of(codes: Sequence[int], target: Target) -> Label:

@@ -16,6 +16,7 @@ from mdrl_scale.review.live.likeness import Likeness
 from mdrl_scale.review.live.pool import Pool
 from mdrl_scale.review.live.progress import Progress, Revision
 from mdrl_scale.review.questions import EXAMPLES, LIKELIEST, Question
+from mdrl_scale.review.said import votes_on
 from mdrl_scale.targets import Scores
 
 __all__ = ["Learner", "Progress"]
@@ -89,7 +90,9 @@ class Learner:
         """Return the present question on a row, or None if it is answered or not to be asked."""
         if row not in self._askable or row in self._answers:
             return None
-        place, asked = self._places[row], self.own.get(row) or Question(row, "label_next")
+        place, votes = self._places[row], self._pool.votes
+        said = votes_on(place, votes, self._model.target) if votes else []
+        asked = self.own.get(row) or Question(row, "label_next", said=said)
         if self._pool.blind[place] or self._given.complete[place]:
             return asked
         target, scores = self._light.target, Scores.dense(self._now.predictions[[place]])
@@ -137,12 +140,15 @@ class Learner:
     def _widened(self) -> Labels:
         """Return the run's labels, with room for the classes or tags that were typed since."""
         values, before = self._pool.values, self._model.examples.labels
+        extra = len(self.classes) - before.target.width
         if not before.target.encoding.one_hot:  # a whole list of tags says no to any other
             unsaid = np.where(before.with_values(values).complete, 0, -1).astype(values.dtype)
-            extra = len(self.classes) - before.target.width
             values = np.column_stack([values, *[unsaid] * extra])
         labels = Labels.of(values, np.array(self.classes), before.target.name)
-        return labels.with_decision(labels.target.decision.as_set(None, self._config.costs))
+        decision = labels.target.decision.as_set(None, self._config.costs)
+        return labels.with_decision(
+            decision.untuned(np.pad(self._pool.scores[:], ((0, 0), (0, extra))))
+        )
 
     def _hardest(self, closed: set[int]) -> int | None:
         asked = np.isin(self.rows, list(closed)) & ~self._pool.blind

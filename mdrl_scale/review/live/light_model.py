@@ -12,6 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 from mdrl_scale.targets import Target
 
 _TRUST = 0.9  # in an answer, against the prediction for its row
+_STEP = 0.1  # over which the link's slope is measured
 _NOISE, _LEAST_NOISE = 2.0, 0.1  # an answer's variance, as a multiple of the kernel's
 
 
@@ -37,16 +38,24 @@ class LightModel:
 
     def fit(self, places: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Return the features' weights, from the answers `values` for the rows at `places`."""
-        encoding, prior, own = self.target.encoding, self.prior[places], self.features[places]
-        aims = _TRUST * encoding.certain(values, prior) + (1 - _TRUST) * prior
-        moves = self.target.link.student_outputs(aims) - self.outputs[places]
-        moves[:, encoding.score_width :] = 0  # one answer says nothing of a spread
-        gram, weights = self.held + own.T @ own, own.T @ moves
-        # A choice among many classes tells more than a yes or no does.
-        noise = max(_NOISE * 2 / self.scored, _LEAST_NOISE) if encoding.one_hot else _NOISE
-        old, new = np.hsplit(weights, [self.scored])
+        encoding, outputs_of = self.target.encoding, self.target.link.student_outputs
+        prior, own = self.prior[places], self.features[places]
+        errors = encoding.certain(values, prior) - prior
+        errors[:, encoding.score_width :] = 0  # one answer says nothing of a spread
+        moves = outputs_of(prior + _TRUST * errors) - self.outputs[places]
+        old, new = np.hsplit(moves, [self.scored])
+        if encoding.one_hot:  # a choice among many classes tells more than a yes or no does
+            noise = max(_NOISE * 2 / self.scored, _LEAST_NOISE)
+        else:
+            # Every "no" would lower a rare tag's odds. Moves in proportion to the errors cancel.
+            even = np.full_like(prior, 0.5)
+            linear = (outputs_of(even + _STEP * errors) - outputs_of(even)) / _STEP
+            old, noise = linear[:, : self.scored], _NOISE
+        gram = self.held + own.T @ own
         # Of a new class, nothing but the answers is known.
-        return np.hstack([_ridge(gram, old, noise), _ridge(gram, new, _LEAST_NOISE)])
+        return np.hstack(
+            [_ridge(gram, own.T @ old, noise), _ridge(gram, own.T @ new, _LEAST_NOISE)]
+        )
 
     def predict(self, weights: np.ndarray, places: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Return the revised predictions for the rows at `places`."""

@@ -4,10 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from mdrl_scale.config import Config
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.votes import Votes
 from mdrl_scale.model import Model
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.next_rows import candidate_rows, points_to_pick_by
@@ -30,6 +32,7 @@ class Pool:
     points: np.ndarray
     scores: Scores
     values: np.ndarray  # the given labels
+    votes: Votes | None
     fair: np.ndarray  # it has no label, and was drawn at random, so it stands for all such rows
     covered: np.ndarray
     acceptable: np.ndarray
@@ -53,11 +56,20 @@ class Pool:
             raise InputError(f"{folder / POOL} is from another run than the model. {way_out}")
         state["scores"] = Scores(**state["scores"])
         state["questions"] = list(map(_question, state["questions"]))
-        return cls(**state)
+        if votes := state.get("votes"):
+            votes = Votes(votes["sources"], _mask(**votes["cast"]), _mask(**votes["named"]))
+        return cls(**state | {"votes": votes})
 
     def save(self, folder: Path, model: Model) -> None:
-        parts = {"scores": self.scores.state(), "questions": list(map(asdict, self.questions))}
-        save_bundle(folder / POOL, vars(self) | parts | {"model": _key(model)})
+        state = vars(self) | {"model": _key(model), "scores": self.scores.state()}
+        state["questions"] = list(map(asdict, self.questions))
+        if votes := self.votes:
+            cast, named = (
+                {"cells": np.array(one.nonzero()), "shape": one.shape}
+                for one in (votes.cast, votes.named)
+            )
+            state["votes"] = {"sources": votes.sources, "cast": cast, "named": named}
+        save_bundle(folder / POOL, state)
 
 
 def write_pool(
@@ -87,6 +99,7 @@ def write_pool(
         points=_compact(points, job.seed),
         scores=found.scores,
         values=labels.values[rows],
+        votes=data.votes and data.votes.take(rows),
         fair=np.isin(rows, drawn),
         covered=found.covered,
         acceptable=found.acceptable,
@@ -118,6 +131,10 @@ def _key(model: Model) -> str:
     labels, acceptance = model.examples.labels, model.acceptance
     learnt = model.blend.weights, labels.values, list(map(str, labels.target.classes))
     return content_key(learnt, acceptance and acceptance.state())
+
+
+def _mask(cells: np.ndarray, shape: list[int]) -> sp.csr_array:
+    return sp.csr_array((np.ones(cells.shape[1], bool), tuple(cells)), shape=tuple(shape))
 
 
 def _question(state: Bundle) -> Question:

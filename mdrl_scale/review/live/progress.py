@@ -14,7 +14,7 @@ from mdrl_scale.predictions import NEVER
 from mdrl_scale.review.live.light_model import LightModel
 from mdrl_scale.review.live.pool import Pool
 from mdrl_scale.targets import Scores
-from mdrl_scale.trust.acceptance import Checked
+from mdrl_scale.trust.acceptance import Acceptance, Checked
 
 _COMPARED_ROWS, _RESAMPLES = 2000, 50
 _FEWEST, _LATEST = 50, 100  # answers, from which and over which their gain is measured
@@ -53,18 +53,25 @@ class Revision:
         return self.light.predict(self.weights)
 
     def progress(self, model: Model) -> Progress:
-        estimate, *ends = _combined(self._carried(), self._by_audit()) or [None]
-        interval = (ends[0], ends[1]) if ends else None
+        found = _combined(self._carried(), self._by_audit())
+        estimate, interval = (found[0], found[1:]) if found else (None, None)
         return Progress(estimate, interval, self._accepted(model), self._worth_it(estimate))
 
     def _fit(self, places: np.ndarray) -> np.ndarray:
         return self.light.fit(places, self.labels.values[places])
 
     @cached_property
+    def _drawn(self) -> np.ndarray:
+        return draw_among(np.flatnonzero(self.pool.fair), _COMPARED_ROWS, 0)
+
+    @cached_property
     def _compared(self) -> np.ndarray:
         """Random rows that are still to be predicted."""
-        rows = draw_among(np.flatnonzero(self.pool.fair), _COMPARED_ROWS, 0)
-        return np.setdiff1d(rows, self.taught)
+        return np.setdiff1d(self._drawn, self.taught)
+
+    @property
+    def _has_audit(self) -> bool:
+        return len(self.audited) >= FEWEST_AUDITED and self.pool.audits_all
 
     @property
     def _has_gains(self) -> bool:
@@ -93,8 +100,9 @@ class Revision:
 
     def _by_audit(self) -> _Estimate | None:
         """Score the present predictions on the audit. Its skipped rows could go either way."""
-        if (count := len(self.audited)) < FEWEST_AUDITED or not self.pool.audits_all:
+        if not self._has_audit:
             return None
+        count = len(self.audited)
         answers, predictions = self.labels.take(self.audited), self.predictions[self.audited]
         draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
         spread = np.std([answers.take(rows).score(predictions[rows]) for rows in draws])
@@ -106,37 +114,29 @@ class Revision:
 
     def _accepted(self, model: Model) -> float:
         """Move the run's share by what its rule of acceptance makes of the new confidences."""
-        if model.acceptance is None or not len(self._compared):
+        rule, rows = model.acceptance, self._compared
+        if rule is None or not len(rows):
             return self.pool.accepted
-        before = model.acceptance
-        now = before
-        if len(self.audited) >= FEWEST_AUDITED and self.pool.audits_all:
-            answers = self.labels.take(self.audited)
-            right = answers.predicted_right(self.predictions[self.audited])
-            # A skipped row counts as a sure mistake.
-            confidence = np.pad(self._standing(self.audited), (0, self.skipped), constant_values=1)
-            checked = Checked(
-                confidence, np.pad(right, (0, self.skipped)), np.ones(len(confidence))
-            )
-            now = replace(before, held_out=checked, audit=checked)
-        shares = []
-        for rule, revised in (before, False), (now, True):
-            rows = (
-                self._compared
-                if revised
-                else draw_among(np.flatnonzero(self.pool.fair), _COMPARED_ROWS, 0)
-            )
-            standing = self._standing(rows, revised)
-            bar = replace(rule, confidence=np.sort(standing)[::-1]).threshold(model.precision)
-            shares.append(bar.passes(standing).mean())
-        return float(np.clip(self.pool.accepted + shares[1] - shares[0], 0, 1))
 
-    def _standing(self, places: np.ndarray, revised: bool = True) -> np.ndarray:
-        """Return the confidence by which rows are accepted."""
-        scores = self.light.prior[places]
-        if revised:
-            scores = scores + _BELIEVED * (self.predictions[places] - scores)
-        confidence = self.light.target.decision.decide(Scores.dense(scores))[1]
+        def share(rule: Acceptance, standing: np.ndarray) -> float:
+            bar = replace(rule, confidence=np.sort(standing)[::-1]).threshold(model.precision)
+            return float(bar.passes(standing).mean())
+
+        before = share(rule, self._standing(self._drawn, 0))
+        if self._has_audit:
+            answers, skips = self.labels.take(self.audited), (0, self.skipped)
+            # A skipped row counts as a sure mistake.
+            right = np.pad(answers.predicted_right(self.predictions[self.audited]), skips)
+            confidence = np.pad(self._standing(self.audited), skips, constant_values=1)
+            checked = Checked(confidence, right, np.ones(len(right)))
+            rule = replace(rule, held_out=checked, audit=checked)
+        return float(np.clip(self.pool.accepted + share(rule, self._standing(rows)) - before, 0, 1))
+
+    def _standing(self, places: np.ndarray, believed: float = _BELIEVED) -> np.ndarray:
+        """Return the confidence by which rows are accepted, with that share of each revision."""
+        prior = self.light.prior[places]
+        scores = Scores.dense(prior + believed * (self.predictions[places] - prior))
+        confidence = self.light.target.decision.decide(scores)[1]
         return np.where(self.pool.acceptable[places], confidence, NEVER)
 
     def _worth_it(self, estimate: float | None) -> bool | None:
