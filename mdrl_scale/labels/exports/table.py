@@ -70,7 +70,7 @@ def as_export(
 def _as_answers(table: Table, settings: DataSettings) -> ExportTable | None:
     """Return Label Studio's export of a review's tasks, as a file that the review page saved."""
     found = {name: first_name([key, f"data.{key}"], table.names) for name, key in FIELDS.items()}
-    if not (found["id"] and found["reason"]):
+    if not (found["id"] and found["reason"] and found["draw"]):
         return None
     settings = replace(settings, label=QUESTION)
     if not (export := recognised(table, settings, (), for_labels=True)):
