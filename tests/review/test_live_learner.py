@@ -277,7 +277,8 @@ def run_on(ranks, folder, data):
 
 def test_the_pool_is_bounded_in_rows_and_in_columns(tmp_path, monkeypatch):
     monkeypatch.setattr("mdrl_scale.review.live.pool._MOST_SCORES", 900)
-    X, y, truth = clusters((300,) * 3, apart=20, width=150)
+    X, y, truth = clusters((300,) * 3, apart=20)
+    X = X @ np.random.default_rng(0).normal(size=(5, 150))
     run_on(None, tmp_path / "run", saved(tmp_path, path=X, labels=y))
     pool = Pool.read(tmp_path / "run", Model.load(tmp_path / "run"))
     assert 280 < pool.fair.sum() <= 300 and len(pool.rows) < 600 and pool.points.shape[1] == 128
