@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from mdrl_scale.config.addresses import by_address
 from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.cluster import ClusterSettings
 from mdrl_scale.config.data import DataSettings
@@ -225,4 +226,4 @@ class Config:
         return settings
 
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return by_address(dataclasses.asdict(self))

@@ -105,7 +105,11 @@ def read_new_rows(
     if isinstance(data, ArrayFiles):
         return _of_arrays(data, settings, featuriser, ranks)
     reserved = _reserved(settings, data)
-    if content and not id_name and len(data.names) <= len(content) + len(reserved):
+    if (
+        content
+        and not id_name
+        and len({*data.names} - {*data.partitions, *reserved}) <= len(content)
+    ):
         data.keep_empty_rows()
     featuriser.transform_table(data, reserved, settings)  # refuses a lacking column at once
     own = data.shared(Share.of_rank(ranks.rank, ranks.size))

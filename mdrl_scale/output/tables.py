@@ -56,7 +56,10 @@ def write_rows(file: BinaryIO, table: pa.Table, *, header: bool, ids: Collection
     options = pyarrow.csv.WriteOptions(
         include_header=False, quoting_style="needed" if quoted else "none"
     )
-    pyarrow.csv.write_csv(cells, file, options)
+    # For an empty chunk, Arrow would write its whole buffer, with whatever memory that holds.
+    batches = [batch for batch in cells.to_batches() if len(batch)]
+    if batches:
+        pyarrow.csv.write_csv(pa.Table.from_batches(batches), file, options)
 
 
 def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -26,6 +26,7 @@ from mdrl_scale.review.new_rows import DoubtfulRows
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.text import as_list
 from mdrl_scale.trust.novelty import USUAL_SHARE
+from mdrl_scale.trust.totals import chance_sums, estimated_totals
 
 _RISE, _BY_CHANCE = 2, 0.01  # of the share of unknown rows, that is worth a warning
 
@@ -89,6 +90,7 @@ def run(config: Config, job: Job) -> Outcome:
                 **({"judged": False} if unjudged else {}),
             },
             **model.target.decision.facts(),
+            **estimated_totals(tally.sums, model.examples.labels),
             **asked,
             "files": files,
         }
@@ -108,11 +110,13 @@ class _Tally:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.sums = np.zeros(())  # for the totals
         self.unreadable: list[object] = []
         self.partly_read: list[object] = []
 
     def add(self, ids: pa.Array, found: Predictions) -> None:
         self.counts["rows"] += len(found)
+        self.sums = self.sums + chance_sums(found, found.unknown)
         for flag in "far", "accept", "unknown", "covered":
             self.counts[flag] += int(np.count_nonzero(getattr(found, flag)))
         self.unreadable += ids.filter(pa.array(found.unreadable)).to_pylist()
@@ -123,6 +127,7 @@ class _Tally:
         whole = cls()
         for part in parts:
             whole.counts.update(part.counts)
+            whole.sums = whole.sums + part.sums
             whole.unreadable += part.unreadable
             whole.partly_read += part.partly_read
         return whole

@@ -12,6 +12,7 @@ from mdrl_scale.data.formats import chunks
 from mdrl_scale.errors import InputError
 from mdrl_scale.load import load_dataset
 from mdrl_scale.runtime.job import Job
+from tests.support.command import metrics
 from tests.support.content import FILLERS
 from tests.support.labelling import clusters, predictions, review, saved, task
 from tests.support.threads import on_threads
@@ -117,3 +118,13 @@ def test_a_model_of_numbers_from_an_array_is_reviewed(tmp_path):
     for line in review(out, "label_next"):
         label = predictions(out)["label"][int(line["id"])]
         assert float(line["suggested"]) == pytest.approx(label, abs=1e-2)
+
+
+def test_totals_of_new_rows_add_up_on_any_ranks(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 2000)
+    one, three = (predict(tmp_path / str(n), folder / "run", folder / "new.csv", n) for n in (1, 3))
+    totals = metrics(one)["totals"]
+    assert sum(total["count"] for total in totals.values()) == pytest.approx(len(NEW), abs=1)
+    for code, (name, total) in enumerate(totals.items()):
+        assert total["interval"][0] <= (code == TRUTH).sum() <= total["interval"][1]
+        assert metrics(three)["totals"][name]["count"] == pytest.approx(total["count"], abs=1)
