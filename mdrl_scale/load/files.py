@@ -30,7 +30,7 @@ from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.load.features import Reserved
-from mdrl_scale.load.labels import open_label_files
+from mdrl_scale.load.remembered import Memory
 from mdrl_scale.remote.paths import as_path
 from mdrl_scale.text import as_list, folded, listed
 
@@ -52,9 +52,10 @@ class OpenFiles:
     class_list: Listed | None
 
     @classmethod
-    def of(cls, settings: DataSettings, need_labels: bool) -> "OpenFiles":
+    def of(cls, settings: DataSettings, need_labels: bool, memory: Memory) -> "OpenFiles":
         class_list = read_list(settings.classes, settings)
-        data = open_data(settings, [*filter(None, [*settings.label_columns, settings.id])])
+        hints = [*filter(None, [*settings.label_columns, settings.id])]
+        data = open_data(replace(settings, labels=memory.names), hints)
         # Answers that number a table's rows still hold once an image that it lacks is added.
         or_numbers = isinstance(data, ListedImages) and settings.id is None
         settings = _completed(settings, data)
@@ -65,9 +66,9 @@ class OpenFiles:
         if settings.group is not None:
             columns["group"] = _group_column(settings, data, columns)
         columns |= {f"weak[{name}]": name for name in _weak_columns(settings, data, columns)}
-        labels = open_label_files(settings, data.names)
-        has_hints = bool(class_list or settings.weak)
-        _check_columns(settings, data, columns, labels, need_labels and not has_hints)
+        labels = memory.open(settings, data.names)
+        has_others = bool(class_list or settings.weak or memory.has_any)
+        _check_columns(settings, data, columns, labels, need_labels and not has_others)
         truth = None if "truth" in columns else _open_truth(settings, data)
         edges = find_files(settings.edges, "data.edges") if settings.edges else None
         return cls(data, settings, columns, labels, truth, edges, or_numbers, class_list)
@@ -80,8 +81,7 @@ class OpenFiles:
         elif self.settings.id is not None and self.labels:
             ids = self.labels[0].ids_in_row_order(count)
             if ids is not None:
-                lender = as_list(self.settings.labels)[0]
-                notes.append(f"Took the ids of the rows, in order, from {lender}.")
+                notes.append(f"Took the ids of the rows, in order, from {self.labels[0].name}.")
         return RowIndex(self.data.origin, count, ids, self.or_numbers), notes
 
     def id_warnings(self, index: RowIndex) -> list[tuple[str, str]]:
@@ -98,14 +98,10 @@ class OpenFiles:
         )
         return [(message, rounding.WAY_OUT)]
 
-    def given_labels(
-        self, cells: Reserved, index: RowIndex, follower: Follower
-    ) -> Iterator[RawLabels]:
-        """A collective: yield the labels in the data's own columns, and then those of each file."""
+    def own_labels(self, cells: Reserved, index: RowIndex) -> Iterator[RawLabels]:
+        """Yield the labels in the data's own columns, if it has any."""
         if names := [name for role, name in self.columns.items() if role.startswith("label")]:
             yield self._column(self.columns.get("label") or names, cells, index)
-        for file in self.labels:
-            yield file.read(index, follower)
 
     def weak_labels(self, cells: Reserved, index: RowIndex) -> Iterator[tuple[str, RawLabels]]:
         """Yield each column of weak labels with its name, one at a time to save memory."""

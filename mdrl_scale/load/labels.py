@@ -22,8 +22,10 @@ from mdrl_scale.labels.reviews.kept import label_paths
 
 def open_label_files(settings: DataSettings, inputs: Sequence[str] = ()) -> list[LabelFile]:
     """Open the files of `data.labels`. `inputs` are the names of the data's columns."""
-    shards = (find_files(pattern, "data.labels") for pattern in label_paths(settings))
-    return [LabelFile(paths, "data.labels", settings, inputs) for paths in shards]
+    return [
+        LabelFile(find_files(name, "data.labels"), "data.labels", settings, inputs, name)
+        for name in label_paths(settings)
+    ]
 
 
 def collect_labels(

@@ -21,7 +21,7 @@ _OF_PATH = (
 )
 
 
-def check_graph_settings(settings: DataSettings, need_labels: bool) -> None:
+def check_graph_settings(settings: DataSettings, need_labels: bool, remembers: bool) -> None:
     """Refuse settings that only a table has a use for, and a lack of labels."""
     for name in _OF_PATH:
         reads_labels = name == "decimal" and settings.target == "regression"
@@ -30,7 +30,7 @@ def check_graph_settings(settings: DataSettings, need_labels: bool) -> None:
                 f"data.{name} is for data.path, which is not set: it does not reach edge and "
                 "label files. Leave it out, or name the nodes' features with data.path=FILE."
             )
-    if not settings.labels and (need_labels or settings.label):
+    if not (settings.labels or remembers) and (need_labels or settings.label):
         raise InputError(
             "There are no labels. Name a table of id and label with data.labels=FILE; "
             "task=suggest picks the first nodes to label."
@@ -42,7 +42,7 @@ def check_label_columns(settings: DataSettings, files: list[LabelFile]) -> None:
     names = [name for file in files for name in file.names]
     for setting in ("label", "id") if files else ():
         for name in as_list(getattr(settings, setting)):
-            require_name(name, names, f"data.{setting}", as_list(settings.labels)[0])
+            require_name(name, names, f"data.{setting}", files[0].name)
 
 
 def node_warnings(labelled: np.ndarray, edges: Any, index: RowIndex) -> list[tuple[str, str]]:

@@ -26,8 +26,9 @@ def after_labelling(
     questions, clear = sum(asked.values()), metrics.get("verdict", {}).get("lead") == "clear"
     disputed = "conflict" in asked or "unlisted_label" in asked
     enough = clear and metrics.get("more_labels_worth_it") is False and not disputed
-    settled = enough and not _audit_would_help(metrics)
-    proven = clear and accept["guaranteed"] and accept["rows"] and not disputed
+    awaited = metrics["audit"].get("new_rows") and "audit" in asked
+    settled = enough and not _audit_would_help(metrics) and not awaited
+    proven = clear and accept["guaranteed"] and accept["rows"] and not disputed and not awaited
     if proven and (settled or accept["share"] > NEARLY_ALL):
         return _predict(config)
     if not predictions(metrics) and not questions:

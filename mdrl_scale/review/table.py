@@ -10,7 +10,7 @@ from mdrl_scale.config import DataSettings
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.formats.names import find_name
 from mdrl_scale.labels.reading.files import USUAL_NAMES
-from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers, names_review
+from mdrl_scale.labels.reviews.kept import REVIEW, keep_answers
 from mdrl_scale.labels.reviews.lines import FINGERPRINT, heading
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.review.cell_text import MOST_TEXT
@@ -100,7 +100,7 @@ def write_table(
 ) -> None:
     """Write `review.csv`. An earlier one that the user filled in where it lay is kept."""
     settings = settings or DataSettings()
-    if (kept := keep_answers(folder, settings)) and not names_review(settings, folder):
+    if kept := keep_answers(folder, settings):
         job.warn(
             f"review.csv held your answers, so it is now {kept.name}.",
             "Name that file in data.labels from now on.",

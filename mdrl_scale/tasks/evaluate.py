@@ -15,6 +15,7 @@ from mdrl_scale.labels.answers import Answers
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.labels.splits import keep_labels
 from mdrl_scale.load.reading import read_rows
+from mdrl_scale.load.remembered import Memory
 from mdrl_scale.metrics.facts import data_facts
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.pipeline import label_rows
@@ -26,7 +27,7 @@ from mdrl_scale.store import Bundle, content_key
 
 
 def run(config: Config, job: Job) -> Outcome:
-    data = read_rows(config, job)
+    data = read_rows(config, job, memory=Memory.of(config, job))
     if not data.labels.labelled.any():
         raise InputError(
             "task=evaluate hides true labels to score with, and there are none. Give them in "

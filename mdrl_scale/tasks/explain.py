@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +16,19 @@ from mdrl_scale.data.content.rows import ContentRows, still_unembedded
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.labels import Labels
+from mdrl_scale.labels.reviews.kept import earlier_labels
 from mdrl_scale.load import load_dataset, read_new_rows
 from mdrl_scale.load.model import load_model
+from mdrl_scale.load.remembered import Memory
 from mdrl_scale.model.model import Model, find_model
 from mdrl_scale.output.results import PREDICTIONS, SCORES, parquet_files
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import Bundle, DamagedError, write_json
 from mdrl_scale.targets import Target
 from mdrl_scale.targets.wording import as_text
-from mdrl_scale.text import printable
+from mdrl_scale.text import as_list, printable
 
 _NEAREST = 5
 
@@ -38,7 +40,7 @@ def run(config: Config, job: Job) -> Outcome:
     ids = list(dict.fromkeys([config.ids] if isinstance(config.ids, str) else config.ids or []))
     if not ids:
         raise InputError("ids is empty. Name the rows to explain, such as ids=[17,42].")
-    features = _features(ids, config, model, job)
+    features = _features(ids, config, model, folder.parent, job)
     stored = {} if config.data.path else _stored_scores(folder.parent / SCORES, model, ids)
     examples, target, found = model.examples, model.target, model.predict(features, job)
     distances, nearest = _nearest(features, model, job)
@@ -86,11 +88,11 @@ def _given(labels: Labels) -> Iterator[Bundle]:
         yield {"label": as_text(label), **unknown}
 
 
-def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
+def _features(ids: list[str], config: Config, model: Model, run: Path, job: Job) -> Rows:
     settings = config.data
     if settings.path is None:
         stored = model.featuriser.stored_features(ids)
-        return _rows_of_the_run(ids, model, job) if stored is None else stored
+        return _rows_of_the_run(ids, model, run, job) if stored is None else stored
     found: dict[str, Rows] = {}
     for names, block in read_new_rows(settings, model.featuriser):
         for row, name in _among(names, ids):
@@ -100,19 +102,20 @@ def _features(ids: list[str], config: Config, model: Model, job: Job) -> Rows:
     return _stacked([found[name] for name in ids])
 
 
-def _rows_of_the_run(ids: list[str], model: Model, job: Job) -> Rows:
+def _rows_of_the_run(ids: list[str], model: Model, run: Path, job: Job) -> Rows:
     if "data_key" not in model.about:
         raise InputError("This model was fitted from Python. Name its rows with data.path=FILE.")
     settings = parse(DataSettings, model.about["config"]["data"])
+    lender, others = earlier_labels(run)
+    named = as_list(settings.labels)
     # An array may take its ids from the first file of labels.
-    labels: Any = settings.labels[0] if settings.labels and settings.id else None
-    labels = labels if labels and Path(labels).exists() else None
-    if model.featuriser.embedders:  # they may lie among the images
-        labels = [path for path in settings.labels or () if Path(path).exists()]
-    if isinstance(settings.classes, str) and not Path(settings.classes).exists():
+    labels = [path for path in lender or named[:1] if settings.id and as_path(path).exists()]
+    apart = Memory(replace(settings, labels=named + others))  # they may lie among the data
+    if isinstance(settings.classes, str) and not as_path(settings.classes).exists():
         settings = replace(settings, classes=None)  # the features owe nothing to the list
     quiet = replace(job, warnings=[], logs_warnings=False)  # the run gave them, with all its labels
-    data = load_dataset(replace(settings, labels=labels, edges=None), quiet, need_labels=False)
+    bare = replace(settings, labels=labels, edges=None)
+    data = load_dataset(bare, quiet, need_labels=False, memory=apart)
     if data.key != model.about["data_key"]:
         raise InputError(
             f"{settings.path} has changed since the run. To explain its rows as new ones, "

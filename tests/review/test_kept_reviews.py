@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mdrl_scale.config import DataSettings
+from mdrl_scale.config import Config
 from mdrl_scale.load import load_dataset
+from mdrl_scale.load.remembered import Memory
 from mdrl_scale.review import files, table
 from mdrl_scale.review.questions import Question
 from mdrl_scale.runtime.job import Job
@@ -14,16 +15,19 @@ from tests.support.tables import csv_of, labels_of, write
 
 @pytest.fixture
 def run(tmp_path):
-    """Read the labels and write a review of the first two open rows, as a run does."""
+    """Read only the named labels, and write a review of the first two open rows, as a run does."""
 
     def run(labels="review.csv", path="rows.csv"):
-        rows = write(tmp_path / path, csv_of(x=np.arange(9) / 7))
+        rows = write(tmp_path / path, csv_of(x=np.arange(9) / 7 + (path != "rows.csv")))
         names = [str(tmp_path / name) for name in (labels or "").split()]
-        settings = DataSettings(rows, labels=names or None)
-        data = load_dataset(settings, Job(), need_labels=False)
+        given = {"data": {"path": rows, "labels": names or None}, "review": {"remember": False}}
+        config = Config.from_dict({"output": str(tmp_path), **given})
+        settings, memory = config.data, Memory.of(config, Job())
+        data = load_dataset(settings, Job(), need_labels=False, memory=memory)
         asked = [
             Question(int(row), "label_next") for row in np.flatnonzero(data.labels.values < 0)[:2]
         ]
+        memory.save(tmp_path, data, "answers-abcdef.csv", Job())
         files.Review.of(asked, data, settings, Job()).write(tmp_path, Job())
         answers = {name: np.asarray(rows).tolist() for name, rows in vars(data.answers).items()}
         return "".join(label or "." for label in labels_of(data)), answers
@@ -56,6 +60,7 @@ def test_a_run_that_dies_just_after_the_rename_loses_nothing(run, tmp_path, monk
 
 
 def test_a_later_pass_overrides_one_that_an_earlier_release_kept(run, tmp_path):
+    (tmp_path / ".reviews.json").unlink()
     write(tmp_path / "review-answered-ffffff.csv", "id,reason,label\n0,label_next,b\n8,audit,b\n")
     fill(tmp_path, "a", "b")
     assert run()[0] == run()[0] == "ab......b"

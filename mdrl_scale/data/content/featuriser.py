@@ -19,10 +19,12 @@ from mdrl_scale.data.content.embedder import Embedder, FunctionEmbedder
 from mdrl_scale.data.content.in_memory import Frame, lone_values
 from mdrl_scale.data.content.modality import MODALITIES
 from mdrl_scale.data.content.part import Part
+from mdrl_scale.data.content.records import content_schema, sent_values
 from mdrl_scale.data.content.rows import ContentRows, Lexical
 from mdrl_scale.data.featuriser import Features, Featuriser
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.names import find_name, require_name
+from mdrl_scale.data.formats.records import Records
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.data.table.columns import Column
@@ -185,15 +187,32 @@ class ContentFeaturiser(Featuriser):
             f"{listed([part.name for part in self.parts])}. Give it those."
         )
 
-    def transform_table(
+    def content_values(
         self, table: Table, reserved: Collection[str], settings: DataSettings
-    ) -> Iterator[Any]:
+    ) -> list[Values]:
+        """Return the table's column for each part of the content."""
         spare = [name for name in table.names if name not in reserved]
         names = self._match(table.names, settings, table.origin, spare)
         pairs = zip(names, self.parts, strict=True)
-        values = [Values(name, part.kind, table) for name, part in pairs]
+        return [Values(name, part.kind, table) for name, part in pairs]
+
+    def transform_table(
+        self, table: Table, reserved: Collection[str], settings: DataSettings
+    ) -> Iterator[Any]:
+        values = self.content_values(table, reserved, settings)
         ordinary = self.table.transform_table(table, reserved, settings) if self.table else None
         return self._blocks(ordinary, values)
+
+    def transform_records(self, records: Records) -> Rows:
+        names = self._match(records.names, records.settings, records.origin, records.spare)
+        pairs = zip(names, self.parts, strict=True)
+        values = [sent_values(records, name, part.kind) for name, part in pairs]
+        return self._in_memory(self.table and self.table.transform_records(records), values)
+
+    @property
+    def record_schema(self) -> dict[str, Bundle]:
+        content = {part.name: content_schema(part.kind) for part in self.parts}
+        return (self.table.record_schema if self.table else {}) | content
 
     def state(self) -> Bundle:
         return {

@@ -1,14 +1,13 @@
 """Find the columns of content in a table's files."""
 
-import os
 from collections.abc import Callable, Collection
 
-from mdrl_scale.backbone.cells import FileSpan
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Values
 from mdrl_scale.data.content.modality import MODALITIES, SAMPLE, candidates, guess
 from mdrl_scale.data.featuriser import Featuriser
 from mdrl_scale.data.formats.names import find_name, require_name
+from mdrl_scale.data.formats.references import is_found
 from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.errors import InputError
 from mdrl_scale.text import as_list
@@ -64,6 +63,6 @@ def path_categories(featuriser: Featuriser, column: Callable[[str, str], Values]
         if fitted.kind == "category" and (modality := guess(fitted.categories, among)):
             values = column(fitted.name, modality.name)
             cells = next(values.cells())
-            if any(isinstance(one, FileSpan) and os.path.isfile(one.path) for one in cells):
+            if any(map(is_found, cells)):
                 found.append(values)
     return found

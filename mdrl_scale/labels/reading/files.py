@@ -1,8 +1,9 @@
 """Read labels or truth from a file of their own: an array, a list, or a table joined by id."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
+from mdrl_scale.data.formats import workbook
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
 from mdrl_scale.data.formats.chunks import TextFile
 from mdrl_scale.data.formats.dialect import rows_of
 from mdrl_scale.data.formats.escaping import unescaped
 from mdrl_scale.data.formats.files import format_of
-from mdrl_scale.data.formats.ids import RowIndex, check_unique, checked_ids
+from mdrl_scale.data.formats.ids import RowIndex, check_unique, checked_ids, readable_ids
 from mdrl_scale.data.formats.names import find_name, first_name
 from mdrl_scale.data.formats.rounding import maybe_rounded
 from mdrl_scale.data.formats.tables import Table, open_files
-from mdrl_scale.data.formats.workbook import Sheet
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.answers import REASONS, rows_at_draw
 from mdrl_scale.labels.exports.join import by_content
@@ -30,10 +31,17 @@ from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.kinds import KINDS, read_labels
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
-from mdrl_scale.labels.reviews.following import Follower, Lines
+from mdrl_scale.labels.reading.tag_cells import as_json
+from mdrl_scale.labels.reviews.following import GONE, Follower, Lines
 from mdrl_scale.labels.reviews.kept import author_of
-from mdrl_scale.labels.reviews.lines import is_review, shown_fingerprints, written_fingerprints
-from mdrl_scale.text import folded, listed
+from mdrl_scale.labels.reviews.lines import (
+    fingerprint_column,
+    is_review,
+    shown_fingerprints,
+    written_fingerprints,
+)
+from mdrl_scale.labels.reviews.sheets import COLUMNS, Sheet, SheetTable, split
+from mdrl_scale.text import as_list, folded, listed
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")
@@ -75,6 +83,7 @@ def _followed(
     draws: list[Any] | None,
     index: RowIndex,
     follower: Follower | None,
+    is_forgiving: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows of the lines that are known by their content, and a mask of those lines."""
     prints = written_fingerprints(table, ids) if follower else []
@@ -85,7 +94,8 @@ def _followed(
     if follower is None or not any(prints):
         return np.zeros(len(ids), np.int64), np.zeros(len(ids), bool)
     answers = [class_key(given.values[n], True) if n >= 0 else None for n in given.index]
-    rows = follower.rows_of(Lines(table.origin, table.place, prints, answers, index.match(ids)))
+    lines = Lines(table.origin, table.place, prints, answers, index.match(ids), is_forgiving)
+    rows = follower.rows_of(lines)
     followed = np.array([one is not None for one in prints])
     return np.where(followed, rows, 0), followed
 
@@ -102,18 +112,65 @@ def _rows_by_id(
     return rows
 
 
+def _of_unknown_ids(table: Table, unknown: np.ndarray, index: RowIndex) -> list[tuple[str, str]]:
+    if not unknown.any():
+        return []
+    message = (
+        f"Left out {int(unknown.sum()):,} labels whose ids are not in {index.origin}. The first is "
+        f"at {table.place(int(unknown.argmax()))}."
+    )
+    return [(message, "They count again if their rows come back.")]
+
+
+def _as_texts(table: Table, names: Sequence[str | list[str] | None]) -> list[pa.Array]:
+    """Read each column as text. Nested cells, and a list of columns of yes and no, become JSON."""
+    cells = table.read(list(dict.fromkeys(name for one in names for name in as_list(one))))
+
+    def text(name: str | list[str] | None) -> pa.Array:
+        if name is None:
+            return pa.nulls(len(next(iter(cells.values()))), pa.string())
+        if isinstance(name, list):
+            lines = pa.table({tag: text(tag).fill_null("") for tag in name}).to_pylist()
+            return pa.array([json.dumps(one) if any(one.values()) else "" for one in lines])
+        if pa.types.is_nested((column := flat(cells[name])).type):
+            return as_json(column.to_pylist())
+        return readable_ids(column).cast(pa.string())
+
+    return list(map(text, names))
+
+
 def _place(table: Table, lines: np.ndarray, entry: int) -> str:
     return table.place(int(lines[entry]))
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Which columns of a table of labels hold what."""
+
+    table: Table
+    key: str | None
+    labels: str | list[str]  # a list has columns of yes and no
+    reason: str | None
+    draw: str | None
 
 
 class LabelFile:
     """A file of labels. It is opened before the features, so a wrong name is refused at once."""
 
     def __init__(
-        self, paths: list[Path], setting: str, settings: DataSettings, inputs: Sequence[str] = ()
+        self,
+        shards: list[Path] | SheetTable,
+        setting: str,
+        settings: DataSettings,
+        inputs: Sequence[str] = (),
+        name: str | None = None,
     ) -> None:
-        """Open the shards in `paths`. `inputs` are the names of the data's columns."""
-        self._paths, self._setting, self._id = paths, setting, settings.id
+        """Open the shards, which the user calls `name`. `inputs` name the data's columns."""
+        self.paths = paths = shards if isinstance(shards, list) else []
+        self.author = author_of(paths[0]) if paths else ""
+        self.is_forgiving = False  # lines whose rows are gone are left out, and not refused
+        self.warnings: list[tuple[str, str]] = []  # once it is read
+        self._setting, self._id = setting, settings.id
         self._settings, self._reading = settings, DataSettings(encoding=settings.encoding)
         single = settings.label if isinstance(settings.label, str) else None
         wanted = ("truth",) * (setting == "data.truth") + (single, *USUAL_NAMES)
@@ -121,10 +178,46 @@ class LabelFile:
         hints = [*self._wanted, *settings.label_columns, self._id or "id"]
         # An object under one of the wanted names is one cell, unless a key inside it is named.
         whole = [name for name in self._wanted if not (single or "").startswith(f"{name}.")]
-        file = open_files(paths, replace(self._reading, label=whole, target="multilabel"), hints)
+        reading = replace(self._reading, label=whole, target="multilabel")
+        file = open_files(shards, reading, hints) if isinstance(shards, list) else shards
         is_ours = isinstance(file, Table) and is_review(file)  # whatever columns it shows
         self._file = file if is_ours else as_export(file, settings, inputs, for_labels=True)
-        self.names = self._file.names
+        self.names, self.name = self._file.names, name or str(self._file.origin)
+
+    @classmethod
+    def of_sheet(cls, table: SheetTable, settings: DataSettings, where: str) -> "LabelFile":
+        """Open one person's answers, which lie `where` others' do too."""
+        file = cls(table, "data.labels", settings)
+        file.author, file.is_forgiving = f"{where}: {table.sheet.who}", True
+        return file
+
+    def parts(self) -> list["LabelFile"]:
+        """Return one file for each person and batch of a file of `task=answers`, or else this."""
+        sheets = split(self._file) if isinstance(self._file, Table) else []
+        tables = (SheetTable(one, f"{one.who} in {self.name}") for one in sheets)
+        return [self.of_sheet(one, self._settings, self.author) for one in tables] or [self]
+
+    @cached_property
+    def sheet(self) -> Sheet | None:
+        """The file's lines, if they answer a review or correct labels. Plain labels have none."""
+        if isinstance(table := self._file, SheetTable):
+            return table.sheet
+        if not isinstance(table, Table) or not any(_holds_reasons(table, n) for n in self.names):
+            return None
+        found = self._layout(table, None)
+        if not (found.key and found.reason):
+            return None
+        names = found.key, found.reason, found.labels, found.draw, fingerprint_column(table)
+        cells = pa.table(dict(zip(COLUMNS, _as_texts(table, names), strict=True)))
+        who = Path(self.author).name
+        return Sheet.of_written(who, cells) if table.untyped else Sheet(who, cells)
+
+    @property
+    def finds_its_rows(self) -> bool:
+        """Whether it knows its rows by their content, wherever they have moved."""
+        if self.sheet:
+            return any(fingerprint for (*_, fingerprint), _ in self.sheet.lines)
+        return isinstance(self._file, ExportTable)
 
     @property
     def notes(self) -> list[str]:
@@ -158,7 +251,7 @@ class LabelFile:
     def read(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
         """Read the labels. With a `follower` it is a collective, and answers follow their rows."""
         given = check_length(self.entries(index, follower), index.count, index.origin)
-        return replace(given, file=str(self._file.origin), author=author_of(self._paths[0]))
+        return replace(given, file=self.name, author=self.author)
 
     def entries(self, index: RowIndex, follower: Follower | None = None) -> RawLabels:
         """Read the labels as `read` does, but let a file with no ids have any length."""
@@ -172,12 +265,12 @@ class LabelFile:
         if isinstance(self._file, ExportTable) and self._file.has_tool_ids:
             return self._export(self._file, index, follower)
         is_list = len(self.names) == 1 and not self._named_columns(self.names)
-        if is_list and format_of(self._paths[0]) in ("text", "xlsx"):
+        if is_list and format_of(self.paths[0]) in ("text", "xlsx"):
             return self._list(self._file, index)
         return self._table(self._file, index, follower)
 
-    def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
-        """Read a table of labels, and join it to the rows by content, by id, or else in order."""
+    def _layout(self, table: Table, index: RowIndex | None) -> _Layout:
+        """Find the columns of a table of labels. By the `index`, a header may be a first row."""
         # A review's own columns are not to be taken for the data's of the same name.
         reviewed = is_review(table)
         ours = ("reason", "suggested", "draw") if reviewed else ()
@@ -185,8 +278,8 @@ class LabelFile:
         several = [] if reviewed else self._named_columns(table.names)
         guessed_header = len(table.names) == 2 and table.untyped and not table.headless
         guessed_header = guessed_header and not (label or several)
-        if guessed_header and index.has(table.names[:1]):  # the first row
-            table = Table(self._paths, replace(self._reading, header=0))
+        if guessed_header and index and index.has(table.names[:1]):  # the first row
+            table = Table(self.paths, replace(self._reading, header=0))
         named = None if folded(self._id or "") in ours else self._id
         key = first_name((named, *_ID_NAMES), table.names)
         rest = [name for name in table.names if name not in (key, label, *several)]
@@ -204,23 +297,34 @@ class LabelFile:
         others = [name for name in rest if name not in labels]
         reason = first_name(["reason"], others)
         draw = reason and first_name(["draw (review)", "draw"], others)
+        return _Layout(table, key, several or labels[0], reason, draw)
+
+    def _table(self, table: Table, index: RowIndex, follower: Follower | None) -> RawLabels:
+        """Read a table of labels, and join it to the rows by content, by id, or else in order."""
+        layout, reviewed = self._layout(table, index), is_review(table)
+        table, key, reason, draw = layout.table, layout.key, layout.reason, layout.draw
+        labels = as_list(layout.labels)
         columns = table.read([name for name in dict.fromkeys([*labels, key, reason, draw]) if name])
         cells = columns
         if table.untyped:
             cells = {name: unescaped(flat(columns[name])) for name in labels}
-        given = column_labels(table, several or labels[0], cells, self._settings)
+        given = column_labels(table, layout.labels, cells, self._settings)
         ids = None if key is None else flat(columns[key])
         if not reviewed and (found := by_content(table, given, ids, self._id, index, follower)):
             return found
         if key is None or ids is None:
             return given
         draws = columns[draw].to_pylist() if draw else None
-        rows, followed = _followed(table, given, ids, draws, index, follower)
+        rows, followed = _followed(table, given, ids, draws, index, follower, self.is_forgiving)
+        if self.is_forgiving:
+            unknown = ~followed & (index.match(ids) < 0)
+            rows, followed = np.where(unknown, GONE, rows), followed | unknown
+            self.warnings = _of_unknown_ids(table, unknown & (given.index >= 0), index)
         if (gone := followed & (rows < 0) & (given.index >= 0)).any():
             # Read again without them, so that they bring no class.
             kept = pa.array(np.arange(len(ids)), mask=gone)
             cells = {name: cells[name].take(kept) for name in labels}
-            given = column_labels(table, several or labels[0], cells, self._settings)
+            given = column_labels(table, layout.labels, cells, self._settings)
         rows = _rows_by_id(table, given, key, ids, index, np.where(followed, rows, _OPEN))
         if reason is None or not is_text(flat(columns[reason]).type):
             return replace(given, rows=rows, ids=ids)
@@ -259,13 +363,13 @@ class LabelFile:
 
     def _list(self, table: Table, index: RowIndex) -> RawLabels:
         """Read one label a line, where an empty line is a row with no label."""
-        parts = [self._lines(path, index) for path in self._paths]
+        parts = [self._lines(path, index) for path in self.paths]
         cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
         starts = np.cumsum([0, *(len(lines) for lines, _ in parts)])
 
         def place(entry: int) -> str:
             part = int(starts.searchsorted(entry, "right")) - 1
-            return f"{self._paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
+            return f"{self.paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
 
         # With no header it is an array written as text, where -1 means no label.
         facts = {"from_text": True, "from_table": parts[0][1], "place": place}
@@ -274,7 +378,7 @@ class LabelFile:
     def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
         """Return the labels of one file, and whether a header stood above them."""
         is_text = format_of(path) == "text"
-        text = TextFile(path, self._reading.encoding) if is_text else Sheet(path, None)
+        text = TextFile(path, self._reading.encoding) if is_text else workbook.Sheet(path, None)
         rows = [
             cells
             for chunk in text.chunks(quoted=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mdrl_scale.labels.reviews.fingerprints import Fingerprint
+from mdrl_scale.labels.reviews.matching import Lookalikes
 from mdrl_scale.labels.reviews.row_content import Part, RowContent
 
 _KEY_CHARACTERS = 12
@@ -10,15 +11,21 @@ _KEY_CHARACTERS = 12
 _MOST_FEATURES, _MOST_OTHERS = 16, 4
 
 
-def take_fingerprints(content: RowContent, key: str, rows: np.ndarray) -> list[Fingerprint]:
-    """A collective: return the fingerprint of each row. `key` is that of the data's features."""
+def take_fingerprints(
+    content: RowContent, key: str, rows: np.ndarray, count_alike: bool = True
+) -> list[Fingerprint]:
+    """A collective: return the fingerprint of each row. `key` is that of the data's features.
+
+    `count_alike` costs a pass over all rows, and is needed to find a row that has no id.
+    """
     features, others = _parts(content)
     hashes = dict(zip(features + others, content.hashes(features + others, rows)[0].T, strict=True))
     # A search is quickest if it starts with the column that tells most rows apart.
     features.sort(key=lambda part: (len(part.columns), -len(np.unique(hashes[part]))))
     parts, prints = features + others, []
     tags, wanted = [part.tag for part in parts], np.column_stack([hashes[part] for part in parts])
-    found = content.search(parts, wanted, len(features))
+    nothing = Lookalikes(rows[:0], np.empty((0, len(others)), bool))
+    found = content.search(parts, wanted, len(features)) if count_alike else [nothing] * len(rows)
     for row, line, alike in zip(rows.tolist(), wanted.tolist(), found, strict=True):
         copies, pairs = alike.rows[alike.agree.all(axis=1)], list(zip(tags, line, strict=True))
         counts = len(alike.rows), len(copies), int(np.searchsorted(copies, row))

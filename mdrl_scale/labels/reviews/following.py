@@ -30,6 +30,7 @@ class Lines:
     prints: Sequence[Fingerprint | None]
     answers: Sequence[Any]  # None where a line has no answer
     named: np.ndarray  # the row that each line's id names now, or -1
+    is_forgiving: bool = False  # an answer whose row is in doubt is left out, and not refused
 
 
 @dataclass(eq=False)
@@ -90,9 +91,9 @@ class Follower:
         if first.key and self.key.startswith(first.key) and before.max() < count:
             return before
         content = replace(self.content, as_shown=not first.key)
-        features, others = _known_parts(first, content)
+        features, others = known_parts(first, content)
         if not features:
-            raise self._none_found(lines)
+            return self._none_found(lines, own)
         parts = features + others
         hashes = ({**one.features, **one.others} for one in prints)
         tags = [part.tag for part in parts]
@@ -117,7 +118,7 @@ class Follower:
             if only_columns_changed(wanted[:, ~is_label], agree[:, ~is_label], forgiving):
                 return before
         if not any(map(len, options)):
-            raise self._none_found(lines)
+            return self._none_found(lines, own)
         return self._one_each(lines, own, before, options)
 
     def _one_each(
@@ -125,7 +126,7 @@ class Follower:
     ) -> np.ndarray:
         """Give each line its only possible row, and refuse ambiguous or conflicting answers."""
         rows, origin = np.full(len(own), GONE), self.content.source.origin
-        doubted = [n for n, rows in enumerate(options) if len(rows) > 1]
+        doubted = [n for n, rows in enumerate(options) if len(rows) > 1 and not lines.is_forgiving]
         if doubted := [n for n in doubted if lines.answers[own[n]] is not None]:
             raise InputError(
                 f"{lines.place(own[doubted[0]])}: the rows of {origin} have changed since the "
@@ -141,7 +142,7 @@ class Follower:
             holder = holders.setdefault(int(choice[0]), number)
             if before[holder] == before[number]:
                 rows[number] = choice[0]
-            elif answer not in (None, lines.answers[own[holder]]):
+            elif answer not in (None, lines.answers[own[holder]]) and not lines.is_forgiving:
                 raise InputError(
                     f"{lines.place(line)} and {lines.place(own[holder])} give different labels to "
                     f"identical rows, of which {origin} now has only one. Clear one of the labels. "
@@ -149,8 +150,10 @@ class Follower:
                 )
         return rows
 
-    def _none_found(self, lines: Lines) -> InputError:
-        return InputError(
+    def _none_found(self, lines: Lines, own: list[int]) -> np.ndarray:
+        if lines.is_forgiving:
+            return np.full(len(own), GONE)
+        raise InputError(
             f"None of the rows that {lines.origin} asks about is in {self.content.source.origin} "
             "as it was at the review. If only their content has changed, and its ids still name "
             f"the right rows, keep just its columns id, reason, label and draw. Or: {USE_IDS}"
@@ -185,7 +188,7 @@ class Follower:
             )
 
 
-def _known_parts(one: Fingerprint, content: RowContent) -> tuple[list[Part], list[Part]]:
+def known_parts(one: Fingerprint, content: RowContent) -> tuple[list[Part], list[Part]]:
     """Return the fingerprint's parts of features, and its others, that the data still has."""
     known = {part.tag: part for part in (Part((name,)) for name in content.names)}
     named = [known[tag].columns[0] for tag in (*one.features, *one.others) if tag in known]

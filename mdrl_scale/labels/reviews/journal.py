@@ -11,11 +11,10 @@ from pathlib import Path
 import filelock
 
 from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reviews.kept import REMEMBERED, Record
 
 log = logging.getLogger("mdrl_scale")
 
-ANSWERS = "answers"  # the folder, in a run folder
-JOURNAL = "live.jsonl"
 _FORMAT = 1  # on every line. A new field that older releases may ignore does not raise it
 
 
@@ -35,7 +34,7 @@ class Entry:
 
 
 class Journal:
-    """The live answers of one run folder. Only one process may hold it open to write."""
+    """The live answers about the rows of a folder's last run. One process at a time may hold it."""
 
     entries: list[Entry]
 
@@ -44,10 +43,10 @@ class Journal:
         self._turn = threading.Lock()
         with ExitStack() as stack:
             try:
-                (folder / ANSWERS).mkdir(exist_ok=True)
-                lock = folder / ANSWERS / ".live.lock"
+                (folder / REMEMBERED).mkdir(exist_ok=True)
+                lock = folder / REMEMBERED / ".live.lock"
                 stack.enter_context(filelock.FileLock(lock, timeout=0, thread_local=False))
-                self.path = folder / ANSWERS / JOURNAL
+                self.path = Record.read(folder).journal
                 self._file = stack.enter_context(self.path.open("a+b", buffering=0))
                 self._end_last_line()
                 for parent in self.path.relative_to(folder).parents:
@@ -58,8 +57,8 @@ class Journal:
                 ) from None
             except OSError as error:
                 raise InputError(
-                    f"Answers cannot be stored in {folder / ANSWERS}: {error.strerror}. Serve a "
-                    "copy of the run folder that you may write to."
+                    f"Answers cannot be stored in {folder / REMEMBERED}: {error.strerror}. Serve "
+                    "a copy of the run folder that you may write to."
                 ) from None
             self.entries = read_entries(self.path)
             self._keys = {entry.key for entry in self.entries}

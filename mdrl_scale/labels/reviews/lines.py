@@ -26,9 +26,13 @@ def is_review(table: Table) -> bool:
     return tuple(map(folded, table.names[:3])) == _OWN_COLUMNS[:3]
 
 
+def fingerprint_column(table: Table) -> str | None:
+    return first_name([f"{FINGERPRINT} (review)", FINGERPRINT], table.names)
+
+
 def written_fingerprints(table: Table, ids: pa.Array) -> list[Fingerprint | None]:
     """Return each line's fingerprint. One whose id was changed by hand no longer counts."""
-    if not (name := first_name([f"{FINGERPRINT} (review)", FINGERPRINT], table.names)):
+    if not (name := fingerprint_column(table)):
         return []
     prints = map(Fingerprint.from_cell, table.read([name])[name].to_pylist())
     lines = zip(prints, _numbers(ids), strict=True)

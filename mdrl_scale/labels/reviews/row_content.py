@@ -102,7 +102,10 @@ class RowContent:
     @property
     def inputs(self) -> list[str]:
         """The features, and the columns that were dropped for what they hold, as constants are."""
-        return list(dict.fromkeys([*self.features, *self.featuriser.table_names]))
+        names = self.featuriser.table_names
+        if isinstance(self.source, Table):
+            names = [found for name in names if (found := self._as_spelt(name))]
+        return list(dict.fromkeys([*self.features, *names]))
 
     @property
     def names(self) -> list[str]:
@@ -170,7 +173,15 @@ class RowContent:
 
     @cached_property
     def _fitted(self) -> dict[str, Column]:
-        return {column.name: column for column in self.featuriser.table_columns}
+        return {self._as_spelt(one.name) or one.name: one for one in self.featuriser.table_columns}
+
+    def _as_spelt(self, name: str) -> str | None:
+        """Return the source's name for a featuriser's column. New rows may spell it otherwise."""
+        return name if name in self._source_names else find_name(name, self.source.names)
+
+    @cached_property
+    def _source_names(self) -> set[str]:
+        return set(self.source.names)
 
     def _read(
         self, parts: Sequence[Part], rows: np.ndarray, work: Callable[[np.ndarray, _Hasher], T]

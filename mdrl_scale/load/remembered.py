@@ -1,0 +1,231 @@
+"""Add the answers that a run folder remembers to those of `data.labels`, and remember the new."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mdrl_scale.backend.faults import on_first_rank
+from mdrl_scale.config import Config, DataSettings
+from mdrl_scale.data.dataset import Dataset
+from mdrl_scale.data.formats.ids import RowIndex
+from mdrl_scale.errors import InputError
+from mdrl_scale.labels.reading.files import LabelFile
+from mdrl_scale.labels.reading.listed import Listed
+from mdrl_scale.labels.reading.raw import RawLabels
+from mdrl_scale.labels.reviews.following import Follower
+from mdrl_scale.labels.reviews.holdings import Holdings
+from mdrl_scale.labels.reviews.kept import RECORD, Kept, Record, label_paths
+from mdrl_scale.labels.reviews.replacing import Source, in_order
+from mdrl_scale.labels.reviews.subject import Likeness, Recogniser, Rows, class_names
+from mdrl_scale.load.labels import collect_labels, open_label_files
+from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import atomic_file
+from mdrl_scale.text import as_list
+
+
+class Memory:
+    """The files of labels of one run: those that it names, and those that its folder keeps.
+
+    A run calls `open`, `recognise` and `read` as it loads its data, and `save` once it has
+    succeeded. With no `holdings`, there are only the files that it names.
+    """
+
+    def __init__(
+        self, settings: DataSettings, holdings: Holdings | None = None, is_on: bool = True
+    ) -> None:
+        self.notes: list[str] = []
+        self.warnings: list[tuple[str, str]] = []
+        self._typed = settings
+        self._has_folder, self._is_on = bool(holdings), bool(holdings) and is_on
+        self._held = holdings or Holdings(Record(Path()), {}, settings)
+        self._record = self._held.record
+        self._recogniser: Recogniser | None = None
+        self._listed: list[Source] = []
+        self._used: list[Source] = []
+
+    @classmethod
+    def of(cls, config: Config, job: Job) -> "Memory":
+        """A collective: give all ranks the same view of the output folder."""
+        folder = Path(config.output)
+        if folder.name == config.task and (folder.parent / RECORD).exists():
+            folder = folder.parent  # beside a model, the other tasks write to a subfolder
+        holdings = on_first_rank(lambda: Holdings.of(folder, config.data), job.ranks)
+        return cls(config.data, holdings, config.review.remember)
+
+    @property
+    def has_any(self) -> bool:
+        """Whether the folder keeps anything that may turn out to be about today's rows."""
+        return bool(self._kept)
+
+    @property
+    def names(self) -> list[str]:
+        """The files that hold labels or held them, and so are no part of the data."""
+        return [*as_list(self._typed.labels), *(one.source for one in self._kept if one.source)]
+
+    @property
+    def named_files(self) -> list[LabelFile]:
+        return [file for source in self._listed for file in source.files]
+
+    def is_of(self, folder: Path) -> bool:
+        return self._has_folder and folder == self._record.folder
+
+    def open(self, settings: DataSettings, inputs: Sequence[str] = ()) -> list[LabelFile]:
+        """Open the files of `data.labels`, and return them after any `plain_files`.
+
+        `inputs` are the names of the data's columns.
+        """
+        self._held = held = replace(self._held, settings=settings, inputs=inputs)
+        names = [n for n in as_list(settings.labels) if not (self._is_on and held.has_copy_only(n))]
+        files = open_label_files(replace(settings, labels=names), inputs)
+        if self._has_folder:
+            self._listed = [*{one.kept: one for one in map(held.match, files)}.values()]
+        else:
+            self._listed = [Source(Kept(None, []), file.parts(), True) for file in files]
+        return self.plain_files() + self.named_files
+
+    def plain_files(self) -> list[LabelFile]:
+        """Open the folder's files of plain labels, unless the command names some of its own."""
+        if any(one.kept.is_plain for one in self._listed):
+            return []
+        sources = (self._applying(one) for one in self._kept if one.is_plain)
+        return [file for source in sources if source for file in source.files]
+
+    def recognise(self, rows: Rows) -> None:
+        """Take note of today's rows. Until then, they are taken for those of the last run."""
+        if self._has_folder:
+            self._recogniser = Recogniser(rows, self._typed, self._record.subjects)
+
+    def read(
+        self,
+        own: Iterable[RawLabels],
+        index: RowIndex,
+        follower: Follower | None = None,
+        class_list: Listed | None = None,
+        need_labels: bool = False,
+    ) -> list[RawLabels]:
+        """A collective: return the data's `own` labels, then those of each file that applies."""
+        own, settings = list(own), self._held.settings
+        given = {file: file.read(index, follower) for file in self.named_files}
+        if self._recogniser and self._record.subjects:
+            plain = [*own, *(labels for file, labels in given.items() if file.sheet is None)]
+            among = {self._record.current, *(name for one in self._kept for name in one.subjects)}
+            self._recogniser.expect(_classes_of(plain, index, settings, class_list), among)
+        earlier = self._kept
+        for source in self.choose():
+            with self._held.advising(source.kept):
+                given |= {f: f.read(index, follower) for f in source.files if f not in given}
+        self._tell(earlier, given)
+        if self._recogniser:
+            self._recogniser.conclude(self._record.current, self._record.likeness)
+        if need_labels and not (own or self._used or class_list or settings.weak):
+            way_out = "Name their column in data.label, or their file in data.labels."
+            raise InputError(" ".join(["There are no labels.", way_out, *self.notes]))
+        return [*own, *(given[file] for source in self._used for file in source.files)]
+
+    def choose(self) -> list[Source]:
+        """Open all that applies, and return in their order the sources that nothing replaces."""
+        named, known = {one.kept: one for one in self._listed}, []
+        for kept in self._record.kept if self._is_on else ():
+            if kept in named:
+                known.append(named.pop(kept))
+            elif source := self._applying(kept):
+                known += filter(None, [source, self._held.edited_original(source)])
+        self._used = in_order([*known, *named.values()], self._listed)
+        return self._used
+
+    def save(self, folder: Path, data: Dataset, page_file: str, job: Job) -> list[str] | None:
+        """On the first rank, remember what the run was given, and what its review is about.
+
+        Call it just before that review is written to `folder`. Its page saves as `page_file`.
+        Return the files that the next command should name before that one, or None if the folder
+        is not this memory's.
+        """
+        record, recogniser = self._record, self._recogniser
+        if not (job.ranks.first and recogniser and self.is_of(folder)):
+            return None
+        name = recogniser.add_subject(class_names(data.labels.target.classes))
+        for source in self._used:
+            if source.is_listed and name not in source.kept.subjects:
+                source.kept.subjects.append(name)
+        worthy = [one for one in self._used if one.kept.is_plain or one.kept.is_live or one.said]
+        for source in worthy if self._is_on else ():
+            if source.content is not None:
+                with atomic_file(record.path_of(source.kept)) as partial:
+                    partial.write_bytes(source.content)
+            record.kept = [one for one in record.kept if one is not source.kept] + [source.kept]
+        moved = record.set_review_aside()
+        if moved and not self._is_on and moved.name not in (one.kept.file for one in worthy):
+            job.warn(
+                f"review.csv held your answers, so it is now {moved.name}.",
+                "To use them, name that file in data.labels, or set review.remember=true.",
+            )
+        record.current, record.likeness = name, recogniser.likeness
+        record.pages[page_file.removesuffix(".csv")] = name
+        record.write()
+        if not self._is_on:
+            return label_paths(self._typed)
+        # Plain labels stay in the command, so that an edit of their file counts.
+        return [one.kept.name for one in self._listed if one.kept.is_plain]
+
+    @property
+    def _kept(self) -> list[Kept]:
+        return [one for one in self._record.kept if self._is_on and not one.is_replaced]
+
+    def _applying(self, kept: Kept) -> Source | None:
+        """Open what the folder keeps, if it is about today's rows and nothing has replaced it."""
+        if kept.is_replaced and kept.source:
+            return None
+        if self._recogniser:
+            likeness: int = self._recogniser.best_of(kept.subjects)
+        else:
+            likeness = self._record.last_likeness(kept)
+        if not likeness:
+            return None
+        is_new = self._held.note_changes(kept)
+        kept.is_replaced &= not is_new
+        if kept.is_replaced or not (source := self._held.open(kept)):
+            return None
+        source.is_new = is_new
+        return source if likeness == Likeness.SAME or source.files[0].finds_its_rows else None
+
+    def _tell(self, earlier: list[Kept], given: dict[LabelFile, RawLabels]) -> None:
+        """Say what was used without being named, and what else was there `earlier`."""
+        folder, used = self._record.folder, {one.kept for one in self._used}
+        if recalled := [one for one in self._used if not one.is_listed]:
+            count = sum(len(given[file].filled) for one in recalled for file in one.files)
+            self.notes.append(
+                f"Used {count:,} labels that {folder} remembers, in "
+                f"{_named(one.kept for one in recalled)}. To withdraw some, delete their file. "
+                "review.remember=false uses none."
+            )
+        unused = [one for one in earlier if one not in used]
+        if replaced := [one.name for one in unused if one.is_plain and one.is_replaced]:
+            self.notes.append(f"The plain labels of data.labels replace {', '.join(replaced)}.")
+        passes = self._held.passes
+        others = [one for one in unused if not one.is_replaced]
+        if others := [one for one in others if one not in passes or passes[one].entries]:
+            self.notes.append(
+                f"Did not use {_named(others)} in {folder}: the rows, the labels' column or their "
+                "classes are not evidently the same. A file that data.labels names is always used."
+            )
+        for kept in (one.kept for one in recalled if one.kept.is_plain and one.kept.file):
+            if Path(kept.source).is_file() and self._held.original_key(kept) != kept.key:
+                message = f"{kept.source} has changed, and {folder} used its earlier copy."
+                self.warnings.append((message, "To use it as it is now, name it in data.labels."))
+        self.warnings += [warning for file in given for warning in file.warnings]
+
+
+def _classes_of(
+    sources: list[RawLabels], index: RowIndex, settings: DataSettings, class_list: Listed | None
+) -> list[str]:
+    try:
+        labels = collect_labels(sources, index, settings, False, listed=class_list)[1]
+    except InputError:  # beside the answers, they may yet be sound
+        return []
+    return class_names(labels.target.classes)
+
+
+def _named(kept: Iterable[Kept], most: int = 6) -> str:
+    names = list(dict.fromkeys(one.file or one.source for one in kept))
+    more = f" and {len(names) - most:,} older files" * (len(names) > most)
+    return ", ".join(names[-most:]) + more
