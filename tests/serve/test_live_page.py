@@ -60,8 +60,8 @@ def test_two_browsers_label_through_restarts_and_the_next_run_has_every_answer(b
 
     bobs.append(answer(bob))
     with start(run, port=server.port, token="another"):
-        bob.page.reload()  # the answer outlasts that too
         bob.sees("#wrong-token", "does not know")
+        bob.page.reload()  # the answer outlasts that too
         bob.page.fill("#token", "another")
         bob.press("Enter")
         bob.row()

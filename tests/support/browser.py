@@ -134,7 +134,7 @@ class LiveLabeller(Labeller):
     def __init__(self, browser, server, folder=None, width=1280):
         super().__init__(browser, width)
         self.url, self.folder = server.url, folder
-        self.page.set_default_timeout(120_000)
+        self.page.set_default_timeout(60_000)
         self.page.goto(server.page)
 
     @property
