@@ -51,6 +51,10 @@ class Server:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
 
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
     def request(self, rows: list[dict[str, Any]]) -> bytes:
         body = json.dumps({"rows": rows}, default=str).encode()
         head = (
@@ -89,7 +93,7 @@ def read_answer(connection: socket.socket) -> int:
 def one_row(server: Server, rows: list[dict[str, Any]], model: Model) -> None:
     """Print the time of a lone row, beside that of the bare backbone if the model reads a text."""
     ours, bare = list[float](), list[float]()
-    encode = _bare_backbone(model)
+    encode, before = _bare_backbone(model), server.cpu_seconds
 
     def ask(connection: socket.socket, request: bytes) -> None:
         connection.sendall(request)
@@ -102,6 +106,7 @@ def one_row(server: Server, rows: list[dict[str, Any]], model: Model) -> None:
         bare += [_ms(partial(encode, row)) for row in turn] if encode else []
     median, slow = np.quantile(ours, [0.5, 0.99])
     line = f"  one row: median {median:.2f} ms, 99% within {slow:.2f} ms"
+    line += f" (server's CPU {1e3 * (server.cpu_seconds - before) / len(rows):.2f} ms)"
     if bare:
         alone = statistics.median(bare)
         line += f"; bare backbone {alone:.2f} ms; ratio {median / alone:.2f}"
@@ -131,7 +136,7 @@ def load(
     """Keep a request of `size` rows under way for each client. Return rows a second, and more."""
     starts = range(0, len(rows) - size + 1, size)
     requests = cycle([server.request(rows[start : start + size]) for start in starts])
-    done, errors, memory = 0, 0, list[str]()
+    done, errors, memory, before = 0, 0, list[str](), server.cpu_seconds
     with ExitStack() as stack:
         selector, start = stack.enter_context(selectors.DefaultSelector()), time.perf_counter()
         for _ in range(clients):
@@ -149,7 +154,8 @@ def load(
                     selector.unregister(connection)
                 if len(memory) < min(4, int(4 * passed / seconds)):
                     memory.append(f"{server.process.memory_info().rss / 1e6:.0f}")
-    return done / passed, f"{errors} errors; MB after each quarter: {', '.join(memory)}"
+    cpu = f"CPU {1e3 * (server.cpu_seconds - before) / max(done, 1):.3f} ms a row"
+    return done / passed, f"{cpu}; {errors} errors; MB after each quarter: {', '.join(memory)}"
 
 
 def batch_rate(run: Path, table: pa.Table, count: int, settings: Sequence[str]) -> float:

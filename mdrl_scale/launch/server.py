@@ -37,6 +37,9 @@ def start_server(config: Config, topology: Topology, signals: Signals) -> int:
         )
     given = _given_token()
     limit_threads(topology)
+    # oneDNN compiles a kernel for each count of tokens that it meets, and would keep 1,024.
+    for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
+        os.environ.setdefault(cache, "256")
     collect_less()
     with listening(config.serve) as listener, suppress(KeyboardInterrupt):
         _serve(_hold(config), listener, given, signals)

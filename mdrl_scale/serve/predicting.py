@@ -1,5 +1,6 @@
 """Give rows that came as JSON the columns that `task=predict` writes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -62,7 +63,10 @@ class Predicting:
         parts = [self._records([rows[n] for n in own], [places[n] for n in own]) for own in groups]
         given = [self._given(records) for records in parts]
         features = _joined([self.model.featuriser.transform_records(one) for one in parts])
-        table = self.model.predict(features, self.job).table(pa.nulls(len(rows)), new_rows=True)
+        try:
+            table = self.model.predict(features, self.job).table(pa.nulls(len(rows)), True)
+        except InputError as error:  # the search for neighbours knows no names of columns
+            raise self._too_large(features, parts) or error from None
         found, start = [Row()] * len(rows), 0
         for own, cells in zip(groups, given, strict=True):
             columns = table.slice(start, len(own)).to_pydict() | cells
@@ -70,6 +74,18 @@ class Predicting:
                 found[n] = dict(zip(columns, values, strict=True))
             start += len(own)
         return found
+
+    def _too_large(self, features: Any, parts: list[Records]) -> InputError | None:
+        """Return an error that names the largest of the table's cells, if there is a table."""
+        if not self.model.featuriser.table_width:
+            return None
+        table = features.table if isinstance(features, ContentRows) else features
+        row, feature = divmod(int(abs(table).argmax()), table.shape[1])
+        name, value = self.model.featuriser.describe(feature, float(table[row, feature]))
+        places = [one.place(n) for one in parts for n in range(len(one.rows))]
+        return InputError(
+            f"{places[row]}: {name} is {value}, which is too large to compare rows by."
+        )
 
     def _records(self, rows: list[Row], places: list[int]) -> Records:
         records, named = Records(rows, places, self.settings), self.settings.id
@@ -82,17 +98,18 @@ class Predicting:
         """Return the columns that are copied from the rows: the id, and those of `data.keep`."""
         ids = records.places if records.id_name is None else records.cells(records.id_name)
         for row, one in enumerate(ids if records.id_name else ()):
-            if one is None or one == "" or one != one or isinstance(one, list):
+            is_number = isinstance(one, int) or (isinstance(one, float) and math.isfinite(one))
+            if not is_number and not (one and isinstance(one, str)):
                 where = records.cell(row, records.id_name or "")
                 raise InputError(f"{where}: an id must be one number or text. Or leave it out.")
         if not self.settings.keep:
             return {"id": ids}
         wanted = as_list(self.settings.keep)
         names = require_names(wanted, records.names, "data.keep", records.origin)
-        kept = zip(self.kept_as(names), map(records.cells, names), strict=True)
+        kept = zip(self._kept_as(names), map(records.cells, names), strict=True)
         return {"id": ids, **dict(kept)}
 
-    def kept_as(self, names: list[str]) -> list[str]:
+    def _kept_as(self, names: list[str]) -> list[str]:
         """Return the names that kept columns have among the predictions."""
         assert self.columns is not None
         taken, kept = (

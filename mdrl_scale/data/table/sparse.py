@@ -37,7 +37,8 @@ class SparseFeaturiser(Featuriser):
         return len(self.used) + 1
 
     def describe(self, feature: int, value: float) -> tuple[str, str]:
-        return f"column {self.used[feature]}", f"{value:.7g}"
+        is_used = feature < len(self.used)
+        return f"column {self.used[feature]}" if is_used else "an unused column", f"{value:.7g}"
 
     def state(self) -> Bundle:
         return {"kind": "sparse", **vars(self)}
