@@ -2,9 +2,11 @@
 
 python -m benchmarks.frozen speed FILE.parquet --rows 3000      # with a column `text`
 python -m benchmarks.frozen memory --rows 20000 200000
+python -m benchmarks.frozen cache FILE.parquet --rows 10000     # what the user's cache saves
 """
 
 import argparse
+import os
 import resource
 import tempfile
 import time
@@ -63,17 +65,44 @@ def memory(counts: list[int], path: Path) -> None:
             print("| {:,} | {:.0f} | {:.0f} |".format(count, *process.submit(embed, path).result()))
 
 
+def cache(source: Path, rows: int, path: Path) -> None:
+    """Each job has a new output folder. The last has a tenth more texts, and all are shuffled."""
+    texts = pyarrow.parquet.read_table(source)["text"].unique()[: rows + rows // 10]
+    shuffled = texts.take(np.random.default_rng(0).permutation(len(texts)))
+    os.environ["MDRL_SCALE_CACHE"] = str(path.with_name("cache"))
+
+    def job(texts: pa.Array, gigabytes: int) -> tuple[float, np.ndarray]:
+        os.environ["MDRL_SCALE_VECTORS_GB"] = str(gigabytes)
+        pyarrow.parquet.write_table(pa.table({"text": texts}), path)
+        with tempfile.TemporaryDirectory() as stages:
+            config, started = Config(data=DataSettings(str(path), text="text")), time.process_time()
+            data = read_data(config, Job(cache=Path(stages)), need_labels=False)
+            return time.process_time() - started, data.features[:]
+
+    job(texts[:100], 0)  # imports and compiled kernels count for none of the lines
+    plain, grown = job(texts[:rows], 0), job(shuffled, 0)
+    print("| Texts | CPU s, no cache | with it | largest change of a vector |\n|---|---|---|---|")
+    for name, own, (before, expected) in (
+        (f"{rows:,}, first run", texts[:rows], plain),
+        ("the same again", texts[:rows], plain),
+        (f"{len(texts):,}, shuffled", shuffled, grown),
+    ):
+        seconds, found = job(own, 2)
+        change = np.linalg.norm(found - expected, axis=1).max()
+        print(f"| {name} | {before:.1f} | {seconds:.1f} | {change:.2g} |")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["speed", "memory"])
+    parser.add_argument("measure", choices=["speed", "memory", "cache"])
     parser.add_argument("file", type=Path, nargs="?")
     parser.add_argument("--rows", type=int, nargs="+", required=True)
     arguments = parser.parse_args(argv)
-    if arguments.measure == "speed" and arguments.file is None:
-        parser.error("speed needs a file of texts")
+    if arguments.measure != "memory" and arguments.file is None:
+        parser.error(f"{arguments.measure} needs a file of texts")
     with tempfile.TemporaryDirectory() as folder:
-        if arguments.measure == "speed":
-            speed(arguments.file, arguments.rows[0], Path(folder, "texts.parquet"))
+        if measure := {"speed": speed, "cache": cache}.get(arguments.measure):
+            measure(arguments.file, arguments.rows[0], Path(folder, "texts.parquet"))
         else:
             memory(arguments.rows, Path(folder, "texts.parquet"))
 

@@ -19,6 +19,7 @@ def user_cache(tmp_path_factory, monkeypatch):
     """Each test has an empty cache, so that none depends on another or fills the user's own."""
     folder = tmp_path_factory.getbasetemp() / "caches" / uuid.uuid4().hex
     monkeypatch.setenv("MDRL_SCALE_CACHE", str(folder))
+    monkeypatch.delenv("MDRL_SCALE_VECTORS_GB", raising=False)
     return folder
 
 

@@ -279,11 +279,12 @@ def test_a_column_that_is_often_empty_is_optional(tiny):
 
 @pytest.fixture
 def seen(monkeypatch):
-    """The cells that reach a backbone, in blocks of eight."""
+    """The cells that reach a backbone, in blocks of eight, with no cache but the job's."""
     cells, embed = [], Backbone.embed
     monkeypatch.setattr(Backbone, "embed", lambda self, run: cells.extend(run) or embed(self, run))
     monkeypatch.setattr(Texts, "block_rows", 8)
     monkeypatch.setattr(vectors, "_HELD_BYTES", 0)
+    monkeypatch.setenv("MDRL_SCALE_VECTORS_GB", "0")
     return cells
 
 

@@ -14,6 +14,7 @@ from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.featuriser import ContentFeaturiser
 from mdrl_scale.data.content.part import Part
 from mdrl_scale.data.content.released import as_begun
+from mdrl_scale.data.content.vector_cache import allowed_bytes
 from mdrl_scale.data.content.vectors import Vectors, embed_column
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.featuriser import Featuriser
@@ -40,7 +41,9 @@ def embed_content(data: Dataset, config: Config, job: Job) -> Dataset:
     parts, vectors = [], {}
     has_others = data.featuriser.table_width > 0 or len(data.content) > 1
     for content, embedder in zip(data.content, embedders, strict=True):
-        found = embed_column(content, embedder, config.trainer.mixed_precision, job)
+        # A job that stores no stages, as in Python, leaves nothing of its rows anywhere.
+        cached_bytes = allowed_bytes() if job.cache and isinstance(embedder, BackboneSpec) else 0
+        found = embed_column(content, embedder, config.trainer.mixed_precision, job, cached_bytes)
         optional = has_others and bool(found.failing([EMPTY.reason]).mean() >= _OFTEN)
         part = Part(content.name, embedder.with_probe(found.probe), found.shape[1], optional)
         notes += _report_unreadable(data, content, found, part, job)

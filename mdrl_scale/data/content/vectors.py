@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,14 +18,12 @@ from mdrl_scale.backend.device import by_device
 from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.data.content.column import Content
 from mdrl_scale.data.content.embedder import Embedder
+from mdrl_scale.data.content.vector_cache import VectorCache
 from mdrl_scale.data.formats.matrices import FileMatrix, Shards
 from mdrl_scale.data.rows import Rows
 from mdrl_scale.errors import InputError, Preempted
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import Bundle, content_key, load_if_whole, save_bundle
-
-if TYPE_CHECKING:
-    from mdrl_scale.backbone.base import Backbone
 
 _MOST_BLOCKS = 2000
 _BLOCKS_AT_ONCE = by_device(cpu=1, gpu=8)  # embedded between two looks for a signal
@@ -66,8 +63,13 @@ class Vectors:
         return np.isin(self.index, [n for n, why in self.reasons.items() if why in reasons])
 
 
-def embed_column(content: Content, spec: Embedder, mixed_precision: bool, job: Job) -> Vectors:
-    """A collective: return the vectors of a column, from the cache as far as it has them."""
+def embed_column(
+    content: Content, spec: Embedder, mixed_precision: bool, job: Job, cached_bytes: float = 0
+) -> Vectors:
+    """A collective: return the vectors of a column, from the job's stages as far as they have them.
+
+    With `cached_bytes`, other cells are looked up in the user's cache, which may grow to that size.
+    """
     firsts, index = _distinct(content.hashes)
     size = content.modality.block_rows
     while size * _MOST_BLOCKS < len(firsts):
@@ -87,16 +89,21 @@ def embed_column(content: Content, spec: Embedder, mixed_precision: bool, job: J
 
     def embed_own(numbers: list[int]) -> None:
         backbone = spec.load(job.device, mixed_precision)
+        cache = VectorCache(backbone, spec, len(firsts), cached_bytes)
         cells = content.stream(np.concatenate([blocks[number] for number in numbers]))
         total = sum(len(blocks[number]) for number in numbers)
         with job.watcher.progress(f"Embedding {content.kind}s", total) as advance:
             for number in numbers:
-                block = _embed(backbone, islice(cells, len(blocks[number])), content, job)
+                block = _embed(cache, cells, blocks[number], content, job) | {
+                    "probe": backbone.probe
+                }
                 done[number] = block["vectors"], block["faults"], block["probe"]
                 if path := paths[number]:
                     save_bundle(path, block)
                     done[number] = _on_disk(path, block)
                 advance(len(blocks[number]))
+        if cache.reused and job.ranks.first:
+            log.info("backbone: %d of %d vectors came from your cache", cache.reused, total)
 
     if folder:
         folder.mkdir(parents=True, exist_ok=True)
@@ -127,16 +134,20 @@ def _distinct(hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return firsts[order], np.argsort(order)[index]
 
 
-def _embed(backbone: "Backbone", cells: Iterator[Cell], content: Content, job: Job) -> Bundle:
+def _embed(
+    cache: VectorCache, cells: Iterator[Cell], rows: np.ndarray, content: Content, job: Job
+) -> Bundle:
+    """Embed the next of the `cells`, which are those of these rows."""
     step, faults = content.modality.block_rows * _BLOCKS_AT_ONCE[job.device], []
     parts: list[np.ndarray] = []
-    while run := list(islice(cells, step)):
+    for start in range(0, len(rows), step):
         if job.stop.is_set():
             raise Preempted
-        vectors, reasons = backbone.embed(run)
-        faults += [(step * len(parts) + place, reason) for place, reason in reasons.items()]
+        hashes = content.hashes[rows[start : start + step]]
+        vectors, reasons = cache.embed(list(islice(cells, len(hashes))), hashes)
+        faults += [(start + place, reason) for place, reason in reasons.items()]
         parts.append(vectors)
-    return {"vectors": np.concatenate(parts), "faults": faults, "probe": backbone.probe}
+    return {"vectors": np.concatenate(parts), "faults": faults}
 
 
 def _is_transient(reason: str, content: Content, row: int) -> bool:
