@@ -64,8 +64,8 @@ class BertBackbone(TextBackbone):
         if isinstance(stage, nn.LayerNorm):
             return stage(states)
         attention, output = stage.attention, stage.output
-        parts = (part(states) for part in attention.self.values())
-        mixed = self._attend(*parts, masks=masks)
+        query, *others = attention.self.values()
+        mixed = self._attend(*query.beside(others, states), masks=masks)
         states = attention.output.LayerNorm(states + attention.output.dense(mixed))
         wide = stage.intermediate.dense(states)
         wide = gelu(wide) if wide.requires_grad else torch.ops.aten.gelu_(wide)
@@ -75,7 +75,9 @@ class BertBackbone(TextBackbone):
         if _ATTENTION_IN_FLOAT32[self.device]:
             parts = tuple(part.float() for part in parts)
         sizes, found, pads = [mask.numel() for mask in masks], [], _LENGTH_STEP[self.device] > 1
-        for mask, *own in zip(masks, *(part.split(sizes) for part in parts), strict=True):
+        for mask, *own in zip(
+            masks, *(part.split_with_sizes(sizes) for part in parts), strict=True
+        ):
             query, key, value = (
                 one.view(*mask.shape, self.files.heads, -1).transpose(1, 2) for one in own
             )

@@ -54,4 +54,6 @@ class FileSpan:
 
 def stand_in(width: int) -> np.ndarray:
     """Return the unit vector of an unreadable cell. No backbone gives it, so it marks such rows."""
-    return np.resize(np.array([1, -1], np.float32), width) / np.float32(np.sqrt(width))
+    signs = np.ones(width, np.float32)
+    signs[1::2] = -1
+    return signs / np.float32(np.sqrt(width))

@@ -1,6 +1,6 @@
 """Linear layers that multiply in bfloat16 or int8, which is most of what makes a backbone fast."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -30,15 +30,28 @@ class Linear(nn.Linear):
     def multiply_in(self, embedding: torch.dtype, training: torch.dtype) -> None:
         """Set the types of products without and with a gradient, and forget the copy."""
         self._embedding, self._training = embedding, training
-        self._product: _Product | None = None
+        self._products: dict[int, _Product] = {}  # by the number of layers that each serves
 
     def forward(self, input: Tensor) -> Tensor:
         if torch.is_grad_enabled() and (self.weight.requires_grad or input.requires_grad):
-            self._product = None  # the weights are about to change
+            self._products.clear()  # the weights are about to change
             return self._cast(self._training)(input)
-        if self._product is None:
-            self._product = self._cast(self._embedding)
-        return self._product(input)
+        if 1 not in self._products:
+            self._products[1] = self._cast(self._embedding)
+        return self._products[1](input)
+
+    def beside(self, others: Sequence["Linear"], input: Tensor) -> Sequence[Tensor]:
+        """Return the outputs of this layer and of others, which are always trained with it.
+
+        In int8 they are one product, so that the input is rounded once.
+        """
+        layers = [self, *others]
+        if torch.is_grad_enabled() or self._embedding != torch.int8:
+            return [layer(input) for layer in layers]
+        if len(layers) not in self._products:
+            weights, biases = zip(*((one.weight, one.bias) for one in layers), strict=True)
+            self._products[len(layers)] = _Int8Product(torch.cat(weights), torch.cat(biases))
+        return self._products[len(layers)](input).chunk(len(layers), -1)
 
     def _cast(self, dtype: torch.dtype) -> _Product:
         if dtype == torch.int8:
@@ -47,10 +60,10 @@ class Linear(nn.Linear):
         return lambda rows: linear(rows.to(dtype), weight, bias)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_product": None}  # a deep copy makes its own
+        return super().__getstate__() | {"_products": {}}  # a deep copy makes its own
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
-        self._product = None
+        self._products.clear()
         super()._load_from_state_dict(*arguments)
 
 
@@ -69,13 +82,16 @@ class _Int8Product:
         self.scales = weight.abs().amax(1).clamp(min=1e-20) / _largest_weight()
         self.packed = _packed((weight / self.scales[:, None]).round())
         self.bias = torch.zeros(len(weight)) if bias is None else bias
+        self.zeros = torch.zeros(len(weight), dtype=torch.int64)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        flat = rows.detach().reshape(-1, rows.shape[-1]).float().contiguous()
-        codes, units = torch.empty(flat.shape, dtype=torch.uint8), flat.new_empty(len(flat), 1)
-        _quantise(flat.numpy(), codes.numpy(), units.numpy())
-        found = _multiply(codes, self.packed, self.scales)
-        return torch.addcmul(self.bias, found, units, out=found).view(*rows.shape[:-1], -1)
+        # numpy, since on a few tokens each call to torch takes as long as its work
+        flat = np.ascontiguousarray(rows.detach().float().numpy()).reshape(-1, rows.shape[-1])
+        codes, units = np.empty(flat.shape, np.uint8), np.empty((len(flat), 1), np.float32)
+        _quantise(flat, codes, units)
+        found = _multiply(torch.from_numpy(codes), self.packed, self.scales, self.zeros)
+        torch.addcmul(self.bias, found, torch.from_numpy(units), out=found)
+        return found.view(*rows.shape[:-1], -1)
 
 
 # These are the operators of oneDNN that torch's compiler emits. `torch.ao` is deprecated, and its
@@ -86,9 +102,8 @@ def _packed(weight: Tensor) -> Tensor:
     return torch.ops.onednn.qlinear_prepack(weight.to(torch.int8), None)
 
 
-def _multiply(codes: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
-    zeros = torch.zeros(len(scales), dtype=torch.int64)
-    return torch.ops.onednn.qlinear_pointwise(
+def _multiply(codes: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_pointwise.default(
         codes, 1.0, _ZERO, packed, scales, zeros, None, 1.0, 0, torch.float32, "none", [], ""
     )
 
@@ -97,7 +112,8 @@ def _multiply(codes: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
 def _largest_weight() -> int:
     """Return 127, or 63 on a CPU with no VNNI, which adds pairs of products in only 16 bits."""
     codes = torch.full((64, 64), 255, dtype=torch.uint8)
-    found = _multiply(codes, _packed(torch.full((64, 64), 127)), torch.ones(64))
+    zeros = torch.zeros(64, dtype=torch.int64)
+    found = _multiply(codes, _packed(torch.full((64, 64), 127)), torch.ones(64), zeros)
     return 127 if (found == 64 * 127 * (255 - _ZERO)).all() else 63
 
 

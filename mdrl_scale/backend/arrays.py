@@ -2,13 +2,17 @@
 
 import sys
 import weakref
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import numpy as np
 
 Array = Any  # numpy's or torch's
 
+T = TypeVar("T")
+
 _uploaded: dict[tuple[int, str], Array] = {}  # by the id of the host array, and the device
+_derived: dict[Hashable, Any] = {}
 
 
 def is_tensor(values: Any) -> bool:
@@ -51,6 +55,8 @@ def constant_like(values: np.ndarray, other: Array) -> Array:
 
     It goes to a GPU once, and stays there for as long as `values` lives. So write to neither.
     """
+    if type(other) is np.ndarray and values.dtype == np.float32:
+        return to_host(values)
     key = id(values), str(other.device)
     if key in _uploaded:
         return _uploaded[key]
@@ -60,6 +66,18 @@ def constant_like(values: np.ndarray, other: Array) -> Array:
         _uploaded[key] = placed
         weakref.finalize(values, _uploaded.pop, key, None)
     return placed
+
+
+def derived(make: Callable[..., T], values: Array, *settings: Hashable) -> T:
+    """Return `make(values, *settings)`, which is kept for as long as the fitted `values` live.
+
+    So write to neither. The result must not refer to `values`, which would then never be freed.
+    """
+    key = make, id(values), settings
+    if key not in _derived:
+        _derived[key] = make(values, *settings)
+        weakref.finalize(values, _derived.pop, key, None)
+    return _derived[key]
 
 
 def as_float32(values: Array) -> Array:

@@ -9,9 +9,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
+
+_inside = ContextVar("inside full_precision", default=False)
 
 
 class _SharedSetting:
@@ -42,11 +45,16 @@ def full_precision() -> Iterator[None]:
 
     Decorate with it each function that multiplies float32 tensors.
     """
+    torch = sys.modules.get("torch")  # without it, there is no tensor to multiply
+    casting = list(filter(torch.is_autocast_enabled, ("cpu", "cuda"))) if torch else []
+    if torch is None or (_inside.get() and not casting):  # one row comes by here a hundred times
+        yield
+        return
     with ExitStack() as undo:
-        if torch := sys.modules.get("torch"):  # without it, there is no tensor to multiply
-            undo.enter_context(_torch_in_float32(torch))
-            for device in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
-                undo.enter_context(torch.autocast(device, enabled=False))
+        undo.enter_context(_torch_in_float32(torch))
+        undo.callback(_inside.reset, _inside.set(True))
+        for device in casting:
+            undo.enter_context(torch.autocast(device, enabled=False))
         yield
 
 

@@ -25,11 +25,14 @@ def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Ar
     `function` treats each row alone, and holds `width` numbers for each. On the CPU a run stays in
     the cache from step to step, and the threads share out the runs.
     """
-    from mdrl_scale.backend.cpu import thread_count  # numba is slow to import
-
     values = _GPU_VALUES if is_tensor(block) else _CACHED_VALUES
     step = max(_FEWEST_ROWS, values // max(width, 1))
-    runs = [block[start : start + step] for start in range(0, max(len(block), 1), step)]
+    if len(block) <= step:
+        with blas_threads_for(0):
+            return function(block)
+    from mdrl_scale.backend.cpu import thread_count  # numba is slow to import
+
+    runs = [block[start : start + step] for start in range(0, len(block), step)]
     threads = 1 if is_tensor(block) else min(thread_count(), len(runs) // _RUNS_PER_THREAD)
     with blas_threads_for(0):
         if threads > 1:
@@ -37,7 +40,7 @@ def map_rows(function: Callable[[Array], Array], block: Array, width: int) -> Ar
                 results = list(pool.map(function, runs))
         else:
             results = [function(run) for run in runs]
-    return results[0] if len(results) == 1 else namespace(block).concatenate(results)
+    return namespace(block).concatenate(results)
 
 
 @contextmanager

@@ -7,8 +7,8 @@ import numpy as np
 from mdrl_scale.backend.arrays import Array, constant_like, is_tensor
 from mdrl_scale.errors import InputError
 from mdrl_scale.graph import neighbours
-from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles, to_tiles
-from mdrl_scale.graph.index.exact import exact_search, middle, suits_tiles
+from mdrl_scale.graph.index.cpu.tiles import nearest_in_tiles
+from mdrl_scale.graph.index.exact import ExactRows, middle, suits_tiles
 from mdrl_scale.graph.index.sharded import ShardedIndex
 from mdrl_scale.graph.points import checked_count, checked_on_gpu, checked_points
 from mdrl_scale.runtime.job import Job
@@ -64,7 +64,7 @@ class Searcher:
         if not len(queries):
             return distances, ids
         if rows <= neighbours.EXACT_ROWS or k == rows:
-            distances[:], ids[:] = exact_nearest(queries, self.reference, k, self.job)
+            distances[:], ids[:] = _nearest_among(self._exact, queries, k, self.job)
             return np.sqrt(distances), ids
         index, breadth = self._index_for(k)
         shard, step = index.shard, index.block_rows(k)
@@ -89,6 +89,10 @@ class Searcher:
         return squared[:, :k].sqrt(), ids[:, :k].long()
 
     @cached_property
+    def _exact(self) -> ExactRows:
+        return ExactRows(self.reference)
+
+    @cached_property
     def _origin(self) -> np.ndarray:
         return middle(self.reference)
 
@@ -105,9 +109,15 @@ def exact_nearest(
     queries: np.ndarray, reference: np.ndarray, k: int, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the squared distances, ascending, and ids of the k nearest, without an index."""
-    if suits_tiles(reference, job, _NARROW):
-        return nearest_in_tiles(queries, to_tiles(reference), k)
-    return exact_search(queries, reference, k, job)
+    return _nearest_among(ExactRows(reference), queries, k, job)
+
+
+def _nearest_among(
+    rows: ExactRows, queries: np.ndarray, k: int, job: Job
+) -> tuple[np.ndarray, np.ndarray]:
+    if suits_tiles(rows.reference, job, _NARROW):
+        return nearest_in_tiles(queries, rows.tiles, k)
+    return rows.search(queries, k, job)
 
 
 def search(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, namespace
+from mdrl_scale.backend.arrays import Array, derived, namespace
 from mdrl_scale.graph import Searcher
 from mdrl_scale.methods.classifier import TrainingSet
 from mdrl_scale.methods.logistic import Logistic
@@ -34,8 +34,12 @@ class Density(Logistic):
         return super().scores(levels, fitted)
 
 
+def _searcher(background: np.ndarray) -> Searcher:
+    return Searcher(background.copy())
+
+
 def _gaps(points: Array, background: np.ndarray) -> Array:
     """Return each row's mean distance to its five nearest background rows, other than itself."""
-    distances = Searcher(background).nearest(points, 6)[0]
+    distances = derived(_searcher, background).nearest(points, 6)[0]
     itself = distances[:, 0] <= 1e-3 * distances[:, -1]
     return namespace(points).where(itself, distances[:, 1:].mean(1), distances[:, :-1].mean(1))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from mdrl_scale.backend.arrays import Array, constant_like
+from mdrl_scale.backend.arrays import Array, constant_like, derived
 from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.hints.kernel import centre_and_factor, laplace
 from mdrl_scale.methods.base import EVERY_TARGET
@@ -43,7 +43,7 @@ class KernelRidge(Classifier):
     def scores(self, points: Array, fitted: Bundle) -> Array:
         names = "centre", "support", "weights", "offsets"
         centre, support, weights, offsets = (constant_like(fitted[name], points) for name in names)
-        kernel, factor = laplace(support), float(fitted["factor"])
+        kernel, factor = derived(laplace, support), float(fitted["factor"])
 
         def score(run: Array) -> Array:
             return kernel((run - centre) * factor) @ weights + offsets

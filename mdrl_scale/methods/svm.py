@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mdrl_scale.backend.arrays import Array, constant_like, namespace, squared_lengths
+from mdrl_scale.backend.arrays import Array, constant_like, derived, namespace, squared_lengths
 from mdrl_scale.backend.row_runs import map_rows
 from mdrl_scale.methods.classifier import Classifier, TrainingSet
 from mdrl_scale.store import Bundle
@@ -41,7 +41,7 @@ class Svm(Classifier):
     def scores(self, points: Array, fitted: Bundle) -> Array:
         names = "support", "weights", "offsets"
         support, weights, offsets = (constant_like(fitted[name], points) for name in names)
-        kernel = gaussian_kernel(support, fitted["gamma"])
+        kernel = derived(gaussian_kernel, support, float(fitted["gamma"]))
         return map_rows(lambda run: kernel(run) @ weights + offsets, points, len(support))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:

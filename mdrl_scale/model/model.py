@@ -10,6 +10,8 @@ from typing import Any, Literal
 import numpy as np
 
 from mdrl_scale.backend.arrays import Array, placed_like, to_device, to_host
+from mdrl_scale.backend.precision import full_precision
+from mdrl_scale.backend.row_runs import blas_threads_for
 from mdrl_scale.config import Config
 from mdrl_scale.config.backbone import BackboneSettings
 from mdrl_scale.config.review import USUAL_PRECISION
@@ -118,8 +120,10 @@ class Model:
 
     def assess(self, block: Any, job: Job, keep: Keep) -> Assessment:
         """Score one block on the job's device, and find the reasons to doubt its rows."""
-        scores = self._kept(lambda: self._scores(block, job), block.shape[0], keep)
-        novelty, far = map(to_host, self.novelty.measure(block, job))
+        # Each step would otherwise set these anew, which for a few rows takes longer than its work.
+        with full_precision(), blas_threads_for(block.shape[0] * block.shape[1] ** 2):
+            scores = self._kept(lambda: self._scores(block, job), block.shape[0], keep)
+            novelty, far = map(to_host, self.novelty.measure(block, job))
         covered = self.coverage.covers_novelty(novelty)
         if self.coverage.reads_rows:
             covered &= to_host(self.coverage.covers(block, job.device))

@@ -8,6 +8,7 @@ import numpy as np
 from mdrl_scale.backend.arrays import to_host, to_tensor
 from mdrl_scale.backend.jit import kernel
 from mdrl_scale.graph.index.cpu.lanes import squared_gap
+from mdrl_scale.graph.index.cpu.scan import Tiles
 from mdrl_scale.graph.index.cpu.tiles import (
     chunks,
     for_kernels,
@@ -35,22 +36,41 @@ def exact_search(
     queries: np.ndarray, reference: np.ndarray, k: int, job: Job
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return squared distances, ascending, and int32 ids of the k nearest, for k up to the rows."""
-    queries, reference = for_kernels(queries), for_kernels(reference)
-    if suits_tiles(reference, job) and k <= _TILES_MOST_K:
-        return nearest_in_tiles(queries, to_tiles(reference), k)
-    centre = middle(reference)
-    centred = queries - centre
-    ids = _by_products(centred, reference - centre, k, job)
-    squared = np.empty(ids.shape, np.float32)
-    _measure_pairs(queries, reference, ids, squared)
-    order = np.argsort(squared, axis=1, kind="stable")
-    squared, ids = np.take_along_axis(squared, order, 1), np.take_along_axis(ids, order, 1)
-    reach = squared[:, -1]
-    doubtful = (reach > 0) & (reach < _DOUBTFUL * np.einsum("ij,ij->i", centred, centred))
-    if doubtful.any():
-        redone = nearest_in_tiles(queries[doubtful], to_tiles(reference), k)
-        squared[doubtful], ids[doubtful] = redone
-    return squared, ids
+    return ExactRows(reference).search(queries, k, job)
+
+
+class ExactRows:
+    """Rows to search among exactly. Each form of them that a search needs is made once."""
+
+    def __init__(self, reference: np.ndarray) -> None:
+        self.reference = for_kernels(reference)
+
+    def search(self, queries: np.ndarray, k: int, job: Job) -> tuple[np.ndarray, np.ndarray]:
+        """Return what `exact_search` does."""
+        queries, reference = for_kernels(queries), self.reference
+        if suits_tiles(reference, job) and k <= _TILES_MOST_K:
+            return nearest_in_tiles(queries, self.tiles, k)
+        centre, centred_reference = self._centred
+        centred = queries - centre
+        ids = _by_products(centred, centred_reference, k, job)
+        squared = np.empty(ids.shape, np.float32)
+        _measure_pairs(queries, reference, ids, squared)
+        order = np.argsort(squared, axis=1, kind="stable")
+        squared, ids = np.take_along_axis(squared, order, 1), np.take_along_axis(ids, order, 1)
+        reach = squared[:, -1]
+        doubtful = (reach > 0) & (reach < _DOUBTFUL * np.einsum("ij,ij->i", centred, centred))
+        if doubtful.any():
+            squared[doubtful], ids[doubtful] = nearest_in_tiles(queries[doubtful], self.tiles, k)
+        return squared, ids
+
+    @functools.cached_property
+    def tiles(self) -> Tiles:
+        return to_tiles(self.reference)
+
+    @functools.cached_property
+    def _centred(self) -> tuple[np.ndarray, np.ndarray]:
+        centre = middle(self.reference)
+        return centre, self.reference - centre
 
 
 def kmeans(points: np.ndarray, count: int, job: Job) -> np.ndarray:
