@@ -21,8 +21,10 @@ from omegaconf.errors import OmegaConfBaseException
 from mdrl_scale.cli import overrides
 from mdrl_scale.cli.catalogue import catalogue
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import is_address, public_name
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch.output import MARKER
+from mdrl_scale.remote import stores
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has conf/ inside the package, and a checkout has it beside the package.
@@ -103,16 +105,15 @@ def refusing_hydra_errors() -> Iterator[None]:
 
 
 def _read_settings(name: str) -> dict[str, Any]:
-    from mdrl_scale.remote.paths import as_path
-
-    path = as_path(name)
+    name = public_name(name)
+    path, is_remote = Path(name).expanduser(), is_address(name)
     try:
-        settings = yaml.safe_load(path.read_bytes()) or {}
+        settings = yaml.safe_load(stores.content(name) if is_remote else path.read_bytes()) or {}
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
     if not isinstance(settings, dict):
         raise InputError(f"{name} must hold settings, as a run's config.yaml does.")
-    if path.with_name(MARKER).exists():
+    if is_remote or path.with_name(MARKER).exists():
         settings.pop("trust_code", None)  # a run folder cannot vouch for a model
     return overrides.with_public_names(settings)
 

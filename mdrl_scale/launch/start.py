@@ -30,10 +30,11 @@ def start(request: Request, signals: Signals) -> int:
     is_job = request.config.task != "doctor"  # which tests whatever was started, and writes nothing
     if is_job:
         topology.check(trainer)
-        request = replace(request, config=output.settle_output(request.config))
     is_parent = topology.size == 1 and trainer.devices > 1
     if not is_parent:
         limit_threads(topology)
+    if is_job:
+        request = replace(request, config=output.settle_output(request.config))
     # Before anything slow. Among ranks, the first looks once they have met.
     if is_job and topology.size == 1 and not is_address(request.config.output):
         output.check_folder(Path(request.config.output))

@@ -77,7 +77,7 @@ def by_content(address: str) -> Info:
 
 def _fetch_whole(address: str) -> tuple[Info, bytes]:
     try:
-        data = stores.call(address, lambda system, path: system.cat_file(path))
+        data = stores.content(address)
     except FileNotFoundError:
         raise changed(address) from None
     info = Info(len(data), _HASHED + xxhash.xxh3_128_hexdigest(data), 0)

@@ -4,6 +4,7 @@ Each object and each folder is looked up once, and is then taken to stay as it w
 one state of its data, however often it opens it.
 """
 
+import errno
 import io
 import re
 from collections.abc import Iterable, Iterator
@@ -150,7 +151,7 @@ class RemotePath:
 
     def _found(self) -> Info:
         if self.info is None:
-            raise FileNotFoundError(2, "No such object", str(self))
+            raise FileNotFoundError(errno.ENOENT, "No such object", str(self))
         return self.info
 
 

@@ -1,5 +1,6 @@
 """Call an fsspec file system: only one that stores files, with retries and with clear errors."""
 
+import errno
 import inspect
 import time
 from collections.abc import Callable
@@ -39,22 +40,23 @@ def call(address: str, work: Callable[[Any, str], T], verb: str = "read") -> T:
     system, path = _locate(address)
     for wait in (*WAITS, None):
         try:
-            system.invalidate_cache()
             return work(system, path)
         except MDRLError:
             raise
         except Exception as error:
             # Over HTTP, fsspec reports any failure as a missing file.
             cause = (is_web(address) and error.__cause__) or error
-            status = getattr(cause, "status", None) or getattr(cause, "code", None)
+            status = _status(cause)
             if status == 404 or isinstance(cause, FileNotFoundError):
-                raise FileNotFoundError(address) from None
+                raise FileNotFoundError(errno.ENOENT, "No such object", address) from None
             reason = redacted(" ".join(str(cause).split())).rstrip(".") or type(cause).__name__
             if _is_refusal(cause, status):
                 raise InputError(
                     f"Cannot {verb} {address}: access is denied ({reason}). Check the credentials "
                     "in the environment. Those in an address are not stored, so give them again."
                 ) from None
+            if isinstance(cause, NotImplementedError) or "Validation" in type(cause).__name__:
+                raise InputError(f"Cannot {verb} {address} ({reason}). Check its name.") from None
             if wait is None:
                 raise MDRLError(
                     f"Cannot {verb} {address}, in {len(WAITS) + 1} tries ({reason}). Check the "
@@ -65,13 +67,25 @@ def call(address: str, work: Callable[[Any, str], T], verb: str = "read") -> T:
     raise AssertionError
 
 
+def content(address: str) -> bytes:
+    """Return all the bytes of an object."""
+    return call(address, lambda system, path: system.cat_file(path))
+
+
 def describe(address: str) -> Info | None:
     """Return what the store says of an object now, or None if there is none.
 
     The version is empty where a web server does not give one that can be relied on.
     """
+
+    def ask(system: Any, path: str) -> dict[str, Any]:
+        if address.startswith("hf://"):  # which would otherwise list the whole folder
+            return system.info(path, refresh=True, expand_info=True)
+        system.invalidate_cache()
+        return system.info(path)
+
     try:
-        entry = call(address, lambda system, path: system.info(path))
+        entry = call(address, ask)
     except FileNotFoundError:
         return None
     if not is_web(address):
@@ -88,6 +102,7 @@ def listing(address: str, *, deep: bool = True) -> dict[str, Info]:
     """Return the objects in a folder now, by their names within it. The web has no folders."""
 
     def entries(system: Any, path: str) -> dict[str, Info]:
+        system.invalidate_cache()
         try:
             found = _find(system, path) if deep else system.ls(path, detail=True)
         except FileNotFoundError:
@@ -125,6 +140,12 @@ def _info(entry: dict[str, Any]) -> Info:
     when = when.timestamp() if isinstance(when, datetime) else when
     tag = next(filter(None, map(entry.get, _TAGS)), when)
     return Info(entry["size"], str(tag).strip('"'), when if isinstance(when, int | float) else 0)
+
+
+def _status(error: BaseException) -> object:
+    """Return the HTTP status of an error. Each client keeps it in another place."""
+    of_response = getattr(getattr(error, "response", None), "status_code", None)
+    return of_response or getattr(error, "status", None) or getattr(error, "code", None)
 
 
 def _is_refusal(error: BaseException, status: object) -> bool:

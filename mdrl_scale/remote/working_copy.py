@@ -111,6 +111,7 @@ class WorkingCopy:
         """Keep jobs on other machines from replacing the results at the same time."""
 
         def take(system: Any, path: str) -> bytes:
+            system.invalidate_cache()
             try:
                 system.pipe_file(path, self._owner.encode(), mode="create")
             except OSError:

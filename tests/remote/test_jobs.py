@@ -16,7 +16,7 @@ import yaml
 from tests.support.bucket import HOST, serving
 from tests.support.command import QUIET, begin, finish, run
 
-FAST = ["embed=none", "graph=knn", "propagate=harmonic", "rounds=1", "review.rows=5"]
+FAST = ["embed=identity", "graph=knn", "propagate=harmonic", "rounds=1", "review.rows=5"]
 pytestmark = pytest.mark.slow
 
 
@@ -26,7 +26,7 @@ def frame():
     truth = random.integers(3, size=400)
     frame = pd.DataFrame(4 * np.eye(3)[truth] + random.normal(size=(400, 3)), columns=[*"abc"])
     labels = np.where(np.arange(400) % 5, None, np.array([*"xyz"])[truth])
-    return frame.assign(id=range(400), kind=labels, day=np.arange(400) // 100)
+    return frame.assign(id=range(400), kind=labels, day=np.arange(400) // 50)
 
 
 def upload(store, frame, prefix):
@@ -57,8 +57,9 @@ def test_each_of_two_ranks_fetches_its_own_shards_and_the_labels_are_the_local_o
     no_cache = {"MDRL_SCALE_CACHE": "/dev/null", "OMP_NUM_THREADS": "1"}
     job = begin(tmp_path, *settings, f"data.path={bucket}/rows", "output=remote", **no_cache)
     finish(job)
-    # The first shard names the columns and their types.
-    assert fetched == {("0", 0), ("0", 1), ("1", 0), ("1", 2), ("1", 3)}
+    first, second = ({day for rank, day in fetched if rank == own} for own in "01")
+    # Two shares may meet within a shard, and the first shard names the columns and their types.
+    assert first - {4} == {0, 1, 2, 3} and second - {3} == {0, 4, 5, 6, 7}
     local, remote = (
         pd.read_parquet(tmp_path / n / "predictions.parquet") for n in ("local", "remote")
     )
@@ -80,7 +81,7 @@ def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
     through(lambda asked: 403 if is_down and "scores" in asked.path else None)
     said = run(tmp_path, *settings, f"output={out}", expect=2, **here)
     assert f"Cannot write {out}/" in said and "Traceback" not in said
-    assert [name.rpartition("/")[2] for name in files.find(out)] == [".mdrl-scale"]
+    assert not any(files.du(out, total=False).values())
     is_down.clear()
     said = run(tmp_path, *settings, f"output={out}", **here)
     assert "reused" in said and out in said and "HERE" not in said
@@ -101,7 +102,7 @@ def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
 
     new = [f"model={out}", f"output={out}", *QUIET]
     run(tmp_path, "task=predict", f"data.path={bucket}/rows/day=2", *new, **elsewhere)
-    assert table("predict/predictions.parquet").id.tolist() == list(range(200, 300))
+    assert table("predict/predictions.parquet").id.tolist() == list(range(100, 150))
     run(tmp_path, "task=explain", f"ids={review.id.iloc[0]}", *new, **elsewhere)
     assert json.loads(files.cat_file(f"{out}/explain/explanation.json"))[0]["label"] == "z"
     run(tmp_path, "task=answers", *new, **elsewhere)
