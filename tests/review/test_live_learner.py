@@ -134,6 +134,8 @@ def test_the_audit_comes_in_its_order_with_no_hint_and_teaches_nothing(board):
         learner.learn(answers)
     assert learner.next_question([], audit=True) is None
     assert learner.next_question([]) == hard
+    undrawn = review(board.folder, "label_next", "unknown_group")
+    assert [one.row for one in learner.undrawn] == [int(line["id"]) for line in undrawn]
 
 
 def test_every_row_is_asked_once_with_disputes_first_and_the_audit_last(trees):
@@ -187,7 +189,7 @@ def test_an_audit_overrules_a_flattering_run_and_skips_widen_its_interval(board)
     found = pd.read_parquet(board.folder / "predictions.parquet")["label"]
     right = np.mean([str(found[row]) == label for row, label in answers.items()])
     whole, error = learner.progress(), np.sqrt(right * (1 - right) / 40)
-    assert whole.estimate == pytest.approx(right)
+    assert whole.estimate == pytest.approx(right, abs=0.05)
     assert np.ptp(whole.interval) == pytest.approx(4 * error, rel=0.3)
     skips = dict.fromkeys(board.answer(learner, 20, answers, audit=True).keys() - answers)
     learner.learn(answers | skips)

@@ -21,6 +21,7 @@ from mdrl_scale.targets import Scores
 
 __all__ = ["Learner", "Progress"]
 
+_HARD = "unknown_group", "label_next", "sources_disagree"
 _FIRST = "conflict", "unlisted_label", "unknown_group"
 _IN_TURN, _TURN = ("sources_disagree", "suspect_label"), 4  # one question in so many
 
@@ -29,10 +30,13 @@ class Learner:
     """A light model of a run's pool of rows. One thread at a time may use it."""
 
     rows: np.ndarray  # all that a question may ask about, or show as an example
-    own: dict[int, Question]  # the run's own questions, by row
+    own: dict[int, Question]  # the run's own questions by row, but for its `label_next`
+    undrawn: list[Question]  # on open rows that the run left out of its audit's draw
 
     def __init__(self, pool: Pool, model: Model) -> None:
-        self.rows, self.own = pool.rows, {one.row: one for one in pool.questions}
+        self.rows = pool.rows
+        self.own = {one.row: one for one in pool.questions if one.reason != "label_next"}
+        self.undrawn = [one for one in pool.questions if one.reason in _HARD]
         self._pool, self._model = pool, model
         self._config = Config.from_dict(model.about["config"])
         self._places = {row: place for place, row in enumerate(pool.rows.tolist())}

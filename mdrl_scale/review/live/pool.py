@@ -37,7 +37,7 @@ class Pool:
     covered: np.ndarray
     acceptable: np.ndarray
     blind: np.ndarray  # an audit drew it, so its label never teaches
-    questions: list[Question]  # the run's own, apart from the rows that it picked as hard
+    questions: list[Question]  # the run's own
     audits_all: bool  # False if the audit among them was drawn from new rows alone
     unlabelled: int  # rows of the whole data
     estimate: float | None
@@ -104,7 +104,7 @@ def write_pool(
         covered=found.covered,
         acceptable=found.acceptable,
         blind=np.isin(rows, [*audit, *result.screening.audited, *data.answers.skipped]),
-        questions=[one for one in questions if one.reason != "label_next"],
+        questions=questions,
         audits_all=data.answers.top_up is None,
         unlabelled=int((~labels.complete).sum()),
         estimate=metrics.get(estimate),

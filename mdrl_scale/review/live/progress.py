@@ -106,8 +106,14 @@ class Revision:
         answers, predictions = self.labels.take(self.audited), self.predictions[self.audited]
         draws = np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
         spread = np.std([answers.take(rows).score(predictions[rows]) for rows in draws])
+        score = answers.score(predictions)
+        if self._has_gains:  # the audit was drawn after the run's hard rows, so it may be easier
+            sure, right = predictions.max(axis=1), answers.predicted_right(predictions)
+            slope = np.clip(np.cov(sure, right, bias=True)[0, 1] / max(sure.var(), 1e-9), 0, 1)
+            gap = self.predictions[self._compared].max(axis=1).mean() - sure.mean()
+            score = float(np.clip(score + slope * gap, 0, 1))
         # Even with no mistake among n answers, 3 rows in n may be wrong.
-        score, reach = answers.score(predictions), float(np.hypot(2 * spread, 3 / count))
+        reach = float(np.hypot(2 * spread, 3 / count))
         lowest, share = self.light.target.measures.lowest, self.skipped / (count + self.skipped)
         low, high = max(score - reach, min(lowest, score)), min(score + reach, 1)
         return score, low + share * min(lowest - low, 0), high + share * (1 - high)
