@@ -18,10 +18,12 @@ from mdrl_scale.load import load_dataset
 from mdrl_scale.review.excerpts import hold_excerpts, read_excerpts
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.serve.live import leases
-from tests.support.command import until
-from tests.support.content import encoded, picture, write_table
-from tests.support.labelling import predictions
+from tests.support.command import metrics, until
+from tests.support.content import encoded, picture, write_photos, write_table
+from tests.support.labelling import predictions, saved
 from tests.support.live_review import (
+    FEATURES,
+    SHOWN,
     TRUTH,
     Person,
     finished,
@@ -166,8 +168,8 @@ def test_the_saved_file_serves_another_run_even_if_two_answered_a_row(run, first
         text = ann.post("file")["text"]
     assert ",=" not in text and ',"=' not in text
     (tmp_path / "saved.csv").write_text(text)
-    rows, saved = str(first_run.with_name("rows.csv")), str(tmp_path / "saved.csv")
-    labels = load_dataset(DataSettings(rows, "label", saved, features=[*"abcde"]), Job()).labels
+    rows, file = str(first_run.with_name("rows.csv")), str(tmp_path / "saved.csv")
+    labels = load_dataset(DataSettings(rows, "label", file, features=[*"abcde"]), Job()).labels
     assert {row: labels.target.classes[labels.values[row]] for row in said} == said
 
 
@@ -252,3 +254,48 @@ def test_held_rows_are_shown_as_those_that_are_read_again(tmp_path):
     (tmp_path / "t.parquet").unlink()
     assert read(sides) == expected
     assert max(Image.open(io.BytesIO(read(sides).of(1).pictures["photo"])).size) == 8
+
+
+def array_rows(folder):
+    return saved(folder, path=FEATURES, labels=SHOWN), "0"
+
+
+def graph_nodes(folder):
+    edges = "".join(f"n{n},n{(n + step) % 60}\n" for n in range(60) for step in (2, 4))
+    (folder / "edges.csv").write_text("source,target\n" + edges)
+    (folder / "y.csv").write_text("id,label\n" + "".join(f"n{n},c{n % 2}\n" for n in range(8)))
+    return {"edges": str(folder / "edges.csv"), "labels": str(folder / "y.csv")}, "c0"
+
+
+def photos(folder):
+    write_photos(folder / "photos", others=30)
+    return {"path": str(folder / "photos"), "label": "folder"}, "green"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [array_rows, graph_nodes, photos, lambda _: ({}, "7")])
+def test_rows_of_any_kind_are_shown_and_their_answers_are_used(write, tmp_path, tiny):
+    data, label = write(tmp_path)
+    run = finished(tmp_path / "run", data=data, backbone=tiny)
+    with served(run) as (ann, _):
+        question = ann.next()
+        ann.answer(question, label)
+        kinds = [one["kind"] for one in ann.post("page")["page"]["columns"]]
+    row, content = question["row"], question["content"]
+    assert (
+        None not in content["rows"][str(row)] and len(content["rows"][str(row)]) == len(kinds) > 0
+    )
+    assert bool(content["pictures"]) == ("image" in kinds)
+    found = predictions(finished(run, data=data, backbone=tiny))
+    assert (str(found["label"][row]), found["source"][row]) == (label, "given")
+
+
+def test_an_audit_that_two_people_share_judges_the_next_run(tmp_path):
+    run = labelled_run(tmp_path, review={"audit": 40})
+    with served(run) as (ann, bob):
+        questions = {one: one.next(audit=True) for one in (ann, bob)}
+        for one in [ann, bob] * 20:
+            questions[one] = one.answer(questions[one], true_label(questions[one]), audit=True)
+        assert [*questions.values()] == [None, None]
+    finished(run, data=yaml.safe_load((run / "config.yaml").read_text())["data"])
+    assert metrics(run)["audit"]["kept_out_of_training"] == 40

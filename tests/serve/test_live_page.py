@@ -32,6 +32,7 @@ def given(run):
     }
 
 
+@pytest.mark.slow
 def test_two_browsers_label_through_restarts_and_the_next_run_has_every_answer(browser, tmp_path):
     run = labelled_run(tmp_path)
     before = given(run)
@@ -49,9 +50,11 @@ def test_two_browsers_label_through_restarts_and_the_next_run_has_every_answer(b
         assert not ann.spills() and not bob.spills()
         server.stop(signal.SIGKILL)
 
-    anns.append(answer(ann))
+    anns.append(answer(ann, "a slip"))
     ann.sees("#trouble", "does not answer")
-    assert ann.text("#unsent") == "1 not saved yet" and len(stored(run)) == 8
+    ann.press("ArrowLeft")
+    ann.enter(TRUTH[anns[-1]])
+    assert ann.text("#unsent") == "3 not saved yet" and len(stored(run)) == 8
     with start(run, port=server.port):
         anns += [answer(ann) for _ in range(3)]  # while the other still holds a row
         bobs.append(answer(bob))
@@ -66,7 +69,7 @@ def test_two_browsers_label_through_restarts_and_the_next_run_has_every_answer(b
         bob.press("Enter")
         bob.row()
         assert sorted(int(line["id"]) for line in rows_of(bob.save())) == sorted(anns + bobs)
-    assert len({*anns, *bobs}) == 14 == len(stored(run, undone=True))
+    assert len({*anns, *bobs}) == 14 == len(stored(run, undone=True)) - 2
     command(tmp_path, f"--config={run / 'config.yaml'}", *QUIET)
     assert given(run) == before | {row: TRUTH[row] for row in anns + bobs}
     assert not ann.errors and not bob.errors
@@ -94,6 +97,10 @@ def test_undo_a_new_class_an_audit_and_a_full_run(browser, tmp_path):
         assert answer(tab, "gnat") == first
         tab.row()
         assert [(one.who, one.label) for one in stored(run)] == [("Ann", "moth"), ("Ann", "gnat")]
+
+        refused = answer(tab, "NA")
+        tab.sees("#refused", "That was not saved. 'NA' would be read as no label")
+        assert int(tab.row()) == refused and len(stored(run)) == 2
 
         tab.click("#audit")
         tab.sees("#why", "Drawn at random")

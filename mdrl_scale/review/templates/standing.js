@@ -11,15 +11,17 @@ function showUnsent() {
 
 // Draw one figure. `points` are [answers, value], oldest first.
 function showFigure(id, name, points, spell, interval) {
-  const known = points.filter(([, value]) => value !== null);
-  $(id).hidden = !known.length || known.at(-1) !== points.at(-1);
-  if ($(id).hidden) return;
-  const [[start, first], [end, last]] = [known[0], known.at(-1)];
   const [title, value, change] = $(id).querySelectorAll("small, b");
-  const way = spell(last) === spell(first) ? "as it was" : `${last > first ? "up" : "down"} from ${spell(first)}`;
-  title.textContent = name;
+  const isKnown = (points.at(-1)?.[1] ?? null) !== null;
+  $(id).hidden = !points.length;
+  $(id).classList.toggle("unknown", !isKnown);
+  [title.textContent, value.textContent, change.textContent] = [name, "Not known yet", "Audit rows can tell."];
+  if (!isKnown) return;
+  const known = points.filter(([, one]) => one !== null);
+  const [[start, first], [end, last]] = [known[0], known.at(-1)];
+  const way = spell(last) === spell(first) ? "the same as" : `${last > first ? "up" : "down"} from ${spell(first)},`;
   value.textContent = spell(last) + (interval ? ` (${interval.map(spell).join(" to ")})` : "");
-  change.textContent = end > start ? `${way}, ${counted(end - start, "answer")} ago` : "";
+  change.textContent = end > start ? `${way} ${counted(end - start, "answer")} ago` : "";
   const values = known.map(([, one]) => one);
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const span = Math.max(high - low, 0.02); // so that a small wobble looks small
@@ -35,7 +37,7 @@ function showServer({ status, run, progress, course = [], measure, answers, own 
   $("standing").hidden = status !== "ready" && !run.offered && !run.running && !run.error;
   $("enough").hidden = progress?.worth_it !== false;
   $("run").disabled = run.running || !run.offered;
-  $("run-note").textContent = run.running ? "A full run is under way." : (run.refusal ?? "A full run gives all answers to the served model.");
+  $("run-note").textContent = run.running ? "A full run is under way." : (run.refusal ?? `This runs task=label${status === "ready" ? ", so that the served model learns from all answers" : ""}.`);
   $("run-error").textContent = run.error ? `The last run failed, so the model before it is still served. ${run.error}` : "";
   if (status !== "ready") return;
   $("count").textContent = `${counted(answers, "answer")} saved${own === answers ? "" : `, ${own.toLocaleString("en")} of them yours`}`;

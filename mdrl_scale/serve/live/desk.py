@@ -115,7 +115,7 @@ class Desk:
     def answers_file(self) -> str:
         """Return everyone's answers as a file that `data.labels` reads."""
         file, table = io.BytesIO(), sheets.as_table(sheets.of_entries(self._standing))
-        write_rows(file, table.combine_chunks(), header=True, ids=["id"])
+        write_rows(file, table, header=True, ids=["id"])
         return "\ufeff" + file.getvalue().decode()  # or it would be read in the data's encoding
 
     def close(self) -> None:

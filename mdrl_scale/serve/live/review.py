@@ -138,7 +138,7 @@ class LiveReview:
         except Preempted:
             pass
         except Outdated as error:
-            self._close_desk(f"{error} A full run mends that.", run_helps=True)
+            self._close_desk(str(error), run_helps=True)
         except Exception as error:  # /predict must go on, whatever becomes of the review
             way_out = "Mend that and start the server again, or run the job from the command line."
             self._close_desk(f"The review cannot be opened. {_told(error)} {way_out}")

@@ -41,7 +41,10 @@ class ShownRows:
         settings, labels = config.data, model.examples.labels
         data = load_dataset(settings, job, need_labels=False)
         if data.key != model.about["data_key"]:
-            raise Outdated(f"{settings.path or settings.edges} has changed since the run.")
+            raise Outdated(
+                f"{settings.path or settings.edges} has changed since the run. Run task=label on "
+                "the run's folder again, and the review can be served."
+            )
         data = replace(data, featuriser=model.featuriser)  # which knows how images are read
         self._index, self._follower = RowIndex("the data", len(data), data.ids), None
         if data.ids is None and settings.path is not None:
