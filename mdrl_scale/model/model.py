@@ -1,7 +1,7 @@
 """A fitted model: labels new rows with no retraining and no graph."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ from mdrl_scale.errors import InputError, warn_in_python
 from mdrl_scale.graph.reference import Reference
 from mdrl_scale.labels.labels import Labels
 from mdrl_scale.model import migrations
-from mdrl_scale.model.predictors import Predictor, load_predictor
+from mdrl_scale.model.predictors import Predictor, load_predictor, points_in, space_key
 from mdrl_scale.model.student import Student
 from mdrl_scale.model.text_student import TextStudent
 from mdrl_scale.predictions import PREDICTED, UNREACHED, Assessment, Predictions
@@ -299,8 +299,16 @@ class Model:
         return found
 
     def _blended(self, block: Any, job: Job) -> Array:
-        total = sum(one.scores(block, job) for one in self.predictors)
+        total, points = 0, {}
+        for one, key in zip(self.predictors, self._space_keys, strict=True):
+            if key not in points:
+                points[key] = points_in(one.space, block, job)
+            total = total + one.scores(block, job, points[key])
         return self.blend.link(to_device(total, job.device))
+
+    @cached_property
+    def _space_keys(self) -> list[Hashable]:
+        return [space_key(one.space) for one in self.predictors]
 
     def _blocks(self, features: Rows, job: Job) -> Iterator[Any]:
         """Yield the rows a block at a time, on the job's device if they are dense."""

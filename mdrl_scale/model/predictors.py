@@ -1,5 +1,6 @@
 """How the members of an ensemble score rows that were not in the graph."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ from mdrl_scale.graph.reference import Reference
 from mdrl_scale.methods import by_parts, get_method
 from mdrl_scale.methods.base import Scorer
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import Bundle
+from mdrl_scale.store import Bundle, content_key
 from mdrl_scale.targets import Scores
 from mdrl_scale.targets.parts import Link
 from mdrl_scale.targets.scalers import Scaler
@@ -19,10 +20,14 @@ _NEIGHBOURS = 10
 
 
 class Predictor(Protocol):
-    def scores(self, features: Any, job: Job) -> Array:
+    @property
+    def space(self) -> Space | None: ...
+
+    def scores(self, features: Any, job: Job, points: Any = None) -> Array:
         """Return its part of the blend's sum: scaled, and times its weight.
 
-        The work is done on the job's device. The result is where `features` is.
+        The work is done on the job's device. The result is where `features` is. `points` are
+        the rows in its space, if the caller has them.
         """
 
     def state(self) -> Bundle: ...
@@ -36,8 +41,8 @@ class NeighbourPredictor:
     reference: Reference
     reference_scores: Scores
 
-    def scores(self, features: Any, job: Job) -> Array:
-        points = self.space.on_device(features, job.device)
+    def scores(self, features: Any, job: Job, points: Any = None) -> Array:
+        points = points_in(self.space, features, job) if points is None else points
         distances, ids = self.reference.nearest(points, _NEIGHBOURS, job)
         ratios = distances / distances[:, -1:].clip(1e-30, None)
         weights = namespace(ratios).exp(-4 * ratios**2)
@@ -62,8 +67,8 @@ class ModelPredictor:
     scaler: Scaler
     weight: float
 
-    def scores(self, features: Any, job: Job) -> Array:
-        points = features if self.space is None else self.space.on_device(features, job.device)
+    def scores(self, features: Any, job: Job, points: Any = None) -> Array:
+        points = points_in(self.space, features, job) if points is None else points
         if not self.scaler.method.runs_on_gpu:
             points = to_host(points)
         scaled = self.scaler(to_device(self._scorer(points), job.device))
@@ -84,6 +89,15 @@ class ModelPredictor:
             "scaler": self.scaler.state(),
             "weight": self.weight,
         }
+
+
+def points_in(space: Space | None, features: Any, job: Job) -> Any:
+    return features if space is None else space.on_device(features, job.device)
+
+
+def space_key(space: Space | None) -> Hashable:
+    """Return a key that is equal for spaces that surely are. A model stores a copy for each use."""
+    return space and (content_key(space.scaling.state()), id(space.embedding), space.join_factor)
 
 
 def load_predictor(state: Bundle, link: Link) -> Predictor:

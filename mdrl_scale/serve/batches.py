@@ -7,6 +7,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
+from mdrl_scale.errors import InputError
+
 Request = list[dict[str, Any]]  # its rows
 Work = Callable[[Sequence[Request]], list[bytes]]
 
@@ -17,17 +19,17 @@ class Batches:
 
     work: Work
     worker: Executor
-    most_rows: int
+    most_rows: int = 4096  # a batch takes no further request once it has so many
     _waiting: deque[tuple[Request, asyncio.Future[bytes]]] = field(default_factory=deque)
     _running: asyncio.Task[None] | None = None
 
     async def answer(self, request: Request) -> bytes:
         """Return the work's result for this request, or raise what it raises for it alone."""
-        future = asyncio.get_running_loop().create_future()
-        self._waiting.append((request, future))
+        self._waiting.append((request, asyncio.get_running_loop().create_future()))
         if self._running is None or self._running.done():
             self._running = asyncio.create_task(self._run())
-        return await future
+        # With a name, the future would form a cycle with its error, and keep the rows alive.
+        return await self._waiting[-1][1]
 
     async def _run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -52,7 +54,7 @@ def _isolating(work: Work, requests: Sequence[Request]) -> Sequence[Any]:
     try:
         return work(requests)
     except Exception as error:
-        if len(requests) == 1:
-            return [error]
+        if len(requests) == 1:  # a refusal needs no traceback, which would hold the whole batch
+            return [InputError(str(error)) if isinstance(error, InputError) else error]
     half = len(requests) // 2
     return [*_isolating(work, requests[:half]), *_isolating(work, requests[half:])]

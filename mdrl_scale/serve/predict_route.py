@@ -45,7 +45,7 @@ def predict_route(app: FastAPI, held: HeldRun) -> Iterator[None]:
             holding -= 1
 
     with ThreadPoolExecutor(1, "predict") as worker:
-        batches = Batches(work, worker, limits.max_rows)
+        batches = Batches(work, worker)
         # A plain route, since the columns are the model's, and are checked where they are read.
         app.add_route(PREDICT, predict, ["POST"])
         yield

@@ -1,9 +1,11 @@
 """Each row of a request is read as if it were alone, and a bad one is refused by name."""
 
 import asyncio
+import gc
 import json
 import random
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -25,6 +27,7 @@ CELLS = {
     "day": [
         *(None, "", "2024-02-03", "2024-02-03T10:00:00+02:00", "13/02/2024", "02/13/2024"),
         *("03/02/2024", "02/02/2024", " 14.1.24", "3 Feb 2024", "31/02/2024", "soon"),
+        *("2024-02-30", "1900-01-01", "2024-02-03 23:59", "2024-02-03T01:02:03.5Z", "0024-02-03"),
     ],
     "shop": [None, "", "north", " North", "SOUTH", "east.", "ｅａｓｔ", "west", "none", 3, True],
     "floor": [None, 1, 1.0, "1", "1.0", 1.5, 7, True, "NA"],
@@ -58,7 +61,8 @@ def client(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "settings", [{}, {"decimal": "comma", "day_first": True}, {"missing": [-999, "west"]}]
+    "settings",
+    [{}, {"decimal": "comma", "day_first": True}, {"missing": [-999, "south", "1900-01-01"]}],
 )
 def test_a_cell_is_read_as_in_a_file_of_its_row_alone(client, settings, tmp_path):
     featuriser, path = client.held.model.featuriser, tmp_path / "row.jsonl"
@@ -131,6 +135,21 @@ def test_a_row_that_lacks_a_column_is_refused_beside_one_that_has_it(client):
 def test_a_malformed_request_is_refused(client, body, status):
     answer = client.post("/predict", content=body)
     assert answer.status_code == status and isinstance(answer.json()["detail"], str)
+
+
+@pytest.mark.parametrize(("last", "status"), [(ORDER, 200), (ORDER | {"amount": "x"}, 422)])
+def test_no_request_outlives_its_answer_though_a_server_seldom_collects(client, last, status):
+    gc.disable()
+    tracemalloc.start()
+    try:
+        for _ in range(6):
+            ask(client, [ORDER | {"note": "x" * 1_000_000}, last], status)
+        ours = tracemalloc.Filter(True, "*/mdrl_scale/serve/*")
+        held = tracemalloc.take_snapshot().filter_traces([ours]).traces
+        assert sum(one.size for one in held) < 2_000_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 def test_requests_that_wait_are_one_batch_in_which_a_bad_one_fails_alone():

@@ -9,14 +9,18 @@ import math
 import re
 from collections.abc import Hashable
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.batch import Batch
-from mdrl_scale.data.formats.cells import DecimalMarks, tidied
+from mdrl_scale.data.formats.cells import DecimalMarks, numbers, tidied
+from mdrl_scale.data.formats.dates import SECONDS_A_DAY
 from mdrl_scale.data.formats.records import Records, grouped
 from mdrl_scale.data.formats.vectors import printed_vectors
 from mdrl_scale.data.table.columns import Column
@@ -26,6 +30,9 @@ from mdrl_scale.text import listed
 
 _NUMBERS = {int, float, bool, type(None)}  # which numpy turns into floats, the last into NaN
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_ISO_TIME = re.compile(
+    r"[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
+)
 _DIGITS = re.compile(r"(?<=\d)\d|[1-9]", re.ASCII)  # all but a leading zero
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]", re.ASCII)
 
@@ -33,7 +40,7 @@ _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]", re.ASCII)
 def sent_numbers(column: Column, records: Records) -> np.ndarray:
     """Return the column's slots, as `Column.values` would for each row alone."""
     cells = records.cells(column.name)
-    if (values := _plain(column, cells, records)) is not None:
+    if (values := _plain(column, cells, records.settings)) is not None:
         return values.reshape(len(cells), column.width)
     texts = [_as_text(column, records, row) for row in range(len(cells))]
     values = np.empty((len(cells), column.width))
@@ -83,28 +90,49 @@ def column_schema(column: Column) -> Bundle:
     return schema | ({"examples": column.categories[:10]} if column.categories else {})
 
 
-def _plain(column: Column, cells: list[Any], records: Records) -> np.ndarray | None:
+def _plain(column: Column, cells: list[Any], settings: DataSettings) -> np.ndarray | None:
     """Return the values of cells that need no parsing, or None. Arrow is slow to start on a few."""
-    if column.missing or records.settings.missing is not None:
-        return None
+    missing = (column if settings.missing is None else column.with_settings(settings)).missing
+    cells = [None if one == "" else one for one in cells] if "" in cells else cells
     types = set(map(type, cells))
-    with suppress(KeyError, OverflowError):
+    with suppress(KeyError, OverflowError, ValueError):
         if column.kind == "category" and types <= {str, int, bool, type(None)}:
-            codes = dict(zip(column.categories, column.codes, strict=True))
+            pairs = zip(column.categories, column.codes, strict=True)
+            codes = {word: code for word, code in pairs if word not in missing}
             return np.array([math.nan if one is None else codes[_lower(str(one))] for one in cells])
-        if column.kind == "number" and str in types and records.settings.decimal != "comma":
+        if column.kind == "number" and str in types and settings.decimal != "comma":
             plain = _PLAIN_NUMBER.fullmatch
             cells = [float(one) if type(one) is str and plain(one) else one for one in cells]
             types = set(map(type, cells))
         if column.kind == "number" and types <= _NUMBERS:
-            return np.array(cells, np.float64)
+            values = np.array(cells, np.float64)
+            for marker in _markers(*missing):
+                values[values == marker] = np.nan
+            return values
+        if column.kind == "date" and all(one is None or _is_iso(one, missing) for one in cells):
+            return np.array([math.nan if one is None else _days(one) for one in cells])
         if column.kind == "vector" and all(_is_vector(one, column.width) for one in cells):
             return np.array(cells, np.float64)
     return None
 
 
+@cache
+def _markers(*missing: str) -> list[float]:
+    """Return the numbers that the user's words for a missing value stand for."""
+    return numbers(pa.array(missing, pa.string()), ".").tolist()
+
+
 def _lower(text: str) -> str:
     return text.lower() if text.isascii() else text  # beyond ASCII, Python and Arrow differ
+
+
+def _is_iso(cell: Any, missing: list[str]) -> bool:
+    return type(cell) is str and bool(_ISO_TIME.fullmatch(cell)) and cell.lower() not in missing
+
+
+def _days(text: str) -> float:
+    time = datetime.fromisoformat(text)
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / SECONDS_A_DAY
 
 
 def _is_vector(cell: Any, width: int) -> bool:
