@@ -20,7 +20,7 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.serve.live import leases
 from tests.support.command import metrics, until
 from tests.support.content import encoded, picture, write_photos, write_table
-from tests.support.labelling import predictions, saved
+from tests.support.labelling import predictions, review, saved
 from tests.support.live_review import (
     FEATURES,
     SHOWN,
@@ -34,6 +34,7 @@ from tests.support.live_review import (
 )
 from tests.support.server import in_process
 
+JSON = {"Content-Type": "application/json"}
 ROW = {"rows": [dict.fromkeys("abcde", 0.0)]}
 
 
@@ -124,6 +125,9 @@ def test_bad_answers_never_reach_the_journal(run):
             ann.answer({"ticket": ticket}, "ant", expect=422)
         for label in "", " ", "x" * 20_000, 7:
             ann.answer(question, label, expect=422)
+        broken = json.dumps({"key": "k", "ticket": question["ticket"], "label": "\ud800"})
+        reply = ann.client.post("/review/answers", content=broken, headers=JSON)
+        assert reply.status_code == 422 and "label" in reply.json()["detail"]
         Person(ann.client, "a\nb").answer(question, "ant", expect=422)
         ann.post("undo", key="u", undoes="nothing", expect=404)
         assert not stored(run, undone=True)
@@ -291,11 +295,18 @@ def test_rows_of_any_kind_are_shown_and_their_answers_are_used(write, tmp_path, 
 
 
 def test_an_audit_that_two_people_share_judges_the_next_run(tmp_path):
-    run = labelled_run(tmp_path, review={"audit": 40})
+    run = labelled_run(tmp_path, review={"audit": 40}, accept={"precision": 0.5})
+    undrawn = [int(line["id"]) for line in review(run, "label_next")]
     with served(run) as (ann, bob):
         questions = {one: one.next(audit=True) for one in (ann, bob)}
         for one in [ann, bob] * 20:
             questions[one] = one.answer(questions[one], true_label(questions[one]), audit=True)
         assert [*questions.values()] == [None, None]
-    finished(run, data=yaml.safe_load((run / "config.yaml").read_text())["data"])
+    finished(
+        run,
+        data=yaml.safe_load((run / "config.yaml").read_text())["data"],
+        accept={"precision": 0.5},
+    )
     assert metrics(run)["audit"]["kept_out_of_training"] == 40
+    accepted = predictions(run)["accept"]
+    assert accepted.sum() > 100 and undrawn and not accepted[undrawn].any()

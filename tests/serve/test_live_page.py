@@ -98,8 +98,8 @@ def test_undo_a_new_class_an_audit_and_a_full_run(browser, tmp_path):
         tab.row()
         assert [(one.who, one.label) for one in stored(run)] == [("Ann", "moth"), ("Ann", "gnat")]
 
-        refused = answer(tab, "NA")
-        tab.sees("#refused", "That was not saved. 'NA' would be read as no label")
+        refused = answer(tab, "[]")
+        tab.sees("#refused", "That was not saved. '[]' would be read as no label")
         assert int(tab.row()) == refused and len(stored(run)) == 2
 
         tab.click("#audit")

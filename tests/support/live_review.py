@@ -8,6 +8,7 @@ import numpy as np
 from mdrl_scale.config import Config
 from mdrl_scale.labels.reviews.journal import read_entries, standing
 from mdrl_scale.launch.output import claim, write_config
+from mdrl_scale.serve.live.desk import NOBODY
 from tests.support.command import until
 from tests.support.labelling import QUICK, clusters, task
 
@@ -45,9 +46,9 @@ def finished(run, **settings):
 
 
 def stored(run, undone=False):
-    """The entries of the run's journals that stand, or all."""
+    """People's entries in the run's journals: those that stand, or all."""
     paths = sorted(run.rglob("live*.jsonl"))
-    entries = [entry for path in paths for entry in read_entries(path)]
+    entries = [entry for path in paths for entry in read_entries(path) if entry.who != NOBODY]
     return entries if undone else standing(entries)
 
 

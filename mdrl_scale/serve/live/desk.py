@@ -1,7 +1,7 @@
 """Hand out the questions of one model, and take their answers."""
 
 import io
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -21,8 +21,10 @@ from mdrl_scale.serve.live.course import Course
 from mdrl_scale.serve.live.leases import Leases
 from mdrl_scale.serve.live.rows import ShownRows
 from mdrl_scale.serve.live.tickets import Asked, Tickets
+from mdrl_scale.store import content_key
 
 LEASES = "leases.json"
+NOBODY = "(not asked)"  # who skips the rows that an audit was drawn without
 _PAST = 30  # questions that a person can still undo after a reload
 # The run asks these whatever the row's earlier answers, so only an answer to them closes them.
 _ASKED_ANEW = "audit", "conflict", "unlisted_label", "suspect_label"
@@ -76,6 +78,8 @@ class Desk:
         if question is None:
             return None
         asked = self._rows.asked(question)
+        if asked.reason == "audit":
+            self._note_undrawn()
         self._leases.give(asked, seat)
         self._leases.save()
         return self._shown(question, asked)
@@ -88,6 +92,8 @@ class Desk:
         """Put an answer, or with no `label` a skip, on disk. Its `key` is stored only once."""
         if (asked := self._tickets.read(ticket)) is None:
             raise HTTPException(422, "`ticket` is not that of a question of this review.")
+        if who == NOBODY:
+            raise HTTPException(422, f"The name {NOBODY} is reserved. Take another.")
         entry = Entry(key, who, _now(), label=label, **asdict(asked))
         if self._is_stored(entry):
             return
@@ -98,23 +104,28 @@ class Desk:
                 self._learner.check(str(_plain([label])[0]))
         except InputError as error:
             raise HTTPException(422, str(error)) from None
-        self._store(entry)
+        self._append(entry)
+        self._learn()
 
     def undo(self, key: str, who: str, seat: str, undoes: str) -> None:
         """Take back the person's answer whose key is `undoes`, and lease its row to the seat."""
         given = self._entry(undoes)
-        if given is None or given.who != who or given.undoes:
+        if given is None or given.who != who or who == NOBODY or given.undoes:
             raise HTTPException(404, "You gave no such answer, so there is nothing to undo.")
         entry = replace(given, key=key, time=_now(), label=None, undoes=undoes)
         if not self._is_stored(entry):
-            self._store(entry)
+            self._append(entry)
+            self._learn()
         if (asked := Asked.of(given)) not in self._closed:
             self._leases.give(asked, seat)
             self._leases.save()
 
     def answers_file(self) -> str:
         """Return everyone's answers as a file that `data.labels` reads."""
-        file, table = io.BytesIO(), sheets.as_table(sheets.of_entries(self._standing))
+        file, table = (
+            io.BytesIO(),
+            sheets.as_table(sheets.of_entries(standing(self._journal.entries))),
+        )
         write_rows(file, table, header=True, ids=["id"])
         return "\ufeff" + file.getvalue().decode()  # or it would be read in the data's encoding
 
@@ -134,6 +145,13 @@ class Desk:
             if question is not None:
                 return question
         return None
+
+    def _note_undrawn(self) -> None:
+        """Tell the next run which rows the audit does not speak for, as a file's blank lines do."""
+        for asked in map(self._rows.asked, self._learner.undrawn):
+            self._append(
+                Entry(content_key(astuple(asked)), NOBODY, _now(), label=None, **asdict(asked))
+            )
 
     def _bare(self, asked: Asked) -> Question:
         reason: Any = asked.reason
@@ -167,23 +185,22 @@ class Desk:
             raise HTTPException(409, "`key` is that of another answer. Make a new one for each.")
         return earlier is not None
 
-    def _store(self, entry: Entry) -> None:
+    def _append(self, entry: Entry) -> None:
         try:
             self._journal.append(entry)
         except OSError as error:
             fault = f"The server cannot write to {self._journal.path}: {error.strerror}."
             raise HTTPException(507, fault) from None
-        self._learn()
 
     def _learn(self) -> None:
         """Bring the learner, the leases and the chart in line with the journal."""
-        self._standing = standing(self._journal.entries)
-        self._answered = [entry for entry in self._standing if entry.label is not None]
-        self._closed = set(map(Asked.of, self._standing))
+        entries = [entry for entry in standing(self._journal.entries) if entry.who != NOBODY]
+        self._answered = [entry for entry in entries if entry.label is not None]
+        self._closed = set(map(Asked.of, entries))
         for asked in self._closed.intersection(self._leases.all):
             self._leases.drop(asked)
-        texts, answers = _plain([entry.label for entry in self._standing]), dict[int, str | None]()
-        for entry, text in zip(self._standing, texts, strict=True):
+        texts, answers = _plain([entry.label for entry in entries]), dict[int, str | None]()
+        for entry, text in zip(entries, texts, strict=True):
             row = self._rows.row_of(Asked.of(entry))
             own = self._learner.own.get(row)
             is_own = own is not None and (own.reason, own.draw) == (entry.reason, entry.draw)

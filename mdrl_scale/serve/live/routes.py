@@ -5,7 +5,8 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
@@ -46,7 +47,14 @@ def live_review(app: FastAPI, held: HeldRun) -> Iterator[None]:
     """Add the review's routes to `app`, and stop its background work at the end."""
     with closing(LiveReview(held)) as review:
         app.include_router(_routes(review), include_in_schema=False)
+        app.exception_handler(RequestValidationError)(_refusal)
         yield
+
+
+def _refusal(request: Request, error: RequestValidationError) -> JSONResponse:
+    """Name the field at fault. FastAPI's own reply repeats its value, which may not encode."""
+    fault = error.errors()[0]
+    return JSONResponse({"detail": f"`{fault['loc'][-1]}`: {fault['msg']}."}, 422)
 
 
 def _routes(review: LiveReview) -> APIRouter:
