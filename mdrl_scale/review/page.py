@@ -183,7 +183,7 @@ def shown_question(question: Question, id: object) -> dict[str, Any]:
 def unknown_labels(labels: Labels, rows: Sequence[Any]) -> dict[Any, list[int]]:
     """List, for each of the `rows` of `labels` that is partly labelled, what is not known of it."""
     known = labels.known
-    partly = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1))
+    partly = np.flatnonzero(known.any(axis=1) & ~known.all(axis=1)).tolist()
     return {rows[place]: np.flatnonzero(~known[place]).tolist() for place in partly}
 
 

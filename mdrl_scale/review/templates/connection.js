@@ -73,9 +73,10 @@ async function call(path, body = {}) {
     setToken(null);
   }
   if (reply.state) showServer((server = reply.state));
-  const isPassing = reply.code === 401 || reply.code === 429 || reply.code >= 500;
-  showTrouble(reply.code === 401 ? "" : isPassing || reply.code === 403 ? reply.detail : server?.message);
-  return isPassing || reply.code === 403 ? null : reply;
+  if (reply.code === 503 && path !== "state") return call("state").then(() => null); // which says why
+  const isTrouble = reply.code === 403 || reply.code >= 500; // no fault of what was sent
+  showTrouble(isTrouble ? reply.detail : reply.state?.message);
+  return isTrouble || reply.code === 401 ? null : reply;
 }
 
 // Answers and undoings that the server has not acknowledged, oldest first. Each is stored under a

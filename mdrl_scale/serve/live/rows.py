@@ -54,7 +54,8 @@ class ShownRows:
         self._found: dict[tuple[str, str | None], int] = {}
         rows = np.setdiff1d(np.append(rows, [*map(self.row_of, earlier)]), [GONE]).astype(np.int64)
 
-        ids, prints = data.ids_of(rows), [None] * len(rows)
+        ids = data.ids_of(rows)
+        prints: list[str | None] = [None] * len(rows)
         if self._follower:
             prints = [one.as_cell() for one in take_fingerprints(content, data.key, rows)]
         names = list(zip(page.as_cells(ids, are_ids=True), prints, strict=True))
