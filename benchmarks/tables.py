@@ -42,12 +42,12 @@ class Table:
     truth: np.ndarray
 
     @classmethod
-    def read(cls, path: Path, label: str) -> "Table":
+    def read(cls, path: Path, label: str, rows: int | None = None) -> "Table":
         frame = pd.read_csv(path) if path.suffix.lower() == ".csv" else pd.read_parquet(path)
         if label not in frame:
             raise SystemExit(f"{path} has no column {label!r}. Name the labels with --label.")
         frame = frame.dropna(subset=label)
-        frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0)
+        frame = frame.sample(min(len(frame), rows or MOST_ROWS), random_state=0)
         _, codes, sizes = np.unique(frame[label], return_inverse=True, return_counts=True)
         frame = frame[sizes[codes] >= SMALLEST_CLASS].reset_index(drop=True)
         classes, truth = np.unique(frame.pop(label), return_inverse=True)

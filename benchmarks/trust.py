@@ -28,10 +28,10 @@ def labellings(table: Table, seed: int) -> Iterator[tuple[str, pd.DataFrame, np.
     noise = random.normal(size=(len(again), len(varied))) * frame[varied].std().to_numpy()
     near = again.assign(**(again[varied] + _JITTER * noise))
     yield "with near copies", pd.concat([frame, near], ignore_index=True), np.append(y, y[y >= 0])
-    yield "from one end of a column", frame, _narrow(table, random)
+    yield "from one end of a column", frame, from_one_end(table, random)
 
 
-def _narrow(table: Table, random: np.random.Generator) -> np.ndarray:
+def from_one_end(table: Table, random: np.random.Generator) -> np.ndarray:
     """Label only among the third of the rows with the lowest values in a random column."""
     for name in random.permutation(table.frame.columns):
         ranks = table.frame[name].rank(method="first", na_option="bottom").to_numpy()

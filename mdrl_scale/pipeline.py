@@ -28,6 +28,7 @@ from mdrl_scale.select.plan import Plan
 from mdrl_scale.store import Bundle
 from mdrl_scale.trust.coverage import LabelComparison
 from mdrl_scale.trust.judgement import Judgement, conclude, judge
+from mdrl_scale.trust.totals import run_totals
 from mdrl_scale.trust.unknown import find_unknown
 from mdrl_scale.tuning.rounds import tune_backbones
 
@@ -56,10 +57,11 @@ def label_rows(data: Dataset, config: Config, job: Job) -> "Labelling":
         weak, held_out = weigh_votes(learnt.sources, data.votes, found.scores, rows, local, *judges)
         judgement = judge(data, screening, held_out, found, *doubts, config, job)
     cap_seeds(found, learnt.seeds, data.labels, job.ranks)
+    totals = run_totals(data, found, screening, learnt.plan.held_out, judgement, job.ranks)
     predictions, instead_of_wild = conclude(found, judgement, screening, job.ranks)
     steps = screening, learnt.plan, learnt.fit, learnt.seeds, learnt.tuning, weak, learnt.llm
     model = learnt.model.judged(of_model)
-    return Labelling(data, predictions, model, judgement, of_model, *steps, instead_of_wild)
+    return Labelling(data, predictions, model, judgement, of_model, *steps, instead_of_wild, totals)
 
 
 def _learn(data: Dataset, config: Config, job: Job) -> Learning:
@@ -126,6 +128,7 @@ class Labelling:
     weak: WeakEvidence | None  # if there are votes
     llm: Bundle | None  # what was asked of one
     instead_of_wild: np.ndarray  # the predictions for the rows whose value is wild
+    totals: Bundle  # how many rows each class has, as entries of `metrics.json`
 
     @property
     def labels(self) -> Labels:

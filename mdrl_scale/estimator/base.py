@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from mdrl_scale.backend import resolve_device
 from mdrl_scale.backend.unused_gpu import unused_gpu
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import is_address, public_name
 from mdrl_scale.config.data import TargetName
 from mdrl_scale.config.estimators import named_estimators
 from mdrl_scale.data import Dataset
@@ -32,6 +33,7 @@ from mdrl_scale.model.importance import column_importance, rows_to_shuffle
 from mdrl_scale.output.export import LaterGraph, main_graph
 from mdrl_scale.pipeline import label_rows
 from mdrl_scale.predictions import Assessment, Predictions
+from mdrl_scale.remote.downloads import local_model
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store.atomic import plain
 from mdrl_scale.text import listed
@@ -195,6 +197,11 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model to a folder, for `load` or `task=predict`. It holds no pickle."""
         check_is_fitted(self)
+        if is_address(folder):
+            raise InputError(
+                f"{public_name(str(folder))}: `save` writes to a local folder. Copy that to the "
+                "bucket afterwards."
+            )
         self.model_.save(Path(folder))
 
     @classmethod
@@ -210,13 +217,14 @@ class MDRLEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, WithOwnEs
         Parameters
         ----------
         folder : path
-            What `save` wrote, or the output folder of a run.
+            What `save` wrote, or the output folder of a run, which may be in a bucket.
         trust_code : bool
             A model with its own encoder needs True, since loading it imports that class.
         backbone : dict or None
             Where its backbone is now, if that has moved: `{"text": FOLDER}`.
         """
-        model = Model.load(Path(folder), trust_code)
+        with local_model(os.fspath(folder)) as local:
+            model = Model.load(local, trust_code)
         config, target = model.about["config"], model.target.name
         if target not in cls._targets:
             other = "MDRLRegressor" if target == "regression" else "MDRLClassifier"

@@ -65,6 +65,8 @@ def decision_facts(result: Labelling, job: Job) -> Bundle:
             "skipped": len(answers.skipped) + answers.deleted,
             "not_reached": answers.not_reached,
             "outdated": len(answers.outdated),
+            "new_rows": len(answers.new_rows),
+            "surplus": int(np.isin(answers.surplus, answers.audit).sum()),
         },
     }
 
@@ -103,6 +105,13 @@ def _warn_of_audit(answers: Answers, job: Job) -> None:
     if outdated := len(answers.outdated):
         job.warn(
             f"The data has gained or lost rows since {counted(outdated, 'audit answer')} "
-            "were drawn, so those now teach as ordinary labels, and prove nothing.",
+            "were drawn. Those now teach as ordinary labels and prove nothing, since they are too "
+            "few, or the rows that they were drawn from cannot be found.",
             "Answer the new audit rows of review.csv.",
+        )
+    if new := len(answers.new_rows):
+        job.warn(
+            f"No audit speaks yet for {counted(new, 'row')} that came after yours was drawn, and "
+            "such rows may differ. The audit still counts for the other rows.",
+            "Answer the audit rows of review.csv, which are drawn from the new rows.",
         )

@@ -43,6 +43,7 @@ def describe(result: Labelling, job: Job) -> Bundle:
         **quality,
         **threshold_facts(result, quality, job),
         **decision_facts(result, job),
+        **result.totals,
         "data": data_facts(data) | target.display.facts(labels),
         **({"agreement": data.answers.agreement} if data.answers.agreement else {}),
         **weak_facts(result),

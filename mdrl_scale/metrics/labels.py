@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mdrl_scale.data.rows import in_span
 from mdrl_scale.labels.labels import Source
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import GIVEN
@@ -30,7 +31,10 @@ def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
     # Rows of unknown classes are uncovered too, and the estimate has counted those as wrong.
     unexplained = max(share - judgement.unknown.share, 0)
     widened = beyond_hard_rows(quality, labels, judgement.judges, of_all / max(rows, 1))
-    widened |= over_all_rows(quality | widened, labels, unexplained, confidence / max(uncovered, 1))
+    is_audited = quality.get("estimate_from") == "audit"
+    if not is_audited:
+        sure = confidence / max(uncovered, 1)
+        widened |= over_all_rows(quality | widened, labels, unexplained, sure)
 
     ends = (quality | widened).get(f"{name}_interval")
     if_real = _if_wild_are_real(result) if len(result.screening.wild) else 0.0
@@ -45,6 +49,7 @@ def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
     return {
         **widened,
         f"{name}_new_rows": new,
+        **(_with_added_rows(result, quality | widened, rows, job) if is_audited else {}),
         "label_coverage": {
             "share": 1 - share,
             "estimate": quality[name] if name in widened else None,
@@ -52,6 +57,21 @@ def label_facts(result: Labelling, quality: Bundle, job: Job) -> Bundle:
             "audited": judgement.coverage.audited,
         },
         "copies": len(result.screening.copies),
+    }
+
+
+def _with_added_rows(result: Labelling, quality: Bundle, predicted: float, job: Job) -> Bundle:
+    """A collective: keep an audit's estimate to its own rows, if others were added since."""
+    labels, added = result.labels, result.data.answers.new_rows
+    if not len(added):
+        return {}
+    name, local = f"estimated_{labels.target.measures.name}", job.ranks.local_rows(len(labels))
+    own = result.predictions.confidence[added[in_span(added, local)] - local.start]
+    confidence = float(job.ranks.sum([own.sum(dtype=np.float64)])[0]) / len(added)
+    return {
+        **over_all_rows(quality, labels, len(added) / predicted, confidence),
+        f"{name}_new_rows": None,
+        "audited_estimate": {"value": quality[name], "interval": quality[f"{name}_interval"]},
     }
 
 

@@ -25,6 +25,9 @@ def accepted(metrics: dict[str, Any]) -> Iterator[str]:
         yield f"no prediction is accepted at {precision}: the estimate reaches it, but not firmly"
     else:
         yield f"no prediction is accepted at {precision}"
+    audit = metrics.get("audit", {})
+    if audit.get("new_rows") and audit["kept_out_of_training"]:
+        yield f"none of the {counted(audit['new_rows'], 'new row')} is accepted before their audit"
     if accept["rows"] and metrics.get("verdict", {}).get("lead", "clear") != "clear":
         yield "that takes little skill where one answer is much the commonest"
     if right := wording(metrics).right:
@@ -43,6 +46,14 @@ def to_accept_more(metrics: dict[str, Any]) -> Iterator[str]:
         return
     audit, needed = metrics.get("audit", {}), accept.get("answers_needed")
     answers = audit.get("kept_out_of_training", 0)
+    if audit.get("new_rows") and answers:
+        yield "the review's audit rows are drawn from the new rows: answer them to judge those too"
+        return
+    if audit.get("surplus") and answers:
+        yield (
+            f"the proof and the estimate leave out {counted(audit['surplus'], 'audit answer')}, "
+            "so that old and new rows count by their shares"
+        )
     if has_no_label(metrics):
         yield "it takes true labels: answers to the review's audit rows can prove the precision"
     elif accept.get("judged") is False:

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from mdrl_scale.report import actions, charts, quality, supervision, verdict, words
+from mdrl_scale.report import actions, charts, quality, supervision, totals, verdict, words
 from mdrl_scale.report.outcome import Outcome, Picture
 from mdrl_scale.report.summary import best_first
 from mdrl_scale.report.wording import NAMES, wording
@@ -33,6 +33,7 @@ def render(name: str, metrics: dict[str, Any], outcome: Outcome, **values: Any) 
     templates.globals.update(actions=actions, quality=quality, verdict=verdict, words=words)
     templates.globals.update(w=wording(metrics), measures=NAMES, colours=charts.COLOURS)
     templates.globals.update(supervision=supervision, no_label=supervision.has_no_label(metrics))
+    templates.globals.update(totals=totals)
     examples = [list(own) for _, own in groupby(outcome.examples, lambda one: one.label)]
     return templates.get_template(name).render(
         m=metrics, step=outcome.step, examples=examples, **values

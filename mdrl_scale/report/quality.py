@@ -25,6 +25,8 @@ def estimate(metrics: dict[str, Any]) -> Iterator[str]:
     ends = " to ".join(map(percent, metrics.get(f"estimated_{words.measure}_interval", [])))
     interval = f" (95% interval {ends})" if ends else ""
     source = "audit answers" if audited else "held-out labels"
+    if "audited_estimate" in metrics:
+        source += " and a guess for the new rows"
     if has_no_label(metrics) and "review" in metrics:
         yield "there is no estimate until you answer the review"
     elif words.of_classes:
@@ -52,6 +54,7 @@ def measures(metrics: dict[str, Any]) -> Iterator[str]:
     """Give a line of the other measures as estimated, and one against the true labels."""
     narrow = "estimate" in metrics.get("label_coverage", {})
     estimated = "estimated, on the covered rows" if narrow else "estimated"
+    estimated += ", without the new rows" * ("audited_estimate" in metrics)
     for prefix, kind in (("estimated_", estimated), ("", "against the true labels")):
         found = [
             f"{NAMES[key]} {shown(key, metrics[prefix + key])}"
@@ -67,6 +70,7 @@ def scope(metrics: dict[str, Any]) -> Iterator[str]:
     found, words = metrics.get("label_coverage", {}), wording(metrics)
     if copies := metrics.get("copies"):
         yield f"{counted(copies, 'labelled row')} only repeated another, which counts once"
+    yield from added_rows(metrics)
     if found.get("share", 1) < 1:
         yield f"the labels cover {percent(found['share'])} of the predictions (column `covered`)"
         if "estimate" in found:
@@ -84,6 +88,21 @@ def scope(metrics: dict[str, Any]) -> Iterator[str]:
             "the estimate is of the rows that are left; for new rows like these, with the hard "
             f"ones that you reviewed, expect {percent(new)}"
         )
+
+
+def added_rows(metrics: dict[str, Any]) -> Iterator[str]:
+    """Say what an audit shows of its own rows, and that it shows nothing of those added since."""
+    if not (own := metrics.get("audited_estimate")):
+        return
+    ends = " to ".join(map(percent, own["interval"]))
+    yield (
+        f"on the rows that the audit was drawn from, {wording(metrics).name} is "
+        f"{percent(own['value'])} (95% interval {ends})"
+    )
+    yield (
+        f"no audit speaks yet for the {counted(metrics['audit']['new_rows'], 'new row')}, so the "
+        "interval of all rows allows for their being all wrong or all right"
+    )
 
 
 def _class_baselines(metrics: dict[str, Any], audited: bool) -> Iterator[str]:

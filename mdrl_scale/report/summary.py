@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mdrl_scale.report import actions, quality, supervision, verdict
+from mdrl_scale.report import actions, quality, supervision, totals, verdict
 from mdrl_scale.report.outcome import Step
 from mdrl_scale.report.wording import wording
 from mdrl_scale.report.words import (
@@ -42,6 +42,7 @@ def summary_lines(
         "Scope": quality.scope(metrics),
         "Measures": quality.measures(metrics),
         "Accept": _accept(metrics),
+        "Totals": totals.lines(metrics),
         "Unknown": actions.unknown(metrics),
         "Passes": actions.last_pass(metrics),
         "Columns": _columns(metrics),

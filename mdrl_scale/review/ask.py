@@ -1,5 +1,6 @@
 """Which rows to ask the user about after a run, and what to show beside them."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -19,12 +20,18 @@ from mdrl_scale.runtime.job import Job
 from mdrl_scale.trust.coverage import open_rows
 
 
-def ask(result: Labelling, settings: ReviewSettings, job: Job) -> list[Question]:
-    """A collective: return the questions. Disputed answers come first, and the audit last."""
+def ask(
+    result: Labelling, settings: ReviewSettings, job: Job, checksum: str = ""
+) -> list[Question]:
+    """A collective: return the questions. Disputed answers come first, and the audit last.
+
+    By the `checksum` of the rows, a later run can tell them from rows that were added.
+    """
     answers, again = result.data.answers, disputes(result.data, job)
     disputed = disputed_rows(answers)
     hard = _hard_rows(result, settings.rows, disputed, job)
-    audit = _draw_audit(result, settings.audit, np.append(disputed, _rows(hard)), job.seed)
+    asked = np.append(disputed, _rows(hard))
+    audit = _draw_audit(result, settings.audit, asked, checksum, job.seed)
     questions = _with_predictions(again + hard, result, job)
     questions += suspect_labels(result, settings.suspects, disputed, job)
     questions = with_votes(with_examples(questions, result, job), result.data)
@@ -56,15 +63,24 @@ def _hard_rows(result: Labelling, count: int, asked: np.ndarray, job: Job) -> li
     ]
 
 
-def _draw_audit(result: Labelling, count: int, asked: np.ndarray, seed: int) -> list[Question]:
-    """Draw the audit's rows in random order, so that the first few are a fair sample too."""
-    rows = open_rows(result.data, result.labels)
+def _draw_audit(
+    result: Labelling, count: int, asked: np.ndarray, checksum: str, seed: int
+) -> list[Question]:
+    """Draw the audit's rows in random order, so that the first few are a fair sample too.
+
+    If new rows lack their share of an audit, just that share is drawn, from them alone.
+    """
+    rows, beyond = open_rows(result.data, result.labels), None
+    if (top_up := result.data.answers.top_up) and not np.isin(top_up.rows, asked).all():
+        rows, beyond = top_up.rows, top_up.beyond
+        count = min(count, math.ceil(top_up.rate * len(rows)))
     random = np.random.default_rng([seed, len(rows)])  # each pass draws afresh
     drawn = random.choice(rows, min(count + len(asked), len(rows)), replace=False)
     drawn = drawn[~np.isin(drawn, asked)][:count]
     sizes = len(drawn), len(result.labels), int(result.labels.labelled.sum())
+    facts = *sizes, len(result.data.answers.suggested) + len(asked), checksum, beyond
     places = enumerate(drawn.tolist(), start=1)
-    return [Question(row, "audit", draw=draw_note(place, *sizes)) for place, row in places]
+    return [Question(row, "audit", draw=draw_note(place, *facts)) for place, row in places]
 
 
 def _rows(questions: list[Question]) -> np.ndarray:

@@ -115,6 +115,33 @@ class Scores:
             total[each, codes[one]] += weight[:, None] * (values[one] - rest[one][:, None])
         return total
 
+    def moments(self, cells: np.ndarray) -> np.ndarray:
+        """Return three lines: by column, the count of `cells`, their sum, and their sum of squares.
+
+        The mask `cells` has one column, or if all scores are kept perhaps one for each.
+        """
+        sums = np.zeros((3, self.classes))
+        for span in blocks(slice(0, len(self)), 8 * self.values.shape[1]):
+            rows = span.start + np.flatnonzero(cells[span].any(axis=1))
+            sums[0] += cells[rows].sum(axis=0)
+            for power in 1, 2:
+                values = self.values[rows].astype(np.float64) ** power
+                if self.codes is None or self.rest is None:
+                    sums[power] += (values * cells[rows]).sum(axis=0)
+                else:
+                    rest = self.rest[rows, None].astype(np.float64) ** power
+                    codes, excess = self.codes[rows].ravel(), (values - rest).ravel()
+                    sums[power] += rest.sum() + np.bincount(codes, excess, self.classes)
+        return sums
+
+    def highest(self) -> np.ndarray:
+        """Return a bound on each column's scores, which is their highest if all are kept."""
+        if self.codes is None or self.rest is None:
+            return self.values.max(axis=0, initial=0)
+        highest = np.full(self.classes, self.rest.max(initial=0))
+        np.maximum.at(highest, self.codes.ravel(), self.values.ravel())
+        return highest
+
     def put(self, rows: np.ndarray, dense: Array) -> None:
         """Overwrite the scores of some rows, in place."""
         for array, values in zip(

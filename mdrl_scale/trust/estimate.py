@@ -10,7 +10,7 @@ _RESAMPLED_ROWS, _RESAMPLED_VALUES = 20_000, 2_000_000
 
 
 def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence: float) -> Bundle:
-    """Widen a cross-validated estimate, which speaks only for the rows that the labels cover.
+    """Widen an estimate that speaks only for the rows which the labels, or an audit, cover.
 
     A share `uncovered` of the rows may be all wrong or all right. The estimate counts them by their
     mean `confidence` where that is an accuracy, and otherwise as no better than a constant answer.
@@ -18,7 +18,7 @@ def over_all_rows(metrics: Bundle, labels: Labels, uncovered: float, confidence:
     measures = labels.target.measures
     name = f"estimated_{measures.name}"
     value, ends = metrics.get(name), metrics.get(f"{name}_interval")
-    if not uncovered or ends is None or metrics["estimate_from"] == "audit":
+    if not uncovered or ends is None:
         return {}
 
     def mixed(inside: float, outside: float) -> float:

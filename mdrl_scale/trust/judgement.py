@@ -70,16 +70,19 @@ def judge(
     `found` is the assessment of this rank's local rows.
     """
     labels = replace(data.labels, target=screening.teaching.target)
-    answers = screening.skipping_wild(data.answers)
-    audited = np.setdiff1d(screening.audited, screening.wild)
-    # The audit was drawn after the suggestions, so it does not speak for those.
+    answers = screening.skipping_wild(data.answers).fair
+    audited = np.intersect1d(screening.audited, answers.audit)
+    # The audit was drawn after the suggestions and before the new rows came, and is of neither.
+    new = answers.new_rows if len(audited) else audited[:0]
     barred = np.setdiff1d(answers.unaudited, answers.skipped) if len(audited) else audited[:0]
+    barred = np.union1d(barred, new)
     barred = np.union1d(barred, np.array([*answers.conflicts, *answers.unlisted], np.int64))
     # Rows that were picked for being hard would make the model look worse than it is.
     judges = held_out.take(~labels.take(held_out.rows).atypical)
     judges = replace(judges, unknown=(unknown.share, unknown.interval[1]))
 
-    rows = draw_among(open_rows(data, labels.hide(audited)), _SAMPLED_ROWS, job.seed)
+    rows = np.setdiff1d(open_rows(data, labels.hide(audited)), new, assume_unique=True)
+    rows = draw_among(rows, _SAMPLED_ROWS, job.seed)
     sampled = found.gather(rows, len(labels), job.ranks)
     few = draw_rows(len(rows), _SAMPLED_VALUES // labels.target.width, job.seed)
     mean = sampled.scores[few].mean(axis=0, dtype=np.float64) if len(rows) else held_out.shares

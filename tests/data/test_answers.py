@@ -19,7 +19,7 @@ def read(tmp_path, *files, label="kind"):
     data = load_dataset(settings, Job())
     assert data.labels.target.classes.tolist() == ["a", "b"]
     found = {name: np.asarray(value).tolist() for name, value in vars(data.answers).items()}
-    return {name: value for name, value in found.items() if value}
+    return {name: value for name, value in found.items() if value and name != "draws"}
 
 
 @pytest.mark.parametrize("label", ["kind", "reason", "suggested"])
@@ -72,6 +72,12 @@ def test_the_draw_shows_a_skip_after_sorting_deleting_or_sharing_out_the_lines(t
 
 def test_an_audit_of_other_rows_is_no_audit(tmp_path):
     assert read(tmp_path, drawn([1, 2], rows=15)) == {"confirmed": [11, 12], "outdated": [11, 12]}
+
+
+def test_the_note_tells_which_suggested_rows_the_audit_could_have_drawn(tmp_path):
+    lines = ["r5,label_next,a,", f"r11,audit,a,{draw_note(1, 1, 20, 4, 1)}", "r7,label_next,b,"]
+    lines += [f"r12,audit,a,{draw_note(1, 1, 20, 6, 2)}", "r6,label_next,b,"]
+    assert read(tmp_path, "\n".join(["id,reason,label,draw", *lines]))["later"] == {7: 0.5, 6: 1}
 
 
 def test_the_very_first_suggestions_are_typical_rows(tmp_path):

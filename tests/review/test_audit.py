@@ -82,6 +82,9 @@ def test_audit_answers_judge_and_teach_nothing(first, again):
         (before["label"] == TRUTH)[rows].mean(), abs=0.02
     )
     assert metrics["more_labels_worth_it"] is None
+    for one in metrics["totals"].values():
+        assert 900 < one["interval"][0] <= 1000 <= one["interval"][1] < 1100
+    assert "hold however wrong the model is" in said(metrics)
 
 
 def test_accepted_rows_are_guaranteed_and_wrong_answers_would_withdraw_that(again):
@@ -117,6 +120,9 @@ def test_deleting_the_hard_lines_or_adding_rows_earns_no_guarantee(first, tmp_pa
     assert metrics["accept"]["rows"] == 0 and metrics["audit"]["skipped"] == 300 - len(easy)
     grown = saved(tmp_path, path=np.vstack([X, X + 1]), labels=np.r_[Y, Y * 0 - 1])
     metrics = task(tmp_path / "out", data=grown | {"labels": [grown["labels"], answers]})
+    assert metrics["accept"]["rows"] == 0 and metrics["audit"]["new_rows"] == len(X)
+    edited = saved(tmp_path, path=np.vstack([X[1:2], X[1:], X + 1]), labels=np.r_[Y, Y * 0 - 1])
+    metrics = task(tmp_path / "out", data=edited | {"labels": [edited["labels"], answers]})
     assert not metrics["accept"]["guaranteed"] and "gained or lost rows" in said(metrics)
 
 

@@ -12,14 +12,13 @@ from mdrl_scale.embed.feature_set import FeatureSet
 from mdrl_scale.embed.scaling import is_signal
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.errors import InputError
-from mdrl_scale.labels.answers import Answers
+from mdrl_scale.labels.answers import FEWEST_AUDITED, Answers
 from mdrl_scale.labels.labels import Labels, Source
 from mdrl_scale.labels.screening.copies import copy_sets, equal_rows, first_connected
 from mdrl_scale.labels.screening.joins import joined_rows
 from mdrl_scale.labels.screening.wild import PILE, wild_values
 from mdrl_scale.runtime.job import Job
 
-_FEWEST_AUDITED = 30  # fewer answers prove nothing, so they teach as any label does
 # Among more labels than this, the sample that is cross-validated holds next to no pair of copies.
 _MOST_ROWS = 200_000
 _MOST_FEATURES = 500  # in which a join is sought
@@ -54,7 +53,7 @@ class Screening:
 def screen_labels(data: Dataset, features: FeatureSet, config: Config, job: Job) -> Screening:
     """A collective: set the audit aside, and find the copies and the wild values."""
     given, audit = data.labels, data.answers.audit
-    proves = len(audit) >= _FEWEST_AUDITED and config.accept.guarantee
+    proves = len(audit) >= FEWEST_AUDITED and config.accept.guarantee
     # Its name can teach a class whose only labels are the audit's. Votes may yet prove useless.
     named = bool(data.content and data.class_list and data.class_list.can_teach)
     audited = (audit if named else given.can_spare(audit)) if proves else audit[:0]
