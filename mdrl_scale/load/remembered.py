@@ -14,7 +14,7 @@ from mdrl_scale.labels.reading.listed import Listed
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.holdings import Holdings
-from mdrl_scale.labels.reviews.kept import RECORD, Kept, Record, label_paths
+from mdrl_scale.labels.reviews.kept import Kept, Record, label_paths
 from mdrl_scale.labels.reviews.replacing import Source, in_order
 from mdrl_scale.labels.reviews.subject import Likeness, Recogniser, Rows, class_names
 from mdrl_scale.load.labels import collect_labels, open_label_files
@@ -47,7 +47,7 @@ class Memory:
     def of(cls, config: Config, job: Job) -> "Memory":
         """A collective: give all ranks the same view of the output folder."""
         folder = Path(config.output)
-        if folder.name == config.task and (folder.parent / RECORD).exists():
+        if folder.name == config.task != "label" and (folder.parent / "model").is_dir():
             folder = folder.parent  # beside a model, the other tasks write to a subfolder
         holdings = on_first_rank(lambda: Holdings.of(folder, config.data), job.ranks)
         return cls(config.data, holdings, config.review.remember)

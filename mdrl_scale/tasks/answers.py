@@ -8,7 +8,7 @@ from mdrl_scale.config import Config, DataSettings
 from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reviews.holdings import Holdings
-from mdrl_scale.labels.reviews.kept import RECORD, last_settings
+from mdrl_scale.labels.reviews.kept import RECORD, REVIEW, last_settings
 from mdrl_scale.labels.reviews.sheets import Sheet, as_table
 from mdrl_scale.load.remembered import Memory
 from mdrl_scale.output.tables import write_csv
@@ -30,7 +30,7 @@ def run(config: Config, job: Job) -> Outcome:
 
 def _export(folder: Path, path: Path) -> int:
     """Write the answers about the rows of the folder's last run, and return their number."""
-    if not (folder / RECORD).exists():
+    if not any((folder / name).exists() for name in (RECORD, REVIEW)):
         raise InputError(
             f"{folder} is no output folder of task=label or task=suggest, so it has no answers. "
             "Name such a folder in `model`."

@@ -97,7 +97,7 @@ def test_answers_stay_off_other_work_in_the_folder_and_come_back(desk, other):
     assert "Did not use review-answered-1" in desk.said
     assert not Journal(desk.folder).entries
     table().to_csv("rows.csv", index=False)
-    assert desk.run() == expected
+    assert desk.run(classes=[*"abcdefgh"] if other == "classes" else None) == expected
 
 
 def test_answers_that_no_run_has_read_yet_stay_off_new_content(desk):
@@ -382,3 +382,22 @@ def test_all_ranks_see_the_same_answers(keyed, tmp_path):
     keyed.live("ann", 0, "a")
     table()[::-1].to_csv("rows.csv", index=False)
     assert on_ranks(2, labels_while_a_server_appends, tmp_path) == [(["a"], [11])] * 2
+
+
+def test_a_later_export_of_a_label_studio_project_replaces_the_earlier(desk):
+    def export(day, labels):
+        tasks = json.loads((desk.folder / "label_studio.json").read_text())
+        for number, (one, label) in enumerate(zip(tasks, labels, strict=True), start=1):
+            result = {"from_name": "review_label", "value": {"choices": [label]}}
+            one.update(id=number, annotations=[{"result": [result]}])
+        return write(
+            Path(f"project-3-at-2027-01-0{day}-09-30-1a2b3c4{day}.json"), json.dumps(tasks)
+        )
+
+    desk.run(label_studio=True)
+    first, later = export(1, "ab"), export(2, "ac")
+    desk.run(first)
+    Path(first).unlink()
+    assert desk.run() == row("ab")
+    assert desk.run(later) == desk.run() == row("ac")
+    assert Desk(desk.settings, Path("other")).run(desk.export()) == row("ac")

@@ -34,9 +34,9 @@ class Desk:
     settings: dict
     folder: Path = Path("run")
 
-    def run(self, labels=None, ask=2, audit=0, remember=True, job=None, **data):
+    def run(self, labels=None, ask=2, audit=0, remember=True, label_studio=False, **data):
         """Return each row's label as one character. The review asks about the first open rows."""
-        job, data = job or Job(), {"labels": labels, **self.settings, **data}
+        job, data = Job(), {"labels": labels, **self.settings, **data}
         review = {"remember": remember}
         config = Config.from_dict({"output": str(self.folder), "data": data, "review": review})
         memory = Memory.of(config, job)
@@ -51,7 +51,7 @@ class Desk:
         review = Review.of(asked, found, config.data, job)
         self.page_file, self.said = review.page.answers_file, " ".join(found.notes)
         self.earlier = memory.save(self.folder, found, self.page_file, job)
-        review.write(self.folder, job, earlier=self.earlier)
+        review.write(self.folder, job, label_studio, self.earlier)
         write_config(config)
         self.warned = " ".join(one["message"] for one in job.warnings)
         if config.data.target != "multiclass":

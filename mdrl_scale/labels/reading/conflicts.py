@@ -14,8 +14,8 @@ import numpy as np
 from mdrl_scale.labels.reading.raw import RawLabels
 
 UNLISTED = -2  # in each cell of an answer that is outside the list of classes
-_CORRECTIONS = ("suspect_label", "unlisted_label", "conflict")
-_SETTLING = len(_CORRECTIONS)  # the number of "conflict"
+CORRECTIONS = ("suspect_label", "unlisted_label", "conflict")
+_SETTLING = len(CORRECTIONS)  # the number of "conflict"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +36,9 @@ class Answered:
 
     @cached_property
     def corrections(self) -> np.ndarray:
-        """For each entry, 0 or else the number of its reason in `_CORRECTIONS`, from 1."""
+        """For each entry, 0 or else the number of its reason in `CORRECTIONS`, from 1."""
         numbers = np.zeros(len(self.given.index), np.int8)
-        for number, reason in enumerate(_CORRECTIONS if self.given.reasons is not None else (), 1):
+        for number, reason in enumerate(CORRECTIONS if self.given.reasons is not None else (), 1):
             numbers[self.given.reasons == reason] = number
         return numbers
 

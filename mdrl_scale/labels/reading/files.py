@@ -41,7 +41,7 @@ from mdrl_scale.labels.reviews.lines import (
     written_fingerprints,
 )
 from mdrl_scale.labels.reviews.sheets import COLUMNS, Sheet, SheetTable, split
-from mdrl_scale.text import as_list, folded, listed
+from mdrl_scale.text import as_list, folded, listed, printable
 
 USUAL_NAMES = ("label", "labels", "class", "target", "y")
 _ID_NAMES = ("id", "row", "index", "node")
@@ -185,17 +185,22 @@ class LabelFile:
         self.names, self.name = self._file.names, name or str(self._file.origin)
 
     @classmethod
-    def of_sheet(cls, table: SheetTable, settings: DataSettings, where: str) -> "LabelFile":
-        """Open one person's answers, which lie `where` others' do too."""
-        file = cls(table, "data.labels", settings)
-        file.author, file.is_forgiving = f"{where}: {table.sheet.who}", True
+    def of_sheet(
+        cls, sheet: Sheet, settings: DataSettings, path: object, where: str
+    ) -> "LabelFile":
+        """Open one person's answers, of several people's in `path`. `where` is its short name."""
+        name = f"{printable(sheet.who)} ({where})"
+        file = cls(
+            SheetTable(sheet, f"{path}, by {sheet.who!r}"), "data.labels", settings, (), name
+        )
+        file.author, file.is_forgiving = name, True
         return file
 
     def parts(self) -> list["LabelFile"]:
         """Return one file for each person and batch of a file of `task=answers`, or else this."""
         sheets = split(self._file) if isinstance(self._file, Table) else []
-        tables = (SheetTable(one, f"{one.who} in {self.name}") for one in sheets)
-        return [self.of_sheet(one, self._settings, self.author) for one in tables] or [self]
+        origin = self._file.origin
+        return [self.of_sheet(one, self._settings, origin, self.name) for one in sheets] or [self]
 
     @cached_property
     def sheet(self) -> Sheet | None:

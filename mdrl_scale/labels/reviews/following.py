@@ -104,7 +104,7 @@ class Follower:
             agree = (content.hashes(parts, before) == wanted).any(axis=0)
         if agree[:, ~is_label].all():
             return before
-        found = content.search(parts, wanted, len(features))
+        found = list(content.search(parts, wanted, len(features)))
         options = possible_rows(prints, found, is_label[len(features) :], count)
         if self.has_ids:  # which settle any doubt among rows that look alike
             for line, named in enumerate(lines.named[own]):

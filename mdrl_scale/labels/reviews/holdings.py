@@ -14,7 +14,7 @@ from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reviews.journal import Entry, read_entries, standing
 from mdrl_scale.labels.reviews.kept import REMEMBERED, Kept, Record
 from mdrl_scale.labels.reviews.replacing import Source
-from mdrl_scale.labels.reviews.sheets import SheetTable, of_entries
+from mdrl_scale.labels.reviews.sheets import of_entries
 from mdrl_scale.store import content_key, file_key
 from mdrl_scale.store.keys import sampled_key
 from mdrl_scale.text import as_list
@@ -80,10 +80,8 @@ class Holdings:
         """Open what the folder keeps, unless nothing is left of it."""
         path = self.record.path_of(kept)
         if kept.is_live:
-            files = [
-                LabelFile.of_sheet(SheetTable(one, f"{one.who} in {path}"), self.settings, "live")
-                for one in of_entries(self.passes[kept].entries)
-            ]
+            sheets = of_entries(self.passes[kept].entries)
+            files = [LabelFile.of_sheet(one, self.settings, path, "live") for one in sheets]
             return Source(kept, files) if files else None
         if not kept.file and self.original_key(kept) != kept.key:
             return None

@@ -1,5 +1,6 @@
 """Decide which files of answers replace others, and the order in which the rest are read."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
@@ -7,6 +8,9 @@ from pathlib import Path
 
 from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reviews.kept import SAVED, Kept
+
+# Label Studio names each export of a project by its time.
+_EXPORT_TIME = re.compile(r"(?<=\d)-at-[\d-]+-[0-9a-f]{8}\.\w+$")
 
 
 @dataclass(eq=False)
@@ -36,7 +40,8 @@ class Source:
 
         The next review does not ask what this one has answered.
         """
-        if not self.kept.source or self.kept.source != old.kept.source:
+        own, older = (_EXPORT_TIME.sub("", one.kept.source) for one in (self, old))
+        if not own or own != older:
             return False
         common = sum(question in self.asked for question, _ in old.said)
         return 2 * common > min(len(old.said), len(self.asked))

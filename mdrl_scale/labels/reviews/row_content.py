@@ -3,7 +3,7 @@
 Features will not do for that. Their offsets, filled gaps and codes depend on the other rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -140,7 +140,9 @@ class RowContent:
         distinct, places = np.unique(rows, return_inverse=True)
         return np.concatenate(self._read(parts, distinct, work), axis=1)[:, places]
 
-    def search(self, parts: Sequence[Part], wanted: np.ndarray, features: int) -> list[Lookalikes]:
+    def search(
+        self, parts: Sequence[Part], wanted: np.ndarray, features: int
+    ) -> Iterator[Lookalikes]:
         """For each line of `wanted` hashes, find the rows that have its first `features` parts."""
 
         def work(own: np.ndarray, hasher: _Hasher) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -166,10 +168,10 @@ class RowContent:
         rows, keys, others = map(np.concatenate, zip(*found, strict=True))
         order = np.argsort(keys, kind="stable")
         ends = (np.searchsorted(keys[order], prefixes[-1], side) for side in ("left", "right"))
-        return [
+        return (  # one at a time, since each may have a large share of all rows
             Lookalikes(rows[order[start:stop]], others[order[start:stop]] == line[features:])
             for line, start, stop in zip(wanted, *ends, strict=True)
-        ]
+        )
 
     @cached_property
     def _fitted(self) -> dict[str, Column]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from mdrl_scale.data.formats.batch import Place
 from mdrl_scale.data.formats.escaping import escaped, escaped_ids, unescaped, unescaped_ids
 from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.labels.reading.conflicts import CORRECTIONS
 from mdrl_scale.labels.reviews.journal import Entry
 from mdrl_scale.text import folded
 
@@ -60,15 +61,16 @@ class SheetTable(Table):
 
 
 def of_entries(entries: Iterable[Entry]) -> list[Sheet]:
-    """Sort live answers by who gave them. A second answer to a row starts a later sheet."""
+    """Sort live answers by who gave them. A correction goes in a sheet after what it corrects."""
     batches: list[tuple[str, dict[str, Entry]]] = []
     latest: dict[str, int] = {}  # each person's batch
     holders: dict[str, int] = {}  # the last batch with each row
     for entry in entries:
-        if latest.get(entry.who, -1) <= holders.get(entry.id, -1):
+        own, holder = latest.get(entry.who, -1), holders.get(entry.id, -1)
+        if own < 0 or entry.id in batches[own][1] or (entry.reason in CORRECTIONS and own < holder):
             latest[entry.who] = len(batches)
             batches.append((entry.who, {}))
-        holders[entry.id] = latest[entry.who]
+        holders[entry.id] = max(holder, latest[entry.who])
         batches[latest[entry.who]][1][entry.id] = entry
     schema = pa.schema(dict.fromkeys(COLUMNS, pa.string()))
     return [

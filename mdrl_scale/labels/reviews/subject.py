@@ -100,7 +100,7 @@ class Recogniser:
         step = self._compare(last)
         self.likeness = {name: min(step, then) for name, then in before.items()}
         self.likeness |= {name: self._compare(name) for name in self._of_rows}
-        for name, then in self._subjects.items():
+        for name, then in reversed(self._subjects.items()):
             if self._has_rows_of(then) and then.names == self._now.names and self._compare(name):
                 self._name, self._now = name, then
                 return

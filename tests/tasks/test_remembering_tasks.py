@@ -1,0 +1,87 @@
+"""The tasks, in one folder that is never given a list of files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import command
+from tests.support.labelling import clusters, task
+from tests.support.remembering import Desk
+
+X, Y, TRUTH = clusters(apart=6, per_class=5)
+QUICK = {"effort": "fast", "embed": {"name": "identity"}, "propagate": {"name": "harmonic"}}
+QUICK["review"] = {"rows": 12, "audit": 40}
+
+
+def answer(desk, path=None):
+    return desk.fill([f"c{TRUTH[int(name[1:])]}" for name in desk.review()["id"]], path)
+
+
+def given(folder):
+    found = pd.read_parquet(Path(folder, "predictions.parquet"))
+    return found[found["source"] == "given"].set_index("id")["label"].to_dict()
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_a_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(X).add_prefix("x").assign(key=[f"k{n}" for n in range(len(X))]).to_csv(
+        "rows.csv", index=False
+    )
+
+
+def test_suggest_label_and_evaluate_build_on_each_other():
+    desk = Desk({"path": "rows.csv", "id": "key"})
+    with pytest.raises(ValueError, match="There are no labels"):
+        task(desk.folder, data=desk.settings, **QUICK)
+    task(desk.folder, task="suggest", data=desk.settings, **QUICK)
+    answer(desk)
+    assert task(desk.folder, data=desk.settings, **QUICK)["sources"]["given"] == 12
+
+    asked = len(desk.review())
+    answer(desk, "second.csv")
+    first = task(desk.folder, data=desk.settings | {"labels": "second.csv"}, **QUICK)
+    stages, labels = {*(desk.folder / "stages").iterdir()}, given(desk.folder)
+    assert len(labels) == 12 + asked and first["audit"]["kept_out_of_training"] == 40
+    again = task(desk.folder, data=desk.settings, **QUICK)
+    assert {*(desk.folder / "stages").iterdir()} == stages and given(desk.folder) == labels
+    assert (again["audit"], again["accept"]) == (first["audit"], first["accept"])
+
+    study = {"task": "evaluate", "evaluate": {"labels_per_class": [2], "draws": 1}}
+    found = task(desk.folder / "evaluate", data=desk.settings, **study, **QUICK)
+    assert sum(found["data"]["labels_per_class"]) == len(labels)
+
+    table = pd.read_csv("rows.csv")
+    table.assign(**{name: table[name] * -2 for name in table.columns[:-1]}).to_csv(
+        "rows.csv", index=False
+    )
+    with pytest.raises(ValueError, match=r"There are no labels.*Did not use"):
+        task(desk.folder, data=desk.settings, **QUICK)
+
+
+@pytest.mark.slow
+def test_the_command_goes_on_from_its_config_explains_and_exports(tmp_path):
+    def run(line):
+        return command.run(tmp_path, *line.split(), *command.QUIET)
+
+    np.save("x.npy", X)
+    labels = [f"c{code}" if code >= 0 else None for code in Y]
+    pd.read_csv("rows.csv")[["key"]].assign(label=labels).to_csv("y.csv", index=False)
+    shutil.copy("y.csv", "spare.csv")
+    desk, rows = Desk({}), "data.path=x.npy data.id=key embed=identity propagate=harmonic"
+    run(f"{rows} data.labels=y.csv review.rows=10 review.audit=40 output=run")
+    Path("y.csv").unlink()
+    desk.live("ann", 0, "c0")
+    answer(desk, "answers.csv")
+    assert "that run remembers" in run("--config=run/config.yaml data.labels=answers.csv")
+
+    run("task=explain model=run output=run ids=k7")
+    assert json.loads(Path("run/explain/explanation.json").read_text())[0]["id"] == "k7"
+    assert "run/answers/answers.csv" in run("task=answers model=run output=run")
+    run(f"{rows} data.labels=[spare.csv,run/answers/answers.csv] output=other")
+    assert given("other") == given("run") and len(given("run")) >= 15 + 49
+    assert command.metrics(Path("other"))["audit"] == command.metrics(desk.folder)["audit"]
