@@ -12,7 +12,7 @@ from typing import Any
 _SCHEME = r"[a-zA-Z][\w+.-]+://"
 _ADDRESS = re.compile(rf"(?:[\w+.-]+::)*{_SCHEME}")
 # A password may hold a slash, as the keys of AWS do. On the web, a token may stand alone.
-_USER = r"(?:(?<=http://)|(?<=https://))[^/?\s]*@|[^/?:@\s\[]*:(?!\d+(?:/|\Z))[^@\s]*@"
+_USER = r"(?:(?<=http://)|(?<=https://))[^/?\s]*@|[^/?:@\s\[]*:(?!\d+(?:[/?]|\Z))[^@\s]*@"
 _PARTS = re.compile(
     rf"(?P<scheme>{_SCHEME})(?P<user>{_USER}|)(?P<place>.*?)(?P<query>\?[\w.%-]+=.*|)", re.DOTALL
 )

@@ -8,11 +8,13 @@ import io
 import os
 import shutil
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import filelock
 import xxhash
 
 from mdrl_scale.config.addresses import with_secrets
@@ -61,7 +63,10 @@ class ObjectFile(io.RawIOBase):
             number, start = divmod(self._position + done, BLOCK_BYTES)
             piece = view[done : done + BLOCK_BYTES - start]
             if not self._blocks.read(number, start, piece):
-                piece[:] = _fetch(self._address, self._info, number)[start : start + len(piece)]
+                with self._blocks.turn(number):
+                    if not self._blocks.read(number, start, piece):
+                        block = _fetch(self._address, self._info, number)
+                        piece[:] = block[start : start + len(piece)]
             done += len(piece)
         self._position += done
         return done
@@ -142,6 +147,15 @@ class _Blocks:
                 return file.readinto(into) == len(into)
         except OSError:
             return False
+
+    @contextmanager
+    def turn(self, number: int) -> Iterator[None]:
+        """Wait while another process fetches this block, so that ranks fetch it only once."""
+        with ExitStack() as stack:
+            with suppress(OSError, NotImplementedError):  # not every disk has locks
+                name = content_key(self._key, number)[:2]  # so that there are few files
+                stack.enter_context(filelock.FileLock(user_cache("locks") / name))
+            yield
 
     def keep(self, first: int, data: bytes) -> None:
         """Store consecutive blocks, if there is room."""

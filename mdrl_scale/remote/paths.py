@@ -157,5 +157,5 @@ class RemotePath:
 
 def versions(paths: Iterable[Path]) -> list[tuple[str, int, str]]:
     """Return the objects among the `paths`, each with its size and version."""
-    remote = (path for path in paths if isinstance(path, RemotePath))
+    remote = cast(Iterable[RemotePath], filter(is_remote, paths))
     return [(str(path), path.info.size, path.info.version) for path in remote if path.info]

@@ -12,6 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 import yaml
+from PIL import Image
 
 from tests.support.bucket import HOST, serving
 from tests.support.command import QUIET, begin, finish, run
@@ -111,6 +112,21 @@ def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
     said = run(tmp_path, "-m", *settings, "graph.k=5,9", f"output={bucket}/sweep", expect=2)
     assert "A sweep needs a local or shared folder" in said
     assert {path.name for path in tmp_path.iterdir()} == {"HERE", "THERE"}
+
+
+def test_images_in_a_bucket_are_labelled_and_shown(store, bucket, tiny, tmp_path):
+    random = np.random.default_rng(0)
+    for number in range(30):
+        pixels = random.integers(60, size=(16, 16, 3), dtype=np.uint8) + 190 * (number % 2)
+        Image.fromarray(pixels).save(file := io.BytesIO(), "png")
+        folder = ["dark/", "light/"][number % 2] if number < 12 else ""
+        store.files.pipe_file(f"{bucket}/photos/{folder}{number}.png", file.getvalue())
+    backbone = [f"backbone.image={tiny['image']}", "backbone.tune=false"]
+    settings = [f"data.path={bucket}/photos", "data.label=folder", "output=run"]
+    run(tmp_path, *QUIET, *FAST, *backbone, *settings)
+    labels = pd.read_parquet(tmp_path / "run/predictions.parquet").set_index("id").label
+    assert [labels[f"{number}.png"] for number in range(12, 30)] == ["dark", "light"] * 9
+    assert "data:image/" in (tmp_path / "run/review.html").read_text()
 
 
 def test_credentials_in_addresses_reach_no_file_and_no_message(frame, tmp_path):

@@ -6,6 +6,7 @@ import tarfile
 import uuid
 import zipfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -229,6 +230,14 @@ def test_a_failed_read_is_tried_again_and_then_is_an_error(store, bucket, throug
     np.testing.assert_array_equal(data.labels.values, Y)
     with pytest.raises(MDRLError, match=f"Cannot read {bucket}/b.parquet, in 3 tries"):
         load(bucket, {"path": "b.parquet", "label": "y"})
+
+
+def test_readers_that_share_a_cache_fetch_each_block_once(store, bucket, through):
+    store.files.pipe_file(name := f"{bucket}/rows", content := X.tobytes() * 4)
+    log = through()
+    with ThreadPoolExecutor(4) as readers:
+        assert set(readers.map(lambda _: as_path(name).read_bytes(), range(4))) == {content}
+    assert sum("Range" in asked.headers for asked in log) == 4
 
 
 def test_a_failed_listing_never_passes_for_fewer_shards(store, bucket, through):

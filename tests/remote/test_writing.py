@@ -5,6 +5,7 @@ import json
 from contextlib import contextmanager
 from pathlib import Path
 
+import fsspec
 import pytest
 
 from mdrl_scale.config import Config
@@ -94,6 +95,7 @@ def test_a_missing_bucket_is_not_made(store, tmp_path):
     assert not store.files.exists("not")
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_at_any_request_never_mixes_runs(job, there, through, monkeypatch):
     monkeypatch.setattr(stores, "WAITS", ())
     monkeypatch.setattr(downloads, "_AT_ONCE", 1)
@@ -158,8 +160,6 @@ def test_a_later_format_at_the_address_is_refused(job, store, bucket):
 
 
 def test_keys_never_lead_out_of_the_local_folder(tmp_path):
-    import fsspec
-
     for key in ("../../x", "a/../../../x", "/x", "a\\..\\x", "fine"):
         fsspec.filesystem("memory").pipe_file(f"memory://escape/run/{key}", b"x")
     (folder := tmp_path / "a/b/run").mkdir(parents=True)

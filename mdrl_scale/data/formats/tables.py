@@ -39,6 +39,9 @@ class Table:
     for each shard. Where the files have a column of the same name, theirs counts.
     """
 
+    names: list[str]
+    notes: list[str]
+    untyped: bool
     variant = ""  # for a stage's key: how its cells differ from those in its files, if they do
 
     def __init__(
