@@ -10,12 +10,11 @@ from mdrl_scale.data.rows import draw_rows
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import Bundle, content_key
+from mdrl_scale.trust.worth import is_worth_more
 
 PASSES = "passes.json"
 _COMPARED_ROWS = 2000
 _FEWEST_NEW = 10  # labels, from which two passes show what labels bring
-_WORTHWHILE = 0.01  # accuracy for 100 labels
-_LITTLE_LEFT = 0.01
 _PRIVATE = "key", "classes", "codes"  # entries of a pass that stay out of metrics.json
 
 
@@ -65,13 +64,6 @@ def pass_facts(history: Bundle) -> Bundle:
     gain = now["gain"] / now["new_labels"] if "gain" in now else None
     worth = bool(now["unknown"]) or is_worth_more(now.get("estimated_accuracy"), gain)
     return {"passes": passes, "more_labels_worth_it": worth}
-
-
-def is_worth_more(accuracy: float | None, gain: float | None) -> bool | None:
-    """Say whether more labels are worth it, where each of the last ones brought this `gain`."""
-    if (accuracy or 0) >= 1 - _LITTLE_LEFT:
-        return False
-    return None if gain is None else 100 * gain >= _WORTHWHILE
 
 
 def _named(one: Bundle) -> set[str]:

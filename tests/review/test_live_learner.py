@@ -229,7 +229,12 @@ def test_numbers_are_learnt_and_a_bad_one_is_refused(tmp_path):
     cells = list(map(str, truth + 3))  # the people who answer see it otherwise than the run
     run = Run(tmp_path / "run", task(tmp_path / "run", data=data), cells)
     learner = run.learner()
-    for cell, fault in ("many", "not a number"), ("", "no label"), ("1e400", "too large"):
+    for cell, fault in (
+        ("many", "not a number"),
+        ("", "no label"),
+        ("1e400", "large"),
+        ("1,5", "comma"),
+    ):
         with pytest.raises(InputError, match=fault):
             learner.check(cell)
     first, *rows = unasked(learner)
@@ -238,6 +243,9 @@ def test_numbers_are_learnt_and_a_bad_one_is_refused(tmp_path):
     after = np.array(run.suggested(learner, rows[100:]), float)
     assert 1.5 < np.mean(after - [before[row] for row in rows[100:]]) < 3
     assert learner.question(first) is None
+    learner.learn({first: "1e99"})
+    assert np.allclose(np.array(run.suggested(learner, rows), float), [*before.values()], atol=4)
+    assert learner.progress().estimate == run.metrics["estimated_r2"]
 
 
 def test_the_update_is_the_posterior_mean_of_a_gaussian_process():

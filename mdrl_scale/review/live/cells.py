@@ -31,6 +31,9 @@ class Cells:
 
     def check(self, cell: str) -> None:
         """Raise `InputError` if the cell is no label."""
+        if "," in cell and not (self.classes or self._settings.decimal):
+            # Alone it could be read, but not beside numbers that have a point.
+            raise InputError(f"Write {cell!r} with no comma, and with a point before any decimals.")
         if self._read.get(cell) is None and self._parsed([cell])[0] is None:
             raise InputError(f"{cell!r} would be read as no label. Give one, or skip the row.")
 
@@ -69,9 +72,8 @@ class Cells:
         collector = KINDS[kind].collector(len(cells), self._settings, True, None)
         collector.add(replace(given, reasons=np.full(len(cells), "label_next")))
         values, classes = collector.finish(need_labels=False)
-        labels = Labels.of(values, classes, kind)
         said = values.tolist()
         if self.classes:
-            named = labels.target.encoding.right_hand_side(values)
+            named = Labels.of(values, classes, kind).target.encoding.right_hand_side(values)
             said = [list(map(str, classes[row])) for row in named]
         return [one if known else None for one, known in zip(said, collector.labelled, strict=True)]

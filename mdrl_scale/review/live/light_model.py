@@ -12,6 +12,7 @@ from scipy.linalg import cho_factor, cho_solve
 from mdrl_scale.targets import Target
 
 _TRUST = 0.9  # in an answer, against the prediction for its row
+_WILDEST = 3  # deviations of the labels. A number that is further off may be a slip
 _STEP = 0.1  # over which the link's slope is measured
 _NOISE, _LEAST_NOISE = 2.0, 0.1  # an answer's variance, as a multiple of the kernel's
 
@@ -40,7 +41,8 @@ class LightModel:
         """Return the features' weights, from the answers `values` for the rows at `places`."""
         encoding, outputs_of = self.target.encoding, self.target.link.student_outputs
         prior, own = self.prior[places], self.features[places]
-        errors = encoding.certain(values, prior) - prior
+        with np.errstate(over="ignore"):
+            errors = (encoding.certain(values, prior) - prior).clip(-_WILDEST, _WILDEST)
         errors[:, encoding.score_width :] = 0  # one answer says nothing of a spread
         moves = outputs_of(prior + _TRUST * errors) - self.outputs[places]
         old, new = np.hsplit(moves, [self.scored])

@@ -8,13 +8,13 @@ import numpy as np
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.labels.answers import FEWEST_AUDITED
 from mdrl_scale.labels.labels import Labels
-from mdrl_scale.metrics.passes import is_worth_more
 from mdrl_scale.model import Model
 from mdrl_scale.predictions import NEVER
 from mdrl_scale.review.live.light_model import LightModel
 from mdrl_scale.review.live.pool import Pool
 from mdrl_scale.targets import Scores
 from mdrl_scale.trust.acceptance import Acceptance, Checked
+from mdrl_scale.trust.worth import is_worth_more
 
 _COMPARED_ROWS, _RESAMPLES = 2000, 50
 _FEWEST, _LATEST = 50, 100  # answers, from which and over which their gain is measured
