@@ -16,10 +16,11 @@ from mdrl_scale.labels.reviews.following import Follower
 from mdrl_scale.labels.reviews.holdings import Holdings
 from mdrl_scale.labels.reviews.kept import Kept, Record, label_paths
 from mdrl_scale.labels.reviews.replacing import Source, in_order
-from mdrl_scale.labels.reviews.subject import Likeness, Recogniser, Rows, class_names
-from mdrl_scale.load.labels import collect_labels, open_label_files
+from mdrl_scale.labels.reviews.subject import Likeness, Recogniser, Rows
+from mdrl_scale.load.labels import open_label_files
+from mdrl_scale.load.plain_labels import PlainLabels
 from mdrl_scale.runtime.job import Job
-from mdrl_scale.store import atomic_file
+from mdrl_scale.store import atomic_file, content_key
 from mdrl_scale.text import as_list
 
 
@@ -106,11 +107,11 @@ class Memory:
         """A collective: return the data's `own` labels, then those of each file that applies."""
         own, settings = list(own), self._held.settings
         given = {file: file.read(index, follower) for file in self.named_files}
-        if self._recogniser and self._record.subjects:
-            plain = [*own, *(labels for file, labels in given.items() if file.sheet is None)]
-            among = {self._record.current, *(name for one in self._kept for name in one.subjects)}
-            self._recogniser.expect(_classes_of(plain, index, settings, class_list), among)
         earlier = self._kept
+        if self._recogniser and self._record.subjects:
+            plain = [labels for file, labels in given.items() if file.sheet is None]
+            reader = PlainLabels(index, settings, class_list, follower)
+            self._find_question(self._recogniser, reader, own, plain)
         for source in self.choose():
             with self._held.advising(source.kept):
                 given |= {f: f.read(index, follower) for f in source.files if f not in given}
@@ -143,7 +144,7 @@ class Memory:
         record, recogniser = self._record, self._recogniser
         if not (job.ranks.first and recogniser and self.is_of(folder)):
             return None
-        name = recogniser.add_subject(class_names(data.labels.target.classes))
+        name = recogniser.add_subject(data.labels.target.classes)
         for source in self._used:
             if source.is_listed and name not in source.kept.subjects:
                 source.kept.subjects.append(name)
@@ -170,6 +171,34 @@ class Memory:
     @property
     def _kept(self) -> list[Kept]:
         return [one for one in self._record.kept if self._is_on and not one.is_replaced]
+
+    def _find_question(
+        self, known: Recogniser, reader: PlainLabels, own: list[RawLabels], plain: list[RawLabels]
+    ) -> None:
+        """A collective: settle which earlier work on these rows today's labels go on with."""
+        classes = reader.classes(own + plain)
+        known.classes = classes if classes[1:] else []
+        named = [one.kept for one in self._listed if one.kept.is_plain]
+        earlier = [one for one in reversed(self._kept) if named and one.is_plain]
+        earlier = [one for one in dict.fromkeys(named + earlier) if known.best_of(one.subjects)]
+
+        def goes_on(kept: Kept) -> bool:
+            if kept in named:
+                return True
+            if source := self._applying(kept):
+                return reader.continue_from(source.files[0], plain)
+            # Its rows have moved, so it had to be written anew. Or it was too large to copy.
+            return bool(kept.file) or kept.source in (one.source for one in named)
+
+        if same := next(filter(goes_on, earlier), None):
+            known.lineage, same.is_replaced = known.lineage_of(same.subjects), same not in named
+        elif earlier:
+            known.lineage = content_key([one.key for one in named])
+            self.notes.append(
+                f"The labels of data.labels are unlike {earlier[0].name}, so this is taken for "
+                "other work. To keep that file and its answers, name it first in data.labels."
+            )
+        known.go_on({self._record.current, *(name for one in self._kept for name in one.subjects)})
 
     def _applying(self, kept: Kept) -> Source | None:
         """Open what the folder keeps, if it is about today's rows and nothing has replaced it."""
@@ -199,30 +228,22 @@ class Memory:
                 "review.remember=false uses none."
             )
         unused = [one for one in earlier if one not in used]
-        if replaced := [one.name for one in unused if one.is_plain and one.is_replaced]:
-            self.notes.append(f"The plain labels of data.labels replace {', '.join(replaced)}.")
+        named = {one.kept.source for one in self._listed if one.kept.is_plain}
+        replaced = [one for one in unused if one.is_plain and one.is_replaced]
+        if names := [one.name for one in replaced if one.source not in named]:
+            self.notes.append(f"The plain labels of data.labels replace {', '.join(names)}.")
         passes = self._held.passes
-        others = [one for one in unused if not one.is_replaced]
+        others = [one for one in unused if not (one.is_replaced or (one.is_plain and named))]
         if others := [one for one in others if one not in passes or passes[one].entries]:
             self.notes.append(
-                f"Did not use {_named(others)} in {folder}: the rows, the labels' column or their "
-                "classes are not evidently the same. A file that data.labels names is always used."
+                f"Did not use {_named(others)} in {folder}: the rows, or what their labels mean, "
+                "are not evidently the same. A file that data.labels names is always used."
             )
         for kept in (one.kept for one in recalled if one.kept.is_plain and one.kept.file):
             if Path(kept.source).is_file() and self._held.original_key(kept) != kept.key:
                 message = f"{kept.source} has changed, and {folder} used its earlier copy."
                 self.warnings.append((message, "To use it as it is now, name it in data.labels."))
         self.warnings += [warning for file in given for warning in file.warnings]
-
-
-def _classes_of(
-    sources: list[RawLabels], index: RowIndex, settings: DataSettings, class_list: Listed | None
-) -> list[str]:
-    try:
-        labels = collect_labels(sources, index, settings, False, listed=class_list)[1]
-    except InputError:  # beside the answers, they may yet be sound
-        return []
-    return class_names(labels.target.classes)
 
 
 def _named(kept: Iterable[Kept], most: int = 6) -> str:

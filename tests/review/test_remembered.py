@@ -155,12 +155,43 @@ def test_plain_labels_stay_until_the_command_names_others(keyed):
     assert keyed.run(keyed.fill("ab", "mine.csv")) == keyed.run() == "ab........ab"
     write(Path(first), "key,label\nk10,b\nk11,a\n")
     assert keyed.run() == "ab........ab" and "first.csv has changed" in keyed.warned
-    second = write(Path("second.csv"), "key,label\nk8,a\nk9,b\n")
-    assert keyed.run(second) == "ab......ab.." and "replace first.csv" in keyed.said
+    second = write(Path("second.csv"), "key,label\nk9,b\nk10,a\nk11,b\n")
+    assert keyed.run(second) == "ab.......bab" and "replace first.csv" in keyed.said
     Path(second).unlink()
-    assert keyed.run() == keyed.run(second) == "ab......ab.."
-    assert keyed.run(write(Path("mood.csv"), "key,label\nk8,y\nk9,n\n")) == "........yn.."
-    assert keyed.run() == "........yn.."
+    assert keyed.run() == keyed.run(second) == "ab.......bab"
+
+
+@pytest.mark.parametrize("other", ["........ba..", "..........ab", "......aaab..", "........yn.."])
+@pytest.mark.parametrize("name", ["first.npy", "second.npy"])
+def test_answers_do_not_join_another_draw_or_question_and_come_back(keyed, other, name):
+    def plain(name, labels):
+        return write(Path(name), np.array([one.strip(".") for one in labels]))
+
+    first = "........ab.." if other.startswith(".......") else "......abaa.."
+    keyed.run(plain("first.npy", first))
+    keyed.fill("ab")
+    assert keyed.run(plain(name, other)) == other and "Did not use review" in keyed.said
+    keyed.fill([other.strip(".")[0]])
+    assert keyed.run() == keyed.run(name) == other.strip(".")[0] + other[1:]
+    assert keyed.run(plain("again.npy", first)) == keyed.run() == "ab" + first[2:]
+
+
+def test_new_plain_labels_keep_the_answers_if_the_earlier_are_named_too(keyed):
+    keyed.run(first := write(Path("first.csv"), "key,label\nk10,a\nk11,b\n"))
+    keyed.live("ann", 0, "a")
+    more = write(Path("more.csv"), "key,label\nk8,a\nk9,b\n")
+    assert keyed.run(more) == "........ab.." and "unlike first.csv" in keyed.said
+    assert keyed.run([first, more]) == keyed.run() == "a.......abab"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_array_of_labels_that_is_written_anew_for_changed_rows_keeps_the_answers(order):
+    rows, labels = table(rows=20)[[*"xyz"]].to_numpy(), np.array([-1] * 10 + [0, 1] + [-1] * 8)
+    desk = Desk({"path": write(Path("x.npy"), rows[:ROWS])})
+    desk.run(write(Path("y.npy"), labels[:ROWS]))
+    desk.fill("10")
+    write(Path("x.npy"), rows[::order])
+    assert desk.run(write(Path("y.npy"), labels[::order]))[::order] == "10........01........"
 
 
 def test_a_file_that_is_renamed_copied_or_listed_again_counts_once(desk):

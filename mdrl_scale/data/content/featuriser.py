@@ -207,7 +207,8 @@ class ContentFeaturiser(Featuriser):
         names = self._match(records.names, records.settings, records.origin, records.spare)
         pairs = zip(names, self.parts, strict=True)
         values = [sent_values(records, name, part.kind) for name, part in pairs]
-        return self._in_memory(self.table and self.table.transform_records(records), values)
+        table = self.table.transform_records(records) if self.table else None
+        return self._in_memory(table, values)
 
     @property
     def record_schema(self) -> dict[str, Bundle]:

@@ -45,6 +45,7 @@ class Subject:
     names: list[str] = field(default_factory=list)  # of the sample's rows
     marks: list[str] = field(default_factory=list)  # what shows that they are the same rows
     classes: list[str] = field(default_factory=list)
+    lineage: str = ""  # changes when plain labels are replaced by unlike ones
 
 
 class Rows(Protocol):
@@ -68,7 +69,8 @@ class Recogniser:
     """Compares today's run with the `subjects` of earlier ones, each at most once."""
 
     def __init__(self, rows: Rows, settings: DataSettings, subjects: dict[str, Subject]) -> None:
-        self._classes: list[str] = []
+        self.classes: list[str] = []  # of today's labels that are no answers, if they say
+        self.lineage: str | None = None  # as in `Subject`, once it is known
         self.likeness: dict[str, int] = {}  # by subject, once it has concluded
         self._rows, self._subjects = rows, subjects
         self._of_rows: dict[str, Likeness] = {}
@@ -77,16 +79,19 @@ class Recogniser:
             rows.key, settings.id, settings.label_columns, settings.target, rows.names
         )
 
-    def expect(self, classes: list[str], among: Collection[str]) -> None:
-        """A collective: take the `classes` of today's labels that are no answers.
+    def go_on(self, among: Collection[str]) -> None:
+        """A collective: where today's `classes` or `lineage` are open, take the latest subject's.
 
-        If there are none to speak of, the run goes on with those of the latest subject `among`
-        these names that has its rows.
+        That is the latest one `among` these names with which today's run agrees otherwise.
         """
-        latest = (
-            self._subjects[n] for n in reversed(self._subjects) if n in among and self._compare(n)
-        )
-        self._classes = classes if classes[1:] else next((one.classes for one in latest), [])
+        names = (name for name in reversed(self._subjects) if name in among and self._compare(name))
+        latest = next(map(self._subjects.__getitem__, names), self._now)
+        self.classes = self.classes or latest.classes
+        self.lineage = latest.lineage if self.lineage is None else self.lineage
+
+    def lineage_of(self, names: list[str]) -> str | None:
+        """A collective: return the lineage of the last of these subjects that is like today's."""
+        return next((self._subjects[n].lineage for n in reversed(names) if self._compare(n)), None)
 
     def best_of(self, names: list[str]) -> Likeness:
         """A collective: compare today's run with the likest of these subjects."""
@@ -104,12 +109,12 @@ class Recogniser:
             if self._has_rows_of(then) and then.names == self._now.names and self._compare(name):
                 self._name, self._now = name, then
                 return
-        self._now = replace(self._now, marks=self._rows.marks())
-        self._name = content_key(self._now, self._classes)[:8]
+        self._now = replace(self._now, marks=self._rows.marks(), lineage=self.lineage or "")
+        self._name = content_key(self._now, self.classes)[:8]
 
-    def add_subject(self, classes: list[str]) -> str:
+    def add_subject(self, classes: Iterable[object]) -> str:
         """Add today's subject, which turned out to have these classes, and return its name."""
-        now = replace(self._now, classes=sorted({*self._now.classes, *classes}))
+        now = replace(self._now, classes=sorted({*self._now.classes, *map(class_name, classes)}))
         # An earlier release recorded no sample, so today's stands in where the rows are the same.
         bare = [n for n, then in self._subjects.items() if self.likeness.get(n) and not then.names]
         self._subjects.pop(self._name, None)  # so that the latest comes last
@@ -121,8 +126,10 @@ class Recogniser:
         then, now = self._subjects.get(name), self._now
         if then is None or _question(then) != _question(now):
             return Likeness.OTHER
+        if self.lineage not in (None, then.lineage):
+            return Likeness.OTHER
         # Labels that share no class with the earlier ones answer another question.
-        if self._classes and then.classes and {*then.classes}.isdisjoint(self._classes):
+        if self.classes and then.classes and {*then.classes}.isdisjoint(self.classes):
             return Likeness.OTHER
         if name not in self._of_rows:
             is_same = self._has_rows_of(then)
@@ -134,9 +141,9 @@ class Recogniser:
         return (then.key, then.id) == (now.key, now.id) and then.names in ([], now.names)
 
 
-def class_names(classes: Iterable[object]) -> list[str]:
-    """Spell classes so that their type, case and spacing do not matter."""
-    return sorted({str(class_key(str(one).removesuffix(".0"), True)) for one in classes})
+def class_name(name: object) -> str:
+    """Spell a class so that its type, case and spacing do not matter."""
+    return str(class_key(str(name).removesuffix(".0"), True))
 
 
 def _question(subject: Subject) -> tuple[str, set[str]]:
