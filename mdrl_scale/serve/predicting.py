@@ -46,11 +46,10 @@ class Predicting:
         features = model.featuriser.transform_records(Records([_flat(row)], [0], DataSettings()))
         model.warm_up(features, job)
         table = model.predict(features, job).table(pa.nulls(1), new_rows=True)
-        table.to_pylist()
         return cls(model, settings, job, table.schema)
 
     def __call__(self, requests: Sequence[list[Row]]) -> list[list[Row]]:
-        """Return the predictions of each request, or raise `InputError` for the first bad row."""
+        """Return the predictions of each request, or raise `InputError` for a bad row."""
         self.model.featuriser.check_reads_new_rows()
         rows = [_flat(row) for request in requests for row in request]
         places = [place for request in requests for place in range(len(request))]
@@ -59,14 +58,16 @@ class Predicting:
         return [[next(found) for _ in request] for request in requests]
 
     def _block(self, rows: list[Row], places: list[int]) -> list[Row]:
+        """Read each group of rows that have the same keys, and predict all the groups at once."""
         groups = grouped(map(tuple, rows)).values()
         parts = [self._records([rows[n] for n in own], [places[n] for n in own]) for own in groups]
         given = [self._given(records) for records in parts]
         features = _joined([self.model.featuriser.transform_records(one) for one in parts])
         try:
-            table = self.model.predict(features, self.job).table(pa.nulls(len(rows)), True)
+            predicted = self.model.predict(features, self.job)
         except InputError as error:  # the search for neighbours knows no names of columns
             raise self._too_large(features, parts) or error from None
+        table = predicted.table(pa.nulls(len(rows)), new_rows=True)
         found, start = [Row()] * len(rows), 0
         for own, cells in zip(groups, given, strict=True):
             columns = table.slice(start, len(own)).to_pydict() | cells

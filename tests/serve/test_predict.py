@@ -133,6 +133,17 @@ def test_texts(tiny, tmp_path, user_cache):
 
 
 @pytest.mark.slow
+def test_texts_that_a_student_takes_first(tiny, tmp_path):
+    body, label, _ = texts(1500, per_class=20)
+    estimator = MDRLClassifier(**QUICK, backbone=tiny, graph_rows=500).fit(body, label)
+    assert estimator.model_.text_student is not None
+    model, rows = saved(estimator, tmp_path), [{"text": one} for one in [*body[:40], "zzz"]]
+    written = by_the_task(model, as_file(rows, tmp_path))
+    with in_process(model) as client:
+        check_same(ask(client, rows), written)
+
+
+@pytest.mark.slow
 def test_images_and_texts_beside_a_table_and_no_path_is_opened(tiny, tmp_path, monkeypatch):
     body, label, _ = texts(36)
     files = [encoded(picture(list(COLOURS)[n % 3], n)) for n in range(36)]

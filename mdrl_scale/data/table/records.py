@@ -111,8 +111,10 @@ def _plain(column: Column, cells: list[Any], settings: DataSettings) -> np.ndarr
             return values
         if column.kind == "date" and all(one is None or _is_iso(one, missing) for one in cells):
             return np.array([math.nan if one is None else _days(one) for one in cells])
-        if column.kind == "vector" and all(_is_vector(one, column.width) for one in cells):
-            return np.array(cells, np.float64)
+        if column.kind == "vector":
+            cells = [[None] * column.width if one is None else one for one in cells]
+            if all(_is_vector(one, column.width) for one in cells):
+                return np.array(cells, np.float64)
     return None
 
 
