@@ -135,7 +135,7 @@ def test_texts(tiny, tmp_path, user_cache):
 @pytest.mark.slow
 def test_texts_that_a_student_takes_first(tiny, tmp_path):
     body, label, _ = texts(4000, per_class=15)
-    estimator = MDRLClassifier(**QUICK, backbone=tiny, graph_rows=1000).fit(body, label)
+    estimator = MDRLClassifier(effort="fast", backbone=tiny, graph_rows=1000).fit(body, label)
     assert estimator.model_.text_student is not None
     model, rows = saved(estimator, tmp_path), [{"text": one} for one in [*body[:40], "zzz"]]
     written = by_the_task(model, as_file(rows, tmp_path))
