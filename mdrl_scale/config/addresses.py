@@ -90,7 +90,7 @@ def by_address(value: Any) -> Any:
         return [by_address(item) for item in value]
     for folder, address in _copies.items() if isinstance(value, str) else ():
         if folder in value:
-            pattern = rf"{re.escape(folder)}(?!/(?:{'|'.join(LOCAL_ONLY)})\b)"
+            pattern = rf"{re.escape(folder)}(?!(?:/\w+)?/(?:{'|'.join(LOCAL_ONLY)})\b)"
             value = address.join(re.split(pattern, value))
     return value
 

@@ -17,6 +17,9 @@ from mdrl_scale.store import FORMAT_VERSION, content_key, write_json
 from mdrl_scale.store.user_cache import user_cache
 from mdrl_scale.text import as_list
 
+# In the subfolder of a run, these tasks use the answers that the run remembers.
+_USE_THE_RUN = ("suggest", "evaluate", "cluster")
+
 
 def settled(config: Config) -> str:
     """Return the address to write to, which is a subfolder if it would replace a model's run."""
@@ -29,8 +32,7 @@ def settled(config: Config) -> str:
     if config.task == "label":
         return str(place)
     is_model = config.model is not None and as_path(config.model) == place
-    is_run = (place / output.MARKER).is_file() and (place / "model/index.json").is_file()
-    return str(place / config.task if is_model or is_run else place)
+    return str(place / config.task if is_model or _holds_model(place) else place)
 
 
 def working_locally(config: Config) -> Config:
@@ -44,6 +46,9 @@ def working_locally(config: Config) -> Config:
         ) from None
     name = re.sub(r"^\.|[^\w.-]", "_", as_path(address).name)[:80]  # W&B names the run by it
     folder = root.resolve() / content_key(address) / name
+    if name in _USE_THE_RUN:
+        folder = folder.with_name("run") / name
+        note_copy(folder.parent, str(as_path(address).parent))
     note_copy(folder, address)
 
     def local(file: str) -> str:
@@ -68,6 +73,8 @@ def claim(folder: Path, address: str) -> Iterator[WorkingCopy]:
     if not (folder / output.MARKER).exists():
         write_json(folder / output.MARKER, {"format": FORMAT_VERSION})
     with output.claim(folder):
+        if folder.name in _USE_THE_RUN and _holds_model(run := as_path(address).parent):
+            WorkingCopy(folder.parent, str(run)).pull()
         copy = WorkingCopy(folder, address)
         if is_new:
             write_json(folder / output.MARKER, {"format": FORMAT_VERSION})
@@ -85,3 +92,7 @@ def claim(folder: Path, address: str) -> Iterator[WorkingCopy]:
                 if is_new and list(stores.listing(address)) == [output.MARKER]:
                     copy.delete(output.MARKER)
             raise
+
+
+def _holds_model(place: Path) -> bool:
+    return (place / output.MARKER).is_file() and (place / "model/index.json").is_file()

@@ -9,8 +9,8 @@ from mdrl_scale.config.addresses import is_address
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.folder_files import files_under
 from mdrl_scale.remote.blocks import changed
-from mdrl_scale.remote.paths import as_path, look_again, versions
-from mdrl_scale.store import content_key
+from mdrl_scale.remote.paths import as_path, look_again
+from mdrl_scale.store.keys import sampled_key
 from mdrl_scale.text import as_list
 
 
@@ -25,4 +25,4 @@ def fix_versions(settings: DataSettings, ranks: Ranks) -> None:
 
 
 def _key(path: Path) -> str:
-    return content_key(versions(files_under(path)[1]))
+    return sampled_key(files_under(path)[1])

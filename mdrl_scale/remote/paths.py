@@ -7,7 +7,7 @@ one state of its data, however often it opens it.
 import errno
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -115,7 +115,8 @@ class RemotePath:
 
     def stat(self) -> SimpleNamespace:
         info = self._found()
-        return SimpleNamespace(st_size=info.size, st_mtime_ns=int(info.modified * 1e9))
+        modified = int(info.modified * 1e9)
+        return SimpleNamespace(st_size=info.size, st_mtime_ns=modified, version=info.version)
 
     def open(self, mode: str = "rb", buffering: int = -1) -> IO[bytes]:
         assert mode == "rb"
@@ -153,9 +154,3 @@ class RemotePath:
         if self.info is None:
             raise FileNotFoundError(errno.ENOENT, "No such object", str(self))
         return self.info
-
-
-def versions(paths: Iterable[Path]) -> list[tuple[str, int, str]]:
-    """Return the objects among the `paths`, each with its size and version."""
-    remote = cast(Iterable[RemotePath], filter(is_remote, paths))
-    return [(str(path), path.info.size, path.info.version) for path in remote if path.info]

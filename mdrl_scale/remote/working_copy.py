@@ -21,6 +21,7 @@ from mdrl_scale.store import atomic_file, file_key, write_json
 from mdrl_scale.store.atomic import PARTIAL_PREFIX
 
 LOCK = f"{MARKER}.lock"
+_RECORD = f"{MARKER}.synced"
 _METRICS = "metrics.json"
 
 
@@ -29,7 +30,7 @@ class WorkingCopy:
 
     def __init__(self, folder: Path, address: str) -> None:
         self._folder, self._address = folder, address
-        self._record = folder.with_name(f"{folder.name}.json")
+        self._record = folder / _RECORD
         # By name, each file's version at the address and the hash of its copy, when they were equal
         self._synced: dict[str, list[str]] = {}
         self._owner = uuid.uuid4().hex[:12]
@@ -178,4 +179,4 @@ class WorkingCopy:
 
 
 def _shared(names: list[str]) -> list[str]:
-    return [name for name in names if name.partition("/")[0] not in (*LOCAL_ONLY, LOCK)]
+    return [name for name in names if name.partition("/")[0] not in (*LOCAL_ONLY, LOCK, _RECORD)]

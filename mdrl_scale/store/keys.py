@@ -40,8 +40,12 @@ def sampled_key(paths: Sequence[Path]) -> str:
     """Return a hash of large files from their paths, sizes, times and samples of their bytes.
 
     Copying tools restore the time of modification, but none can restore that of the last change.
+    Objects at an address need no samples, since their store gives each a version.
     """
-    stats, parts = [path.stat() for path in paths], []
+    stats: list[Any] = [path.stat() for path in paths]
+    if stats and hasattr(stats[0], "version"):
+        return content_key(list(map(str, paths)), [(one.st_size, one.version) for one in stats])
+    parts = []
     total = max(sum(stat.st_size for stat in stats), 1)
     for path, stat in zip(paths, stats, strict=True):
         count = 2 + _SAMPLES * stat.st_size // total

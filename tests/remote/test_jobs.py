@@ -74,6 +74,10 @@ def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
     out, files = f"{bucket}/my run", store.files
     here, elsewhere = ({"MDRL_SCALE_CACHE": str(tmp_path / name)} for name in ("HERE", "THERE"))
     settings = [*QUIET, *FAST, f"data.path={bucket}/rows", "data.label=kind", "data.id=id"]
+    for row in (0, 5):  # shards of labels, which agree with the column
+        content = frame.loc[[row], ["id", "kind"]].to_csv(index=False).encode()
+        files.pipe_file(f"{bucket}/labels/{row}.csv", content)
+    settings.append(f"data.labels={bucket}/labels")
 
     def table(name, read=pd.read_parquet):
         return read(io.BytesIO(files.cat_file(f"{out}/{name}")))
@@ -106,6 +110,8 @@ def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
     assert table("predict/predictions.parquet").id.tolist() == list(range(100, 150))
     run(tmp_path, "task=explain", f"ids={review.id.iloc[0]}", *new, **elsewhere)
     assert json.loads(files.cat_file(f"{out}/explain/explanation.json"))[0]["label"] == "z"
+    said = run(tmp_path, "task=suggest", *settings, f"output={out}", **elsewhere)
+    assert f"labels that {out} remembers" in said
     run(tmp_path, "task=answers", *new, **elsewhere)
     assert set(table("answers/answers.csv", pd.read_csv).id) == set(review.id)
 

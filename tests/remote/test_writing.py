@@ -75,6 +75,22 @@ def test_another_machine_finds_the_run_and_what_was_filled_in_since(job, there, 
     assert there() == SECOND
 
 
+def test_a_task_beside_a_run_sees_what_that_run_remembers(job, bucket, tmp_path):
+    with job() as folder:
+        fill(folder, FIRST | {"model/index.json": "1"})
+    look_again()
+    config = output.settle_output(Config("suggest", f"{bucket}/run", str(tmp_path / "elsewhere")))
+    assert config.output == f"{bucket}/run/suggest"
+    folder = Path(remote_output.working_locally(config).output)
+    for text in ("first", "second"):
+        with remote_output.claim(folder, config.output) as copy:
+            assert (folder.parent / "review.csv").read_text() == "filled"
+            fill(folder, {"metrics.json": text, "review.csv": text})
+            copy.push()
+    with job() as folder:
+        assert held(folder) == FIRST | {"model/index.json": "1", "suggest/metrics.json": "second"}
+
+
 def test_the_prefix_of_someone_else_is_refused_and_a_refused_job_leaves_nothing(job, store, bucket):
     store.files.pipe_file(f"{bucket}/run2/theirs.csv", b"x")
     with pytest.raises(InputError, match="bad setting"), job():
@@ -164,4 +180,4 @@ def test_keys_never_lead_out_of_the_local_folder(tmp_path):
         fsspec.filesystem("memory").pipe_file(f"memory://escape/run/{key}", b"x")
     (folder := tmp_path / "a/b/run").mkdir(parents=True)
     WorkingCopy(folder, "memory://escape/run").pull()
-    assert held(tmp_path).keys() == {"a/b/run/fine", "a/b/run.json"}
+    assert held(tmp_path).keys() == {"a/b/run/fine", "a/b/run/.mdrl-scale.synced"}

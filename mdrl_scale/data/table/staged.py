@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +17,6 @@ from mdrl_scale.data.formats.tables import Table
 from mdrl_scale.data.table.fit import table_features
 from mdrl_scale.data.table.parsing import Ahead, TableParser, TableRoles
 from mdrl_scale.errors import Preempted
-from mdrl_scale.remote.paths import is_remote, versions
 from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import (
     FORMAT_VERSION,
@@ -52,7 +51,7 @@ def staged_table(
     unused: Bundle = dict.fromkeys(["path", "labels", "truth", "edges", "unlabelled", "separator"])
     unused |= dict.fromkeys(["classes", "weak", "keep"])
     reading = replace(roles, settings=replace(roles.settings, **unused, target="multiclass"))
-    files = job.ranks.agreed(_files_key(table.paths) if job.ranks.first else None)
+    files = job.ranks.agreed(sampled_key(table.paths) if job.ranks.first else None)
     key = content_key(FORMAT_VERSION, files, reading, table.variant)
     folder = job.cache / f"table-{key}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -66,10 +65,6 @@ def staged_table(
     job.stop_if_asked()
     columns = pa.ipc.open_file(pa.memory_map(str(whole / _RESERVED))).read_all()
     return table_features(load_bundle(whole / "facts"), whole / _VALUES), columns
-
-
-def _files_key(paths: Sequence[Path]) -> str:
-    return content_key(versions(paths)) if is_remote(paths[0]) else sampled_key(paths)
 
 
 def _taken(lock: filelock.BaseFileLock, stack: ExitStack) -> bool:
