@@ -222,10 +222,10 @@ class Memory:
         folder, used = self._record.folder, {one.kept for one in self._used}
         if recalled := [one for one in self._used if not one.is_listed]:
             count = sum(len(given[file].filled) for one in recalled for file in one.files)
+            files = self._named(one.kept for one in recalled)
             self.notes.append(
-                f"Used {count:,} labels that {folder} remembers, in "
-                f"{_named(one.kept for one in recalled)}. To withdraw some, delete their file. "
-                "review.remember=false uses none."
+                f"Used {count:,} labels that {folder} remembers, in {files}. To withdraw some, "
+                "delete their file. review.remember=false uses none."
             )
         unused = [one for one in earlier if one not in used]
         named = {one.kept.source for one in self._listed if one.kept.is_plain}
@@ -236,8 +236,8 @@ class Memory:
         others = [one for one in unused if not (one.is_replaced or (one.is_plain and named))]
         if others := [one for one in others if one not in passes or passes[one].entries]:
             self.notes.append(
-                f"Did not use {_named(others)} in {folder}: the rows, or what their labels mean, "
-                "are not evidently the same. A file that data.labels names is always used."
+                f"Did not use {self._named(others)} in {folder}: the rows, or what their labels "
+                "mean, are not evidently the same. A file that data.labels names is always used."
             )
         for kept in (one.kept for one in recalled if one.kept.is_plain and one.kept.file):
             if Path(kept.source).is_file() and self._held.original_key(kept) != kept.key:
@@ -245,8 +245,7 @@ class Memory:
                 self.warnings.append((message, "To use it as it is now, name it in data.labels."))
         self.warnings += [warning for file in given for warning in file.warnings]
 
-
-def _named(kept: Iterable[Kept], most: int = 6) -> str:
-    names = list(dict.fromkeys(one.file or one.source for one in kept))
-    more = f" and {len(names) - most:,} older files" * (len(names) > most)
-    return ", ".join(names[-most:]) + more
+    def _named(self, kept: Iterable[Kept], most: int = 6) -> str:
+        names = list(dict.fromkeys(map(self._record.lasting_name, kept)))
+        more = f" and {len(names) - most:,} older files" * (len(names) > most)
+        return ", ".join(names[-most:]) + more

@@ -119,9 +119,15 @@ class Record:
             return None
         if kept is None:  # it was filled in while the job ran
             self.kept.append(kept := Kept(REVIEW, [self.current]))
-        number = max(map(_number, _kept(self.folder)), default=0) + 1
-        kept.file = f"review-answered-{number}-{file_key(path)[:6]}.csv"
+        kept.file = self.lasting_name(kept)
         return path.rename(self.folder / kept.file)
+
+    def lasting_name(self, kept: Kept) -> str:
+        """Return the name under which the user will find a file, once the run has ended."""
+        if kept.file != REVIEW:
+            return kept.file or kept.source
+        number = max(map(_number, _kept(self.folder)), default=0) + 1
+        return f"review-answered-{number}-{file_key(self.folder / REVIEW)[:6]}.csv"
 
     def _found(self) -> list[Kept]:
         """List the answers that lie in the folder, which are about the rows of their reviews."""
