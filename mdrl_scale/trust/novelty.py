@@ -12,6 +12,7 @@ from mdrl_scale.backend.arrays import (
     Array,
     as_float32,
     constant_like,
+    derived,
     namespace,
     placed_like,
     squared_lengths,
@@ -118,9 +119,7 @@ class Novelty:
 
 def _nearest(landmarks: Array, points: Array) -> Array:
     """Return the number of each point's nearest landmark."""
-    origin = landmarks[0]  # a large common offset would drown the differences
-    moved = landmarks - origin
-    halves = squared_lengths(moved) / 2
+    origin, moved, halves = derived(_from_first, landmarks)
 
     def nearest(run: Array) -> Array:
         closeness = (run - origin) @ moved.T
@@ -128,6 +127,13 @@ def _nearest(landmarks: Array, points: Array) -> Array:
         return closeness.argmax(1)
 
     return map_rows(nearest, points, len(moved))
+
+
+def _from_first(landmarks: Array) -> tuple[Array, Array, Array]:
+    """Return the first landmark, all of them as seen from it, and half their squared lengths."""
+    origin = landmarks[0] + 0  # a copy. A large common offset would drown the differences
+    moved = landmarks - origin
+    return origin, moved, squared_lengths(moved) / 2
 
 
 @full_precision()
