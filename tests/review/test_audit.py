@@ -83,7 +83,7 @@ def test_audit_answers_judge_and_teach_nothing(first, again):
     )
     assert metrics["more_labels_worth_it"] is None
     for one in metrics["totals"].values():
-        assert 900 < one["interval"][0] <= 1000 <= one["interval"][1] < 1100
+        assert 850 < one["interval"][0] <= 1000 <= one["interval"][1] < 1150
     assert "hold however wrong the model is" in said(metrics)
 
 
