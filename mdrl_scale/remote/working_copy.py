@@ -57,6 +57,8 @@ class WorkingCopy:
             self._synced[name] = [info.version, key]
 
         each(update, remote)
+        for top in {name.partition("/")[0] for name in remote} - remote.keys():
+            os.utime(self._folder / top, (0, 0))  # or a folder of results would look edited
         self._save()
 
     def push(self) -> None:
