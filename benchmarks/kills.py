@@ -114,7 +114,8 @@ def serve(run: Path, port: int, token: str) -> None:
 def answer_under_fire(run: Path, kills: int, seed: int) -> list[Client]:
     """Return two clients, once they have answered through so many kills."""
     forks, chance = multiprocessing.get_context("forkserver"), random.Random(seed)
-    forks.set_forkserver_preload(["benchmarks.kills", "mdrl_scale.serve.app", "uvicorn"])
+    used = [name for name in sys.modules if name.startswith("mdrl_scale.")]  # by the first run
+    forks.set_forkserver_preload([*used, "mdrl_scale.serve.app", "uvicorn", "httpx"])
     token, has_answered, last = uuid.uuid4().hex, threading.Event(), threading.Event()
     with socket.socket() as reserved, ThreadPoolExecutor(2) as threads:
         # Bound and not listening, it keeps the port from other programs between two servers.

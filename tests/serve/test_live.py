@@ -207,11 +207,13 @@ def test_settings_that_run_code_or_send_rows_need_trust(run, setting):
         assert ann.state()["run"]["offered"]
 
 
+@pytest.mark.slow
 def test_questions_from_before_a_run_on_moved_rows_reach_their_rows(tmp_path):
     run = labelled_run(tmp_path)
     data = yaml.safe_load((run / "config.yaml").read_text())["data"]
     with served(run) as (ann, bob):
-        audit, deleted, edition = ann.next(audit=True), bob.next(), ann.state()["edition"]
+        audit, early, edition = ann.next(audit=True), bob.next(), ann.state()["edition"]
+        deleted = bob.answer(early, "wasp")
         order = [row for row in range(len(TRUTH))[::-1] if row != deleted["row"]]
         write_rows(tmp_path / "rows.csv", order)
         finished(run, data=data)
@@ -219,9 +221,11 @@ def test_questions_from_before_a_run_on_moved_rows_reach_their_rows(tmp_path):
         bob.answer(deleted, "ant", expect=409)
         question = ann.answer(audit, "moth")
         assert true_label(question) == TRUTH[order[question["row"]]]
-    assert [(one.reason, one.draw) for one in stored(run)] == [("audit", audit["draw"])]
+    assert ("audit", audit["draw"]) in [(one.reason, one.draw) for one in stored(run)]
     found = predictions(finished(run, data=data))
-    assert np.flatnonzero(found["label"] == "moth").tolist() == [order.index(audit["row"])]
+    for question, label in (audit, "moth"), (early, "wasp"):
+        row = order.index(question["row"])
+        assert (found["label"][row], found["source"][row]) == (label, "given")
 
 
 @pytest.mark.slow

@@ -44,9 +44,13 @@ def whole_settings(folder: Path, model: Model, trust_code: bool) -> Config:
         raise InputError(
             "This job takes several nodes. Submit it as before, and this page follows."
         )
-    # The model has no say in these two, and a run folder may have come from anyone.
-    if (typed.estimators or typed.llm.url) and not trust_code:
-        risk = "runs the code of `estimators`" if typed.estimators else "sends rows to `llm.url`"
+    risks = {
+        "runs the code of `estimators`": typed.estimators,
+        "runs the code of `embed.encoder`": config.embed.encoder,
+        "sends rows to `llm.url`": typed.llm.url,
+    }
+    # A run folder may have come from anyone, so it cannot vouch for itself.
+    if not trust_code and (risk := next(filter(risks.get, risks), None)):
         raise InputError(
             f"This job {risk}. If you trust {path}, start the server with trust_code=true. Or run "
             "the job from the command line, and this page follows."
