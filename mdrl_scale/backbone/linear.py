@@ -13,6 +13,7 @@ from mdrl_scale.backend.jit import kernel
 
 _Product = Callable[[Tensor], Tensor]
 _ZERO = 128  # the unsigned byte that stands for 0
+_ROW_STEP = 4  # oneDNN compiles a kernel for each count of rows, so short texts share a few
 
 
 class Linear(nn.Linear):
@@ -87,9 +88,11 @@ class _Int8Product:
     def __call__(self, rows: Tensor) -> Tensor:
         # numpy, since on a few tokens each call to torch takes as long as its work
         flat = np.ascontiguousarray(rows.detach().float().numpy()).reshape(-1, rows.shape[-1])
-        codes, units = np.empty(flat.shape, np.uint8), np.empty((len(flat), 1), np.float32)
+        codes = np.empty((len(flat) + -len(flat) % _ROW_STEP, flat.shape[1]), np.uint8)
+        units = np.empty((len(flat), 1), np.float32)
         _quantise(flat, codes, units)
         found = _multiply(torch.from_numpy(codes), self.packed, self.scales, self.zeros)
+        found = found[: len(flat)]
         torch.addcmul(self.bias, found, torch.from_numpy(units), out=found)
         return found.view(*rows.shape[:-1], -1)
 

@@ -37,9 +37,10 @@ def start_server(config: Config, topology: Topology, signals: Signals) -> int:
         )
     given = _given_token()
     limit_threads(topology)
-    # oneDNN compiles a kernel for each count of tokens that it meets, and would keep 1,024.
+    # oneDNN compiles a kernel for each count of tokens that it meets, and would keep 1,024 of
+    # them. Memory would then grow for minutes, by some 300 MB.
     for cache in "ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY":
-        os.environ.setdefault(cache, "256")
+        os.environ.setdefault(cache, "64")
     collect_less()
     with listening(config.serve) as listener, suppress(KeyboardInterrupt):
         _serve(_hold(config), listener, given, signals)
