@@ -85,7 +85,7 @@ class AuditDraw:
     not_reached: int  # after the last answer
     among: Snapshot | None  # the data when it was drawn, if its notes say
     beyond: Snapshot | None  # the earlier rows, if it was drawn from the new ones alone
-    later: np.ndarray = field(default_factory=_no_rows)  # it could have drawn these suggested rows
+    later: np.ndarray = field(default_factory=_no_rows)  # rows that were suggested after it
 
     def is_of_all(self, rows: int) -> bool:
         """Tell whether it was drawn from all of data that has so many `rows`."""
@@ -112,12 +112,12 @@ class Answers:
     unaudited: np.ndarray = field(default_factory=_no_rows)  # suggested in its place, and left open
     deleted: int = 0  # skipped, and no longer in the file
     not_reached: int = 0  # after the last answer
-    outdated: np.ndarray = field(default_factory=_no_rows)  # drawn when the data had other rows
+    outdated: np.ndarray = field(default_factory=_no_rows)  # drawn from rows that are not found
     repeated: np.ndarray = field(default_factory=_no_rows)  # labelled again by a later file
     unlisted: dict[int, str] = field(default_factory=dict)  # by row, an answer outside the list
     conflicts: dict[int, dict[str, str]] = field(default_factory=dict)  # by row, each file's answer
     agreement: list[dict] = field(default_factory=list)  # of each pair of files that share rows
-    draws: tuple[AuditDraw, ...] = ()
+    draws: tuple[AuditDraw, ...] = ()  # every audit that has an answer, outdated or not
     later: dict[int, float] = field(default_factory=dict)  # see `counting`
     # Where rows were added after an audit, `appended.py` sets the rest.
     new_rows: np.ndarray = field(default_factory=_no_rows)  # open, and no audit speaks for them
@@ -189,7 +189,8 @@ class Reviews:
         for order, line in enumerate(lines.tolist(), start=1):
             place, key = order, _Audit(len(lines), given.origin)  # the file's order has to do
             if note := _DRAW.fullmatch(str(given.draws and given.draws[line]).strip()):
-                among, picked = Snapshot(int(note[3]), note[6] or ""), note[5] and int(note[5])
+                among = Snapshot(int(note[3]), note[6] or "")
+                picked = int(note[5]) if note[5] else None
                 beyond = Snapshot(int(note[7]), note[8]) if note[7] else None
                 place, key = int(note[1]), _Audit(int(note[2]), note[4], among, beyond, picked)
             self._audits[key][place] = int(rows[line])

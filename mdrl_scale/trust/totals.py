@@ -177,8 +177,9 @@ class _Sample:
         known = np.broadcast_to(drawn.known, chances.shape)
         yes = drawn.target.encoding.right_hand_side(drawn.values) & known
         tables = yes, known, chances, ~taught[:, None]
-        padded = [np.pad(table, ((0, deleted), (0, 0))) for table in tables]
-        return cls(*padded, np.pad(weights / weights.mean(), (0, deleted), constant_values=1))
+        yes, known, chances, blind = (np.pad(table, ((0, deleted), (0, 0))) for table in tables)
+        weights = np.pad(weights / weights.mean(), (0, deleted), constant_values=1)
+        return cls(yes, known, chances, blind, weights)
 
     def counts(self, cells: np.ndarray, total: np.ndarray, highest: np.ndarray) -> list[np.ndarray]:
         """Return the count, and the ends of its interval, among the rows that it stands for.
