@@ -43,6 +43,7 @@ class Memory:
         self._recogniser: Recogniser | None = None
         self._listed: list[Source] = []
         self._used: list[Source] = []
+        self._missed: list[Kept] = []  # the copies of files that are named, and gone
 
     @classmethod
     def of(cls, config: Config, job: Job) -> "Memory":
@@ -76,7 +77,10 @@ class Memory:
         `inputs` are the names of the data's columns.
         """
         self._held = held = replace(self._held, settings=settings, inputs=inputs)
-        names = [n for n in as_list(settings.labels) if not (self._is_on and held.has_copy_only(n))]
+        names = as_list(settings.labels)
+        gone = {name: held.surviving_copy(name) for name in names if self._is_on}
+        self._missed = [one for one in gone.values() if one]
+        names = [name for name in names if not gone.get(name)]
         files = open_label_files(replace(settings, labels=names), inputs)
         if self._has_folder:
             self._listed = [*{one.kept: one for one in map(held.match, files)}.values()]
@@ -130,6 +134,7 @@ class Memory:
             if kept in named:
                 known.append(named.pop(kept))
             elif source := self._applying(kept):
+                source.stands_in = kept in self._missed
                 known += filter(None, [source, self._held.edited_original(source)])
         self._used = in_order([*known, *named.values()], self._listed)
         return self._used
@@ -166,7 +171,8 @@ class Memory:
         if not self._is_on:
             return label_paths(self._typed)
         # Plain labels stay in the command, so that an edit of their file counts.
-        return [one.kept.name for one in self._listed if one.kept.is_plain]
+        named = [*self._missed, *(one.kept for one in self._listed)]
+        return [one.name for one in named if one.is_plain]
 
     @property
     def _kept(self) -> list[Kept]:
@@ -179,6 +185,7 @@ class Memory:
         classes = reader.classes(own + plain)
         known.classes = classes if classes[1:] else []
         named = [one.kept for one in self._listed if one.kept.is_plain]
+        named = [one for one in self._missed if named and one.is_plain] + named
         earlier = [one for one in reversed(self._kept) if named and one.is_plain]
         earlier = [one for one in dict.fromkeys(named + earlier) if known.best_of(one.subjects)]
 

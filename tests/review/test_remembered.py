@@ -39,7 +39,10 @@ def keyed():
     return desk
 
 
-@pytest.fixture(params=[{"id": "key"}, {"ignore": "key"}], ids=["ids", "numbers"])
+@pytest.fixture(
+    params=[{"id": "key"}, pytest.param({"ignore": "key"}, marks=pytest.mark.slow)],
+    ids=["ids", "numbers"],
+)
 def desk(request):
     desk = Desk({"path": "rows.csv", **request.param})
     desk.run()
@@ -110,6 +113,7 @@ def test_answers_that_no_run_has_read_yet_stay_off_new_content(desk):
     assert desk.run() == NONE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"id": "key"}, {"ignore": "key"}])
 @pytest.mark.parametrize("kind", ["few values", "mostly zero", "one shared column"])
 def test_other_data_that_agrees_by_chance_is_not_taken_for_the_same(kind, settings):
@@ -182,6 +186,8 @@ def test_new_plain_labels_keep_the_answers_if_the_earlier_are_named_too(keyed):
     more = write(Path("more.csv"), "key,label\nk8,a\nk9,b\n")
     assert keyed.run(more) == "........ab.." and "unlike first.csv" in keyed.said
     assert keyed.run([first, more]) == keyed.run() == "a.......abab"
+    Path(first).unlink()
+    assert keyed.run([first, more]) == keyed.run([first, more]) == "a.......abab"
 
 
 @pytest.mark.parametrize("order", [1, -1])

@@ -112,10 +112,11 @@ class Holdings:
         except InputError:
             return None
 
-    def has_copy_only(self, name: str) -> bool:
-        """Tell whether a file of `data.labels` is gone, and the folder keeps a copy of it."""
-        copies = [one for one in self.record.kept if one.file and one.source == _whole(name)]
-        return any(not one.is_replaced for one in copies) and not self.original_key(copies[0])
+    def surviving_copy(self, name: str) -> Kept | None:
+        """Return the folder's last copy of a file of `data.labels`, if that file is gone."""
+        kept = [one for one in self.record.kept if one.file and not one.is_replaced]
+        copies = [one for one in kept if one.source == _whole(name)]
+        return copies[-1] if copies and not self.original_key(copies[-1]) else None
 
     @contextmanager
     def advising(self, kept: Kept) -> Iterator[None]:

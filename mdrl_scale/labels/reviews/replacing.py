@@ -22,6 +22,7 @@ class Source:
     is_listed: bool = False  # in `data.labels`
     is_new: bool = False  # no run here has read it as it is now
     content: bytes | None = None  # to be copied into the folder, if the run ends well
+    stands_in: bool = False  # for a file of `data.labels` that is gone
 
     @cached_property
     def asked(self) -> set[tuple[str, ...]]:
@@ -82,7 +83,8 @@ def in_order(known: list[Source], listed: list[Source]) -> list[Source]:
 
 def _replaces(one: Source, other: Source) -> bool:
     if one.kept.is_plain or other.kept.is_plain:
-        return one.kept.is_plain and other.kept.is_plain and one.is_listed and not other.is_listed
+        is_dropped = not (other.is_listed or other.stands_in)
+        return one.kept.is_plain and other.kept.is_plain and one.is_listed and is_dropped
     if other.is_listed:
         return not one.is_listed and one.is_later_save_of(other)
     if one.is_later_save_of(other) or other.is_later_save_of(one):
