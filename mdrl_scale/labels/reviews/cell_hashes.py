@@ -42,6 +42,7 @@ def cell_hashes(cells: pa.Array, bits: int, day_first: bool = False) -> np.ndarr
     if is_text(cells.type):
         try:
             plain = pc.if_else(pc.is_in(cells, pa.array(MISSING_SPELLINGS)), None, cells)
+            plain[:100].cast(pa.float64())  # words fail here at once, and not after a whole pass
             return _of_numbers(np.asarray(plain.cast(pa.float64())), bits)
         except (pa.ArrowInvalid, UnicodeDecodeError):
             pass
