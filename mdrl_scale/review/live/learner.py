@@ -47,6 +47,7 @@ class Learner:
         self._open = ~given.complete & ~pool.blind & ~self._is_own  # to be picked as hard
         self._askable = set(pool.rows[self._open | self._is_own].tolist())
         self._audit = {one.row for one in pool.questions if one.reason == "audit"}
+        self._progress: Progress | None = None
         self._start(given)
         self._revise({})
 
@@ -139,7 +140,7 @@ class Learner:
         taught, skipped = places[~self._pool.blind[places]], len(drawn) - len(audited)
         self._now = Revision(self._pool, self._light, labels, taught, audited, skipped)
         self._answers = answers
-        self._progress: Progress | None = None
+        self._progress = None
 
     def _widened(self) -> Labels:
         """Return the run's labels, with room for the classes or tags that were typed since."""

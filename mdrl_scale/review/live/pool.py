@@ -56,9 +56,10 @@ class Pool:
             raise InputError(f"{folder / POOL} is from another run than the model. {way_out}")
         state["scores"] = Scores(**state["scores"])
         state["questions"] = list(map(_question, state["questions"]))
-        if votes := state.get("votes"):
-            votes = Votes(votes["sources"], _mask(**votes["cast"]), _mask(**votes["named"]))
-        return cls(**state | {"votes": votes})
+        if votes := state["votes"]:
+            cast, named = _mask(**votes["cast"]), _mask(**votes["named"])
+            state["votes"] = Votes(votes["sources"], cast, named)
+        return cls(**state)
 
     def save(self, folder: Path, model: Model) -> None:
         state = vars(self) | {"model": _key(model), "scores": self.scores.state()}
@@ -138,5 +139,6 @@ def _mask(cells: np.ndarray, shape: list[int]) -> sp.csr_array:
 
 
 def _question(state: Bundle) -> Question:
-    pairs = {name: list(map(tuple, state[name])) for name in ("likeliest", "examples")}
-    return Question(**state | pairs | {"said": [Said(**one) for one in state["said"]]})
+    parts: Bundle = {name: list(map(tuple, state[name])) for name in ("likeliest", "examples")}
+    parts["said"] = [Said(**one) for one in state["said"]]
+    return Question(**state | parts)
