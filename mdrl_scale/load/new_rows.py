@@ -75,8 +75,10 @@ class NewRows:
         labels = Labels(model.target, values, np.full(count, Source.NONE, np.int8))
         # No run's data has this key, so the answers will find their rows by their content.
         key = content_key("new rows", str(self.source.origin), count)
-        nothing, known = np.empty((count, 0), np.float32), {"ids": self.ids, "table": table}
-        return Dataset(nothing, labels, Answers(), featuriser, key, [], content=content, **known)
+        nothing = np.empty((count, 0), np.float32)
+        return Dataset(
+            nothing, labels, Answers(), featuriser, key, [], ids=self.ids, content=content
+        )
 
     def __iter__(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
         first = self.first
