@@ -249,6 +249,38 @@ def test_a_full_run_mends_a_review_of_changed_data_and_a_failed_one_changes_noth
     assert [(one.id, one.fingerprint) for one in stored(run)] == [(f"'{question['id']}", None)]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["table", "graph"])
+def test_the_review_opens_on_labels_that_only_the_folder_still_has(kind, tmp_path):
+    labels = tmp_path / "y.csv"
+    if kind == "graph":
+        data = graph_nodes(tmp_path)[0]
+        labels.write_text(labels.read_text() + "lonely,c0\n")  # a node that no edge names
+    else:
+        data = {"path": write_rows(tmp_path / "rows.csv"), "features": [*"abcde"], "label": "kind"}
+        labels.write_text("id,kind\n" + "".join(f"{n},{TRUTH[n]}\n" for n in range(30)))
+    run = finished(tmp_path / "run", data=data | {"labels": str(labels)})
+    labels.unlink()
+    with served(run) as (ann, _):
+        assert ann.next()
+    with served(finished(run, data=data | {"labels": None})) as (ann, _):
+        assert ann.next()
+
+
+@pytest.mark.slow
+def test_the_last_audit_row_is_not_asked_again_after_rows_are_added(tmp_path):
+    data = {"path": write_rows(tmp_path / "rows.csv", range(200)), "label": "label"}
+    data["features"] = [*"abcde"]
+    with served(run := finished(tmp_path / "run", data=data)) as (ann, _):
+        question, answered = ann.next(audit=True), []
+        while question:
+            answered.append(question["row"])
+            question = ann.answer(question, true_label(question), audit=True)
+    write_rows(tmp_path / "rows.csv")
+    with served(finished(run, data=data)) as (ann, _):
+        assert ann.next(audit=True)["row"] not in answered
+
+
 def test_held_rows_are_shown_as_those_that_are_read_again(tmp_path):
     photos, words = (
         [encoded(picture("green", n)) for n in range(6)],

@@ -76,6 +76,7 @@ class Desk:
             taken = {self._rows.row_of(asked) for asked in self._leases.all} - {GONE}
             question = self._learner.next_question(taken, audit)
         if question is None:
+            self._leases.save()  # or the row that was just answered would stay leased on disk
             return None
         asked = self._rows.asked(question)
         if asked.reason == "audit":

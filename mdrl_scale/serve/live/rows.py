@@ -17,6 +17,7 @@ from mdrl_scale.labels.reviews.fingerprints import Fingerprint
 from mdrl_scale.labels.reviews.following import GONE, Follower, Lines
 from mdrl_scale.labels.reviews.row_content import RowContent
 from mdrl_scale.load import load_dataset
+from mdrl_scale.load.remembered import Memory
 from mdrl_scale.model import Model
 from mdrl_scale.review import page
 from mdrl_scale.review.excerpts import hold_excerpts, open_source
@@ -39,7 +40,8 @@ class ShownRows:
     ) -> None:
         """Read the `rows`, and those of `earlier` questions. `config` has the run's settings."""
         settings, labels = config.data, model.examples.labels
-        data = load_dataset(settings, job, need_labels=False)
+        # As in a run, a remembered file may name the label's column, lend ids or add nodes.
+        data = load_dataset(settings, job, need_labels=False, memory=Memory.of(config, job))
         if data.key != model.about["data_key"]:
             raise Outdated(
                 f"{settings.path or settings.edges} has changed since the run. Run task=label on "
