@@ -76,9 +76,8 @@ class NewRows:
         # No run's data has this key, so the answers will find their rows by their content.
         key = content_key("new rows", str(self.source.origin), count)
         nothing = np.empty((count, 0), np.float32)
-        return Dataset(
-            nothing, labels, Answers(), featuriser, key, [], ids=self.ids, content=content
-        )
+        data = Dataset(nothing, labels, Answers(), featuriser, key, [], ids=self.ids)
+        return replace(data, content=content, table=table)
 
     def __iter__(self) -> Iterator[tuple[pa.Array, np.ndarray]]:
         first = self.first

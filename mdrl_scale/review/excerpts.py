@@ -151,6 +151,8 @@ def open_source(data: Dataset, settings: DataSettings, job: Job) -> Table | Arra
     # The table of texts or images is still open, and knows whether its empty rows count.
     if data.content and isinstance(table := data.content[0].values.stored, Table):
         return table
+    if data.table and data.table.partitions:  # a model may have asked for one that no setting names
+        return data.table
     hints, opened = [name for name in (*settings.label_columns, settings.id) if name], []
     gather_or_raise(lambda: opened.append(open_data(settings, hints)), job.ranks)
     return opened[0]

@@ -128,3 +128,17 @@ def test_totals_of_new_rows_add_up_on_any_ranks(folder, tmp_path, monkeypatch):
     for code, (name, total) in enumerate(totals.items()):
         assert total["interval"][0] <= (code == TRUTH).sum() <= total["interval"][1]
         assert metrics(three)["totals"][name]["count"] == pytest.approx(total["count"], abs=1)
+
+
+def test_one_partition_of_rows_with_no_ids_is_reviewed_and_found_among_all(tmp_path):
+    old = pd.DataFrame(X, columns=list("abcde")).assign(kind=np.where(Y >= 0, Y, None))
+    new = pd.DataFrame(NEW, columns=list("abcde")).assign(kind=None)
+    data = {"path": str(tmp_path / "rows"), "label": "kind"}
+    for day, rows in enumerate([old[:150], old[150:], new]):
+        if rows is new:
+            task(tmp_path / "run", data=data, **NAMED)
+        (tmp_path / f"rows/day={day}").mkdir(parents=True)
+        rows.to_csv(tmp_path / f"rows/day={day}/part.csv", index=False)
+    output = predict(tmp_path / "new", tmp_path / "run", tmp_path / "rows/day=2")
+    given = answer(output, lambda row: int(TRUTH[row]))
+    assert labels_from(len(X), labels=str(output / "answers.csv"), **data) == given
