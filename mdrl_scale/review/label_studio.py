@@ -1,6 +1,7 @@
 """Write the review as tasks for Label Studio, with the labelling interface that they need."""
 
 import base64
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,7 @@ class StudioProject:
         keys = {name: f"{kind}_{place}" for place, (name, kind) in enumerate(content, start=1)}
         subject = next(iter(keys.values()), _SHOWN)
         ids = data.ids_of(np.array([one.row for one in questions], np.int64))
-        tasks = []
+        tasks: list[dict[str, Any]] = []
         for place, (one, name) in enumerate(zip(questions, ids.cast(pa.string()), strict=True)):
             fields = {
                 FIELDS["id"]: escaped_ids(pa.array([name]))[0].as_py(),
@@ -74,11 +75,28 @@ class StudioProject:
             tasks.append(
                 {"data": shown | fields, "predictions": _suggestion(one, control, names, subject)}
             )
+        _note_undrawn([task["data"] for task in tasks])
         return cls(tasks, _interface(excerpts.columns, keys, subject, control, names))
 
     def write(self, folder: Path) -> None:
         write_json(folder / TASKS, self.tasks)
         write_text(folder / INTERFACE, self.interface)
+
+
+def _note_undrawn(tasks: list[dict[str, Any]]) -> None:
+    """List in the audit's tasks the other questions, whose rows it was drawn without.
+
+    An export may lack every task that has no answer. The list is long, so only the audit's tasks
+    1, 2, 4, 8 and so on hold it.
+    """
+    keys = [FIELDS[name] for name in ("id", "reason", "fingerprint")]
+    audit = [one for one in tasks if one[FIELDS["reason"]] == "audit"]
+    others = [one for one in tasks if one[FIELDS["reason"]] not in ("audit", "suspect_label")]
+    cell = json.dumps([[one.get(key) for key in keys] for one in others])
+    for one in tasks:
+        one[FIELDS["undrawn"]] = ""
+    for power in range(len(audit).bit_length()):
+        audit[2**power - 1][FIELDS["undrawn"]] = cell
 
 
 def _shown(
@@ -103,8 +121,8 @@ def _suggestion(
     if question.suggested is None:
         return []
     kind = control.tag.lower()
-    result = {"from_name": QUESTION, "to_name": subject, "type": kind}
-    result |= {"value": {kind: control.value(question.suggested, names)}}
+    value = {kind: control.value(question.suggested, names)}
+    result = {"from_name": QUESTION, "to_name": subject, "type": kind, "value": value}
     is_current = question.suggested == question.current and question.confidence is not None
     score = {"score": question.confidence} if is_current else {}
     return [{"model_version": "mdrl-scale", "result": [result], **score}]

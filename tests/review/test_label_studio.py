@@ -108,6 +108,28 @@ def test_an_export_comes_back_with_its_audit(run, tmp_path, form):
     assert len(answers.suggested) == 10
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_an_audit_does_not_speak_for_suggested_rows_that_the_export_lacks(run, tmp_path, form):
+    _, data, tasks = run
+    audit = [n for n, one in enumerate(tasks) if one["data"]["review_reason"] == "audit"]
+    values = {n: {"choices": [CLASSES[TRUTH[row_of(tasks[n])]]]} for n in [0, *audit[2:]]}
+    export = exported(tasks, values, form, tmp_path)
+    answers = load_dataset(DataSettings(labels=export, **data), Job()).answers
+    assert set(answers.unaudited) == set(map(row_of, tasks[1:10]))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_project_may_hold_a_later_review_that_asks_about_a_row_again(run, tmp_path, form):
+    _, data, tasks = run
+    row = row_of(tasks[0])
+    again = tasks_of(tmp_path, [Question(row, "suspect_label")], **data)
+    values = {0: {"choices": ["c"]}, 1: {"choices": ["=b"]}}  # the newest task comes first
+    export = exported([*again, tasks[0]], values, form, tmp_path)
+    found = load_dataset(DataSettings(labels=export, **data), Job())
+    assert found.labels.target.classes[found.labels.values[row]] == "c"
+    assert not found.answers.conflicts
+
+
 def test_the_tasks_themselves_are_no_answers(run):
     folder, data, _ = run
     with pytest.raises(InputError, match="Import it there"):

@@ -40,6 +40,7 @@ from mdrl_scale.labels.reviews.lines import (
     shown_fingerprints,
     written_fingerprints,
 )
+from mdrl_scale.labels.reviews.projects import in_passes, left_out
 from mdrl_scale.labels.reviews.sheets import COLUMNS, Sheet, SheetTable, split
 from mdrl_scale.text import as_list, folded, listed, printable
 
@@ -197,10 +198,28 @@ class LabelFile:
         return file
 
     def parts(self) -> list["LabelFile"]:
-        """Return one file for each person and batch of a file of `task=answers`, or else this."""
-        sheets = split(self._file) if isinstance(self._file, Table) else []
-        origin = self._file.origin
-        return [self.of_sheet(one, self._settings, origin, self.name) for one in sheets] or [self]
+        """Return it as files that have one author each, and no row twice. Most are just that.
+
+        A file of `task=answers` is not, nor is the export of a project with several reviews.
+        """
+        table = self._file
+        if isinstance(table, ExportTable) and "undrawn" in table.names and self.sheet:
+            return self._parts_of_project(table, self.sheet)
+        sheets = split(table) if isinstance(table, Table) else []
+        parts = [self.of_sheet(one, self._settings, table.origin, self.name) for one in sheets]
+        return parts or [self]
+
+    def _parts_of_project(self, table: ExportTable, sheet: Sheet) -> list["LabelFile"]:
+        """Add the blank lines that an export leaves out, and put a row's later answers apart."""
+
+        def part(one: Sheet) -> LabelFile:
+            file = self.of_sheet(one, self._settings, table.origin, self.name)
+            file.name, file.author = self.name, self.author
+            return file
+
+        passes = in_passes(replace(sheet, place=table.place))
+        blank = left_out(sheet, table.read(["undrawn"])["undrawn"].to_pylist(), table.origin)
+        return [*(map(part, passes) if passes[1:] else [self]), *map(part, blank)]
 
     @cached_property
     def sheet(self) -> Sheet | None:

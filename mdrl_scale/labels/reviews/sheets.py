@@ -32,6 +32,10 @@ class Sheet:
         plain = {"id": unescaped_ids(cells["id"]), "label": unescaped(cells["label"])}
         return cls(who, pa.table({name: plain.get(name, cells[name]) for name in COLUMNS}), place)
 
+    def take(self, lines: list[int]) -> "Sheet":
+        place = self.place
+        return Sheet(self.who, self.cells.take(lines), place and (lambda n: place(lines[n])))
+
     @cached_property
     def lines(self) -> list[tuple[tuple[str, ...], str]]:
         """Each line's question, and its answer, which is empty if there is none."""
