@@ -13,15 +13,18 @@ import pyarrow as pa
 import xxhash
 
 from mdrl_scale.config import Config
+from mdrl_scale.config.addresses import is_web
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import blocks
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.labels.answers import Snapshot
 from mdrl_scale.labels.appended import count_audits
 from mdrl_scale.labels.reviews.cell_hashes import joined
 from mdrl_scale.labels.reviews.row_content import RowContent
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.runtime.job import Job, log
 from mdrl_scale.store import atomic_file
+from mdrl_scale.text import as_list
 from mdrl_scale.trust.coverage import open_rows
 
 ARRIVALS = "arrivals.npy"  # in a run folder: the rows' keys, in the order in which runs met them
@@ -39,7 +42,8 @@ class Arrivals:
         """A collective: take the key of each row."""
         with job.clock.measure("read"):
             keys = _of_cells(data, config, job) if data.ids is None else _of_ids(data.ids)
-        return cls(keys, [Path(config.output), *config.data.label_folders])
+        files = (as_path(name) for name in as_list(config.data.labels) if not is_web(name))
+        return cls(keys, [Path(config.output), *dict.fromkeys(file.parent for file in files)])
 
     @property
     def checksum(self) -> str:
@@ -134,6 +138,7 @@ def _added(old: np.ndarray, keys: np.ndarray) -> np.ndarray | None:
 def _record(folder: Path) -> np.ndarray:
     """Read a folder's record. One that is absent or damaged has no rows."""
     try:
-        return np.load(folder / ARRIVALS, allow_pickle=False).astype(np.uint64, copy=False).ravel()
-    except (OSError, ValueError, EOFError):
+        with (folder / ARRIVALS).open("rb") as file:
+            return np.load(file, allow_pickle=False).astype(np.uint64, copy=False).ravel()
+    except (OSError, ValueError, EOFError, MDRLError):
         return np.empty(0, np.uint64)

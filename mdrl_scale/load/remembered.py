@@ -24,6 +24,13 @@ from mdrl_scale.store import atomic_file, content_key
 from mdrl_scale.text import as_list
 
 
+def remembering_folder(config: Config) -> Path:
+    """Return the folder whose answers a job uses. Beside a model, it writes to a subfolder."""
+    folder = Path(config.output)
+    is_beside = folder.name == config.task != "label" and (folder.parent / "model").is_dir()
+    return folder.parent if is_beside else folder
+
+
 class Memory:
     """The files of labels of one run: those that it names, and those that its folder keeps.
 
@@ -48,9 +55,7 @@ class Memory:
     @classmethod
     def of(cls, config: Config, job: Job) -> "Memory":
         """A collective: give all ranks the same view of the output folder."""
-        folder = Path(config.output)
-        if folder.name == config.task != "label" and (folder.parent / "model").is_dir():
-            folder = folder.parent  # beside a model, the other tasks write to a subfolder
+        folder = remembering_folder(config)
         holdings = on_first_rank(lambda: Holdings.of(folder, config.data), job.ranks)
         return cls(config.data, holdings, config.review.remember)
 
@@ -246,8 +251,8 @@ class Memory:
                 f"Did not use {self._named(others)} in {folder}: the rows, or what their labels "
                 "mean, are not evidently the same. A file that data.labels names is always used."
             )
-        for kept in (one.kept for one in recalled if one.kept.is_plain and one.kept.file):
-            if Path(kept.source).is_file() and self._held.original_key(kept) != kept.key:
+        for kept in (one.kept for one in recalled if one.kept.is_plain):
+            if self._held.is_edited(kept):
                 message = f"{kept.source} has changed, and {folder} used its earlier copy."
                 self.warnings.append((message, "To use it as it is now, name it in data.labels."))
         self.warnings += [warning for file in given for warning in file.warnings]

@@ -1,5 +1,6 @@
 """`task=answers`: all the answers that a run folder remembers, as one file."""
 
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,13 @@ from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reviews.holdings import Holdings
 from mdrl_scale.labels.reviews.kept import RECORD, REVIEW, last_settings
 from mdrl_scale.labels.reviews.sheets import Sheet, as_table
+from mdrl_scale.load.arrivals import ARRIVALS
 from mdrl_scale.load.remembered import Memory
 from mdrl_scale.output.tables import write_csv
 from mdrl_scale.report.outcome import Outcome
 from mdrl_scale.review.table import needs_mark
 from mdrl_scale.runtime.job import Job
+from mdrl_scale.store import atomic_file
 
 EXPORT = "answers.csv"
 
@@ -41,6 +44,9 @@ def _export(folder: Path, path: Path) -> int:
     if not (count := sum(bool(label) for one in sheets for _, label in one.lines)):
         raise InputError(f"{folder} remembers no answers yet. Answer its review.html first.")
     write_csv(path, as_table(sheets), ids=["id"], marked=needs_mark(settings.encoding))
+    if (folder / ARRIVALS).exists():  # by which another run tells the audit's rows from added ones
+        with atomic_file(path.with_name(ARRIVALS)) as partial:
+            shutil.copyfile(folder / ARRIVALS, partial)
     return count
 
 

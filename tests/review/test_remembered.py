@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +14,7 @@ from mdrl_scale.errors import InputError
 from mdrl_scale.labels.reviews.journal import Entry, Journal
 from mdrl_scale.load import load_dataset
 from mdrl_scale.load.remembered import Memory
+from mdrl_scale.remote.paths import look_again
 from mdrl_scale.runtime.job import Job
 from tests.support import command
 from tests.support.ranks import on_ranks
@@ -438,3 +440,18 @@ def test_a_later_export_of_a_label_studio_project_replaces_the_earlier(desk):
     assert desk.run() == row("ab")
     assert desk.run(later) == desk.run() == row("ac")
     assert Desk(desk.settings, Path("other")).run(desk.export()) == row("ac")
+
+
+def test_originals_at_an_address_are_watched_as_local_ones_are(keyed):
+    def upload(path):
+        look_again()
+        fsspec.filesystem("memory").pipe_file(f"/watched/{path}", Path(path).read_bytes())
+        return f"memory://watched/{path}"
+
+    keyed.run(upload(write(Path("plain.csv"), "key,label\nk10,a\nk11,b\n")))
+    keyed.run(upload(keyed.fill("ab", "ann.csv")))
+    pd.read_csv("ann.csv").assign(label=["b", "b"]).to_csv("ann.csv", index=False)
+    upload("ann.csv")
+    upload(write(Path("plain.csv"), "key,label\nk10,b\nk11,a\n"))
+    assert keyed.run() == "bb........ab"
+    assert "memory://watched/plain.csv has changed" in str(keyed.data.warnings)

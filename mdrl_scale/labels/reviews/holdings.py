@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
+from mdrl_scale.config.addresses import is_web
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.formats.files import find_files
-from mdrl_scale.errors import InputError
+from mdrl_scale.errors import InputError, MDRLError
 from mdrl_scale.labels.reading.files import LabelFile
 from mdrl_scale.labels.reviews.journal import Entry, read_entries, standing
 from mdrl_scale.labels.reviews.kept import REMEMBERED, Kept, Record
 from mdrl_scale.labels.reviews.replacing import Source
 from mdrl_scale.labels.reviews.sheets import of_entries
+from mdrl_scale.remote.paths import as_path
 from mdrl_scale.store import content_key, file_key
 from mdrl_scale.store.keys import sampled_key
 from mdrl_scale.text import as_list
@@ -95,15 +97,25 @@ class Holdings:
 
     def edited_original(self, copy: Source) -> Source | None:
         """Return the original of a copy of answers, if the user has edited it since."""
-        kept, path = copy.kept, Path(copy.kept.source)
-        if kept.is_plain or not path.is_file() or self.original_key(kept) == kept.key:
+        kept = copy.kept
+        if kept.is_plain or not self.is_edited(kept):
             return None
         with suppress(InputError):  # the path may hold anything by now
-            file = LabelFile([path], "data.labels", self.settings, self.inputs)
+            file = LabelFile([as_path(kept.source)], "data.labels", self.settings, self.inputs)
             file.is_forgiving, source = True, _newcomer(file)
             source.kept.subjects, source.kept.name = [*kept.subjects], kept.name
             return source if source.is_edit_of(copy) else None
         return None
+
+    def is_edited(self, kept: Kept) -> bool:
+        """Tell whether the original of a copy is still there, and differs from it.
+
+        A web address is not asked, since its credentials are not kept.
+        """
+        if kept.file and kept.source and not is_web(kept.source):
+            with suppress(MDRLError):  # the copy will do if a store cannot be reached
+                return as_path(kept.source).is_file() and self.original_key(kept) != kept.key
+        return False
 
     def original_key(self, kept: Kept) -> str | None:
         """Return the key that a file's original has now, or None if that is gone."""
