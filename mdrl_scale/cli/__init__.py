@@ -30,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         if options.multirun:
             return multirun(composition, signals)
-        return start(Request(checked_config(composition.values)), signals)
+        request = Request(checked_config(composition.values), origin=composition.origin)
+        return start(request, signals)
     except (Exception, KeyboardInterrupt) as error:
         return end_early(error)

@@ -1,6 +1,7 @@
 """Compose the settings with Hydra, from the defaults, the user's files and the command line."""
 
 import difflib
+import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from mdrl_scale.cli import overrides
 from mdrl_scale.cli.catalogue import catalogue
 from mdrl_scale.config import Config
-from mdrl_scale.config.addresses import is_address, public_name
+from mdrl_scale.config.addresses import is_address, is_web, public_name
 from mdrl_scale.errors import InputError
 from mdrl_scale.launch.output import MARKER
 from mdrl_scale.remote import stores
@@ -58,6 +59,7 @@ class Composition:
         composed = self._loader.load_configuration("config", self._search_path + self.lines, mode)
         self.hydra = composed.hydra  # Hydra's own settings, such as the launcher's
         self.values = plain_values(composed)
+        self.origin = _origin(own_file, self.overrides)
 
     def options(self, group: str, kind: ObjectType = ObjectType.CONFIG) -> list[str]:
         """List the names in a config group, including those in the user's folder."""
@@ -116,6 +118,14 @@ def _read_settings(name: str) -> dict[str, Any]:
     if is_remote or path.with_name(MARKER).exists():
         settings.pop("trust_code", None)  # a run folder cannot vouch for a model
     return overrides.with_public_names(settings)
+
+
+def _origin(own_file: str | None, changes: Sequence[Override]) -> str | None:
+    """Return the folder of `own_file`, if that may be a run's settings, used on the same data."""
+    if own_file is None or any(one.key_or_group == "data.path" for one in changes):
+        return None
+    folder, name = os.path.split(public_name(own_file))
+    return (folder or ".") if name == "config.yaml" and not is_web(folder) else None
 
 
 def _find_folder(name: str) -> Path:

@@ -41,7 +41,7 @@ def multirun(composition: Composition, signals: Signals) -> int:
     arguments += _presets(composition)
     if composition.own_folder:
         arguments.append(f"--config-dir={composition.own_folder}")
-    return run_sweep(folder, partial(_run_trials, arguments), signals)
+    return run_sweep(folder, partial(_run_trials, arguments), signals, composition.origin)
 
 
 def _check_shared_settings(composition: Composition) -> None:

@@ -79,6 +79,7 @@ def _run_task(request: Request, rendezvous: Rendezvous, signals: Signals) -> Non
         audience = copy = None
         if ranks.first:
             from mdrl_scale.launch.earlier_results import replacing_results
+            from mdrl_scale.launch.inheritance import inheriting
             from mdrl_scale.report.watch import watching
 
             if address:
@@ -92,6 +93,7 @@ def _run_task(request: Request, rendezvous: Rendezvous, signals: Signals) -> Non
             if not Path(config.output, "config.yaml").exists():
                 output.write_config(config)
             audience = stack.enter_context(watching(config, group=request.sweep))
+            stack.enter_context(inheriting(config, request.origin))
             stack.callback(rendezvous.start_closing)
         ranks.barrier()
         from mdrl_scale.tasks import run_task

@@ -12,6 +12,7 @@ class Request:
     config: Config
     sweep: str | None = None  # the name of the sweep that this job is a trial of
     error_file: str | None = None  # where a failure's message is left for the sweep's table
+    origin: str | None = None  # the folder of a run that this job repeats with other settings
 
     def to_line(self) -> bytes:
         return json.dumps(dataclasses.asdict(self)).encode() + b"\n"

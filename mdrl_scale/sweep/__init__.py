@@ -14,8 +14,13 @@ from mdrl_scale.launch.topology import find_topology
 from mdrl_scale.sweep.trial import RECORDS, Sweep
 
 
-def run_sweep(folder: Path, run_trials: Callable[[Sweep], None], signals: Signals) -> int:
-    """Run a sweep in `folder`. Return the exit status, which is 0 only if every trial finished."""
+def run_sweep(
+    folder: Path, run_trials: Callable[[Sweep], None], signals: Signals, origin: str | None = None
+) -> int:
+    """Run a sweep in `folder`. Return the exit status, which is 0 only if every trial finished.
+
+    New trials start with the answers that the run folder `origin` remembers, or else `folder`.
+    """
     from mdrl_scale.store import content_key
     from mdrl_scale.sweep.comparison import compare
 
@@ -33,7 +38,8 @@ def run_sweep(folder: Path, run_trials: Callable[[Sweep], None], signals: Signal
 
     # The same name after a requeue, and another for a namesake elsewhere.
     whole_path = folder.resolve()
-    sweep = Sweep(folder, f"{whole_path.name}-{content_key(str(whole_path))[:6]}")
+    name = f"{whole_path.name}-{content_key(str(whole_path))[:6]}"
+    sweep = Sweep(folder, name, origin or str(folder))
     try:
         with output.claim(folder):
             shutil.rmtree(folder / RECORDS, ignore_errors=True)

@@ -26,6 +26,7 @@ class Sweep:
 
     folder: Path
     name: str
+    origin: str | None = None  # as in `Request`
 
     def run_trial(
         self, number: int, values: dict[str, Any], check: Callable[[dict[str, Any]], Config]
@@ -39,7 +40,7 @@ class Sweep:
         self._record(number, values, "unfinished")
         signals = Signals()
         try:
-            request = Request(check(values | places), self.name, str(error_file))
+            request = Request(check(values | places), self.name, str(error_file), self.origin)
         except InputError as error:
             failure.report(error, error_file=str(error_file))
             status = failure.REFUSED

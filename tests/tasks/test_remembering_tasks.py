@@ -4,10 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
 
+from mdrl_scale.launch.output import claim
+from tests.release.commands import run_in_turn
 from tests.support import command
 from tests.support.labelling import clusters, task
 from tests.support.remembering import Desk
@@ -85,3 +88,41 @@ def test_the_command_goes_on_from_its_config_explains_and_exports(tmp_path):
     run(f"{rows} data.labels=[spare.csv,run/answers/answers.csv] output=other")
     assert given("other") == given("run") and len(given("run")) >= 15 + 49
     assert command.metrics(Path("other"))["audit"] == command.metrics(desk.folder)["audit"]
+
+
+def test_an_export_keeps_its_audit_among_scattered_new_rows_also_at_an_address():
+    desk, table = Desk({"path": "rows.csv", "id": "key"}), pd.read_csv("rows.csv")
+    table.assign(kind=[f"c{code}" if code >= 0 else None for code in Y]).to_csv("all.csv")
+    data = desk.settings | {"path": "old.csv", "label": "kind"}
+    pd.read_csv("all.csv")[table.index % 7 > 0].to_csv("old.csv", index=False)
+    task(desk.folder, data=data, **QUICK)
+    answer(desk)
+    fsspec.filesystem("memory").put(str(Path(desk.export()).parent), "/export", recursive=True)
+    data |= {"path": "all.csv", "labels": "memory://export/answers.csv"}
+    audit = task(Path("other"), data=data, **QUICK)["audit"]
+    assert audit["answers"] == 40 and audit["new_rows"] and not audit["outdated"]
+
+
+@pytest.mark.slow
+def test_a_repeat_in_another_folder_and_a_sweep_start_with_the_answers(tmp_path):
+    desk = Desk({"path": "rows.csv", "id": "key"})
+    with claim(desk.folder):
+        desk.run(ask=12)
+    answer(desk)
+    desk.run()
+    desk.live("ann", 0, "c0")
+    quick = "embed=identity graph=knn graph.k=10 propagate=harmonic rounds=1 effort=fast"
+    repeat = " ".join(["--config=run/config.yaml", quick, *command.QUIET])
+    lines = {
+        "repeat": "output=repeat",
+        "refused": "output=refused data.label=absent",
+        "other": "output=other data.path=./rows.csv",
+        "sweep": "-m seed=1",
+    }
+    ends = run_in_turn({name: (tmp_path, f"{repeat} {line}") for name, line in lines.items()})
+    assert [status for status, _ in ends.values()] == [0, 2, 2, 0], ends
+    assert len(given("repeat")) == 13 and given("run/0") == given("repeat")
+    assert not Path("refused").exists() and "There are no labels" in ends["other"][1]
+    desk.live("ann", 1, "c1")
+    said = command.run(tmp_path, *repeat.split(), "output=repeat")
+    assert "run remembers labels that repeat does not" in said
