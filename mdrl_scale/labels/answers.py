@@ -86,10 +86,12 @@ class AuditDraw:
     among: Snapshot | None  # the data when it was drawn, if its notes say
     beyond: Snapshot | None  # the earlier rows, if it was drawn from the new ones alone
     later: np.ndarray = field(default_factory=_no_rows)  # rows that were suggested after it
+    is_stale: bool = False  # the data has as many rows as then, but some are others
 
     def is_of_all(self, rows: int) -> bool:
         """Tell whether it was drawn from all of data that has so many `rows`."""
-        return self.beyond is None and (self.among is None or self.among.rows == rows)
+        is_now = self.among is None or self.among.rows == rows
+        return is_now and self.beyond is None and not self.is_stale
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,7 +63,7 @@ def _placed(draws: tuple[AuditDraw, ...], rows: int, find: _Finder) -> _Placed:
         is_now = draw.among is None or draw.among.rows == rows
         mask = np.ones(rows, bool) if is_now or not draw.among else find(draw.among)
         earlier = np.zeros(rows, bool) if draw.beyond is None else find(draw.beyond)
-        if mask is not None and earlier is not None:
+        if mask is not None and earlier is not None and not draw.is_stale:
             mask = mask & ~earlier
             if len(own := draw.rows[mask[draw.rows]]):
                 placed.append((replace(draw, rows=own), mask))

@@ -36,6 +36,7 @@ class Arrivals:
 
     keys: np.ndarray | None  # None if the rows have neither ids nor cells
     folders: list[Path]
+    stale: frozenset[Snapshot] = frozenset()  # those of audits that had as many rows, but others
 
     @classmethod
     def of(cls, data: Dataset, config: Config, job: Job) -> "Arrivals":
@@ -43,14 +44,22 @@ class Arrivals:
         with job.clock.measure("read"):
             keys = _of_cells(data, config, job) if data.ids is None else _of_ids(data.ids)
         files = (as_path(name) for name in as_list(config.data.labels) if not is_web(name))
-        return cls(keys, [Path(config.output), *dict.fromkeys(file.parent for file in files)])
+        folders = [Path(config.output), *dict.fromkeys(file.parent for file in files)]
+        # Without ids, nothing tells a replaced row from an edited one.
+        stale = frozenset() if data.ids is None else _stale(data, keys, config, job)
+        return cls(keys, folders, stale)
 
     @property
     def checksum(self) -> str:
-        return "" if self.keys is None else _checksum(self.keys)
+        return _checksum(self.keys)
 
     def with_audits(self, data: Dataset, job: Job) -> Dataset:
         """A collective: let the audits that were drawn before rows were added count again."""
+        if self.stale:
+            draws = [replace(one, is_stale=one.among in self.stale) for one in data.answers.draws]
+            standing = [one for one in draws if one.is_of_all(len(data))]
+            marked = replace(data.answers, draws=tuple(draws))
+            data = replace(data, answers=marked.counting(standing, data.labels.labelled))
         if all(one.is_of_all(len(data)) for one in data.answers.draws):
             return data
         answers, is_open = data.answers, np.zeros(len(data), bool)
@@ -91,6 +100,15 @@ class Arrivals:
         return [ARRIVALS]
 
 
+def _stale(data: Dataset, keys: np.ndarray | None, config: Config, job: Job) -> frozenset[Snapshot]:
+    """A collective: return the audits' snapshots that have today's number of rows, but not ids."""
+    snapshots = {one.among for one in data.answers.draws if one.among and one.among.checksum}
+    stale = {one for one in snapshots if one.rows == len(data) and one.checksum != _checksum(keys)}
+    if stale:  # the rows may have been given their ids since
+        stale.discard(Snapshot(len(data), _checksum(_of_cells(data, config, job))))
+    return frozenset(stale)
+
+
 def _of_ids(ids: pa.Array) -> np.ndarray:
     if pa.types.is_integer(ids.type):
         return joined([ids.to_numpy().astype(np.uint64)])
@@ -115,8 +133,8 @@ def _of_cells(data: Dataset, config: Config, job: Job) -> np.ndarray | None:
     return joined(columns)
 
 
-def _checksum(keys: np.ndarray) -> str:
-    return f"{keys.sum(dtype=np.uint64):016x}"
+def _checksum(keys: np.ndarray | None) -> str:
+    return "" if keys is None else f"{keys.sum(dtype=np.uint64):016x}"
 
 
 def _around_one_block(keys: np.ndarray, then: Snapshot) -> np.ndarray | None:

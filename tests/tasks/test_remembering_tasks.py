@@ -126,3 +126,24 @@ def test_a_repeat_in_another_folder_and_a_sweep_start_with_the_answers(tmp_path)
     desk.live("ann", 1, "c1")
     said = command.run(tmp_path, *repeat.split(), "output=repeat")
     assert "run remembers labels that repeat does not" in said
+
+
+def test_an_audit_outlasts_new_ids_for_its_rows_but_not_as_many_other_rows():
+    desk, table = Desk({}), pd.read_csv("rows.csv").drop(columns="key")
+    table["kind"] = [f"c{code}" if code >= 0 else None for code in Y]
+
+    def audit(**data):
+        table.to_csv("rows.csv", index=False)
+        found = task(desk.folder, data={"path": "rows.csv", "label": "kind", **data}, **QUICK)
+        return found["audit"]["answers"], found["audit"]["outdated"]
+
+    audit()
+    asked = desk.review()["id"].astype(int)
+    named = {"id": "key", "labels": desk.fill([f"c{TRUTH[row]}" for row in asked], "answers.csv")}
+    table["key"] = table.index
+    assert audit(**named) == (40, 0)
+    again = desk.review()["id"].astype(int)
+    desk.fill([f"c{TRUTH[row]}" for row in again])
+    replaced = table.index.difference([*asked, *again])[:30]
+    table.loc[replaced, ["key", "x0"]] += 1000
+    assert audit(**named) == (0, 80)
