@@ -87,6 +87,7 @@ def test_undo_a_new_class_an_audit_and_a_full_run(browser, tmp_path):
         tab.row()
         tab.page.reload()
         tab.sees("#estimate", "2 answers ago")
+        assert tab.text("#estimate").count("%") == 3 * (1 + ("from" in tab.text("#estimate")))
         assert tab.row() and any("wasp" in one for one in tab.texts("#choices .choice"))
         tab.press("ArrowLeft")
         assert int(tab.row()) == second and [one.label for one in stored(run)] == ["wasp"]
@@ -105,6 +106,7 @@ def test_undo_a_new_class_an_audit_and_a_full_run(browser, tmp_path):
         tab.click("#audit")
         tab.sees("#why", "Drawn at random")
         assert "%" not in tab.text("#question") and tab.page.is_hidden("#near")
+        assert tab.page.is_hidden("#estimate") and tab.page.is_hidden("#accepted")
         audited = answer(tab)
         tab.row()
         tab.click("#audit")

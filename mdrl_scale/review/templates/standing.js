@@ -9,8 +9,8 @@ function showUnsent() {
   $("unsent").textContent = outbox.length ? `${outbox.length} not saved yet` : "";
 }
 
-// Draw one figure. `points` are [answers, value], oldest first.
-function showFigure(id, name, points, spell, interval) {
+// Draw one figure. `points` are [answers, value, interval], oldest first.
+function showFigure(id, name, points, spell) {
   const [title, value, change] = $(id).querySelectorAll("small, b");
   const isKnown = (points.at(-1)?.[1] ?? null) !== null;
   $(id).hidden = !points.length;
@@ -19,8 +19,9 @@ function showFigure(id, name, points, spell, interval) {
   if (!isKnown) return;
   const known = points.filter(([, one]) => one !== null);
   const [[start, first], [end, last]] = [known[0], known.at(-1)];
-  const way = spell(last) === spell(first) ? "the same as" : `${last > first ? "up" : "down"} from ${spell(first)},`;
-  value.textContent = spell(last) + (interval ? ` (${interval.map(spell).join(" to ")})` : "");
+  const inFull = ([, one, interval]) => spell(one) + (interval ? ` (${interval.map(spell).join(" to ")})` : "");
+  const way = spell(last) === spell(first) ? "the same as" : `${last > first ? "up" : "down"} from ${inFull(known[0])},`;
+  value.textContent = inFull(known.at(-1));
   change.textContent = end > start ? `${way} ${counted(end - start, "answer")} ago` : "";
   const values = known.map(([, one]) => one);
   const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -32,7 +33,7 @@ function showFigure(id, name, points, spell, interval) {
 function showServer({ status, run, progress, course = [], measure, answers, own }) {
   const share = (value) => `${(100 * value).toFixed(1)}%`;
   const spell = measure?.isShare ? share : (value) => value.toFixed(3);
-  showFigure("estimate", `Estimated ${measure?.name}`, course.map(([count, value]) => [count, value]), spell, progress?.interval);
+  showFigure("estimate", `Estimated ${measure?.name}`, course.map(([count, value, , interval]) => [count, value, interval]), spell);
   showFigure("accepted", "Rows accepted", course.map(([count, , value]) => [count, value]), share);
   $("standing").hidden = status !== "ready" && !run.offered && !run.running && !run.error;
   $("enough").hidden = progress?.worth_it !== false;

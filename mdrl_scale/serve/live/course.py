@@ -8,7 +8,8 @@ from mdrl_scale.review.live.learner import Progress
 
 _DRAWN = 100  # points, about
 
-Point = tuple[int, float | None, float | None]  # answers, the estimate, the accepted share
+# Answers, the estimate, the accepted share, and the estimate's interval
+Point = tuple[int, float | None, float | None, tuple[float, ...] | None]
 
 
 class Course:
@@ -19,11 +20,11 @@ class Course:
         self._points: list[Point] = []
         for line in path.read_bytes().splitlines() if path.exists() else ():
             with suppress(ValueError, TypeError):  # a crash may have torn it
-                answers, estimate, accepted = json.loads(line)
-                self._place((answers, estimate, accepted))
+                answers, estimate, accepted, interval = json.loads(line)
+                self._place((answers, estimate, accepted, interval and tuple(interval)))
 
     def add(self, answers: int, progress: Progress) -> None:
-        point = answers, progress.estimate, progress.accepted
+        point = answers, progress.estimate, progress.accepted, progress.interval
         if self._points[-1:] != [point]:
             self._place(point)
             with suppress(OSError), self._path.open("a") as file:
