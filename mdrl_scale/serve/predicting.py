@@ -1,9 +1,11 @@
 """Give rows that came as JSON the columns that `task=predict` writes."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -51,11 +53,26 @@ class Predicting:
     def __call__(self, requests: Sequence[list[Row]]) -> list[list[Row]]:
         """Return the predictions of each request, or raise `InputError` for a bad row."""
         self.model.featuriser.check_reads_new_rows()
-        rows = [_flat(row) for request in requests for row in request]
+        rows = [self._with_null_parts(_flat(row)) for request in requests for row in request]
         places = [place for request in requests for place in range(len(request))]
         spans = blocks(slice(0, len(rows)), self.model.featuriser.width)
         found = (one for span in spans for one in self._block(rows[span], places[span]))
         return [[next(found) for _ in request] for request in requests]
+
+    @cached_property
+    def _nested(self) -> dict[str, list[str]]:
+        """The model's columns that lie inside each object, such as `address.city` in `address`."""
+        found = defaultdict(list)
+        for name in self.model.featuriser.record_schema:
+            for dot in re.finditer(r"\.", name):
+                found[name[: dot.start()]].append(name)
+        return found
+
+    def _with_null_parts(self, row: Row) -> Row:
+        """Return the row with a missing value for each column inside an object that is null."""
+        nulls = (parts for outer, parts in self._nested.items() if row.get(outer, 0) is None)
+        absent = [name for parts in nulls for name in parts if name not in row]
+        return row | dict.fromkeys(absent) if absent else row
 
     def _block(self, rows: list[Row], places: list[int]) -> list[Row]:
         """Read each group of rows that have the same keys, and predict all the groups at once."""

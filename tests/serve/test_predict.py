@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse as sp
+from pydantic_core import to_json
 
 from mdrl_scale import MDRLClassifier, MDRLRegressor
 from mdrl_scale.backbone.cells import FileSpan
@@ -57,6 +58,36 @@ def test_a_table_of_numbers_dates_categories_and_vectors(run, tmp_path):
     check_same(served, by_the_task(run, as_file(rows, tmp_path)))
     assert [one["id"] for one in served] == [row["order"] for row in rows]
     assert len({one["label"] for one in served}) == 3
+
+
+def test_a_nested_object_may_be_null(tmp_path):
+    rows = [
+        {"to": {"shop": row["shop"], "bill": {"sum": row["amount"]}}, "label": row.get("label")}
+        for row in orders(90, labelled=45)
+    ]
+    data = {"path": str(as_file(rows, tmp_path)), "label": "label"}
+    task(tmp_path / "run", data=data, propagate={"name": "logistic"})
+    new = [rows[0], {"to": None}, {"to": {"shop": "east", "bill": None}}]
+    with in_process(tmp_path / "run") as client:
+        check_same(ask(client, new), by_the_task(tmp_path / "run", as_file(new, tmp_path)))
+        assert "lacks the column 'to.bill.sum'" in ask(client, [{"to": {"shop": "east"}}], 422)
+
+
+def test_a_duration_is_sent_in_iso_8601(tmp_path):
+    took = pd.to_timedelta(np.arange(90) % 3 * 70_000 + np.arange(90) * 500.25 - 9000, "s")
+    table = pd.DataFrame({"took": took, "label": [*"abc"] * 15 + [None] * 45})
+    table.to_parquet(path := tmp_path / "t.parquet")
+    task(
+        tmp_path / "run", data={"path": str(path), "label": "label"}, propagate={"name": "logistic"}
+    )
+    by_pandas = json.loads(table.to_json(orient="records", date_format="iso"))
+    by_pydantic = [{"took": json.loads(to_json(one.to_pytimedelta()))} for one in took]
+    written = by_the_task(tmp_path / "run", path)
+    with in_process(tmp_path / "run") as client:
+        for rows in by_pandas, by_pydantic:
+            check_same(ask(client, rows), written)
+        for cell in "P", "PT", "P1M", "P99999999D":
+            assert f"'{cell}' is not a date" in ask(client, [{"took": cell}], 422)
 
 
 def test_the_settings_of_predict_apply(run, tmp_path):

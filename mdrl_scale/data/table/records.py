@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Hashable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -32,6 +32,9 @@ _NUMBERS = {int, float, bool, type(None)}  # which numpy turns into floats, the 
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _ISO_TIME = re.compile(
     r"[1-9]\d{3}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
+)
+_ISO_DURATION = re.compile(  # with no years or months, whose lengths vary
+    r"(-?)P(?=.)(?:(-?\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?", re.ASCII
 )
 _DIGITS = re.compile(r"(?<=\d)\d|[1-9]", re.ASCII)  # all but a leading zero
 _DAY_AND_MONTH = re.compile(r"\s*(\d\d?)[-/.](\d\d?)[-/.]", re.ASCII)
@@ -145,7 +148,7 @@ def _as_text(column: Column, records: Records, row: int) -> str | None:
     """Spell a cell as a file of text would, with the decimal mark that the settings name."""
     cell = records.cells(column.name)[row]
     if cell is None or isinstance(cell, str):
-        return cell
+        return _duration_as_time(cell) if cell and column.kind == "date" else cell
     if isinstance(cell, list) and column.kind != "vector":
         raise InputError(f"{records.cell(row, column.name)} holds a list, not a {column.kind}.")
     if not isinstance(cell, float):
@@ -153,6 +156,17 @@ def _as_text(column: Column, records: Records, row: int) -> str | None:
     text = pa.scalar(cell).cast(pa.string()).as_py()
     with_comma = column.kind == "number" and records.settings.decimal == "comma"
     return text.replace(".", ",") if with_comma else text
+
+
+def _duration_as_time(text: str) -> str:
+    """Spell a duration as the time so long after 1970, as a typed column of them is read."""
+    if found := _ISO_DURATION.fullmatch(text):
+        sign, *parts = found.groups("0")
+        days, hours, minutes, seconds = map(float, parts)
+        with suppress(OverflowError):
+            span = timedelta(days, seconds, hours=hours, minutes=minutes)
+            return (datetime(1970, 1, 1) + (-span if sign else span)).isoformat()
+    return text
 
 
 def _shown(column: Column, text: str) -> Hashable:
