@@ -59,7 +59,7 @@ class Draw:
             key=content_key(data.key, rows),
             ids=data.ids_of(rows),
             truth=None,
-            content=[one.sample(rows) for one in data.content],
+            content=[one.borrowing(rows, job).sample(rows) for one in data.content],
             votes=take_votes and take_votes(rows),
         )
         return cls(rows, len(random), drawn)

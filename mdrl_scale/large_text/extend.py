@@ -47,7 +47,8 @@ def extend_to_all(
     own = np.flatnonzero(kept & in_span(draw.rows, local))
     own = own[np.argsort(draw.rows[own])]
     known = learnt.found.gather(own, len(draw.rows), job.ranks)
-    the_pass = _Pass(model, data, draw.rows[own], known, local.stop)
+    content = [one.borrowing(np.r_[local], job, whole_pass=True) for one in data.content]
+    the_pass = _Pass(model, replace(data, content=content), draw.rows[own], known, local.stop)
     of_pass = content_key(key, data.key, student and student.state())
     found = assess_in_pieces(the_pass, local, _PIECE_ROWS, of_pass, model.target, job)
 

@@ -25,8 +25,6 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
     pool = draw_rows(len(labels), _POOL_ROWS, job.seed)
     pool = pool[~data.unreadable[pool]]
     found = result.predictions.gather(pool, len(labels), job.ranks)
-    if not job.ranks.first:
-        return []
     values, confidence = found.values, found.confidence
     codes = labels.target.encoding.strata(values)
     picked, given = [], labels.take(pool).labelled
@@ -35,9 +33,12 @@ def class_examples(result: Labelling, job: Job) -> list[Example]:
         own = own if given[own].all() else own[~given[own]]
         own = own[np.argsort(-confidence[own], kind="stable")]
         picked += own[np.unique(np.multiply(_PLACES, len(own)).astype(int))].tolist()
-    rows = pool[picked]
+    rows = pool[picked if job.ranks.first else []]
+    content = [one.borrowing(rows, job) for one in data.content]
+    if not job.ranks.first:
+        return []
     names, ids = labels.target.encoding.stratum_names, data.ids_of(rows).to_pylist()
-    shown = [_shown(one, rows, data) for one in data.content]
+    shown = [_shown(one, rows, data) for one in content]
     return [
         Example(
             names[codes[place]],

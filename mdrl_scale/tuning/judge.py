@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from mdrl_scale.backbone.cells import Cell
 from mdrl_scale.backend.ranks import Ranks
 from mdrl_scale.config import PropagateSettings
 from mdrl_scale.config.candidate import Candidate, SpaceChoice
@@ -125,7 +126,9 @@ class _Judge:
             self._check_memory(loaded)
             return {"rounds": max(rounds, 2), "reason": "as asked"}
 
-        costs = ranks.agreed(self._minutes(rounds) if ranks.first else [])
+        measured = draw_among(self.readable, _MEASURED_ROWS[self.content.kind], 0)
+        content = self.content.borrowing(measured, self.job)
+        costs = ranks.agreed(self._minutes(content.take(measured), rounds) if ranks.first else [])
         rounds = rounds if forced else sum(cost <= budget for cost in costs)
         facts: Bundle = {"estimated_minutes": costs[max(rounds, 1) - 1]}
         if not rounds:
@@ -146,10 +149,9 @@ class _Judge:
             return facts | {"rounds": rounds, "reason": "held-out labels show no clear harm"}
         return facts | {"reason": "held-out labels show no gain"}
 
-    def _minutes(self, most: int) -> list[float]:
+    def _minutes(self, cells: list[Cell], most: int) -> list[float]:
         """Return the cost of judging and tuning, for each number of rounds from 1 to `most`."""
         content, config = self.content, self.config
-        cells = content.take(draw_among(self.readable, _MEASURED_ROWS[content.kind], 0))
         backbone = self.spec.load(self.job.device, config.trainer.mixed_precision)
         # With gradients, the counter would keep the activations of every piece.
         a_row = backbone.requires_grad_(False).operations(cells)
@@ -179,9 +181,9 @@ class _Judge:
         return self.selector.metrics(predictions, losses)[self.target.measures.name], losses
 
     def _tuned(self, shown: Labels, frozen: np.ndarray) -> np.ndarray:
-        """Return the labelled rows' vectors, from a backbone that is tuned on those `shown`."""
-        content, trainer = self.content.sample(self.labelled), self.config.trainer
-        upper = self.spec.has_trunk
+        """A collective: return the labelled rows' vectors, after tuning on those `shown`."""
+        content = self.content.borrowing(self.labelled, self.job).sample(self.labelled)
+        trainer, upper = self.config.trainer, self.spec.has_trunk
         training = schedule.on_labels(self.labels, content, self.config, fold=True, upper=upper)
 
         def compute(job: Job) -> Bundle:

@@ -46,7 +46,8 @@ def tune_backbones(
     if hints := features.hints:
         rows = np.union1d(rows[labels.labelled[rows]], hints.rows)
         hints = hints.take(rows)
-    sample = replace(sample_content(data, rows), votes=data.votes and data.votes.take(rows))
+    votes = data.votes and data.votes.take(rows)
+    sample = replace(sample_content(data, rows, job), votes=votes)
     backbones = _Backbones(sample, trusted.take(rows), hints, plan, config, job)
     self_train(backbones, rounds, job.ranks)
     return with_tuned(data, backbones.tuned, config, job), backbones.curves
@@ -104,7 +105,8 @@ class _Backbones(Learner):
         def compute(job: Job) -> Bundle:
             from mdrl_scale.embed.tuning import tune
 
-            model, cells = start.load(job.device, trainer.mixed_precision), content.take(rows)
+            cells = content.borrowing(rows, job).take(rows)
+            model = start.load(job.device, trainer.mixed_precision)
             history = tune(model, cells, own.strata, frozen[rows], training, trainer, job, own.gaps)
             return {"weights": model.tuned_weights(), "history": history} if job.ranks.first else {}
 
@@ -126,7 +128,8 @@ class _Backbones(Learner):
         key = content_key(untuned.key, mixed and job.device == "cuda")
         if job.cache is None or not job.ranks.agreed((job.cache / f"backbone-{key}").exists()):
             return None
-        cells = content.take(rows[job.ranks.local_rows(len(rows))])
+        own = rows[job.ranks.local_rows(len(rows))]
+        cells = content.borrowing(own, job).take(own)
         vectors = job.ranks.concatenate(untuned.load(job.device, mixed).embed(cells)[0])
         frozen = self.sample.vectors[content.name][0][rows]
         return (key, start.key) if job.ranks.agreed(probes_agree(vectors, frozen)) else None

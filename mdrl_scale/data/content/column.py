@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from mdrl_scale.errors import Preempted
 from mdrl_scale.runtime.job import Job
 
 _RUN_ROWS = 1024
+_MOST_IN_A_PASS = 50_000  # texts that a rank borrows for a pass over its part of the column
 _READERS = 8  # threads, which mostly wait for the disk
 
 
@@ -54,6 +56,7 @@ class Content:
     values: Values
     hashes: np.ndarray  # by row
     starts: np.ndarray  # the first row of each of so many shares, where reading can begin
+    borrowed: dict[int, Cell] = field(default_factory=dict)  # by row, from other ranks' shares
 
     @classmethod
     def scan(cls, values: Values, job: Job) -> "Content":
@@ -87,8 +90,49 @@ class Content:
     def modality(self) -> Modality:
         return MODALITIES[self.kind]
 
+    def borrowing(self, rows: np.ndarray, job: Job, whole_pass: bool = False) -> "Content":
+        """A collective: return the column with those `rows` at hand that lie in others' shares.
+
+        Each rank names its own rows, or none, and reads only its own share for the others. Rows
+        that are not borrowed are still read from their files. Only texts are borrowed, since other
+        cells may be large, and none for a `whole_pass` that would hold too many.
+        """
+        ranks, in_memory = job.ranks, isinstance(self.values.stored, np.ndarray)
+        if ranks.size == 1 or len(self.starts) != ranks.size or in_memory or self.kind != "text":
+            return self
+        bounds = np.append(self.starts, len(self.hashes))
+        needed = np.unique(rows[(rows < bounds[ranks.rank]) | (rows >= bounds[ranks.rank + 1])])
+        if whole_pass and len(needed) > _MOST_IN_A_PASS:
+            needed = needed[:0]
+        asked = np.unique(ranks.concatenate(needed.astype(np.int64)))
+        by_lender = np.split(asked, asked.searchsorted(self.starts[1:]))
+        own = zip(by_lender[ranks.rank].tolist(), self._read(by_lender[ranks.rank]), strict=False)
+
+        def lend_a_run() -> list[tuple[int, Cell]]:
+            if job.stop.is_set():
+                raise Preempted
+            return list(islice(own, _RUN_ROWS))
+
+        wanted, borrowed = set(needed.tolist()), dict[int, Cell]()
+        for _ in range(0, max(map(len, by_lender)), _RUN_ROWS):
+            lent = chain.from_iterable(gather_or_raise(lend_a_run, ranks))
+            borrowed.update((row, cell) for row, cell in lent if row in wanted)
+        return replace(self, borrowed=borrowed)
+
     def stream(self, rows: np.ndarray) -> Iterator[Cell]:
         """Yield the cells of rows that are in ascending order."""
+        if not self.borrowed:
+            yield from self._read(rows)
+            return
+        is_borrowed = np.isin(rows, list(self.borrowed))
+        others = self._read(rows[~is_borrowed])
+        for run in np.split(rows, np.flatnonzero(np.diff(is_borrowed)) + 1):
+            if len(run) and run[0] in self.borrowed:
+                yield from (self.borrowed[row] for row in run.tolist())
+            else:
+                yield from islice(others, len(run))
+
+    def _read(self, rows: np.ndarray) -> Iterator[Cell]:
         if not len(rows):
             return
         share = int(np.searchsorted(self.starts, rows[0], "right")) - 1

@@ -62,8 +62,8 @@ def backbone_of(data: Dataset, column: str) -> BackboneSpec:
     return cast(BackboneSpec, data.featuriser.embedders[column])
 
 
-def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
-    """Return the features, cells and edges of some rows of an embedded data set."""
+def sample_content(data: Dataset, rows: np.ndarray, job: Job) -> Dataset:
+    """A collective: return the features, cells and edges of some rows of an embedded data set."""
     if len(rows) == len(data):
         return data
     vectors = {
@@ -79,7 +79,7 @@ def sample_content(data: Dataset, rows: np.ndarray) -> Dataset:
         notes=[],
         edges=None if data.edges is None else data.edges[rows][:, rows],
         tails=data.tails,
-        content=[one.sample(rows) for one in data.content],
+        content=[one.borrowing(rows, job).sample(rows) for one in data.content],
         ngrams={name: replace(one, index=one.index[rows]) for name, one in data.ngrams.items()},
     )
     return with_parts(sample, content_featuriser(data.featuriser).parts, vectors)

@@ -66,7 +66,8 @@ def check_tuning_memory(
     `loaded` is the bytes that the data takes already.
     """
     parts = _embedding_parts(content, spec, job) | {"data": loaded}
-    cells = content.take(rows[draw_rows(len(rows), math.ceil(batch / job.ranks.size), 0)])
+    some = rows[draw_rows(len(rows), math.ceil(batch / job.ranks.size), 0)]
+    cells = content.borrowing(some, job).take(some)
     held = np.mean([len(cell) if isinstance(cell, bytes | str) else 0 for cell in cells])
     gc.collect()  # the last copy's tokenizer, of up to 0.4 GB, waits in a cycle
     backbone = spec.load("cpu", mixed_precision=False)  # so the activations are at their largest

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from mdrl_scale.backbone.spec import is_of_format_2
 from mdrl_scale.backend.faults import on_first_rank
 from mdrl_scale.data.content.column import Content
@@ -35,8 +37,11 @@ def with_ngrams(data: Dataset, job: Job) -> Dataset:
 
 
 def _fit(content: Content, part: Part, job: Job) -> Bundle:
+    rows = content.draw_distinct(_MOST_TEXTS) if job.ranks.first else np.empty(0, int)
+    content = content.borrowing(rows, job)
+
     def fit() -> Bundle | None:
-        cells, texts, characters = content.take(content.draw_distinct(_MOST_TEXTS)), [], 0
+        cells, texts, characters = content.take(rows), [], 0
         for text in filter(None, map(part.plain_text, cells)):
             texts.append(text)
             if (characters := characters + len(text)) > _MOST_CHARACTERS:

@@ -87,10 +87,9 @@ def embed_column(
                 if not any(_is_transient(why, content, rows[at]) for at, why in faults):
                     done[number] = _on_disk(path, stored)
 
-    def embed_own(numbers: list[int]) -> None:
+    def embed_own(numbers: list[int], cells: Iterator[Cell]) -> None:
         backbone = spec.load(job.device, mixed_precision)
         cache = VectorCache(backbone, spec, len(firsts), cached_bytes)
-        cells = content.stream(np.concatenate([blocks[number] for number in numbers]))
         total = sum(len(blocks[number]) for number in numbers)
         with job.watcher.progress(f"Embedding {content.kind}s", total) as advance:
             for number in numbers:
@@ -114,7 +113,10 @@ def embed_column(
         if stored and job.ranks.first:
             log.info("backbone: reused %d of %d blocks", len(stored), len(blocks))
         own = missing[job.ranks.local_rows(len(missing))]
-        gather_or_raise(lambda: embed_own(own) if own else None, job.ranks)
+        # Equal work matters most, so the blocks do not follow the ranks' shares of the files.
+        rows = np.concatenate([firsts[:0], *(blocks[number] for number in own)])
+        cells = content.borrowing(rows, job, whole_pass=True).stream(rows)
+        gather_or_raise(lambda: embed_own(own, cells) if own else None, job.ranks)
     parts, faults, probes = zip(*job.ranks.gather_by_key(done), strict=True)
     if not all(probes_agree(probe, probes[0]) for probe in probes):
         raise InputError(

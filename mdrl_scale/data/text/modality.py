@@ -21,7 +21,7 @@ from mdrl_scale.data.content.embedder import Embedder
 from mdrl_scale.data.content.pretrained import Pretrained
 from mdrl_scale.data.dataset import Dataset
 from mdrl_scale.data.formats.cells import is_nothing, looks_numeric
-from mdrl_scale.data.text.survey import survey_texts, text_reading
+from mdrl_scale.data.text.survey import survey_texts, surveyed_rows, text_reading
 from mdrl_scale.runtime.job import Job
 
 # Two words, or letters of a script that may need no spaces. An identifier has neither.
@@ -59,6 +59,8 @@ class Texts(Pretrained):
     ) -> tuple[list[Embedder], list[str]]:
         require_extra()
         settings = config.backbone
+        if job.ranks.size > 1:  # one rank is spared the sort that draws the rows
+            columns = [one.borrowing(surveyed_rows(one, data), job) for one in columns]
         surveys = on_first_rank(
             lambda: [survey_texts(one, data, settings) for one in columns], job.ranks
         )

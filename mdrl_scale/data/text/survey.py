@@ -61,6 +61,11 @@ def text_reading(survey: TextSurvey, spec: BackboneSpec, settings: BackboneSetti
     return {"max_tokens": settings.max_tokens, "prefix": prefix, **cleaning, **script}
 
 
+def surveyed_rows(content: Content, data: Dataset) -> np.ndarray:
+    """Return all rows that `survey_texts` may read."""
+    return np.append(content.draw_distinct(_SAMPLE), _labelled_sample(data))
+
+
 def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) -> TextSurvey:
     """Return the notices and the share of foreign texts in a sample of the column.
 
@@ -74,6 +79,10 @@ def survey_texts(content: Content, data: Dataset, settings: BackboneSettings) ->
     worded = [rest for rest in rests if any(map(str.isalpha, rest))][:_DETECTED_TEXTS]
     foreign = sum(map(_is_foreign, worded)) if settings.text is None else 0
     return TextSurvey(notices, noticed / max(len(texts), 1), foreign / max(len(worded), 1))
+
+
+def _labelled_sample(data: Dataset) -> np.ndarray:
+    return draw_among(np.flatnonzero(data.labels.labelled), _SAMPLE, 0)
 
 
 def _plain(content: Content, rows: np.ndarray) -> list[str]:
@@ -90,7 +99,7 @@ def _tell_the_label(passages: list[Passage], content: Content, data: Dataset) ->
     """
     if not passages:
         return np.zeros(0, bool)
-    rows = draw_among(np.flatnonzero(data.labels.labelled), _SAMPLE, 0)
+    rows = _labelled_sample(data)
     if not len(rows):
         return np.zeros(len(passages), bool)
     has = np.array([_has(Words(text), passages) for text in _plain(content, rows)], np.float32)
