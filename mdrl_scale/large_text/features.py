@@ -1,16 +1,17 @@
 """The features of all rows, of which only a draw has been embedded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.formats.matrices import row_numbers
 from mdrl_scale.embed.feature_set import FeatureSet
+from mdrl_scale.runtime.job import Job
 from mdrl_scale.store import content_key
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class PartlyEmbedded:
     """`Rows` that pass any row outside the draw through the backbone each time it is asked for."""
 
@@ -32,7 +33,19 @@ class PartlyEmbedded:
             features[others] = self.drawn.featuriser.beside_vectors(table, cells)
         return features
 
+    def borrow(self, rows: np.ndarray, job: Job) -> None:
+        """A collective: have the texts of these rows at hand, in place of those borrowed before."""
+        others = np.setdiff1d(rows, self.rows)
+        content = [one.borrowing(others, job) for one in self.whole.content]
+        self.whole = replace(self.whole, content=content)
+
     def feature_set(self, of_draw: FeatureSet) -> FeatureSet:
         """Return all rows, with the scalings of the draw."""
         key = content_key(self.whole.key, of_draw.key)
         return FeatureSet(self, None, key, of_draw.scalings, costly=True)
+
+
+def expect_reading(data: Dataset, rows: np.ndarray, job: Job) -> None:
+    """A collective: let this rank read the features of `rows` without opening others' shards."""
+    if isinstance(data.features, PartlyEmbedded):
+        data.features.borrow(rows, job)

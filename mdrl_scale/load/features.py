@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from mdrl_scale.backend.faults import gather_or_raise
 from mdrl_scale.config.data import DataSettings
 from mdrl_scale.data.content.column import Values
 from mdrl_scale.data.content.featuriser import with_content
@@ -14,7 +15,8 @@ from mdrl_scale.data.content.finding import guessed_values, named_values, path_c
 from mdrl_scale.data.featuriser import Features
 from mdrl_scale.data.formats.arrays import ArrayFiles
 from mdrl_scale.data.formats.memory import vector
-from mdrl_scale.data.formats.tables import Table
+from mdrl_scale.data.formats.share import Share
+from mdrl_scale.data.formats.tables import Table, joined
 from mdrl_scale.data.table.choice import feature_array, named_columns
 from mdrl_scale.data.table.fit import table_features
 from mdrl_scale.data.table.fit_matrix import fit_matrix
@@ -90,7 +92,7 @@ def _with_content(
     try:
         ordinary, cells = _parse(table, _roles(table, reserved, settings, values), job)
     except NoFeatures:
-        ordinary, cells = None, pa.table(table.read(reserved) if reserved else {})
+        ordinary, cells = None, pa.table(_read_whole(table, reserved, job) if reserved else {})
     inputs = [name for name in table.names if name not in reserved]
     features = with_content(ordinary, values, inputs, job)
     table.check_rows(features.rows.shape[0])
@@ -98,6 +100,20 @@ def _with_content(
     if len(table.names) == 1 and table.untyped and len(table.names[0].split()) > 2:
         notes = [*notes, "Took the first line for a header. If it is a text, set data.header=0."]
     return replace(features, notes=notes), cells
+
+
+def _read_whole(table: Table, names: list[str], job: Job) -> dict[str, pa.ChunkedArray]:
+    """A collective: return whole columns. Each rank downloads only its share of them."""
+    ranks = job.ranks
+    if ranks.size == 1 or not is_remote(table.paths[0]):
+        return table.read(names)
+    own = table.shared(Share.of_rank(ranks.rank, ranks.size))
+    shares = gather_or_raise(lambda: [one.table for one in own.batches(names, names)], ranks)
+    batches = [batch for share in shares for batch in share]
+    table.check_rows(len(batches))
+    notes = ranks.gather(list(table.notes))  # each has seen the encodings of its own shards
+    table.notes[:] = dict.fromkeys(note for some in notes for note in some)
+    return {name: joined([batch[name] for batch in batches]) for name in names}
 
 
 def _without_paths(

@@ -9,6 +9,7 @@ from mdrl_scale.config import EmbedSettings
 from mdrl_scale.data.rows import blocks, draw_among, stored_width
 from mdrl_scale.embed.space import ScaledRows
 from mdrl_scale.graph.searcher import exact_nearest
+from mdrl_scale.large_text.features import expect_reading
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.review.questions import EXAMPLES, Question
 from mdrl_scale.runtime.job import Job
@@ -17,11 +18,12 @@ _EXAMPLE_ROWS = 20_000
 
 
 def with_examples(questions: list[Question], result: Labelling, job: Job) -> list[Question]:
-    """Give each question its nearest labelled rows. Every rank finds the same ones by itself."""
+    """A collective: give each question its nearest labelled rows."""
     if not questions or not result.labels.labelled.any():
         return questions
     labels, asked = result.labels, np.array([one.row for one in questions], np.int64)
     labelled = draw_among(np.flatnonzero(labels.labelled), _EXAMPLE_ROWS, job.seed)
+    expect_reading(result.data, asked, job)
     queries, reference = (_points(rows, result, job) for rows in (asked, labelled))
     count = min(EXAMPLES + 1, len(labelled))  # a suspect finds itself
     nearest = labelled[exact_nearest(queries, reference, count, job)[1]]

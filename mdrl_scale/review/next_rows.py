@@ -5,6 +5,7 @@ import numpy as np
 from mdrl_scale.data import Dataset
 from mdrl_scale.data.rows import draw_among
 from mdrl_scale.graph.picking import rows_to_label
+from mdrl_scale.large_text.features import expect_reading
 from mdrl_scale.pipeline import Labelling
 from mdrl_scale.predictions import UNREACHED
 from mdrl_scale.runtime.job import Job
@@ -34,6 +35,7 @@ def candidate_rows(result: Labelling, count: int, job: Job) -> tuple[np.ndarray,
 
 def points_to_pick_by(result: Labelling, rows: np.ndarray) -> np.ndarray:
     """A collective: return the rows in the space of the blend's main member."""
+    expect_reading(result.data, rows, result.fit.all_rows.job)
     return result.fit.all_rows.rows_in(result.fit.ensemble.main.space.without_graph).take(rows)
 
 

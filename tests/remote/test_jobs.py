@@ -16,8 +16,10 @@ from PIL import Image
 
 from tests.support.bucket import HOST, serving
 from tests.support.command import QUIET, begin, finish, run
+from tests.support.content import texts
 
 FAST = ["embed=identity", "graph=knn", "propagate=harmonic", "rounds=1", "review.rows=5"]
+TWO = [*QUIET, "data.label=kind", "data.id=id", "trainer.devices=2"]
 pytestmark = pytest.mark.slow
 
 
@@ -36,13 +38,8 @@ def upload(store, frame, prefix):
         store.files.pipe_file(f"{prefix}/day={day}/part.parquet", content)
 
 
-def test_each_of_two_ranks_fetches_its_own_shards_and_the_labels_are_the_local_ones(
-    store, bucket, through, frame, tmp_path
-):
-    upload(store, frame, f"{bucket}/rows")
-    store.files.get(f"{bucket}/rows", str(tmp_path / "rows"), recursive=True)
-    settings = [*QUIET, *FAST, "data.label=kind", "data.id=id", "trainer.devices=2"]
-    run(tmp_path, *settings, "data.path=rows", "output=local")
+def label_on_two_ranks(bucket, through, folder, *settings):
+    """Return the predictions, after checking that each rank fetched only its own shards."""
     fetched = set()
 
     def note(asked):
@@ -56,15 +53,49 @@ def test_each_of_two_ranks_fetches_its_own_shards_and_the_labels_are_the_local_o
     through(note)
     # With no cache on disk, as with one on each node, no rank can use what another has fetched.
     no_cache = {"MDRL_SCALE_CACHE": "/dev/null", "OMP_NUM_THREADS": "1"}
-    job = begin(tmp_path, *settings, f"data.path={bucket}/rows", "output=remote", **no_cache)
+    job = begin(folder, *TWO, *settings, f"data.path={bucket}/rows", "output=remote", **no_cache)
     finish(job)
     first, second = ({day for rank, day in fetched if rank == own} for own in "01")
     # Two shares may meet within a shard, and the first shard names the columns and their types.
     assert first - {4} == {0, 1, 2, 3} and second - {3} == {0, 4, 5, 6, 7}
-    local, remote = (
-        pd.read_parquet(tmp_path / n / "predictions.parquet") for n in ("local", "remote")
-    )
-    pd.testing.assert_frame_equal(local, remote)
+    return pd.read_parquet(folder / "remote/predictions.parquet")
+
+
+def test_each_of_two_ranks_fetches_its_own_shards_and_the_labels_are_the_local_ones(
+    store, bucket, through, frame, tmp_path
+):
+    upload(store, frame, f"{bucket}/rows")
+    store.files.get(f"{bucket}/rows", str(tmp_path / "rows"), recursive=True)
+    run(tmp_path, *TWO, *FAST, "data.path=rows", "output=local")
+    local = pd.read_parquet(tmp_path / "local/predictions.parquet")
+    pd.testing.assert_frame_equal(local, label_on_two_ranks(bucket, through, tmp_path, *FAST))
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings"),
+    [
+        (400, "backbone.tune=true backbone.steps=2 rounds=1"),
+        (4000, "backbone.tune=false graph_rows=1000"),
+    ],
+    ids=["tuned", "drawn"],
+)
+def test_each_of_two_ranks_fetches_its_own_shards_of_texts(
+    store, bucket, through, tiny, tmp_path, rows, settings
+):
+    body, labels, truth = texts(rows, per_class=10)
+    frame = pd.DataFrame({"id": range(rows), "body": body, "kind": labels})
+    # The shards weigh the same, but the first rank's hold only a quarter of the rows.
+    frame["day"] = np.repeat(range(8), [rows // 16] * 4 + [3 * rows // 16] * 4)
+    padding = [np.random.default_rng(day).bytes(200_000) for day in range(8)]
+    frame["padding"] = None
+    frame.loc[~frame.day.duplicated(), "padding"] = padding
+    upload(store, frame, f"{bucket}/rows")
+    common = f"backbone.text={tiny['text']}", "data.text=body", "data.ignore=[padding,day]"
+    found = label_on_two_ranks(bucket, through, tmp_path, *common, *settings.split())
+    assert (found.label == truth).mean() > 0.95
+    metrics = json.loads((tmp_path / "remote/metrics.json").read_text())
+    assert metrics["chosen"]["rows_in_graphs"] < 1100
+    assert metrics["backbones"][0]["rounds"] == ("tune=true" in settings)
 
 
 def test_a_run_in_a_bucket_is_finished_answered_and_used_from_any_machine(
