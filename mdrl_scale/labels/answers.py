@@ -186,7 +186,9 @@ class Reviews:
         self._rows["confirmed"].append(rows[has_label & (reasons != "")])
         self._rows["first" if first else "suggested"].append(rows[has_label & hard])
         self._rows["unaudited"].append(rows[(hard | np.isin(reasons, _ASKED_AGAIN)) & (rows >= 0)])
-        self._has_model |= first and not {*reasons} <= {"label_next", ""}
+        # task=suggest asks for nothing but `label_next`, and notes no draw. A live pick notes one.
+        is_suggested = {*reasons} <= {"label_next", ""} and not any(given.draws or ())
+        self._has_model |= first and not is_suggested
         lines = np.flatnonzero(audit)
         for order, line in enumerate(lines.tolist(), start=1):
             place, key = order, _Audit(len(lines), given.origin)  # the file's order has to do
