@@ -99,7 +99,7 @@ def _warn_of_audit(answers: Answers, job: Job) -> None:
         )
     if answers.not_reached:
         job.warn(
-            f"You skipped the last {counted(answers.not_reached, 'audit row')}.",
+            f"No answer reached the last {counted(answers.not_reached, 'audit row')}.",
             "That is no bias if you went in the order given. More answers give a closer estimate.",
         )
     if outdated := len(answers.outdated):
