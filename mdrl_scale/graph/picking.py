@@ -5,13 +5,12 @@ import scipy.sparse as sp
 
 from mdrl_scale.graph import knn_graph
 
+_HOPS = 2  # over which the doubt around a row is gathered
 _SHADOW = 0.3  # a row that a choice reaches this strongly loses half its doubt
-# Single picks lie further apart, as hundreds may follow one run of the model.
-_SINGLE_HOPS, _SINGLE_SHADOW = 4, 0.1
 
 
 def rows_to_label(
-    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = 2
+    points: np.ndarray, doubt: np.ndarray, labelled: np.ndarray, count: int, hops: int = _HOPS
 ) -> np.ndarray:
     """Pick greedily the row around which most doubt lies, and then lower the doubt around it.
 
@@ -49,7 +48,7 @@ def spread(matrix: sp.spmatrix, values: np.ndarray, hops: int) -> np.ndarray:
 
 def worth_of_labels(walk: sp.csr_matrix, doubt: np.ndarray, asked: np.ndarray) -> np.ndarray:
     """Return what `rows_to_label` picks by, for one more row after those that are `asked`."""
-    reach = spread(walk, asked.astype(walk.dtype), 2 * _SINGLE_HOPS)
+    reach = spread(walk, asked.astype(walk.dtype), 2 * _HOPS)
     usual = np.median(reach[asked]) if asked.any() else 1
-    doubt = np.where(asked, 0, doubt + 1e-6) / (1 + reach / (_SINGLE_SHADOW * usual))
-    return spread(walk.T, doubt, _SINGLE_HOPS) * doubt
+    doubt = np.where(asked, 0, doubt + 1e-6) / (1 + reach / (_SHADOW * usual))
+    return spread(walk.T, doubt, _HOPS) * doubt

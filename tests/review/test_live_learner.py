@@ -9,14 +9,17 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import pdist
 
+from mdrl_scale.config import DataSettings
 from mdrl_scale.data.formats.lists import join_tags
 from mdrl_scale.errors import InputError
+from mdrl_scale.load import load_dataset
 from mdrl_scale.model import Model
 from mdrl_scale.review.live.learner import Learner
 from mdrl_scale.review.live.light_model import LightModel
 from mdrl_scale.review.live.likeness import Likeness
 from mdrl_scale.review.live.pool import Pool
 from mdrl_scale.review.questions import Question
+from mdrl_scale.runtime.job import Job
 from tests.support.labelling import answered, clusters, multiclass, review, saved, task
 from tests.support.ranks import on_ranks
 from tests.support.targets import TAGS, quality, table_of
@@ -154,6 +157,16 @@ def test_every_row_is_asked_once_with_disputes_first_and_the_audit_last(trees):
         if one.reason == "label_next":
             votes = [] if trees.truth[row] == "elm" else [("rule", trees.truth[row])]
             assert [(vote.who, vote.text) for vote in one.said] == votes
+
+
+def test_the_first_labels_of_all_count_as_hard_rows_if_they_were_picked_live(trees, tmp_path):
+    """Their reasons alone look like those of task=suggest, whose typical rows may judge a model."""
+    learner, path = trees.learner(), tmp_path / "answers.csv"
+    asked = [learner.question(row) for row in unasked(learner)[:5]]
+    lines = [(one.row, one.reason, trees.truth[one.row], one.draw) for one in asked]
+    pd.DataFrame(lines, columns=["id", "reason", "label", "draw"]).to_csv(path, index=False)
+    settings = DataSettings(str(trees.folder.parent / "rows.csv"), labels=str(path), weak=["rule"])
+    assert load_dataset(settings, Job()).answers.suggested.tolist() == [one.row for one in asked]
 
 
 def test_a_class_that_is_typed_is_soon_suggested(trees):

@@ -24,6 +24,7 @@ __all__ = ["Learner", "Progress"]
 _HARD = "unknown_group", "label_next", "sources_disagree"
 _FIRST = "conflict", "unlisted_label", "unknown_group"
 _IN_TURN, _TURN = ("sources_disagree", "suspect_label"), 4  # one question in so many
+_LIVE = "live"  # in place of an audit's draw. It tells the next run that a model picked the row
 
 
 class Learner:
@@ -97,7 +98,7 @@ class Learner:
             return None
         place, votes = self._places[row], self._pool.votes
         said = votes_on(place, votes, self._model.target) if votes else []
-        asked = self.own.get(row) or Question(row, "label_next", said=said)
+        asked = self.own.get(row) or Question(row, "label_next", draw=_LIVE, said=said)
         if self._pool.blind[place] or self._given.complete[place]:
             return asked
         target, scores = self._light.target, Scores.dense(self._now.predictions[[place]])
