@@ -29,7 +29,7 @@ class Question:
     confidence: float | None = None  # the model's, in `current`
     score: float | None = None  # how firmly a suspect is contradicted, or an unknown row's novelty
     group: int | None = None  # of unknown rows, from 1
-    draw: str | None = None  # an audit row's place: see `draw_note`
+    draw: str | None = None  # an audit row's place (see `draw_note`), or `live`
     likeliest: list[tuple[int, float]] = field(default_factory=list)  # with their probabilities
     examples: list[tuple[int, Label]] = field(default_factory=list)  # nearest labelled rows
     said: list[Said] = field(default_factory=list)

@@ -67,10 +67,11 @@ CARRIERS = {
     "predictions.Assessment.gather.<locals>.<lambda>",
     "targets.scores.Scores.gather.<locals>.<lambda>",
 }
-# What reads each row's result on the host: to doubt a few, to pick its class, and to flag it
+# What reads each row's result on the host: to doubt a few, and to pick, flag and count its class
 DECIDERS = {
     "targets.multiclass.link.SoftmaxLink.unsure",
     "targets.scores.Scores.best",
+    "targets.scores.Scores.moments",
     "trust.coverage.Coverage.covers_novelty",
     "predictions.Predictions.decide",
 }

@@ -149,7 +149,8 @@ class Revision:
         if len(self.taught) < _FEWEST or not self._has_gains:
             return self.pool.worth_it
         earlier = self.taught[:-_LATEST]
-        gain = self._gain(self.light.predict(self._fit(earlier), self._compared))
+        # A full run makes more of the answers, so only the most that they gained says to stop.
+        gain = self._gain(self.light.predict(self._fit(earlier), self._compared)) / _BELIEVED
         return is_worth_more(estimate, gain / (len(self.taught) - len(earlier)))
 
 
