@@ -86,4 +86,5 @@ def test_the_command_leaves_only_what_it_lists(tmp_path):
         settings = f"task={task}", "output=out", "embed=identity", "effort=fast", *command.QUIET
         command.run(tmp_path, *data, *settings)
         found = {path.name for path in (tmp_path / "out").glob("[!.]*")}
-        assert found - {"config.yaml", "stages"} == set(command.metrics(tmp_path / "out")["files"])
+        listed = set(command.metrics(tmp_path / "out")["files"])
+        assert found - {"config.yaml", "stages", "remembered"} == listed  # which are no results
