@@ -57,6 +57,10 @@ class Backbone(nn.Module):
     def probe_inputs(self) -> Any:
         """Return the input for two fixed cells, whose vectors show how the model was set up."""
 
+    def is_small(self, inputs: Any) -> bool:
+        """Tell whether a piece is so little work that one thread does it sooner than several."""
+        return False
+
     @property
     def width(self) -> int:
         return self.probe.shape[1]
@@ -155,7 +159,7 @@ class Backbone(nn.Module):
             pieces = enumerate(readable())
             found = [self._unit(one) if n < self.kept_pieces else again(one) for n, one in pieces]
         else:
-            found = run_pieces(self._unit, readable(), self.device)
+            found = run_pieces(self._unit, readable(), self.device, self.is_small)
         sums = torch.zeros(len(cells), len(self.versions), self.width, device=self.device)
         rows = sent(torch.tensor(places, dtype=torch.int64), self.device)
         for start, vectors in zip(accumulate(map(len, found), initial=0), found, strict=False):

@@ -24,6 +24,8 @@ from mdrl_scale.store import Bundle
 # Attention takes one call for each length. A GPU pads to a multiple, so that it needs few calls.
 _LENGTH_STEP = by_device(cpu=1, gpu=8)
 _ATTENTION_IN_FLOAT32 = by_device(cpu=True, gpu=False)  # on a CPU, that is the faster kernel
+_SMALL_PRODUCT = 1 << 26  # multiplications in one layer, as for 450 tokens of width 384
+_FEWEST_TOKENS = 64  # that are worth a thread of their own
 
 
 class BertBackbone(TextBackbone):
@@ -34,6 +36,8 @@ class BertBackbone(TextBackbone):
         super().__init__(_modules(files), device, reading, reading.get("prefix"))
         self.files, self.tokenizer = files, files.tokenizer
         self.room = min(files.room, WINDOW_TOKENS)
+        width = self.model.get_submodule(f"0.model.{TABLES[0]}").weight.shape[1]
+        self._small_tokens = _SMALL_PRODUCT // width**2
         model = self.tokenizer.model
         # A Unigram model does not name its unknown token, but gives it for a sign that none has.
         unknown = getattr(model, "unk_token", None)
@@ -54,6 +58,9 @@ class BertBackbone(TextBackbone):
             states = [self._run(*pair, masks) for pair in zip(stages, states, strict=False)]
         states *= len(versions) // len(states)
         return torch.stack([self._pool(one.split(sizes), masks) for one in states], 1)
+
+    def is_small(self, inputs: Any) -> bool:
+        return inputs["tokens"].shape[1] <= self._small_tokens
 
     def freeze_trunk(self) -> None:
         self.requires_grad_(False)
@@ -103,6 +110,14 @@ class BertBackbone(TextBackbone):
 
     def _spelt(self, ids: np.ndarray) -> str:
         return self.tokenizer.decode(ids.tolist(), skip_special_tokens=True)
+
+    def _piece_tokens(self, lengths: np.ndarray) -> int:
+        """Deal a few texts, as a server gets them, into a small piece for each thread of a CPU."""
+        most = super()._piece_tokens(lengths)
+        share = int(lengths.sum()) // torch.get_num_threads() + int(lengths.max(initial=0))
+        if self.device != "cpu" or torch.is_grad_enabled() or share > self._small_tokens:
+            return most
+        return min(max(share, _FEWEST_TOKENS), most)
 
     def _fitting(self, lengths: np.ndarray, tokens: int) -> int:
         return int(np.searchsorted(np.cumsum(self._padded(lengths[:tokens])), tokens, "right"))

@@ -82,11 +82,16 @@ class TextBackbone(Backbone):
     def _inputs(self, windows: Sequence[Window]) -> Any:
         """Return the model's input for a piece."""
 
+    def _piece_tokens(self, lengths: np.ndarray) -> int:
+        """Return the most tokens that a piece of windows with these lengths should have."""
+        return _TOKENS_AT_ONCE[self.device]
+
     def _by_length(self, places: list[int], windows: list[Window]) -> Iterator[Piece]:
         lengths = np.array([len(ids) for _, ids in windows], int)
         order = np.argsort(-lengths, kind="stable")
+        tokens = self._piece_tokens(lengths)
         while len(order):
-            count = max(self._fitting(lengths[order], _TOKENS_AT_ONCE[self.device]), 1)
+            count = max(self._fitting(lengths[order], tokens), 1)
             piece, order = order[:count], order[count:]
             yield [places[n] for n in piece], self._inputs([windows[n] for n in piece])
 

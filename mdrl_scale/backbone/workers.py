@@ -13,21 +13,31 @@ from torch import Tensor
 _AHEAD = 2  # pieces that wait for a worker
 
 
-def run_pieces(run: Callable[[Any], Tensor], pieces: Iterable[Any], device: str) -> list[Tensor]:
+def run_pieces(
+    run: Callable[[Any], Tensor],
+    pieces: Iterable[Any],
+    device: str,
+    is_small: Callable[[Any], bool] = lambda _: False,
+) -> list[Tensor]:
     """Return the result of each piece, with no gradient.
 
     A GPU has one worker, which never waits for a result. On a CPU, each thread takes whole
-    pieces, which stay in its core's cache. Too few pieces for that share all threads in turn.
+    pieces, which stay in its core's cache. Too few pieces for that share all threads in turn, unless
+    each `is_small`, so that waking the threads for its every step would take longer than the step.
     """
     threads, pieces = torch.get_num_threads(), iter(pieces)
     count, run = threads if device == "cpu" else 1, torch.no_grad()(run)
     first = list(islice(pieces, count))
-    if device == "cpu" and (threads == 1 or len(first) < count):
+    shares_threads = len(first) < count and not all(map(is_small, first))
+    if device == "cpu" and (threads == 1 or shares_threads):
         return [run(piece) for piece in chain(first, pieces)]
     with ExitStack() as undo:
         if device == "cpu":
             start: tuple[Any, ...] = _use_one_thread, ()
             undo.callback(torch.set_num_threads, threads)  # threads that start later inherit it
+            if len(first) < 2:
+                _use_one_thread()
+                return list(map(run, first))
         else:  # the stream, and with it the GPU, is each thread's own setting
             start = torch.cuda.set_stream, (torch.cuda.current_stream(),)
         workers = ThreadPoolExecutor(count, "backbone", *start)

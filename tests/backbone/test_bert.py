@@ -237,3 +237,18 @@ def test_pieces_are_prepared_while_a_gpu_works(monkeypatch):
         return number
 
     assert workers.run_pieces(run, pieces(), "cuda") == list(range(20))
+
+
+@pytest.mark.parametrize(("count", "pieces"), [(1, 1), (30, 2)])
+def test_a_few_texts_take_one_thread_a_piece_and_get_the_same_vectors(deep, count, pieces):
+    backbone, threads, seen = spec_of(deep).load("cpu"), torch.get_num_threads(), []
+    pooled = backbone.pooled
+    try:
+        torch.set_num_threads(1)
+        expected = backbone.embed(TEXTS[:count])[0]
+        torch.set_num_threads(2)
+        backbone.pooled = lambda inputs: seen.append(torch.get_num_threads()) or pooled(inputs)
+        assert np.allclose(backbone.embed(TEXTS[:count])[0], expected, atol=1e-5)
+        assert seen == [1] * pieces and torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(threads)
