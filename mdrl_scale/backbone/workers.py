@@ -22,8 +22,8 @@ def run_pieces(
     """Return the result of each piece, with no gradient.
 
     A GPU has one worker, which never waits for a result. On a CPU, each thread takes whole
-    pieces, which stay in its core's cache. Too few pieces for that share all threads in turn, unless
-    each `is_small`, so that waking the threads for its every step would take longer than the step.
+    pieces, which stay in its core's cache. Too few pieces for that share all threads in turn.
+    But a piece that `is_small` takes one, since waking the others would cost more than it saves.
     """
     threads, pieces = torch.get_num_threads(), iter(pieces)
     count, run = threads if device == "cpu" else 1, torch.no_grad()(run)
