@@ -36,7 +36,7 @@ class BertBackbone(TextBackbone):
         super().__init__(_modules(files), device, reading, reading.get("prefix"))
         self.files, self.tokenizer = files, files.tokenizer
         self.room = min(files.room, WINDOW_TOKENS)
-        width = self.model.get_submodule(f"0.model.{TABLES[0]}").weight.shape[1]
+        width = self.model.get_parameter(f"0.model.{TABLES[0]}.weight").shape[1]
         self._small_tokens = _SMALL_PRODUCT // width**2
         model = self.tokenizer.model
         # A Unigram model does not name its unknown token, but gives it for a sign that none has.
