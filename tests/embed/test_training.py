@@ -192,7 +192,8 @@ def test_lightning_leaves_the_process_alone_even_under_slurm(tmp_path, monkeypat
         fit(X, Y, job, steps=2)
     assert during == [before] * 4 and surroundings() == before
     assert randomness() == seeds and torch.get_num_threads() == threads
-    assert capfd.readouterr() == ("", "") and not caplog.records
+    # Under SLURM, Lightning imports gcsfs if it is installed, and that logs a line of its own.
+    assert capfd.readouterr() == ("", "") and {one.name for one in caplog.records} <= {"gcsfs"}
 
 
 def test_ctrl_c_stays_a_keyboard_interrupt():
