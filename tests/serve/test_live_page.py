@@ -80,6 +80,7 @@ def test_undo_a_new_class_an_audit_and_a_full_run(browser, tmp_path):
     run = labelled_run(tmp_path, ids=True)
     with start(run) as server, server.client() as client:
         tab = LiveLabeller(browser, server)
+        tab.row()  # whose arrival would take the focus from the name
         tab.page.fill("#name", "Ann")
         with tab.page.expect_navigation():
             tab.press("Enter")
