@@ -12,11 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdrl_scale.config.data import DataSettings
-from mdrl_scale.data.formats import workbook
 from mdrl_scale.data.formats.arrays import ArrayFiles
-from mdrl_scale.data.formats.cells import MISSING, flat, is_text, looks_numeric
-from mdrl_scale.data.formats.chunks import TextFile
-from mdrl_scale.data.formats.dialect import rows_of
+from mdrl_scale.data.formats.cells import flat, is_text
 from mdrl_scale.data.formats.escaping import unescaped
 from mdrl_scale.data.formats.files import format_of
 from mdrl_scale.data.formats.ids import RowIndex, check_unique, checked_ids, readable_ids
@@ -29,6 +26,7 @@ from mdrl_scale.labels.exports.join import by_content
 from mdrl_scale.labels.exports.table import ExportTable, as_export
 from mdrl_scale.labels.reading.classes import check_length
 from mdrl_scale.labels.reading.kinds import KINDS, read_labels
+from mdrl_scale.labels.reading.one_a_line import read_one_a_line
 from mdrl_scale.labels.reading.raw import RawLabels
 from mdrl_scale.labels.reading.spellings import class_key
 from mdrl_scale.labels.reading.tag_cells import as_json
@@ -290,7 +288,9 @@ class LabelFile:
             return self._export(self._file, index, follower)
         is_list = len(self.names) == 1 and not self._named_columns(self.names)
         if is_list and format_of(self.paths[0]) in ("text", "xlsx"):
-            return self._list(self._file, index)
+            return read_one_a_line(
+                self.paths, self._file.origin, index.count, self._wanted, self._settings
+            )
         return self._table(self._file, index, follower)
 
     def _layout(self, table: Table, index: RowIndex | None) -> _Layout:
@@ -384,46 +384,3 @@ class LabelFile:
         """Return those of `data.label`'s columns of yes and no that are among the `names`."""
         wanted = self._settings.label if isinstance(self._settings.label, list) else []
         return [name for one in wanted if (name := find_name(one, names))]
-
-    def _list(self, table: Table, index: RowIndex) -> RawLabels:
-        """Read one label a line, where an empty line is a row with no label."""
-        parts = [self._lines(path, index) for path in self.paths]
-        cells = pa.array([line for lines, _ in parts for line in lines], pa.string())
-        starts = np.cumsum([0, *(len(lines) for lines, _ in parts)])
-
-        def place(entry: int) -> str:
-            part = int(starts.searchsorted(entry, "right")) - 1
-            return f"{self.paths[part]}, line {entry - starts[part] + parts[part][1] + 1}"
-
-        # With no header it is an array written as text, where -1 means no label.
-        facts = {"from_text": True, "from_table": parts[0][1], "place": place}
-        return read_labels(cells, str(table.origin), self._settings, **facts)
-
-    def _lines(self, path: Path, index: RowIndex) -> tuple[list[str], bool]:
-        """Return the labels of one file, and whether a header stood above them."""
-        is_text = format_of(path) == "text"
-        text = TextFile(path, self._reading.encoding) if is_text else workbook.Sheet(path, None)
-        rows = [
-            cells
-            for chunk in text.chunks(quoted=True)
-            for _, _, cells in rows_of(chunk.decode(), ",", path)
-        ]
-        lines = [",".join(cells).strip(",") for cells in rows]
-        first, rest = lines[0], [line for line in lines[1:] if line.strip()]
-        alone = bool(first.strip()) and first not in rest
-        named = alone and folded(first) in (*map(folded, self._wanted), "truth")
-        numeric = looks_numeric([first, *rest[:1000]])
-        above_numbers = bool(alone and not numeric[0] and len(rest) > 1 and numeric[1:].all())
-        above_numbers = above_numbers and folded(first) not in MISSING
-        one_more = len(lines) == index.count + 1 and (alone or first == "0")  # 0: from pandas
-        headed = bool(named or above_numbers or (one_more and rows[-1]))
-        if headed:
-            lines = lines[1:]
-        elif one_more:  # and the last line is empty
-            raise InputError(
-                f"{path}: {first!r} could be a header or the first label. Start the file with "
-                "the line 'label'."
-            )
-        while len(lines) > index.count and not lines[-1].strip():
-            lines.pop()
-        return lines, headed
