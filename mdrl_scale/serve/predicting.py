@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from mdrl_scale.config import DataSettings
 from mdrl_scale.data.content.rows import ContentRows
-from mdrl_scale.data.formats.kept import beside
+from mdrl_scale.data.formats.kept import output_names
 from mdrl_scale.data.formats.names import find_name, require_name, require_names
 from mdrl_scale.data.formats.records import Records, grouped
 from mdrl_scale.data.formats.typed import flattened
@@ -124,16 +124,9 @@ class Predicting:
             return {"id": ids}
         wanted = as_list(self.settings.keep)
         names = require_names(wanted, records.names, "data.keep", records.origin)
-        kept = zip(self._kept_as(names), map(records.cells, names), strict=True)
-        return {"id": ids, **dict(kept)}
-
-    def _kept_as(self, names: list[str]) -> list[str]:
-        """Return the names that kept columns have among the predictions."""
         assert self.columns is not None
-        taken, kept = (
-            pa.table(dict.fromkeys(own, pa.nulls(0))) for own in (self.columns.names, names)
-        )
-        return beside(taken, kept).column_names[len(self.columns) :]
+        kept = zip(output_names(names, self.columns.names), map(records.cells, names), strict=True)
+        return {"id": ids, **dict(kept)}
 
 
 def _flat(row: Row) -> Row:

@@ -1,7 +1,7 @@
 """Read the columns of `data.keep`, to copy them into the predictions."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -44,15 +44,15 @@ def kept_names(settings: DataSettings, source: Table | ArrayFiles) -> list[str]:
     return names
 
 
-def beside(predictions: pa.Table, kept: pa.Table) -> pa.Table:
-    """Append the `kept` columns. One whose name is taken gets a suffix, as in `label (data)`."""
-    taken = set(map(folded, predictions.column_names))
-    for name, cells in zip(kept.column_names, kept.columns, strict=True):
+def output_names(kept: Sequence[str], own: Sequence[str]) -> list[str]:
+    """Name the `kept` columns beside our `own`. A taken name gets a suffix, as in `id (data)`."""
+    taken, names = set(map(folded, own)), []
+    for name in kept:
         while folded(name) in taken:
             name = f"{name} (data)"
         taken.add(folded(name))
-        predictions = predictions.append_column(name, cells)
-    return predictions
+        names.append(name)
+    return names
 
 
 @dataclass
@@ -96,7 +96,10 @@ class KeptColumns:
             parts.append(piece)
         cells = pa.concat_tables(parts)
         self._held = cells[len(predictions) :]
-        return beside(predictions, cells[: len(predictions)])
+        names = output_names(cells.column_names, predictions.column_names)
+        for name, column in zip(names, cells[: len(predictions)].columns, strict=True):
+            predictions = predictions.append_column(name, column)
+        return predictions
 
 
 _Types = dict[str, set[pa.DataType]]
